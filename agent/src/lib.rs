@@ -1,0 +1,1 @@
+//! The library that jprof loads into a JVM.

@@ -1,0 +1,3 @@
+//! The `jprof` command.
+
+fn main() {}

@@ -1,0 +1,99 @@
+//! Events: what was sampled, how, and what the sampler knows that it missed.
+
+use serde::{Deserialize, Serialize};
+
+use super::Nanos;
+
+/// The question that an event answers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EventKind {
+    /// Processor time.
+    #[default]
+    Cpu,
+    /// Elapsed time, running or not.
+    Wall,
+    /// Allocated bytes.
+    Alloc,
+    /// Allocated bytes that survived a collection and are still reachable.
+    Live,
+    /// Time waited for locks.
+    Lock,
+    /// Runnable threads, as a safepoint-biased sampler sees them.
+    Safepoint,
+    /// Occurrences of a perf event.
+    Counter,
+    /// The input does not say.
+    #[serde(other)]
+    Unknown,
+}
+
+/// What a sample's weight measures.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unit {
+    /// Time.
+    Nanoseconds,
+    /// Memory.
+    Bytes,
+    /// Events, or plain samples.
+    #[default]
+    Count,
+}
+
+/// One source of samples.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Event {
+    /// The name that `-e` takes. `ctimer` and `itimer` are engines of the event `cpu`.
+    pub name: String,
+    /// The question that it answers.
+    pub kind: EventKind,
+    /// The unit of its interval and weights.
+    pub unit: Unit,
+    /// The mean weight between two samples; 1 if unknown.
+    pub interval: u64,
+    /// What the sampler says of its own work.
+    pub coverage: Coverage,
+}
+
+impl Event {
+    /// A weight in mean intervals: the COUNT of collapsed text.
+    pub fn intervals(&self, weight: u64) -> f64 {
+        weight as f64 / self.interval.max(1) as f64
+    }
+}
+
+/// The facts about an event's trustworthiness that cannot be derived from its samples.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Coverage {
+    /// What took the samples: `perf`, `ctimer`, `itimer`, `signal`, `jvmti`; empty if unknown.
+    pub engine: String,
+    /// What walked the stacks: `vm`, `agct`, `jvmti`; empty if unknown.
+    pub walker: String,
+    /// The processor time that the process used in the window, by the kernel's count.
+    pub used_cpu: Option<Nanos>,
+    /// Samples that were taken but lost, because a buffer was full.
+    pub dropped: u64,
+    /// Whether kernel frames were visible, where the event can have them.
+    pub kernel_frames: Option<bool>,
+    /// Whether `Sample::inexact` was determined.
+    pub inexact_known: bool,
+    /// The pauses that the safepoint sampler caused.
+    pub pauses: Option<Pauses>,
+    /// What the sampler could not see, a sentence each.
+    pub notes: Vec<String>,
+}
+
+/// The times that a sampler stopped the application.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pauses {
+    /// How many.
+    pub count: u64,
+    /// Their sum.
+    pub total: Nanos,
+    /// The longest.
+    pub longest: Nanos,
+}

@@ -1,0 +1,79 @@
+//! Samples, and the threads that they were taken on.
+
+use serde::{Deserialize, Serialize};
+
+use super::{EventId, Nanos, StackId, ThreadId};
+
+/// A thread of the target.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Thread {
+    /// The Java name if it has one, else the kernel's; empty if unknown.
+    pub name: String,
+    /// The kernel's thread id; 0 for a virtual thread, or if unknown.
+    pub os_id: u32,
+    /// `Thread.getId()`; 0 for a thread that Java does not see, or if unknown.
+    pub java_id: u64,
+    /// Whether this is a virtual thread.
+    pub is_virtual: bool,
+}
+
+/// What a thread was doing. The numbers are part of the wire format.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, prost::Enumeration,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum ThreadState {
+    /// On a processor, or ready for one.
+    Running = 0,
+    /// Waiting for a monitor or a `java.util.concurrent` lock.
+    Lock = 1,
+    /// Blocked on a socket, a file or a pipe.
+    Io = 2,
+    /// Waiting for time to pass.
+    Sleep = 3,
+    /// Waiting for another thread: a condition, a future, a latch.
+    Wait = 4,
+    /// A pool worker waiting for a task, or a JVM service thread with nothing to do.
+    Idle = 5,
+}
+
+impl ThreadState {
+    /// Every state.
+    pub const ALL: [ThreadState; 6] =
+        [Self::Running, Self::Lock, Self::Io, Self::Sleep, Self::Wait, Self::Idle];
+
+    /// The name that `--state` takes.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Lock => "lock",
+            Self::Io => "io",
+            Self::Sleep => "sleep",
+            Self::Wait => "wait",
+            Self::Idle => "idle",
+        }
+    }
+}
+
+/// One observation of a stack, or several equal ones that the input had already added up.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Sample {
+    /// The event that took it.
+    pub event: EventId,
+    /// The thread that it was taken on.
+    pub thread: ThreadId,
+    /// The stack.
+    pub stack: StackId,
+    /// When, since `Origin::start`. For a live object, when it was allocated. 0 if unknown.
+    pub time: Nanos,
+    /// How much it stands for, in the event's unit. Shares are shares of this.
+    pub weight: u64,
+    /// How many observations it holds. Sampling error follows from this.
+    pub count: u32,
+    /// The allocated object's own bytes, or this one wait's nanoseconds; else 0.
+    pub size: u64,
+    /// What the thread was doing.
+    pub state: ThreadState,
+    /// Whether the top Java frame was in compiled code that lacks exact debug information.
+    pub inexact: bool,
+}

@@ -1,0 +1,65 @@
+//! Stacks, stored as one call tree so that deep stacks share their roots.
+
+use super::{FrameId, Id, StackId, Table};
+
+impl StackId {
+    /// The stack with no frames: the root of the tree.
+    pub const EMPTY: StackId = StackId(0);
+}
+
+/// A call tree. A stack is a node, and its id is always greater than its parent's.
+#[derive(Clone, Debug, Default)]
+pub struct Stacks {
+    /// Node `n` is at position `n - 1`, because the empty stack has no entry.
+    nodes: Table<StackId, (StackId, FrameId)>,
+}
+
+impl Stacks {
+    /// The stack in which `caller` has called `frame`.
+    pub fn push(&mut self, caller: StackId, frame: FrameId) -> StackId {
+        StackId(self.nodes.intern((caller, frame)).0 + 1)
+    }
+
+    /// The stack of these frames, given root first.
+    pub fn intern(&mut self, root_first: impl IntoIterator<Item = FrameId>) -> StackId {
+        root_first.into_iter().fold(StackId::EMPTY, |caller, frame| self.push(caller, frame))
+    }
+
+    /// A stack's caller and leaf frame; `None` for the empty stack.
+    pub fn pop(&self, stack: StackId) -> Option<(StackId, FrameId)> {
+        stack.0.checked_sub(1).map(|position| self.nodes[StackId(position)])
+    }
+
+    /// A stack's frames, from the leaf to the root.
+    pub fn leaf_first(&self, stack: StackId) -> impl Iterator<Item = FrameId> {
+        std::iter::successors(self.pop(stack), |&(caller, _)| self.pop(caller)).map(|(_, frame)| frame)
+    }
+
+    /// One more than the greatest id: the length of an array with an element per stack.
+    pub fn id_limit(&self) -> usize {
+        self.nodes.len() + 1
+    }
+
+    /// Every non-empty stack as (stack, caller, leaf frame), callers before their callees.
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = (StackId, StackId, FrameId)> + ExactSizeIterator {
+        self.nodes
+            .iter()
+            .map(|(position, &(caller, frame))| (StackId::from_index(position.index() + 1), caller, frame))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stacks_share_their_common_root() {
+        let mut stacks = Stacks::default();
+        let first = stacks.intern([1, 2, 3].map(FrameId));
+        let second = stacks.intern([1, 2, 4].map(FrameId));
+        assert_eq!(stacks.id_limit(), 5);
+        assert_eq!(stacks.intern([1, 2, 3].map(FrameId)), first);
+        assert_eq!(stacks.leaf_first(second).collect::<Vec<_>>(), [4, 2, 1].map(FrameId));
+        assert_eq!(stacks.leaf_first(StackId::EMPTY).count(), 0);
+    }
+}

@@ -1,0 +1,247 @@
+//! The events that can be recorded, and the interval that each one gets.
+
+use super::quantity::{parse_count, parse_nanoseconds};
+use super::{OptionError, Setting, parse_size};
+use crate::model::{Event, EventKind, Unit};
+
+const MILLISECOND: u64 = 1_000_000;
+/// A signal costs about 15 µs, so a thread sampled much faster than this would make no progress.
+const SHORTEST_INTERVAL: u64 = 50_000;
+const MOST_EVENTS: usize = 8;
+
+/// What drives CPU samples.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CpuEngine {
+    /// perf events where they are permitted, else CPU timers.
+    Auto,
+    /// A CPU timer per thread.
+    Ctimer,
+    /// The process's one profiling timer.
+    Itimer,
+}
+
+/// A perf event that has the same name on every machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PerfCounter {
+    /// perf's name for it.
+    pub name: &'static str,
+    /// `perf_event_attr::type`.
+    pub perf_type: u32,
+    /// `perf_event_attr::config`.
+    pub config: u64,
+    /// The default interval, in events.
+    pub interval: u64,
+}
+
+const fn hardware(name: &'static str, config: u64, interval: u64) -> PerfCounter {
+    PerfCounter { name, perf_type: 0, config, interval }
+}
+
+const fn software(name: &'static str, config: u64) -> PerfCounter {
+    PerfCounter { name, perf_type: 1, config, interval: 1 }
+}
+
+const fn read_misses(name: &'static str, cache: u64, interval: u64) -> PerfCounter {
+    PerfCounter { name, perf_type: 3, config: cache | 1 << 16, interval }
+}
+
+/// The counters known by name, with the numbers of `linux/perf_event.h`.
+pub const PERF_COUNTERS: [PerfCounter; 17] = [
+    software("page-faults", 2),
+    software("context-switches", 3),
+    software("cpu-migrations", 4),
+    software("minor-faults", 5),
+    software("major-faults", 6),
+    hardware("cycles", 0, 10_000_000),
+    hardware("instructions", 1, 10_000_000),
+    hardware("cache-references", 2, 1_000_000),
+    hardware("cache-misses", 3, 100_000),
+    hardware("branch-instructions", 4, 1_000_000),
+    hardware("branches", 4, 1_000_000),
+    hardware("branch-misses", 5, 100_000),
+    hardware("bus-cycles", 6, 1_000_000),
+    hardware("ref-cycles", 9, 10_000_000),
+    read_misses("L1-dcache-load-misses", 0, 1_000_000),
+    read_misses("LLC-load-misses", 2, 100_000),
+    read_misses("dTLB-load-misses", 3, 100_000),
+];
+
+/// Where an event's samples come from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// Processor time.
+    Cpu(CpuEngine),
+    /// Elapsed time.
+    Wall,
+    /// Allocations; with `live`, only those still reachable.
+    Alloc {
+        /// Whether `--live` was given.
+        live: bool,
+    },
+    /// Waits for locks.
+    Lock,
+    /// JVMTI stack traces on a timer.
+    Safepoint,
+    /// A software or hardware counter.
+    Counter(PerfCounter),
+    /// A kernel tracepoint, as `sched:sched_switch`.
+    Tracepoint(String),
+}
+
+impl Source {
+    /// The source that `-e` means by this name.
+    pub fn named(name: &str) -> Result<Source, OptionError> {
+        let is_word = |part: &str| {
+            !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+        };
+        Ok(match name {
+            "cpu" | "cpu-clock" => Source::Cpu(CpuEngine::Auto),
+            "ctimer" => Source::Cpu(CpuEngine::Ctimer),
+            "itimer" => Source::Cpu(CpuEngine::Itimer),
+            "wall" => Source::Wall,
+            "alloc" => Source::Alloc { live: false },
+            "lock" => Source::Lock,
+            "safepoint" => Source::Safepoint,
+            _ if name.split_once(':').is_some_and(|(group, event)| is_word(group) && is_word(event)) => {
+                Source::Tracepoint(name.to_owned())
+            }
+            _ => Source::Counter(*PERF_COUNTERS.iter().find(|counter| counter.name == name).ok_or_else(
+                || OptionError(format!("unknown event '{name}'; `jprof list` shows the events available")),
+            )?),
+        })
+    }
+
+    /// The event at its default interval.
+    fn event(&self) -> Event {
+        let (name, kind, unit, interval) = match self {
+            Source::Cpu(_) => ("cpu", EventKind::Cpu, Unit::Nanoseconds, 10 * MILLISECOND),
+            Source::Wall => ("wall", EventKind::Wall, Unit::Nanoseconds, 50 * MILLISECOND),
+            Source::Alloc { live: false } => ("alloc", EventKind::Alloc, Unit::Bytes, 512 << 10),
+            Source::Alloc { live: true } => ("alloc", EventKind::Live, Unit::Bytes, 512 << 10),
+            Source::Lock => ("lock", EventKind::Lock, Unit::Nanoseconds, MILLISECOND),
+            Source::Safepoint => ("safepoint", EventKind::Safepoint, Unit::Nanoseconds, 10 * MILLISECOND),
+            Source::Counter(counter) => (counter.name, EventKind::Counter, Unit::Count, counter.interval),
+            Source::Tracepoint(name) => (name.as_str(), EventKind::Counter, Unit::Count, 1),
+        };
+        Event { name: name.to_owned(), kind, unit, interval, ..Event::default() }
+    }
+
+    fn parse_interval(&self, text: &str) -> Result<u64, OptionError> {
+        let event = self.event();
+        let (interval, least, example) = match event.unit {
+            Unit::Nanoseconds if *self == Source::Lock => (parse_nanoseconds(text)?.max(1), 1, ""),
+            Unit::Nanoseconds => {
+                (parse_nanoseconds(text)?, SHORTEST_INTERVAL, "50us or more (a bare number is nanoseconds)")
+            }
+            Unit::Bytes => (parse_size(text)?.max(1), 1, ""),
+            Unit::Count => (parse_count(text)?, 1, "1 or more"),
+        };
+        if interval < least {
+            return Err(OptionError(format!(
+                "the interval '{text}' is too short for {}; give {example}",
+                event.name
+            )));
+        }
+        if event.unit == Unit::Bytes && interval > i32::MAX as u64 {
+            return Err(OptionError(format!(
+                "the interval '{text}' is too long for alloc; give less than 2g"
+            )));
+        }
+        Ok(interval)
+    }
+}
+
+/// An event to record.
+#[derive(Clone, Debug, PartialEq)]
+pub struct EventRequest {
+    /// Where its samples come from.
+    pub source: Source,
+    /// Its name, unit and interval.
+    pub event: Event,
+}
+
+pub(super) fn is_event_name(name: &str) -> bool {
+    Source::named(name).is_ok()
+}
+
+/// The event settings seen so far.
+#[derive(Default)]
+pub(super) struct Chosen {
+    listed: Vec<Source>,
+    /// `wall=`, `alloc=` and `lock=`, each with its own interval.
+    added: Vec<(Source, Option<String>)>,
+    interval: Option<String>,
+    live: bool,
+}
+
+impl Chosen {
+    /// Takes a setting, and says whether it was about events.
+    pub(super) fn apply(&mut self, setting: &Setting) -> Result<bool, OptionError> {
+        match setting.key.as_str() {
+            "event" => {
+                for name in setting.text()?.split(',') {
+                    self.listed.push(Source::named(name.trim())?);
+                }
+            }
+            "wall" | "alloc" | "lock" => {
+                self.added.push((Source::named(&setting.key)?, setting.value.clone()))
+            }
+            "interval" => self.interval = Some(setting.text()?.to_owned()),
+            "live" => self.live = setting.switch()?,
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    pub(super) fn finish(self) -> Result<Vec<EventRequest>, OptionError> {
+        let mut sources = self.listed.clone();
+        sources.extend(self.added.iter().map(|(source, _)| source.clone()));
+        sources.extend(self.live.then_some(Source::Alloc { live: false }));
+        if sources.is_empty() {
+            sources.push(Source::Cpu(CpuEngine::Auto));
+        }
+        let mut requests: Vec<EventRequest> = Vec::new();
+        for source in sources {
+            let source = match source {
+                Source::Alloc { .. } => Source::Alloc { live: self.live },
+                other => other,
+            };
+            let event = source.event();
+            match requests.iter().find(|request| request.event.name == event.name) {
+                None => requests.push(EventRequest { source, event }),
+                Some(request) if request.source == source => {}
+                Some(_) => {
+                    return Err(OptionError("cpu, ctimer and itimer measure the same; choose one".into()));
+                }
+            }
+        }
+        if requests.len() > MOST_EVENTS {
+            return Err(OptionError(format!("too many events; record at most {MOST_EVENTS} at once")));
+        }
+        if let Some(text) = &self.interval {
+            share_interval(&mut requests, text)?;
+        }
+        for (source, text) in &self.added {
+            let request = requests.iter_mut().find(|request| request.event.name == source.event().name);
+            if let (Some(request), Some(text)) = (request, text) {
+                request.event.interval = source.parse_interval(text)?;
+            }
+        }
+        Ok(requests)
+    }
+}
+
+/// `-i` belongs to the first event that it fits, and a time also to cpu, wall and safepoint.
+fn share_interval(requests: &mut [EventRequest], text: &str) -> Result<(), OptionError> {
+    let fits = requests.iter().position(|request| request.source.parse_interval(text).is_ok());
+    let first = &mut requests[fits.unwrap_or(0)];
+    first.event.interval = first.source.parse_interval(text)?;
+    if first.event.unit == Unit::Nanoseconds {
+        for request in requests {
+            if matches!(request.source, Source::Cpu(_) | Source::Wall | Source::Safepoint) {
+                request.event.interval = request.source.parse_interval(text)?;
+            }
+        }
+    }
+    Ok(())
+}

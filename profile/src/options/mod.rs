@@ -1,0 +1,255 @@
+//! One grammar for the command line and `-agentpath`.
+//!
+//! The launcher turns each flag into the [`Setting`] of the same meaning, and both sides build
+//! [`Options`] from settings.
+
+mod events;
+mod format;
+mod quantity;
+mod view;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use events::{CpuEngine, EventRequest, PERF_COUNTERS, PerfCounter, Source};
+pub use format::Format;
+pub use quantity::{parse_duration, parse_size};
+pub use view::{GraphStyle, Moment, NameStyle, Selection, View};
+
+/// The default depth limit, in frames.
+pub const DEFAULT_DEPTH: usize = 2048;
+/// The greatest depth limit, in frames.
+pub const MAX_DEPTH: usize = 16_384;
+const DEFAULT_MEMORY_LIMIT: u64 = 128 << 20;
+const MIN_MEMORY_LIMIT: u64 = 1 << 20;
+const MIN_WINDOW: Duration = Duration::from_millis(100);
+
+/// A bad option. The message names it, the cause and the fix.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct OptionError(pub String);
+
+/// One `key` or `key=value`, by the agent option's name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setting {
+    /// The option's name.
+    pub key: String,
+    /// What follows `=`.
+    pub value: Option<String>,
+}
+
+impl Setting {
+    /// An option that takes no value.
+    pub fn flag(key: &str) -> Setting {
+        Setting { key: key.to_owned(), value: None }
+    }
+
+    /// An option with its value.
+    pub fn new(key: &str, value: impl Into<String>) -> Setting {
+        Setting { key: key.to_owned(), value: Some(value.into()) }
+    }
+
+    /// Splits the text that follows `-agentpath:LIBRARY=`.
+    pub fn split(text: &str) -> Vec<Setting> {
+        let mut settings: Vec<Setting> = Vec::new();
+        for item in text.split(',').filter(|item| !item.is_empty()) {
+            // Commas separate options, but also the items of `event=` and `state=`.
+            let list = settings.last_mut().filter(|last| match last.key.as_str() {
+                "event" => !item.contains('=') && events::is_event_name(item),
+                "state" => view::parse_state(item).is_ok(),
+                _ => false,
+            });
+            match (list.and_then(|last| last.value.as_mut()), item.split_once('=')) {
+                (Some(list), _) => *list += &format!(",{item}"),
+                (None, Some((key, value))) => settings.push(Setting::new(key, value)),
+                (None, None) => settings.push(Setting::flag(item)),
+            }
+        }
+        settings
+    }
+
+    fn text(&self) -> Result<&str, OptionError> {
+        let value = self.value.as_deref().filter(|value| !value.is_empty());
+        value.ok_or_else(|| OptionError(format!("option '{0}' needs a value; write {0}=VALUE", self.key)))
+    }
+
+    fn switch(&self) -> Result<bool, OptionError> {
+        match &self.value {
+            None => Ok(true),
+            Some(value) => {
+                Err(OptionError(format!("option '{}' takes no value; remove '={value}'", self.key)))
+            }
+        }
+    }
+
+    fn count(&self, what: &str, most: usize) -> Result<usize, OptionError> {
+        let text = self.text()?;
+        let count = text.parse().ok().filter(|count| (1..=most).contains(count));
+        count.ok_or_else(|| OptionError(format!("bad {what} '{text}'; give a whole number from 1 to {most}")))
+    }
+
+    fn at_least(&self, what: &str, least: Duration) -> Result<Duration, OptionError> {
+        let text = self.text()?;
+        let duration = Some(parse_duration(text)?).filter(|&duration| duration >= least);
+        duration
+            .ok_or_else(|| OptionError(format!("the {what} '{text}' is too short; give {least:?} or more")))
+    }
+}
+
+/// Which code walks Java stacks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Walker {
+    /// jprof's own walker where its layout check passes, else AsyncGetCallTrace.
+    #[default]
+    Auto,
+    /// AsyncGetCallTrace.
+    Agct,
+    /// jprof's own reader of HotSpot's frames.
+    Vm,
+    /// Both on the same signal, with a root frame that says whether they agree.
+    Check,
+}
+
+/// What to sample, and for how long.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sampling {
+    /// The events, in the order given; never empty.
+    pub events: Vec<EventRequest>,
+    /// When to stop.
+    pub timeout: Option<Duration>,
+    /// The length of each window of `--loop`.
+    pub window: Option<Duration>,
+    /// Which code walks Java stacks.
+    pub walker: Walker,
+    /// Whether to recompile hot code that lacks exact debug information first.
+    pub recompile: bool,
+    /// The depth limit, in frames.
+    pub depth: usize,
+    /// Whether kernel frames are wanted.
+    pub kernel_frames: bool,
+    /// Whether native frames are wanted.
+    pub native_frames: bool,
+    /// The most memory, in bytes, that the agent's tables and stored samples may take.
+    pub memory_limit: u64,
+}
+
+/// Where the result goes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Destination {
+    /// File names, which may hold `%p`, `%t` and `%n`.
+    pub files: Vec<String>,
+    /// The format, where it does not follow from a file's extension.
+    pub format: Option<Format>,
+    /// How many windows to keep.
+    pub keep: Option<usize>,
+}
+
+/// Everything that settings can say.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Options {
+    /// Whether `start` was given.
+    pub start: bool,
+    /// What to sample.
+    pub sampling: Sampling,
+    /// Where the result goes.
+    pub destination: Destination,
+    /// Which samples are shown, and how.
+    pub view: View,
+    /// A map other than the target's own `perf-<pid>.map`.
+    pub perf_map: Option<PathBuf>,
+    /// The socket of a `jprof run` that takes the records of a JVM started with `-agentpath`.
+    pub connect: Option<PathBuf>,
+}
+
+impl Options {
+    /// Checks the settings and puts them together. A later setting replaces an earlier one.
+    pub fn from_settings(settings: &[Setting]) -> Result<Options, OptionError> {
+        let mut options = Options {
+            start: false,
+            sampling: Sampling {
+                events: Vec::new(),
+                timeout: None,
+                window: None,
+                walker: Walker::Auto,
+                recompile: false,
+                depth: DEFAULT_DEPTH,
+                kernel_frames: true,
+                native_frames: true,
+                memory_limit: DEFAULT_MEMORY_LIMIT,
+            },
+            destination: Destination::default(),
+            view: View::default(),
+            perf_map: None,
+            connect: None,
+        };
+        let mut events = events::Chosen::default();
+        for setting in settings {
+            if !(events.apply(setting)? || options.view.apply(setting)? || options.apply(setting)?) {
+                return Err(OptionError(format!(
+                    "unknown option '{}'; `jprof --help` lists the agent option beside each flag",
+                    setting.key
+                )));
+            }
+        }
+        options.sampling.events = events.finish()?;
+        if options.destination.keep.is_some() && options.sampling.window.is_none() {
+            return Err(OptionError("keep counts windows, so it needs loop; add --loop TIME".into()));
+        }
+        Ok(options)
+    }
+
+    /// Whether the setting was one of those kept here.
+    fn apply(&mut self, setting: &Setting) -> Result<bool, OptionError> {
+        let sampling = &mut self.sampling;
+        match setting.key.as_str() {
+            "start" => self.start = setting.switch()?,
+            "timeout" => sampling.timeout = Some(setting.at_least("duration", Duration::from_millis(1))?),
+            "loop" => sampling.window = Some(setting.at_least("window", MIN_WINDOW)?),
+            "walker" => sampling.walker = parse_walker(setting.text()?)?,
+            "recompile" => sampling.recompile = setting.switch()?,
+            "jstackdepth" => sampling.depth = setting.count("stack depth", MAX_DEPTH)?,
+            "alluser" => sampling.kernel_frames = !setting.switch()?,
+            "cstack" => sampling.native_frames = parse_native_mode(setting.text()?)?,
+            "memlimit" => sampling.memory_limit = parse_memory_limit(setting.text()?)?,
+            "perfmap" => self.perf_map = Some(setting.text()?.into()),
+            "connect" => self.connect = Some(setting.text()?.into()),
+            "file" => self.destination.files.push(setting.text()?.to_owned()),
+            "keep" => self.destination.keep = Some(setting.count("number of windows", 1_000_000)?),
+            "format" => self.destination.format = Some(setting.text()?.parse()?),
+            other => match other.parse() {
+                Ok(format) => self.destination.format = setting.switch()?.then_some(format),
+                Err(_) => return Ok(false),
+            },
+        }
+        Ok(true)
+    }
+}
+
+fn parse_walker(text: &str) -> Result<Walker, OptionError> {
+    match text {
+        "auto" => Ok(Walker::Auto),
+        "agct" => Ok(Walker::Agct),
+        "vm" => Ok(Walker::Vm),
+        "check" => Ok(Walker::Check),
+        _ => Err(OptionError(format!("unknown walker '{text}'; choose auto, agct, vm or check"))),
+    }
+}
+
+/// async-profiler's modes all ask for native frames, which jprof always takes from `.eh_frame`.
+fn parse_native_mode(text: &str) -> Result<bool, OptionError> {
+    match text {
+        "no" => Ok(false),
+        "fp" | "dwarf" | "lbr" | "vm" | "vmx" => Ok(true),
+        _ => Err(OptionError(format!("unknown cstack mode '{text}'; choose no, fp, dwarf, lbr, vm or vmx"))),
+    }
+}
+
+fn parse_memory_limit(text: &str) -> Result<u64, OptionError> {
+    let bytes = Some(parse_size(text)?).filter(|&bytes| bytes >= MIN_MEMORY_LIMIT);
+    bytes.ok_or_else(|| OptionError(format!("the memory limit '{text}' is too small; give 1m or more")))
+}
+
+#[cfg(test)]
+mod tests;

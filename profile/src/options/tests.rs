@@ -1,0 +1,79 @@
+//! The option grammar, as `-agentpath` text.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+use crate::model::{EventKind, Nanos, ThreadState};
+
+fn parse(text: &str) -> Result<Options, OptionError> {
+    Options::from_settings(&Setting::split(text))
+}
+
+fn intervals(text: &str) -> String {
+    let events = parse(text).unwrap().sampling.events;
+    events.iter().map(|r| format!("{}={}", r.event.name, r.event.interval)).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn each_event_gets_the_interval_that_fits_it() {
+    assert_eq!(intervals("start"), "cpu=10000000");
+    assert_eq!(intervals("event=cpu,wall,alloc,interval=1ms"), "cpu=1000000 wall=1000000 alloc=524288");
+    assert_eq!(intervals("event=cpu,alloc,interval=1m"), "cpu=10000000 alloc=1048576");
+    assert_eq!(intervals("event=ctimer,wall=20ms,interval=500us"), "cpu=500000 wall=20000000");
+    assert_eq!(intervals("alloc=2k"), "alloc=2048");
+    assert_eq!(
+        intervals("event=cycles,sched:sched_switch,interval=2m"),
+        "cycles=2000000 sched:sched_switch=1"
+    );
+}
+
+#[test]
+fn live_implies_alloc() {
+    assert_eq!(parse("live").unwrap().sampling.events[0].event.kind, EventKind::Live);
+}
+
+#[test]
+fn lists_and_formats_are_told_from_other_options() {
+    let options = parse("state=lock,io,threads,event=wall,collapsed,file=a=b.txt,from=-2s").unwrap();
+    assert_eq!(options.view.selection.states, [ThreadState::Lock, ThreadState::Io]);
+    assert!(options.view.per_thread);
+    assert_eq!(options.destination.format, Some(Format::Collapsed));
+    assert_eq!(options.destination.files, ["a=b.txt"]);
+    assert_eq!(options.view.selection.from, Some(Moment::BeforeEnd(Nanos(2_000_000_000))));
+}
+
+#[test]
+fn a_bad_option_is_named() {
+    for (text, named) in [
+        ("start,evnt=cpu", "'evnt'"),
+        ("event=cpus", "'cpus'"),
+        ("timeout=soon", "'soon'"),
+        ("timeout=0", "'0'"),
+        ("timeout=99999999999h", "'99999999999h'"),
+        ("interval=10", "'10'"),
+        ("event=alloc,interval=10ms", "'10ms'"),
+        ("file", "'file'"),
+        ("threads=no", "'threads'"),
+        ("jstackdepth=0", "'0'"),
+        ("keep=3", "loop"),
+        ("event=cpu,itimer", "itimer"),
+    ] {
+        let error = parse(text).unwrap_err().0;
+        assert!(error.contains(named), "{text}: {error}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_text_is_accepted_with_an_event_or_refused(
+        text in "((event|interval|timeout|from|state|wall|minwidth|\\PC{0,3})(=(cpu|[0-9.]{0,20}\\PC{0,2}))?,){0,5}"
+    ) {
+        if let Ok(options) = parse(&text) {
+            prop_assert!(options.sampling.events.iter().all(|request| request.event.interval > 0));
+            prop_assert!(!options.sampling.events.is_empty());
+        }
+    }
+}

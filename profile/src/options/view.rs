@@ -1,0 +1,144 @@
+//! The options that select samples and name frames, whether recording or reading.
+
+use super::{OptionError, Setting, parse_duration};
+use crate::model::{Nanos, ThreadState};
+
+/// A point in a recording.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Moment {
+    /// This long after the start: `90s`.
+    AfterStart(Nanos),
+    /// This long before the end: `-5m`.
+    BeforeEnd(Nanos),
+    /// This long after the Unix epoch: `2026-03-01T14:00:00`, in local time unless it has an offset.
+    Absolute(Nanos),
+}
+
+/// Which samples to keep.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Selection {
+    /// If any are given, a stack must have a frame that matches one.
+    pub include: Vec<String>,
+    /// A stack must have no frame that matches one.
+    pub exclude: Vec<String>,
+    /// If any are given, the thread's name must match one.
+    pub threads: Vec<String>,
+    /// If any are given, the state must be one of them.
+    pub states: Vec<ThreadState>,
+    /// The earliest time.
+    pub from: Option<Moment>,
+    /// The latest time.
+    pub to: Option<Moment>,
+}
+
+/// How frames are named.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct NameStyle {
+    /// Add the line.
+    pub lines: bool,
+    /// Leave out the package.
+    pub simple: bool,
+    /// Add the signature.
+    pub signatures: bool,
+    /// Give lambdas and hidden classes names that are the same in every run.
+    pub normalize: bool,
+    /// Add a suffix for the tier.
+    pub annotate: bool,
+    /// Put the library before a native function.
+    pub libraries: bool,
+    /// Separate packages with dots, as views for people always do.
+    pub dots: bool,
+}
+
+/// How a graph is drawn.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct GraphStyle {
+    /// The heading.
+    pub title: Option<String>,
+    /// Merge from the leaves.
+    pub reverse: bool,
+    /// Leave out frames narrower than this percentage.
+    pub min_width: f64,
+}
+
+/// Which samples are shown, and how.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct View {
+    /// Which samples to keep.
+    pub selection: Selection,
+    /// How frames are named.
+    pub names: NameStyle,
+    /// How a graph is drawn.
+    pub graph: GraphStyle,
+    /// Put the root frame `[NAME tid=N]` under each stack.
+    pub per_thread: bool,
+    /// Show nanoseconds or bytes in place of sample counts.
+    pub total: bool,
+}
+
+impl View {
+    /// Takes a setting, and says whether it was one of a view's.
+    pub fn apply(&mut self, setting: &Setting) -> Result<bool, OptionError> {
+        let View { selection, names, graph, .. } = self;
+        match setting.key.as_str() {
+            "include" => selection.include.push(setting.text()?.to_owned()),
+            "exclude" => selection.exclude.push(setting.text()?.to_owned()),
+            "thread" => selection.threads.push(setting.text()?.to_owned()),
+            "state" => selection.states = parse_states(setting.text()?)?,
+            "from" => selection.from = Some(parse_moment(setting.text()?)?),
+            "to" => selection.to = Some(parse_moment(setting.text()?)?),
+            "lines" => names.lines = setting.switch()?,
+            "simple" => names.simple = setting.switch()?,
+            "sig" => names.signatures = setting.switch()?,
+            "norm" => names.normalize = setting.switch()?,
+            "ann" => names.annotate = setting.switch()?,
+            "lib" => names.libraries = setting.switch()?,
+            "dot" => names.dots = setting.switch()?,
+            "title" => graph.title = Some(setting.text()?.to_owned()),
+            "reverse" => graph.reverse = setting.switch()?,
+            "minwidth" => graph.min_width = parse_percentage(setting.text()?)?,
+            "threads" => self.per_thread = setting.switch()?,
+            "total" => self.total = setting.switch()?,
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+}
+
+pub(super) fn parse_state(text: &str) -> Result<ThreadState, OptionError> {
+    let name = text.trim().replace('/', "");
+    ThreadState::ALL.into_iter().find(|state| state.name().eq_ignore_ascii_case(&name)).ok_or_else(|| {
+        let names = ThreadState::ALL.map(ThreadState::name).join(", ");
+        OptionError(format!("unknown state '{text}'; choose from {names}, or all"))
+    })
+}
+
+fn parse_states(text: &str) -> Result<Vec<ThreadState>, OptionError> {
+    match text {
+        "all" => Ok(ThreadState::ALL.to_vec()),
+        _ => text.split(',').map(parse_state).collect(),
+    }
+}
+
+fn parse_percentage(text: &str) -> Result<f64, OptionError> {
+    let value = text.trim_end_matches('%').parse().ok().filter(|value| (0.0..=100.0).contains(value));
+    value.ok_or_else(|| OptionError(format!("bad minimum width '{text}'; give a percentage from 0 to 100")))
+}
+
+fn parse_moment(text: &str) -> Result<Moment, OptionError> {
+    let relative = match text.strip_prefix('-') {
+        Some(rest) => parse_duration(rest).map(|span| Moment::BeforeEnd(span.into())),
+        None => parse_duration(text).map(|span| Moment::AfterStart(span.into())),
+    };
+    relative.ok().or_else(|| parse_date(text).map(Moment::Absolute)).ok_or_else(|| {
+        OptionError(format!(
+            "bad time '{text}'; write 90s (after the start), -5m (before the end) or 2026-03-01T14:00:00"
+        ))
+    })
+}
+
+fn parse_date(text: &str) -> Option<Nanos> {
+    let local = || text.parse::<jiff::civil::DateTime>()?.to_zoned(jiff::tz::TimeZone::system());
+    let instant = text.parse::<jiff::Timestamp>().or_else(|_| local().map(|zoned| zoned.timestamp()));
+    u64::try_from(instant.ok()?.as_nanosecond()).ok().map(Nanos)
+}

@@ -1,0 +1,153 @@
+//! The records that pass between the launcher and the agent.
+//!
+//! The launcher listens on a Unix socket and has the JVM load the agent with the argument that
+//! [`attach_argument`] makes. The agent connects, reads one [`Request`], and answers with
+//! [`Record`]s up to `End` or `Refused`. End of file from the launcher stops a foreground recording.
+//!
+//! Every message is a tag byte, a little-endian `u32` length, and a body: protobuf for a batch and
+//! JSON for the rest. Both skip unknown fields and a reader skips unknown tags, so that one release
+//! can stop a recording that another began.
+
+mod batch;
+mod framing;
+
+use serde::{Deserialize, Serialize};
+
+pub use batch::{Batch, FrameRecord, FunctionRecord, LibraryRecord, Place, SampleRecord, ThreadRecord};
+pub use framing::{Decoder, WireError};
+
+use crate::model::{Event, Nanos, Origin};
+use crate::options::Setting;
+
+const ATTACH_PREFIX: &str = "jprof1:";
+
+/// The argument of the attach command `load`: the protocol's version, and the socket as the target sees it.
+pub fn attach_argument(socket: &str) -> String {
+    format!("{ATTACH_PREFIX}{socket}")
+}
+
+/// The socket in an attach argument; `None` if the argument is ordinary agent options, as from `jcmd`.
+pub fn socket_of_attach_argument(argument: &str) -> Option<&str> {
+    argument.strip_prefix(ATTACH_PREFIX)
+}
+
+/// What the launcher wants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verb {
+    /// Record and stream, until `timeout` or end of file: `Progress`*, then windows, then `End`.
+    Record,
+    /// Begin a recording that the agent keeps: `Progress`*, `Status`, `End`.
+    Start,
+    /// End the kept recording and send it: `Status`, one window, `End`.
+    Stop,
+    /// Send the kept recording so far: `Status`, one window, `End`.
+    Dump,
+    /// Say what is running: `Status`, `End`.
+    Status,
+    /// List the JVM's generated code: `PerfMap`*, `End`.
+    PerfMap,
+    /// Try which events work in this JVM: `Probe`*, `End`.
+    Probe,
+}
+
+/// The one message from the launcher.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    /// What to do.
+    pub verb: Verb,
+    /// For `Record` and `Start`, the options; for `Probe`, an `event` setting for each event to try.
+    pub settings: Vec<Setting>,
+}
+
+/// What a window has recorded so far. Each one replaces the one before.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Header {
+    /// The JVM, the window's start, and its length so far. The pid is the JVM's own view of it.
+    pub origin: Origin,
+    /// The events that `SampleRecord::event` counts through, with their coverage so far.
+    pub events: Vec<Event>,
+}
+
+/// What the agent is doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    /// There is no recording.
+    #[default]
+    None,
+    /// A launcher is recording in the foreground.
+    Foreground,
+    /// A recording that the agent keeps is running.
+    Running,
+    /// A kept recording has reached its timeout, and waits for `stop`.
+    Finished,
+}
+
+/// The answer to `status`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    /// What the agent is doing.
+    pub activity: Activity,
+    /// The settings that the recording began with.
+    pub settings: Vec<Setting>,
+    /// The current window.
+    pub header: Header,
+    /// How long the recording has run.
+    pub elapsed: Nanos,
+    /// How many samples it has taken.
+    pub samples: u64,
+    /// After `Stop`, the files that the agent has itself written, as the target sees them.
+    pub written: Vec<String>,
+}
+
+/// Whether an event works in the target.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Probe {
+    /// The name that was asked about.
+    pub event: String,
+    /// Whether it can be recorded.
+    pub available: bool,
+    /// Why not, or what it cannot see; may be empty.
+    pub remark: String,
+}
+
+/// Why the agent has no more to say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    /// The request is complete.
+    Done,
+    /// The application ended.
+    JvmExited,
+    /// A signal such as SIGTERM ended the JVM.
+    JvmKilled,
+}
+
+/// A message from the agent. A window is `Header`, then any mix of `Batch` and `Header`, then `WindowEnd`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    /// The request failed; the text names the cause and the fix.
+    Refused(String),
+    /// What the agent is doing before it can record, for the user.
+    Progress(String),
+    /// The current window so far.
+    Header(Header),
+    /// Definitions and samples.
+    #[serde(skip)]
+    Batch(Batch),
+    /// The window is complete. Every table starts again from nothing.
+    WindowEnd,
+    /// The answer to `status`.
+    Status(Status),
+    /// Whole lines of a `perf-<pid>.map`.
+    PerfMap(String),
+    /// Whether an event works.
+    Probe(Probe),
+    /// The last record.
+    End(Ending),
+}

@@ -1,3 +1,15 @@
 //! The `jprof` command.
 
-fn main() {}
+// The printing macros panic on a closed pipe; `console` does not.
+#![deny(clippy::print_stdout, clippy::print_stderr)]
+
+mod command;
+mod console;
+mod exit;
+mod flags;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    command::run(std::env::args_os().collect()).unwrap_or_else(|error| exit::report(&error)).into()
+}

@@ -1,0 +1,80 @@
+//! Builds the agent with a nested cargo, for the launcher to embed.
+
+use std::hash::{DefaultHasher, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+/// What the agent is built from, relative to the workspace.
+const INPUTS: [&str; 5] = ["agent", "profile", "walk", "Cargo.toml", "Cargo.lock"];
+/// The outer build's flags would undo the agent's own link options, and its wrapper may be clippy.
+const NOT_INHERITED: [&str; 4] =
+    ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_BUILD_DIR"];
+
+fn main() -> Result<(), String> {
+    let out = PathBuf::from(variable("OUT_DIR")?);
+    println!("cargo::rerun-if-env-changed=JPROF_AGENT_SO");
+    println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
+    let agent = match env::var_os("JPROF_AGENT_SO") {
+        Some(prebuilt) => {
+            println!("cargo::rerun-if-changed={}", prebuilt.display());
+            read(Path::new(&prebuilt))?
+        }
+        // Clippy links nothing, so nothing would ever load the agent.
+        None if env::var_os("CLIPPY_ARGS").is_some() => Vec::new(),
+        None => read(&build_agent(&out)?)?,
+    };
+    // A JVM runs the old code when it loads a path again, so the hash goes into the file's name.
+    let mut hasher = DefaultHasher::new();
+    hasher.write(&agent);
+    println!("cargo::rustc-env=JPROF_AGENT_HASH={:016x}", hasher.finish());
+    fs::write(out.join("agent.so"), agent).map_err(|error| format!("cannot write to {out:?}: {error}"))
+}
+
+fn build_agent(out: &Path) -> Result<PathBuf, String> {
+    let workspace = Path::new(&variable("CARGO_MANIFEST_DIR")?).join("..");
+    for input in INPUTS {
+        println!("cargo::rerun-if-changed={}", workspace.join(input).display());
+    }
+    let profile = if variable("PROFILE")? == "release" { "agent" } else { "agent-dev" };
+    let mut directory = shared_directory(out);
+    let mut cargo = Command::new(variable("CARGO")?);
+    cargo.current_dir(&workspace).args([
+        "build",
+        "--locked",
+        "--package",
+        "jprof-agent",
+        "--profile",
+        profile,
+    ]);
+    cargo.arg("--target-dir").arg(&directory).stdout(std::io::stderr());
+    // The launcher may be a static musl binary, but a cdylib needs the gnu target; it loads on musl too.
+    let target = variable("TARGET")?.replace("-musl", "-gnu");
+    if target != variable("HOST")? || env::var_os("CARGO_BUILD_TARGET").is_some() {
+        cargo.args(["--target", &target]);
+        directory.push(target);
+    }
+    for name in NOT_INHERITED {
+        cargo.env_remove(name);
+    }
+    match cargo.status() {
+        Ok(status) if status.success() => Ok(directory.join(profile).join("libjprof_agent.so")),
+        Ok(status) => Err(format!("building the agent failed ({status}); its errors are above")),
+        Err(error) => Err(format!("cannot run cargo to build the agent: {error}")),
+    }
+}
+
+/// One directory beside `debug` and `release`, since `OUT_DIR` differs with each set of features.
+/// The outer cargo holds the lock on its own directory, so the nested one cannot share that.
+fn shared_directory(out: &Path) -> PathBuf {
+    let scripts = out.ancestors().find(|directory| directory.ends_with("build"));
+    scripts.and_then(|scripts| scripts.ancestors().nth(2)).unwrap_or(out).join("embedded")
+}
+
+fn variable(name: &str) -> Result<String, String> {
+    env::var(name).map_err(|error| format!("{name}: {error}"))
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, String> {
+    fs::read(path).map_err(|error| format!("cannot read the agent {}: {error}", path.display()))
+}

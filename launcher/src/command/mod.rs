@@ -1,0 +1,115 @@
+//! The commands, a file each, and the parsing that picks one.
+
+mod completions;
+
+use std::ffi::OsString;
+
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::console;
+use crate::exit::{Exit, usage};
+
+const AFTER_HELP: &str = "\
+Examples:
+  jprof 4121                              30 seconds of CPU, as a table
+  jprof -d 10 -f flame.html MyService     a flame graph, by main class
+  jprof -e wall 4121                      where the time goes when the CPU is idle
+  jprof -e cpu,alloc,lock -f all.jfr 4121 several events, for JMC or IntelliJ
+  jprof run -f tests.html -- gradle --no-daemon test
+  java -agentpath:$(jprof agent-path)=start,event=cpu,file=out.jfr -jar app.jar
+
+Exit status: 0 done, 1 failed, 2 bad usage, 3 regression found, 4 the JVM died.";
+
+/// A sampling profiler for the JVM
+#[derive(Parser)]
+#[command(name = "jprof", version, after_help = AFTER_HELP, max_term_width = 120)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+#[command(args_override_self = true, arg_required_else_help = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+// A command's description is the doc comment of its struct.
+#[derive(Subcommand)]
+enum Command {
+    Completions(completions::Completions),
+}
+
+impl Command {
+    fn run(self) -> anyhow::Result<Exit> {
+        match self {
+            Command::Completions(command) => command.run(),
+        }
+    }
+}
+
+/// Parses the command line and does what it says.
+pub fn run(arguments: Vec<OsString>) -> anyhow::Result<Exit> {
+    match Cli::try_parse_from(command_first(arguments)) {
+        Ok(Cli { command: Some(command) }) => command.run(),
+        Ok(_) => Ok(Exit::USAGE),
+        Err(error) => match error.kind() {
+            ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => show(&error).map(|()| Exit::DONE),
+            ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+                let _ = error.print();
+                Ok(Exit::USAGE)
+            }
+            _ => Err(usage(one_line(&error))),
+        },
+    }
+}
+
+fn show(help: &clap::Error) -> anyhow::Result<()> {
+    match console::has_colour(&std::io::stdout()) {
+        true => console::print(help.render().ansi()),
+        false => console::print(help.render()),
+    }
+}
+
+/// Scripts written for asprof may put options before the command, as in `-e alloc start 4121`.
+fn command_first(mut arguments: Vec<OsString>) -> Vec<OsString> {
+    let cli = Cli::command();
+    let takes_value = |word: &str| {
+        cli.get_arguments().filter(|flag| flag.get_action().takes_values()).any(|flag| {
+            let mut names = flag.get_long_and_visible_aliases().into_iter().flatten();
+            names.any(|long| word.strip_prefix("--") == Some(long))
+                || flag.get_short().is_some_and(|short| word == format!("-{short}"))
+        })
+    };
+    let mut index = 1;
+    while let Some(word) = arguments.get(index).and_then(|word| word.to_str()).filter(|&word| word != "--") {
+        if !word.starts_with('-') {
+            if cli.find_subcommand(word).is_some() {
+                arguments[1..=index].rotate_right(1);
+            }
+            break;
+        }
+        index += if takes_value(word) { 2 } else { 1 };
+    }
+    arguments
+}
+
+/// clap's complaint and its tips, without the usage text that follows them.
+fn one_line(error: &clap::Error) -> String {
+    let text = error.render().to_string();
+    let paragraphs =
+        text.split("\n\n").take_while(|part| !part.starts_with("Usage:") && !part.starts_with("For more"));
+    let lines = paragraphs.flat_map(|part| part.split("  tip: ")).filter(|part| !part.trim().is_empty());
+    let parts: Vec<String> = lines
+        .filter(|part| !part.starts_with("to pass "))
+        .map(|part| part.trim_start_matches("error: ").split_whitespace().collect::<Vec<_>>().join(" "))
+        .collect();
+    format!("{}; see `jprof --help`", parts.join("; "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_flags_of_a_command_clash() {
+        Cli::command().debug_assert();
+    }
+}

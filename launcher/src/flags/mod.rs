@@ -1,0 +1,24 @@
+//! The groups of flags that commands share.
+//!
+//! A flag only becomes the [`Setting`] of the same meaning. The grammar that `-agentpath` uses then
+//! checks it, so both give the same answers and the same messages.
+
+mod output;
+mod recording;
+mod view;
+
+use jprof_profile::options::Setting;
+
+pub use output::OutputFlags;
+pub use recording::{AgentFlags, RecordingFlags, SamplingFlags, WindowFlags};
+pub use view::{GraphFlags, NameFlags, SelectionFlags, ViewFlags};
+
+/// A setting for each value that a flag was given.
+fn values<'a>(key: &str, given: impl IntoIterator<Item = &'a String>) -> Vec<Setting> {
+    given.into_iter().map(|value| Setting::new(key, value)).collect()
+}
+
+/// The setting of a flag that takes no value, if it was given.
+fn switch(key: &str, given: bool) -> Vec<Setting> {
+    given.then(|| Setting::flag(key)).into_iter().collect()
+}

@@ -1,0 +1,128 @@
+//! The flags that say what to sample, and for how long.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueHint};
+use jprof_profile::options::Setting;
+
+use super::{switch, values};
+
+/// The events to record, and how to sample them.
+#[derive(Args, Debug, Default)]
+#[command(next_help_heading = "Recording")]
+pub struct RecordingFlags {
+    /// Events, separated by commas: cpu (default), wall, alloc, lock, safepoint, ctimer, itimer, or a
+    /// perf event from `jprof list` [agent: event=]
+    #[arg(short = 'e', long = "event", value_name = "EVENT")]
+    pub events: Vec<String>,
+    /// Also sample elapsed time, at this interval [agent: wall=]
+    #[arg(long, value_name = "TIME")]
+    pub wall: Option<String>,
+    /// Also sample allocation, at this interval [agent: alloc=]
+    #[arg(long, value_name = "SIZE")]
+    pub alloc: Option<String>,
+    /// Also sample waits for locks, at this interval [agent: lock=]
+    #[arg(long, value_name = "TIME")]
+    pub lock: Option<String>,
+    /// Only allocations that survived a collection and are still reachable [agent: live]
+    #[arg(long)]
+    pub live: bool,
+    #[command(flatten)]
+    pub sampling: SamplingFlags,
+}
+
+impl RecordingFlags {
+    /// The settings that the flags stand for.
+    pub fn settings(&self) -> Vec<Setting> {
+        [
+            values("event", &self.events),
+            values("wall", &self.wall),
+            values("alloc", &self.alloc),
+            values("lock", &self.lock),
+            switch("live", self.live),
+            self.sampling.settings(),
+        ]
+        .concat()
+    }
+}
+
+/// How to sample, whatever the events.
+#[derive(Args, Debug, Default)]
+#[command(next_help_heading = "Recording")]
+pub struct SamplingFlags {
+    /// How long to record: 30, 30s, 2m, 1h [agent: timeout=]
+    #[arg(short = 'd', long, visible_alias = "timeout", value_name = "TIME", allow_negative_numbers = true)]
+    pub duration: Option<String>,
+    /// Mean interval: 10ms (the default for cpu), 500us, 512k; a bare number is nanoseconds, bytes or
+    /// events [agent: interval=]
+    #[arg(short = 'i', long, value_name = "N", allow_negative_numbers = true)]
+    pub interval: Option<String>,
+    /// What walks Java stacks: auto, agct (AsyncGetCallTrace), vm (jprof's own), or check (both,
+    /// compared) [agent: walker=]
+    #[arg(long, value_name = "WALKER")]
+    pub walker: Option<String>,
+    /// First have the JIT recompile hot code that lacks exact debug information [agent: recompile]
+    #[arg(long)]
+    pub recompile: bool,
+    /// Depth limit (2048); a cut stack has the root frame [truncated] [agent: jstackdepth=]
+    #[arg(short = 'j', long = "jstackdepth", value_name = "N", allow_negative_numbers = true)]
+    pub depth: Option<String>,
+    /// No kernel frames [agent: alluser]
+    #[arg(long)]
+    pub all_user: bool,
+    /// `no` drops native frames; fp, dwarf, lbr, vm and vmx keep them [agent: cstack=]
+    #[arg(long, value_name = "MODE")]
+    pub cstack: Option<String>,
+    /// Name generated code from this map, not the target's own perf-<pid>.map [agent: perfmap=]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub perf_map: Option<String>,
+    /// The most memory for the agent's tables and stored samples (128m) [agent: memlimit=]
+    #[arg(long, value_name = "SIZE")]
+    pub memlimit: Option<String>,
+}
+
+impl SamplingFlags {
+    /// The settings that the flags stand for.
+    pub fn settings(&self) -> Vec<Setting> {
+        [
+            values("timeout", &self.duration),
+            values("interval", &self.interval),
+            values("walker", &self.walker),
+            switch("recompile", self.recompile),
+            values("jstackdepth", &self.depth),
+            switch("alluser", self.all_user),
+            values("cstack", &self.cstack),
+            values("perfmap", &self.perf_map),
+            values("memlimit", &self.memlimit),
+        ]
+        .concat()
+    }
+}
+
+/// `--loop` and `--keep`.
+#[derive(Args, Debug, Default)]
+#[command(next_help_heading = "Recording")]
+pub struct WindowFlags {
+    /// One output for each window of this length, with no gap; without -d, until stopped [agent: loop=]
+    #[arg(long = "loop", value_name = "TIME", allow_negative_numbers = true)]
+    pub window: Option<String>,
+    /// Keep only the files of the last N windows [agent: keep=]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub keep: Option<String>,
+}
+
+impl WindowFlags {
+    /// The settings that the flags stand for.
+    pub fn settings(&self) -> Vec<Setting> {
+        [values("loop", &self.window), values("keep", &self.keep)].concat()
+    }
+}
+
+/// `--agent-dir`.
+#[derive(Args, Debug, Default)]
+#[command(next_help_heading = "Options")]
+pub struct AgentFlags {
+    /// Unpack the agent into this directory, named as the JVM sees it
+    #[arg(long, value_name = "DIR", env = "JPROF_AGENT_DIR", value_hint = ValueHint::DirPath)]
+    pub agent_dir: Option<PathBuf>,
+}

@@ -2,6 +2,12 @@
 
 #![forbid(unsafe_code)]
 
+pub mod analysis;
 pub mod model;
 pub mod options;
+pub mod render;
+pub mod transform;
 pub mod wire;
+
+#[cfg(test)]
+mod sketch;

@@ -1,5 +1,7 @@
 //! Events: what was sampled, how, and what the sampler knows that it missed.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::Nanos;
@@ -84,6 +86,40 @@ pub struct Coverage {
     pub pauses: Option<Pauses>,
     /// What the sampler could not see, a sentence each.
     pub notes: Vec<String>,
+    /// The time recorded, where merging left gaps and so it is less than `Origin::duration`.
+    pub recorded: Option<Nanos>,
+    /// The samples that selections have removed.
+    pub unselected: Tally,
+}
+
+/// Samples counted by what is wrong with them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tally {
+    /// All of them.
+    pub samples: u64,
+    /// Their weight.
+    pub weight: u64,
+    /// Those whose walk failed, by reason.
+    pub broken: BTreeMap<String, u64>,
+    /// Those cut at the depth limit.
+    pub truncated: u64,
+    /// Those in compiled code that lacks exact debug information.
+    pub inexact: u64,
+}
+
+impl Tally {
+    /// Counts the other's samples too.
+    pub fn add(&mut self, other: &Tally) {
+        self.samples = self.samples.saturating_add(other.samples);
+        self.weight = self.weight.saturating_add(other.weight);
+        self.truncated = self.truncated.saturating_add(other.truncated);
+        self.inexact = self.inexact.saturating_add(other.inexact);
+        for (reason, &samples) in &other.broken {
+            let sum = self.broken.entry(reason.clone()).or_default();
+            *sum = sum.saturating_add(samples);
+        }
+    }
 }
 
 /// The times that a sampler stopped the application.

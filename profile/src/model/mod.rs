@@ -6,7 +6,7 @@ mod sample;
 mod stack;
 mod table;
 
-pub use event::{Coverage, Event, EventKind, Pauses, Unit};
+pub use event::{Coverage, Event, EventKind, Pauses, Tally, Unit};
 pub use frame::{Frame, FrameKind, Function};
 pub use sample::{Sample, Thread, ThreadState};
 pub use stack::Stacks;

@@ -1,0 +1,3 @@
+//! Writers of the formats that people and other tools read.
+
+pub mod collapsed;

@@ -1,0 +1,15 @@
+//! Ways to narrow, combine and name a profile.
+
+mod call_tree;
+mod glob;
+mod merge;
+mod names;
+mod select;
+mod thread_roots;
+
+pub use call_tree::{Amount, CallTree, NameId, NodeId};
+pub use glob::Glob;
+pub use merge::merge;
+pub use names::{frame_name, printable, stable_class_name};
+pub use select::select;
+pub use thread_roots::{add_thread_roots, thread_root_name};

@@ -1,0 +1,181 @@
+//! The text of a frame, in each style that the naming flags ask for.
+
+use std::borrow::Cow;
+
+use crate::model::{FrameId, FrameKind, Profile};
+use crate::options::NameStyle;
+
+/// A frame's name, as async-profiler writes it under the same flags: `java/lang/String.charAt(I)C:693_[j]`.
+///
+/// The name may hold any character that the target gave it; see [`printable`].
+pub fn frame_name(profile: &Profile, frame: FrameId, style: NameStyle) -> String {
+    let (function, frame) = (profile.function_of(frame), profile.frames[frame]);
+    if frame.kind == FrameKind::Class {
+        return class_name(&function.name, style);
+    }
+    let mut name = String::new();
+    if !function.class.is_empty() {
+        name = class_name(&function.class, style) + ".";
+    } else if style.libraries && frame.kind == FrameKind::Native && !function.file.is_empty() {
+        name = format!("{}`", function.file);
+    }
+    name += &function.name;
+    if style.signatures {
+        name += &if style.dots { function.signature.replace('/', ".") } else { function.signature.clone() };
+    }
+    if style.lines && frame.line != 0 {
+        name += &format!(":{}", frame.line);
+    }
+    name + match frame.kind {
+        FrameKind::Kernel => "_[k]",
+        FrameKind::Interpreted if style.annotate => "_[0]",
+        FrameKind::C1 if style.annotate => "_[1]",
+        FrameKind::C2 | FrameKind::Java if style.annotate => "_[j]",
+        FrameKind::Inlined if style.annotate => "_[i]",
+        _ => "",
+    }
+}
+
+fn class_name(class: &str, style: NameStyle) -> String {
+    let class = if style.normalize { stable_class_name(class) } else { Cow::Borrowed(class) };
+    let (name, identity) = split_identity(&class);
+    let name = if style.simple { name.rsplit(['/', '.']).next().unwrap_or(name) } else { name };
+    (if style.dots { name.replace('/', ".") } else { name.to_owned() }) + identity
+}
+
+/// Splits off the address or hash that HotSpot appends to a hidden class. Its separator depends on the
+/// JDK and on who was asked, but no real part of a class name starts with a digit.
+fn split_identity(class: &str) -> (&str, &str) {
+    let is_start = |pair: &[u8]| matches!(pair, [b'/' | b'.' | b'+', b'0'..=b'9']);
+    class.split_at(class.as_bytes().windows(2).position(is_start).unwrap_or(class.len()))
+}
+
+/// Generated classes whose name goes on with a serial number or a hash.
+const GENERATED: [&str; 12] = [
+    "$$Lambda",
+    "/$Proxy",
+    "reflect/GeneratedMethodAccessor",
+    "reflect/GeneratedConstructorAccessor",
+    "reflect/GeneratedSerializationConstructorAccessor",
+    "$$EnhancerByCGLIB",
+    "$$EnhancerBySpringCGLIB",
+    "$$FastClassByCGLIB",
+    "$$FastClassBySpringCGLIB",
+    "$$EnhancerByGuice",
+    "$HibernateProxy",
+    "$ByteBuddy",
+];
+
+/// A class's name without the parts that change from run to run: `Main$$Lambda$7/0x0000000801001000`
+/// becomes `Main$$Lambda`. Proxies and reflection accessors lose their serial numbers likewise.
+pub fn stable_class_name(class: &str) -> Cow<'_, str> {
+    let element = class.trim_end_matches("[]");
+    let dimensions = &class[element.len()..];
+    let mut name = split_identity(element).0;
+    for mark in GENERATED {
+        let Some(end) = name.find(mark).map(|start| start + mark.len()) else { continue };
+        if name[end..].starts_with(|next: char| next == '$' || next.is_ascii_digit()) {
+            name = &name[..end];
+        }
+    }
+    // JDK 16 and later number the module, and so the package, of a proxy too.
+    if name.starts_with("jdk/proxy") && name.ends_with("/$Proxy") {
+        name = "jdk/proxy/$Proxy";
+    }
+    if dimensions.is_empty() { Cow::Borrowed(name) } else { Cow::Owned(format!("{name}{dimensions}")) }
+}
+
+/// The text with each character that could move a cursor, break a line or reorder it written as an escape.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
+    if !text.contains(is_unsafe) {
+        return Cow::Borrowed(text);
+    }
+    let mut visible = String::with_capacity(text.len() + 8);
+    for character in text.chars() {
+        if is_unsafe(character) {
+            visible.extend(character.escape_default());
+        } else {
+            visible.push(character);
+        }
+    }
+    Cow::Owned(visible)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Frame, Function};
+
+    fn name(class: &str, kind: FrameKind, set: impl Fn(&mut NameStyle)) -> String {
+        let mut profile = Profile::default();
+        let function = profile.functions.intern(Function {
+            class: class.into(),
+            name: "run".into(),
+            signature: "(La/B;)V".into(),
+            file: "libx.so".into(),
+            modifiers: 0,
+        });
+        let frame = profile.frames.intern(Frame { function, kind, line: 7, bci: 0 });
+        let mut style = NameStyle::default();
+        set(&mut style);
+        frame_name(&profile, frame, style)
+    }
+
+    #[test]
+    fn each_flag_changes_its_own_part() {
+        use FrameKind::*;
+        assert_eq!(name("a/b/C", C2, |_| ()), "a/b/C.run");
+        assert_eq!(name("a/b/C", C2, |style| style.dots = true), "a.b.C.run");
+        assert_eq!(name("a/b/C", C2, |style| style.simple = true), "C.run");
+        assert_eq!(name("a/b/C", C2, |style| style.signatures = true), "a/b/C.run(La/B;)V");
+        assert_eq!(
+            name("a/b/C", C2, |style| (style.lines, style.annotate) = (true, true)),
+            "a/b/C.run:7_[j]"
+        );
+        assert_eq!(name("C", Interpreted, |style| style.annotate = true), "C.run_[0]");
+        assert_eq!(name("C", C1, |style| style.annotate = true), "C.run_[1]");
+        assert_eq!(name("C", Inlined, |style| style.annotate = true), "C.run_[i]");
+        assert_eq!(name("C", C2, |style| style.libraries = true), "C.run");
+        assert_eq!(name("", Native, |style| style.libraries = true), "libx.so`run");
+        assert_eq!(name("", Kernel, |_| ()), "run_[k]");
+    }
+
+    #[test]
+    fn a_hidden_class_s_address_is_no_package() {
+        let lambda = "a/B$$Lambda/0x01";
+        assert_eq!(name(lambda, FrameKind::C2, |style| style.simple = true), "B$$Lambda/0x01.run");
+        assert_eq!(name(lambda, FrameKind::C2, |style| style.dots = true), "a.B$$Lambda/0x01.run");
+        assert_eq!(name(lambda, FrameKind::C2, |style| style.normalize = true), "a/B$$Lambda.run");
+    }
+
+    #[test]
+    fn generated_classes_get_the_same_name_on_every_jdk() {
+        for (class, stable) in [
+            ("a/B$$Lambda$1", "a/B$$Lambda"),
+            ("a/B$$Lambda$1/791452441", "a/B$$Lambda"),
+            ("a/B$$Lambda$14/0x0000000100066840", "a/B$$Lambda"),
+            ("a/B$$Lambda$14.0x0000000800c01000", "a/B$$Lambda"),
+            ("a/B$$Lambda$14+0x0000000800c01000.1078694789", "a/B$$Lambda"),
+            ("a/B$$Lambda+0x00007f3c5c000a00", "a/B$$Lambda"),
+            ("a/B$$Lambda/0x00007f3c5c000a00[][]", "a/B$$Lambda[][]"),
+            ("java/lang/invoke/LambdaForm$MH/0x00007f3c5c001000", "java/lang/invoke/LambdaForm$MH"),
+            ("jdk/proxy2/$Proxy41", "jdk/proxy/$Proxy"),
+            ("com/sun/proxy/$Proxy3", "com/sun/proxy/$Proxy"),
+            ("sun/reflect/GeneratedMethodAccessor12", "sun/reflect/GeneratedMethodAccessor"),
+            ("a/B$$EnhancerBySpringCGLIB$$7d1f3a", "a/B$$EnhancerBySpringCGLIB"),
+            ("org/h2/Outer$1", "org/h2/Outer$1"),
+            ("a/B$$LambdaLike", "a/B$$LambdaLike"),
+        ] {
+            assert_eq!(stable_class_name(class), stable);
+        }
+    }
+
+    #[test]
+    fn control_characters_become_visible() {
+        assert_eq!(printable("a\n\u{1b}[2J\u{9b}\u{202e}é"), r"a\n\u{1b}[2J\u{9b}\u{202e}é");
+    }
+}

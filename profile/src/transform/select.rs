@@ -1,0 +1,123 @@
+//! Keeps the samples that a selection asks for.
+
+use super::{Glob, frame_name};
+use crate::analysis::Defects;
+use crate::model::{FrameId, Id, Nanos, Origin, Profile};
+use crate::options::{Moment, NameStyle, Selection};
+
+const INCLUDED: u8 = 1;
+const EXCLUDED: u8 = 2;
+
+/// Removes the samples that are not selected, and counts them in their event's `Coverage::unselected`.
+pub fn select(profile: &mut Profile, selection: &Selection) {
+    if *selection == Selection::default() {
+        return;
+    }
+    let stacks = selected_stacks(profile, selection);
+    let patterns = globs(&selection.threads);
+    let threads: Vec<bool> =
+        profile.threads.iter().map(|thread| patterns.iter().any(|glob| glob.matches(&thread.name))).collect();
+    let from = selection.from.map_or(i128::MIN, |moment| offset(moment, &profile.origin));
+    let to = selection.to.map_or(i128::MAX, |moment| offset(moment, &profile.origin));
+
+    let defects = Defects::of(profile);
+    let Profile { samples, events, .. } = profile;
+    samples.retain(|sample| {
+        let keep = stacks[sample.stack.index()]
+            && (patterns.is_empty() || threads.get(sample.thread.index()) == Some(&true))
+            && (selection.states.is_empty() || selection.states.contains(&sample.state))
+            && (from..=to).contains(&i128::from(sample.time.0));
+        if !keep && let Some(event) = events.get_mut(sample.event.index()) {
+            defects.count(sample, &mut event.coverage.unselected);
+        }
+        keep
+    });
+}
+
+fn globs(patterns: &[String]) -> Vec<Glob> {
+    patterns.iter().map(|pattern| Glob::new(pattern)).collect()
+}
+
+/// Nanoseconds since the start; negative for a moment before it.
+fn offset(moment: Moment, origin: &Origin) -> i128 {
+    let wide = |nanos: Nanos| i128::from(nanos.0);
+    match moment {
+        Moment::AfterStart(span) => wide(span),
+        Moment::BeforeEnd(span) => wide(origin.duration) - wide(span),
+        Moment::Absolute(instant) => wide(instant) - wide(origin.start),
+    }
+}
+
+fn selected_stacks(profile: &Profile, selection: &Selection) -> Vec<bool> {
+    let (include, exclude) = (globs(&selection.include), globs(&selection.exclude));
+    if include.is_empty() && exclude.is_empty() {
+        return vec![true; profile.stacks.id_limit()];
+    }
+    let frame_marks = |frame| {
+        let names = spellings(profile, frame);
+        let matches = |globs: &[Glob]| globs.iter().any(|glob| names.iter().any(|name| glob.matches(name)));
+        (u8::from(matches(&include)) * INCLUDED) | (u8::from(matches(&exclude)) * EXCLUDED)
+    };
+    let frames: Vec<u8> = profile.frames.iter().map(|(frame, _)| frame_marks(frame)).collect();
+    let mut marks = vec![u8::from(include.is_empty()) * INCLUDED; profile.stacks.id_limit()];
+    for (stack, caller, frame) in profile.stacks.nodes() {
+        marks[stack.index()] = marks[caller.index()] | frames[frame.index()];
+    }
+    marks.into_iter().map(|mark| mark == INCLUDED).collect()
+}
+
+/// People paste patterns from what they saw, so a frame answers to the name that each flag gives it.
+fn spellings(profile: &Profile, frame: FrameId) -> Vec<String> {
+    let plain = NameStyle::default();
+    let styles = [
+        plain,
+        NameStyle { normalize: true, ..plain },
+        NameStyle { simple: true, libraries: true, ..plain },
+        NameStyle { lines: true, ..plain },
+        NameStyle { annotate: true, ..plain },
+    ];
+    let mut names = Vec::from(styles.map(|style| frame_name(profile, frame, style)));
+    names.extend(names[0].strip_suffix("_[k]").map(str::to_owned));
+    names.dedup();
+    names
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::ThreadState;
+    use crate::sketch::{SECOND, collapsed, sketch};
+
+    fn selected(set: impl Fn(&mut Selection)) -> String {
+        let mut profile = sketch(&[("a/M.main;a/M.x", 1), ("a/M.main;a/M.y;read_[k]", 2), ("b/N.run", 4)]);
+        profile.origin.start = Nanos(100 * SECOND);
+        profile.origin.duration = Nanos(10 * SECOND);
+        for (sample, second) in profile.samples.iter_mut().zip([1, 5, 9]) {
+            sample.time = Nanos(second * SECOND);
+        }
+        profile.samples[2].state = ThreadState::Lock;
+        let mut selection = Selection::default();
+        set(&mut selection);
+        select(&mut profile, &selection);
+        collapsed(&profile).lines().filter_map(|line| line.rsplit(' ').next()).collect()
+    }
+
+    #[test]
+    fn exclusion_wins_over_inclusion() {
+        assert_eq!(selected(|s| s.include = vec!["a.M.*".into()]), "12");
+        assert_eq!(selected(|s| s.include = vec!["M.x".into(), "b/*".into()]), "14");
+        assert_eq!(selected(|s| (s.include, s.exclude) = (vec!["*main".into()], vec!["read".into()])), "1");
+        assert_eq!(selected(|s| s.exclude = vec!["*_[k]".into()]), "14");
+    }
+
+    #[test]
+    fn threads_states_and_times_select() {
+        assert_eq!(selected(|s| s.threads = vec!["ma*".into()]), "124");
+        assert_eq!(selected(|s| s.threads = vec!["worker".into()]), "");
+        assert_eq!(selected(|s| s.states = vec![ThreadState::Lock]), "4");
+        assert_eq!(selected(|s| s.from = Some(Moment::AfterStart(Nanos(2 * SECOND)))), "24");
+        assert_eq!(selected(|s| s.to = Some(Moment::BeforeEnd(Nanos(2 * SECOND)))), "12");
+        assert_eq!(selected(|s| s.to = Some(Moment::Absolute(Nanos(102 * SECOND)))), "1");
+        assert_eq!(selected(|s| s.to = Some(Moment::Absolute(Nanos(SECOND)))), "");
+    }
+}

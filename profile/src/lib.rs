@@ -3,9 +3,12 @@
 #![forbid(unsafe_code)]
 
 pub mod analysis;
+pub mod assemble;
 pub mod model;
 pub mod options;
+pub mod output;
 pub mod render;
+pub mod symbols;
 pub mod transform;
 pub mod wire;
 

@@ -144,6 +144,10 @@ pub struct Destination {
     pub format: Option<Format>,
     /// How many windows to keep.
     pub keep: Option<usize>,
+    /// Whether there is one output per window of `--loop`.
+    pub looping: bool,
+    /// How many events were asked for; 0 if that is not known in advance.
+    pub events: usize,
 }
 
 /// Everything that settings can say.
@@ -194,6 +198,8 @@ impl Options {
             }
         }
         options.sampling.events = events.finish()?;
+        options.destination.looping = options.sampling.window.is_some();
+        options.destination.events = options.sampling.events.len();
         if options.destination.keep.is_some() && options.sampling.window.is_none() {
             return Err(OptionError("keep counts windows, so it needs loop; add --loop TIME".into()));
         }

@@ -1,0 +1,187 @@
+//! Builds a [`Profile`] from the agent's records.
+//!
+//! The agent runs inside a process that may be hostile, so every number in a record is checked.
+
+mod generated;
+mod naming;
+
+use crate::model::{
+    EventId, Frame, FrameId, FrameKind, FunctionId, Id, Nanos, Profile, Sample, StackId, Thread, ThreadId,
+    ThreadState,
+};
+use crate::symbols::TargetFiles;
+use crate::wire::{Batch, FrameRecord, Header, Place, Record, SampleRecord, ThreadRecord, WireError};
+use generated::GeneratedCode;
+use naming::Namer;
+
+const MOST_EVENTS: usize = 64;
+
+/// Turns records into one profile per window. Symbol tables are kept from one window to the next.
+pub struct Assembler {
+    namer: Namer,
+    generated: GeneratedCode,
+    window: Window,
+}
+
+/// A profile, and what each of the agent's numbers stands for in it.
+struct Window {
+    profile: Profile,
+    functions: Vec<FunctionId>,
+    frames: Vec<FrameId>,
+    stacks: Vec<StackId>,
+}
+
+impl Window {
+    fn new(profile: Profile) -> Window {
+        Window { profile, functions: Vec::new(), frames: Vec::new(), stacks: vec![StackId::EMPTY] }
+    }
+}
+
+impl Assembler {
+    /// An assembler that names addresses from these files.
+    pub fn new(files: TargetFiles) -> Assembler {
+        Assembler {
+            namer: Namer::new(files),
+            generated: GeneratedCode::default(),
+            window: Window::new(Profile::default()),
+        }
+    }
+
+    /// Adds a header or a batch, and ignores other records: on `WindowEnd`, call [`Self::take`].
+    ///
+    /// After an error the profile is still sound, and holds all that came before the damage.
+    pub fn apply(&mut self, record: Record) -> Result<(), WireError> {
+        let result = match record {
+            Record::Header(header) => self.apply_header(header),
+            Record::Batch(batch) => self.apply_batch(batch),
+            _ => Ok(()),
+        };
+        self.namer.rest();
+        result
+    }
+
+    /// The current window so far.
+    pub fn profile(&self) -> &Profile {
+        &self.window.profile
+    }
+
+    /// Ends the window. The next one starts with the same JVM and events, and nothing else.
+    pub fn take(&mut self) -> Profile {
+        self.generated.catch_up(&mut self.window, self.namer.files());
+        let mut next = Profile { origin: self.profile().origin.clone(), ..Profile::default() };
+        next.origin.start.0 = next.origin.start.0.saturating_add(std::mem::take(&mut next.origin.duration).0);
+        next.events.clone_from(&self.profile().events);
+        next.events.iter_mut().for_each(|event| event.coverage = Default::default());
+        self.generated.end_window();
+        self.namer.end_window();
+        std::mem::replace(&mut self.window, Window::new(next)).profile
+    }
+
+    /// Removes the samples so far from the window, whose tables stay valid for them.
+    pub fn take_samples(&mut self) -> Vec<Sample> {
+        self.generated.catch_up(&mut self.window, self.namer.files());
+        self.generated.forget_samples();
+        std::mem::take(&mut self.window.profile.samples)
+    }
+
+    fn apply_header(&mut self, Header { origin, mut events }: Header) -> Result<(), WireError> {
+        let profile = &mut self.window.profile;
+        let lost_an_event = events.len() < profile.events.len() && !profile.samples.is_empty();
+        if lost_an_event || events.len() > MOST_EVENTS {
+            return Err(WireError(format!("a header with {} events", events.len())));
+        }
+        if let Some(first) = events.first_mut() {
+            first.coverage.notes.extend(self.namer.notes(origin.pid));
+        }
+        (profile.origin, profile.events) = (origin, events);
+        Ok(())
+    }
+
+    fn apply_batch(&mut self, batch: Batch) -> Result<(), WireError> {
+        let Window { profile, functions, .. } = &mut self.window;
+        functions.extend(batch.functions.into_iter().map(|record| profile.functions.intern(record.into())));
+        batch.libraries.into_iter().for_each(|library| self.namer.add_library(library));
+        for record in batch.frames {
+            let frame = self.frame(record)?;
+            self.window.frames.push(frame);
+        }
+        self.generated.catch_up(&mut self.window, self.namer.files());
+        if batch.stack_callers.len() != batch.stack_frames.len() {
+            return Err(WireError("stacks without frames".into()));
+        }
+        for (distance, frame) in batch.stack_callers.into_iter().zip(batch.stack_frames) {
+            self.add_stack(distance, frame)?;
+        }
+        batch.threads.into_iter().try_for_each(|thread| self.add_thread(thread))?;
+        batch.samples.into_iter().try_for_each(|sample| self.add_sample(sample))
+    }
+
+    fn frame(&mut self, record: FrameRecord) -> Result<FrameId, WireError> {
+        let profile = &mut self.window.profile;
+        let (function, kind) = match Place::try_from(record.place) {
+            Ok(Place::Function) => (
+                *defined("function", &self.window.functions, record.owner)?,
+                FrameKind::try_from(record.kind).unwrap_or(FrameKind::Java),
+            ),
+            Ok(Place::Library) => {
+                (self.namer.in_library(record.owner, record.address, profile)?, FrameKind::Native)
+            }
+            Ok(Place::Kernel) => (self.namer.in_kernel(record.address, profile), FrameKind::Kernel),
+            // A later release's new kind of place is at least code at an address.
+            Ok(Place::Generated) | Err(_) => {
+                return Ok(self.generated.add_frame(record.address, &mut self.window));
+            }
+        };
+        let bci = u16::try_from(record.bci).unwrap_or(0);
+        Ok(profile.frames.intern(Frame { function, kind, line: record.line, bci }))
+    }
+
+    fn add_stack(&mut self, distance: u32, frame: u32) -> Result<(), WireError> {
+        let Window { profile, frames, stacks, .. } = &mut self.window;
+        let number = stacks.len() as u32;
+        let caller = number.wrapping_sub(distance);
+        stacks
+            .push(profile.stacks.push(*defined("stack", stacks, caller)?, *defined("frame", frames, frame)?));
+        self.generated.add_stack(number, caller, frame);
+        Ok(())
+    }
+
+    fn add_thread(&mut self, record: ThreadRecord) -> Result<(), WireError> {
+        let ThreadRecord { number, name, os_id, java_id, is_virtual } = record;
+        let (thread, threads) =
+            (Thread { name, os_id, java_id, is_virtual }, &mut self.window.profile.threads);
+        if number as usize == threads.len() {
+            threads.push(thread);
+        } else {
+            *threads.get_mut(number as usize).ok_or_else(|| undefined("thread", number))? = thread;
+        }
+        Ok(())
+    }
+
+    fn add_sample(&mut self, record: SampleRecord) -> Result<(), WireError> {
+        let profile = &mut self.window.profile;
+        defined("event", &profile.events, record.event)?;
+        defined("thread", &profile.threads, record.thread)?;
+        profile.samples.push(Sample {
+            event: EventId::from_index(record.event as usize),
+            thread: ThreadId(record.thread),
+            stack: *defined("stack", &self.window.stacks, record.stack)?,
+            time: Nanos(record.time),
+            weight: record.weight,
+            count: record.count,
+            size: record.size,
+            state: ThreadState::try_from(record.state).unwrap_or_default(),
+            inexact: record.inexact,
+        });
+        self.generated.add_sample(record.stack, &self.window);
+        Ok(())
+    }
+}
+
+fn defined<'a, T>(what: &str, table: &'a [T], number: u32) -> Result<&'a T, WireError> {
+    table.get(number as usize).ok_or_else(|| undefined(what, number))
+}
+
+fn undefined(what: &str, number: u32) -> WireError {
+    WireError(format!("{what} {number} is used before it is defined"))
+}

@@ -1,0 +1,106 @@
+//! A regular file that appears under its name only when it is complete.
+
+use std::fs::{File, Metadata};
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{self, AtFlags, CWD, Mode, OFlags};
+use rustix::io::Errno;
+
+/// The kernel's own limit on the symbolic links in one path.
+const MOST_LINKS: usize = 40;
+
+/// A file in the making. If it is dropped, or the process is killed, the directory is as it was.
+pub(super) struct Draft {
+    pub(super) file: File,
+    target: PathBuf,
+    /// Its name for now, on a file system that cannot make a file without one.
+    temporary: Option<PathBuf>,
+}
+
+impl Draft {
+    /// Begins a file that is to have this path, or the path that it links to.
+    pub(super) fn begin(path: &Path, mode: Mode) -> io::Result<Draft> {
+        let target = follow_links(path)?;
+        let flags = OFlags::WRONLY | OFlags::CLOEXEC;
+        // A nameless file is given its name through /proc.
+        if Path::new("/proc/self/fd").is_dir()
+            && let Ok(file) = fs::open(directory_of(&target), flags | OFlags::TMPFILE, mode)
+        {
+            return Ok(Draft { file: file.into(), target, temporary: None });
+        }
+        let temporary = temporary_name(&target);
+        let file = fs::open(&temporary, flags | OFlags::CREATE | OFlags::EXCL, mode)?.into();
+        Ok(Draft { file, target, temporary: Some(temporary) })
+    }
+
+    /// Gives the file its name, which must be free.
+    pub(super) fn publish_new(&mut self) -> io::Result<()> {
+        match &self.temporary {
+            None => self.link_as(&self.target),
+            Some(_) if self.target.exists() => Err(Errno::EXIST.into()),
+            Some(temporary) => std::fs::rename(temporary, &self.target),
+        }
+    }
+
+    /// Gives the file its name, and the owner and mode of any file that it replaces.
+    pub(super) fn publish(&mut self) -> io::Result<()> {
+        match self.publish_new() {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            result => return result,
+        }
+        let old = std::fs::metadata(&self.target)?;
+        // Only root can give a file away, and some file systems have no owners or modes.
+        let _ = fchown(&self.file, Some(old.uid()), Some(old.gid()));
+        let _ = fs::fchmod(&self.file, Mode::from_raw_mode(old.mode() & 0o777));
+        // Network file systems report a full disk only now, and the old file must outlast that.
+        self.file.sync_data()?;
+        let temporary = self.temporary.clone().unwrap_or_else(|| temporary_name(&self.target));
+        if self.temporary.is_none() {
+            self.link_as(&temporary)?;
+            self.temporary = Some(temporary.clone());
+        }
+        std::fs::rename(temporary, &self.target)
+    }
+
+    fn link_as(&self, name: &Path) -> io::Result<()> {
+        let nameless = format!("/proc/self/fd/{}", self.file.as_raw_fd());
+        Ok(fs::linkat(CWD, nameless, CWD, name, AtFlags::SYMLINK_FOLLOW)?)
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if let Some(temporary) = &self.temporary {
+            // After a rename it is already gone.
+            let _ = std::fs::remove_file(temporary);
+        }
+    }
+}
+
+pub(super) fn directory_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn temporary_name(target: &Path) -> PathBuf {
+    directory_of(target).join(format!(".jprof-{:016x}.tmp", RandomState::new().hash_one(target)))
+}
+
+/// The file at the end of a chain of links; it need not exist.
+fn follow_links(path: &Path) -> io::Result<PathBuf> {
+    let mut path = path.to_owned();
+    for _ in 0..MOST_LINKS {
+        let Some(link) = path.symlink_metadata().ok().filter(Metadata::is_symlink) else { return Ok(path) };
+        // The kernel's rule for directories such as /tmp, where anyone can plant a link.
+        let directory = directory_of(&path).metadata()?;
+        let is_shared = directory.mode() & 0o1002 == 0o1002;
+        if is_shared && ![directory.uid(), rustix::process::geteuid().as_raw()].contains(&link.uid()) {
+            return Err(io::Error::other("it is another user's link in a shared directory"));
+        }
+        path = directory_of(&path).join(path.read_link()?);
+    }
+    Err(Errno::LOOP.into())
+}

@@ -1,0 +1,228 @@
+//! Puts profiles where the options say, in the formats that they say.
+
+mod draft;
+mod name;
+mod rescue;
+mod sink;
+mod writers;
+
+use std::collections::VecDeque;
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+pub use sink::Sink;
+
+use crate::model::{Event, EventId, Nanos, Profile};
+use crate::options::{Destination, Format, View};
+use crate::transform;
+use name::{Pattern, Stamp};
+
+/// A recording in windows must not fill every other disk too.
+const MOST_RESCUES: usize = 3;
+const MOST_NAMES_TRIED: u64 = 10_000_000;
+
+/// An output that cannot be written. The message names it, the cause and the fix.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct OutputError(pub String);
+
+/// One `-f`.
+#[derive(Debug)]
+struct Output {
+    format: Format,
+    pattern: Pattern,
+    /// The device or pipe that takes every window; `None` for regular files.
+    stream: Option<Sink>,
+}
+
+/// Every output of one recording or conversion.
+#[derive(Debug)]
+pub struct Outputs {
+    outputs: Vec<Output>,
+    pid: u32,
+    looping: bool,
+    keep: Option<usize>,
+    sequence: u64,
+    /// The files of each window that `keep` may yet delete, oldest first.
+    kept: VecDeque<Vec<PathBuf>>,
+    rescues: usize,
+    warnings: Vec<String>,
+}
+
+impl Outputs {
+    /// Checks that every output can be written, and changes nothing on disk.
+    ///
+    /// A destination without files means standard output, and one without a format the summary.
+    pub fn open(destination: &Destination, pid: u32) -> Result<Outputs, OutputError> {
+        let stdout = ["-".to_owned()];
+        let mut outputs: Vec<Output> = Vec::new();
+        for name in if destination.files.is_empty() { &stdout[..] } else { &destination.files } {
+            let output = Output::open(name, destination, pid)?;
+            if outputs.iter().all(|other| other.pattern != output.pattern) {
+                outputs.push(output);
+            }
+        }
+        Ok(Outputs {
+            outputs,
+            pid,
+            looping: destination.looping,
+            keep: destination.keep,
+            sequence: 0,
+            kept: VecDeque::new(),
+            rescues: 0,
+            warnings: Vec::new(),
+        })
+    }
+
+    /// Writes one window's selected samples to every output, and returns the paths written.
+    ///
+    /// One failure does not stop the other outputs. Its message says where the profile went instead.
+    pub fn write(&mut self, mut profile: Profile, view: &View) -> Result<Vec<PathBuf>, OutputError> {
+        transform::select(&mut profile, &view.selection);
+        if profile.events.is_empty() {
+            profile.events.push(Event { name: "samples".into(), interval: 1, ..Event::default() });
+        }
+        let stamp = self.next_stamp(&profile);
+        let (mut written, mut failures) = (Vec::new(), Vec::new());
+        let mut files = Vec::new();
+        for output in &mut self.outputs {
+            self.warnings.extend(output.events_left_out(&profile));
+            for (event, label) in output.parts(&profile) {
+                let format = output.format;
+                let content = |out: &mut dyn Write| writers::write(format, &profile, event, view, out);
+                let path = output.pattern.path(stamp, label.as_deref());
+                let result = match &mut output.stream {
+                    Some(stream) => stream.write(content).map(|()| stream.path().map(PathBuf::from)),
+                    None => Sink::open(&path).and_then(|mut file| file.write(content)).map(|()| {
+                        files.push(path.clone());
+                        Some(path)
+                    }),
+                };
+                match result {
+                    Ok(path) => written.extend(path),
+                    Err(error) => failures.push(error),
+                }
+            }
+        }
+        self.delete_old_windows(files);
+        match failures.first() {
+            None => Ok(written),
+            Some(first) => {
+                Err(OutputError(format!("{first}{}", self.rescue(&profile, view, stamp, &written))))
+            }
+        }
+    }
+
+    /// What the user should know of the writes since the last call, a sentence each.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.warnings)
+    }
+
+    /// In a loop, finds names that replace nothing: neither an earlier window nor an earlier run's.
+    fn next_stamp(&mut self, profile: &Profile) -> Stamp {
+        let start = Some(profile.origin.start).filter(|start| start.0 > 0).unwrap_or_else(now);
+        let mut stamp = Stamp { start, sequence: self.sequence, retry: 0 };
+        while self.looping && stamp.retry + stamp.sequence - self.sequence < MOST_NAMES_TRIED {
+            match self.outputs.iter().find(|output| output.is_taken(stamp, profile)) {
+                Some(output) if output.pattern.is_numbered() => stamp.sequence += 1,
+                Some(_) => stamp.retry += 1,
+                None => break,
+            }
+        }
+        self.sequence = stamp.sequence + 1;
+        stamp
+    }
+
+    fn delete_old_windows(&mut self, newest: Vec<PathBuf>) {
+        let Some(keep) = self.keep.filter(|_| !newest.is_empty()) else { return };
+        self.kept.push_back(newest);
+        for path in self.kept.drain(..self.kept.len().saturating_sub(keep)).flatten() {
+            if let Err(error) = std::fs::remove_file(&path)
+                && error.kind() != std::io::ErrorKind::NotFound
+            {
+                self.warnings
+                    .push(format!("The old window {} could not be deleted: {error}.", path.display()));
+            }
+        }
+    }
+
+    /// Saves the profile as JFR, from which `convert` makes any format, and says what became of it.
+    fn rescue(&mut self, profile: &Profile, view: &View, stamp: Stamp, written: &[PathBuf]) -> String {
+        let mut outcome: String =
+            written.iter().map(|path| format!("; {} was written", path.display())).collect();
+        if self.rescues < MOST_RESCUES
+            && let Ok(pattern) = Pattern::parse(&format!("jprof-%p-%t-{}.jfr", now().0 % 1_000_000), self.pid)
+            && let Some(path) = rescue::save(&pattern.path(stamp, None), &|out| {
+                writers::write(Format::Jfr, profile, EventId(0), view, out)
+            })
+        {
+            self.rescues += 1;
+            outcome +=
+                &format!("; the recording is saved in {}, which `jprof convert` reads", path.display());
+        }
+        outcome
+    }
+}
+
+impl Output {
+    fn open(name: &str, destination: &Destination, pid: u32) -> Result<Output, OutputError> {
+        let mut pattern = Pattern::parse(name, pid)?;
+        let first = Stamp { start: now(), ..Stamp::default() };
+        let sink = Sink::open(pattern.path(first, None))?;
+        // Among several files, `-o` is for those whose names do not settle their format.
+        let by_name = Format::of_file(name).map(|(format, _)| format);
+        let settled = by_name.filter(|&format| destination.files.len() > 1 && format != Format::Text);
+        let format =
+            settled.or(destination.format).or(by_name).or((!sink.is_regular()).then_some(Format::Text));
+        let shown = sink.path().map_or("to standard output", |_| name);
+        let refuse = |reason: &str| OutputError(format!("cannot write {shown}: {reason}"));
+        let format = format.ok_or_else(|| {
+            let extensions = Format::extensions().collect::<Vec<_>>().join(" ");
+            refuse(&format!("its extension names no format; use one of {extensions}, or add -o FORMAT"))
+        })?;
+        if writers::is_binary(format) && sink.is_terminal() {
+            return Err(refuse("the format is binary and this is a terminal; add -f FILE, or redirect it"));
+        }
+        if writers::holds_one_event(format) && destination.events > 1 && !sink.is_regular() {
+            return Err(refuse("the format holds one event; add -f FILE to get a file for each"));
+        }
+        if destination.looping && sink.is_regular() {
+            pattern.number_windows();
+        }
+        Ok(Output { format, pattern, stream: Some(sink).filter(|sink| !sink.is_regular()) })
+    }
+
+    /// What a window becomes: one file, or one for each event with the label that tells it apart.
+    fn parts(&self, profile: &Profile) -> Vec<(EventId, Option<String>)> {
+        if !writers::holds_one_event(self.format) || profile.events.len() < 2 || self.stream.is_some() {
+            return vec![(profile.samples.iter().map(|sample| sample.event).min().unwrap_or_default(), None)];
+        }
+        let label = |(id, event): (EventId, &Event)| {
+            let is_repeat = profile.events.iter().take(id.0.into()).any(|other| other.name == event.name);
+            (id, Some(if is_repeat { format!("{}-{}", event.name, id.0) } else { event.name.clone() }))
+        };
+        profile.each_event().map(label).collect()
+    }
+
+    fn events_left_out(&self, profile: &Profile) -> Option<String> {
+        self.stream.as_ref().filter(|_| writers::holds_one_event(self.format))?;
+        let mut sampled = profile.each_event().filter(|&(id, _)| profile.samples_of(id).next().is_some());
+        let (first, others) = (&sampled.next()?.1.name, sampled.map(|(_, event)| event.name.as_str()));
+        let others = Some(others.collect::<Vec<_>>().join(", ")).filter(|others| !others.is_empty())?;
+        Some(format!(
+            "Only {first} was written, and not {others}: choose with -e, or add -f FILE to get a file for each."
+        ))
+    }
+
+    fn is_taken(&self, stamp: Stamp, profile: &Profile) -> bool {
+        let exists = |(_, label): &(EventId, Option<String>)| {
+            self.pattern.path(stamp, label.as_deref()).symlink_metadata().is_ok()
+        };
+        self.stream.is_none() && self.parts(profile).iter().any(exists)
+    }
+}
+
+fn now() -> Nanos {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().into()
+}

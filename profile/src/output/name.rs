@@ -1,0 +1,121 @@
+//! File names with `%p`, `%t` and `%n` in them.
+
+use std::path::PathBuf;
+
+use super::OutputError;
+use crate::model::Nanos;
+use crate::options::Format;
+
+#[derive(Clone, Debug, PartialEq)]
+enum Piece {
+    Text(String),
+    Time,
+    Sequence,
+}
+
+/// What differs from one window's names to the next's.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Stamp {
+    /// The window's start, since the Unix epoch.
+    pub(super) start: Nanos,
+    pub(super) sequence: u64,
+    /// How many names were found taken, where the pattern has no `%n` to count up.
+    pub(super) retry: u64,
+}
+
+/// A file name, split before its extension so that a number or an event can be put there.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Pattern {
+    stem: Vec<Piece>,
+    extension: String,
+}
+
+impl Pattern {
+    /// Reads a pattern. `%%` is a percent sign, and so is a `%` before any other character.
+    pub(super) fn parse(text: &str, pid: u32) -> Result<Pattern, OutputError> {
+        if text.contains("%n{") {
+            return Err(OutputError(format!(
+                "cannot write {text}: %n takes no limit; write %n and add --keep N"
+            )));
+        }
+        let other_extension = || {
+            let (stem, extension) = text.rsplit_once('.')?;
+            (!stem.is_empty() && !stem.ends_with('/') && !extension.contains(['/', '%']))
+                .then_some(stem.len())
+        };
+        let split = Format::of_file(text).map(|(_, length)| text.len() - length).or_else(other_extension);
+        let (stem, extension) = split.and_then(|split| text.split_at_checked(split)).unwrap_or((text, ""));
+        let mut pieces = Vec::new();
+        let mut characters = stem.chars().peekable();
+        while let Some(character) = characters.next() {
+            let code =
+                if character == '%' { characters.next_if(|&next| "ptn%".contains(next)) } else { None };
+            pieces.push(match code {
+                Some('p') => Piece::Text(pid.to_string()),
+                Some('t') => Piece::Time,
+                Some('n') => Piece::Sequence,
+                _ => Piece::Text(character.into()),
+            });
+        }
+        Ok(Pattern { stem: pieces, extension: extension.to_owned() })
+    }
+
+    /// Makes the name differ between windows, if it does not already.
+    pub(super) fn number_windows(&mut self) {
+        if !self.stem.contains(&Piece::Time) && !self.is_numbered() {
+            self.stem.extend([Piece::Text("-".into()), Piece::Sequence]);
+        }
+    }
+
+    pub(super) fn is_numbered(&self) -> bool {
+        self.stem.contains(&Piece::Sequence)
+    }
+
+    /// The name for a window, and for one of several events if that is given.
+    pub(super) fn path(&self, stamp: Stamp, event: Option<&str>) -> PathBuf {
+        let mut name = String::new();
+        for piece in &self.stem {
+            match piece {
+                Piece::Text(text) => name += text,
+                Piece::Time => name += &local_time(stamp.start),
+                Piece::Sequence => name += &stamp.sequence.to_string(),
+            }
+        }
+        if stamp.retry > 0 && !self.is_numbered() {
+            name += &format!("_{}", stamp.retry);
+        }
+        if let Some(event) = event {
+            // The name comes from the target or from an input file, and must not choose the directory.
+            let safe = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+            name.push('.');
+            name.extend(event.chars().take(64).map(safe));
+        }
+        (name + &self.extension).into()
+    }
+}
+
+fn local_time(instant: Nanos) -> String {
+    let instant = jiff::Timestamp::from_nanosecond(instant.0.into()).unwrap_or_default();
+    instant.to_zoned(jiff::tz::TimeZone::system()).strftime("%Y%m%d-%H%M%S").to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_and_events_go_before_the_whole_extension() {
+        let stamp = Stamp { sequence: 3, ..Stamp::default() };
+        for (text, expected) in [
+            ("a/%p.%n.pb.gz", "a/42.3.sched_x.pb.gz"),
+            ("é.speedscope.json", "é-3.sched_x.speedscope.json"),
+            ("100%%-%x.out", "100%-%x-3.sched_x.out"),
+            ("a.d/.hidden", "a.d/.hidden-3.sched_x"),
+            ("out.%n", "out.3.sched_x"),
+        ] {
+            let mut pattern = Pattern::parse(text, 42).unwrap();
+            pattern.number_windows();
+            assert_eq!(pattern.path(stamp, Some("sched/x")), PathBuf::from(expected));
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! The places that bytes can go: a regular file, a device or a pipe, or standard output.
+
+use std::fs::File;
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::fs::{self, Access, Mode, OFlags};
+use rustix::io::Errno;
+
+use super::OutputError;
+use super::draft::{Draft, directory_of};
+
+const BUFFER_SIZE: usize = 64 << 10;
+const READER_POLL: Duration = Duration::from_millis(50);
+const READER_POLLS: usize = 200;
+/// Read and write for all, less the umask.
+pub(super) const ORDINARY: Mode = Mode::from_raw_mode(0o666);
+
+/// Writes an output's whole content.
+pub(super) type Content<'a> = &'a dyn Fn(&mut dyn Write) -> io::Result<()>;
+
+/// One output, checked when it is opened and written later.
+#[derive(Debug)]
+pub struct Sink {
+    path: PathBuf,
+    kind: Kind,
+}
+
+#[derive(Debug)]
+enum Kind {
+    Regular,
+    Stdout,
+    /// Written in place. A named pipe that has no reader yet cannot be opened yet.
+    Stream(Option<File>),
+}
+
+impl Sink {
+    /// Checks that the path can be written, and changes nothing on disk. `-` is standard output.
+    pub fn open(path: impl AsRef<Path>) -> Result<Sink, OutputError> {
+        let path = path.as_ref();
+        let kind = Kind::of(path).map_err(|error| OutputError::of(path, &error))?;
+        Ok(Sink { path: path.to_owned(), kind })
+    }
+
+    /// Replaces a regular file atomically with what `content` writes, or writes anything else in place.
+    pub fn write(&mut self, content: impl Fn(&mut dyn Write) -> io::Result<()>) -> Result<(), OutputError> {
+        let result = match &mut self.kind {
+            Kind::Regular => draft(&self.path, ORDINARY, &content).and_then(|mut draft| draft.publish()),
+            Kind::Stdout => buffered(io::stdout().lock(), &content),
+            Kind::Stream(Some(file)) => buffered(file, &content),
+            Kind::Stream(waiting) => {
+                await_reader(&self.path).and_then(|file| buffered(waiting.insert(file), &content))
+            }
+        };
+        result.map_err(|error| OutputError::of(&self.path, &error))
+    }
+
+    /// The path; `None` for standard output.
+    pub fn path(&self) -> Option<&Path> {
+        (!matches!(self.kind, Kind::Stdout)).then_some(&self.path)
+    }
+
+    pub(super) fn is_regular(&self) -> bool {
+        matches!(self.kind, Kind::Regular)
+    }
+
+    pub(super) fn is_terminal(&self) -> bool {
+        match &self.kind {
+            Kind::Stdout => io::stdout().is_terminal(),
+            Kind::Stream(Some(file)) => file.is_terminal(),
+            _ => false,
+        }
+    }
+}
+
+impl Kind {
+    fn of(path: &Path) -> io::Result<Kind> {
+        if path == Path::new("-") || path == Path::new("/dev/stdout") {
+            return Ok(Kind::Stdout);
+        }
+        // These name an open file, which the shell may be appending to.
+        let is_descriptor =
+            ["/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|name| path.starts_with(name));
+        match path.metadata() {
+            Ok(found) if found.is_dir() => return Err(Errno::ISDIR.into()),
+            Ok(found) if is_descriptor || !found.is_file() => {
+                return match open_stream(path) {
+                    Err(Errno::NXIO) if found.file_type().is_fifo() => Ok(Kind::Stream(None)),
+                    result => Ok(Kind::Stream(Some(result?))),
+                };
+            }
+            Ok(_) => fs::access(path, Access::WRITE_OK)?,
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+            Err(_) if path.as_os_str().as_encoded_bytes().ends_with(b"/") => return Err(Errno::ISDIR.into()),
+            Err(_) => {}
+        }
+        Draft::begin(path, ORDINARY).map(|_| Kind::Regular)
+    }
+}
+
+/// A complete file that has no name yet.
+pub(super) fn draft(path: &Path, mode: Mode, content: Content) -> io::Result<Draft> {
+    let draft = Draft::begin(path, mode)?;
+    buffered(&draft.file, content).map(|()| draft)
+}
+
+fn buffered(out: impl Write, content: Content) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(BUFFER_SIZE, out);
+    content(&mut out)?;
+    out.flush()
+}
+
+fn open_stream(path: &Path) -> Result<File, Errno> {
+    let flags = OFlags::WRONLY | OFlags::APPEND | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let file = fs::open(path, flags | OFlags::NONBLOCK, Mode::empty())?;
+    fs::fcntl_setfl(&file, OFlags::APPEND)?;
+    Ok(file.into())
+}
+
+fn await_reader(path: &Path) -> io::Result<File> {
+    for _ in 0..READER_POLLS {
+        match open_stream(path) {
+            Err(Errno::NXIO) => std::thread::sleep(READER_POLL),
+            result => return Ok(result?),
+        }
+    }
+    Err(Errno::PIPE.into())
+}
+
+impl OutputError {
+    /// Names the path, the cause and the fix.
+    pub(super) fn of(path: &Path, error: &io::Error) -> OutputError {
+        let directory = directory_of(path).display();
+        let reason = match error.kind() {
+            ErrorKind::NotFound if !directory_of(path).exists() => {
+                format!("the directory {directory} does not exist; create it, or choose another with -f")
+            }
+            ErrorKind::IsADirectory => "it is a directory; name a file in it".into(),
+            ErrorKind::PermissionDenied => {
+                format!(
+                    "permission denied; make it and the directory {directory} writable, or choose another with -f"
+                )
+            }
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+                "no space left on the device; free some, or choose another with -f".into()
+            }
+            ErrorKind::BrokenPipe => {
+                "nothing reads the pipe; keep its reader running, or write to a file".into()
+            }
+            _ => format!("{error}; choose another file with -f"),
+        };
+        let name = if path == Path::new("-") { "to standard output".into() } else { path.to_string_lossy() };
+        OutputError(format!("cannot write {name}: {reason}"))
+    }
+}

@@ -1,0 +1,31 @@
+//! Which writer makes each format.
+
+use std::io::{self, Write};
+
+use crate::model::{EventId, Profile};
+use crate::options::{Format, View};
+use crate::render;
+
+/// Whether a file of this format has room for only one event.
+pub(super) fn holds_one_event(format: Format) -> bool {
+    matches!(format, Format::Collapsed | Format::Svg | Format::Pprof)
+}
+
+/// Whether the format would garble a terminal.
+pub(super) fn is_binary(format: Format) -> bool {
+    matches!(format, Format::Jfr | Format::Pprof | Format::Otlp)
+}
+
+/// Writes a profile whose samples are already selected. Only a one-event format uses `event`.
+pub(super) fn write(
+    format: Format,
+    profile: &Profile,
+    event: EventId,
+    view: &View,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    match format {
+        Format::Collapsed => render::collapsed::write(profile, event, view, out),
+        _ => Err(io::Error::other(format!("this build has no {format:?} writer"))),
+    }
+}

@@ -1,0 +1,46 @@
+//! Finds the exported symbols as the loader does, for a library that is left only in memory.
+//!
+//! JNI libraries are commonly unpacked from a jar, loaded and deleted.
+
+use object::elf::{self, Dyn64};
+use object::{LittleEndian as LE, U32};
+
+use super::elf::{Elf, Image};
+use super::table::SymbolArray;
+
+/// The symbols that the dynamic segment points to.
+pub(super) fn exported_symbols(elf: &Elf) -> Option<SymbolArray> {
+    let segment = elf.segments.iter().find(|segment| segment.p_type.get(LE) == elf::PT_DYNAMIC)?;
+    let count = segment.p_filesz.get(LE) / size_of::<Dyn64<LE>>() as u64;
+    let entries: Vec<Dyn64<LE>> = elf.image.array(elf.offset_of(segment.p_vaddr.get(LE))?, count)?;
+    let offset_of = |tag| {
+        let address = entries.iter().find(|entry| entry.d_tag.get(LE) == tag)?.d_val.get(LE);
+        match elf.image {
+            // glibc relocates these entries in place, and musl does not.
+            Image::Mapped(_, start) if address >= start => Some(address - start),
+            _ => elf.offset_of(address),
+        }
+    };
+    let count = match offset_of(elf::DT_HASH) {
+        Some(table) => word(&elf.image, table, 1)?,
+        None => count_gnu_hashed(&elf.image, offset_of(elf::DT_GNU_HASH)?)?,
+    };
+    Some(SymbolArray { offset: offset_of(elf::DT_SYMTAB)?, count, names: offset_of(elf::DT_STRTAB)? })
+}
+
+fn word(image: &Image, table: u64, index: u64) -> Option<u64> {
+    let words = image.array::<U32<LE>>(table.checked_add(index * 4)?, 1)?;
+    Some(words.first()?.get(LE).into())
+}
+
+/// A GNU hash table gives no count: the last symbol ends the chain that starts last.
+fn count_gnu_hashed(image: &Image, table: u64) -> Option<u64> {
+    const LONGEST_CHAIN: u64 = 1024;
+    let (bucket_count, first_hashed) = (word(image, table, 0)?, word(image, table, 1)?);
+    let buckets = table.checked_add(16 + 8 * word(image, table, 2)?)?;
+    let last_start =
+        image.array::<U32<LE>>(buckets, bucket_count)?.iter().map(|start| start.get(LE)).max()?;
+    let last_start = u64::from(last_start).checked_sub(first_hashed)?;
+    let ends_chain = |&link: &u64| word(image, buckets, bucket_count + link).is_none_or(|hash| hash & 1 == 1);
+    (last_start..last_start + LONGEST_CHAIN).find(ends_chain).map(|last| first_hashed + last + 1)
+}

@@ -1,0 +1,25 @@
+//! Names for addresses: ELF symbols, the kernel's symbols, and perf maps.
+//!
+//! Everything here is read only when an address needs it, and nothing that is read is trusted.
+
+mod demangle;
+mod dynamic;
+mod elf;
+mod files;
+mod kernel;
+mod library;
+mod perf_map;
+mod plt;
+mod root;
+mod table;
+
+pub use demangle::demangle;
+pub use files::TargetFiles;
+pub(crate) use kernel::KernelSymbols;
+pub(crate) use library::{Entry, Library};
+pub use perf_map::PerfMap;
+pub(crate) use perf_map::PerfMapFollower;
+pub use root::TargetRoot;
+
+/// The longest name that is read from any file, in bytes.
+const LONGEST_NAME: usize = 4096;

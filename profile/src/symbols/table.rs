@@ -1,0 +1,120 @@
+//! An ELF object's functions, sorted by address. Their names stay in the file until one is asked for.
+
+use object::LittleEndian as LE;
+use object::elf::{self, Sym64};
+
+use super::dynamic;
+use super::elf::{Elf, Image, Section};
+
+/// The largest programs have about a million symbols.
+const MOST_SYMBOLS: u64 = 4 << 20;
+const SYMBOLS_PER_READ: u64 = 2048;
+const SYMBOL_SIZE: u64 = size_of::<Sym64<LE>>() as u64;
+/// How far back a function that encloses others is looked for.
+const MOST_NESTED: usize = 16;
+
+/// Where in an image an array of symbols and its names are.
+#[derive(Clone, Copy)]
+pub(super) struct SymbolArray {
+    pub(super) offset: u64,
+    pub(super) count: u64,
+    pub(super) names: u64,
+}
+
+impl SymbolArray {
+    pub(super) fn of_section(elf: &Elf, section: &Section) -> Option<SymbolArray> {
+        let names = elf.sections.get(section.sh_link.get(LE) as usize)?.sh_offset.get(LE);
+        Some(SymbolArray {
+            offset: section.sh_offset.get(LE),
+            count: section.sh_size.get(LE) / SYMBOL_SIZE,
+            names,
+        })
+    }
+
+    /// Every symbol, unless the object was stripped.
+    pub(super) fn full(elf: &Elf) -> Option<SymbolArray> {
+        SymbolArray::of_section(elf, elf.section_of_type(elf::SHT_SYMTAB)?)
+    }
+
+    /// The symbols that other objects can use.
+    pub(super) fn exported(elf: &Elf) -> Option<SymbolArray> {
+        match elf.section_of_type(elf::SHT_DYNSYM) {
+            Some(section) => SymbolArray::of_section(elf, section),
+            None => dynamic::exported_symbols(elf),
+        }
+    }
+
+    pub(super) fn read(&self, image: &Image, first: u64, count: u64) -> Option<Vec<Sym64<LE>>> {
+        image.array(self.offset.checked_add(first * SYMBOL_SIZE)?, count.min(self.count.checked_sub(first)?))
+    }
+}
+
+/// A function. No object has 4 GB of code, so 32 bits hold its address.
+#[derive(Clone, Copy)]
+pub(super) struct Symbol {
+    pub(super) start: u32,
+    pub(super) size: u32,
+    /// An offset into the array's names.
+    pub(super) name: u32,
+}
+
+/// Functions by address.
+#[derive(Default)]
+pub(super) struct SymbolTable {
+    symbols: Vec<Symbol>,
+    names: u64,
+}
+
+impl SymbolTable {
+    pub(super) fn new(mut symbols: Vec<Symbol>, names: u64) -> SymbolTable {
+        symbols.sort_unstable_by_key(|symbol| (symbol.start, symbol.name));
+        symbols.shrink_to_fit();
+        SymbolTable { symbols, names }
+    }
+
+    /// Reads the functions of an array, a piece at a time.
+    pub(super) fn read(elf: &Elf, array: SymbolArray) -> SymbolTable {
+        let pieces = (0..array.count.min(MOST_SYMBOLS)).step_by(SYMBOLS_PER_READ as usize);
+        let symbols = pieces.map_while(|first| array.read(&elf.image, first, SYMBOLS_PER_READ)).flatten();
+        SymbolTable::new(symbols.filter_map(|symbol| function(elf, &symbol)).collect(), array.names)
+    }
+
+    /// The start of the innermost function that covers an address.
+    ///
+    /// A symbol without a size covers only its first byte: in a stripped library, the code that
+    /// follows a symbol is usually another function's.
+    pub(super) fn start_of(&self, address: u64) -> Option<u32> {
+        let address = u32::try_from(address).ok()?;
+        let before = self.symbols.get(..self.symbols.partition_point(|symbol| symbol.start <= address))?;
+        let mut nearest = before.iter().rev().take(MOST_NESTED);
+        nearest.find(|symbol| address - symbol.start < symbol.size.max(1)).map(|symbol| symbol.start)
+    }
+
+    /// The best known of the names of the function that starts here: `malloc`, not `__GI___libc_malloc`.
+    pub(super) fn name(&self, start: u32, image: &Image) -> Option<String> {
+        let rest = self.symbols.get(self.symbols.partition_point(|symbol| symbol.start < start)..)?;
+        let aliases = rest.iter().take_while(|symbol| symbol.start == start).take(MOST_NESTED);
+        let names = aliases.filter_map(|symbol| image.string(self.names.checked_add(symbol.name.into())?));
+        let underscores = |name: &[u8]| name.iter().take_while(|&&byte| byte == b'_').count();
+        // A version after a single `@` marks a name that is kept only for old programs, such as `cfree`.
+        let is_obsolete = |name: &[u8]| name.iter().filter(|&&byte| byte == b'@').count() == 1;
+        let best = names
+            .filter(|name| !name.is_empty())
+            .min_by_key(|name| (underscores(name), is_obsolete(name), name.len()))?;
+        Some(String::from_utf8_lossy(&best).into_owned())
+    }
+}
+
+fn function(elf: &Elf, symbol: &Sym64<LE>) -> Option<Symbol> {
+    let (section, size) = (symbol.st_shndx.get(LE), symbol.st_size.get(LE));
+    let is_code = match symbol.st_type() {
+        elf::STT_FUNC | elf::STT_GNU_IFUNC => section != elf::SHN_UNDEF,
+        // Assembly code often declares a size and no type.
+        elf::STT_NOTYPE if size > 0 => {
+            elf.sections.get(usize::from(section.0))?.sh_flags.get(LE).contains(elf::SHF_EXECINSTR)
+        }
+        _ => false,
+    };
+    let start = u32::try_from(symbol.st_value.get(LE)).ok()?;
+    is_code.then_some(Symbol { start, size: u32::try_from(size).ok()?, name: symbol.st_name.get(LE) })
+}

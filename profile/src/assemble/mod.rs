@@ -185,3 +185,6 @@ fn defined<'a, T>(what: &str, table: &'a [T], number: u32) -> Result<&'a T, Wire
 fn undefined(what: &str, number: u32) -> WireError {
     WireError(format!("{what} {number} is used before it is defined"))
 }
+
+#[cfg(test)]
+mod tests;

@@ -52,6 +52,11 @@ impl Namer {
         &self.files
     }
 
+    #[cfg(test)]
+    pub(super) fn library_count(&self) -> usize {
+        self.known.len().max(self.positions.len())
+    }
+
     pub(super) fn add_library(&mut self, record: LibraryRecord) {
         let position = *self.positions.entry(record).or_insert_with_key(|record| {
             self.known.push(Known { record: record.clone(), library: None, window: 0 });

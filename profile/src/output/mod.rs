@@ -75,6 +75,11 @@ impl Outputs {
         })
     }
 
+    /// Saves nothing elsewhere when a write fails, as suits a profile that was read from a file.
+    pub fn without_rescue(self) -> Outputs {
+        Outputs { rescues: MOST_RESCUES, ..self }
+    }
+
     /// Writes one window's selected samples to every output, and returns the paths written.
     ///
     /// One failure does not stop the other outputs. Its message says where the profile went instead.
@@ -226,3 +231,6 @@ impl Output {
 fn now() -> Nanos {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().into()
 }
+
+#[cfg(test)]
+mod tests;

@@ -40,6 +40,13 @@ impl TargetFiles {
         })
     }
 
+    /// The files of a process that has this root and has died.
+    #[cfg(test)]
+    pub(crate) fn under(root: &Path) -> TargetFiles {
+        let (root, proc) = (TargetRoot::at(root).unwrap(), File::open(root).unwrap().into());
+        TargetFiles { other: Some(OtherProcess { root, proc }), perf_map: None }
+    }
+
     /// Names generated code from this map, a path of the caller's, in place of the target's own.
     pub fn with_perf_map(self, perf_map: Option<PathBuf>) -> TargetFiles {
         TargetFiles { perf_map, ..self }

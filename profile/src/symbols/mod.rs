@@ -23,3 +23,6 @@ pub use root::TargetRoot;
 
 /// The longest name that is read from any file, in bytes.
 const LONGEST_NAME: usize = 4096;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,131 @@
+//! Writes to real files, links, pipes and devices.
+
+use std::fs;
+use std::io::{self, Read};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
+
+use super::*;
+use crate::sketch::{SECOND, sketch};
+
+fn to(directory: &Path, names: &[&str]) -> Destination {
+    let files = names.iter().map(|name| directory.join(name).display().to_string()).collect();
+    Destination { files, ..Destination::default() }
+}
+
+fn listing(directory: &Path) -> Vec<String> {
+    let entries = fs::read_dir(directory).unwrap();
+    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+fn write(outputs: &mut Outputs, count: u32) -> Result<Vec<PathBuf>, OutputError> {
+    let mut profile = sketch(&[("A.run", count)]);
+    profile.origin.start = Nanos(1_000_000_000 * SECOND);
+    outputs.write(profile, &View::default())
+}
+
+#[test]
+fn a_bad_destination_is_refused_with_its_cause_and_leaves_nothing() {
+    let directory = tempfile::tempdir().unwrap();
+    for (name, cause) in [
+        ("missing/a.jfr", "does not exist"),
+        (".", "is a directory"),
+        ("new/", "is a directory"),
+        ("a.xyz", "names no format"),
+        ("a%n{3}.jfr", "--keep"),
+    ] {
+        let error = Outputs::open(&to(directory.path(), &["good.jfr", name]), 1).unwrap_err().0;
+        assert!(error.contains(name) && error.contains(cause), "{error}");
+    }
+    assert_eq!(listing(directory.path()), [""; 0]);
+    let two_events = Destination { format: Some(Format::Collapsed), events: 2, ..Destination::default() };
+    assert!(Outputs::open(&two_events, 1).unwrap_err().0.contains("holds one event"));
+}
+
+#[test]
+fn a_replaced_file_keeps_its_mode_and_the_link_to_it() {
+    let directory = tempfile::tempdir().unwrap();
+    let real = directory.path().join("real");
+    fs::write(&real, "old").unwrap();
+    fs::set_permissions(&real, fs::Permissions::from_mode(0o640)).unwrap();
+    symlink("real", directory.path().join("link.folded")).unwrap();
+    let mut old = fs::File::open(&real).unwrap();
+    write(&mut Outputs::open(&to(directory.path(), &["link.folded"]), 1).unwrap(), 3).unwrap();
+    assert_eq!(fs::read_to_string(&real).unwrap(), "A.run 3\n");
+    assert_eq!(io::read_to_string(&mut old).unwrap(), "old");
+    assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+    assert_eq!(listing(directory.path()), ["link.folded", "real"]);
+}
+
+#[test]
+fn a_failed_write_leaves_the_old_file_whole_and_nothing_beside_it() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("a.txt");
+    fs::write(&path, "old").unwrap();
+    let result = Sink::open(&path).unwrap().write(|out| {
+        out.write_all(&[0; 1 << 20])?;
+        Err(io::ErrorKind::StorageFull.into())
+    });
+    assert!(result.unwrap_err().0.contains("no space left"));
+    assert_eq!((fs::read_to_string(&path).unwrap().as_str(), listing(directory.path()).len()), ("old", 1));
+}
+
+#[test]
+fn a_pipe_is_written_in_place_and_closing_it_is_an_error() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("pipe");
+    rustix::fs::mkfifoat(rustix::fs::CWD, &path, rustix::fs::Mode::RWXU).unwrap();
+    let mut sink = Sink::open(&path).unwrap();
+    let reader = std::thread::spawn(move || {
+        let mut bytes = [0; 2];
+        fs::File::open(path).unwrap().read_exact(&mut bytes).map(|()| bytes).unwrap()
+    });
+    let error = sink.write(|out| out.write_all(&b"ab".repeat(1 << 20))).unwrap_err();
+    assert!(error.0.contains("nothing reads the pipe"), "{error}");
+    assert_eq!(&reader.join().unwrap(), b"ab");
+}
+
+#[test]
+fn a_one_event_format_gets_a_file_for_each_event() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut profile = sketch(&[("A.run", 1), ("B.run", 2), ("C.run", 4)]);
+    profile.events.push(Event { name: "sched:switch".into(), ..profile.events[0].clone() });
+    profile.samples[1].event = EventId(1);
+    let mut view = View::default();
+    view.selection.exclude.push("C.*".into());
+    let paths =
+        Outputs::open(&to(directory.path(), &["%p.folded"]), 9).unwrap().write(profile, &view).unwrap();
+    assert_eq!(listing(directory.path()), ["9.cpu.folded", "9.sched_switch.folded"]);
+    assert_eq!(Vec::from_iter(paths.iter().flat_map(fs::read_to_string)), ["A.run 1\n", "B.run 2\n"]);
+}
+
+#[test]
+fn windows_replace_nothing_and_keep_deletes_only_its_own() {
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join("a-1.folded"), "an earlier run").unwrap();
+    let destination = Destination { looping: true, keep: Some(2), ..to(directory.path(), &["a.folded"]) };
+    let mut outputs = Outputs::open(&destination, 1).unwrap();
+    for count in 1..=4 {
+        write(&mut outputs, count).unwrap();
+    }
+    let read = |name: &String| fs::read_to_string(directory.path().join(name)).unwrap();
+    assert_eq!(listing(directory.path()), ["a-1.folded", "a-3.folded", "a-4.folded"]);
+    assert_eq!(
+        Vec::from_iter(listing(directory.path()).iter().map(read)),
+        ["an earlier run", "A.run 3\n", "A.run 4\n"]
+    );
+}
+
+#[test]
+fn windows_that_start_in_the_same_second_get_different_names() {
+    let directory = tempfile::tempdir().unwrap();
+    let destination = Destination { looping: true, ..to(directory.path(), &["%t.folded"]) };
+    let mut outputs = Outputs::open(&destination, 1).unwrap();
+    for count in 1..=3 {
+        write(&mut outputs, count).unwrap();
+    }
+    let names = listing(directory.path());
+    assert!(names.len() == 3 && names.iter().all(|name| name.starts_with("2001090")), "{names:?}");
+}

@@ -22,6 +22,8 @@ pub struct Function {
 impl Function {
     /// The name of the root frame of a stack that was cut at the depth limit.
     pub const TRUNCATED: &str = "[truncated]";
+    /// The name of the leaf frame of a virtual thread that holds on to its carrier.
+    pub const PINNED: &str = "[pinned]";
 
     /// A function that has only a name.
     pub fn named(name: &str) -> Function {

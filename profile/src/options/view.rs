@@ -74,6 +74,8 @@ pub struct View {
     pub per_thread: bool,
     /// Show nanoseconds or bytes in place of sample counts.
     pub total: bool,
+    /// Colour text, because it goes to a terminal. No setting sets it.
+    pub colour: bool,
 }
 
 impl View {

@@ -16,6 +16,11 @@ pub fn write(profile: &Profile, event: EventId, view: &View, out: &mut dyn Write
     out.flush()
 }
 
+/// A name as one frame of a line. async-profiler also writes `|` for the semicolons of a signature.
+pub(super) fn frame_text(name: &str) -> String {
+    printable(name).replace(';', "|")
+}
+
 /// Calls `line` with each stack and its weight in whole intervals.
 ///
 /// What rounding takes from one line is carried to the next. The lines of a subtree are adjacent, so
@@ -25,8 +30,7 @@ pub(super) fn each_line(
     interval: u64,
     mut line: impl FnMut(&str, u128) -> io::Result<()>,
 ) -> io::Result<()> {
-    // async-profiler also writes `|` for the semicolons of a signature.
-    let names: Vec<String> = tree.names.iter().map(|(_, name)| printable(name).replace(';', "|")).collect();
+    let names: Vec<String> = tree.names.iter().map(|(_, name)| frame_text(name)).collect();
     let interval = u128::from(interval.max(1));
     let mut carried = interval / 2;
     let (mut stack, mut starts) = (String::new(), Vec::new());

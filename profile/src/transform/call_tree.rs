@@ -49,6 +49,8 @@ pub struct CallTree<'a> {
     pub names: Table<NameId, String>,
     /// For each name, the kind of the first frame that had it.
     pub kinds: Vec<FrameKind>,
+    /// For each name, that frame; `None` for a root that the tree added.
+    pub frames: Vec<Option<FrameId>>,
     /// The nodes. No sample ends at the root.
     pub nodes: Stacks,
     /// For each node, the samples that end there.
@@ -67,9 +69,15 @@ impl<'a> CallTree<'a> {
             node_of_thread_stack: FxHashMap::default(),
             names: Table::default(),
             kinds: Vec::new(),
+            frames: Vec::new(),
             nodes: Stacks::default(),
             own: vec![Amount::default()],
         }
+    }
+
+    /// The profile that the samples are from.
+    pub fn profile(&self) -> &'a Profile {
+        self.profile
     }
 
     /// The tree with these samples added.
@@ -162,7 +170,7 @@ impl<'a> CallTree<'a> {
     }
 
     fn marker_root(&mut self, text: String) -> NodeId {
-        let name = self.intern(text, FrameKind::Marker);
+        let name = self.intern(text, None);
         self.nodes.push(NodeId::EMPTY, name)
     }
 
@@ -170,13 +178,15 @@ impl<'a> CallTree<'a> {
         if let Some(name) = self.name_of_frame[frame.index()] {
             return name;
         }
-        let name = self.intern(frame_name(self.profile, frame, self.style), self.profile.frames[frame].kind);
+        let name = self.intern(frame_name(self.profile, frame, self.style), Some(frame));
         *self.name_of_frame[frame.index()].insert(name)
     }
 
-    fn intern(&mut self, text: String, kind: FrameKind) -> NameId {
+    fn intern(&mut self, text: String, frame: Option<FrameId>) -> NameId {
         let name = self.names.intern(text);
+        let kind = frame.map_or(FrameKind::Marker, |frame| self.profile.frames[frame].kind);
         self.kinds.resize(self.names.len(), kind);
+        self.frames.resize(self.names.len(), frame);
         name
     }
 }

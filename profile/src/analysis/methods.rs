@@ -1,0 +1,288 @@
+//! Self and total per method, with the sampling error of each share.
+
+use std::ops::AddAssign;
+
+use serde::Serialize;
+
+use super::application::{is_application, vendor};
+use super::figure::share;
+use crate::model::{FrameKind, Function, Id, Profile, Sample};
+use crate::options::NameStyle;
+use crate::transform::{Amount, CallTree, NameId, NodeId};
+
+/// The standard deviations on each side of a 95% interval.
+pub(super) const Z_95: f64 = 1.96;
+/// A callee that has this much of its caller's samples, and the caller as much of its own, has the same.
+const SAME_SAMPLES: f64 = 0.9;
+
+/// A part of the samples.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Share {
+    /// Its percentage of the weight.
+    pub percent: f64,
+    /// Half the width of the 95% interval that sampling leaves, in percentage points.
+    pub error: f64,
+    /// Its observations.
+    pub samples: u64,
+    /// Its weight, in the event's unit.
+    pub weight: u64,
+}
+
+/// A sum of samples, with what its variance needs.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Mass {
+    pub amount: Amount,
+    /// The sum of the squares of the observations' weights.
+    squares: f64,
+}
+
+impl From<&Sample> for Mass {
+    fn from(sample: &Sample) -> Mass {
+        Mass {
+            amount: sample.into(),
+            squares: (sample.weight as f64).powi(2) / f64::from(sample.count.max(1)),
+        }
+    }
+}
+
+impl AddAssign for Mass {
+    fn add_assign(&mut self, other: Mass) {
+        self.amount += other.amount;
+        self.squares += other.squares;
+    }
+}
+
+impl Mass {
+    pub fn weight(self) -> f64 {
+        self.amount.weight as f64
+    }
+
+    /// The number of equal observations that would be as precise (Kish's effective sample size).
+    pub fn effective_samples(self) -> f64 {
+        if self.squares > 0.0 { self.weight().powi(2) / self.squares } else { 0.0 }
+    }
+
+    pub fn fraction_of(self, whole: Mass) -> f64 {
+        self.weight() / whole.weight().max(1.0)
+    }
+
+    /// The variance of that fraction, if observations are independent.
+    pub fn variance_in(self, whole: Mass) -> f64 {
+        let (fraction, others) = (self.fraction_of(whole), (whole.squares - self.squares).max(0.0));
+        ((1.0 - fraction).powi(2) * self.squares + fraction.powi(2) * others)
+            / whole.weight().max(1.0).powi(2)
+    }
+
+    pub fn share_of(self, whole: Mass) -> Share {
+        Share {
+            percent: share(self.amount.weight, whole.amount.weight),
+            error: margin(self.variance_in(whole), whole.effective_samples()),
+            samples: self.amount.samples,
+            weight: self.amount.weight,
+        }
+    }
+}
+
+/// Half the width of Wilson's 95% interval, in points. Unlike the plain one, it is not zero at 0% and 100%.
+pub(super) fn margin(variance: f64, samples: f64) -> f64 {
+    let prior = Z_95 * Z_95 / samples.max(1.0);
+    100.0 * (Z_95 * Z_95 * variance + prior * prior / 4.0).sqrt() / (1.0 + prior)
+}
+
+/// One method's part of the samples.
+#[derive(Clone, Debug, Serialize)]
+pub struct Method {
+    /// Its name.
+    pub name: String,
+    /// The kind of its frames; `java` for every tier.
+    pub kind: FrameKind,
+    /// The stacks that end in it.
+    #[serde(rename = "self")]
+    pub own: Share,
+    /// The stacks that hold it, each counted once.
+    pub total: Share,
+    /// Whether it is the application's or a library's, not the JDK's.
+    pub application: bool,
+    /// Whether it only hands its samples on to one method of the same vendor.
+    #[serde(skip)]
+    pub forwards: bool,
+}
+
+/// A value for the stacks that end in a name, and one for those that hold it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct OwnAndTotal<T> {
+    pub own: T,
+    pub total: T,
+}
+
+/// Samples summed by the names of their frames.
+pub(super) struct Methods<'a> {
+    pub profile: &'a Profile,
+    pub tree: CallTree<'a>,
+    /// Each sample with its node.
+    pub samples: Vec<(NodeId, &'a Sample)>,
+    /// For each node, whether none of its callers has its name. Only these count towards a total.
+    pub outermost: Vec<bool>,
+    /// For each name, its sums.
+    pub masses: Vec<OwnAndTotal<Mass>>,
+    pub whole: Mass,
+}
+
+impl<'a> Methods<'a> {
+    pub fn of(mut tree: CallTree<'a>, samples: impl IntoIterator<Item = &'a Sample>) -> Methods<'a> {
+        let samples: Vec<_> = samples.into_iter().map(|sample| (tree.add(sample), sample)).collect();
+        let mut outermost = vec![false; tree.nodes.id_limit()];
+        let (mut path, mut on_path) = (Vec::<NameId>::new(), vec![0u32; tree.names.len()]);
+        for (node, depth, name) in tree.depth_first() {
+            path.drain(depth..).for_each(|left| on_path[left.index()] -= 1);
+            outermost[node.index()] = on_path[name.index()] == 0;
+            on_path[name.index()] += 1;
+            path.push(name);
+        }
+        let profile = tree.profile();
+        let mut methods =
+            Methods { profile, tree, samples, outermost, masses: Vec::new(), whole: Mass::default() };
+        (methods.masses, methods.whole) = methods.sum(&methods.samples, Mass::from);
+        methods
+    }
+
+    /// In the style of views for people.
+    pub fn readable(
+        profile: &'a Profile,
+        samples: impl IntoIterator<Item = &'a Sample>,
+        style: NameStyle,
+    ) -> Methods<'a> {
+        Methods::of(CallTree::new(profile, NameStyle { dots: true, ..style }, false), samples)
+    }
+
+    /// A value of some of the samples, summed for each name and over all.
+    pub fn sum<T: AddAssign + Copy + Default>(
+        &self,
+        samples: &[(NodeId, &'a Sample)],
+        value: impl Fn(&'a Sample) -> T,
+    ) -> (Vec<OwnAndTotal<T>>, T) {
+        let mut nodes = vec![T::default(); self.tree.nodes.id_limit()];
+        let mut names = vec![OwnAndTotal::<T>::default(); self.tree.names.len()];
+        for &(node, sample) in samples {
+            nodes[node.index()] += value(sample);
+            if let Some((_, name)) = self.tree.nodes.pop(self.code_node(node)) {
+                names[name.index()].own += value(sample);
+            }
+        }
+        for (node, caller, name) in self.tree.nodes.nodes().rev() {
+            let through = nodes[node.index()];
+            nodes[caller.index()] += through;
+            if self.outermost[node.index()] {
+                names[name.index()].total += through;
+            }
+        }
+        (names, nodes[0])
+    }
+
+    /// Whether a name describes a sample, as a class or `[pinned]` does, and is no code that ran.
+    pub fn is_label(&self, name: NameId) -> bool {
+        self.tree.kinds[name.index()] == FrameKind::Class || self.is_pinned(name)
+    }
+
+    pub fn is_pinned(&self, name: NameId) -> bool {
+        self.tree.kinds[name.index()] == FrameKind::Marker && self.tree.names[name] == Function::PINNED
+    }
+
+    /// The node without the labels at its leaf, unless it has nothing else.
+    pub fn code_node(&self, mut node: NodeId) -> NodeId {
+        while let Some((caller, name)) = self.tree.nodes.pop(node)
+            && caller != NodeId::EMPTY
+            && self.is_label(name)
+        {
+            node = caller;
+        }
+        node
+    }
+
+    /// For each node, the innermost node on its path whose name passes; the root if there is none.
+    pub fn innermost(&self, passes: impl Fn(NameId) -> bool) -> Vec<NodeId> {
+        let passing: Vec<bool> = self.tree.names.iter().map(|(name, _)| passes(name)).collect();
+        let mut found = vec![NodeId::EMPTY; self.tree.nodes.id_limit()];
+        for (node, caller, name) in self.tree.nodes.nodes() {
+            found[node.index()] = if passing[name.index()] { node } else { found[caller.index()] };
+        }
+        found
+    }
+
+    pub fn name_of(&self, node: NodeId) -> Option<NameId> {
+        self.tree.nodes.pop(node).map(|(_, name)| name)
+    }
+
+    pub fn is_application(&self, name: NameId) -> bool {
+        self.tree.frames[name.index()].is_some_and(|frame| is_application(self.profile, frame))
+    }
+
+    pub fn vendor(&self, name: NameId) -> Option<&'a str> {
+        let frame = self.tree.frames[name.index()].filter(|_| self.tree.kinds[name.index()].is_java())?;
+        Some(vendor(&self.profile.function_of(frame).class))
+    }
+
+    pub fn row(&self, name: NameId) -> Method {
+        let (kind, masses) = (self.tree.kinds[name.index()], self.masses[name.index()]);
+        Method {
+            name: self.tree.names[name].clone(),
+            kind: if kind.is_java() { FrameKind::Java } else { kind },
+            own: masses.own.share_of(self.whole),
+            total: masses.total.share_of(self.whole),
+            application: self.is_application(name),
+            forwards: false,
+        }
+    }
+
+    /// A row for each name, by self and then by total.
+    pub fn rows(&self) -> Vec<Method> {
+        let mut rows: Vec<Method> = self.tree.names.iter().map(|(name, _)| self.row(name)).collect();
+        let totals = self.tree.totals();
+        for (node, caller, name) in self.tree.nodes.nodes() {
+            let Some(caller) = self.name_of(caller).filter(|&caller| caller != name) else { continue };
+            let greater = rows[caller.index()].total.weight.max(rows[name.index()].total.weight);
+            let is_same = totals[node.index()].weight as f64 >= SAME_SAMPLES * greater as f64;
+            rows[caller.index()].forwards |= is_same && self.vendor(caller) == self.vendor(name);
+        }
+        rows.sort_by(|a, b| {
+            (b.own.weight, b.total.weight, &a.name).cmp(&(a.own.weight, a.total.weight, &b.name))
+        });
+        rows
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sketch::sketch;
+
+    fn rows(profile: &Profile) -> Vec<Method> {
+        Methods::readable(profile, &profile.samples, NameStyle::default()).rows()
+    }
+
+    #[test]
+    fn recursion_counts_once_and_a_class_is_no_code() {
+        let profile = sketch(&[("A.a;A.b;A.a;A.b", 5), ("A.a;A.c;new byte[]", 3), ("A.b;[pinned]", 2)]);
+        let rows = rows(&profile);
+        let figures: Vec<_> =
+            rows.iter().map(|row| (&*row.name, row.own.samples, row.total.samples)).collect();
+        assert_eq!(
+            figures,
+            [("A.b", 7, 7), ("A.c", 3, 3), ("A.a", 0, 8), ("byte[]", 0, 3), ("[pinned]", 0, 2)]
+        );
+    }
+
+    #[test]
+    fn the_error_is_wilson_s_and_grows_with_uneven_weights() {
+        let mut profile = sketch(&[("A.a", 300), ("A.b", 700)]);
+        assert!((rows(&profile)[1].own.error - 2.836).abs() < 0.001);
+        profile.samples[0].count = 3;
+        assert!(rows(&profile)[1].own.error > 20.0);
+    }
+
+    #[test]
+    fn a_very_deep_stack_needs_no_recursion() {
+        let rows = rows(&sketch(&[(&"A.a;A.b;".repeat(50_000), 1)]));
+        assert_eq!((rows.len(), rows[1].total.percent), (2, 100.0));
+    }
+}

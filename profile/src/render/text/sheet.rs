@@ -1,0 +1,148 @@
+//! Lays out headings, sentences and tables for a terminal. All text passes through `printable` here.
+
+use std::io::{self, Write};
+
+use crate::transform::printable;
+
+/// The width at which prose is wrapped. Names in tables are never cut, so that they can be searched for.
+const WIDTH: usize = 100;
+const BAR_CELLS: usize = 10;
+
+/// How a piece of text stands out, where colour is on.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Tone {
+    Plain,
+    Strong,
+    Faint,
+    Warm,
+    Bad,
+    Good,
+}
+
+/// A table's column: its heading, and whether it holds figures, which are set flush right.
+pub(super) struct Column<'a> {
+    heading: &'a str,
+    is_figure: bool,
+}
+
+pub(super) const fn figures(heading: &str) -> Column<'_> {
+    Column { heading, is_figure: true }
+}
+
+pub(super) const fn words(heading: &str) -> Column<'_> {
+    Column { heading, is_figure: false }
+}
+
+/// A table's cell.
+pub(super) struct Cell(pub String, pub Tone);
+
+impl<T: Into<String>> From<T> for Cell {
+    fn from(text: T) -> Cell {
+        Cell(text.into(), Tone::Plain)
+    }
+}
+
+/// A bar that is full at 100%.
+pub(super) fn bar(percent: f64) -> Cell {
+    let eighths = (percent.clamp(0.0, 100.0) / 100.0 * (8 * BAR_CELLS) as f64).round() as usize;
+    let tip = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8];
+    Cell(format!("{:BAR_CELLS$}", "█".repeat(eighths / 8) + tip), Tone::Warm)
+}
+
+/// Text on its way to a terminal or a file.
+pub struct Sheet<'a> {
+    out: &'a mut dyn Write,
+    colour: bool,
+}
+
+impl<'a> Sheet<'a> {
+    /// With `colour`, the text has ANSI colours.
+    pub fn new(out: &'a mut dyn Write, colour: bool) -> Sheet<'a> {
+        Sheet { out, colour }
+    }
+
+    fn paint(&self, text: &str, tone: Tone) -> String {
+        let code = match tone {
+            _ if !self.colour || text.is_empty() => return text.to_owned(),
+            Tone::Plain => return text.to_owned(),
+            Tone::Strong => 1,
+            Tone::Faint => 2,
+            Tone::Bad => 31,
+            Tone::Good => 32,
+            Tone::Warm => 33,
+        };
+        format!("\x1b[{code}m{text}\x1b[0m")
+    }
+
+    pub(super) fn blank(&mut self) -> io::Result<()> {
+        writeln!(self.out)
+    }
+
+    pub(super) fn line(&mut self, text: &str, tone: Tone) -> io::Result<()> {
+        let text = self.paint(&printable(text), tone);
+        writeln!(self.out, "{text}")
+    }
+
+    /// `label`, then the parts joined by `separator` and wrapped between parts.
+    pub(super) fn wrapped<T: AsRef<str>>(
+        &mut self,
+        label: &str,
+        parts: impl IntoIterator<Item = T>,
+        separator: &str,
+        tone: Tone,
+    ) -> io::Result<()> {
+        let mut line = label.to_owned();
+        for (position, part) in parts.into_iter().enumerate() {
+            let part = part.as_ref();
+            if position > 0 {
+                line += separator;
+                if line.chars().count() + part.chars().count() > WIDTH {
+                    self.line(line.trim_end(), tone)?;
+                    line = " ".repeat(label.chars().count());
+                }
+            }
+            line += part;
+        }
+        self.line(&line, tone)
+    }
+
+    pub(super) fn sentence(&mut self, label: &str, text: &str, tone: Tone) -> io::Result<()> {
+        self.wrapped(label, text.split(' '), " ", tone)
+    }
+
+    /// A table after a blank line; nothing if it has no rows. A column whose cells are all empty is left out.
+    pub(super) fn table(
+        &mut self,
+        columns: &[Column],
+        rows: impl IntoIterator<Item = Vec<Cell>>,
+    ) -> io::Result<()> {
+        let clean =
+            |row: Vec<Cell>| row.into_iter().map(|Cell(text, tone)| Cell(printable(&text).into(), tone));
+        let rows: Vec<Vec<Cell>> = rows.into_iter().map(|row| clean(row).collect()).collect();
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let widest = |column: usize| rows.iter().map(|row| row[column].0.chars().count()).max().unwrap_or(0);
+        let shown: Vec<(usize, usize)> = (columns.iter().enumerate())
+            .map(|(index, column)| (index, widest(index), column.heading.chars().count()))
+            .filter_map(|(index, cells, heading)| (cells > 0).then_some((index, cells.max(heading))))
+            .collect();
+        let headings: Vec<Cell> =
+            columns.iter().map(|column| Cell(column.heading.into(), Tone::Strong)).collect();
+        self.blank()?;
+        for row in std::iter::once(&headings).chain(&rows) {
+            let mut line = String::new();
+            for &(index, width) in &shown {
+                let Cell(text, tone) = &row[index];
+                let (padding, text) = (" ".repeat(width - text.chars().count()), self.paint(text, *tone));
+                line += &if columns[index].is_figure {
+                    format!("  {padding}{text}")
+                } else {
+                    format!("  {text}{padding}")
+                };
+            }
+            writeln!(self.out, "{}", line.trim_end())?;
+        }
+        Ok(())
+    }
+}

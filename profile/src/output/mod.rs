@@ -95,6 +95,8 @@ impl Outputs {
             self.warnings.extend(output.events_left_out(&profile));
             for (event, label) in output.parts(&profile) {
                 let format = output.format;
+                let view =
+                    &View { colour: output.stream.as_ref().is_some_and(Sink::has_colour), ..view.clone() };
                 let content = |out: &mut dyn Write| writers::write(format, &profile, event, view, out);
                 let path = output.pattern.path(stamp, label.as_deref());
                 let result = match &mut output.stream {

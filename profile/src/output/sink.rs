@@ -66,6 +66,10 @@ impl Sink {
         matches!(self.kind, Kind::Regular)
     }
 
+    pub(super) fn has_colour(&self) -> bool {
+        self.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+    }
+
     pub(super) fn is_terminal(&self) -> bool {
         match &self.kind {
             Kind::Stdout => io::stdout().is_terminal(),

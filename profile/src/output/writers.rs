@@ -26,6 +26,10 @@ pub(super) fn write(
 ) -> io::Result<()> {
     match format {
         Format::Collapsed => render::collapsed::write(profile, event, view, out),
+        Format::Svg => render::svg::write(profile, event, view, out),
+        Format::Text => render::text::summary(profile, view, out),
+        Format::Flat => render::text::flat(profile, view, out),
+        Format::Traces => render::text::traces(profile, view, out),
         _ => Err(io::Error::other(format!("this build has no {format:?} writer"))),
     }
 }

@@ -1,1 +1,6 @@
 //! End-to-end tests: the built binary against real JVMs.
+
+#[macro_use]
+pub mod harness;
+
+mod fixtures;

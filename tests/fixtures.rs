@@ -1,0 +1,22 @@
+//! The fixtures themselves: what the other tests take for granted.
+
+use crate::harness::{Collapsed, Jdk, maven};
+
+fn the_workloads_run_without_a_profiler(jdk: &Jdk) {
+    let output = jdk.java("Stress gc 0.2").run().success();
+    assert!(output.figure("OK gc") > 0.0);
+}
+on_every_jdk!(the_workloads_run_without_a_profiler);
+
+#[test]
+fn shares_are_read_from_collapsed_text() {
+    let profile = Collapsed::parse("main;a b;leaf 6\nmain;a b 2\nother 2\n");
+    assert_eq!(profile.share("main"), 80.0);
+    assert_eq!(profile.under("main").self_share("a b"), 25.0);
+}
+
+#[test]
+fn async_profiler_is_fetched_and_loads() {
+    let Some(library) = maven::async_profiler_library() else { return };
+    Jdk::any().java("Stress gc 0.2").flag(format!("-agentpath:{}", library.display())).run().success();
+}

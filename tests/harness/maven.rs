@@ -1,0 +1,57 @@
+//! Fetches other people's readers and profilers through Maven, by pinned coordinates.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use super::cache::cached;
+use super::{Jdk, Run, tool};
+
+/// JDK Mission Control's JFR parser. It needs Java 17.
+pub const JMC: &str = "org.openjdk.jmc:flightrecorder:9.1.2";
+/// async-profiler, whose jar holds the native library.
+pub const ASYNC_PROFILER: &str = "tools.profiler:async-profiler:4.6";
+/// async-profiler's converter.
+pub const JFR_CONVERTER: &str = "tools.profiler:jfr-converter:4.5";
+/// The OTLP messages, with protobuf-java.
+pub const OPENTELEMETRY_PROTO: &str = "io.opentelemetry.proto:opentelemetry-proto:1.11.0-alpha";
+
+const COPY_DEPENDENCIES: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
+const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(600);
+
+/// The jars of `GROUP:ARTIFACT:VERSION` and of what it depends on; `None` if Maven is missing.
+pub fn jars(coordinates: &str) -> Option<Vec<PathBuf>> {
+    let mvn = tool("mvn")?;
+    let [group, artifact, version] = coordinates.split(':').collect::<Vec<_>>()[..] else {
+        panic!("'{coordinates}' is not GROUP:ARTIFACT:VERSION")
+    };
+    let directory = cached(artifact, coordinates, |directory| {
+        let pom = format!(
+            "<project><modelVersion>4.0.0</modelVersion>\
+             <groupId>jprof</groupId><artifactId>jars</artifactId><version>0</version>\
+             <dependencies><dependency>\
+             <groupId>{group}</groupId><artifactId>{artifact}</artifactId><version>{version}</version>\
+             </dependency></dependencies></project>"
+        );
+        fs::write(directory.join("pom.xml"), pom).unwrap();
+        let mut command = Command::new(mvn);
+        command.args(["--batch-mode", "--quiet", COPY_DEPENDENCIES, "-DoutputDirectory=jars"]);
+        command.current_dir(directory).env("JAVA_HOME", &Jdk::for_downloads().home);
+        command.start().finish_within(DOWNLOAD_PATIENCE).success();
+    });
+    let mut jars: Vec<PathBuf> =
+        fs::read_dir(directory.join("jars")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    jars.sort();
+    Some(jars)
+}
+
+/// async-profiler's agent library for this machine.
+pub fn async_profiler_library() -> Option<PathBuf> {
+    const ENTRY: &str = "linux-x64/libasyncProfiler.so";
+    let jar = jars(ASYNC_PROFILER)?.remove(0);
+    let directory = cached("async-profiler-library", &jar, |directory| {
+        Jdk::any().tool("jar").arg("xf").arg(&jar).arg(ENTRY).current_dir(directory).run().success();
+    });
+    Some(directory.join(ENTRY))
+}

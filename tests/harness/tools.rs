@@ -1,0 +1,26 @@
+//! Finds outside programs, and decides what a missing one means.
+
+use std::env;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::thread;
+
+use super::cache::user_cache;
+
+/// Reports that a test cannot run here, and returns `None`. With `CI=true` it fails the test instead.
+#[track_caller]
+pub fn skip<T>(reason: &str) -> Option<T> {
+    assert!(env::var("CI").as_deref() != Ok("true"), "{reason}");
+    // Unlike `eprintln!`, a direct write is not swallowed when the test passes.
+    let _ = writeln!(io::stderr(), "SKIPPED {}: {reason}", thread::current().name().unwrap_or("a test"));
+    None
+}
+
+/// A program in the per-user cache or on the `PATH`; if it is missing, [`skip`] says so.
+#[track_caller]
+pub fn tool(name: &str) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let directories = [user_cache().join(name).join("bin")].into_iter().chain(env::split_paths(&path));
+    let found = directories.map(|directory| directory.join(name)).find(|program| program.is_file());
+    found.or_else(|| skip(&format!("{name} is missing; run scripts/test")))
+}

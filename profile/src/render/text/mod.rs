@@ -1,5 +1,7 @@
 //! Tables for a terminal or a text file.
 
+mod comparison;
+mod report;
 mod sheet;
 mod tables;
 
@@ -16,18 +18,17 @@ use crate::model::{EventId, EventKind, Id, Profile, Unit};
 use crate::options::{NameStyle, View};
 use crate::transform::{CallTree, NodeId};
 
-/// The rows of tables that fit on a screen with the header and the trust summary.
-const SCREEN_ROWS: usize = 17;
-/// The fewest rows for an event when several share the screen.
-const LEAST_ROWS: usize = 10;
+/// The rows that fit on a screen with the header and the trust summary, for two tables and for three.
+const TWO_TABLES: [usize; 3] = [10, 8, 0];
+const THREE_TABLES: [usize; 3] = [6, 5, 5];
 const THREAD_ROWS: usize = 8;
 const TRACES: usize = 200;
 
 /// Writes one screen on each event: the tables that answer its question, and its trust summary.
 pub fn summary(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<()> {
-    let rows = (SCREEN_ROWS / profile.events.len().max(1)).max(LEAST_ROWS);
     each_event(profile, view, out, |tables, _| {
-        tables.body(rows)?;
+        let has_classes = matches!(tables.report.kind, EventKind::Alloc | EventKind::Live | EventKind::Lock);
+        tables.body(if has_classes { THREE_TABLES } else { TWO_TABLES })?;
         tables.groups("THREAD", &tables.report.threads, if view.per_thread { THREAD_ROWS } else { 0 })
     })
 }
@@ -95,7 +96,8 @@ fn each_event(
 }
 
 impl Sheet<'_> {
-    fn title(&mut self, profile: &Profile, view: &View) -> io::Result<()> {
+    /// The title, and what was profiled.
+    pub fn title(&mut self, profile: &Profile, view: &View) -> io::Result<()> {
         for line in view.graph.title.iter().cloned().chain(describe_origin(&profile.origin)) {
             self.line(&line, Tone::Plain)?;
         }

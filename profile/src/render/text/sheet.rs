@@ -74,7 +74,8 @@ impl<'a> Sheet<'a> {
         format!("\x1b[{code}m{text}\x1b[0m")
     }
 
-    pub(super) fn blank(&mut self) -> io::Result<()> {
+    /// An empty line.
+    pub fn blank(&mut self) -> io::Result<()> {
         writeln!(self.out)
     }
 

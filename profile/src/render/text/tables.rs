@@ -257,30 +257,28 @@ impl Tables<'_, '_> {
         Ok(())
     }
 
-    /// The tables that answer the event's question, in about `rows` rows.
-    pub fn body(&mut self, rows: usize) -> io::Result<()> {
+    /// The tables that answer the event's question, with at most so many rows in the first, second and third.
+    pub fn body(&mut self, [first, second, third]: [usize; 3]) -> io::Result<()> {
         let report = self.report;
         let by_self = |limit| report.methods.iter().take(limit).filter(|method| method.own.samples > 0);
-        let part = |tenths: usize| (rows.saturating_mul(tenths) / 10).max(2);
         match report.kind {
             EventKind::Wall => {
-                self.sites("METHOD → WHAT IT WAITS IN", part(6))?;
-                self.callers(0, part(4))
+                self.sites("METHOD → WHAT IT WAITS IN", first)?;
+                self.callers(0, second)
             }
             EventKind::Lock => {
-                self.sites("WAITING METHOD → LOCK", part(4))?;
-                self.groups("LOCK CLASS", &report.classes, part(3))?;
-                self.callers(0, part(3))
+                self.sites("WAITING METHOD → LOCK", first)?;
+                self.groups("LOCK CLASS", &report.classes, second)?;
+                self.callers(0, third)
             }
             EventKind::Alloc | EventKind::Live => {
-                self.groups("CLASS", &report.classes, part(3))?;
-                self.methods("ALLOCATING METHOD", by_self(part(3)))?;
-                self.sites("APPLICATION METHOD → CLASS", part(3))
+                self.sites("APPLICATION METHOD → CLASS", first)?;
+                self.groups("CLASS", &report.classes, second)?;
+                self.methods("ALLOCATING METHOD", by_self(third))
             }
             _ => {
-                let listed = by_self(part(6)).count();
-                self.methods("METHOD, BY SELF", by_self(listed))?;
-                self.callers(listed, rows.saturating_sub(listed).min(part(6)))
+                self.methods("METHOD, BY SELF", by_self(first))?;
+                self.callers(by_self(first).count(), second)
             }
         }
     }

@@ -1,0 +1,88 @@
+//! Decides which of many differences are beyond noise.
+
+use rustc_hash::FxHashMap;
+
+use super::noise::Estimate;
+
+/// The chance that a comparison of two equal things marks any method at all.
+const FALSE_ALARM_RATE: f64 = 0.02;
+/// A share with fewer samples than this on both sides together can never be significant.
+const FEWEST_SAMPLES: f64 = 5.0;
+/// The median of the square of a standard normal variable.
+const MEDIAN_CHI_SQUARE: f64 = 0.455;
+const ENOUGH_FOR_A_MEDIAN: usize = 20;
+/// When most methods differ by more than this, the profiles really differ.
+const GREATEST_INFLATION: f64 = 4.0;
+
+/// The test of one share's difference.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Test {
+    /// The square of Student's t.
+    statistic: f64,
+    freedom: f64,
+    /// The samples in the share or, if they are fewer, outside it.
+    samples: f64,
+    /// Frames that always occur together have the same weights, and are one test.
+    weights: (u64, u64),
+}
+
+impl Test {
+    /// A likelihood-ratio test, which unlike the normal one holds for rare methods and unequal sides,
+    /// with Yates's correction, divided by how much more than binomially the share varies.
+    pub fn of(base: Estimate, new: Estimate) -> Test {
+        let sides = [base, new].map(|side| (side.fraction(), side.whole.effective_samples().max(1.0)));
+        let all: f64 = sides.iter().map(|(_, samples)| samples).sum();
+        let pooled = sides.iter().map(|(fraction, samples)| fraction * samples).sum::<f64>() / all;
+        let term = |seen: f64, expected: f64| {
+            if seen > 0.0 && expected > 0.0 { seen * (seen / expected).ln() } else { 0.0 }
+        };
+        let mut ratio = 0.0;
+        for (fraction, samples) in sides {
+            let (seen, expected) = (fraction * samples, pooled * samples);
+            let seen = seen + (expected - seen).clamp(-0.5, 0.5);
+            ratio += 2.0 * (term(seen, expected) + term(samples - seen, samples - expected));
+        }
+        let binomial: f64 =
+            sides.iter().map(|(fraction, samples)| fraction * (1.0 - fraction) / samples).sum();
+        let variance = base.variance() + new.variance();
+        let dispersion = if binomial > 0.0 { (variance / binomial).max(1.0) } else { 1.0 };
+        let doubt = base.doubt() + new.doubt();
+        Test {
+            statistic: ratio.max(0.0) / dispersion,
+            freedom: if doubt > 0.0 { variance * variance / doubt } else { f64::INFINITY },
+            samples: all * pooled.min(1.0 - pooled),
+            weights: (base.mass.amount.weight, new.mass.amount.weight),
+        }
+    }
+
+    /// The two-sided tail of Student's t, by Wallace's approximation.
+    fn p_value(self, inflation: f64) -> f64 {
+        let (square, freedom) = (self.statistic / inflation, self.freedom.clamp(1.0, 1e9));
+        let normal = ((freedom - 0.5) * (square / freedom).ln_1p()).sqrt();
+        libm::erfc(normal / std::f64::consts::SQRT_2)
+    }
+}
+
+/// How much more than chance the typical well-sampled method differs. Most methods do not change, so
+/// this measures the noise where neither times nor repeated runs can.
+pub(super) fn inflation(tests: impl Iterator<Item = Test>) -> f64 {
+    let mut statistics: Vec<f64> =
+        tests.filter(|test| test.samples >= 4.0 * FEWEST_SAMPLES).map(|test| test.statistic).collect();
+    if statistics.len() < ENOUGH_FOR_A_MEDIAN {
+        return 1.0;
+    }
+    statistics.sort_by(f64::total_cmp);
+    (statistics[statistics.len() / 2] / MEDIAN_CHI_SQUARE).clamp(1.0, GREATEST_INFLATION)
+}
+
+/// For each test, whether it is significant by Holm's correction for their number.
+pub(super) fn verdicts(tests: &[Test], inflation: f64) -> Vec<bool> {
+    let p_value = |test: &Test| (test.samples >= FEWEST_SAMPLES).then(|| test.p_value(inflation));
+    let distinct: FxHashMap<_, f64> =
+        tests.iter().filter_map(|test| Some((test.weights, p_value(test)?))).collect();
+    let mut sorted: Vec<f64> = distinct.into_values().collect();
+    sorted.sort_by(f64::total_cmp);
+    let limit = |rank: usize| FALSE_ALARM_RATE / (sorted.len() - rank).max(1) as f64;
+    let passed = sorted.iter().enumerate().take_while(|&(rank, &p_value)| p_value <= limit(rank)).count();
+    tests.iter().map(|test| p_value(test).is_some_and(|p_value| p_value <= limit(passed))).collect()
+}

@@ -13,6 +13,20 @@
     )
 )]
 
+mod arch;
+mod caches;
+mod hotspot;
 mod memory;
+mod native;
+#[cfg(test)]
+mod testing;
+mod trace;
+mod walker;
 
-pub use memory::{Address, Memory};
+pub use arch::Registers;
+pub use caches::Caches;
+pub use hotspot::{Blob, ChunkFields, LayoutError, Tables, Vm};
+pub use memory::{Address, Memory, Span};
+pub use native::{Object, Objects};
+pub use trace::{Break, Definition, Definitions, End, Frame, Id, Trace};
+pub use walker::{Output, Process, Request, walk};

@@ -1,0 +1,91 @@
+//! What walks remember, so that a frame seen before costs a few loads. One walk at a time owns it.
+
+use crate::memory::Address;
+use crate::native::Rule;
+use crate::trace::Id;
+
+const SITES: usize = 8192;
+const METHODS: usize = 8192;
+const BLOBS: usize = 256;
+const RULES: usize = 2048;
+/// More methods than a compiler inlines into one another.
+const MOST_SCOPES: usize = 512;
+
+/// A place in compiled code that has been defined.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Site {
+    pub key: u64,
+    /// With `compile_id`, tells whether the code is still the same.
+    pub nmethod: Address,
+    pub compile_id: u32,
+    pub frame_size: u32,
+    pub id: Id,
+    /// How many methods the place is in.
+    pub depth: u32,
+}
+
+/// A method or a blob that has been defined.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Defined {
+    pub key: u64,
+    pub id: Id,
+}
+
+/// The rule for an address in native code.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct KnownRule {
+    pub key: u64,
+    /// The index of its object.
+    pub object: u32,
+    pub rule: Rule,
+}
+
+/// A table in which a key has one slot, and a newcomer evicts whatever was there.
+pub(crate) struct Slots<T, const N: usize>([T; N]);
+
+impl<T, const N: usize> Slots<T, N> {
+    /// The slot for an address, and its number.
+    #[inline]
+    pub fn at(&mut self, address: Address) -> Option<(&mut T, usize)> {
+        let index = ((address.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize).checked_rem(N)?;
+        Some((self.0.get_mut(index)?, index))
+    }
+}
+
+/// The memory of a series of walks, about 450 KB. All zeros is the same as [`Caches::default`], so it can be
+/// mapped, and then takes up only the pages that walks touch.
+pub struct Caches {
+    epoch: u16,
+    pub(crate) sites: Slots<Site, SITES>,
+    pub(crate) methods: Slots<Defined, METHODS>,
+    pub(crate) blobs: Slots<Defined, BLOBS>,
+    pub(crate) rules: Slots<KnownRule, RULES>,
+    /// Room to collect a site's scopes in, off the thread's stack.
+    pub(crate) scopes: [(Id, u16); MOST_SCOPES],
+}
+
+impl Default for Caches {
+    fn default() -> Caches {
+        Caches {
+            epoch: 0,
+            sites: Slots([Site::default(); SITES]),
+            methods: Slots([Defined::default(); METHODS]),
+            blobs: Slots([Defined::default(); BLOBS]),
+            rules: Slots([KnownRule::default(); RULES]),
+            scopes: [Default::default(); MOST_SCOPES],
+        }
+    }
+}
+
+impl Caches {
+    /// Has everything defined again. Call it when a walk's definitions will not reach the reader.
+    pub fn forget(&mut self) {
+        self.epoch = self.epoch.wrapping_add(1);
+    }
+
+    /// The key for an address or a fingerprint, which no entry from before the last `forget` has.
+    #[inline]
+    pub(crate) fn key(&self, value: u64) -> u64 {
+        value ^ u64::from(self.epoch) << 48
+    }
+}

@@ -1,0 +1,129 @@
+//! Continuations: where a virtual thread's frames join its carrier's, and the chunks that hold frozen frames.
+//!
+//! A virtual thread that resumes gets only its top few frames back on the stack. The last of them returns to
+//! a barrier, which fetches more from a list of `StackChunk` objects in the Java heap.
+
+use super::code_heap::CodeCache;
+use super::tables::Tables;
+use crate::arch::pattern;
+use crate::memory::{Address, Memory, Span};
+
+/// The tables do not describe `ContinuationEntry`'s fields. These hold from JDK 21 to 25, and what they lead to is
+/// checked frame by frame.
+const ENTRY_PARENT: u64 = 8;
+const ENTRY_CONTINUATION: u64 = 16;
+const ENTRY_SIZE: u64 = 64;
+const MOST_NESTED: usize = 64;
+
+/// The offsets of Java fields, which only the running JVM can give.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ChunkFields {
+    /// `Continuation.tail`
+    pub tail: u64,
+    /// `StackChunk.parent`
+    pub parent: u64,
+    /// `StackChunk.sp`
+    pub sp: u64,
+    /// `StackChunk.bottom`
+    pub bottom: u64,
+    /// The size of a `StackChunk` without its frames, which follow.
+    pub frames: u64,
+}
+
+/// How a field of a Java object refers to another.
+#[derive(Clone, Copy, Debug)]
+enum References {
+    Plain,
+    Compressed {
+        base: Address,
+        shift: u32,
+    },
+    /// Generational ZGC: the address is shifted left, past the highest of four bits of which one is set.
+    Coloured,
+}
+
+/// What is known of this JVM's continuations.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Continuations {
+    /// The stubs that thaw frames, the return barrier among them.
+    pub stubs: Span,
+    thread_entry: u64,
+    entry_size: u64,
+    references: References,
+    pub(super) fields: Option<ChunkFields>,
+}
+
+impl Continuations {
+    /// `None` if this JVM has none.
+    pub(super) fn read(
+        tables: &Tables<impl Memory>,
+        code: &CodeCache,
+        release: u32,
+    ) -> Option<Continuations> {
+        let memory = tables.memory;
+        let stubs =
+            code.blobs(memory).find(|blob| blob.is_named(memory, b"StubRoutines (continuation"))?.code;
+        let thread_entry = tables.offset("JavaThread", "_cont_entry").ok().or_else(|| {
+            let load = memory.find(stubs, pattern::LOAD_CONTINUATION_ENTRY)?;
+            memory.u32(load.plus(pattern::LOAD_CONTINUATION_ENTRY.len() as u64)).map(u64::from)
+        })?;
+        let references = if tables.is_on("UseCompressedOops") {
+            let base = tables.pointer("CompressedOops", "_base");
+            let shift = tables.int("CompressedOops", "_shift");
+            References::Compressed {
+                base: base.or_else(|_| tables.pointer("CompressedOops", "_narrow_oop._base")).ok()?,
+                shift: shift.or_else(|_| tables.int("CompressedOops", "_narrow_oop._shift")).ok()? as u32,
+            }
+        } else if tables.is_on("UseZGC") && (release >= 24 || tables.is_on("ZGenerational")) {
+            References::Coloured
+        } else {
+            References::Plain
+        };
+        let entry_size =
+            tables.size("ContinuationEntry").unwrap_or(ENTRY_SIZE).checked_next_multiple_of(16)?;
+        Some(Continuations { stubs, thread_entry, entry_size, references, fields: None })
+    }
+
+    /// The innermost of the thread's `ContinuationEntry`s that is not above `sp` on the stack.
+    pub fn entry(&self, memory: &impl Memory, thread: Address, sp: Address) -> Option<Address> {
+        let innermost = memory.structure(thread.plus(self.thread_entry));
+        let entries = core::iter::successors(innermost, |entry| memory.structure(entry.plus(ENTRY_PARENT)));
+        entries.take(MOST_NESTED).find(|&entry| entry >= sp)
+    }
+
+    /// The frame pointer of the `enterSpecial` frame that holds this entry.
+    pub fn frame_of(&self, entry: Address) -> Address {
+        entry.plus(self.entry_size)
+    }
+
+    /// The object in a reference field, which may be null.
+    fn reference(&self, memory: &impl Memory, field: Address) -> Option<Address> {
+        Some(match self.references {
+            References::Plain => memory.address(field)?,
+            References::Compressed { base, shift } => match memory.u32(field)? {
+                0 => Address::NULL,
+                narrow => base.plus(u64::from(narrow).wrapping_shl(shift)),
+            },
+            References::Coloured => uncoloured(memory.u64(field)?),
+        })
+    }
+
+    /// The chunk with the entry's youngest frozen frames; null if there is none.
+    pub fn first_chunk(&self, memory: &impl Memory, entry: Address) -> Option<Address> {
+        self.reference(memory, memory.structure(entry.plus(ENTRY_CONTINUATION))?.plus(self.fields?.tail))
+    }
+
+    /// The frames in a chunk, and the next chunk or null.
+    pub fn chunk(&self, memory: &impl Memory, chunk: Address) -> Option<(Span, Address)> {
+        let fields = self.fields?;
+        let place =
+            |field| Some(chunk.plus(fields.frames).words(memory.int(chunk.plausible()?.plus(field))?));
+        let frames = Span { start: place(fields.sp)?, end: place(fields.bottom)? };
+        Some((frames, self.reference(memory, chunk.plus(fields.parent))?))
+    }
+}
+
+fn uncoloured(pointer: u64) -> Address {
+    let remapped = (pointer >> 12 & 0xf).checked_ilog2().unwrap_or(3);
+    Address(pointer.wrapping_shr(remapped.wrapping_add(13)))
+}

@@ -1,0 +1,20 @@
+//! HotSpot's own structures: where their fields are, and how to read them.
+
+mod code_heap;
+mod continuation;
+mod interpreter;
+mod layout;
+mod method;
+mod nmethod;
+mod stream;
+mod tables;
+mod thread;
+mod vm;
+
+pub use code_heap::Blob;
+pub use continuation::ChunkFields;
+pub(crate) use method::Method;
+pub(crate) use nmethod::Nmethod;
+pub use tables::{LayoutError, Tables};
+pub(crate) use thread::Anchor;
+pub use vm::Vm;

@@ -1,6 +1,6 @@
 //! The fixtures themselves: what the other tests take for granted.
 
-use crate::harness::{Collapsed, Jdk, maven};
+use crate::harness::{Collapsed, Jdk, gradle, maven};
 
 fn the_workloads_run_without_a_profiler(jdk: &Jdk) {
     let output = jdk.java("Stress gc 0.2").run().success();
@@ -19,4 +19,16 @@ fn shares_are_read_from_collapsed_text() {
 fn async_profiler_is_fetched_and_loads() {
     let Some(library) = maven::async_profiler_library() else { return };
     Jdk::any().java("Stress gc 0.2").flag(format!("-agentpath:{}", library.display())).run().success();
+}
+
+#[test]
+fn the_service_answers_its_own_load() {
+    let Some(service) = gradle::service(Jdk::any(), "orders 0.2") else { return };
+    assert!(service.run().success().figure("REQUESTS") > 0.0);
+}
+
+#[test]
+fn the_forked_tests_compile() {
+    let Some(project) = gradle::forked_tests() else { return };
+    assert!(project.join("build/classes/java/test/workers/PrimesTest.class").exists());
 }

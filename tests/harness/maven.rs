@@ -1,7 +1,7 @@
 //! Fetches other people's readers and profilers through Maven, by pinned coordinates.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ pub const JFR_CONVERTER: &str = "tools.profiler:jfr-converter:4.5";
 pub const OPENTELEMETRY_PROTO: &str = "io.opentelemetry.proto:opentelemetry-proto:1.11.0-alpha";
 
 const COPY_DEPENDENCIES: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
-const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(600);
+pub(super) const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(600);
 
 /// The jars of `GROUP:ARTIFACT:VERSION` and of what it depends on; `None` if Maven is missing.
 pub fn jars(coordinates: &str) -> Option<Vec<PathBuf>> {
@@ -40,10 +40,13 @@ pub fn jars(coordinates: &str) -> Option<Vec<PathBuf>> {
         command.current_dir(directory).env("JAVA_HOME", &Jdk::for_downloads().home);
         command.start().finish_within(DOWNLOAD_PATIENCE).success();
     });
-    let mut jars: Vec<PathBuf> =
-        fs::read_dir(directory.join("jars")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    Some(jars_in(&directory.join("jars")))
+}
+
+pub(super) fn jars_in(directory: &Path) -> Vec<PathBuf> {
+    let mut jars: Vec<_> = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).collect();
     jars.sort();
-    Some(jars)
+    jars
 }
 
 /// async-profiler's agent library for this machine.

@@ -6,6 +6,7 @@ mod jdk;
 mod cache;
 mod collapsed;
 mod compile;
+pub mod gradle;
 mod java;
 mod jprof;
 mod jvm;

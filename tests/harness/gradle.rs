@@ -1,0 +1,57 @@
+//! Builds and starts the projects of `gradle-fixtures/`.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::cache::cached;
+use super::maven::{DOWNLOAD_PATIENCE, jars_in};
+use super::{Java, Jdk, Run, repository, tool};
+
+/// Prepares to run the service as `"orders|slow|slow-virtual SECONDS"`; `None` if Gradle is missing.
+pub fn service(jdk: &Jdk, arguments: &str) -> Option<Java> {
+    let jars = jars_in(&built("service", "installDist")?.join("build/install/service/lib"));
+    Some(Java::main_class(jdk, "shop.Service").jars(jars).args(arguments.split_whitespace()))
+}
+
+/// A copy of the build with forked JUnit workers, with its dependencies fetched; `None` if Gradle is missing.
+///
+/// `gradle test` there runs `PrimesTest.countsPrimes` and `SortingTest.sortsNumbers`, each in a JVM of its own.
+pub fn forked_tests() -> Option<PathBuf> {
+    built("forked-tests", "testClasses")
+}
+
+/// A command for Gradle in `project`; `None` if Gradle is missing.
+pub fn command(project: &Path) -> Option<Command> {
+    let mut command = Command::new(tool("gradle")?);
+    command.current_dir(project).env("JAVA_HOME", &Jdk::for_downloads().home);
+    Some(command)
+}
+
+/// Builds a copy, so that the checkout stays clean.
+fn built(project: &str, task: &str) -> Option<PathBuf> {
+    let root = repository().join("gradle-fixtures").join(project);
+    let mut gradle = command(&root)?;
+    let mut sources = BTreeMap::new();
+    read_tree(&root, Path::new(""), &mut sources);
+    Some(cached(project, &sources, |directory| {
+        for (path, content) in &sources {
+            fs::create_dir_all(directory.join(path).parent().unwrap()).unwrap();
+            fs::write(directory.join(path), content).unwrap();
+        }
+        gradle.current_dir(directory).args(["--no-daemon", "--quiet", task]);
+        gradle.start().finish_within(DOWNLOAD_PATIENCE).success();
+    }))
+}
+
+fn read_tree(root: &Path, folder: &Path, sources: &mut BTreeMap<PathBuf, Vec<u8>>) {
+    for entry in fs::read_dir(root.join(folder)).unwrap().map(Result::unwrap) {
+        let path = folder.join(entry.file_name());
+        if entry.path().is_file() {
+            sources.insert(path, fs::read(entry.path()).unwrap());
+        } else if path.starts_with("src") {
+            read_tree(root, &path, sources);
+        }
+    }
+}

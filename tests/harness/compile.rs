@@ -23,6 +23,9 @@ pub(super) fn classes(jdk: &Jdk, program: &str, jars: &[PathBuf]) -> PathBuf {
         command.args(["-J-XX:TieredStopAtLevel=1", "-g", "-encoding", "UTF-8", "-d"]).arg(directory);
         if portable {
             command.args(["-source", "8", "-target", "8"]);
+        } else {
+            // `scripts/test` lints the others. The last two are about the jars, not the source.
+            command.args(["-Werror", "-Xlint:all,-path,-classfile"]);
         }
         command.arg("-cp").arg(env::join_paths(jars).unwrap());
         command.arg("-sourcepath").arg(source.parent().unwrap()).arg(&source).run().success();

@@ -4,9 +4,11 @@
 
 pub mod analysis;
 pub mod assemble;
+pub mod jfr;
 pub mod model;
 pub mod options;
 pub mod output;
+pub mod read;
 pub mod render;
 pub mod symbols;
 pub mod transform;

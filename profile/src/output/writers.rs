@@ -27,6 +27,10 @@ pub(super) fn write(
     match format {
         Format::Collapsed => render::collapsed::write(profile, event, view, out),
         Format::Svg => render::svg::write(profile, event, view, out),
+        Format::Jfr => crate::jfr::write(profile, view, out),
+        Format::Pprof => render::pprof::write(profile, event, view, out),
+        Format::Speedscope => render::speedscope::write(profile, view, out),
+        Format::Otlp => render::otlp::write(profile, view, out),
         Format::Text => render::text::summary(profile, view, out),
         Format::Flat => render::text::flat(profile, view, out),
         Format::Traces => render::text::traces(profile, view, out),

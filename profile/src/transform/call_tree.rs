@@ -12,7 +12,7 @@ pub type NameId = FrameId;
 pub type NodeId = StackId;
 
 /// The one frame of a sample that has none.
-const NO_FRAMES: &str = "[no frames]";
+pub(crate) const NO_FRAMES: &str = "[no frames]";
 
 /// A sum of samples.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

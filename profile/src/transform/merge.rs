@@ -104,7 +104,8 @@ fn mean_interval(sides: [(&Profile, EventId, &Event); 2]) -> u64 {
     if intervals > 0.0 { (weight / intervals).round() as u64 } else { first }
 }
 
-fn merge_coverage(into: &mut Coverage, from: Coverage) {
+/// Adds the coverage of another part of the same event.
+pub(crate) fn merge_coverage(into: &mut Coverage, from: Coverage) {
     let Coverage {
         engine,
         walker,

@@ -13,3 +13,4 @@ pub use merge::merge;
 pub use names::{frame_name, printable, stable_class_name};
 pub use select::select;
 pub use thread_roots::{add_thread_roots, thread_root_name};
+pub(crate) use {call_tree::NO_FRAMES, merge::merge_coverage};

@@ -1,0 +1,58 @@
+//! JFR's encodings of numbers, strings and events.
+
+const NULL_STRING: u8 = 0;
+/// The only encoding of a symbol that async-profiler's converter takes, even of an empty one.
+const UTF8_STRING: u8 = 3;
+
+/// Bytes in the making.
+#[derive(Default)]
+pub struct Encoder {
+    pub bytes: Vec<u8>,
+}
+
+impl Encoder {
+    /// An integer, a boolean or a constant's key: seven bits a byte, except that a ninth byte has eight.
+    pub fn number(&mut self, number: impl Into<u64>) -> &mut Self {
+        let mut rest: u64 = number.into();
+        for _ in 0..8 {
+            if rest < 0x80 {
+                break;
+            }
+            self.bytes.push(rest as u8 | 0x80);
+            rest >>= 7;
+        }
+        self.bytes.push(rest as u8);
+        self
+    }
+
+    /// The length of what follows.
+    pub fn count(&mut self, count: usize) -> &mut Self {
+        self.number(count as u64)
+    }
+
+    /// A string.
+    pub fn text(&mut self, text: &str) -> &mut Self {
+        self.number(UTF8_STRING).count(text.len()).bytes.extend_from_slice(text.as_bytes());
+        self
+    }
+
+    /// A null string, a null reference, `false` or 0.
+    pub fn nothing(&mut self) -> &mut Self {
+        self.number(NULL_STRING)
+    }
+
+    /// An event: its size, which counts its own bytes too, its type, and its fields.
+    pub fn event(&mut self, id: impl Into<u64>, fields: impl FnOnce(&mut Encoder) -> &mut Encoder) {
+        let start = self.bytes.len();
+        fields(self.nothing().number(id));
+        let body = self.bytes.len() - start - 1;
+        match (1..8).find(|width| body + width < 1 << (7 * width)).unwrap_or(8) {
+            1 => self.bytes[start] = body as u8 + 1,
+            width => {
+                let mut size = Encoder::default();
+                size.count(body + width);
+                self.bytes.splice(start..=start, size.bytes);
+            }
+        }
+    }
+}

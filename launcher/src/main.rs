@@ -3,10 +3,15 @@
 // The printing macros panic on a closed pipe; `console` does not.
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
+mod attach;
 mod command;
 mod console;
 mod exit;
 mod flags;
+mod interrupt;
+mod perf_access;
+mod session;
+mod target;
 
 use std::process::ExitCode;
 

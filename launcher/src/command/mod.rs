@@ -1,6 +1,17 @@
 //! The commands, a file each, and the parsing that picks one.
 
+mod agent_path;
+mod collect;
 mod completions;
+mod doctor;
+mod dump;
+mod list;
+mod perf_map;
+mod ps;
+mod run;
+mod start;
+mod status;
+mod stop;
 
 use std::ffi::OsString;
 
@@ -21,25 +32,49 @@ Examples:
 
 Exit status: 0 done, 1 failed, 2 bad usage, 3 regression found, 4 the JVM died.";
 
-/// A sampling profiler for the JVM
 #[derive(Parser)]
+#[command(about, override_usage = "jprof [OPTIONS] TARGET\n       jprof <COMMAND> [OPTIONS] ...")]
 #[command(name = "jprof", version, after_help = AFTER_HELP, max_term_width = 120)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
 #[command(args_override_self = true, arg_required_else_help = true)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
+    #[command(flatten)]
+    default: collect::Collect,
 }
 
 // A command's description is the doc comment of its struct.
 #[derive(Subcommand)]
 enum Command {
+    Collect(collect::Collect),
+    Start(start::Start),
+    Stop(stop::Stop),
+    Dump(dump::Dump),
+    Status(status::Status),
+    Run(run::Run),
+    Ps(ps::Ps),
+    List(list::List),
+    Doctor(doctor::Doctor),
+    AgentPath(agent_path::AgentPath),
+    PerfMap(perf_map::PerfMap),
     Completions(completions::Completions),
 }
 
 impl Command {
     fn run(self) -> anyhow::Result<Exit> {
         match self {
+            Command::Collect(command) => command.run(),
+            Command::Start(command) => command.run(),
+            Command::Stop(command) => command.run(),
+            Command::Dump(command) => command.run(),
+            Command::Status(command) => command.run(),
+            Command::Run(command) => command.run(),
+            Command::Ps(command) => command.run(),
+            Command::List(command) => command.run(),
+            Command::Doctor(command) => command.run(),
+            Command::AgentPath(command) => command.run(),
+            Command::PerfMap(command) => command.run(),
             Command::Completions(command) => command.run(),
         }
     }
@@ -48,8 +83,7 @@ impl Command {
 /// Parses the command line and does what it says.
 pub fn run(arguments: Vec<OsString>) -> anyhow::Result<Exit> {
     match Cli::try_parse_from(command_first(arguments)) {
-        Ok(Cli { command: Some(command) }) => command.run(),
-        Ok(_) => Ok(Exit::USAGE),
+        Ok(cli) => cli.command.unwrap_or(Command::Collect(cli.default)).run(),
         Err(error) => match error.kind() {
             ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => show(&error).map(|()| Exit::DONE),
             ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
@@ -107,6 +141,14 @@ fn one_line(error: &clap::Error) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn options_may_come_before_the_command() {
+        let reorder =
+            |line: &str| command_first(line.split(' ').map(OsString::from).collect()).join(" ".as_ref());
+        assert_eq!(reorder("jprof -e alloc -t start 7"), "jprof start -e alloc -t 7");
+        assert_eq!(reorder("jprof --title stop 7"), "jprof --title stop 7");
+    }
 
     #[test]
     fn no_two_flags_of_a_command_clash() {

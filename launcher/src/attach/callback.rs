@@ -1,0 +1,117 @@
+//! The socket on which the launcher waits for the agent.
+
+use std::fs::Permissions;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::path::Path;
+
+use super::directory::{Directory, Site, unique_name};
+use crate::target::{Process, path_of};
+
+/// A listening socket that leaves no file behind.
+pub struct Callback {
+    /// The socket, which never blocks.
+    pub listener: UnixListener,
+    /// What the agent is to connect to: a path under its root, or `@` and an abstract name.
+    pub address: String,
+    file: Option<(Directory, String)>,
+}
+
+/// Who is at the other end of a socket, as the launcher's namespaces number them.
+pub struct Peer {
+    /// The process; 0 if it is outside the launcher's pid namespace.
+    pub pid: u32,
+    /// Its effective user.
+    pub uid: u32,
+}
+
+impl Peer {
+    /// Asks the kernel. rustix's own call cannot express a pid of 0.
+    pub fn of(socket: &UnixStream) -> io::Result<Peer> {
+        let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+        let mut length = size_of::<libc::ucred>() as libc::socklen_t;
+        let descriptor = socket.as_raw_fd();
+        // SAFETY: the kernel writes at most `length` bytes, which is the size of `peer`.
+        let result = unsafe {
+            libc::getsockopt(
+                descriptor,
+                libc::SOL_SOCKET,
+                libc::SO_PEERCRED,
+                (&raw mut peer).cast(),
+                &mut length,
+            )
+        };
+        if result == 0 {
+            Ok(Peer { pid: peer.pid as u32, uid: peer.uid })
+        } else {
+            Err(io::Error::last_os_error())
+        }
+    }
+}
+
+impl Callback {
+    /// A socket for the JVMs of a command, which may change their user or network namespace.
+    pub fn for_command() -> io::Result<Callback> {
+        let process = Process::own()?;
+        let site = Site::of(&process)?;
+        let with_file = site.per_user(Path::new("/tmp")).and_then(|directory| {
+            let callback = Callback::in_directory(&site, directory)?;
+            std::fs::set_permissions(&callback.address, Permissions::from_mode(0o666))?;
+            Ok(callback)
+        });
+        with_file.or_else(|_| Callback::without_file())
+    }
+
+    /// A socket with no file, for any process in the launcher's network namespace.
+    fn without_file() -> io::Result<Callback> {
+        let name = unique_name();
+        let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
+        listener.set_nonblocking(true)?;
+        Ok(Callback { listener, address: format!("@{name}"), file: None })
+    }
+
+    /// A socket that this process can reach, owned by its user.
+    pub fn for_site(site: &Site) -> io::Result<Callback> {
+        if site.process.shares_namespace("net") {
+            return site.process.user.act(Callback::without_file);
+        }
+        let mut failure = io::ErrorKind::NotFound.into();
+        for path in site.temporary_directories().into_iter().chain(site.other_directories()) {
+            match site.any_directory(&path).and_then(|directory| Callback::in_directory(site, directory)) {
+                Ok(callback) => return Ok(callback),
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure)
+    }
+
+    fn in_directory(site: &Site, directory: Directory) -> io::Result<Callback> {
+        let name = unique_name();
+        let address = directory.path.join(&name);
+        // The agent has to fit the whole path into a socket address.
+        SocketAddr::from_pathname(&address)?;
+        let address = address.into_os_string().into_string().map_err(|_| io::ErrorKind::InvalidData)?;
+        let listener =
+            site.process.user.act(|| UnixListener::bind(path_of(&directory.handle).join(&name)))?;
+        let callback = Callback { listener, address, file: Some((directory, name)) };
+        callback.listener.set_nonblocking(true)?;
+        Ok(callback)
+    }
+
+    /// The next waiting connection from a welcome peer. Any other is closed unread.
+    pub fn accept(&self, is_welcome: impl Fn(&Peer) -> bool) -> Option<(UnixStream, Peer)> {
+        let (stream, _) = self.listener.accept().ok()?;
+        Peer::of(&stream).ok().filter(is_welcome).map(|peer| (stream, peer))
+    }
+}
+
+impl Drop for Callback {
+    fn drop(&mut self) {
+        if let Some((directory, name)) = &self.file {
+            directory.remove(name);
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! HotSpot's attach protocol: wake the JVM's listener, and have it load a library.
+
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::io::Errno;
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+use rustix::process::Signal;
+
+use super::callback::Peer;
+use super::checks::{self, AT_START};
+use super::directory::{Directory, Site};
+use super::wait_for;
+use crate::target::{Jvm, path_of};
+
+/// The JVM ignores a request with a longer argument.
+const LONGEST_ARGUMENT: usize = 1024;
+const LISTENER_WAIT: Duration = Duration::from_secs(10);
+/// How long another tool that is waking the listener gets, since a second SIGQUIT prints a thread dump.
+const RIVAL_WAIT: Duration = Duration::from_secs(1);
+
+/// The name of the JVM's socket, in its `/tmp` whatever `java.io.tmpdir` says.
+pub fn socket_name(jvm: &Jvm) -> String {
+    format!(".java_pid{}", jvm.process.inner_pid)
+}
+
+/// Whether the JVM's `/tmp` has a socket by that name, whoever listens on it.
+pub fn has_socket(jvm: &Jvm) -> bool {
+    Site::of(&jvm.process).and_then(|site| site.open(Path::new("/tmp"))).is_ok_and(|tmp| {
+        let stat = rustix::fs::statat(tmp, socket_name(jvm), AtFlags::SYMLINK_NOFOLLOW);
+        stat.is_ok_and(|stat| stat.st_mode & libc::S_IFMT == libc::S_IFSOCK)
+    })
+}
+
+/// Whether the JVM holds an attach socket, with or without a file for it.
+pub fn is_listening(jvm: &Jvm) -> bool {
+    // The JVM binds this name, and then renames the file.
+    let bound = format!("/tmp/{}.tmp", socket_name(jvm));
+    let sockets = jvm.process.read("net/unix").unwrap_or_default();
+    sockets
+        .lines()
+        .filter(|line| line.ends_with(&bound))
+        .filter_map(|line| line.split_whitespace().nth(6))
+        .any(|inode| {
+            let socket = format!("socket:[{inode}]");
+            let holds = |number| {
+                jvm.process.link(&format!("fd/{number}")).is_ok_and(|link| link == Path::new(&socket))
+            };
+            jvm.process.numbered("fd").any(holds)
+        })
+}
+
+/// Connects to the JVM's listener, which is first woken if need be.
+pub fn connect(jvm: &Jvm, site: &Site) -> anyhow::Result<UnixStream> {
+    let tmp = site.any_directory(Path::new("/tmp")).map_err(unusable_tmp)?;
+    let attempt = || Ok(try_connect(jvm, &tmp).ok());
+    if let Some(stream) = attempt()? {
+        return Ok(stream);
+    }
+    let path = format!("/tmp/{}", socket_name(jvm));
+    let was_listening = is_listening(jvm);
+    if was_listening && has_socket(jvm) {
+        // The listener has a short queue, and may be busy with another tool.
+        return wait_for(jvm, LISTENER_WAIT, attempt)?.with_context(|| {
+            format!("its attach socket {path} is busy or was replaced; if another JVM shares this /tmp, remove that file")
+        });
+    }
+    let trigger = Trigger::create(jvm, &tmp).map_err(unusable_tmp)?;
+    if let Some(stream) = wait_for(jvm, if trigger.was_there { RIVAL_WAIT } else { Duration::ZERO }, attempt)?
+    {
+        return Ok(stream);
+    }
+    if !jvm.process.status().is_ok_and(|status| status.catches(Signal::QUIT)) {
+        bail!("{path} is not this JVM's socket, and the JVM does not catch SIGQUIT; {AT_START}");
+    }
+    jvm.process.signal(Signal::QUIT).context("cannot signal it")?;
+    wait_for(jvm, LISTENER_WAIT, attempt)?.ok_or_else(|| match was_listening {
+        true => anyhow!(
+            "its attach socket {path} was deleted, and this JVM makes no other; restart it, and keep cleaners \
+             away from /tmp/.java_pid*"
+        ),
+        false => anyhow!(
+            "the JVM did not open {path} within {LISTENER_WAIT:?}; it may be hung, in a long pause, or out of \
+             descriptors or threads, so try again, or {AT_START}"
+        ),
+    })
+}
+
+/// Whether the JVM has its socket, or is able to make one.
+pub fn check_tmp(jvm: &Jvm) -> anyhow::Result<()> {
+    if has_socket(jvm) {
+        return Ok(());
+    }
+    let tmp = Site::of(&jvm.process).and_then(|site| site.open(Path::new("/tmp"))).map_err(unusable_tmp)?;
+    let access = || Ok(rustix::fs::accessat(&tmp, ".", rustix::fs::Access::WRITE_OK, AtFlags::EACCESS)?);
+    jvm.process.user.act(access).map_err(unusable_tmp)
+}
+
+fn unusable_tmp(error: io::Error) -> anyhow::Error {
+    anyhow!("the JVM needs a writable /tmp for its attach socket ({error}); mount one, or {AT_START}")
+}
+
+/// JDK 8 answers only to its own user and group, and in a user namespace so does every JDK.
+fn try_connect(jvm: &Jvm, tmp: &Directory) -> io::Result<UnixStream> {
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let file = rustix::fs::openat(&tmp.handle, socket_name(jvm), flags, Mode::empty())?;
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
+    jvm.process.user.act(|| Ok(rustix::net::connect(&socket, &SocketAddrUnix::new(path_of(&file))?)?))?;
+    let stream = UnixStream::from(socket);
+    // Containers that share a /tmp can hold JVMs with the same pid.
+    if Peer::of(&stream)?.pid == jvm.process.pid { Ok(stream) } else { Err(Errno::ADDRINUSE.into()) }
+}
+
+/// The file that makes SIGQUIT start the listener, where it would print a thread dump.
+struct Trigger<'a> {
+    tmp: &'a Directory,
+    name: String,
+    was_there: bool,
+}
+
+impl<'a> Trigger<'a> {
+    fn create(jvm: &Jvm, tmp: &'a Directory) -> io::Result<Trigger<'a>> {
+        let name = format!(".attach_pid{}", jvm.process.inner_pid);
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let created = jvm.process.user.act(|| Ok(rustix::fs::openat(&tmp.handle, &name, flags, Mode::RUSR)?));
+        let was_there = match created {
+            Ok(_) => false,
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+            Err(_) => {
+                let stat = rustix::fs::statat(&tmp.handle, &name, AtFlags::SYMLINK_NOFOLLOW)?;
+                if stat.st_uid != jvm.process.user.uid {
+                    return Err(io::Error::other(format!("another user's {name} is in the way")));
+                }
+                true
+            }
+        };
+        Ok(Trigger { tmp, name, was_there })
+    }
+}
+
+impl Drop for Trigger<'_> {
+    fn drop(&mut self) {
+        self.tmp.remove(&self.name);
+    }
+}
+
+/// Asks the JVM to load a library and call its `Agent_OnAttach`.
+pub fn send_load(mut stream: &UnixStream, library: &Path, argument: &str) -> anyhow::Result<()> {
+    let library = library.as_os_str().as_bytes();
+    if library.len() > LONGEST_ARGUMENT {
+        bail!(
+            "the agent's path is over the JVM's limit of {LONGEST_ARGUMENT} bytes; give a shorter --agent-dir"
+        );
+    }
+    // The protocol's version, the command, the library, that its path is absolute, and its options.
+    let words: [&[u8]; 6] = [b"1", b"load", library, b"true", argument.as_bytes(), b""];
+    stream
+        .write_all(&words.join(&0))
+        .context("the JVM closed its attach socket; run jprof as the JVM's user and group")
+}
+
+/// Whether the JVM's whole reply to `load` tells of a failure. Its first line can be 0 even then.
+pub fn check_reply(reply: &str) -> anyhow::Result<()> {
+    let lines: Vec<&str> = reply.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    match lines[..] {
+        ["0"] | ["0", "0" | "return code: 0"] => Ok(()),
+        [] => {
+            bail!("the JVM closed its attach socket without an answer; run jprof as the JVM's user and group")
+        }
+        _ if reply.contains("EnableDynamicAgentLoading") => Err(checks::dynamic_agents_disabled()),
+        _ if reply.contains("live phase") => Err(checks::still_starting()),
+        ["0", code] if code.trim_start_matches("return code: ").parse::<i32>().is_ok() => {
+            bail!(
+                "the agent was loaded but could not call back ({code}); check the JVM's limits with `jprof doctor`"
+            )
+        }
+        _ => bail!(
+            "the JVM could not load the agent ({}); try another place with --agent-dir",
+            lines.join(" ")
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_that_starts_with_zero_can_still_be_a_failure() {
+        assert!(check_reply("0\n0\n").is_ok() && check_reply("0\nreturn code: 0\n").is_ok());
+        for (reply, cause) in [
+            ("0\n/x.so was not loaded.\nfailed to map segment\n", "failed to map segment"),
+            ("-1\n", "could not load"),
+            ("0\nreturn code: -1\n", "could not call back"),
+            (
+                "-1\nDynamic agent loading is not enabled. Use -XX:+EnableDynamicAgentLoading",
+                "agents disabled",
+            ),
+            ("", "without an answer"),
+        ] {
+            assert!(check_reply(reply).unwrap_err().to_string().contains(cause), "{reply}");
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Getting the agent into a running JVM, and a connection back from it.
+//!
+//! Every wait is bounded. Whatever is made under the JVM's root is made with the JVM's user's rights, and
+//! all but the unpacked agent is removed again.
+
+mod callback;
+mod checks;
+mod directory;
+mod hotspot;
+mod library;
+
+use std::io::{ErrorKind, Read};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use jprof_profile::wire;
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+pub use callback::Callback;
+pub use directory::{Site, unique_name};
+pub use hotspot::check_tmp;
+pub use library::Library;
+
+use crate::interrupt;
+use crate::target::{self, Jvm};
+use checks::Readiness;
+
+const START_WAIT: Duration = Duration::from_secs(6);
+/// The JVM serves no request during a collection, which can take this long on a large heap.
+const LOAD_WAIT: Duration = Duration::from_secs(20);
+const LONGEST_REPLY: u64 = 4096;
+
+/// The JVM that TARGET names, once it is known that attaching will do it no harm.
+pub fn find(target: &str) -> anyhow::Result<Jvm> {
+    let (jvm, readiness) = await_start(target::find(target)?);
+    readiness.with_context(|| refusal(jvm.process.pid))?;
+    Ok(jvm)
+}
+
+/// Gives a JVM some time to finish starting, and then says what stands in the way of attaching.
+pub fn await_start(mut jvm: Jvm) -> (Jvm, anyhow::Result<()>) {
+    let began = Instant::now();
+    loop {
+        match checks::check(&jvm) {
+            Ok(Readiness::Starting) if began.elapsed() > START_WAIT => {
+                return (jvm, Err(checks::still_starting()));
+            }
+            Ok(Readiness::Starting) => std::thread::sleep(Duration::from_millis(10)),
+            result => return (jvm, result.map(drop)),
+        }
+        jvm = Jvm::inspect(jvm.process);
+    }
+}
+
+/// Loads the agent into a JVM that [`find`] gave, and returns its connection with the file that it came from.
+pub fn connect(jvm: &Jvm, agent_dir: Option<&Path>) -> anyhow::Result<(UnixStream, Library)> {
+    load(jvm, agent_dir).with_context(|| refusal(jvm.process.pid))
+}
+
+/// Unpacks the agent where this JVM can load it.
+pub fn place(jvm: &Jvm, site: &Site, agent_dir: Option<&Path>) -> anyhow::Result<Library> {
+    let loaded = jvm.mapped_files().find(|path| path.ends_with(library::FILE_NAME));
+    Library::place(site, agent_dir, loaded.and_then(|path| jvm.process.inner_path(path)).as_deref())
+}
+
+fn refusal(pid: u32) -> String {
+    format!("cannot attach to {pid}")
+}
+
+fn load(jvm: &Jvm, agent_dir: Option<&Path>) -> anyhow::Result<(UnixStream, Library)> {
+    let site = Site::of(&jvm.process).context("cannot open its root directory")?;
+    let library = place(jvm, &site, agent_dir)?;
+    let attach = hotspot::connect(jvm, &site)?;
+    let callback = Callback::for_site(&site).context("cannot make a socket that it can reach")?;
+    hotspot::send_load(&attach, &library.path, &wire::attach_argument(&callback.address))?;
+
+    let (mut reply, mut has_replied) = (Vec::new(), false);
+    let connection = wait_for(jvm, LOAD_WAIT, || {
+        let mut sockets =
+            [PollFd::new(&callback.listener, PollFlags::IN), PollFd::new(&attach, PollFlags::IN)];
+        let watched = if has_replied { 1 } else { 2 };
+        let _ =
+            rustix::event::poll(&mut sockets[..watched], Some(&Timespec { tv_sec: 0, tv_nsec: 100_000_000 }));
+        let read = (&attach).take(LONGEST_REPLY - reply.len() as u64).read_to_end(&mut reply);
+        has_replied = !read.is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+        // The agent's own word counts for more than the JVM's.
+        let connection = callback.accept(|peer| peer.pid == jvm.process.pid);
+        if connection.is_none() && has_replied && !jvm.process.has_exited() {
+            hotspot::check_reply(&String::from_utf8_lossy(&reply))?;
+        }
+        Ok(connection)
+    })?;
+    match connection {
+        Some((stream, _)) => Ok((stream, library)),
+        None if has_replied => {
+            bail!("the agent was loaded but did not call back; check the JVM's limits with `jprof doctor`")
+        }
+        None => bail!(
+            "the JVM did not answer within {LOAD_WAIT:?}; it may be hung or in a long pause, so try again"
+        ),
+    }
+}
+
+/// Tries until there is a result or the time is up: often at first, since a healthy JVM answers in a millisecond.
+fn wait_for<T>(
+    jvm: &Jvm,
+    limit: Duration,
+    mut attempt: impl FnMut() -> anyhow::Result<Option<T>>,
+) -> anyhow::Result<Option<T>> {
+    let began = Instant::now();
+    loop {
+        let result = attempt()?;
+        if result.is_some() || began.elapsed() >= limit {
+            return Ok(result);
+        } else if jvm.process.has_exited() {
+            return Err(checks::exited());
+        } else if interrupt::is_requested() {
+            bail!("interrupted before the JVM answered");
+        }
+        std::thread::sleep(
+            (began.elapsed() / 8).clamp(Duration::from_micros(200), Duration::from_millis(50)),
+        );
+    }
+}

@@ -1,0 +1,50 @@
+//! The default command: attach, record, write.
+
+use clap::Args;
+use jprof_profile::options::{Options, Setting};
+
+use crate::attach;
+use crate::exit::{Exit, usage};
+use crate::flags::{AgentFlags, OutputFlags, RecordingFlags, ViewFlags, WindowFlags};
+use crate::session::{Delivery, Session};
+
+const DEFAULT_DURATION: &str = "30s";
+
+/// Attach, record for -d (30 s) or until Ctrl-C, and write the output; the default command
+#[derive(Args)]
+pub struct Collect {
+    /// A pid, or a main class or jar name that exactly one JVM has
+    target: Option<String>,
+    #[command(flatten)]
+    recording: RecordingFlags,
+    #[command(flatten)]
+    window: WindowFlags,
+    #[command(flatten)]
+    output: OutputFlags,
+    #[command(flatten)]
+    view: ViewFlags,
+    #[command(flatten)]
+    agent: AgentFlags,
+}
+
+impl Collect {
+    /// Records, and writes each window.
+    pub fn run(self) -> anyhow::Result<Exit> {
+        let mut settings =
+            [self.recording.settings(), self.window.settings(), self.output.settings(), self.view.settings()]
+                .concat();
+        if self.recording.sampling.duration.is_none() && self.window.window.is_none() {
+            settings.push(Setting::new("timeout", DEFAULT_DURATION));
+        }
+        let options = Options::from_settings(&settings)?;
+        let target = self
+            .target
+            .ok_or_else(|| usage("no TARGET; give a JVM's pid or main class, as `jprof ps` lists them"))?;
+        let jvm = attach::find(&target)?;
+        let mut delivery = Delivery::open(&options, jvm.process.pid)?;
+        let session = Session::begin(&jvm, &settings, self.agent.agent_dir.as_deref())?;
+        let outcome = session.follow(|window| delivery.deliver(window))?;
+        delivery.finish()?;
+        outcome.conclude(jvm.process.pid)
+    }
+}

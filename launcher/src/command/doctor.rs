@@ -1,0 +1,231 @@
+//! `jprof doctor`: what would stand in a profile's way, and the fix.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use clap::Args;
+use jprof_profile::transform::printable;
+use jprof_profile::wire::Activity;
+use object::{Object, ObjectSymbolTable, ReadCache};
+
+use crate::attach::{self, Library, Site};
+use crate::console;
+use crate::exit::Exit;
+use crate::flags::AgentFlags;
+use crate::perf_access::{self, CPU_CLOCK};
+use crate::session::kept;
+use crate::target::{self, Jvm, Process, Runtime};
+
+const CAP_SYS_ADMIN: u32 = 21;
+const CAP_PERFMON: u32 = 38;
+/// The agent's socket, and the files that it opens for a moment.
+const DESCRIPTORS_NEEDED: u64 = 16;
+
+/// Say what would stand in a profile's way, here or in one JVM, and the fix; exits with 1 if anything blocks it
+#[derive(Args)]
+#[command(after_help = "Examples:\n  jprof doctor\n  jprof doctor 4121")]
+pub struct Doctor {
+    /// A pid, or a main class or jar name that exactly one JVM has
+    target: Option<String>,
+    #[command(flatten)]
+    agent: AgentFlags,
+}
+
+/// The outcome of one check, in words that give the fix too.
+enum Finding {
+    Fine(String),
+    /// A profile is possible, but sees less.
+    Limited(String),
+    Blocked(String),
+}
+
+use Finding::{Blocked, Fine, Limited};
+
+impl From<anyhow::Result<String>> for Finding {
+    fn from(result: anyhow::Result<String>) -> Finding {
+        result.map_or_else(|error| Blocked(format!("{error:#}")), Fine)
+    }
+}
+
+impl Doctor {
+    /// Prints a line for each check. A JVM that does not have the agent yet is not touched.
+    pub fn run(self) -> anyhow::Result<Exit> {
+        let agent_dir = self.agent.agent_dir.as_deref();
+        let mut findings = match &self.target {
+            Some(target) => examine(target::find(target)?, agent_dir),
+            None => vec![
+                ("agent", Library::for_own_use(agent_dir).map(|library| unpacked(&library)).into()),
+                ("perf events", own_perf_events()),
+                ("JVMs", Fine(format!("{} here; `jprof doctor PID` examines one", target::all()?.len()))),
+            ],
+        };
+        findings.push(("kernel symbols", kernel_symbols()));
+        console::print_with(|out| {
+            findings.iter().try_for_each(|(subject, finding)| {
+                let (verdict, text) = match finding {
+                    Fine(text) => ("ok", text),
+                    Limited(text) => ("limited", text),
+                    Blocked(text) => ("BLOCKED", text),
+                };
+                writeln!(out, "{verdict:<8} {subject:<15} {}", printable(text))
+            })
+        })?;
+        Ok(if findings.iter().any(|(_, finding)| matches!(finding, Blocked(_))) {
+            Exit::FAILED
+        } else {
+            Exit::DONE
+        })
+    }
+}
+
+fn examine(jvm: Jvm, agent_dir: Option<&Path>) -> Vec<(&'static str, Finding)> {
+    let (jvm, readiness) = attach::await_start(jvm);
+    let is_ready = readiness.is_ok();
+    let version = jvm.version().unwrap_or_else(|| "of unknown version".into());
+    let readiness = readiness.and_then(|()| attach::check_tmp(&jvm));
+    let mut findings = vec![(
+        "attach",
+        readiness.map(|()| format!("HotSpot {version}, run by {}", jvm.process.user)).into(),
+    )];
+    if jvm.runtime != Runtime::HotSpot {
+        return findings;
+    }
+    if is_ready {
+        let placed =
+            Site::of(&jvm.process).map_err(Into::into).and_then(|site| attach::place(&jvm, &site, agent_dir));
+        findings.push(("agent", placed.map(|library| unpacked(&library)).into()));
+        findings.push(("recording", recording(&jvm, agent_dir)));
+    }
+    findings.push(("perf events", perf_events(&jvm.process)));
+    findings.push(("descriptors", descriptors(&jvm.process)));
+    findings.push(("debug info", debug_information(&jvm)));
+    findings.push(("JVM symbols", jvm_symbols(&jvm)));
+    findings
+}
+
+fn unpacked(library: &Library) -> String {
+    format!("unpacks to {}", library.path.display())
+}
+
+fn recording(jvm: &Jvm, agent_dir: Option<&Path>) -> Finding {
+    if !jvm.has_agent() {
+        return Fine("none is active".into());
+    }
+    kept::status(jvm, agent_dir).map_or_else(
+        |error| Err(error).into(),
+        |status| match status.activity {
+            Activity::None => Fine("none is active".into()),
+            Activity::Foreground => {
+                Blocked("another jprof has a recording already active; wait for it, or end it".into())
+            }
+            _ => Blocked(format!(
+                "a recording is already active; end it with `jprof stop {}`",
+                jvm.process.pid
+            )),
+        },
+    )
+}
+
+fn own_perf_events() -> Finding {
+    match [true, false].map(|with_kernel| perf_access::try_open(CPU_CLOCK, with_kernel)) {
+        [Ok(()), _] => Fine("open for this user, with kernel frames".into()),
+        [_, Ok(())] => no_kernel_frames(),
+        [_, Err(error)] => no_perf_events(&format!("refused ({error})")),
+    }
+}
+
+/// The JVM opens the events itself, so its rights count and not the launcher's.
+fn perf_events(process: &Process) -> Finding {
+    let Some((status, paranoid)) =
+        process.status().ok().zip(perf_access::kernel_setting("perf_event_paranoid"))
+    else {
+        return no_perf_events("not in this kernel");
+    };
+    let is_capable = [CAP_SYS_ADMIN, CAP_PERFMON].iter().any(|&bit| status.has_bit("CapEff", bit));
+    match (is_capable && process.shares_namespace("user"), paranoid) {
+        (false, 3..) => {
+            no_perf_events(&format!("probably refused, since kernel.perf_event_paranoid is {paranoid}"))
+        }
+        (false, _) if status.field("Seccomp") == "2" => no_perf_events(&format!(
+            "probably refused by the JVM's seccomp filter (`jprof list {}` tries them)",
+            process.pid
+        )),
+        (false, 2) => no_kernel_frames(),
+        _ => Fine("open to the JVM, with kernel frames".into()),
+    }
+}
+
+fn no_kernel_frames() -> Finding {
+    Limited("no kernel frames or kernel events; run `sysctl kernel.perf_event_paranoid=1`, or give the JVM CAP_PERFMON".into())
+}
+
+fn no_perf_events(cause: &str) -> Finding {
+    Limited(format!(
+        "{cause}, so cpu uses CPU timers and has no kernel frames; run `sysctl kernel.perf_event_paranoid=1`, \
+         and in a container add CAP_PERFMON"
+    ))
+}
+
+fn descriptors(process: &Process) -> Finding {
+    let limits = process.read("limits").unwrap_or_default();
+    let line = limits.lines().find_map(|line| line.strip_prefix("Max open files"));
+    let limit = line.and_then(|line| line.split_whitespace().next()?.parse().ok()).unwrap_or(u64::MAX);
+    let used = process.numbered("fd").count() as u64;
+    let figures = format!("{used} of {limit} in use, by {} threads", process.numbered("task").count());
+    match used + DESCRIPTORS_NEEDED <= limit {
+        true => Fine(figures),
+        false => Limited(format!(
+            "{figures}, so attaching may fail; raise the limit with `prlimit --pid {} --nofile=N`",
+            process.pid
+        )),
+    }
+}
+
+fn debug_information(jvm: &Jvm) -> Finding {
+    let began_with_agent = jvm
+        .arguments
+        .options
+        .iter()
+        .any(|option| option.starts_with("-agentpath:") && option.contains("jprof"));
+    match jvm.arguments.flag("DebugNonSafepoints").unwrap_or(began_with_agent) {
+        true => Fine("exact from the start".into()),
+        false => Limited(
+            "code compiled before the first attach can blame the wrong inlined method; record with --recompile, \
+             or start with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints"
+                .into(),
+        ),
+    }
+}
+
+fn jvm_symbols(jvm: &Jvm) -> Finding {
+    let path = jvm.libjvm().and_then(|path| jvm.process.inner_path(path)).unwrap_or_default();
+    let file = match jvm.root().and_then(|root| root.open_file(&path)) {
+        Ok(file) => ReadCache::new(file),
+        Err(error) => {
+            return Limited(format!(
+                "cannot read {} ({error}); restart a JVM whose JDK was replaced",
+                path.display()
+            ));
+        }
+    };
+    let has_table =
+        |elf: object::File<_>| elf.symbol_table().is_some_and(|table| table.symbols().next().is_some());
+    match object::File::parse(&file).is_ok_and(has_table) {
+        true => Fine("libjvm.so has its symbol table".into()),
+        false => Limited("libjvm.so is stripped, so GC and JIT frames have names only if the JDK's debug symbols are installed".into()),
+    }
+}
+
+fn kernel_symbols() -> Finding {
+    let symbols =
+        std::fs::File::open("/proc/kallsyms").map(|file| BufReader::new(file).lines().map_while(Result::ok));
+    let shows_address =
+        |line: String| line.split(' ').next().is_some_and(|address| address.contains(|c| c != '0'));
+    // The per-processor symbols at the start of the list can be at address zero.
+    match symbols.is_ok_and(|lines| lines.take(2000).any(shows_address)) {
+        true => Fine("/proc/kallsyms shows addresses".into()),
+        false => Limited(
+            "kernel frames get no names; run jprof as root, or `sysctl kernel.kptr_restrict=0`".into(),
+        ),
+    }
+}

@@ -1,0 +1,70 @@
+//! `jprof dump`: write a kept recording so far, and leave it running.
+
+use anyhow::Context;
+use clap::Args;
+use jprof_profile::options::{Options, Setting};
+use jprof_profile::wire::Status;
+
+use crate::attach;
+use crate::exit::Exit;
+use crate::flags::{AgentFlags, OutputFlags, ViewFlags};
+use crate::session::{Delivery, kept};
+use crate::target::Jvm;
+
+/// Write what `start` or -agentpath has recorded so far, and go on recording
+#[derive(Args)]
+#[command(after_help = "Example:\n  jprof dump -f so-far.html 4121")]
+pub struct Dump {
+    #[command(flatten)]
+    kept: KeptFlags,
+}
+
+/// What `dump` and `stop` both take.
+#[derive(Args)]
+pub struct KeptFlags {
+    /// A pid, or a main class or jar name that exactly one JVM has
+    target: String,
+    /// Name generated code from this map, not the target's own perf-<pid>.map
+    #[arg(long, value_name = "FILE")]
+    perf_map: Option<String>,
+    #[command(flatten)]
+    pub output: OutputFlags,
+    #[command(flatten)]
+    view: ViewFlags,
+    #[command(flatten)]
+    pub agent: AgentFlags,
+}
+
+impl Dump {
+    /// Writes the recording so far.
+    pub fn run(self) -> anyhow::Result<Exit> {
+        let (jvm, status) = self.kept.find()?;
+        self.kept.write(&jvm, &status)?;
+        Ok(Exit::DONE)
+    }
+}
+
+impl KeptFlags {
+    fn settings(&self) -> Vec<Setting> {
+        let perf_map = self.perf_map.iter().map(|path| Setting::new("perfmap", path)).collect();
+        [perf_map, self.output.settings(), self.view.settings()].concat()
+    }
+
+    /// The JVM, and its recording.
+    pub fn find(&self) -> anyhow::Result<(Jvm, Status)> {
+        Options::from_settings(&self.settings())?;
+        let jvm = attach::find(&self.target)?;
+        let status = kept::require(&jvm, self.agent.agent_dir.as_deref())?;
+        Ok((jvm, status))
+    }
+
+    /// Fetches the recording and writes it, which changes nothing in the JVM.
+    pub fn write(&self, jvm: &Jvm, status: &Status) -> anyhow::Result<()> {
+        let options = kept::options(jvm, &status.settings, &self.settings())?;
+        let mut delivery = Delivery::open(&options, jvm.process.pid)?;
+        let window = kept::fetch(jvm, self.agent.agent_dir.as_deref(), &options)?;
+        delivery
+            .deliver(window.context("the JVM has already written the recording to its files; read those")?)?;
+        delivery.finish()
+    }
+}

@@ -1,0 +1,112 @@
+//! `jprof list`: the events that really open, here or in a JVM.
+
+use std::io::ErrorKind;
+
+use clap::Args;
+use jprof_profile::options::{PERF_COUNTERS, Setting, Source};
+use jprof_profile::transform::printable;
+use jprof_profile::wire::{Probe, Record, Verb};
+
+use crate::exit::Exit;
+use crate::flags::AgentFlags;
+use crate::perf_access::{self, CPU_CLOCK, TRACEPOINT};
+use crate::{attach, console, session};
+
+const DESCRIBED: [(&str, &str); 8] = [
+    ("cpu", "processor time, by perf events or else by CPU timers"),
+    ("ctimer", "processor time, by a CPU timer per thread"),
+    ("itimer", "processor time, by the process's one profiling timer"),
+    ("wall", "elapsed time, running or waiting"),
+    ("alloc", "allocated bytes (JDK 11 and later); with --live, those still reachable"),
+    ("lock", "time waited for monitors and java.util.concurrent locks"),
+    ("safepoint", "runnable threads, as a conventional sampler sees them"),
+    ("sched:sched_switch", "or any other GROUP:NAME in /sys/kernel/tracing/events"),
+];
+
+/// List the events that can be recorded on this machine, or in one JVM
+#[derive(Args)]
+#[command(
+    after_help = "Examples:\n  jprof list\n  jprof list 4121    loads the agent, and tries each event inside the JVM"
+)]
+pub struct List {
+    /// A pid, or a main class or jar name that exactly one JVM has
+    target: Option<String>,
+    #[command(flatten)]
+    agent: AgentFlags,
+}
+
+impl List {
+    /// Tries every event, and prints the outcome.
+    pub fn run(self) -> anyhow::Result<Exit> {
+        let names =
+            DESCRIBED.iter().map(|&(name, _)| name).chain(PERF_COUNTERS.iter().map(|counter| counter.name));
+        let mut probes = Vec::new();
+        if let Some(target) = &self.target {
+            let settings = names.map(|name| Setting::new("event", name)).collect();
+            session::ask(
+                &attach::find(target)?,
+                self.agent.agent_dir.as_deref(),
+                Verb::Probe,
+                settings,
+                |record| {
+                    if let Record::Probe(probe) = record {
+                        probes.push(probe);
+                    }
+                    Ok(())
+                },
+            )?;
+        } else {
+            probes = names.map(try_here).collect::<anyhow::Result<_>>()?;
+        }
+        console::print(table(&probes))?;
+        Ok(Exit::DONE)
+    }
+}
+
+fn try_here(name: &str) -> anyhow::Result<Probe> {
+    let probe =
+        |available, remark: &str| Probe { event: name.to_owned(), available, remark: remark.to_owned() };
+    let opens = |event, with_kernel| perf_access::try_open(event, with_kernel).is_ok();
+    let (event, is_in_kernel) = match Source::named(name)? {
+        _ if name == "cpu" && !opens(CPU_CLOCK, false) => {
+            return Ok(probe(true, "perf events are refused; see `jprof doctor`"));
+        }
+        _ if name == "cpu" && !opens(CPU_CLOCK, true) => {
+            return Ok(probe(true, "no kernel frames; see `jprof doctor`"));
+        }
+        Source::Counter(counter) => {
+            ((counter.perf_type, counter.config), matches!(name, "context-switches" | "cpu-migrations"))
+        }
+        Source::Tracepoint(_) => match perf_access::tracepoint_id(name) {
+            Some(id) => ((TRACEPOINT, id), true),
+            None => {
+                return Ok(probe(false, "tracefs is not mounted, or not readable, at /sys/kernel/tracing"));
+            }
+        },
+        _ => return Ok(probe(true, "")),
+    };
+    Ok(match perf_access::try_open(event, is_in_kernel) {
+        Ok(()) => probe(true, ""),
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            probe(false, "not permitted; see `jprof doctor`")
+        }
+        Err(_) => probe(false, "this machine has no such counter, as is usual in a virtual machine"),
+    })
+}
+
+fn table(probes: &[Probe]) -> String {
+    let mut text = String::new();
+    for (heading, available) in [("Available:\n", true), ("\nNot available:\n", false)] {
+        for (index, probe) in probes.iter().filter(|probe| probe.available == available).enumerate() {
+            let meaning = DESCRIBED
+                .iter()
+                .find(|(name, _)| available && *name == probe.event)
+                .map(|&(_, meaning)| meaning);
+            let remarks: Vec<&str> =
+                meaning.into_iter().chain([probe.remark.as_str()]).filter(|part| !part.is_empty()).collect();
+            let line = format!("  {:<22} {}", probe.event, remarks.join("; "));
+            text += &format!("{}{}\n", if index == 0 { heading } else { "" }, printable(line.trim_end()));
+        }
+    }
+    text
+}

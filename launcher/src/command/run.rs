@@ -1,0 +1,141 @@
+//! `jprof run`: profile every JVM that a command starts.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
+
+use clap::{Args, ValueHint};
+use jprof_profile::model::{FrameKind, Id, Profile};
+use jprof_profile::options::Options;
+use jprof_profile::transform;
+
+use crate::console;
+use crate::exit::Exit;
+use crate::flags::{AgentFlags, OutputFlags, RecordingFlags, ViewFlags, WindowFlags};
+use crate::session::{Delivery, children};
+
+/// Profile every JVM that a command starts, from its first instruction; exits with the command's status
+#[derive(Args)]
+#[command(after_help = "Examples:\n  jprof run -f app.html -- java -jar app.jar\n  \
+                        jprof run -f tests.html -- gradle --no-daemon test    one profile, with a frame per JVM\n  \
+                        jprof run -f %p.jfr -- mvn verify                     a file per JVM")]
+pub struct Run {
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    recording: RecordingFlags,
+    #[command(flatten)]
+    window: WindowFlags,
+    #[command(flatten)]
+    output: OutputFlags,
+    #[command(flatten)]
+    view: ViewFlags,
+    #[command(flatten)]
+    agent: AgentFlags,
+}
+
+impl Run {
+    /// Runs the command, whatever becomes of the profile.
+    pub fn run(self) -> anyhow::Result<Exit> {
+        let settings =
+            [self.recording.settings(), self.window.settings(), self.output.settings(), self.view.settings()]
+                .concat();
+        let mut sorter = Sorter::open(Options::from_settings(&settings)?)?;
+        let (mut has_windows, mut has_failed) = (false, false);
+        let mut report = |result: anyhow::Result<()>| {
+            has_failed |= result.map_err(|error| console::note(format_args!("{error:#}"))).is_err();
+        };
+        let status = children::record(&self.command, &settings, self.agent.agent_dir.as_deref(), |window| {
+            has_windows = true;
+            sorter.add(window, &mut report);
+        })?;
+        sorter.finish(&mut report);
+        if !has_windows {
+            console::warn(
+                "no JVM was recorded, so nothing is written; attach by pid to one that was already running, as a build daemon is",
+            );
+        }
+        Ok(if has_failed && status == Exit::DONE { Exit::FAILED } else { status })
+    }
+}
+
+/// Sends each JVM's windows to the files that have `%p`, and merges them for the other outputs.
+struct Sorter {
+    /// The options with only the files that have `%p`, if there are any.
+    each: Option<Options>,
+    deliveries: HashMap<u32, Delivery>,
+    shared: Option<Delivery>,
+    merged: Profile,
+    merged_pids: HashSet<u32>,
+    is_looping: bool,
+}
+
+impl Sorter {
+    fn open(options: Options) -> anyhow::Result<Sorter> {
+        let (mut each, mut shared) = (options.clone(), options);
+        let has_pid = |file: &String| file.replace("%%", "").contains("%p");
+        (each.destination.files, shared.destination.files) =
+            shared.destination.files.into_iter().partition(has_pid);
+        let is_looping = shared.destination.looping;
+        let each = Some(each).filter(|each| !each.destination.files.is_empty());
+        each.as_ref().map(|each| Delivery::open(each, std::process::id())).transpose()?;
+        let shared = Some(shared).filter(|shared| each.is_none() || !shared.destination.files.is_empty());
+        let shared = shared.map(|shared| Delivery::open(&shared, std::process::id())).transpose()?;
+        Ok(Sorter {
+            each,
+            deliveries: HashMap::new(),
+            shared,
+            merged: Profile::default(),
+            merged_pids: HashSet::new(),
+            is_looping,
+        })
+    }
+
+    fn add(&mut self, mut window: Profile, report: &mut impl FnMut(anyhow::Result<()>)) {
+        let pid = window.origin.pid;
+        if self.each.is_some() {
+            report(self.deliver_own(window.clone()));
+        }
+        if self.shared.is_none() {
+            return;
+        }
+        // The JVMs' windows do not line up, so a merged one holds at most one of each.
+        if self.is_looping && self.merged_pids.contains(&pid) {
+            report(self.deliver_merged());
+        }
+        let main = window.origin.command.split(' ').next().and_then(|main| main.rsplit('/').next());
+        let name = format!("[{} pid={pid}]", main.filter(|main| !main.is_empty()).unwrap_or("java"));
+        add_root(&mut window, &name);
+        transform::merge(&mut self.merged, window);
+        self.merged_pids.insert(pid);
+    }
+
+    fn deliver_own(&mut self, window: Profile) -> anyhow::Result<()> {
+        let (pid, Some(options)) = (window.origin.pid, &self.each) else { return Ok(()) };
+        let delivery = self.deliveries.remove(&pid).map_or_else(|| Delivery::open(options, pid), Ok)?;
+        self.deliveries.entry(pid).or_insert(delivery).deliver(window)
+    }
+
+    fn deliver_merged(&mut self) -> anyhow::Result<()> {
+        match self.shared.as_mut().filter(|_| !std::mem::take(&mut self.merged_pids).is_empty()) {
+            Some(shared) => shared.deliver(std::mem::take(&mut self.merged)),
+            None => Ok(()),
+        }
+    }
+
+    fn finish(mut self, report: &mut impl FnMut(anyhow::Result<()>)) {
+        report(self.deliver_merged());
+        self.deliveries.into_values().chain(self.shared).for_each(|delivery| report(delivery.finish()));
+    }
+}
+
+/// Puts one frame under every stack.
+fn add_root(profile: &mut Profile, name: &str) {
+    let root = profile.named_frame(name, FrameKind::Marker);
+    let old = std::mem::take(&mut profile.stacks);
+    let mut moved = vec![profile.stacks.intern([root])];
+    for (_, caller, frame) in old.nodes() {
+        moved.push(profile.stacks.push(moved[caller.index()], frame));
+    }
+    profile.samples.iter_mut().for_each(|sample| sample.stack = moved[sample.stack.index()]);
+}

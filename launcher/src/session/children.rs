@@ -1,0 +1,150 @@
+//! Recording every JVM that a command starts, from its first instruction.
+
+use std::ffi::OsString;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Child, Command};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::Scope;
+
+use anyhow::{Context, bail};
+use crossbeam_channel::Sender;
+use jprof_profile::model::Profile;
+use jprof_profile::options::{Options, Setting};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, geteuid};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+
+use super::{Outcome, Session, Step, TICK};
+use crate::attach::{Callback, Library};
+use crate::exit::Exit;
+use crate::target::Process;
+use crate::{console, interrupt};
+
+const TOOL_OPTIONS: &str = "JAVA_TOOL_OPTIONS";
+const FORWARDED: [Signal; 6] =
+    [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR1, Signal::USR2];
+const MOST_WAITING_WINDOWS: usize = 16;
+
+/// Runs the command to its end, hands over each window of each of its JVMs, and gives its exit status.
+///
+/// A window's `origin.pid` tells the JVMs apart. Those that outlive the command are left running.
+pub fn record(
+    command: &[OsString],
+    settings: &[Setting],
+    agent_dir: Option<&Path>,
+    on_window: impl FnMut(Profile),
+) -> anyhow::Result<Exit> {
+    super::check_perf_map(&Options::from_settings(settings)?)?;
+    let [program, arguments @ ..] = command else { bail!("there is no command to run") };
+    let library = Library::for_own_use(agent_dir)?;
+    let callback = Callback::for_command().context("cannot make a socket for the command's JVMs")?;
+    // A signal that is ignored has to stay so for the command, and a handler would not pass that on.
+    let wanted = FORWARDED.into_iter().filter(|&signal| !interrupt::is_ignored(signal)).map(Signal::as_raw);
+    let mut signals = SignalsInfo::<WithRawSiginfo>::new(wanted).context("cannot handle signals")?;
+    interrupt::survive_file_size_limit()?;
+    let mut child = Command::new(program)
+        .args(arguments)
+        .env(TOOL_OPTIONS, tool_options(&library.path, &callback.address)?)
+        .spawn()
+        .with_context(|| format!("cannot run '{}'", program.display()))?;
+
+    let is_over = AtomicBool::new(false);
+    let (sender, windows) = crossbeam_channel::bounded(MOST_WAITING_WINDOWS);
+    std::thread::scope(|scope| {
+        let (child, callback, is_over) = (&child, &callback, &is_over);
+        let recorder = Recorder { settings, is_over, windows: sender };
+        scope.spawn(move || {
+            while !has_ended(child) {
+                signals.pending().for_each(|signal| forward(&signal, child));
+                recorder.accept(callback, scope);
+            }
+            is_over.store(true, Ordering::Relaxed);
+        });
+        windows.into_iter().for_each(on_window);
+    });
+    let status = child.wait().context("cannot wait for the command")?;
+    // As a shell reports it.
+    Ok(Exit(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
+}
+
+/// The user's own options, and then the agent.
+fn tool_options(agent: &Path, socket: &str) -> anyhow::Result<OsString> {
+    let Some(path) = agent.to_str().filter(|path| !path.contains(['=', '"'])) else {
+        bail!(
+            "a JVM cannot take {} as an agent's path; give an --agent-dir without = or \"",
+            agent.display()
+        );
+    };
+    let mut options = std::env::var_os(TOOL_OPTIONS).unwrap_or_default();
+    let space = if options.is_empty() { "" } else { " " };
+    let quote = if path.contains([' ', '\t', '\n', '\'']) { "\"" } else { "" };
+    options.push(format!("{space}{quote}-agentpath:{path}=connect={socket}{quote}"));
+    Ok(options)
+}
+
+/// Leaves the child uncollected, so that its pid stays its own while signals are forwarded.
+fn has_ended(child: &Child) -> bool {
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    !matches!(rustix::process::waitid(WaitId::Pid(Pid::from_child(child)), options), Ok(None))
+}
+
+fn forward(signal: &libc::siginfo_t, child: &Child) {
+    // The terminal has sent its Ctrl-C to the command too. Its hang-up goes only to a session's leader.
+    let has_it = signal.si_code == libc::SI_KERNEL && signal.si_signo != libc::SIGHUP;
+    if let Some(signal) = Signal::from_named_raw(signal.si_signo).filter(|_| !has_it) {
+        let _ = rustix::process::kill_process(Pid::from_child(child), signal);
+    }
+}
+
+/// What the thread for each JVM needs.
+#[derive(Clone)]
+struct Recorder<'a> {
+    settings: &'a [Setting],
+    is_over: &'a AtomicBool,
+    windows: Sender<Profile>,
+}
+
+impl<'a> Recorder<'a> {
+    /// Waits a tick for a JVM to call in.
+    fn accept(&self, callback: &Callback, scope: &'a Scope<'a, '_>) {
+        let tick = Timespec { tv_sec: 0, tv_nsec: TICK.subsec_nanos().into() };
+        let _ = rustix::event::poll(&mut [PollFd::new(&callback.listener, PollFlags::IN)], Some(&tick));
+        let Some((stream, peer)) =
+            callback.accept(|peer| peer.uid == geteuid().as_raw() || is_descendant(peer.pid))
+        else {
+            return;
+        };
+        let recorder = self.clone();
+        let record = move || {
+            if let Err(error) = recorder.record(stream, peer.pid) {
+                console::warn(format_args!("{error:#}"));
+            }
+        };
+        if let Err(error) = std::thread::Builder::new().spawn_scoped(scope, record) {
+            console::warn(format_args!("JVM {} is not recorded: {error}", peer.pid));
+        }
+    }
+
+    fn record(&self, stream: UnixStream, pid: u32) -> anyhow::Result<()> {
+        let mut session = Session::accept(stream, pid, self.settings)?;
+        loop {
+            if self.is_over.load(Ordering::Relaxed) {
+                session.stop();
+            }
+            match session.step() {
+                Step::Recording | Step::Progress(_) => {}
+                Step::Window(profile) => self.windows.send(*profile)?,
+                Step::Ended(Outcome::JvmExited) => return Ok(()),
+                Step::Ended(outcome) => return outcome.conclude(pid).map(drop),
+            }
+        }
+    }
+}
+
+fn is_descendant(pid: u32) -> bool {
+    let parent = |&pid: &u32| Process::open(pid).ok()?.status().ok()?.numbers("PPid").first().copied();
+    std::iter::successors(Some(pid), parent).any(|pid| pid == std::process::id())
+}

@@ -1,0 +1,111 @@
+//! Where each finished window goes, and what the user is told of it.
+
+use anyhow::bail;
+use jprof_profile::analysis::{Trust, figure};
+use jprof_profile::model::Profile;
+use jprof_profile::options::{Format, Options, Selection, View};
+use jprof_profile::output::Outputs;
+use jprof_profile::transform;
+
+use crate::console;
+
+/// A recording in windows rides out a disk that is full for a moment, but not a pipe that has closed.
+const MOST_FAILURES_IN_A_ROW: usize = 3;
+
+/// The outputs of one recording.
+pub struct Delivery {
+    outputs: Outputs,
+    view: View,
+    is_looping: bool,
+    /// The summary on standard output already holds all that the closing lines would say.
+    is_summary_only: bool,
+    /// How many warnings the last window had. Windows mostly repeat them, with other figures.
+    warned: usize,
+    failures_in_a_row: usize,
+    lost: u64,
+}
+
+impl Delivery {
+    /// Checks that every output can be written. Call it before the recording begins.
+    pub fn open(options: &Options, pid: u32) -> anyhow::Result<Delivery> {
+        let destination = &options.destination;
+        Ok(Delivery {
+            outputs: Outputs::open(destination, pid)?,
+            view: options.view.clone(),
+            is_looping: destination.looping,
+            is_summary_only: destination.files.is_empty()
+                && matches!(destination.format, None | Some(Format::Text)),
+            warned: 0,
+            failures_in_a_row: 0,
+            lost: 0,
+        })
+    }
+
+    /// Writes one window, and says on stderr what it holds and how far to trust it.
+    pub fn deliver(&mut self, profile: Profile) -> anyhow::Result<()> {
+        let trust = self.assess(&profile);
+        let length = figure::time(profile.origin.duration);
+        let written = self.outputs.write(profile, &self.view);
+        self.outputs.take_warnings().into_iter().for_each(console::warn);
+        match written {
+            Ok(paths) => {
+                self.failures_in_a_row = 0;
+                let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+                self.summarise(&trust, &length, &paths.join(", "));
+            }
+            Err(error) if self.is_looping && self.failures_in_a_row + 1 < MOST_FAILURES_IN_A_ROW => {
+                self.failures_in_a_row += 1;
+                self.lost += 1;
+                console::note(error);
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+
+    /// Fails if any window went unwritten.
+    pub fn finish(self) -> anyhow::Result<()> {
+        if self.lost > 0 {
+            bail!("{} could not be written; see above", figure::counted(self.lost, "window"));
+        }
+        Ok(())
+    }
+
+    fn assess(&self, profile: &Profile) -> Vec<Trust> {
+        let each = |profile: &Profile| profile.each_event().map(|(id, _)| Trust::of(profile, id)).collect();
+        if self.is_summary_only {
+            Vec::new()
+        } else if self.view.selection == Selection::default() {
+            each(profile)
+        } else {
+            let mut selected = profile.clone();
+            transform::select(&mut selected, &self.view.selection);
+            each(&selected)
+        }
+    }
+
+    fn summarise(&mut self, trust: &[Trust], length: &str, paths: &str) {
+        if self.is_summary_only {
+            return;
+        }
+        let count = |trust: &Trust| {
+            let all = figure::counted(trust.samples, &format!("{} sample", trust.event));
+            match trust.selected_samples == trust.samples {
+                true => all,
+                false => format!("{} of {all}", figure::count(trust.selected_samples)),
+            }
+        };
+        let counts: Vec<String> = trust.iter().map(count).collect();
+        let wrote = if paths.is_empty() { String::new() } else { format!("; wrote {paths}") };
+        console::note(format_args!("{} in {length}{wrote}", counts.join(", ")));
+        let remarks = trust.iter().map(|trust| trust.warnings.len() + trust.notes.len()).sum();
+        if std::mem::replace(&mut self.warned, remarks) == remarks && self.is_looping {
+            return;
+        }
+        for trust in trust {
+            console::note(format_args!("{}: {}", trust.event, trust.facts().join("; ")));
+            trust.notes.iter().for_each(console::note);
+            trust.warnings.iter().for_each(console::warn);
+        }
+    }
+}

@@ -1,0 +1,265 @@
+//! Recordings, from the launcher's side: records in, one profile per window out.
+
+pub mod children;
+mod delivery;
+pub mod kept;
+mod link;
+mod progress;
+
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow};
+use jprof_profile::assemble::Assembler;
+use jprof_profile::model::Profile;
+use jprof_profile::options::{Options, Setting};
+use jprof_profile::symbols::TargetFiles;
+use jprof_profile::wire::{Ending, Record, Request, Verb};
+
+pub use delivery::Delivery;
+pub use link::ask;
+
+use crate::exit::Exit;
+use crate::target::{Jvm, Process};
+use crate::{console, interrupt};
+use link::{Incoming, Link};
+use progress::Progress;
+
+/// How often a wait looks up to see whether it should end.
+pub const TICK: Duration = Duration::from_millis(50);
+/// How long the agent may take to begin answering. It may have to wait for a long collection.
+const ANSWER_WAIT: Duration = Duration::from_secs(60);
+/// How long the agent may stay silent once the recording should be over.
+const LAST_WORDS_WAIT: Duration = Duration::from_secs(10);
+/// The same, for a JVM that is known not to be running.
+const SUSPENDED_WAIT: Duration = Duration::from_millis(500);
+/// The agent keeps the time; this long after it should have stopped, the launcher tells it to.
+const OVERTIME: Duration = Duration::from_secs(1);
+/// The settings that name the launcher's own files, which are none of the target's business.
+const PRIVATE: [&str; 3] = ["file", "keep", "perfmap"];
+
+/// A foreground recording of one JVM. Dropping it stops the sampling.
+pub struct Session {
+    process: Process,
+    link: Link,
+    assembler: Assembler,
+    timeout: Option<Duration>,
+    began: Option<Instant>,
+    is_stopping: bool,
+    is_in_window: bool,
+    /// Summed from waits, so that time for which the launcher itself was stopped does not count.
+    silence: Duration,
+    outcome: Option<Outcome>,
+}
+
+/// What happened next in a recording.
+pub enum Step {
+    /// Nothing but, perhaps, more samples in [`Session::profile`].
+    Recording,
+    /// What the agent is doing before it can record.
+    Progress(String),
+    /// A window is complete, or is as complete as it will ever be.
+    Window(Box<Profile>),
+    /// It is over, and every window has been handed out.
+    Ended(Outcome),
+}
+
+/// Why a recording ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// Its time was up, or it was stopped.
+    Done,
+    /// The application ended by itself.
+    JvmExited,
+    /// The JVM crashed or was killed.
+    JvmDied,
+    /// It was refused, or the JVM stopped answering; with the cause and the fix.
+    Failed(String),
+}
+
+impl Outcome {
+    /// Tells the user of an early end, and gives the exit status. Call it after writing the output.
+    pub fn conclude(self, pid: u32) -> anyhow::Result<Exit> {
+        match self {
+            Outcome::Done => Ok(Exit::DONE),
+            Outcome::JvmExited => {
+                console::note(format_args!("the application in JVM {pid} ended, and the recording with it"));
+                Ok(Exit::DONE)
+            }
+            Outcome::JvmDied => {
+                console::note(format_args!("JVM {pid} died or was killed; the profile ends there"));
+                Ok(Exit::JVM_DIED)
+            }
+            Outcome::Failed(cause) => Err(anyhow!("JVM {pid}: {cause}")),
+        }
+    }
+}
+
+impl Session {
+    /// Begins recording a JVM that `attach::find` gave. From here on, Ctrl-C only stops the recording.
+    pub fn begin(jvm: &Jvm, settings: &[Setting], agent_dir: Option<&Path>) -> anyhow::Result<Session> {
+        Session::new(jvm.process.pid, settings, |request| Link::open(jvm, agent_dir, request))
+    }
+
+    /// Begins recording a JVM whose agent has called in at its start.
+    fn accept(stream: UnixStream, pid: u32, settings: &[Setting]) -> anyhow::Result<Session> {
+        Session::new(pid, settings, |request| Link::over(stream, request))
+    }
+
+    fn new(
+        pid: u32,
+        settings: &[Setting],
+        connect: impl FnOnce(&Request) -> anyhow::Result<Link>,
+    ) -> anyhow::Result<Session> {
+        let options = Options::from_settings(settings)?;
+        let process = Process::open(pid).with_context(|| format!("JVM {pid} has exited"))?;
+        let assembler = assembler(&process, &options)?;
+        let settings =
+            settings.iter().filter(|setting| !PRIVATE.contains(&setting.key.as_str())).cloned().collect();
+        Ok(Session {
+            link: connect(&Request { verb: Verb::Record, settings })?,
+            process,
+            assembler,
+            timeout: options.sampling.timeout,
+            began: None,
+            is_stopping: false,
+            is_in_window: false,
+            silence: Duration::ZERO,
+            outcome: None,
+        })
+    }
+
+    /// The current window so far.
+    pub fn profile(&self) -> &Profile {
+        self.assembler.profile()
+    }
+
+    /// Asks the agent to finish. Keep calling [`Self::step`] for the last window.
+    pub fn stop(&mut self) {
+        if !std::mem::replace(&mut self.is_stopping, true) {
+            self.silence = Duration::ZERO;
+            self.link.hang_up();
+        }
+    }
+
+    /// Takes in one record, or waits a [`TICK`] for one.
+    pub fn step(&mut self) -> Step {
+        if let Some(outcome) = self.outcome.clone() {
+            return if self.is_in_window { self.end_window() } else { Step::Ended(outcome) };
+        }
+        let is_overdue =
+            self.began.zip(self.timeout).is_some_and(|(began, timeout)| began.elapsed() > timeout + OVERTIME);
+        if is_overdue || interrupt::is_requested() {
+            self.stop();
+        }
+        let step = match self.link.receive(TICK) {
+            Ok(Incoming::Record(record)) => self.apply(record),
+            Ok(Incoming::Silence) => self.bear_silence(),
+            Ok(Incoming::Closed) => Err(self.explain_hang_up()),
+            Err(error) => Err(Outcome::Failed(error.to_string())),
+        };
+        step.unwrap_or_else(|outcome| {
+            self.outcome = Some(outcome);
+            Step::Recording
+        })
+    }
+
+    /// Records to the end, with a progress bar on a terminal, and hands over each window.
+    pub fn follow(
+        mut self,
+        mut on_window: impl FnMut(Profile) -> anyhow::Result<()>,
+    ) -> anyhow::Result<Outcome> {
+        let mut progress = Progress::new(self.process.pid, self.timeout);
+        loop {
+            match self.step() {
+                Step::Recording => progress.show(self.began, self.profile()),
+                Step::Progress(text) => progress.aside(|| console::note(text)),
+                Step::Window(profile) => progress.aside(|| on_window(*profile))?,
+                Step::Ended(outcome) => return Ok(outcome),
+            }
+        }
+    }
+
+    fn apply(&mut self, record: Record) -> Result<Step, Outcome> {
+        self.silence = Duration::ZERO;
+        match record {
+            Record::Progress(text) => Ok(Step::Progress(text)),
+            Record::WindowEnd => Ok(self.end_window()),
+            Record::Refused(cause) => Err(Outcome::Failed(cause)),
+            Record::End(Ending::Done) => Err(Outcome::Done),
+            Record::End(Ending::JvmExited) => Err(Outcome::JvmExited),
+            Record::End(Ending::JvmKilled) => Err(Outcome::JvmDied),
+            record => {
+                if matches!(record, Record::Header(_)) {
+                    self.began.get_or_insert_with(Instant::now);
+                    self.is_in_window = true;
+                }
+                self.assembler.apply(record).map_err(|error| Outcome::Failed(error.to_string()))?;
+                Ok(Step::Recording)
+            }
+        }
+    }
+
+    fn end_window(&mut self) -> Step {
+        self.is_in_window = false;
+        Step::Window(Box::new(take_window(&mut self.assembler, &self.process)))
+    }
+
+    fn bear_silence(&mut self) -> Result<Step, Outcome> {
+        self.silence += TICK;
+        let is_awaited = self.is_stopping || self.began.is_none();
+        let limit = if self.is_stopping { LAST_WORDS_WAIT } else { ANSWER_WAIT };
+        let cause = if !is_awaited || self.silence < SUSPENDED_WAIT {
+            return Ok(Step::Recording);
+        } else if self.process.is_suspended() {
+            "it is stopped, so the profile ends early; resume it with `kill -CONT`".to_owned()
+        } else if self.process.has_exited() {
+            return Err(Outcome::JvmDied);
+        } else if self.silence >= limit {
+            format!(
+                "it has not answered for {limit:?}, so the profile ends early; it may be hung or in a long pause"
+            )
+        } else {
+            return Ok(Step::Recording);
+        };
+        Err(Outcome::Failed(cause))
+    }
+
+    /// The kernel closes a dying process's sockets some time before it shows as dead.
+    fn explain_hang_up(&self) -> Outcome {
+        let began = Instant::now();
+        while began.elapsed() < LAST_WORDS_WAIT {
+            if self.process.has_exited() {
+                return Outcome::JvmDied;
+            }
+            std::thread::sleep(TICK / 10);
+        }
+        Outcome::Failed("the agent's connection was closed, so the profile ends early; record again".into())
+    }
+}
+
+/// An assembler that names addresses from the process's own files.
+fn assembler(process: &Process, options: &Options) -> anyhow::Result<Assembler> {
+    check_perf_map(options)?;
+    let files = process.look(|| TargetFiles::of_process(process.pid));
+    let files = files.with_context(|| format!("cannot read the files of JVM {}", process.pid))?;
+    Ok(Assembler::new(files.with_perf_map(options.perf_map.clone())))
+}
+
+/// A map may appear while recording, but a mistyped directory will not.
+fn check_perf_map(options: &Options) -> anyhow::Result<()> {
+    let Some(path) = &options.perf_map else { return Ok(()) };
+    let absolute = std::path::absolute(path)?;
+    match !absolute.is_dir() && absolute.parent().is_some_and(Path::is_dir) {
+        true => Ok(()),
+        false => Err(anyhow!("there is no perf map {}; give --perf-map a file", path.display())),
+    }
+}
+
+/// The finished window, under the pid that the user knows the JVM by.
+fn take_window(assembler: &mut Assembler, process: &Process) -> Profile {
+    let mut profile = assembler.take();
+    profile.origin.pid = process.pid;
+    profile
+}

@@ -1,0 +1,136 @@
+//! A JVM's options and main class, from the way that it was started.
+
+/// The `java` options whose value is the next argument.
+const WITH_VALUE: [&str; 14] = [
+    "-cp",
+    "-classpath",
+    "--class-path",
+    "-p",
+    "--module-path",
+    "--upgrade-module-path",
+    "--add-modules",
+    "--limit-modules",
+    "--add-exports",
+    "--add-opens",
+    "--add-reads",
+    "--patch-module",
+    "--enable-native-access",
+    "--source",
+];
+
+/// What a JVM was told at its start.
+#[derive(Debug, Default, PartialEq)]
+pub struct Arguments {
+    /// The JVM's options, in the order that it applies them.
+    pub options: Vec<String>,
+    /// The main class, jar, module or source file; empty if unknown.
+    pub main: String,
+}
+
+impl Arguments {
+    /// Reads `/proc`'s `cmdline` and `environ`. `file` gives the text of a file of further options.
+    pub fn parse(cmdline: &str, environ: &str, file: impl Fn(&str) -> Option<String>) -> Arguments {
+        let variable = |name: &str| {
+            let value = environ.split('\0').find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='));
+            words(value.unwrap_or(""))
+        };
+        let given =
+            variable("JDK_JAVA_OPTIONS").into_iter().chain(cmdline.split('\0').skip(1).map(String::from));
+        let mut given = given.flat_map(|word| match word.strip_prefix('@').and_then(&file) {
+            Some(text) => words(&text),
+            None => vec![word],
+        });
+        let mut options = variable("JAVA_TOOL_OPTIONS");
+        let mut main = String::new();
+        while let Some(word) = given.next() {
+            if WITH_VALUE.contains(&word.as_str()) {
+                given.next();
+            } else if word.starts_with('-') && !word.starts_with("--module=") {
+                // The JDK's tools pass on what follows -J.
+                options.push(word.strip_prefix("-J").unwrap_or(&word).to_owned());
+            } else {
+                main = word.trim_start_matches("--module=").to_owned();
+                break;
+            }
+        }
+        options.extend(variable("_JAVA_OPTIONS"));
+        let expand = |option: String| match option.strip_prefix("-XX:VMOptionsFile=").and_then(&file) {
+            Some(text) => words(&text),
+            None => vec![option],
+        };
+        Arguments { options: options.into_iter().flat_map(expand).collect(), main }
+    }
+
+    /// The last word on a boolean `-XX` flag, if there is any.
+    pub fn flag(&self, name: &str) -> Option<bool> {
+        self.options.iter().rev().find_map(|option| match option.as_str() {
+            "-Xrs" if name == "ReduceSignalUsage" => Some(true),
+            _ => Some(option.strip_prefix("-XX:")?.strip_suffix(name)?)
+                .filter(|sign| matches!(*sign, "+" | "-"))
+                .map(|sign| sign == "+"),
+        })
+    }
+
+    /// Whether a user would call the application by this name: with or without its package, directory or extension.
+    pub fn is_called(&self, name: &str) -> bool {
+        let file = self.main.rsplit('/').next().unwrap_or_default();
+        let stem = [".jar", ".war", ".java"].iter().find_map(|extension| file.strip_suffix(extension));
+        let short = stem.or(file.rsplit('.').next()).unwrap_or_default();
+        !name.is_empty()
+            && [self.main.as_str(), file, short].iter().any(|known| known.eq_ignore_ascii_case(name))
+    }
+}
+
+/// Splits at white space outside quotes, and leaves out `#` comments.
+pub fn words(text: &str) -> Vec<String> {
+    let mut words = Vec::new();
+    for line in text.lines() {
+        let (mut word, mut quote) = (String::new(), None);
+        for c in line.chars() {
+            match (c, quote) {
+                (_, Some(open)) if c == open => quote = None,
+                ('"' | '\'', None) => quote = Some(c),
+                ('#', None) if word.is_empty() => break,
+                (_, None) if c.is_whitespace() => words.push(std::mem::take(&mut word)),
+                _ => word.push(c),
+            }
+        }
+        words.push(word);
+    }
+    words.retain(|word| !word.is_empty());
+    words
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(cmdline: &str, environ: &str) -> Arguments {
+        let file =
+            |name: &str| (name == "args").then(|| "# -Xrs\n-XX:+Filed -cp 'a b' com.acme.Filed".to_owned());
+        Arguments::parse(&cmdline.replace(' ', "\0"), environ, file)
+    }
+
+    #[test]
+    fn the_main_class_follows_the_options_and_their_values() {
+        for (cmdline, main, name) in [
+            ("java -cp lib --add-opens a/b=c com.acme.App 1", "com.acme.App", "app"),
+            ("java -Xmx1g -jar /srv/shop-1.2.jar x", "/srv/shop-1.2.jar", "shop-1.2"),
+            ("java -p mods -m acme/com.acme.App", "acme/com.acme.App", "com.acme.App"),
+            ("java --module=acme/com.acme.App", "acme/com.acme.App", "App"),
+            ("java @args", "com.acme.Filed", "Filed"),
+        ] {
+            let arguments = parse(cmdline, "");
+            assert_eq!(arguments.main, main);
+            assert!(arguments.is_called(name) && !arguments.is_called("jar") && !arguments.is_called("acme"));
+        }
+    }
+
+    #[test]
+    fn the_last_word_on_a_flag_wins_and_the_applications_arguments_have_none() {
+        let environ = "JAVA_TOOL_OPTIONS=-XX:+A -XX:+B\0_JAVA_OPTIONS=-XX:-C";
+        let arguments = parse("java -XX:-A -XX:+C -XX:+NotD -XX:VMOptionsFile=args App -Xrs", environ);
+        let flags = ["A", "B", "C", "D", "Filed", "ReduceSignalUsage"].map(|name| arguments.flag(name));
+        assert_eq!(flags, [Some(false), Some(true), Some(false), None, Some(true), None]);
+    }
+}

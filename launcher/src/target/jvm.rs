@@ -1,0 +1,167 @@
+//! What a process's mappings, counters and arguments say of the JVM in it.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use jprof_profile::symbols::TargetRoot;
+
+use super::Process;
+use super::arguments::{Arguments, words};
+use super::perf_data::PerfData;
+
+/// The greatest `-XX:PerfDataMemorySize`, and far more than any file of options.
+const LONGEST_FILE: u64 = 2 << 20;
+/// HotSpot cuts a string counter at `PerfMaxStringConstLength`.
+const LONGEST_COUNTER: usize = 1023;
+
+/// Which virtual machine a process holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Runtime {
+    /// HotSpot.
+    HotSpot,
+    /// Eclipse OpenJ9, which also has a `libjvm.so`.
+    OpenJ9,
+    /// None, or none yet.
+    None,
+    /// The launcher may not look.
+    Hidden,
+}
+
+/// A process that may be a JVM, as it was when it was inspected.
+#[derive(Debug)]
+pub struct Jvm {
+    /// The process.
+    pub process: Process,
+    /// Its virtual machine.
+    pub runtime: Runtime,
+    /// Its options and main class.
+    pub arguments: Arguments,
+    mapped: Vec<PathBuf>,
+    counters: Option<PerfData>,
+}
+
+impl Jvm {
+    /// Reads what `/proc` and the JVM's own files say.
+    pub fn inspect(process: Process) -> Jvm {
+        let maps = process.read("maps");
+        let paths = maps.iter().flat_map(|maps| maps.lines()).filter_map(|line| line.get(line.find('/')?..));
+        let mut mapped: Vec<PathBuf> = paths.map(|path| path.trim_end_matches(" (deleted)").into()).collect();
+        mapped.dedup();
+        let mut jvm =
+            Jvm { process, runtime: Runtime::None, arguments: Arguments::default(), mapped, counters: None };
+        jvm.runtime = match maps {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Runtime::Hidden,
+            _ if jvm.mapping(|name| name.starts_with("libj9vm")).is_some() => Runtime::OpenJ9,
+            _ if jvm.libjvm().is_some() => Runtime::HotSpot,
+            _ => return jvm,
+        };
+        jvm.counters = jvm.read_counters();
+        jvm.arguments = jvm.read_arguments();
+        jvm
+    }
+
+    /// The files that it has mapped, by the kernel's names for them.
+    pub fn mapped_files(&self) -> impl Iterator<Item = &Path> {
+        self.mapped.iter().map(PathBuf::as_path)
+    }
+
+    /// The JVM's own library.
+    pub fn libjvm(&self) -> Option<&Path> {
+        self.mapping(|name| name == "libjvm.so")
+    }
+
+    /// Whether a recording is possible at all: jprof's agent, or one under another name, is loaded.
+    pub fn may_have_agent(&self) -> bool {
+        let is_agent =
+            |option: &String| option.starts_with("-agentpath:") || option.starts_with("-agentlib:");
+        self.has_agent() || self.arguments.options.iter().any(is_agent)
+    }
+
+    /// Whether a library with jprof's name is loaded.
+    pub fn has_agent(&self) -> bool {
+        self.mapping(|name| name.contains("jprof") && name.ends_with(".so")).is_some()
+    }
+
+    /// Whether it has finished starting; `None` if it publishes no counters.
+    pub fn has_started(&self) -> Option<bool> {
+        Some(self.counters.as_ref()?.number("sun.rt.createVmEndTime").is_some_and(|time| time != 0))
+    }
+
+    /// Whether it runs with `-XX:+DisableAttachMechanism`.
+    pub fn is_attach_disabled(&self) -> bool {
+        self.counter("sun.rt.jvmCapabilities").is_some_and(|capabilities| capabilities.starts_with('0'))
+            || self.arguments.flag("DisableAttachMechanism") == Some(true)
+    }
+
+    /// Whether it has the layout of JDK 8, the last to keep `libjvm.so` in `lib/ARCH/server`.
+    pub fn is_jdk_8(&self) -> bool {
+        self.libjvm().and_then(|path| path.ancestors().nth(2)).is_some_and(|above| !above.ends_with("lib"))
+    }
+
+    /// Its Java version, such as `17.0.15`.
+    pub fn version(&self) -> Option<String> {
+        self.counter("java.property.java.version").or_else(|| {
+            let libjvm = self.process.inner_path(self.libjvm()?)?;
+            let release =
+                libjvm.ancestors().skip(3).take(3).find_map(|home| self.read_file(&home.join("release")))?;
+            let release = String::from_utf8_lossy(&release);
+            Some(release.lines().find_map(|line| line.strip_prefix("JAVA_VERSION="))?.replace('"', ""))
+        })
+    }
+
+    /// Its root directory, which is not to be trusted.
+    pub fn root(&self) -> io::Result<TargetRoot> {
+        self.process.look(|| TargetRoot::of_process(self.process.pid))
+    }
+
+    /// A path of the JVM's, made absolute from its working directory.
+    pub fn absolute(&self, path: &Path) -> PathBuf {
+        let current = self.process.link("cwd").ok().and_then(|outer| self.process.inner_path(&outer));
+        current.unwrap_or_else(|| "/".into()).join(path)
+    }
+
+    fn mapping(&self, is_wanted: impl Fn(&str) -> bool) -> Option<&Path> {
+        self.mapped_files()
+            .find(|path| path.file_name().and_then(|name| name.to_str()).is_some_and(&is_wanted))
+    }
+
+    fn counter(&self, name: &str) -> Option<String> {
+        self.counters.as_ref()?.text(name)
+    }
+
+    fn read_file(&self, path: &Path) -> Option<Vec<u8>> {
+        let (root, mut bytes) = (self.root().ok()?, Vec::new());
+        self.process.look(|| root.open_file(path)).ok()?.take(LONGEST_FILE).read_to_end(&mut bytes).ok()?;
+        Some(bytes)
+    }
+
+    /// A monitoring tool maps other JVMs' counters too, and a dead JVM's file may still be there.
+    fn read_counters(&self) -> Option<PerfData> {
+        let own = self.process.inner_pid.to_string();
+        let is_counters =
+            |path: &&Path| path.ends_with(&own) && path.to_string_lossy().contains("/hsperfdata_");
+        let path = self.process.inner_path(self.mapped_files().find(is_counters)?)?;
+        Some(PerfData::parse(&self.read_file(&path)?))
+    }
+
+    /// The counters also cover a JVM that another program embeds, but may be absent or cut short.
+    fn read_arguments(&self) -> Arguments {
+        let read = |name| self.process.read(name).unwrap_or_default();
+        let file = |name: &str| String::from_utf8(self.read_file(&self.absolute(Path::new(name)))?).ok();
+        let mut arguments = Arguments::parse(&read("cmdline"), &read("environ"), file);
+        if let Some(options) =
+            self.counter("java.rt.vmArgs").filter(|options| options.len() < LONGEST_COUNTER)
+        {
+            let flags = words(&self.counter("java.rt.vmFlags").unwrap_or_default());
+            let flags = flags.into_iter().map(|flag| format!("-XX:{flag}"));
+            arguments.options = flags.chain(options.split(' ').map(String::from)).collect();
+        }
+        // The counter joins a jar's path to the arguments with spaces, which the path may hold too.
+        let command = self.counter("sun.rt.javaCommand").unwrap_or_default();
+        let is_confirmed = command.starts_with(&arguments.main) || arguments.main.ends_with(".java");
+        if !command.is_empty() && (arguments.main.is_empty() || !is_confirmed) {
+            arguments.main = command.split(' ').next().unwrap_or_default().to_owned();
+        }
+        arguments
+    }
+}

@@ -1,0 +1,217 @@
+//! A process, as `/proc` shows it.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::fs::{AtFlags, Dir, Mode, OFlags};
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal};
+
+use super::User;
+
+/// Enough for the `maps` of a JVM at a raised `vm.max_map_count`.
+const LONGEST_FILE: u64 = 256 << 20;
+
+/// One process. It is held by its directory in `/proc`, so a reused pid is never mistaken for it.
+#[derive(Debug)]
+pub struct Process {
+    /// Its pid, as the launcher sees it.
+    pub pid: u32,
+    /// Its pid, as it sees it itself.
+    pub inner_pid: u32,
+    /// Whom it runs as.
+    pub user: User,
+    directory: OwnedFd,
+}
+
+/// The text of `/proc/PID/status` at one moment.
+pub struct ProcessStatus(String);
+
+impl ProcessStatus {
+    /// The value on the line with this name; empty if there is none.
+    pub fn field(&self, name: &str) -> &str {
+        self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap_or("").trim()
+    }
+
+    /// The decimal numbers on a line.
+    pub fn numbers(&self, name: &str) -> Vec<u32> {
+        self.field(name).split_whitespace().filter_map(|word| word.parse().ok()).collect()
+    }
+
+    /// Whether a bit is set in a line that holds a hexadecimal mask.
+    pub fn has_bit(&self, name: &str, bit: u32) -> bool {
+        u64::from_str_radix(self.field(name), 16).is_ok_and(|mask| mask >> bit & 1 == 1)
+    }
+
+    /// Whether the process has a handler for the signal.
+    pub fn catches(&self, signal: Signal) -> bool {
+        self.has_bit("SigCgt", signal.as_raw() as u32 - 1)
+    }
+
+    /// Whether a signal or a debugger has stopped it.
+    pub fn is_stopped(&self) -> bool {
+        self.field("State").starts_with(['T', 't'])
+    }
+
+    /// Whether it has ended, and only waits for its parent.
+    pub fn is_zombie(&self) -> bool {
+        self.field("State").starts_with(['Z', 'X'])
+    }
+}
+
+impl Process {
+    /// The process or thread with this id.
+    pub fn open(pid: u32) -> io::Result<Process> {
+        Process::at(&format!("/proc/{pid}"), pid)
+    }
+
+    /// The launcher itself.
+    pub fn own() -> io::Result<Process> {
+        Process::at("/proc/self", std::process::id())
+    }
+
+    /// Every process, by rising pid.
+    pub fn all() -> io::Result<impl Iterator<Item = Process>> {
+        let pids =
+            std::fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        Ok(pids.filter_map(|pid| Process::open(pid).ok()))
+    }
+
+    fn at(path: &str, pid: u32) -> io::Result<Process> {
+        let directory = File::open(path)?.into();
+        let mut process = Process { pid, inner_pid: pid, user: User::default(), directory };
+        let status = process.status()?;
+        let effective = |name| status.numbers(name).get(1).copied().ok_or(io::ErrorKind::InvalidData);
+        process.user =
+            User { uid: effective("Uid")?, gid: effective("Gid")?, groups: status.numbers("Groups") };
+        process.inner_pid = status.numbers("NSpid").last().copied().unwrap_or(pid);
+        Ok(process)
+    }
+
+    /// Looks into the process, as its user if need be: root lacks `CAP_SYS_PTRACE` in most containers.
+    pub fn look<T: Send>(&self, work: impl Fn() -> io::Result<T> + Send) -> io::Result<T> {
+        match work() {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => self.user.act(work),
+            result => result,
+        }
+    }
+
+    /// Opens an entry of its directory in `/proc`.
+    pub fn entry(&self, name: &str, flags: OFlags) -> io::Result<OwnedFd> {
+        self.look(|| Ok(rustix::fs::openat(&self.directory, name, flags | OFlags::CLOEXEC, Mode::empty())?))
+    }
+
+    /// The text of a file in its directory.
+    pub fn read(&self, name: &str) -> io::Result<String> {
+        let mut bytes = Vec::new();
+        File::from(self.entry(name, OFlags::RDONLY)?).take(LONGEST_FILE).read_to_end(&mut bytes)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// Where a link in its directory points.
+    pub fn link(&self, name: &str) -> io::Result<PathBuf> {
+        self.look(|| std::fs::read_link(path_of(&self.directory).join(name)))
+    }
+
+    /// The numbered entries of `task` or `fd`; none if they cannot be listed.
+    pub fn numbered(&self, name: &str) -> impl Iterator<Item = u32> + use<> {
+        let entries = self.entry(name, OFlags::RDONLY).ok().and_then(|directory| Dir::new(directory).ok());
+        entries.into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str().ok()?.parse().ok())
+    }
+
+    /// Its status now.
+    pub fn status(&self) -> io::Result<ProcessStatus> {
+        self.read("status").map(ProcessStatus)
+    }
+
+    /// Whether it has ended.
+    pub fn has_exited(&self) -> bool {
+        self.status().map_or(true, |status| status.is_zombie())
+    }
+
+    /// Whether it cannot run: stopped by a signal or a debugger, or frozen with its cgroup.
+    pub fn is_suspended(&self) -> bool {
+        self.status().is_ok_and(|status| status.is_stopped()) || self.is_frozen()
+    }
+
+    /// Whether its cgroup is frozen, as by `docker pause`.
+    pub fn is_frozen(&self) -> bool {
+        self.read("cgroup").unwrap_or_default().lines().any(|line| {
+            let (file, sign) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+                [_, "", group] => (format!("/sys/fs/cgroup{group}/cgroup.events"), "frozen 1"),
+                [_, "freezer", group] => (format!("/sys/fs/cgroup/freezer{group}/freezer.state"), "FROZEN"),
+                _ => return false,
+            };
+            std::fs::read_to_string(file).is_ok_and(|state| state.contains(sign))
+        })
+    }
+
+    /// The kernel's name for it, of at most 15 bytes.
+    pub fn name(&self) -> String {
+        self.read("comm").unwrap_or_default().trim_end().to_owned()
+    }
+
+    /// Whether one of its threads has this name, of which the kernel keeps 15 bytes.
+    pub fn has_thread(&self, name: &str) -> bool {
+        let kept = name.get(..15).unwrap_or(name);
+        self.numbered("task")
+            .any(|tid| self.read(&format!("task/{tid}/comm")).is_ok_and(|found| found.trim_end() == kept))
+    }
+
+    /// When it began, in clock ticks since boot.
+    pub fn start_ticks(&self) -> u64 {
+        // The name, in parentheses, may hold anything; the start is the twentieth field after it.
+        let stat = self.read("stat").unwrap_or_default();
+        stat.rsplit(')').next().and_then(|rest| rest.split_whitespace().nth(19)?.parse().ok()).unwrap_or(0)
+    }
+
+    /// How long it has run.
+    pub fn age(&self) -> Duration {
+        let now = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+        let start = self.start_ticks() as f64 / rustix::param::clock_ticks_per_second() as f64;
+        Duration::try_from(now).unwrap_or_default().saturating_sub(Duration::from_secs_f64(start))
+    }
+
+    /// What identifies its namespace of this kind, such as `mnt` or `net`.
+    pub fn namespace(&self, kind: &str) -> Option<PathBuf> {
+        self.link(&format!("ns/{kind}")).ok()
+    }
+
+    /// Whether it is in the launcher's namespace of this kind.
+    pub fn shares_namespace(&self, kind: &str) -> bool {
+        self.namespace(kind) == std::fs::read_link(format!("/proc/self/ns/{kind}")).ok()
+    }
+
+    /// Whether a path means the same to it as to the launcher.
+    pub fn shares_files(&self) -> bool {
+        let identity = |stat: rustix::fs::Stat| (stat.st_dev, stat.st_ino);
+        let root = self.look(|| Ok(rustix::fs::statat(&self.directory, "root", AtFlags::empty())?));
+        self.shares_namespace("mnt") && root.ok().map(identity) == rustix::fs::stat("/").ok().map(identity)
+    }
+
+    /// A path that the kernel gave for one of its files, as the process itself would write it.
+    pub fn inner_path(&self, outer: &Path) -> Option<PathBuf> {
+        // Under chroot, the kernel's paths start with that of the process's root.
+        Some(Path::new("/").join(outer.strip_prefix(self.link("root").ok()?).ok()?))
+    }
+
+    /// Sends a signal to this process and no other.
+    pub fn signal(&self, signal: Signal) -> io::Result<()> {
+        match rustix::process::pidfd_send_signal(&self.directory, signal) {
+            // Linux before 5.1 lacks the call, and older seccomp profiles refuse it.
+            Err(Errno::NOSYS | Errno::PERM) if !self.has_exited() => {
+                let pid = Pid::from_raw(self.pid as i32).ok_or(Errno::SRCH)?;
+                Ok(rustix::process::kill_process(pid, signal)?)
+            }
+            result => Ok(result?),
+        }
+    }
+}
+
+/// A short path to whatever a descriptor holds, for the calls that take no descriptor.
+pub fn path_of(descriptor: &impl AsFd) -> PathBuf {
+    format!("/proc/self/fd/{}", descriptor.as_fd().as_raw_fd()).into()
+}

@@ -16,14 +16,14 @@ pub fn is_application(profile: &Profile, frame: FrameId) -> bool {
 }
 
 /// The first two parts of a class's package, such as `org/eclipse`, which stand for who wrote it.
-pub(super) fn vendor(class: &str) -> &str {
+pub(crate) fn vendor(class: &str) -> &str {
     let mut slashes = class.match_indices('/').map(|(position, _)| position);
     let first = slashes.next();
     &class[..slashes.next().or(first).unwrap_or(0)]
 }
 
 /// The vendor of the main class, unless the JVM runs a jar or does not say.
-pub(super) fn main_vendor(profile: &Profile) -> Option<String> {
+pub(crate) fn main_vendor(profile: &Profile) -> Option<String> {
     let main = profile.origin.command.split_whitespace().next().filter(|main| !main.ends_with(".jar"))?;
     let class = main.rsplit('/').next()?.trim_end_matches(".java").replace('.', "/");
     Some(vendor(&class).to_owned())

@@ -14,6 +14,7 @@ mod sources;
 mod trust;
 
 pub use application::is_application;
+pub(crate) use application::{main_vendor, vendor};
 pub(crate) use defects::Defects;
 pub use difference::{Change, Difference, DifferenceError, Presence, Run, Shift, Side};
 pub use focus::Focus;

@@ -26,6 +26,7 @@ pub(super) fn write(
 ) -> io::Result<()> {
     match format {
         Format::Collapsed => render::collapsed::write(profile, event, view, out),
+        Format::Flamegraph => render::flamegraph::write(profile, view, out),
         Format::Svg => render::svg::write(profile, event, view, out),
         Format::Jfr => crate::jfr::write(profile, view, out),
         Format::Pprof => render::pprof::write(profile, event, view, out),
@@ -34,6 +35,5 @@ pub(super) fn write(
         Format::Text => render::text::summary(profile, view, out),
         Format::Flat => render::text::flat(profile, view, out),
         Format::Traces => render::text::traces(profile, view, out),
-        _ => Err(io::Error::other(format!("this build has no {format:?} writer"))),
     }
 }

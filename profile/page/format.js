@@ -1,0 +1,58 @@
+// Numbers as people read them.
+
+const GROUPED = new Intl.NumberFormat('en-US', { maximumFractionDigits: 0 });
+const THREE_DIGITS = new Intl.NumberFormat('en-US', { maximumSignificantDigits: 3 });
+
+/** @type {Record<string, [number, string][]>} */
+const SCALES = {
+  nanoseconds: [[3600e9, 'h'], [60e9, 'min'], [1e9, 's'], [1e6, 'ms'], [1e3, 'µs'], [1, 'ns']],
+  bytes: [[2 ** 40, 'TiB'], [2 ** 30, 'GiB'], [2 ** 20, 'MiB'], [2 ** 10, 'KiB'], [1, 'B']],
+};
+
+/** @param {number} value */
+export function grouped(value) {
+  return GROUPED.format(value);
+}
+
+/**
+ * @param {number} count
+ * @param {string} noun
+ */
+export function counted(count, noun) {
+  return `${grouped(count)} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+/**
+ * @param {number} value
+ * @param {string} unit
+ */
+export function quantity(value, unit) {
+  const scales = SCALES[unit];
+  if (!scales) return grouped(value);
+  // Up to two minutes, seconds are easier to compare than fractions of a minute.
+  const [scale, name] = scales.find(([size]) => value >= (size % 60e9 === 0 ? 2 * size : size)) ?? scales[scales.length - 1];
+  const scaled = value / scale;
+  return `${scaled >= 1000 ? grouped(scaled) : THREE_DIGITS.format(scaled)} ${name}`;
+}
+
+/** @param {number} share From 0 to 1. */
+export function percent(share) {
+  if (share > 0 && share < 0.00005) return '<0.01%';
+  return `${(share * 100).toFixed(share > 0 && share < 0.01 ? 2 : 1)}%`;
+}
+
+/** @param {number} change A difference of two shares. */
+export function points(change) {
+  const size = Math.abs(change * 100).toFixed(1);
+  if (size === '0.0') return size;
+  return `${change > 0 ? '+' : '−'}${size}`;
+}
+
+/**
+ * A part of a whole, which is 0 if the whole is.
+ * @param {number} part
+ * @param {number} whole
+ */
+export function shareOf(part, whole) {
+  return whole > 0 ? part / whole : 0;
+}

@@ -1,0 +1,128 @@
+// How a scene's boxes are coloured, named and described, and the legend that explains it.
+
+import { ROOT_LABEL } from './boxes.js';
+import { FRAME_KINDS, HIGHLIGHTS, SHADES } from './colours.js';
+import { element, swatch } from './dom.js';
+import { percent, points } from './format.js';
+import { shorterForms } from './names.js';
+import { MARKER_KIND } from './recording.js';
+import { remembered } from './scene.js';
+import { pairAt } from './tally.js';
+/** @import { Box, Boxes } from './boxes.js' */
+/** @import { Look } from './paint.js' */
+/** @import { Scene } from './scene.js' */
+/** @import { Pair } from './tally.js' */
+
+/** The side of a graph that shows both sides of a comparison. */
+export const BOTH_SIDES = -1;
+
+/** @type {Map<number, string[]>} */
+const formsByLabel = new Map([[ROOT_LABEL, ['all']]]);
+
+/**
+ * What each of a pair adds to a box's width. For both sides it is the mean share, so that what vanished stays.
+ * @param {Pair} whole
+ * @param {number} side
+ * @returns {Pair}
+ */
+export function mixOf({ first, second }, side) {
+  if (side !== BOTH_SIDES) return { first: 1 - side, second: side };
+  return { first: first > 0 ? 1 / first : 0, second: second > 0 ? 1 / second : 0 };
+}
+
+/**
+ * A box has changed if its method did, beyond noise, and the box moved the same way.
+ * @param {Scene} scene
+ * @param {Box} box
+ */
+function verdictOn(scene, box) {
+  const change = scene.changes.get(box.label);
+  const [base, next] = scene.shares(box);
+  const agrees = [change?.own, change?.total].some((shift) => shift?.significant && shift.change * (next - base) > 0);
+  if (!agrees) return HIGHLIGHTS.same;
+  if (change?.total.new === 0) return HIGHLIGHTS.gone;
+  return next > base ? HIGHLIGHTS.more : HIGHLIGHTS.less;
+}
+
+/**
+ * @param {Scene} scene
+ * @param {Box} box
+ * @param {number} side
+ */
+function fillOf(scene, box, side) {
+  const { palette, matches } = scene;
+  if (matches?.[box.label]) return palette.fill(HIGHLIGHTS.match);
+  if (side !== BOTH_SIDES) return palette.fill(FRAME_KINDS[box.kind], (Math.imul(box.label, 0x9e3779b1) >>> 20) % SHADES);
+  const verdict = verdictOn(scene, box);
+  if (verdict === HIGHLIGHTS.same) return palette.fill(verdict);
+  const [base, next] = scene.shares(box);
+  return palette.fill(verdict, Math.min(Math.floor((Math.abs(next - base) / Math.max(base, next)) * SHADES), SHADES - 1));
+}
+
+/**
+ * @param {Scene} scene
+ * @param {Boxes} boxes
+ * @param {Box} box
+ */
+function detailsOf(scene, boxes, box) {
+  const shares = scene.shares(box);
+  const lines = shares.map((share, side) => {
+    const title = scene.comparison ? `${scene.comparison.titles[side]}: ` : '';
+    return `${title}${percent(share)} · ${scene.amount(box, side)}`;
+  });
+  if (box.label === ROOT_LABEL) return lines;
+  if (scene.comparison) {
+    const verdict = verdictOn(scene, box) === HIGHLIGHTS.same ? 'within noise' : 'the method changed beyond noise';
+    lines.push(`${points(shares[1] - shares[0])} points · ${verdict}`);
+  } else if (boxes.towards === 'callees') {
+    const self = { first: box.first, second: box.second };
+    for (const child of boxes.childrenOf(box)) {
+      self.first -= child.first;
+      self.second -= child.second;
+    }
+    if (self.first > 0) lines.push(`Self: ${scene.describeShares(self)} · ${scene.amount(self)}`);
+  }
+  lines.push(`In all stacks: ${scene.describeShares(pairAt(scene.costs.total, box.label))}`);
+  if (box.kind !== MARKER_KIND) {
+    lines.push(FRAME_KINDS[box.kind].name + (box.kindShare < 0.995 ? ` (${percent(box.kindShare)} of this frame)` : ''));
+  }
+  return lines;
+}
+
+/**
+ * @param {Scene} scene
+ * @param {Boxes} boxes
+ * @param {number} side
+ * @param {boolean} icicle
+ * @returns {Look}
+ */
+export function lookOf(scene, boxes, side, icicle) {
+  /** @param {Box} box */
+  const forms = ({ label }) => {
+    let known = formsByLabel.get(label);
+    if (!known) formsByLabel.set(label, (known = shorterForms(scene.labels[label])));
+    return known;
+  };
+  return {
+    icicle,
+    narrowest: scene.recording.settings.minWidth / 100,
+    text: scene.palette.text,
+    fill: (box) => fillOf(scene, box, side),
+    forms,
+    describe: (box) => [forms(box)[0], ...detailsOf(scene, boxes, box)],
+  };
+}
+
+const kindsAmong = remembered((/** @type {Uint8Array} */ kinds, /** @type {number} */ stored) => new Set(kinds.subarray(0, stored)));
+
+/**
+ * The colours that the current view can show.
+ * @param {Scene} scene
+ */
+export function legendOf({ recording, comparison, state, matches, palette }) {
+  const present = kindsAmong(recording.frames.kind, recording.settings.frameLabels.length);
+  const hues = !comparison || state.view === 'sides' ? FRAME_KINDS.filter((_, kind) => present.has(kind)) : [];
+  if (comparison) hues.push(HIGHLIGHTS.more, HIGHLIGHTS.less, HIGHLIGHTS.gone, HIGHLIGHTS.same);
+  if (matches) hues.push(HIGHLIGHTS.match);
+  return hues.map((hue) => element('li', {}, swatch(palette.fill(hue)), hue.name));
+}

@@ -1,0 +1,65 @@
+// Shortens frame names so that the method survives, and finds the names that a search asks for.
+
+/**
+ * Where the last two parts of a qualified name start. Separators inside `<>` do not count, nor any after `(`.
+ * @param {string} name
+ * @returns {{type: number, method: number, end: number}}
+ */
+export function partsOf(name) {
+  const parts = { type: 0, method: 0, end: name.length };
+  if (name.startsWith('[') || /^(\/|[\w+-]+\.so[.\d]*$)/.test(name)) return parts;
+  let nesting = 0;
+  for (let at = 0; at < name.length; at++) {
+    const character = name[at];
+    if (character === '<') nesting++;
+    else if (character === '>') nesting = Math.max(nesting - 1, 0);
+    else if (nesting > 0) continue;
+    else if (character === '(' && at > parts.method) return { ...parts, end: at };
+    else if (character === '`') parts.type = parts.method = at + 1;
+    else if (character === ':' && name[at + 1] === ':') [parts.type, parts.method] = [parts.method, ++at + 1];
+    // A compiler's `.isra.0` or `.cold`, and the address in a hidden class's name, start no new part.
+    else if (character === '.' && !/^(\d|(isra|part|constprop|cold)\b)/.test(name.slice(at + 1, at + 11))) {
+      [parts.type, parts.method] = [parts.method, at + 1];
+    }
+  }
+  return parts;
+}
+
+/**
+ * A name's forms from the longest to the shortest: whole, without the package, without the class.
+ * @param {string} name
+ */
+export function shorterForms(name) {
+  const { type, method, end } = partsOf(name);
+  return [...new Set([name, name.slice(type), name.slice(type, end), name.slice(method, end)])];
+}
+
+/**
+ * Which labels a search matches: those that contain its text, with `.` and `/` alike and in either case;
+ * or, if none does, those that match it as a regular expression.
+ * @param {string[]} labels
+ * @param {string} query
+ * @returns {Uint8Array | null} Null for an empty search.
+ */
+export function matchLabels(labels, query) {
+  const text = query.trim();
+  if (text === '') return null;
+  /** @param {RegExp} pattern */
+  const matching = (pattern) => Uint8Array.from(labels, (label) => Number(pattern.test(label)));
+  const literal = matching(new RegExp(text.replace(/[\\^$*+?()[\]{}|]/g, '\\$&').replace(/[./]/g, '[./]'), 'i'));
+  // A marker such as `[truncated]` that is not there would, as a character class, match nearly everything.
+  if (literal.includes(1) || /^\[[^\]]*\]$/.test(text)) return literal;
+  try {
+    return matching(new RegExp(text, 'i'));
+  } catch {
+    return literal;
+  }
+}
+
+/**
+ * The name that a pool's threads share, with `*` for each number.
+ * @param {string} thread
+ */
+export function poolOf(thread) {
+  return thread.replace(/(?<![A-Z\d])\d+/g, '*');
+}

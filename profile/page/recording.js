@@ -1,0 +1,228 @@
+// Decodes the profile that the page holds. `stored.rs` describes the bytes and `presentation.rs` the settings.
+
+import { splitByThread, treeOf } from './tree.js';
+/** @import { Tree } from './tree.js' */
+
+/** Thread states, in the order of their stored numbers. */
+export const STATES = ['running', 'lock', 'io', 'sleep', 'wait', 'idle'];
+export const CLASS_KIND = 8;
+export const MARKER_KIND = 9;
+
+/**
+ * @typedef {object} Origin
+ * @property {string} command
+ * @property {number} start
+ * @property {number} duration
+ *
+ * @typedef {object} SampledEvent
+ * @property {string} name
+ * @property {string} kind
+ * @property {'nanoseconds' | 'bytes' | 'count'} unit
+ * @property {number} interval
+ *
+ * @typedef {object} EventNotes
+ * @property {string[]} facts
+ * @property {string[]} warnings
+ * @property {string[]} notes
+ * @property {boolean} hideIdle
+ *
+ * @typedef {{base: number, new: number, change: number, error: number, significant: boolean}} Shift In percent.
+ * @typedef {{label: number, own: Shift, total: Shift}} Change
+ *
+ * @typedef {object} Comparison
+ * @property {boolean} sideBySide
+ * @property {[string, string]} titles
+ * @property {string} summary
+ * @property {string[]} warnings
+ * @property {Change[]} changes The methods that changed beyond noise.
+ *
+ * @typedef {object} Settings
+ * @property {string} title
+ * @property {string[]} subjects
+ * @property {string[]} labels Frame names, sorted.
+ * @property {number[]} frameLabels
+ * @property {number[]} threadLabels
+ * @property {number[]} frameOwners
+ * @property {boolean} reverse
+ * @property {number} minWidth
+ * @property {boolean} perThread
+ * @property {boolean} total
+ * @property {EventNotes[]} events
+ * @property {Comparison | null} comparison
+ *
+ * @typedef {object} Header
+ * @property {Origin} origin
+ * @property {SampledEvent[]} events
+ * @property {[string, number, number, boolean][]} threads
+ * @property {[string, string, string, string, number][]} functions
+ * @property {[number, number, number, number][]} frames
+ * @property {number} nodes
+ * @property {number} samples
+ * @property {Settings} page
+ *
+ * @typedef {object} Frames The stored frames, and then one for each thread.
+ * @property {Int32Array} label
+ * @property {Uint8Array} kind
+ * @property {Uint32Array} line
+ * @property {Uint8Array} owner 0 for the system, 1 for the JDK, 2 for a library, 3 for the application.
+ * @property {Uint8Array} isCode 0 for a leaf that describes the sample: a class, or `[pinned]`.
+ * @property {string[]} file
+ *
+ * @typedef {object} Samples
+ * @property {Int32Array} event
+ * @property {Int32Array} thread
+ * @property {Int32Array} stack
+ * @property {Float64Array} time
+ * @property {Float64Array} weight
+ * @property {Float64Array} count
+ * @property {Int32Array} state
+ *
+ * @typedef {object} Recording
+ * @property {Origin} origin
+ * @property {SampledEvent[]} events
+ * @property {string[]} threadNames
+ * @property {Settings} settings
+ * @property {Frames} frames
+ * @property {Tree} tree
+ * @property {Samples} samples
+ * @property {number} span The nanoseconds that the samples' times cover; 0 if they have none.
+ */
+
+/** Reads LEB128 numbers. */
+class Numbers {
+  at = 0;
+
+  /** @param {Uint8Array} bytes */
+  constructor(bytes) {
+    this.bytes = bytes;
+  }
+
+  next() {
+    let byte = this.bytes[this.at++];
+    let value = byte & 127;
+    for (let scale = 128; byte > 127; scale *= 128) {
+      byte = this.bytes[this.at++];
+      value += (byte & 127) * scale;
+    }
+    return value;
+  }
+
+  /**
+   * @template {Int32Array | Float64Array} T
+   * @param {T} column
+   * @param {number} first
+   */
+  fill(column, first = 0) {
+    for (let row = first; row < column.length; row++) column[row] = this.next();
+    return column;
+  }
+}
+
+/** @param {string} base64 */
+function bytesOf(base64) {
+  const { fromBase64 } = /** @type {{fromBase64?: (text: string) => Uint8Array<ArrayBuffer>}} */ (Uint8Array);
+  if (fromBase64) return fromBase64(base64);
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+  return bytes;
+}
+
+/** @param {Uint8Array<ArrayBuffer>} compressed */
+async function inflate(compressed) {
+  const stream = new DecompressionStream('deflate');
+  const writer = stream.writable.getWriter();
+  const [bytes] = await Promise.all([new Response(stream.readable).arrayBuffer(), writer.write(compressed), writer.close()]);
+  return new Uint8Array(bytes);
+}
+
+/**
+ * @param {Numbers} numbers
+ * @param {number} nodes
+ */
+function readTree(numbers, nodes) {
+  const caller = new Int32Array(nodes + 1);
+  for (let node = 1; node <= nodes; node++) {
+    let above = node - 1;
+    for (let climb = numbers.next(); climb > 0; climb--) above = caller[above];
+    caller[node] = above;
+  }
+  return treeOf(caller, numbers.fill(new Int32Array(nodes + 1), 1));
+}
+
+/**
+ * @param {Numbers} numbers
+ * @param {number} length
+ * @returns {Samples}
+ */
+function readSamples(numbers, length) {
+  const [event, thread, stack] = [0, 1, 2].map(() => numbers.fill(new Int32Array(length)));
+  const [time, weight, count] = [0, 1, 2].map(() => numbers.fill(new Float64Array(length)));
+  const state = new Int32Array(length);
+  // The sizes come first, and the page has no use for them.
+  numbers.fill(state);
+  numbers.fill(state);
+  for (let sample = 0, now = 0; sample < length; sample++) {
+    const step = time[sample];
+    const half = Math.floor(step / 2);
+    now += half * 2 === step ? half : -half - 1;
+    time[sample] = now;
+    state[sample] >>= 1;
+  }
+  return { event, thread, stack, time, weight, count, state };
+}
+
+/**
+ * @param {Header} header
+ * @returns {Frames}
+ */
+function readFrames({ frames, functions, page }) {
+  const label = Int32Array.from(page.frameLabels.concat(page.threadLabels));
+  const kind = new Uint8Array(label.length).fill(MARKER_KIND);
+  const line = new Uint32Array(label.length);
+  const owner = new Uint8Array(label.length);
+  frames.forEach((frame, index) => {
+    kind[index] = frame[1];
+    line[index] = frame[2];
+  });
+  owner.set(page.frameOwners);
+  const isCode = kind.map((code, frame) => Number(code !== CLASS_KIND && page.labels[label[frame]] !== '[pinned]'));
+  return { label, kind, line, owner, isCode, file: frames.map((frame) => functions[frame[0]][3]) };
+}
+
+/**
+ * @param {string} base64
+ * @returns {Promise<Recording>}
+ */
+export async function decodeRecording(base64) {
+  const numbers = new Numbers(await inflate(bytesOf(base64)));
+  const length = numbers.next();
+  /** @type {Header} */
+  const header = JSON.parse(new TextDecoder().decode(numbers.bytes.subarray(numbers.at, numbers.at + length)));
+  numbers.at += length;
+  const tree = readTree(numbers, header.nodes);
+  const samples = readSamples(numbers, header.samples);
+  let last = 0;
+  for (let sample = 0; sample < header.samples; sample++) last = Math.max(last, samples.time[sample]);
+  return {
+    origin: header.origin,
+    events: header.events,
+    threadNames: header.threads.map(([name]) => name),
+    settings: header.page,
+    frames: readFrames(header),
+    tree,
+    samples,
+    span: last > 0 ? Math.max(last, header.origin.duration) : 0,
+  };
+}
+
+/**
+ * The same recording, with each stack under a frame for its thread.
+ * @param {Recording} recording
+ * @returns {Recording}
+ */
+export function withThreadRoots(recording) {
+  const { samples, settings } = recording;
+  const { tree, stacks } = splitByThread(recording.tree, samples.stack, samples.thread, settings.frameLabels.length);
+  return { ...recording, tree, samples: { ...samples, stack: stacks } };
+}

@@ -1,0 +1,84 @@
+//! The stored form of a profile inside a page, which `page/recording.js` and [`super::read`] decode.
+//!
+//! It is the base64 of one zlib stream. The stream holds the length of a JSON [`Header`], the header,
+//! and then columns of unsigned LEB128 numbers:
+//!
+//! | Rows | Columns, in order |
+//! | --- | --- |
+//! | call-tree nodes, in preorder, without the root | levels climbed from the node before; frame |
+//! | samples | event; thread; stack (0 is the root); time (zigzag, from the sample before); weight; count; size; state × 2 + inexact |
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Event, Function, Origin, Thread};
+
+/// The version of the stored form. The header may gain fields without a new version.
+pub(super) const VERSION: u32 = 1;
+
+/// What precedes the version, which `">` and the base64 follow.
+pub(super) const OPENING: &str = r#"<script type="application/octet-stream" id="profile" data-version=""#;
+
+/// The tables of a profile, the lengths of its columns, and `page`: what only the browser needs.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Header<'a, P> {
+    pub origin: Cow<'a, Origin>,
+    pub events: Cow<'a, [Event]>,
+    pub threads: Vec<StoredThread<'a>>,
+    pub functions: Vec<StoredFunction<'a>>,
+    pub frames: Vec<StoredFrame>,
+    pub nodes: u64,
+    pub samples: u64,
+    /// Whether the events are the two sides of a comparison.
+    pub compared: bool,
+    pub page: P,
+}
+
+/// Name, kernel id, Java id, and whether it is virtual.
+#[derive(Serialize, Deserialize)]
+pub(super) struct StoredThread<'a>(Cow<'a, str>, u32, u64, bool);
+
+/// Class, name, signature, file and modifiers.
+#[derive(Serialize, Deserialize)]
+pub(super) struct StoredFunction<'a>(Cow<'a, str>, Cow<'a, str>, Cow<'a, str>, Cow<'a, str>, u16);
+
+/// Function, kind, line and bytecode index.
+#[derive(Serialize, Deserialize)]
+pub(super) struct StoredFrame(pub u32, pub i32, pub u32, pub u16);
+
+impl<'a> From<&'a Thread> for StoredThread<'a> {
+    fn from(thread: &'a Thread) -> Self {
+        StoredThread(Cow::from(&thread.name), thread.os_id, thread.java_id, thread.is_virtual)
+    }
+}
+
+impl From<StoredThread<'_>> for Thread {
+    fn from(StoredThread(name, os_id, java_id, is_virtual): StoredThread) -> Self {
+        Thread { name: name.into_owned(), os_id, java_id, is_virtual }
+    }
+}
+
+impl<'a> From<&'a Function> for StoredFunction<'a> {
+    fn from(Function { class, name, signature, file, modifiers }: &'a Function) -> Self {
+        StoredFunction(class.into(), name.into(), signature.into(), file.into(), *modifiers)
+    }
+}
+
+impl From<StoredFunction<'_>> for Function {
+    fn from(StoredFunction(class, name, signature, file, modifiers): StoredFunction) -> Self {
+        let [class, name, signature, file] = [class, name, signature, file].map(Cow::into_owned);
+        Function { class, name, signature, file, modifiers }
+    }
+}
+
+/// The step from one time to the next, as a small number whichever way it goes.
+pub(super) fn step(from: u64, to: u64) -> u64 {
+    let difference = to.wrapping_sub(from).cast_signed();
+    ((difference << 1) ^ (difference >> 63)).cast_unsigned()
+}
+
+/// The time that a [`step`] leads to.
+pub(super) fn after_step(from: u64, step: u64) -> u64 {
+    from.wrapping_add((step >> 1) ^ (step & 1).wrapping_neg())
+}

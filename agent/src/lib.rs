@@ -1,1 +1,16 @@
 //! The library that jprof loads into a JVM.
+//!
+//! Data flows one way: engine → walker → ring → collector → records, to the launcher or to files.
+
+mod collector;
+mod control;
+mod dispositions;
+mod engine;
+mod entry;
+mod jvm;
+mod libraries;
+mod procfs;
+mod recording;
+mod roster;
+mod signal;
+mod sync;

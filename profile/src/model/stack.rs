@@ -20,6 +20,11 @@ impl Stacks {
         StackId(self.nodes.intern((caller, frame)).0 + 1)
     }
 
+    /// The same as [`Stacks::push`], if that stack exists.
+    pub fn find(&self, caller: StackId, frame: FrameId) -> Option<StackId> {
+        self.nodes.find(&(caller, frame)).map(|position| StackId(position.0 + 1))
+    }
+
     /// The stack of these frames, given root first.
     pub fn intern(&mut self, root_first: impl IntoIterator<Item = FrameId>) -> StackId {
         root_first.into_iter().fold(StackId::EMPTY, |caller, frame| self.push(caller, frame))

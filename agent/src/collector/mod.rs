@@ -1,0 +1,175 @@
+//! Turns the records in the rings into samples in tables, on the control thread.
+
+mod batches;
+mod frames;
+mod tables;
+mod threads;
+
+use jprof_profile::model::{EventId, FrameId, FrameKind, Function, Nanos, Sample, StackId, Thread, ThreadId};
+use jprof_profile::wire::{FrameRecord, Place};
+
+pub use batches::Mark;
+pub use tables::Tables;
+
+use self::frames::FrameDecoder;
+use self::threads::ThreadNames;
+use crate::jvm::Jvm;
+use crate::jvm::jni::Jni;
+use crate::jvm::methods::MethodId;
+use crate::roster::Roster;
+use crate::signal::ring::{Reader, Rings};
+use crate::signal::stamp::{EventIndex, Stamp};
+
+/// A thread's stack mostly begins as its last one did. The last of this many threads are remembered.
+const REMEMBERED_STACKS: usize = 32;
+
+/// A sample from the rings, before its engine has seen it.
+pub struct Captured {
+    /// What the handler or callback said.
+    pub stamp: Stamp,
+    /// The sample that it makes as it stands.
+    pub sample: Sample,
+}
+
+/// The tables of the current window, and all that fills them.
+pub struct Collector {
+    /// The control thread's environment.
+    pub jni: Jni,
+    /// The threads.
+    pub roster: Roster,
+    /// What has been collected.
+    pub tables: Tables,
+    /// `clock::now()` at the start of the window.
+    pub window_start: u64,
+    /// For each event, the samples of this window that were lost.
+    pub dropped: Vec<u64>,
+    decoder: FrameDecoder,
+    threads: ThreadNames,
+    depth: usize,
+    /// Each frame of a recent stack, root first, with the stack up to it.
+    recent: [Vec<(FrameId, StackId)>; REMEMBERED_STACKS],
+    words: Vec<u64>,
+    leaf_first: Vec<FrameId>,
+}
+
+impl Collector {
+    /// A collector with nothing in it.
+    pub fn new(
+        jvm: &'static Jvm,
+        jni: Jni,
+        roster: Roster,
+        sampling: &jprof_profile::options::Sampling,
+    ) -> Collector {
+        Collector {
+            jni,
+            roster,
+            tables: Tables::new(sampling.memory_limit as usize),
+            window_start: crate::signal::clock::now(),
+            dropped: vec![0; sampling.events.len()],
+            decoder: FrameDecoder::new(jvm, jni),
+            threads: ThreadNames::default(),
+            depth: sampling.depth,
+            recent: Default::default(),
+            words: Vec::new(),
+            leaf_first: Vec::new(),
+        }
+    }
+
+    /// Passes every record in the rings to `take`, and gives the number of words that they held.
+    pub fn drain(&mut self, rings: &Rings, mut take: impl FnMut(&mut Collector, Captured)) -> usize {
+        self.decoder.before_drain();
+        let (mut words, mut total) = (std::mem::take(&mut self.words), 0);
+        for (index, ring) in rings.all().iter().enumerate() {
+            ring.consume(&mut words);
+            total += words.len();
+            let mut records = Reader(&words);
+            while let Some(record) = records.counted() {
+                if let Some(captured) = self.read(index, Reader(record)) {
+                    take(self, captured);
+                }
+            }
+        }
+        self.words = words;
+        total
+    }
+
+    fn read(&mut self, ring: usize, mut record: Reader) -> Option<Captured> {
+        let stamp = Stamp::read(&mut record)?;
+        self.leaf_first.clear();
+        for (index, &address) in record.counted()?.iter().enumerate() {
+            let address = address - u64::from(index > 0);
+            let frame = FrameRecord { place: Place::Kernel.into(), address, ..FrameRecord::default() };
+            self.leaf_first.push(self.tables.frame(frame));
+        }
+        let inexact = self.decoder.decode(ring, record, &mut self.tables, &mut self.leaf_first);
+        let (thread, stack) = (self.thread(&stamp), self.intern_stack(stamp.tid.0 as usize));
+        Some(Captured {
+            stamp,
+            sample: Sample { thread, stack, inexact, ..self.sample(stamp.event, stamp.time, stamp.weight) },
+        })
+    }
+
+    /// Interns `self.leaf_first`, cut to the depth limit.
+    fn intern_stack(&mut self, thread: usize) -> StackId {
+        if self.leaf_first.len() > self.depth {
+            self.leaf_first.truncate(self.depth);
+            self.leaf_first.push(self.tables.named_frame(Function::TRUNCATED, FrameKind::Marker));
+        }
+        let recent = &mut self.recent[thread % REMEMBERED_STACKS];
+        let shared = self
+            .leaf_first
+            .iter()
+            .rev()
+            .zip(&*recent)
+            .take_while(|(frame, (known, _))| *frame == known)
+            .count();
+        recent.truncate(shared);
+        let mut stack = recent.last().map_or(StackId::EMPTY, |&(_, stack)| stack);
+        for &frame in self.leaf_first.iter().rev().skip(shared) {
+            let Some(deeper) = self.tables.try_push(stack, frame) else {
+                return self.tables.overflow(self.leaf_first[0]);
+            };
+            stack = deeper;
+            recent.push((frame, stack));
+        }
+        stack
+    }
+
+    /// A single observation at a time by `clock::now()`, which still lacks its thread and stack.
+    pub fn sample(&self, event: EventIndex, time: u64, weight: u64) -> Sample {
+        let time = Nanos(time.saturating_sub(self.window_start));
+        Sample { event: EventId(event.0.into()), time, weight, count: 1, ..Sample::default() }
+    }
+
+    /// The thread that a stamp is from.
+    pub fn thread(&mut self, stamp: &Stamp) -> ThreadId {
+        self.threads.of_stamp(stamp, self.jni, &self.roster, &mut self.tables)
+    }
+
+    /// A thread that is known by its `Thread` object.
+    pub fn java_thread(&mut self, thread: Thread) -> ThreadId {
+        self.threads.of_java(thread, &mut self.tables)
+    }
+
+    /// The stack of the frames that JVMTI gave, leaf first.
+    pub fn java_stack(&mut self, frames: &[(MethodId, u32)]) -> StackId {
+        self.leaf_first.clear();
+        self.leaf_first
+            .extend(frames.iter().map(|&(method, bci)| self.decoder.by_id(method, bci, &mut self.tables)));
+        self.intern_stack(0)
+    }
+
+    /// Counts samples that were taken but lost.
+    pub fn count_dropped(&mut self, event: EventIndex, count: u64) {
+        self.dropped[usize::from(event.0)] += count;
+    }
+
+    /// Goes on with empty tables, and gives the old ones.
+    pub fn renew_tables(&mut self) -> Tables {
+        self.decoder.forget_ids();
+        self.threads = ThreadNames::default();
+        self.recent = Default::default();
+        let empty = self.tables.emptied();
+        std::mem::replace(&mut self.tables, empty)
+    }
+}

@@ -1,0 +1,131 @@
+//! perf's counters and tracepoints, by name.
+
+use std::sync::Arc;
+
+use jprof_profile::model::Coverage;
+use perf_event_open_sys::bindings::PERF_TYPE_TRACEPOINT;
+
+use super::descriptors::{self, Need, Permit};
+use super::per_thread::{PerThread, Starter};
+use super::perf::{PerfEvent, PerfSource, explain_refusal};
+use super::{Engine, Setup};
+use crate::collector::{Captured, Collector};
+use crate::signal::clock::Tid;
+use crate::signal::tap::{Counter, Driver};
+
+const TRACING: [&str; 2] = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"];
+/// A signal wakes a sleeping thread, which causes one more of these when it goes back to sleep.
+const SWITCHES: [&str; 2] = ["context-switches", "sched:sched_switch"];
+
+struct Counters {
+    source: PerfSource,
+    first: Counter,
+}
+
+impl Starter for Counters {
+    type Running = PerfEvent;
+
+    fn start(&self, tid: Tid) -> Option<PerfEvent> {
+        let permit = Permit::take(Need::Busy)?;
+        self.source
+            .start(tid, self.first.period, permit, |descriptor| Driver::Counter(descriptor, self.first))
+    }
+}
+
+/// The engine.
+pub struct Counting {
+    threads: Arc<PerThread<Counters>>,
+    /// Why events in the kernel are left out.
+    refusal: Option<String>,
+    longest_period: u64,
+}
+
+impl Counting {
+    /// Starts sampling a tracepoint such as `sched:sched_switch`.
+    pub fn start_tracepoint(setup: Setup, name: &str) -> Result<Counting, String> {
+        let events = TRACING
+            .iter()
+            .map(|root| format!("{root}/events"))
+            .find(|events| std::fs::read_dir(events).is_ok());
+        let events = events.ok_or_else(|| {
+            format!("cannot record {name}: the JVM cannot read {0}; mount tracefs there, and let its user read it", TRACING[0])
+        })?;
+        let id = std::fs::read_to_string(format!("{events}/{}/id", name.replace(':', "/")));
+        let id = id.ok().and_then(|text| text.trim().parse().ok());
+        let id = id.ok_or_else(|| {
+            format!("unknown event '{name}': this kernel has no such tracepoint; see {events}")
+        })?;
+        Counting::start(setup, name, PERF_TYPE_TRACEPOINT, id)
+    }
+
+    /// Starts sampling an event by its numbers.
+    pub fn start(setup: Setup, name: &str, perf_type: u32, config: u64) -> Result<Counting, String> {
+        let (kernel_frames, counts_switches) = (setup.sampling.kernel_frames, SWITCHES.contains(&name));
+        let (event, interval) = (setup.event, setup.interval);
+        let mut source = PerfSource {
+            perf_type,
+            config,
+            user_only: false,
+            kernel_frames,
+            mapped: true,
+            signal: 0,
+            event,
+            interval,
+        };
+        let refusal = source.probe().err().map(|error| explain_refusal(&error));
+        if let Some(refusal) = &refusal {
+            (source.user_only, source.kernel_frames) = (true, false);
+            let only_in_kernel =
+                counts_switches || perf_type == PERF_TYPE_TRACEPOINT || name == "cpu-migrations";
+            let cannot = |reason: &str| format!("cannot record {name}: {reason}");
+            source.probe().map_err(|error| cannot(&explain_refusal(&error)))?;
+            if only_in_kernel {
+                return Err(cannot(refusal));
+            }
+        }
+        source.signal = setup.signals.claim()?;
+        let first =
+            Counter { period: interval + u64::from(counts_switches), counts_switches, ..Counter::default() };
+        let threads = Arc::new(PerThread::new(Counters { source, first }));
+        descriptors::excess();
+        setup.roster.subscribe(threads.clone());
+        Ok(Counting { threads, refusal, longest_period: 0 })
+    }
+}
+
+impl Engine for Counting {
+    fn take(&mut self, captured: Captured, collector: &mut Collector) {
+        self.longest_period = self.longest_period.max(captured.stamp.tag);
+        collector.tables.add(captured.sample);
+    }
+
+    fn tick(&mut self, _: &mut Collector) {
+        for tid in self.threads.find(descriptors::excess(), |_| true) {
+            self.threads.replace(tid, None);
+        }
+    }
+
+    fn describe(&self, coverage: &mut Coverage) {
+        let counters = &self.threads.starter;
+        coverage.engine = "perf".into();
+        coverage.kernel_frames = Some(counters.source.kernel_frames);
+        if let Some(refusal) = &self.refusal {
+            coverage.notes.push(format!("Only events in user code were counted: {refusal}."));
+        }
+        if self.longest_period > counters.first.period {
+            let longest = self.longest_period;
+            coverage.notes.push(format!(
+                "The event was so frequent that some threads were sampled once in {longest}; the weights allow for it."
+            ));
+        }
+        if let missed @ 1.. = self.threads.missed() {
+            coverage.notes.push(format!(
+                "{missed} threads were not sampled, to leave the application its file descriptors; raise `ulimit -n`."
+            ));
+        }
+    }
+
+    fn stop(&mut self) {
+        self.threads.stop();
+    }
+}

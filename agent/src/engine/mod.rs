@@ -1,0 +1,90 @@
+//! The sources of samples, one for each event of a recording.
+
+mod counter;
+mod cpu;
+mod descriptors;
+mod itimer;
+mod per_thread;
+mod perf;
+mod safepoint;
+mod state;
+mod timer;
+mod traced;
+mod virtual_threads;
+mod wall;
+mod worker;
+
+use jprof_profile::model::{Coverage, StackId};
+use jprof_profile::options::{CpuEngine, EventRequest, Sampling, Source};
+
+use crate::collector::{Captured, Collector};
+use crate::dispositions::Signals;
+use crate::jvm::Jvm;
+use crate::jvm::java_thread::JavaThreads;
+use crate::jvm::jni::Jni;
+use crate::roster::Roster;
+use crate::signal::stamp::EventIndex;
+
+/// One event's source. Every method runs on the control thread.
+pub trait Engine {
+    /// Takes one of this event's samples from the rings.
+    fn take(&mut self, captured: Captured, collector: &mut Collector) {
+        collector.tables.add(captured.sample);
+    }
+
+    /// Runs many times a second, before the rings are drained.
+    fn before_drain(&mut self) {}
+
+    /// Runs after they were drained.
+    fn tick(&mut self, _: &mut Collector) {}
+
+    /// Adds the samples that the engine holds back, before a dump or the end of a window.
+    fn flush(&mut self, _: &mut Collector) {}
+
+    /// A window of `--loop` is complete, so the figures that `describe` gives start again.
+    fn window_ended(&mut self) {}
+
+    /// The collector has new tables. Thread ids are void, and `carry` gives a stack its new id.
+    fn carry_over(&mut self, _carry: &mut dyn FnMut(StackId) -> StackId) {}
+
+    /// Says what took the samples, and what it could not see.
+    fn describe(&self, coverage: &mut Coverage);
+
+    /// Stops sampling and gives back what was taken. One more `tick` and `flush` follow.
+    fn stop(&mut self);
+}
+
+/// What an engine starts with.
+pub struct Setup<'a> {
+    /// The JVM.
+    pub jvm: &'static Jvm,
+    /// The control thread's environment.
+    pub jni: Jni,
+    /// The way to each thread's `JavaThread`.
+    pub java_threads: JavaThreads,
+    /// The threads.
+    pub roster: &'a Roster,
+    /// The recording's signals.
+    pub signals: &'a mut Signals,
+    /// The recording's options.
+    pub sampling: &'a Sampling,
+    /// The event's position.
+    pub event: EventIndex,
+    /// The event's mean interval, in its unit.
+    pub interval: u64,
+}
+
+/// Starts the engine for an event. An error names the cause and the fix.
+pub fn start(request: &EventRequest, setup: Setup) -> Result<Box<dyn Engine>, String> {
+    Ok(match &request.source {
+        Source::Cpu(CpuEngine::Itimer) => Box::new(itimer::Itimer::start(setup)?),
+        Source::Cpu(engine) => Box::new(cpu::Cpu::start(setup, *engine == CpuEngine::Auto)?),
+        Source::Wall => Box::new(wall::Wall::start(setup)?),
+        Source::Safepoint => Box::new(safepoint::Safepoint::start(setup)?),
+        Source::Counter(named) => {
+            Box::new(counter::Counting::start(setup, named.name, named.perf_type, named.config)?)
+        }
+        Source::Tracepoint(name) => Box::new(counter::Counting::start_tracepoint(setup, name)?),
+        Source::Alloc { .. } | Source::Lock => return Err(format!("unknown event '{}'", request.event.name)),
+    })
+}

@@ -1,0 +1,100 @@
+//! The event `safepoint`: what a conventional sampler sees, by JVMTI's stack traces of runnable threads.
+
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use jprof_profile::model::{Coverage, Nanos, Pauses};
+use jvmti_bindings::sys::jvmti::{JVMTI_THREAD_STATE_IN_NATIVE, JVMTI_THREAD_STATE_RUNNABLE};
+
+use super::traced::{Trace, Traces, copy_frames};
+use super::worker::Worker;
+use super::{Engine, Setup, state};
+use crate::collector::Collector;
+use crate::signal::clock;
+use crate::signal::context::SystemCall;
+use crate::signal::stamp::EventIndex;
+use crate::sync::lock;
+
+/// The engine.
+pub struct Safepoint {
+    event: EventIndex,
+    worker: Option<Worker>,
+    traces: Traces,
+    pauses: Arc<Mutex<Pauses>>,
+}
+
+impl Safepoint {
+    /// Starts the sampling thread.
+    pub fn start(setup: Setup) -> Result<Safepoint, String> {
+        let Setup { jvm, jni, java_threads, event, interval, .. } = setup;
+        let depth = setup.sampling.depth + 1;
+        let (traces, pauses) = (Traces::new(), Arc::new(Mutex::new(Pauses::default())));
+        let (sent, counted) = (traces.clone(), pauses.clone());
+        let worker = Worker::start(interval, |mut ticks| {
+            jvm.spawn(jni, c"jprof-safepoint", move |jni| {
+                while let Some(weight) = ticks.next() {
+                    let (began, time, mut pause) = (Instant::now(), clock::now(), None);
+                    let _ = jni.frame(|| {
+                        jvm.jvmti.all_stack_traces(jni, depth, |stack| {
+                            pause.get_or_insert_with(|| began.elapsed());
+                            if stack.state & JVMTI_THREAD_STATE_RUNNABLE != 0 {
+                                let thread = java_threads.describe(jvm, jni, stack.thread);
+                                sent.send(Trace {
+                                    thread,
+                                    state: stack.state,
+                                    time,
+                                    weight,
+                                    frames: copy_frames(stack.frames),
+                                });
+                            }
+                        })
+                    });
+                    let pause = pause.unwrap_or_else(|| began.elapsed());
+                    count(&mut lock(&counted), pause.into());
+                    // However long a pause is, the application gets at least as long to itself.
+                    if pause.as_nanos() * 2 > interval.into() && !ticks.rest(pause) {
+                        break;
+                    }
+                }
+            })
+        })?;
+        Ok(Safepoint { event, worker: Some(worker), traces, pauses })
+    }
+}
+
+fn count(pauses: &mut Pauses, pause: Nanos) {
+    *pauses = Pauses {
+        count: pauses.count + 1,
+        total: Nanos(pauses.total.0 + pause.0),
+        longest: pauses.longest.max(pause),
+    };
+}
+
+impl Engine for Safepoint {
+    fn tick(&mut self, collector: &mut Collector) {
+        self.traces.collect(self.event, collector, |collector, sample, bits| {
+            // Java calls a thread runnable while it is blocked in native I/O.
+            if bits & JVMTI_THREAD_STATE_IN_NATIVE != 0 {
+                sample.state =
+                    state::classify(&collector.tables.java_frames(sample.stack), SystemCall::Returned);
+            }
+        });
+    }
+
+    fn window_ended(&mut self) {
+        *lock(&self.pauses) = Pauses::default();
+    }
+
+    fn describe(&self, coverage: &mut Coverage) {
+        (coverage.engine, coverage.walker) = ("jvmti".into(), "jvmti".into());
+        coverage.inexact_known = false;
+        coverage.pauses = Some(*lock(&self.pauses));
+        coverage
+            .notes
+            .push("This sampler sees threads only at safepoints, so it is biased; -e cpu is not.".into());
+    }
+
+    fn stop(&mut self) {
+        self.worker = None;
+    }
+}

@@ -1,0 +1,58 @@
+//! A POSIX timer on one thread's CPU clock. It needs neither a descriptor nor a privilege.
+
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use crate::signal::clock::{self, Tid};
+use crate::signal::handler::signed;
+use crate::signal::pacing::Pacing;
+use crate::signal::random::Random;
+use crate::signal::stamp::EventIndex;
+use crate::signal::tap::{Driver, Slot, TAPS_PER_KIND, Tap, set_timer};
+use crate::sync::wait_until;
+
+/// Where the search for a free tap begins.
+static NEXT_NUMBER: AtomicU32 = AtomicU32::new(0);
+
+/// One thread's running timer.
+pub struct CpuTimer {
+    /// The kernel's id. libc's wrappers are avoided: before glibc 2.34 they are in another library.
+    id: i32,
+    slot: Option<&'static Slot>,
+}
+
+impl CpuTimer {
+    /// Starts sampling a thread.
+    pub fn start(tid: Tid, signal: c_int, event: EventIndex, interval: u64) -> Option<CpuTimer> {
+        let next = || NEXT_NUMBER.fetch_add(1, Ordering::Relaxed) % TAPS_PER_KIND as u32;
+        let mut candidates = std::iter::repeat_with(next).take(TAPS_PER_KIND);
+        let (number, slot) = candidates
+            .find_map(|number| Some((number, Slot::of_timer(number).filter(|slot| slot.is_free())?)))?;
+        let mut id = 0;
+        // SAFETY: all zeros is a valid `sigevent`, and the kernel writes only `id`.
+        let created = unsafe {
+            let mut notification: libc::sigevent = std::mem::zeroed();
+            notification.sigev_notify = libc::SIGEV_THREAD_ID;
+            notification.sigev_notify_thread_id = tid.0 as c_int;
+            notification.sigev_signo = signal;
+            notification.sigev_value.sival_ptr = signed(number) as *mut _;
+            libc::syscall(libc::SYS_timer_create, tid.cpu_clock(), &raw const notification, &raw mut id) == 0
+        };
+        let mut timer = created.then(|| CpuTimer { id, slot: None })?;
+        let (pacing, first) =
+            Pacing::start(interval, clock::tick_length(), tid.cpu_time()?, Random::seeded(tid.0.into()));
+        let tap =
+            Tap { event, interval, tid, thread_pointer: 0, driver: Driver::Timer(id, pacing), ring: None };
+        timer.slot = Some(slot.fill(tap).then_some(slot)?);
+        set_timer(id, first, interval);
+        Some(timer)
+    }
+}
+
+impl Drop for CpuTimer {
+    fn drop(&mut self) {
+        wait_until(|| self.slot.is_none_or(Slot::try_empty));
+        // SAFETY: the timer is this one's own.
+        unsafe { libc::syscall(libc::SYS_timer_delete, self.id) };
+    }
+}

@@ -1,0 +1,205 @@
+//! The event `wall`: every thread, running or not, with what it is waiting for.
+
+mod sweep;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use jprof_profile::model::{Coverage, FrameKind, Function, Sample, StackId, ThreadState};
+use jvmti_bindings::sys::jvmti::{JVMTI_THREAD_STATE_BLOCKED_ON_MONITOR_ENTER, JVMTI_THREAD_STATE_RUNNABLE};
+use rustc_hash::FxHashMap;
+
+use self::sweep::{News, Repeat, Sweep};
+use super::traced::{Trace, Traces, copy_frames};
+use super::virtual_threads::VirtualThreads;
+use super::worker::Worker;
+use super::{Engine, Setup, state};
+use crate::collector::{Captured, Collector};
+use crate::jvm::spawn_unattached;
+use crate::signal::clock::{self, Tid};
+use crate::signal::context::SystemCall;
+use crate::signal::stamp::{EventIndex, Stamp};
+use crate::sync::lock;
+
+/// The repeats of a sleeping thread's sample are added up over this many nanoseconds.
+const HOLD_REPEATS: u64 = 500_000_000;
+/// The stacks of unmounted virtual threads that are taken in a second, however many there are.
+const VIRTUAL_PER_SECOND: u64 = 2000;
+const LEAST_VIRTUAL_PER_TICK: u64 = 4;
+
+/// A sample that the sweep may repeat while its thread sleeps on.
+struct Kept {
+    stamp: Stamp,
+    stack: StackId,
+    state: ThreadState,
+    /// The repeats that are held back, added up.
+    held: Option<(Repeat, u32)>,
+}
+
+/// The engine.
+pub struct Wall {
+    event: EventIndex,
+    workers: Vec<Worker>,
+    news: Arc<News>,
+    /// Taken before the rings are drained, so that the sample that each one repeats is at hand after.
+    repeats: Vec<Repeat>,
+    gone: Vec<Tid>,
+    kept: FxHashMap<Tid, VecDeque<Kept>>,
+    next_release: u64,
+    virtual_traces: Traces,
+    notes: Vec<String>,
+}
+
+impl Wall {
+    /// Starts the thread that signals platform threads, and the one that looks at virtual threads.
+    pub fn start(setup: Setup) -> Result<Wall, String> {
+        let sweep = Sweep::new(setup.signals.claim()?, setup.event, setup.interval);
+        let mut wall = Wall {
+            event: setup.event,
+            workers: Vec::new(),
+            news: sweep.news(),
+            repeats: Vec::new(),
+            gone: Vec::new(),
+            kept: FxHashMap::default(),
+            next_release: 0,
+            virtual_traces: Traces::new(),
+            notes: Vec::new(),
+        };
+        setup.roster.subscribe(wall.news.clone());
+        wall.workers.push(Worker::start(setup.interval, |ticks| {
+            spawn_unattached("jprof-wall", move || sweep.run(ticks))
+        })?);
+        match VirtualThreads::find(setup.jvm, setup.jni) {
+            Ok(Some(threads)) => {
+                wall.workers.push(trace_virtual_threads(&setup, threads, wall.virtual_traces.clone())?)
+            }
+            Ok(None) => {}
+            Err(note) => wall.notes.push(note),
+        }
+        Ok(wall)
+    }
+
+    fn release(&mut self, collector: &mut Collector) {
+        self.kept.values_mut().flatten().for_each(|kept| kept.release(collector));
+        self.next_release = clock::now() + HOLD_REPEATS;
+    }
+}
+
+fn trace_virtual_threads(
+    setup: &Setup,
+    mut threads: VirtualThreads,
+    traces: Traces,
+) -> Result<Worker, String> {
+    let &Setup { jvm, jni, java_threads, interval, .. } = setup;
+    let depth = setup.sampling.depth + 1;
+    let wanted = (VIRTUAL_PER_SECOND.saturating_mul(interval) / 1_000_000_000)
+        .clamp(LEAST_VIRTUAL_PER_TICK, VIRTUAL_PER_SECOND);
+    Worker::start(interval, |ticks| {
+        jvm.spawn(jni, c"jprof-virtual", move |jni| {
+            for span in ticks {
+                threads.sample_unmounted(jni, wanted as usize, |thread, stands_for| {
+                    let (time, state) = (clock::now(), jvm.jvmti.thread_state(thread));
+                    if let Some(frames) =
+                        jvm.jvmti.stack_trace(Some(thread), depth).filter(|frames| !frames.is_empty())
+                    {
+                        let mut thread = java_threads.describe(jvm, jni, thread);
+                        thread.is_virtual = true;
+                        let weight = (span as f64 * stands_for) as u64;
+                        traces.send(Trace { thread, state, time, weight, frames: copy_frames(&frames) });
+                    }
+                });
+            }
+        })
+    })
+}
+
+impl Kept {
+    fn release(&mut self, collector: &mut Collector) {
+        if let Some((sum, count)) = self.held.take() {
+            let thread = collector.thread(&Stamp { time: sum.time, ..self.stamp });
+            let sample = collector.sample(self.stamp.event, sum.time, sum.weight);
+            collector.tables.add(Sample { thread, stack: self.stack, state: self.state, count, ..sample });
+        }
+    }
+}
+
+impl Engine for Wall {
+    fn take(&mut self, Captured { stamp, mut sample }: Captured, collector: &mut Collector) {
+        let frames = collector.tables.java_frames(sample.stack);
+        let asleep = stamp.system_call.was_asleep();
+        let pinned = asleep && state::carries_virtual_thread(&frames);
+        sample.state = if asleep && stamp.entering_monitor {
+            ThreadState::Lock
+        } else {
+            state::classify(&frames, stamp.system_call)
+        };
+        if pinned {
+            let marker = collector.tables.named_frame(Function::PINNED, FrameKind::Marker);
+            sample.stack = collector.tables.push(sample.stack, marker);
+        }
+        if sample.weight > 0 {
+            collector.tables.add(sample);
+        }
+        if asleep {
+            let kept = Kept { stamp, stack: sample.stack, state: sample.state, held: None };
+            self.kept.entry(stamp.tid).or_default().push_back(kept);
+        }
+    }
+
+    fn before_drain(&mut self) {
+        self.gone = std::mem::take(&mut lock(&self.news.forgotten));
+        self.repeats = std::mem::take(&mut lock(&self.news.repeats));
+    }
+
+    fn tick(&mut self, collector: &mut Collector) {
+        for repeat in self.repeats.drain(..) {
+            let recent = self.kept.get_mut(&repeat.tid).into_iter().flatten();
+            match recent.rev().find(|kept| kept.stamp.tag == repeat.serial) {
+                Some(Kept { held: Some((sum, count)), .. }) => {
+                    (sum.weight, *count) = (sum.weight + repeat.weight, *count + 1)
+                }
+                Some(kept) => kept.held = Some((repeat, 1)),
+                None => collector.count_dropped(self.event, 1),
+            }
+        }
+        for tid in self.gone.drain(..) {
+            self.kept.remove(&tid).into_iter().flatten().for_each(|mut kept| kept.release(collector));
+        }
+        if clock::now() >= self.next_release {
+            self.release(collector);
+            // A repeat that is still on its way is of one of the newest samples.
+            for recent in self.kept.values_mut().filter(|recent| recent.len() > 2) {
+                recent.make_contiguous().sort_by_key(|kept| kept.stamp.tag);
+                let newest_time = recent.back().map_or(0, |kept| kept.stamp.time);
+                let old =
+                    recent.iter().take_while(|kept| kept.stamp.time + HOLD_REPEATS < newest_time).count();
+                recent.drain(..old.saturating_sub(1));
+            }
+        }
+        self.virtual_traces.collect(self.event, collector, |collector, sample, bits| {
+            sample.state = match bits {
+                _ if bits & JVMTI_THREAD_STATE_BLOCKED_ON_MONITOR_ENTER != 0 => ThreadState::Lock,
+                _ if bits & JVMTI_THREAD_STATE_RUNNABLE != 0 => ThreadState::Running,
+                _ => state::classify(&collector.tables.java_frames(sample.stack), SystemCall::Futex),
+            };
+        });
+    }
+
+    fn flush(&mut self, collector: &mut Collector) {
+        self.release(collector);
+    }
+
+    fn carry_over(&mut self, carry: &mut dyn FnMut(StackId) -> StackId) {
+        self.kept.values_mut().flatten().for_each(|kept| kept.stack = carry(kept.stack));
+    }
+
+    fn describe(&self, coverage: &mut Coverage) {
+        coverage.engine = "signal".into();
+        coverage.notes.extend(self.notes.iter().cloned());
+        coverage.notes.extend(self.news.note());
+    }
+
+    fn stop(&mut self) {
+        self.workers.clear();
+    }
+}

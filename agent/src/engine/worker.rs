@@ -1,0 +1,73 @@
+//! A thread that an engine runs once in every interval.
+
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+
+use crate::signal::random::Random;
+use crate::sync::wait_until;
+
+/// The engine's hold on the thread. Dropping it ends the thread.
+pub struct Worker {
+    stop: Option<Sender<()>>,
+    thread: JoinHandle<()>,
+}
+
+/// The thread's schedule. Each item is the nanoseconds that the tick stands for.
+pub struct Ticks {
+    stop: Receiver<()>,
+    start: Instant,
+    interval: u64,
+    /// The intervals that have had their tick.
+    done: u64,
+    random: Random,
+}
+
+impl Worker {
+    /// Has `spawn` start a thread that follows the ticks.
+    pub fn start(
+        interval: u64,
+        spawn: impl FnOnce(Ticks) -> Result<JoinHandle<()>, String>,
+    ) -> Result<Worker, String> {
+        let (stop, stopped) = crossbeam_channel::bounded(0);
+        let ticks = Ticks {
+            stop: stopped,
+            start: Instant::now(),
+            interval,
+            done: 0,
+            random: Random::seeded(interval),
+        };
+        Ok(Worker { stop: Some(stop), thread: spawn(ticks)? })
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.stop = None;
+        wait_until(|| self.thread.is_finished());
+    }
+}
+
+impl Ticks {
+    /// Waits, and says whether the thread should go on.
+    pub fn rest(&self, span: Duration) -> bool {
+        self.stop.recv_timeout(span) == Err(RecvTimeoutError::Timeout)
+    }
+}
+
+impl Iterator for Ticks {
+    type Item = u64;
+
+    /// Waits for a random moment of the next interval, so that periodic work cannot stay in step.
+    /// A tick that comes late also stands for the intervals that it has missed.
+    fn next(&mut self) -> Option<u64> {
+        let offset = self.random.below(self.interval);
+        let due = Duration::from_nanos(self.done * self.interval + offset);
+        self.rest(due.saturating_sub(self.start.elapsed())).then(|| {
+            let intervals = 1 + self.start.elapsed().saturating_sub(due).as_nanos() as u64 / self.interval;
+            self.done += intervals;
+            intervals * self.interval
+        })
+    }
+}

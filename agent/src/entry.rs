@@ -1,0 +1,149 @@
+//! The functions that the JVM calls: at load, at attach, at start-up and at exit.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::io::Write;
+use std::sync::{Mutex, Once};
+
+use jprof_profile::options::{Options, Setting};
+use jprof_profile::wire::{self, Ending};
+use jvmti_bindings::sys::jni::{JNI_ERR, JNI_OK, JNIEnv, JavaVM, jthread};
+use jvmti_bindings::sys::jvmti::{JVMTI_EVENT_VM_DEATH, JVMTI_EVENT_VM_INIT, jvmtiEnv};
+
+use crate::control::{self, files};
+use crate::jvm::jni::Jni;
+use crate::jvm::{Jvm, debug_info};
+use crate::signal::sampler::Sampler;
+use crate::sync::lock;
+
+/// The options of each `-agentpath` that names this library, until the JVM is ready for them.
+static AT_START: Mutex<Vec<Vec<Setting>>> = Mutex::new(Vec::new());
+
+/// Tells the user, on the application's standard error, what no launcher is there to hear.
+pub fn complain(message: &str) {
+    let _ = writeln!(std::io::stderr(), "jprof: {}", jprof_profile::transform::printable(message));
+}
+
+/// The entry point of `-agentpath`.
+///
+/// # Safety
+/// Only the JVM calls this.
+#[unsafe(no_mangle)]
+pub unsafe extern "system" fn Agent_OnLoad(vm: *mut JavaVM, options: *const c_char, _: *mut c_void) -> i32 {
+    // SAFETY: the JVM passes itself, and a C string or null.
+    let (jvm, text) = unsafe { (set_up(vm), text_of(options)) };
+    let checked = jvm.and_then(|jvm| {
+        debug_info::make_exact(jvm);
+        let settings = Setting::split(&text);
+        check(&settings)?;
+        lock(&AT_START).push(settings);
+        Ok(())
+    });
+    checked.unwrap_or_else(|message| refuse_to_start(&message));
+    JNI_OK
+}
+
+/// The entry point of the attach command `load`.
+///
+/// # Safety
+/// Only the JVM calls this.
+#[unsafe(no_mangle)]
+pub unsafe extern "system" fn Agent_OnAttach(vm: *mut JavaVM, options: *const c_char, _: *mut c_void) -> i32 {
+    // SAFETY: the JVM passes itself, and a C string or null.
+    let (jvm, text) = unsafe { (set_up(vm), text_of(options)) };
+    let outcome = jvm.and_then(|jvm| {
+        let jni = jvm.jni().ok_or("the attach thread has no JNI environment")?;
+        match wire::socket_of_attach_argument(&text) {
+            Some(socket) => control::connect(jvm, jni, socket.as_ref()).map(drop),
+            None => begin(jvm, jni, Setting::split(&text)),
+        }
+    });
+    outcome.inspect_err(|message| complain(message)).map_or(JNI_ERR, |()| JNI_OK)
+}
+
+unsafe fn text_of(options: *const c_char) -> String {
+    // SAFETY: the caller passes a C string or null.
+    if options.is_null() {
+        String::new()
+    } else {
+        unsafe { CStr::from_ptr(options) }.to_string_lossy().into_owned()
+    }
+}
+
+unsafe fn set_up(vm: *mut JavaVM) -> Result<&'static Jvm, String> {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| std::panic::set_hook(Box::new(on_panic)));
+    // SAFETY: the caller passes the JVM's own pointer.
+    let jvm = unsafe { Jvm::adopt(vm) }?;
+    jvm.jvmti.set_callbacks(|callbacks| {
+        callbacks.VMInit = Some(on_vm_init);
+        callbacks.VMDeath = Some(on_vm_death);
+    })?;
+    jvm.jvmti.set_events(&[JVMTI_EVENT_VM_INIT, JVMTI_EVENT_VM_DEATH], true)?;
+    Ok(jvm)
+}
+
+/// A panic aborts the process when this returns, so on one of the agent's own threads it never does.
+fn on_panic(panic: &std::panic::PanicHookInfo) {
+    Sampler::withdraw();
+    complain(&format!("profiling has stopped on an internal error; please report it: {panic}"));
+    if std::thread::current().name().is_some_and(|name| name.starts_with("jprof")) {
+        loop {
+            std::thread::park();
+        }
+    }
+}
+
+/// Refuses options that are wrong, or that would do nothing.
+fn check(settings: &[Setting]) -> Result<Options, String> {
+    let options = Options::from_settings(settings).map_err(|error| error.0)?;
+    match settings.iter().find(|setting| setting.key != "connect") {
+        Some(other) if options.connect.is_some() => Err(format!("option '{}' cannot be given with connect", other.key)),
+        Some(other) if !options.start => Err(format!("option '{}' does nothing without start; add start", other.key)),
+        _ if options.destination.files.is_empty() && options.destination.format.is_some() => {
+            Err("a format needs a file, because the agent never writes to the application's output; add file=NAME".into())
+        }
+        _ => files::open_outputs(&options).map(|_| options),
+    }
+}
+
+/// Does what agent options ask for, and returns once sampling has begun.
+fn begin(jvm: &'static Jvm, jni: Jni, settings: Vec<Setting>) -> Result<(), String> {
+    let options = check(&settings)?;
+    match options.connect {
+        // A JVM may outlive the `jprof run` whose environment it inherited. It then runs unprofiled.
+        Some(socket) => control::connect(jvm, jni, &socket).map_or(Ok(()), |answer| answer.wait().or(Ok(()))),
+        None if options.start => control::start(jvm, jni, settings),
+        None => Ok(()),
+    }
+}
+
+/// Returning an error would make the JVM print its own message to standard output.
+fn refuse_to_start(message: &str) -> ! {
+    complain(message);
+    // SAFETY: no application code has run, so there is nothing to flush.
+    unsafe { libc::_exit(1) }
+}
+
+unsafe extern "system" fn on_vm_init(_: *mut jvmtiEnv, jni: *mut JNIEnv, _: jthread) {
+    let Some(jvm) = Jvm::get() else { return };
+    // SAFETY: JVMTI passes this thread's environment.
+    let jni = unsafe { Jni::from_raw(jni) };
+    let requests = std::mem::take(&mut *lock(&AT_START));
+    for settings in requests {
+        match begin(jvm, jni, settings) {
+            Err(message) if message.starts_with(control::BUSY) => complain(&message),
+            Err(message) => refuse_to_start(&message),
+            Ok(()) => {}
+        }
+    }
+}
+
+unsafe extern "system" fn on_vm_death(_: *mut jvmtiEnv, jni: *mut JNIEnv) {
+    let Some(jvm) = Jvm::get() else { return };
+    // SAFETY: JVMTI passes this thread's environment.
+    let jni = unsafe { Jni::from_raw(jni) };
+    // The JDK shuts down for a signal on a thread that it names after the signal.
+    let name = jni.frame(|| jvm.jvmti.thread_name(jvm.jvmti.current_thread()?)).unwrap_or_default();
+    let by_signal = name.starts_with("SIG") && name.ends_with(" handler");
+    control::finish(if by_signal { Ending::JvmKilled } else { Ending::JvmExited });
+}

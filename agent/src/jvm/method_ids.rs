@@ -1,0 +1,45 @@
+//! Creates the jmethodIDs that AsyncGetCallTrace needs, because it cannot create them in a handler.
+
+use std::sync::OnceLock;
+
+use jvmti_bindings::sys::jni::{JNIEnv, jclass, jthread};
+use jvmti_bindings::sys::jvmti::{JVMTI_EVENT_CLASS_LOAD, JVMTI_EVENT_CLASS_PREPARE, jvmtiEnv, jvmtiEvent};
+
+use super::Jvm;
+use super::jni::{Jni, Object};
+use super::jvmti::Jvmti;
+
+/// AsyncGetCallTrace refuses every sample unless ClassLoad is enabled.
+const EVENTS: [jvmtiEvent; 2] = [JVMTI_EVENT_CLASS_LOAD, JVMTI_EVENT_CLASS_PREPARE];
+
+/// While this lives, every method has an id.
+pub struct MethodIds(Jvmti);
+
+impl MethodIds {
+    /// Gives ids to the loaded classes, and to each class that is prepared from now on.
+    pub fn create(jvm: &Jvm, jni: Jni) -> Result<MethodIds, String> {
+        static ENVIRONMENT: OnceLock<Result<Jvmti, String>> = OnceLock::new();
+        let jvmti = ENVIRONMENT.get_or_init(|| jvm.new_jvmti()).clone()?;
+        jvmti.set_callbacks(|callbacks| {
+            callbacks.ClassLoad = Some(on_class_load);
+            callbacks.ClassPrepare = Some(on_class_prepare);
+        })?;
+        jvmti.set_events(&EVENTS, true)?;
+        jni.frame(|| jvmti.loaded_classes(jni).into_iter().for_each(|class| drop(jvmti.methods_of(class))));
+        Ok(MethodIds(jvmti))
+    }
+}
+
+impl Drop for MethodIds {
+    fn drop(&mut self) {
+        let _ = self.0.set_events(&EVENTS, false);
+    }
+}
+
+extern "system" fn on_class_load(_: *mut jvmtiEnv, _: *mut JNIEnv, _: jthread, _: jclass) {}
+
+extern "system" fn on_class_prepare(jvmti: *mut jvmtiEnv, _: *mut JNIEnv, _: jthread, class: jclass) {
+    if let Some(class) = Object::from_raw(class) {
+        Jvmti::from_raw(jvmti).methods_of(class);
+    }
+}

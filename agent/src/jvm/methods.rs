@@ -1,0 +1,81 @@
+//! What JVMTI knows of a method, by its id.
+
+use std::ptr::null_mut;
+
+use jprof_profile::model::Function;
+use jvmti_bindings::sys::jni::jmethodID;
+
+use super::jni::{Jni, Object};
+use super::jvmti::{Jvmti, jvmti_call};
+
+/// A jmethodID. HotSpot never frees one, and JVMTI refuses one whose class is gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MethodId(pub u64);
+
+impl MethodId {
+    /// The id as JVMTI takes it.
+    pub fn raw(self) -> jmethodID {
+        self.0 as jmethodID
+    }
+}
+
+/// A method's names and lines.
+pub struct Method {
+    /// Its names.
+    pub function: Function,
+    /// The first bytecode index of each line, with the line.
+    pub lines: Vec<(u32, u32)>,
+}
+
+impl Method {
+    /// The source line of a bytecode index, or 0.
+    pub fn line_at(&self, bci: u32) -> u32 {
+        self.lines
+            .iter()
+            .filter(|(start, _)| *start <= bci)
+            .max_by_key(|(start, _)| *start)
+            .map_or(0, |(_, line)| *line)
+    }
+}
+
+impl Jvmti {
+    /// The methods that a prepared class declares. This creates their ids.
+    pub fn methods_of(self, class: Object) -> Vec<MethodId> {
+        let (mut count, mut ids) = (0, null_mut());
+        // SAFETY: the reference is valid, and JVMTI sets both outputs or neither.
+        unsafe {
+            let _ = jvmti_call!(self, GetClassMethods, class.raw(), &mut count, &mut ids);
+            self.take_array(ids, count).into_iter().map(|id| MethodId(id as u64)).collect()
+        }
+    }
+
+    /// A method's names and lines; `None` if its class has been unloaded.
+    pub fn method(self, jni: Jni, id: MethodId) -> Option<Method> {
+        let (mut class, mut name, mut signature, mut file) = (null_mut(), null_mut(), null_mut(), null_mut());
+        let (mut modifiers, mut line_count, mut lines) = (0, 0, null_mut());
+        // SAFETY: JVMTI checks the id, the reference to the class keeps it loaded for the other
+        // calls, and a failed call leaves its outputs null.
+        jni.frame(|| unsafe {
+            jvmti_call!(self, GetMethodDeclaringClass, id.raw(), &mut class).ok()?;
+            let class_name = self.class_name(Object::from_raw(class)?)?;
+            jvmti_call!(self, GetMethodName, id.raw(), &mut name, &mut signature, null_mut()).ok()?;
+            let _ = jvmti_call!(self, GetSourceFileName, class, &mut file);
+            let _ = jvmti_call!(self, GetMethodModifiers, id.raw(), &mut modifiers);
+            let _ = jvmti_call!(self, GetLineNumberTable, id.raw(), &mut line_count, &mut lines);
+            let lines = self.take_array(lines, line_count);
+            Some(Method {
+                function: Function {
+                    class: class_name,
+                    name: self.take_text(name),
+                    signature: self.take_text(signature),
+                    file: self.take_text(file),
+                    modifiers: modifiers as u16,
+                },
+                lines: lines
+                    .iter()
+                    .map(|entry| (entry.start_location as u32, entry.line_number as u32))
+                    .collect(),
+            })
+        })
+    }
+}

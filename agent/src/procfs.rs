@@ -1,0 +1,76 @@
+//! What `/proc` says about this process's threads and descriptors.
+
+use std::os::unix::fs::MetadataExt;
+use std::sync::LazyLock;
+
+use crate::signal::clock::Tid;
+
+const TASKS: &str = "/proc/self/task";
+
+/// Whether `/proc` numbers threads as this process does. After `unshare --pid` it may be the outer one.
+static IS_OWN: LazyLock<bool> = LazyLock::new(|| {
+    std::fs::read_link("/proc/self")
+        .is_ok_and(|target| target.as_os_str() == std::process::id().to_string().as_str())
+});
+
+fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
+    status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
+}
+
+fn read(path: String) -> Option<String> {
+    std::fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn task_file(tid: Tid, name: &str) -> Option<String> {
+    IS_OWN.then(|| read(format!("{TASKS}/{}/{name}", tid.0))).flatten()
+}
+
+/// The number of threads, at the cost of one `stat`.
+pub fn thread_count() -> Option<usize> {
+    std::fs::metadata(TASKS).ok().map(|directory| (directory.nlink() as usize).saturating_sub(2))
+}
+
+/// Every thread.
+pub fn threads() -> std::io::Result<Vec<Tid>> {
+    let inner = |outer: u32| {
+        let status = read(format!("{TASKS}/{outer}/status"))?;
+        field(&status, "NSpid")?.split_whitespace().next_back()?.parse().ok()
+    };
+    let listed = std::fs::read_dir(TASKS)?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    Ok(listed.filter_map(|id| if *IS_OWN { Some(id) } else { inner(id) }).map(Tid).collect())
+}
+
+/// The kernel's name for a thread.
+pub fn thread_name(tid: Tid) -> Option<String> {
+    task_file(tid, "comm").map(|name| name.trim_end_matches('\n').to_owned())
+}
+
+/// Whether a thread is asleep, and how often it has gone to sleep.
+pub fn sleeps(tid: Tid) -> Option<(bool, u64)> {
+    let status = task_file(tid, "status")?;
+    Some((
+        !field(&status, "State")?.starts_with('R'),
+        field(&status, "voluntary_ctxt_switches")?.parse().ok()?,
+    ))
+}
+
+/// The number of open descriptors. Linux 6.2 and later give it as the directory's size.
+pub fn open_descriptors() -> Option<usize> {
+    const DESCRIPTORS: &str = "/proc/self/fd";
+    match std::fs::metadata(DESCRIPTORS).ok()?.len() {
+        0 => Some(std::fs::read_dir(DESCRIPTORS).ok()?.count()),
+        count => Some(count as usize),
+    }
+}
+
+/// The uid that stands for every user whom this user namespace does not map; `None` if it maps them all.
+pub fn unmapped_uid() -> Option<u32> {
+    let map = read("/proc/self/uid_map".into())?;
+    let overflow = read("/proc/sys/kernel/overflowuid".into()).and_then(|text| text.trim().parse().ok());
+    (!map.split_whitespace().eq(["0", "0", "4294967295"])).then_some(overflow.unwrap_or(65_534))
+}
+
+/// The setting `kernel.perf_event_paranoid`.
+pub fn perf_event_paranoid() -> Option<i32> {
+    read("/proc/sys/kernel/perf_event_paranoid".into())?.trim().parse().ok()
+}

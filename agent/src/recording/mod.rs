@@ -1,0 +1,231 @@
+//! One recording: its engines, its sampler and its collector, from start to stop.
+
+pub mod recompile;
+mod walker;
+
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant, SystemTime};
+
+use jprof_profile::model::{Event, EventKind, Nanos, Origin};
+use jprof_profile::options::Sampling;
+use jprof_profile::wire::Header;
+
+use self::walker::Walker;
+use crate::collector::{Collector, Tables};
+use crate::dispositions::{self, Signals};
+use crate::engine::{self, Engine, Setup};
+use crate::jvm::java_thread::JavaThreads;
+use crate::jvm::jni::Jni;
+use crate::jvm::{Jvm, debug_info};
+use crate::roster::Roster;
+use crate::signal::clock;
+use crate::signal::ring::{CAPACITY, Rings};
+use crate::signal::sampler::Sampler;
+use crate::signal::stamp::EventIndex;
+use crate::sync::wait_until;
+
+/// The rings are drained at least this often. It is also how late a GC or compiler thread may be found.
+const LONGEST_TICK: Duration = Duration::from_millis(20);
+const SHORTEST_TICK: Duration = Duration::from_millis(1);
+
+/// Where the current window began and, after the stop, ended.
+struct Window {
+    start: Nanos,
+    cpu_at_start: u64,
+    /// Its length and the CPU time used in it, once the recording has stopped.
+    closed: Option<(Nanos, Nanos)>,
+}
+
+impl Window {
+    fn open() -> Window {
+        let start = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().into();
+        Window { start, cpu_at_start: clock::process_cpu_time(), closed: None }
+    }
+}
+
+/// A recording. It belongs to the control thread.
+pub struct Recording {
+    /// What has been collected in the current window.
+    pub collector: Collector,
+    /// When sampling began.
+    pub began: Instant,
+    events: Vec<Event>,
+    engines: Vec<Box<dyn Engine>>,
+    /// `None` after the stop.
+    sampler: Option<Box<Sampler>>,
+    walker: Walker,
+    signals: Signals,
+    origin: Origin,
+    window: Window,
+    tick: Duration,
+    notes: Vec<String>,
+}
+
+impl Recording {
+    /// Starts every event's engine, or none.
+    pub fn start(jvm: &'static Jvm, jni: Jni, sampling: &Sampling) -> Result<Recording, String> {
+        dispositions::guard_faults()?;
+        let java_threads = JavaThreads::discover(jvm, jni)?;
+        debug_info::make_exact(jvm);
+        let (walker, capture) = Walker::choose(jvm, jni, java_threads, sampling)?;
+        let rings =
+            Rings::map().map_err(|error| format!("cannot map memory for samples in the JVM: {error}"))?;
+        let dropped = sampling.events.iter().map(|_| 0.into()).collect();
+        let collector = Collector::new(jvm, jni, Roster::start(jvm, jni, java_threads)?, sampling);
+        let sampler = Box::new(Sampler { rings, capture, java_threads, dropped });
+        // SAFETY: the box is freed only by `stop`, which withdraws it first.
+        unsafe { sampler.publish() };
+        let mut recording = Recording {
+            collector,
+            began: Instant::now(),
+            events: sampling.events.iter().map(|request| request.event.clone()).collect(),
+            engines: Vec::new(),
+            sampler: Some(sampler),
+            walker,
+            signals: Signals::default(),
+            origin: Origin {
+                jvm_name: jvm.jvmti.property(c"java.vm.name"),
+                jvm_version: jvm.jvmti.property(c"java.vm.version"),
+                command: jvm.jvmti.property(c"sun.java.command"),
+                pid: std::process::id(),
+                ..Origin::default()
+            },
+            window: Window::open(),
+            tick: SHORTEST_TICK,
+            notes: Vec::new(),
+        };
+        for (index, request) in sampling.events.iter().enumerate() {
+            let (roster, signals) = (&recording.collector.roster, &mut recording.signals);
+            let (event, interval) = (EventIndex(index as u8), request.event.interval);
+            let engine = engine::start(
+                request,
+                Setup { jvm, jni, java_threads, roster, signals, sampling, event, interval },
+            )?;
+            recording.engines.push(engine);
+        }
+        Ok(recording)
+    }
+
+    /// Whether samples are being taken.
+    pub fn is_running(&self) -> bool {
+        self.sampler.is_some()
+    }
+
+    /// How long the rings can wait.
+    pub fn tick_length(&self) -> Duration {
+        self.tick
+    }
+
+    /// Collects the samples taken since the last call. It stops the recording if sampling has become unsafe.
+    pub fn tick(&mut self) {
+        if !self.is_running() {
+            return;
+        }
+        if let Err(reason) = dispositions::guard_faults().and_then(|()| self.signals.check()) {
+            self.notes.push(format!("The recording stopped early: {reason}."));
+            return self.stop();
+        }
+        let words = self.collect();
+        self.tick = if words > CAPACITY / 4 { self.tick / 2 } else { self.tick + self.tick / 4 }
+            .clamp(SHORTEST_TICK, LONGEST_TICK);
+        self.collector.roster.tick();
+    }
+
+    fn collect(&mut self) -> usize {
+        let (Some(sampler), engines) = (&self.sampler, &mut self.engines) else { return 0 };
+        engines.iter_mut().for_each(|engine| engine.before_drain());
+        let words = self.collector.drain(&sampler.rings, |collector, captured| {
+            if let Some(engine) = engines.get_mut(usize::from(captured.stamp.event.0)) {
+                engine.take(captured, collector);
+            }
+        });
+        engines.iter_mut().for_each(|engine| engine.tick(&mut self.collector));
+        for (total, dropped) in self.collector.dropped.iter_mut().zip(&sampler.dropped) {
+            *total += dropped.swap(0, Ordering::Relaxed);
+        }
+        words
+    }
+
+    /// Brings the tables up to this moment, for a dump or the end of a window.
+    pub fn flush(&mut self) {
+        if self.is_running() {
+            self.collect();
+            self.engines.iter_mut().for_each(|engine| engine.flush(&mut self.collector));
+        }
+    }
+
+    /// Ends sampling and collects the last samples. It may be repeated.
+    pub fn stop(&mut self) {
+        if !self.is_running() {
+            return;
+        }
+        self.window.closed = Some(self.window_figures());
+        self.collector.roster.dismiss_listeners();
+        Sampler::withdraw();
+        self.engines.iter_mut().for_each(|engine| engine.stop());
+        let is_quiet = wait_until(Sampler::is_quiet);
+        self.flush();
+        self.collector.roster.close();
+        self.walker.close();
+        // A handler that has been stopped in the middle will go on writing to the rings.
+        std::mem::forget(self.sampler.take().filter(|_| !is_quiet));
+    }
+
+    /// Goes on with empty tables, and gives the old ones.
+    pub fn renew_tables(&mut self) -> Tables {
+        let (old, new) = (self.collector.renew_tables(), &mut self.collector.tables);
+        self.engines.iter_mut().for_each(|engine| engine.carry_over(&mut |stack| new.import(&old, stack)));
+        old
+    }
+
+    /// Begins the next window, with no gap, and gives the tables of the last.
+    pub fn next_window(&mut self) -> Tables {
+        (self.window, self.collector.window_start) = (Window::open(), clock::now());
+        self.collector.dropped.fill(0);
+        self.engines.iter_mut().for_each(|engine| engine.window_ended());
+        self.renew_tables()
+    }
+
+    fn window_figures(&self) -> (Nanos, Nanos) {
+        let cpu = clock::process_cpu_time().saturating_sub(self.window.cpu_at_start);
+        self.window.closed.unwrap_or((Nanos(clock::now() - self.collector.window_start), Nanos(cpu)))
+    }
+
+    /// Adds a sentence to the coverage of every event.
+    pub fn note(&mut self, note: String) {
+        self.notes.push(note);
+    }
+
+    /// The current window so far.
+    pub fn header(&self) -> Header {
+        let (duration, used_cpu) = self.window_figures();
+        let mut events = self.events.clone();
+        let tables = &self.collector.tables;
+        for ((event, engine), &dropped) in events.iter_mut().zip(&self.engines).zip(&self.collector.dropped) {
+            let coverage = &mut event.coverage;
+            self.walker.describe(coverage);
+            coverage.dropped = dropped;
+            coverage.used_cpu = (event.kind == EventKind::Cpu).then_some(used_cpu);
+            engine.describe(coverage);
+            coverage.notes.extend(self.notes.iter().cloned());
+            if tables.is_full() {
+                coverage
+                    .notes
+                    .push("The agent reached its memory limit; raise --memlimit, or use --loop.".into());
+            }
+            if tables.resolution > Nanos(0) {
+                let resolution = Duration::from(tables.resolution);
+                coverage.notes.push(format!(
+                    "To stay within --memlimit, samples were added up over spans of {resolution:?}."
+                ));
+            }
+        }
+        Header { origin: Origin { start: self.window.start, duration, ..self.origin.clone() }, events }
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}

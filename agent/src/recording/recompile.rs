@@ -1,0 +1,165 @@
+//! `--recompile`: finds hot code that lacks exact debug information, has it compiled again, and waits.
+
+use std::time::{Duration, Instant};
+
+use jprof_profile::model::{FrameKind, Function, Sample};
+use jprof_profile::options::{Options, Sampling, Setting, Walker};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Recording;
+use crate::collector::Tables;
+use crate::jvm::Jvm;
+use crate::jvm::jni::Jni;
+use crate::jvm::white_box::Deoptimizer;
+
+const ROUND: Duration = Duration::from_millis(500);
+/// New code is discarded only until then, and recording begins at the latest after twice as long.
+const LONGEST_SEARCH: Duration = Duration::from_secs(10);
+/// Less than this share of the Java samples in inexact code is not worth another round.
+const NEGLIGIBLE: f64 = 0.01;
+/// The JIT has settled when the share in its top tier is back to within this of what it was.
+const SETTLED: f64 = 0.05;
+/// An application that gives fewer samples in a round is too idle to warm anything up.
+const FEWEST_SAMPLES: usize = 20;
+const ACC_STATIC: u16 = 0x8;
+
+/// The search, which samples the application in rounds.
+pub struct Recompiler {
+    jvm: &'static Jvm,
+    probe: Recording,
+    deoptimizer: Deoptimizer,
+    round_start: Instant,
+    /// The share of the top tier before anything was discarded.
+    optimised_before: Option<f64>,
+    discarded: FxHashSet<Function>,
+}
+
+/// What a round saw.
+#[derive(Default)]
+struct Round {
+    java_samples: usize,
+    optimised: usize,
+    inexact: usize,
+    /// The methods whose compiled code holds the inexact samples.
+    culprits: FxHashSet<Function>,
+}
+
+impl Round {
+    fn of(tables: &Tables) -> Round {
+        let mut round = Round::default();
+        for &Sample { stack, inexact, .. } in tables.samples() {
+            let Some((owner, tier)) =
+                tables.each_java_frame(stack).find(|&(_, kind)| kind != FrameKind::Inlined)
+            else {
+                continue;
+            };
+            round.java_samples += 1;
+            round.optimised += usize::from(!matches!(tier, FrameKind::Interpreted | FrameKind::C1));
+            if inexact {
+                round.inexact += 1;
+                round.culprits.insert(owner.clone());
+            }
+        }
+        round
+    }
+
+    fn share(&self, count: usize) -> f64 {
+        count as f64 / self.java_samples.max(1) as f64
+    }
+}
+
+impl Recompiler {
+    /// Begins the first round.
+    pub fn start(jvm: &'static Jvm, jni: Jni) -> Result<Recompiler, String> {
+        let cannot = |reason: &str| {
+            format!("cannot recompile: {reason}; start the JVM with -agentpath or -XX:+DebugNonSafepoints")
+        };
+        let deoptimizer = Deoptimizer::find(jvm, jni)
+            .ok_or_else(|| cannot("this JVM has no safe way to discard compiled code"))?;
+        let defaults =
+            Options::from_settings(&[Setting::new("interval", "1ms")]).map_err(|error| error.0)?.sampling;
+        let sampling =
+            Sampling { walker: Walker::Vm, kernel_frames: false, native_frames: false, ..defaults };
+        let probe = Recording::start(jvm, jni, &sampling).map_err(|reason| cannot(&reason))?;
+        Ok(Recompiler {
+            jvm,
+            probe,
+            deoptimizer,
+            round_start: Instant::now(),
+            optimised_before: None,
+            discarded: FxHashSet::default(),
+        })
+    }
+
+    /// How long until the next call of `tick`.
+    pub fn tick_length(&self) -> Duration {
+        self.probe.tick_length()
+    }
+
+    /// Goes on with the search. Once recording can begin, it gives a sentence on what was done.
+    pub fn tick(&mut self) -> Option<String> {
+        self.probe.tick();
+        if self.round_start.elapsed() < ROUND {
+            return None;
+        }
+        let mut round = Round::of(&self.probe.next_window());
+        let (optimised, elapsed) = (round.share(round.optimised), self.probe.began.elapsed());
+        let settled = optimised + SETTLED >= *self.optimised_before.get_or_insert(optimised);
+        round.culprits.retain(|method| !self.discarded.contains(method));
+        let searching =
+            round.share(round.inexact) > NEGLIGIBLE && !round.culprits.is_empty() && elapsed < LONGEST_SEARCH;
+        if searching {
+            self.discard(&round.culprits);
+            self.discarded.extend(round.culprits);
+        }
+        self.round_start = Instant::now();
+        let gives_up =
+            round.java_samples < FEWEST_SAMPLES && elapsed > 4 * ROUND || elapsed > 2 * LONGEST_SEARCH;
+        (!searching && settled || gives_up).then(|| {
+            let outcome = if settled { "and the JIT settled" } else { "but the JIT had not settled" };
+            format!(
+                "{} hot methods were recompiled, {outcome} in {:.1} s.",
+                self.discarded.len(),
+                elapsed.as_secs_f64()
+            )
+        })
+    }
+
+    fn discard(&self, methods: &FxHashSet<Function>) {
+        let (jni, jvmti) = (self.probe.collector.jni, self.jvm.jvmti);
+        let mut by_class: FxHashMap<String, Vec<&Function>> = FxHashMap::default();
+        for method in methods {
+            by_class.entry(plain_name(&method.class)).or_default().push(method);
+        }
+        jni.frame(|| {
+            for class in jvmti.loaded_classes(jni) {
+                let Some(wanted) = jvmti.class_name(class).and_then(|name| by_class.get(&plain_name(&name)))
+                else {
+                    continue;
+                };
+                for id in jvmti.methods_of(class) {
+                    let Some(Function { name, signature, modifiers, .. }) =
+                        jvmti.method(jni, id).map(|method| method.function)
+                    else {
+                        continue;
+                    };
+                    if name != "<clinit>"
+                        && wanted.iter().any(|method| method.name == name && method.signature == signature)
+                    {
+                        self.deoptimizer.discard(jni, class, id, modifiers & ACC_STATIC != 0);
+                    }
+                }
+            }
+        });
+    }
+}
+
+/// A class's name without the address or hash that JVMTI and HotSpot each add to a hidden class in their own way.
+fn plain_name(class: &str) -> String {
+    let is_suffix = |suffix: &str| suffix.starts_with(|first: char| first.is_ascii_digit());
+    class
+        .rsplit_once(['.', '+', '/'])
+        .filter(|(_, suffix)| is_suffix(suffix))
+        .map_or(class, |(name, _)| name)
+        .to_owned()
+}

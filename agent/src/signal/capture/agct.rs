@@ -1,0 +1,51 @@
+//! Calls AsyncGetCallTrace behind the fault guard.
+
+use jprof_profile::options::MAX_DEPTH;
+use jprof_walk::Address;
+
+use crate::signal::context::Context;
+use crate::signal::fault::Guard;
+
+/// Not one of HotSpot's errors: the call faulted.
+const FAULTED: i32 = -100;
+
+/// HotSpot's `ASGCT_CallFrame`.
+#[repr(C)]
+pub struct Frame {
+    /// The bytecode index; negative in a native method or at a method's entry.
+    pub bci: i32,
+    /// The jmethodID, or 0 if none has been created.
+    pub method: u64,
+}
+
+/// HotSpot's `ASGCT_CallTrace`.
+#[repr(C)]
+struct Trace {
+    environment: u64,
+    count: i32,
+    frames: *mut Frame,
+}
+
+/// Room for the deepest stack, kept off the thread's own, which may be close to overflow.
+pub struct Frames([Frame; MAX_DEPTH + 1]);
+
+impl Frames {
+    /// The calling thread's Java frames, leaf first, or HotSpot's negative error.
+    pub fn fill(
+        &mut self,
+        function: Address,
+        environment: Address,
+        depth: usize,
+        context: Context,
+        guard: &Guard,
+    ) -> Result<&[Frame], i32> {
+        let mut trace = Trace { environment: environment.0, count: 0, frames: self.0.as_mut_ptr() };
+        let arguments =
+            [&raw mut trace as u64, depth.min(self.0.len()) as u64, std::ptr::from_ref(context.0) as u64];
+        // SAFETY: the arguments are AsyncGetCallTrace's, which is made for handlers and takes no lock.
+        if !unsafe { guard.call(function.0 as *const _, arguments) } {
+            return Err(FAULTED);
+        }
+        usize::try_from(trace.count).ok().and_then(|count| self.0.get(..count)).ok_or(trace.count)
+    }
+}

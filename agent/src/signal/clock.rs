@@ -1,0 +1,50 @@
+//! Thread ids and the kernel's clocks.
+
+/// The kernel's id of a thread, in the process's own pid namespace.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Tid(pub u32);
+
+impl Tid {
+    /// The calling thread.
+    pub fn current() -> Tid {
+        Tid(rustix::thread::gettid().as_raw_nonzero().get() as u32)
+    }
+
+    /// The thread's CPU clock, in the kernel's encoding: the inverted id, "per thread", "scheduler time".
+    pub fn cpu_clock(self) -> libc::clockid_t {
+        (!self.0).wrapping_shl(3) as libc::clockid_t | 6
+    }
+
+    /// The nanoseconds that the thread has run; `None` once it is gone.
+    pub fn cpu_time(self) -> Option<u64> {
+        read(self.cpu_clock())
+    }
+}
+
+fn read(clock: libc::clockid_t) -> Option<u64> {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: writes only `time`.
+    (unsafe { libc::clock_gettime(clock, &mut time) } == 0)
+        .then(|| (time.tv_sec as u64).wrapping_mul(1_000_000_000).wrapping_add(time.tv_nsec as u64))
+}
+
+/// The one clock of every timestamp: `CLOCK_MONOTONIC`, in nanoseconds. It needs no system call.
+pub fn now() -> u64 {
+    read(libc::CLOCK_MONOTONIC).unwrap_or(0)
+}
+
+/// The nanoseconds that the calling thread has run.
+pub fn thread_cpu_time() -> u64 {
+    read(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0)
+}
+
+/// The nanoseconds that all threads of the process have run.
+pub fn process_cpu_time() -> u64 {
+    read(libc::CLOCK_PROCESS_CPUTIME_ID).unwrap_or(0)
+}
+
+/// The nanoseconds between two ticks of the scheduler, which is when CPU timers are checked.
+pub fn tick_length() -> u64 {
+    let resolution = rustix::time::clock_getres(rustix::time::ClockId::MonotonicCoarse);
+    (resolution.tv_nsec as u64).max(1)
+}

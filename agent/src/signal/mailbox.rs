@@ -1,0 +1,77 @@
+//! What the wall-clock thread and the handler on one sampled thread tell each other.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+
+use super::capture::Origin;
+use super::clock::{self, Tid};
+use super::context::Context;
+use super::perf_ring::KernelStack;
+use super::sampler::Sampler;
+use super::stamp::{EventIndex, Stamp};
+
+/// One for each thread that the wall-clock sampler follows. The signal carries the number.
+pub static MAILBOXES: [Mailbox; 1 << 15] = [const { Mailbox::empty() }; 1 << 15];
+
+/// A request for a sample, and its answer.
+pub struct Mailbox {
+    /// The thread.
+    pub tid: AtomicU32,
+    /// The event's index.
+    pub event: AtomicU32,
+    /// The nanoseconds that the next sample stands for. They add up while the signal is on its way.
+    pub owed: AtomicU64,
+    /// The request's serial number, which becomes the sample's tag.
+    pub asked: AtomicU64,
+    /// The serial number of the last request that was answered. The fields below belong to it.
+    pub answered: AtomicU64,
+    /// Whether the thread was asleep, and its sample was recorded.
+    pub asleep: AtomicBool,
+    /// The thread's CPU time at the end of the handler.
+    pub cpu_time: AtomicU64,
+    /// How often the thread had gone to sleep by then.
+    pub sleeps: AtomicU64,
+}
+
+impl Mailbox {
+    const fn empty() -> Mailbox {
+        Mailbox {
+            tid: AtomicU32::new(0),
+            event: AtomicU32::new(0),
+            owed: AtomicU64::new(0),
+            asked: AtomicU64::new(0),
+            answered: AtomicU64::new(0),
+            asleep: AtomicBool::new(false),
+            cpu_time: AtomicU64::new(0),
+            sleeps: AtomicU64::new(0),
+        }
+    }
+
+    /// Takes the sample that was asked for.
+    pub fn answer(&self, sampler: &Sampler, context: Context, time: u64) {
+        let (tid, tag) = (Tid::current(), self.asked.load(Ordering::Acquire));
+        if self.tid.load(Ordering::Relaxed) != tid.0 || self.answered.load(Ordering::Relaxed) == tag {
+            return;
+        }
+        let (event, weight) =
+            (EventIndex(self.event.load(Ordering::Relaxed) as u8), self.owed.swap(0, Ordering::Relaxed));
+        let system_call = context.system_call();
+        let stamp = Stamp { event, tid, time, weight, tag, system_call, ..Stamp::default() };
+        let asleep = sampler.record(stamp, Origin::Signal(context), KernelStack::default())
+            && system_call.was_asleep();
+        self.asleep.store(asleep, Ordering::Relaxed);
+        if asleep {
+            self.sleeps.store(sleeps_so_far(), Ordering::Relaxed);
+            self.cpu_time.store(clock::thread_cpu_time(), Ordering::Relaxed);
+        }
+        self.answered.store(tag, Ordering::Release);
+    }
+}
+
+fn sleeps_so_far() -> u64 {
+    // SAFETY: all zeros is a valid `rusage`, which the kernel fills.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage.ru_nvcsw as u64
+    }
+}

@@ -1,0 +1,26 @@
+//! All that runs in a signal handler: no allocation, lock, thread-local, JNI or JVMTI.
+
+#![cfg_attr(
+    not(test),
+    deny(
+        clippy::indexing_slicing,
+        clippy::unwrap_used,
+        clippy::expect_used,
+        clippy::panic,
+        clippy::arithmetic_side_effects
+    )
+)]
+
+pub mod capture;
+pub mod clock;
+pub mod context;
+pub mod fault;
+pub mod handler;
+pub mod mailbox;
+pub mod pacing;
+pub mod perf_ring;
+pub mod random;
+pub mod ring;
+pub mod sampler;
+pub mod stamp;
+pub mod tap;

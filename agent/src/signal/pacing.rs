@@ -1,0 +1,161 @@
+//! When a thread's next sample is due.
+//!
+//! A thread's CPU time is cut into intervals, and each interval has one sample at a random offset.
+//! So a thread that runs for a fifth of an interval is sampled one time in five, periodic work cannot
+//! stay in step, and the samples still add up to the kernel's own count.
+
+use super::random::Random;
+
+/// Changing a timer costs about a third of a sample, so short intervals keep an offset for this long.
+const STEADY_NANOS: u64 = 16_000_000;
+/// A periodic timer set much shorter than this would fire again before the handler could change it.
+const SHORTEST_PERIOD: u64 = 40_000;
+
+/// What a signal is worth, and what to do with the timer.
+#[derive(Debug, PartialEq)]
+pub struct Step {
+    /// The intervals that this sample stands for: more than one after a long system call, none if it came early.
+    pub intervals: u64,
+    /// The timer's new period.
+    pub period: Option<u64>,
+}
+
+/// One thread's schedule, in nanoseconds of its CPU time.
+#[derive(Clone, Copy)]
+pub struct Pacing {
+    interval: u64,
+    /// The timer fires only at ticks this far apart; 0 if it is exact.
+    tick: u64,
+    /// When the next sample is due.
+    due: u64,
+    /// How far into its interval that is.
+    offset: u64,
+    /// How many more samples keep this offset.
+    steady: u64,
+    /// Whether the timer's period is the interval.
+    free_running: bool,
+    /// The wall-clock time of the last signal.
+    last_signal: u64,
+    random: Random,
+}
+
+impl Pacing {
+    /// A schedule that begins at `cpu_now`, and the timer's first period.
+    pub fn start(interval: u64, tick: u64, cpu_now: u64, random: Random) -> (Pacing, u64) {
+        let mut pacing = Pacing {
+            interval,
+            tick,
+            due: cpu_now,
+            offset: 0,
+            steady: 0,
+            free_running: false,
+            last_signal: 0,
+            random,
+        };
+        let period = pacing.move_offset(cpu_now);
+        (pacing, period)
+    }
+
+    /// Accounts for a signal. `cpu_now` is a system call, and most signals do without it.
+    pub fn step(&mut self, wall_now: u64, cpu_now: impl FnOnce() -> u64) -> Step {
+        let elapsed = wall_now.wrapping_sub(std::mem::replace(&mut self.last_signal, wall_now));
+        let half = self.interval / 2;
+        if self.free_running && self.steady > 0 && elapsed < self.interval.saturating_add(half) {
+            self.advance(1);
+            return Step { intervals: 1, period: None };
+        }
+        let now = cpu_now();
+        if now.saturating_add(half.max(self.tick)) < self.due {
+            // perf's clock also runs while the hypervisor has taken the processor away.
+            self.free_running = false;
+            return Step { intervals: 0, period: Some(self.period_until_due(now)) };
+        }
+        let intervals =
+            now.saturating_sub(self.due).checked_div(self.interval).unwrap_or(0).saturating_add(1);
+        let keeps_offset = self.steady > 0;
+        self.advance(intervals);
+        let period = match keeps_offset {
+            true => (!std::mem::replace(&mut self.free_running, true)).then_some(self.interval),
+            false => Some(self.move_offset(now)),
+        };
+        Step { intervals, period }
+    }
+
+    fn advance(&mut self, intervals: u64) {
+        self.due = self.due.saturating_add(intervals.saturating_mul(self.interval));
+        self.steady = self.steady.saturating_sub(1);
+    }
+
+    fn move_offset(&mut self, now: u64) -> u64 {
+        let offset = self.random.below(self.interval);
+        self.due = self.due.saturating_sub(self.offset).saturating_add(offset);
+        self.offset = offset;
+        self.free_running = false;
+        let samples = if self.tick == 0 { STEADY_NANOS.checked_div(self.interval).unwrap_or(0) } else { 0 };
+        self.steady = samples.saturating_sub(1);
+        self.period_until_due(now)
+    }
+
+    /// A ticking timer fires at the first tick after it expires, so its period is rounded down to whole ticks.
+    fn period_until_due(&self, now: u64) -> u64 {
+        let gap = self.due.saturating_sub(now);
+        match gap.checked_rem(self.tick) {
+            Some(part_of_a_tick) => gap.saturating_sub(part_of_a_tick).max(1),
+            None => gap.max(SHORTEST_PERIOD),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MS: u64 = 1_000_000;
+
+    /// The CPU time of each sample of a thread that runs without a break, and the system calls made.
+    fn run(interval: u64, length: u64, seed: u64) -> (Vec<u64>, usize) {
+        let (mut pacing, mut period) = Pacing::start(interval, 0, 0, Random::fixed(seed));
+        let (mut now, mut samples, mut calls) = (period, Vec::new(), 0);
+        while now < length {
+            let step = pacing.step(now, || {
+                calls += 1;
+                now
+            });
+            samples.extend((0..step.intervals).map(|_| now));
+            period = step.period.unwrap_or(period);
+            now += period;
+        }
+        (samples, calls)
+    }
+
+    #[test]
+    fn samples_add_up_to_the_cpu_time() {
+        for interval in [MS / 10, 2 * MS, 10 * MS] {
+            assert!(run(interval, 1000 * interval, 1).0.len().abs_diff(1000) <= 1);
+        }
+    }
+
+    #[test]
+    fn brief_threads_get_their_share() {
+        let samples: usize = (0..10_000).map(|seed| run(10 * MS, 2 * MS, seed).0.len()).sum();
+        assert!(samples.abs_diff(2000) < 160, "{samples}: over four standard deviations of 40");
+    }
+
+    #[test]
+    fn periodic_work_gets_its_share() {
+        let in_phase = run(10 * MS, 100_000 * MS, 1).0.iter().filter(|&&at| at % (10 * MS) < 3 * MS).count();
+        assert!(in_phase.abs_diff(3000) < 184, "{in_phase}: over four standard deviations of 46");
+    }
+
+    #[test]
+    fn most_samples_at_short_intervals_make_no_system_call() {
+        let (samples, calls) = run(MS / 4, 1000 * MS, 1);
+        assert!(calls * 20 < samples.len());
+    }
+
+    #[test]
+    fn one_signal_after_a_long_system_call_stands_for_all_of_it() {
+        let (mut pacing, first) = Pacing::start(MS, 0, 0, Random::fixed(1));
+        assert_eq!(pacing.step(50 * MS, || first + 50 * MS).intervals, 51);
+    }
+}

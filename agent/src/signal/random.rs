@@ -1,0 +1,26 @@
+//! Random numbers without a lock or a thread-local.
+
+/// SplitMix64.
+#[derive(Clone, Copy)]
+pub struct Random(u64);
+
+impl Random {
+    /// A generator that differs with the time and with `salt`.
+    pub fn seeded(salt: u64) -> Random {
+        Random(super::clock::now() ^ salt.rotate_left(40))
+    }
+
+    /// A generator that repeats.
+    #[cfg(test)]
+    pub fn fixed(seed: u64) -> Random {
+        Random(seed)
+    }
+
+    /// A number from 0 up to, but not including, `limit`.
+    pub fn below(&mut self, limit: u64) -> u64 {
+        self.0 = self.0.wrapping_add(0x9E37_79B9_7F4A_7C15);
+        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
+        (u128::from(mixed ^ (mixed >> 31)).wrapping_mul(limit.into()) >> 64) as u64
+    }
+}

@@ -1,0 +1,211 @@
+//! A tap is one thread's timer or counter for one event, as the handler sees it.
+//!
+//! The signal carries the tap's number, so the handler needs no thread-local. The table is never
+//! freed, and a tap names its thread, so a signal that arrives late finds nothing or is harmless.
+
+use std::cell::UnsafeCell;
+use std::mem::MaybeUninit;
+use std::os::fd::RawFd;
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use super::capture::Origin;
+use super::clock::{self, Tid};
+use super::context::{Context, thread_pointer};
+use super::pacing::Pacing;
+use super::perf_ring::{KernelStack, PerfRing};
+use super::sampler::Sampler;
+use super::stamp::{EventIndex, Stamp};
+
+/// How many taps of each kind there can be.
+pub const TAPS_PER_KIND: usize = 1 << 15;
+/// A counter that signals one thread this often within `BURST_NANOS` gets twice the period.
+const BURST_SAMPLES: u32 = 64;
+const BURST_NANOS: u64 = 8_000_000;
+
+const FREE: u8 = 0;
+const READY: u8 = 1;
+const BUSY: u8 = 2;
+
+/// Taps for perf events, by descriptor.
+static PERF_TAPS: [Slot; TAPS_PER_KIND] = [const { Slot::free() }; TAPS_PER_KIND];
+/// Taps for CPU timers, by the number in the timer's `sigev_value`.
+static TIMER_TAPS: [Slot; TAPS_PER_KIND] = [const { Slot::free() }; TAPS_PER_KIND];
+
+/// The `Stamp::tag` of a sample that a CPU timer took.
+pub const FROM_TIMER: u64 = 1;
+
+/// What raises a tap's signal.
+#[derive(Clone, Copy)]
+pub enum Driver {
+    /// perf's `cpu-clock`.
+    PerfClock(RawFd, Pacing),
+    /// A POSIX timer on the thread's CPU clock, by the kernel's id.
+    Timer(i32, Pacing),
+    /// Any other perf event.
+    Counter(RawFd, Counter),
+}
+
+/// The state of a counting event.
+#[derive(Clone, Copy, Default)]
+pub struct Counter {
+    /// The events between two signals.
+    pub period: u64,
+    /// Whether a signal that wakes the thread causes one such event itself.
+    pub counts_switches: bool,
+    /// When the current burst began.
+    pub burst_start: u64,
+    /// The signals since then.
+    pub burst_samples: u32,
+}
+
+/// One thread's source of signals.
+#[derive(Clone, Copy)]
+pub struct Tap {
+    /// The event.
+    pub event: EventIndex,
+    /// The event's mean interval.
+    pub interval: u64,
+    /// The thread.
+    pub tid: Tid,
+    /// Its thread pointer, once a signal has shown it; else 0.
+    pub thread_pointer: u64,
+    /// The source.
+    pub driver: Driver,
+    /// Where the kernel's frames are.
+    pub ring: Option<PerfRing>,
+}
+
+/// A place for a tap.
+pub struct Slot {
+    state: AtomicU8,
+    tap: UnsafeCell<MaybeUninit<Tap>>,
+}
+
+// SAFETY: only the thread that changed the state to `BUSY` reaches the tap.
+unsafe impl Sync for Slot {}
+
+impl Slot {
+    const fn free() -> Slot {
+        Slot { state: AtomicU8::new(FREE), tap: UnsafeCell::new(MaybeUninit::uninit()) }
+    }
+
+    /// The place for a perf event's tap.
+    pub fn of_descriptor(descriptor: RawFd) -> Option<&'static Slot> {
+        PERF_TAPS.get(descriptor as usize % TAPS_PER_KIND)
+    }
+
+    /// The place for a timer's tap.
+    pub fn of_timer(number: u32) -> Option<&'static Slot> {
+        TIMER_TAPS.get(number as usize)
+    }
+
+    fn change(&self, from: u8, to: u8) -> bool {
+        self.state.compare_exchange(from, to, Ordering::Acquire, Ordering::Relaxed).is_ok()
+    }
+
+    /// Whether there is no tap here.
+    pub fn is_free(&self) -> bool {
+        self.state.load(Ordering::Relaxed) == FREE
+    }
+
+    /// Puts a tap here, unless there is one.
+    pub fn fill(&self, tap: Tap) -> bool {
+        let free = self.change(FREE, BUSY);
+        if free {
+            // SAFETY: this thread made the slot busy.
+            unsafe { (*self.tap.get()).write(tap) };
+            self.state.store(READY, Ordering::Release);
+        }
+        free
+    }
+
+    /// Takes the tap away, unless a handler is using it.
+    pub fn try_empty(&self) -> bool {
+        self.change(READY, FREE)
+    }
+
+    /// Handles a signal, and says whether it was this tap's.
+    pub fn fire(&self, sampler: &Sampler, context: Context, time: u64) -> bool {
+        if !self.change(READY, BUSY) {
+            return false;
+        }
+        // SAFETY: this thread made the slot busy, and it was filled.
+        let tap = unsafe { (*self.tap.get()).assume_init_mut() };
+        let own = tap.thread_pointer == thread_pointer() || tap.tid == Tid::current();
+        if own {
+            tap.thread_pointer = thread_pointer();
+            match tap.ring {
+                Some(ring) => {
+                    ring.consume(|overflows, kernel| tap.sample(sampler, context, time, overflows, kernel))
+                }
+                None => tap.sample(sampler, context, time, 1, KernelStack::default()),
+            }
+        }
+        self.state.store(READY, Ordering::Release);
+        own
+    }
+}
+
+impl Tap {
+    fn sample(
+        &mut self,
+        sampler: &Sampler,
+        context: Context,
+        time: u64,
+        overflows: u64,
+        kernel: KernelStack,
+    ) {
+        let (weight, tag) = match &mut self.driver {
+            Driver::PerfClock(descriptor, pacing) => {
+                let step = pacing.step(time, clock::thread_cpu_time);
+                step.period.inspect(|&period| set_perf_period(*descriptor, period));
+                (step.intervals.saturating_mul(self.interval), 0)
+            }
+            Driver::Timer(id, pacing) => {
+                let step = pacing.step(time, clock::thread_cpu_time);
+                step.period.inspect(|&period| set_timer(*id, period, self.interval));
+                (step.intervals.saturating_mul(self.interval), FROM_TIMER)
+            }
+            Driver::Counter(descriptor, counter) => {
+                let caused_by_waking = counter.counts_switches && context.system_call().was_asleep();
+                let weight = counter.period.saturating_mul(overflows).saturating_sub(caused_by_waking.into());
+                counter.throttle(*descriptor, time);
+                (weight, counter.period)
+            }
+        };
+        if weight > 0 {
+            let stamp = Stamp { event: self.event, tid: self.tid, time, weight, tag, ..Stamp::default() };
+            sampler.record(stamp, Origin::Signal(context), kernel);
+        }
+    }
+}
+
+impl Counter {
+    /// Bounds the cost of a frequent event. It also ends the loop of an event that each signal causes anew.
+    fn throttle(&mut self, descriptor: RawFd, time: u64) {
+        self.burst_samples = self.burst_samples.wrapping_add(1);
+        if self.burst_samples >= BURST_SAMPLES {
+            if time.wrapping_sub(self.burst_start) < BURST_NANOS {
+                self.period = self.period.saturating_mul(2);
+                set_perf_period(descriptor, self.period);
+            }
+            (self.burst_start, self.burst_samples) = (time, 0);
+        }
+    }
+}
+
+/// `PERF_EVENT_IOC_PERIOD`, which also restarts the period. `IOC_REFRESH` is never used: it freezes Linux 6.16.
+fn set_perf_period(descriptor: RawFd, period: u64) {
+    // SAFETY: the kernel only reads `period`.
+    unsafe { libc::ioctl(descriptor, perf_event_open_sys::bindings::PERIOD as _, &raw const period) };
+}
+
+/// Makes a timer expire after `first` nanoseconds, and then every `interval` in case a signal is lost.
+pub fn set_timer(id: i32, first: u64, interval: u64) {
+    const SECOND: u64 = 1_000_000_000;
+    let span =
+        |nanos: u64| libc::timespec { tv_sec: (nanos / SECOND) as i64, tv_nsec: (nanos % SECOND) as i64 };
+    let setting = libc::itimerspec { it_value: span(first), it_interval: span(interval) };
+    // SAFETY: the kernel only reads `setting`.
+    unsafe { libc::syscall(libc::SYS_timer_settime, id, 0, &raw const setting, 0usize) };
+}

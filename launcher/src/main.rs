@@ -8,6 +8,7 @@ mod command;
 mod console;
 mod exit;
 mod flags;
+mod input;
 mod interrupt;
 mod perf_access;
 mod session;

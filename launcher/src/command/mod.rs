@@ -3,6 +3,7 @@
 mod agent_path;
 mod collect;
 mod completions;
+mod convert;
 mod doctor;
 mod dump;
 mod list;
@@ -58,6 +59,7 @@ enum Command {
     Doctor(doctor::Doctor),
     AgentPath(agent_path::AgentPath),
     PerfMap(perf_map::PerfMap),
+    Convert(convert::Convert),
     Completions(completions::Completions),
 }
 
@@ -75,6 +77,7 @@ impl Command {
             Command::Doctor(command) => command.run(),
             Command::AgentPath(command) => command.run(),
             Command::PerfMap(command) => command.run(),
+            Command::Convert(command) => command.run(),
             Command::Completions(command) => command.run(),
         }
     }

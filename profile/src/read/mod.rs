@@ -173,4 +173,4 @@ fn read_text(
 }
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

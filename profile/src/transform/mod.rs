@@ -2,6 +2,7 @@
 
 mod call_tree;
 mod glob;
+mod keep_events;
 mod merge;
 mod names;
 mod select;
@@ -9,6 +10,7 @@ mod thread_roots;
 
 pub use call_tree::{Amount, CallTree, NameId, NodeId};
 pub use glob::Glob;
+pub use keep_events::keep_events;
 pub use merge::merge;
 pub use names::{frame_name, printable, stable_class_name};
 pub use select::select;

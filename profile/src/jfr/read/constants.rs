@@ -43,6 +43,10 @@ impl<'a> Record<'a> {
         self.class.is_some()
     }
 
+    pub fn has(&self, field: &str) -> bool {
+        self.class.is_some_and(|class| class.position(field).is_some())
+    }
+
     pub fn number(&self, field: &str) -> u64 {
         self.value(field).number()
     }

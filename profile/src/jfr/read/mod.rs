@@ -17,8 +17,9 @@ use metadata::Metadata;
 use sources::{DESCRIBING_TYPES, Description, Source, TLAB_EVENT};
 
 use super::{CHECKPOINT_EVENT, HEADER_SIZE, MAGIC};
-use crate::model::{Coverage, Id, Nanos};
+use crate::model::{Coverage, Id, Nanos, Profile};
 use crate::read::{Builder, Problem, limits};
+use crate::transform;
 
 const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
 
@@ -54,14 +55,14 @@ fn read_chunks<'a>(
 ) -> Result<(), Problem> {
     let (mut offset, mut whole, mut damaged, mut first_damage) = (0, 0, 0, None);
     let (mut start, mut end) = (u64::MAX, 0);
-    let mut is_last = false;
+    let (mut is_last, mut is_own) = (false, false);
     while !is_last {
         let (samples, events) = (builder.profile.samples.len(), builder.profile.events.len());
         let result = match chunk_at(offset) {
             Ok(None) => break,
             Ok(Some((header, mut window))) => {
                 offset = header.end;
-                read_chunk(&header, &mut window, builder).map(|()| header)
+                read_chunk(&header, &mut window, builder).map(|own| is_own |= own).map(|()| header)
             }
             Err(problem) => {
                 is_last = true;
@@ -94,15 +95,28 @@ fn read_chunks<'a>(
     (profile.origin.start, profile.origin.duration) =
         (Nanos(start.min(end)), Nanos(end.saturating_sub(start)));
     profile.samples.iter_mut().for_each(|sample| sample.time.0 = sample.time.0.saturating_sub(start));
+    if !is_own {
+        arrange_events(profile);
+    }
+    Ok(())
+}
+
+/// Puts another recorder's events in the order in which people ask for them, and settles which is `alloc`.
+fn arrange_events(profile: &mut Profile) {
+    const ORDER: [&str; 6] = ["cpu", "cpu-time", "wall", "alloc", "live", "lock"];
     if !profile.events.iter().any(|event| event.name == "alloc")
         && let Some(event) = profile.events.iter_mut().find(|event| event.name == TLAB_EVENT)
     {
         "alloc".clone_into(&mut event.name);
     }
-    Ok(())
+    let rank = |name: &str| ORDER.iter().position(|known| *known == name).unwrap_or(ORDER.len());
+    let mut positions: Vec<usize> = (0..profile.events.len()).collect();
+    positions.sort_by_key(|&position| rank(&profile.events[position].name));
+    transform::keep_events(profile, positions);
 }
 
-fn read_chunk(header: &Header, window: &mut Window, builder: &mut Builder) -> Result<(), Problem> {
+/// Adds a chunk to the builder, and says whether jprof wrote it.
+fn read_chunk(header: &Header, window: &mut Window, builder: &mut Builder) -> Result<bool, Problem> {
     let metadata = window.parse(&mut { header.metadata }, header.end, Metadata::parse)?;
     let describing = DESCRIBING_TYPES.map(|name| metadata.id(name));
     let mut constants = Constants::new(&metadata);
@@ -134,7 +148,7 @@ fn read_chunk(header: &Header, window: &mut Window, builder: &mut Builder) -> Re
             .push((event, Coverage { dropped: description.lost_cpu_time_samples, ..Coverage::default() }));
     }
     for (id, coverage) in coverages {
-        crate::transform::merge_coverage(&mut builder.profile.events[id.index()].coverage, coverage);
+        transform::merge_coverage(&mut builder.profile.events[id.index()].coverage, coverage);
     }
     if description.is_from_newer_jprof {
         builder.warn("a newer jprof wrote it, so weights may be misread; upgrade jprof".to_owned());
@@ -142,7 +156,7 @@ fn read_chunk(header: &Header, window: &mut Window, builder: &mut Builder) -> Re
     if builder.profile.origin.jvm_name.is_empty() {
         builder.profile.origin = description.origin;
     }
-    Ok(())
+    Ok(!description.own_events.is_empty())
 }
 
 /// A chunk's header. Offsets are those of the file.

@@ -215,7 +215,7 @@ impl SampleReader<'_> {
             return Ok(known);
         }
         let entry = self.constants.follow(value);
-        let class = Some(entry.follow("type")).filter(|class| class.exists()).unwrap_or(entry);
+        let class = if entry.has("type") { entry.follow("type") } else { entry };
         let function = Function::named(&names::readable_class_name(class.text("name")));
         let frame = class.exists().then(|| self.builder.frame(function, FrameKind::Class, 0)).transpose()?;
         self.classes.insert((id, key), frame);

@@ -1,0 +1,94 @@
+//! The profile that a command's input files make together.
+
+use std::io::Read;
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use clap::{Args, ValueHint};
+use jprof_profile::model::{Event, EventKind, Nanos, Profile};
+use jprof_profile::options::{Selection, Source};
+use jprof_profile::symbols::PerfMap;
+use jprof_profile::{read, transform};
+
+use crate::console;
+
+const LARGEST_PERF_MAP: u64 = 1 << 30;
+
+/// The flags of every command that reads files.
+#[derive(Args, Debug, Default)]
+#[command(next_help_heading = "Input")]
+pub struct InputFlags {
+    /// Read only these events, such as cpu, wall, alloc or lock
+    #[arg(short = 'e', long = "event", value_name = "EVENT[,EVENT]", value_delimiter = ',')]
+    pub events: Vec<String>,
+    /// Name the generated code in `perf script` output through this perf-PID.map
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub perf_map: Option<PathBuf>,
+}
+
+impl InputFlags {
+    /// Reads and merges the files, and keeps the events and samples asked for. Prints any warnings.
+    ///
+    /// `--from` and `--to` count from the start of the earliest file and the end of the latest.
+    pub fn load(&self, files: &[PathBuf], selection: &Selection) -> anyhow::Result<Profile> {
+        let perf_map = self.read_perf_map()?;
+        let (mut merged, mut offered) = (Profile::default(), Vec::new());
+        let mut found = vec![false; self.events.len()];
+        for file in files {
+            let read::Loaded { mut profile, warnings } = read::file_with_perf_map(file, perf_map.as_ref())?;
+            warnings.iter().for_each(console::warn);
+            if (selection.from.is_some() || selection.to.is_some()) && !has_times(&profile) {
+                bail!("{} has no times for --from or --to to select by; give a JFR file", file.display());
+            }
+            if !self.events.is_empty() {
+                offered.extend(profile.events.iter().map(|event| event.name.clone()));
+                let chosen: Vec<_> =
+                    self.events.iter().map(|name| find_event(&profile.events, name)).collect();
+                found.iter_mut().zip(&chosen).for_each(|(found, chosen)| *found |= chosen.is_some());
+                transform::keep_events(&mut profile, chosen.into_iter().flatten());
+            }
+            transform::merge(&mut merged, profile);
+        }
+        if let Some((name, _)) = self.events.iter().zip(found).find(|(_, found)| !found) {
+            offered.sort();
+            offered.dedup();
+            bail!("the input has no event '{name}'; choose from {}", offered.join(", "));
+        }
+        let had_samples = !merged.samples.is_empty();
+        transform::select(&mut merged, selection);
+        if had_samples && merged.samples.is_empty() {
+            console::warn("no sample matches the selection");
+        }
+        Ok(merged)
+    }
+
+    fn read_perf_map(&self) -> anyhow::Result<Option<PerfMap>> {
+        let Some(path) = &self.perf_map else { return Ok(None) };
+        let mut text = Vec::new();
+        std::fs::File::open(path)
+            .and_then(|file| file.take(LARGEST_PERF_MAP + 1).read_to_end(&mut text))
+            .with_context(|| format!("cannot read the perf map {}", path.display()))?;
+        if text.len() as u64 > LARGEST_PERF_MAP {
+            bail!("the perf map {} is over 1 GiB, the most that jprof reads", path.display());
+        }
+        // Nobody is still writing a map that was saved, so its last line is whole.
+        text.push(b'\n');
+        Ok(Some(PerfMap::parse(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text))))
+    }
+}
+
+fn has_times(profile: &Profile) -> bool {
+    profile.origin.start != Nanos(0) || profile.origin.duration != Nanos(0)
+}
+
+/// The event with this name, else one of the kind that the name means, else the one of a file that names none.
+fn find_event(events: &[Event], name: &str) -> Option<usize> {
+    let kind = match Source::named(name) {
+        Ok(Source::Cpu(_)) => Some(EventKind::Cpu),
+        _ if name == "live" => Some(EventKind::Live),
+        _ => None,
+    };
+    let is_unnamed = |event: &Event| events.len() == 1 && event.kind == EventKind::Unknown;
+    (events.iter().position(|event| event.name == name))
+        .or_else(|| events.iter().position(|event| Some(event.kind) == kind || is_unnamed(event)))
+}

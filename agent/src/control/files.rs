@@ -163,17 +163,3 @@ impl Writer {
         self.outputs.write(self.assembler.take(), &self.view).map_err(|error| error.0)
     }
 }
-
-trait NotAppending {
-    fn can_append(&self) -> bool {
-        false
-    }
-    fn append(
-        &mut self,
-        _: &jprof_profile::model::Profile,
-    ) -> Result<(), jprof_profile::output::OutputError> {
-        Ok(())
-    }
-    fn restart_appending(&mut self) {}
-}
-impl NotAppending for Outputs {}

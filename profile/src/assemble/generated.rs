@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Window;
-use crate::model::{FrameId, FrameKind, Profile};
+use crate::model::{FrameId, FrameKind, Profile, Sample};
 use crate::symbols::{PerfMapFollower, TargetFiles};
 
 const UNKNOWN: &str = "[unknown code]";
@@ -78,8 +78,14 @@ impl GeneratedCode {
         });
     }
 
-    pub(super) fn forget_samples(&mut self) {
-        self.waiting.clear();
+    /// Gives the waiting samples the positions that they will have once only the kept ones are left.
+    pub(super) fn before_removing(&mut self, samples: &[Sample], is_kept: impl Fn(&Sample) -> bool) {
+        let (mut counted, mut kept) = (0, 0);
+        self.waiting.retain_mut(|(position, _)| {
+            kept += samples[counted..*position].iter().filter(|sample| is_kept(sample)).count();
+            counted = std::mem::replace(position, kept);
+            is_kept(&samples[counted])
+        });
     }
 
     pub(super) fn end_window(&mut self) {

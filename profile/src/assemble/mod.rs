@@ -77,13 +77,6 @@ impl Assembler {
         std::mem::replace(&mut self.window, Window::new(next)).profile
     }
 
-    /// Removes the samples so far from the window, whose tables stay valid for them.
-    pub fn take_samples(&mut self) -> Vec<Sample> {
-        self.generated.catch_up(&mut self.window, self.namer.files());
-        self.generated.forget_samples();
-        std::mem::take(&mut self.window.profile.samples)
-    }
-
     fn apply_header(&mut self, Header { origin, mut events }: Header) -> Result<(), WireError> {
         let profile = &mut self.window.profile;
         let lost_an_event = events.len() < profile.events.len() && !profile.samples.is_empty();
@@ -113,6 +106,11 @@ impl Assembler {
             self.add_stack(distance, frame)?;
         }
         batch.threads.into_iter().try_for_each(|thread| self.add_thread(thread))?;
+        for event in batch.retracted_events.into_iter().take(MOST_EVENTS) {
+            let is_kept = |sample: &Sample| u32::from(sample.event.0) != event;
+            self.generated.before_removing(&self.window.profile.samples, is_kept);
+            self.window.profile.samples.retain(is_kept);
+        }
         batch.samples.into_iter().try_for_each(|sample| self.add_sample(sample))
     }
 

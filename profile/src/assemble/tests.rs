@@ -31,6 +31,7 @@ fn first_batch(library: &str) -> Record {
         stack_frames: vec![0, 1, 2],
         threads: vec![ThreadRecord::default()],
         samples: vec![sample(3)],
+        retracted_events: Vec::new(),
     })
 }
 
@@ -56,6 +57,25 @@ fn a_late_line_names_earlier_samples_and_a_reused_address_does_not_rename_them()
 }
 
 #[test]
+fn a_retraction_removes_one_events_samples_and_leaves_the_others_to_be_named() {
+    let root = tempfile::tempdir().unwrap();
+    let mut assembler = Assembler::new(TargetFiles::own().with_perf_map(Some(root.path().join("map"))));
+    let Record::Header(mut two_events) = header() else { unreachable!() };
+    two_events.events.push(Event::default());
+    let live = SampleRecord { event: 1, ..sample(3) };
+    let batches = [(vec![], vec![live, live, sample(3), live]), (vec![1], vec![live])]
+        .map(|(retracted_events, samples)| Batch { retracted_events, samples, ..Batch::default() });
+    for record in
+        [Record::Header(two_events), first_batch("/x")].into_iter().chain(batches.map(Record::Batch))
+    {
+        assembler.apply(record).unwrap();
+    }
+    std::fs::write(root.path().join("map"), "1000 10 late\n").unwrap();
+    let profile = assembler.take();
+    assert_eq!((collapsed(&profile).as_str(), profile.samples.len()), ("A.run;late;[x] 2\n", 3));
+}
+
+#[test]
 fn what_could_not_be_read_is_noted() {
     let mut assembler = Assembler::new(TargetFiles::own().with_perf_map(Some("/no/such.map".into())));
     for record in [header(), first_batch("/no/such/libx.so"), header()] {
@@ -71,8 +91,6 @@ fn nothing_grows_over_many_windows_that_each_load_a_new_library() {
     for window in 0..500 {
         assembler.apply(header()).unwrap();
         assembler.apply(first_batch(&format!("/no/such/lib{window}.so"))).unwrap();
-        assert_eq!(assembler.take_samples().len(), 1);
-        assembler.apply(another_sample()).unwrap();
         let profile = assembler.take();
         assert_eq!(collapsed(&profile), format!("A.run;[unknown code];[lib{window}.so] 1\n"));
         assert_eq!((profile.functions.len(), profile.threads.len()), (3, 1));

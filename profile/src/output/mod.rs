@@ -1,6 +1,7 @@
 //! Puts profiles where the options say, in the formats that they say.
 
 mod draft;
+mod interim;
 mod name;
 mod rescue;
 mod sink;
@@ -16,6 +17,7 @@ pub use sink::Sink;
 use crate::model::{Event, EventId, Nanos, Profile};
 use crate::options::{Destination, Format, View};
 use crate::transform;
+use interim::Interim;
 use name::{Pattern, Stamp};
 
 /// A recording in windows must not fill every other disk too.
@@ -34,6 +36,7 @@ struct Output {
     pattern: Pattern,
     /// The device or pipe that takes every window; `None` for regular files.
     stream: Option<Sink>,
+    interim: Interim,
 }
 
 /// Every output of one recording or conversion.
@@ -44,6 +47,8 @@ pub struct Outputs {
     looping: bool,
     keep: Option<usize>,
     sequence: u64,
+    /// The current window's names, once an append has used them.
+    stamp: Option<Stamp>,
     /// The files of each window that `keep` may yet delete, oldest first.
     kept: VecDeque<Vec<PathBuf>>,
     rescues: usize,
@@ -69,6 +74,7 @@ impl Outputs {
             looping: destination.looping,
             keep: destination.keep,
             sequence: 0,
+            stamp: None,
             kept: VecDeque::new(),
             rescues: 0,
             warnings: Vec::new(),
@@ -88,7 +94,8 @@ impl Outputs {
         if profile.events.is_empty() {
             profile.events.push(Event { name: "samples".into(), interval: 1, ..Event::default() });
         }
-        let stamp = self.next_stamp(&profile);
+        self.restart_appending();
+        let stamp = self.stamp.take().unwrap_or_else(|| self.next_stamp(&profile));
         let (mut written, mut failures) = (Vec::new(), Vec::new());
         let mut files = Vec::new();
         for output in &mut self.outputs {
@@ -119,6 +126,31 @@ impl Outputs {
                 Err(OutputError(format!("{first}{}", self.rescue(&profile, view, stamp, &written))))
             }
         }
+    }
+
+    /// Whether any output is one that [`Self::append`] keeps up to date.
+    pub fn can_append(&self) -> bool {
+        self.outputs.iter().any(Output::can_append)
+    }
+
+    /// Brings every JFR file up to date with the window so far, which [`Self::write`] will complete.
+    ///
+    /// Only what is new since the last call is written. The selection applies when the window ends.
+    pub fn append(&mut self, profile: &Profile) -> Result<(), OutputError> {
+        let stamp = self.stamp.unwrap_or_else(|| self.next_stamp(profile));
+        self.stamp = Some(stamp);
+        let mut result = Ok(());
+        for output in self.outputs.iter_mut().filter(|output| output.can_append()) {
+            let path = output.pattern.path(stamp, None);
+            let updated = output.interim.update(&path, profile);
+            result = result.and(updated.map_err(|error| OutputError::of(&path, &error)));
+        }
+        result
+    }
+
+    /// Has the next append write the window again from its start, because its samples have changed.
+    pub fn restart_appending(&mut self) {
+        self.outputs.iter_mut().for_each(|output| output.interim = Interim::default());
     }
 
     /// What the user should know of the writes since the last call, a sentence each.
@@ -197,7 +229,16 @@ impl Output {
         if destination.looping && sink.is_regular() {
             pattern.number_windows();
         }
-        Ok(Output { format, pattern, stream: Some(sink).filter(|sink| !sink.is_regular()) })
+        Ok(Output {
+            format,
+            pattern,
+            stream: Some(sink).filter(|sink| !sink.is_regular()),
+            interim: Interim::default(),
+        })
+    }
+
+    fn can_append(&self) -> bool {
+        self.format == Format::Jfr && self.stream.is_none()
     }
 
     /// What a window becomes: one file, or one for each event with the label that tells it apart.

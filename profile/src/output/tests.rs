@@ -129,3 +129,39 @@ fn windows_that_start_in_the_same_second_get_different_names() {
     let names = listing(directory.path());
     assert!(names.len() == 3 && names.iter().all(|name| name.starts_with("2001090")), "{names:?}");
 }
+
+fn samples_in(recording: &Path) -> u32 {
+    crate::read::file(recording).unwrap().profile.samples.iter().map(|sample| sample.count).sum()
+}
+
+#[test]
+fn an_unfinished_window_is_readable_under_the_name_that_it_ends_with() {
+    let directory = tempfile::tempdir().unwrap();
+    let destination = Destination { looping: true, ..to(directory.path(), &["a.jfr", "a.folded"]) };
+    let mut outputs = Outputs::open(&destination, 1).unwrap();
+    for window in ["a-0.jfr", "a-1.jfr"] {
+        let mut profile = sketch(&[("A.run", 1)]);
+        for expected in 1..=3 {
+            outputs.append(&profile).unwrap();
+            assert_eq!(samples_in(&directory.path().join(window)), expected);
+            profile.samples.push(profile.samples[0]);
+        }
+        outputs.write(profile, &View::default()).unwrap();
+        assert_eq!(samples_in(&directory.path().join(window)), 4);
+    }
+    assert_eq!(listing(directory.path()), ["a-0.folded", "a-0.jfr", "a-1.folded", "a-1.jfr"]);
+}
+
+#[test]
+fn a_full_disk_is_an_error_that_says_where_the_recording_went() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut outputs = Outputs::open(&to(directory.path(), &["/dev/full", "a.folded"]), 1).unwrap();
+    let error = write(&mut outputs, 3).unwrap_err().0;
+    let saved = error.split_once("saved in ").and_then(|(_, rest)| rest.split_once(", which")).unwrap().0;
+    let rescued = samples_in(Path::new(saved));
+    fs::remove_file(saved).unwrap();
+    assert!(
+        error.starts_with("cannot write /dev/full: no space left") && error.contains("a.folded was written")
+    );
+    assert_eq!(rescued, 3);
+}

@@ -29,6 +29,9 @@ pub struct Batch {
     /// The samples.
     #[prost(message, repeated, tag = "7")]
     pub samples: Vec<SampleRecord>,
+    /// The events whose samples in earlier batches are void, as those of live objects become.
+    #[prost(uint32, repeated, tag = "8")]
+    pub retracted_events: Vec<u32>,
 }
 
 /// A [`Function`] that the agent has named.

@@ -4,3 +4,5 @@
 pub mod harness;
 
 mod fixtures;
+mod live_views;
+mod reading;

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 
 use anyhow::Context;
+use jprof_profile::render::text::Sheet;
 
 /// Writes a result to stdout. A reader that stops early, as `head` does, is no error.
 pub fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
@@ -17,6 +18,19 @@ pub fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyho
 /// Writes text to stdout as it is; see [`print_with`].
 pub fn print(text: impl Display) -> anyhow::Result<()> {
     print_with(|out| write!(out, "{text}"))
+}
+
+/// Writes tables to stdout, in colour on a terminal; see [`print_with`].
+pub fn print_sheet(write: impl FnOnce(&mut Sheet) -> io::Result<()>) -> anyhow::Result<()> {
+    print_with(|out| write(&mut Sheet::new(out, has_colour(&io::stdout()))))
+}
+
+/// Writes a JSON document to stdout; see [`print_with`].
+pub fn print_json(document: &impl serde::Serialize) -> anyhow::Result<()> {
+    print_with(|out| {
+        serde_json::to_writer_pretty(&mut *out, document)?;
+        writeln!(out)
+    })
 }
 
 /// Writes `jprof: MESSAGE` to stderr, as one line with no control characters.

@@ -5,6 +5,7 @@
 
 mod attach;
 mod command;
+mod comparison_page;
 mod console;
 mod exit;
 mod flags;
@@ -13,6 +14,7 @@ mod interrupt;
 mod perf_access;
 mod session;
 mod target;
+mod top;
 
 use std::process::ExitCode;
 

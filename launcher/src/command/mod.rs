@@ -2,17 +2,21 @@
 
 mod agent_path;
 mod collect;
+mod compare;
 mod completions;
 mod convert;
+mod diff;
 mod doctor;
 mod dump;
 mod list;
 mod perf_map;
 mod ps;
+mod report;
 mod run;
 mod start;
 mod status;
 mod stop;
+mod top;
 
 use std::ffi::OsString;
 
@@ -54,6 +58,10 @@ enum Command {
     Dump(dump::Dump),
     Status(status::Status),
     Run(run::Run),
+    Compare(compare::Compare),
+    Top(top::Top),
+    Report(report::Report),
+    Diff(diff::Diff),
     Ps(ps::Ps),
     List(list::List),
     Doctor(doctor::Doctor),
@@ -72,6 +80,10 @@ impl Command {
             Command::Dump(command) => command.run(),
             Command::Status(command) => command.run(),
             Command::Run(command) => command.run(),
+            Command::Compare(command) => command.run(),
+            Command::Top(command) => command.run(),
+            Command::Report(command) => command.run(),
+            Command::Diff(command) => command.run(),
             Command::Ps(command) => command.run(),
             Command::List(command) => command.run(),
             Command::Doctor(command) => command.run(),

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
+use std::process::Stdio;
 
 use clap::{Args, ValueHint};
 use jprof_profile::model::{FrameKind, Id, Profile};
@@ -45,10 +46,16 @@ impl Run {
         let mut report = |result: anyhow::Result<()>| {
             has_failed |= result.map_err(|error| console::note(format_args!("{error:#}"))).is_err();
         };
-        let status = children::record(&self.command, &settings, self.agent.agent_dir.as_deref(), |window| {
-            has_windows = true;
-            sorter.add(window, &mut report);
-        })?;
+        let status = children::record(
+            &self.command,
+            &settings,
+            self.agent.agent_dir.as_deref(),
+            Stdio::inherit(),
+            |window| {
+                has_windows = true;
+                sorter.add(window, &mut report);
+            },
+        )?;
         sorter.finish(&mut report);
         if !has_windows {
             console::warn(

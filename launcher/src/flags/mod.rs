@@ -5,12 +5,14 @@
 
 mod output;
 mod recording;
+mod table;
 mod view;
 
 use jprof_profile::options::Setting;
 
 pub use output::OutputFlags;
 pub use recording::{AgentFlags, RecordingFlags, SamplingFlags, WindowFlags};
+pub use table::TableFlags;
 pub use view::{GraphFlags, NameFlags, SelectionFlags, ViewFlags};
 
 /// A setting for each value that a flag was given.

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::Scope;
 
@@ -35,6 +35,7 @@ pub fn record(
     command: &[OsString],
     settings: &[Setting],
     agent_dir: Option<&Path>,
+    stdout: Stdio,
     on_window: impl FnMut(Profile),
 ) -> anyhow::Result<Exit> {
     super::check_perf_map(&Options::from_settings(settings)?)?;
@@ -47,6 +48,7 @@ pub fn record(
     interrupt::survive_file_size_limit()?;
     let mut child = Command::new(program)
         .args(arguments)
+        .stdout(stdout)
         .env(TOOL_OPTIONS, tool_options(&library.path, &callback.address)?)
         .spawn()
         .with_context(|| format!("cannot run '{}'", program.display()))?;

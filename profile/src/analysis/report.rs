@@ -71,8 +71,6 @@ impl Report {
         let states = sum_by(samples().map(|sample| (sample.state, sample)), whole, None).into_iter();
         let threads = sum_by(samples().map(|sample| (sample.thread, sample)), whole, None).into_iter();
         let pinned = methods.tree.names.iter().find(|&(name, _)| methods.is_pinned(name));
-        let has_sites =
-            matches!(event.kind, EventKind::Wall | EventKind::Alloc | EventKind::Live | EventKind::Lock);
         let mut rows = methods.rows();
         rows.retain(|row| row.kind != FrameKind::Class || row.own.samples > 0);
         Report {
@@ -88,13 +86,27 @@ impl Report {
             trust: Trust::of(profile, id),
             methods: rows,
             lines: Vec::new(),
-            sites: if has_sites { methods.sites(end) } else { Vec::new() },
+            sites: if Report::has_sites(event.kind) { methods.sites(end) } else { Vec::new() },
             classes: methods.classes(end),
             states: states.map(|(state, share, age)| group(state.name().to_owned(), (share, age))).collect(),
             threads: threads
                 .map(|(id, share, age)| group(thread_root_name(profile, id), (share, age)))
                 .collect(),
         }
+    }
+
+    /// Whether an event is about waiting or allocating, and so has `sites`.
+    pub fn has_sites(kind: EventKind) -> bool {
+        matches!(kind, EventKind::Wall | EventKind::Alloc | EventKind::Live | EventKind::Lock)
+    }
+
+    /// Keeps the first rows of each table.
+    pub fn truncate(&mut self, rows: usize) {
+        self.methods.truncate(rows);
+        self.lines.truncate(rows);
+        self.sites.truncate(rows);
+        self.classes.truncate(rows);
+        self.threads.truncate(rows);
     }
 
     /// The report with `lines`, which cost a second pass over the stacks.

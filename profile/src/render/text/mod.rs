@@ -7,10 +7,10 @@ mod tables;
 
 use std::io::{self, Write};
 
-pub use sheet::Sheet;
 use sheet::Tone;
+pub use sheet::{Sheet, bar_text};
 use tables::Tables;
-pub use tables::{describe_event, describe_origin, describe_site};
+pub use tables::{describe_event, describe_origin, describe_site, describe_states};
 
 use crate::analysis::figure::{amount, counted, percent, share};
 use crate::analysis::{Report, shown_samples};

@@ -43,10 +43,14 @@ impl<T: Into<String>> From<T> for Cell {
 }
 
 /// A bar that is full at 100%.
-pub(super) fn bar(percent: f64) -> Cell {
+pub fn bar_text(percent: f64) -> String {
     let eighths = (percent.clamp(0.0, 100.0) / 100.0 * (8 * BAR_CELLS) as f64).round() as usize;
     let tip = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8];
-    Cell(format!("{:BAR_CELLS$}", "█".repeat(eighths / 8) + tip), Tone::Warm)
+    format!("{:BAR_CELLS$}", "█".repeat(eighths / 8) + tip)
+}
+
+pub(super) fn bar(percent: f64) -> Cell {
+    Cell(bar_text(percent), Tone::Warm)
 }
 
 /// Text on its way to a terminal or a file.

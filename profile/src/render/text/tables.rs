@@ -48,6 +48,24 @@ pub fn describe_event(report: &Report) -> String {
     format!("{text} · {weight} {meaning}{}", rate.unwrap_or_default())
 }
 
+/// A line each on the split by state, the time pinned, and the idle samples that are hidden.
+pub fn describe_states(report: &Report) -> Vec<String> {
+    let states = report.states.iter().map(|state| format!("{} {}", state.name, percent(state.share.percent)));
+    let lines = [
+        (report.kind == EventKind::Wall && report.samples > 0)
+            .then(|| format!("states: {}", states.collect::<Vec<_>>().join(" · "))),
+        report.pinned.map(|pinned| {
+            let (time, part) = (amount(pinned.weight, report.unit), percent(pinned.percent));
+            format!("pinned: virtual threads held their carriers for {time} ({part})")
+        }),
+        report.hidden_idle.filter(|idle| idle.samples > 0).map(|idle| {
+            let (samples, part) = (counted(idle.samples, "idle sample"), percent(idle.percent));
+            format!("hidden: {samples} ({part} of all); --state all shows them")
+        }),
+    ];
+    lines.into_iter().flatten().collect()
+}
+
 /// `java.net.Socket.connect` as `Socket.connect`, for where a name is only context.
 fn without_package(name: &str) -> &str {
     let end = name.find('(').unwrap_or(name.len());
@@ -235,26 +253,8 @@ impl Tables<'_, '_> {
 
     /// The event's line, and what is hidden or pinned.
     pub fn header(&mut self) -> io::Result<()> {
-        let report = self.report;
-        self.sheet.line(&describe_event(report), Tone::Strong)?;
-        if report.kind == EventKind::Wall && report.samples > 0 {
-            let states =
-                report.states.iter().map(|state| format!("{} {}", state.name, percent(state.share.percent)));
-            self.sheet.wrapped("states: ", states, " · ", Tone::Plain)?;
-        }
-        if let Some(pinned) = report.pinned {
-            let (time, part) = (amount(pinned.weight, report.unit), percent(pinned.percent));
-            self.sheet.line(
-                &format!("pinned: virtual threads held their carriers for {time} ({part})"),
-                Tone::Plain,
-            )?;
-        }
-        if let Some(idle) = report.hidden_idle.filter(|idle| idle.samples > 0) {
-            let (samples, part) = (counted(idle.samples, "idle sample"), percent(idle.percent));
-            self.sheet
-                .line(&format!("hidden: {samples} ({part} of all); --state all shows them"), Tone::Plain)?;
-        }
-        Ok(())
+        self.sheet.line(&describe_event(self.report), Tone::Strong)?;
+        describe_states(self.report).iter().try_for_each(|line| self.sheet.line(line, Tone::Plain))
     }
 
     /// The tables that answer the event's question, with at most so many rows in the first, second and third.

@@ -1,0 +1,109 @@
+//! `jprof compare`: the unbiased and the safepoint sampler over one window.
+
+use std::ffi::OsString;
+use std::process::Stdio;
+
+use clap::{Args, ValueHint};
+use jprof_profile::analysis::Samplers;
+use jprof_profile::model::Profile;
+use jprof_profile::options::{Options, Setting, View};
+use jprof_profile::render::flamegraph::{Layout, Pair, Side};
+use jprof_profile::transform::{merge, select};
+
+use crate::comparison_page::ComparisonPages;
+use crate::exit::{Exit, usage};
+use crate::flags::{AgentFlags, GraphFlags, NameFlags, SamplingFlags, SelectionFlags, TableFlags};
+use crate::session::{Session, children};
+use crate::{attach, console};
+
+const DEFAULT_DURATION: &str = "30s";
+
+/// Show what a conventional, safepoint-biased profiler gets wrong about a JVM
+#[derive(Args)]
+#[command(override_usage = "jprof compare [OPTIONS] TARGET\n       jprof compare [OPTIONS] -- COMMAND...")]
+#[command(after_help = "\
+Examples:
+  jprof compare -d 20 --recompile 4121
+  jprof compare -f both.html -- java -jar app.jar")]
+pub struct Compare {
+    /// A pid, or a main class or jar name that matches one JVM
+    #[arg(value_name = "TARGET")]
+    target: Option<String>,
+    /// A command whose JVMs are sampled from their start to its end
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+    /// Also write both flame graphs and their difference to this .html file
+    #[arg(short = 'f', long = "file", value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = "Output")]
+    files: Vec<String>,
+    #[command(flatten)]
+    agent: AgentFlags,
+    #[command(flatten)]
+    sampling: SamplingFlags,
+    #[command(flatten)]
+    table: TableFlags,
+    #[command(flatten)]
+    graph: GraphFlags,
+    #[command(flatten)]
+    selection: SelectionFlags,
+    #[command(flatten)]
+    names: NameFlags,
+}
+
+impl Compare {
+    pub fn run(self) -> anyhow::Result<Exit> {
+        if self.target.is_some() != self.command.is_empty() {
+            return Err(usage("compare samples one thing; give a TARGET, or -- COMMAND..."));
+        }
+        let duration = self.target.iter().map(|_| Setting::new("timeout", DEFAULT_DURATION)).collect();
+        let settings =
+            [vec![Setting::new("event", "cpu,safepoint")], duration, self.sampling.settings()].concat();
+        let all = [settings.clone(), self.selection.settings(), self.names.settings(), self.graph.settings()];
+        let view = Options::from_settings(&all.concat())?.view;
+        let pages = ComparisonPages::open(&self.files)?;
+
+        let (mut profile, agent_dir) = (Profile::default(), self.agent.agent_dir.as_deref());
+        let mut keep = |window| merge(&mut profile, window);
+        let ending = match &self.target {
+            Some(target) => {
+                let jvm = attach::find(target)?;
+                let outcome = Session::begin(&jvm, &settings, agent_dir)?.follow(|window| {
+                    keep(window);
+                    Ok(())
+                })?;
+                outcome.conclude(jvm.process.pid)
+            }
+            None => {
+                // What the command prints must not get into the JSON.
+                let stdout = if self.table.json { std::io::stderr().into() } else { Stdio::inherit() };
+                Ok(children::record(&self.command, &settings, agent_dir, stdout, keep)?)
+            }
+        };
+        match (self.present(profile, pages, &view), ending) {
+            // Why the recording ended early also explains why there is nothing to compare.
+            (Err(error), Ok(exit)) if exit != Exit::DONE => {
+                crate::exit::report(&error);
+                Ok(exit)
+            }
+            (Err(error), Ok(_)) => Err(error),
+            (_, ending) => ending,
+        }
+    }
+
+    fn present(&self, mut profile: Profile, pages: ComparisonPages, view: &View) -> anyhow::Result<()> {
+        select(&mut profile, &view.selection);
+        let mut samplers = Samplers::compare(&mut profile, view)?;
+        let side = |title, event| Side { title, profile: &profile, event };
+        let sides = [side("Unbiased (cpu)", samplers.events[0]), side("Safepoint", samplers.events[1])];
+        let written = pages.write(&Pair { layout: Layout::SideBySide, sides }, &samplers.difference, view);
+        if self.table.json {
+            samplers.difference.methods.truncate(self.table.rows());
+            console::print_json(&samplers)?;
+        } else {
+            console::print_sheet(|sheet| {
+                sheet.title(&profile, view)?;
+                sheet.samplers(&samplers, self.table.rows())
+            })?;
+        }
+        written
+    }
+}

@@ -1,0 +1,160 @@
+//! `jprof report`: a recording as tables, or as JSON.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use clap::{Args, ValueHint};
+use jprof_profile::analysis::{self, Focus, Line, Sources};
+use jprof_profile::model::{EventId, Origin, Profile};
+use jprof_profile::options::{Options, Setting, View};
+use serde::Serialize;
+
+use crate::console;
+use crate::exit::Exit;
+use crate::flags::{NameFlags, SelectionFlags, TableFlags};
+use crate::input::InputFlags;
+
+/// How many methods `--method` shows when its name fits several.
+const MOST_FOCUSED: usize = 5;
+
+/// Print a recording's hot methods and lines, with their sampling error
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  jprof report app.jfr                                  hot methods and lines of every event
+  jprof report app.jfr -e alloc --thread 'http-*'       one event, some threads
+  jprof report app.jfr --method Cart.total --source .   callers, callees and annotated source
+  jprof report app.jfr --json | jq '.events[0].methods[0]'")]
+pub struct Report {
+    /// JFR, collapsed text, pprof, `perf script` output or jprof's HTML; several are merged
+    #[arg(required = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    files: Vec<PathBuf>,
+    /// Show this method's callers, callees and lines: `total`, `Cart.total`, the full name, or a glob
+    #[arg(short = 'm', long, value_name = "NAME")]
+    method: Option<String>,
+    /// Show the text of hot lines, from the source files under this folder (repeatable)
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    source: Vec<PathBuf>,
+    /// Add a table of threads
+    #[arg(short = 't', long)]
+    threads: bool,
+    /// Nanoseconds or bytes in place of sample counts
+    #[arg(long)]
+    total: bool,
+    #[command(flatten)]
+    table: TableFlags,
+    #[command(flatten)]
+    input: InputFlags,
+    #[command(flatten)]
+    selection: SelectionFlags,
+    #[command(flatten)]
+    names: NameFlags,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    origin: &'a Origin,
+    events: &'a [Section],
+}
+
+#[derive(Serialize)]
+struct Section {
+    #[serde(flatten)]
+    report: analysis::Report,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    focus: Option<Vec<Focus>>,
+}
+
+impl Report {
+    pub fn run(self) -> anyhow::Result<Exit> {
+        let settings: Vec<Setting> = [self.selection.settings(), self.names.settings()].concat();
+        let view =
+            View { per_thread: self.threads, total: self.total, ..Options::from_settings(&settings)?.view };
+        let mut sources = Sources::default();
+        for folder in &self.source {
+            let hint = || {
+                format!("cannot read {} as the folder of source files that --source takes", folder.display())
+            };
+            sources.add(folder).with_context(hint)?;
+        }
+        let profile = self.input.load(&self.files, &view.selection)?;
+        let mut sections = self.sections(&profile, &view)?;
+        if !self.source.is_empty() {
+            annotate(&mut sections, &mut sources);
+        }
+        if self.table.json {
+            sections.iter_mut().for_each(|section| section.report.truncate(self.table.rows()));
+            return console::print_json(&Document { origin: &profile.origin, events: &sections })
+                .map(|()| Exit::DONE);
+        }
+        console::print_sheet(|sheet| {
+            sheet.title(&profile, &view)?;
+            for (position, Section { report, focus }) in sections.iter().enumerate() {
+                if position > 0 {
+                    sheet.blank()?;
+                }
+                match focus {
+                    Some(methods) => sheet.focus(report, &view, methods, &mut sources, self.table.rows())?,
+                    None => sheet.report(report, &view, self.table.rows())?,
+                }
+            }
+            Ok(())
+        })?;
+        Ok(Exit::DONE)
+    }
+
+    /// A section for each event; with `--method`, for each that has the method.
+    fn sections(&self, profile: &Profile, view: &View) -> anyhow::Result<Vec<Section>> {
+        let events = profile.each_event().map(|(event, _)| event);
+        let section =
+            |event, focus| Section { report: analysis::Report::with_lines(profile, event, view), focus };
+        let Some(name) = &self.method else { return Ok(events.map(|event| section(event, None)).collect()) };
+        let mut sections = Vec::new();
+        for event in events {
+            let (methods, matches) = Focus::find(profile, event, view, name, MOST_FOCUSED);
+            if matches > methods.len() {
+                console::note(format_args!(
+                    "'{name}' fits {matches} methods; these are the {MOST_FOCUSED} heaviest"
+                ));
+            }
+            sections.extend((matches > 0).then(|| section(event, Some(methods))));
+        }
+        if sections.is_empty() {
+            bail!("no sample holds a method named '{name}'; {}", suggestion(profile, view, name));
+        }
+        Ok(sections)
+    }
+}
+
+fn suggestion(profile: &Profile, view: &View, name: &str) -> String {
+    let similar = |(event, _): (EventId, _)| Focus::find(profile, event, view, &format!("*{name}*"), 3).0;
+    let names: Vec<String> =
+        profile.each_event().flat_map(similar).take(3).map(|found| found.method.name).collect();
+    match names.is_empty() {
+        true => "`jprof report` without --method lists those that there are".to_owned(),
+        false => format!("did you mean {}?", names.join(" or ")),
+    }
+}
+
+fn annotate(sections: &mut [Section], sources: &mut Sources) {
+    let (mut lines, mut found) = (0, 0);
+    for Section { report, focus } in sections {
+        let tables: Vec<&mut Vec<Line>> = match focus {
+            Some(methods) => methods.iter_mut().map(|method| &mut method.lines).collect(),
+            None => vec![&mut report.lines],
+        };
+        for table in tables {
+            lines += table.len();
+            found += sources.annotate(table);
+        }
+    }
+    match (lines, found) {
+        (0, _) => console::warn(
+            "these samples have no line numbers, so there is no source to show; record to a .jfr file",
+        ),
+        (_, 0) => console::warn(
+            "none of the sampled lines is in a file under --source; name the project's root folder",
+        ),
+        _ => {}
+    }
+}

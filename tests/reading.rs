@@ -1,0 +1,129 @@
+//! `jprof report` and `jprof diff`, on files whose answers are known and on real recordings.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::harness::{Jdk, Output, Run, jprof, repository, sampling_error, scratch};
+
+fn run_in(folder: &Path, arguments: &str) -> Output {
+    jprof(arguments).current_dir(folder).run()
+}
+
+fn json(output: &Output) -> Value {
+    serde_json::from_str(&output.stdout).unwrap()
+}
+
+fn row<'a>(table: &'a Value, name: &str) -> &'a Value {
+    let found = table.as_array().unwrap().iter().find(|row| row["name"] == name);
+    found.unwrap_or_else(|| panic!("no {name} in {table}"))
+}
+
+/// The line of a table that ends in this name, with single spaces.
+fn line(text: &str, name: &str) -> String {
+    let found =
+        text.lines().find(|line| line.ends_with(name)).unwrap_or_else(|| panic!("no {name} in\n{text}"));
+    found.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+fn shop(folder: &Path, name: &str, total: u32, render: u32, lambda: &str) {
+    let root = format!("shop/Main.main;shop/Main$$Lambda{lambda}.run");
+    let text = format!(
+        "{root};shop/Cart.total;java/math/BigDecimal.add {total}\n{root};shop/Page.render {render}\n"
+    );
+    std::fs::write(folder.join(name), text).unwrap();
+}
+
+#[test]
+fn a_report_gives_self_and_total_with_their_error() {
+    let folder = scratch();
+    shop(folder.path(), "a.collapsed", 300, 700, "$1/0x01");
+    let text = run_in(folder.path(), "report a.collapsed").success().stdout;
+    assert!(line(&text, "java.math.BigDecimal.add").starts_with("30.0% ±2.8 30.0% ±2.8 300"), "{text}");
+    assert!(line(&text, "shop.Cart.total").starts_with("0.0% 30.0% ±2.8 300"), "{text}");
+
+    let document =
+        json(&run_in(folder.path(), "report a.collapsed a.collapsed --json -X *.render").success());
+    let event = &document["events"][0];
+    assert_eq!((&event["samples"], &event["trust"]["samples"]), (&600.into(), &2000.into()));
+    assert_eq!(row(&event["methods"], "shop.Cart.total")["total"]["percent"], 100.0);
+}
+
+#[test]
+fn a_report_s_bad_input_gets_one_line() {
+    let folder = scratch();
+    shop(folder.path(), "a.collapsed", 300, 700, "");
+    for (arguments, status, message) in [
+        ("report a.collapsed --method Cart", 1, "did you mean shop.Cart.total?"),
+        ("report a.collapsed --source nowhere", 1, "cannot read nowhere"),
+        ("report missing.jfr", 1, "missing.jfr"),
+        ("report a.collapsed --limit -1", 2, "--limit"),
+        ("diff a.collapsed", 2, "give BASE NEW"),
+        ("diff a.collapsed a.collapsed --fail-above -1", 2, "from 0 to 100"),
+        ("diff a.collapsed a.collapsed -f out.svg", 2, ".html"),
+        ("diff a.collapsed a.collapsed -I nothing", 1, "no samples to compare"),
+    ] {
+        let output = run_in(folder.path(), arguments).exits_with(status);
+        assert!(output.stderr.contains(message) && output.stderr.lines().count() == 1, "{}", output.stderr);
+        assert_eq!(output.stdout, "");
+    }
+}
+
+#[test]
+fn diff_fails_only_on_significant_growth_above_the_limit() {
+    let folder = scratch();
+    shop(folder.path(), "base.collapsed", 3000, 7000, "$1/0x01");
+    shop(folder.path(), "same.collapsed", 6060, 13_940, "/0x7f");
+    shop(folder.path(), "slow.collapsed", 3500, 6500, "/0x7f");
+    let same = run_in(folder.path(), "diff base.collapsed same.collapsed --fail-above 0").success().stdout;
+    assert!(same.contains("No change beyond noise") && same.contains("+100.0%"), "{same}");
+
+    run_in(folder.path(), "diff base.collapsed slow.collapsed --fail-above 6").success();
+    let slow =
+        run_in(folder.path(), "diff base.collapsed slow.collapsed --fail-above 4 -f diff.html").exits_with(3);
+    assert_eq!(line(&slow.stdout, "BigDecimal.add"), "+5.0 ±1.3 30.0% 35.0% java.math.BigDecimal.add");
+    assert!(slow.stderr.contains("java.math.BigDecimal.add grew by 5.0 points"), "{}", slow.stderr);
+    assert!(std::fs::read_to_string(folder.path().join("diff.html")).unwrap().contains("</html>"));
+
+    let runs = "diff --json --base base.collapsed same.collapsed --new slow.collapsed slow.collapsed";
+    let document = json(&run_in(folder.path(), runs).success());
+    assert_eq!(document["regressions"], serde_json::json!(["java.math.BigDecimal.add", "shop.Cart.total"]));
+    assert_eq!(row(&document["methods"], "shop.Main$$Lambda.run")["presence"], "both");
+}
+
+#[test]
+fn a_real_recording_is_followed_down_to_its_source_line() {
+    let jvm = Jdk::any().java("Truth split 600").start();
+    let folder = scratch();
+    run_in(folder.path(), &format!("-d 2 -i 1ms -f a.jfr {}", jvm.pid())).success();
+    let focus = |more: &[&str]| {
+        let mut command = jprof("report a.jfr --method spin --source");
+        command.arg(repository().join("jvm-tests")).args(more).current_dir(folder.path()).run().success()
+    };
+    let document = json(&focus(&["--json"]));
+    let spin = &document["events"][0]["focus"][0];
+    let (large, all) = (&row(&spin["callers"], "Truth.large")["weight"], &spin["total"]["weight"]);
+    let share = 100.0 * large.as_f64().unwrap() / all.as_f64().unwrap();
+    let tolerance = 1.0 + sampling_error(60.0, spin["total"]["samples"].as_u64().unwrap());
+    assert!((share - 60.0).abs() < tolerance, "large has {share}% of spin");
+
+    let listing = focus(&[]).stdout;
+    let hot = line(&listing, "x = (x ^ (x >>> 29)) * 0x9E3779B97F4A7C15L;");
+    assert!(hot.split('%').next().unwrap().parse::<f64>().unwrap() > 50.0, "{listing}");
+}
+
+#[test]
+fn diff_names_a_regression_planted_in_a_running_jvm() {
+    let mut jvm = Jdk::any().java("Regression").start();
+    let (folder, pid) = (scratch(), jvm.pid());
+    run_in(folder.path(), &format!("-d 2 -i 500us -f base.jfr {pid}")).success();
+    jvm.send_line("20");
+    jvm.wait_for_line("PLANTED");
+    run_in(folder.path(), &format!("-d 2 -i 500us -f new.jfr {pid}")).success();
+    let output = run_in(folder.path(), "diff base.jfr new.jfr --fail-above 5").exits_with(3);
+    assert!(output.stderr.contains("regression: Regression.validate grew"), "{}", output.stderr);
+
+    run_in(folder.path(), &format!("-d 1 -e wall -f wall.jfr {pid}")).success();
+    let refusal = run_in(folder.path(), "diff base.jfr wall.jfr").exits_with(1).stderr;
+    assert!(refusal.contains("base.jfr has cpu and wall.jfr has wall"), "{refusal}");
+}

@@ -2,5 +2,5 @@
 
 mod x86_64;
 
-pub use x86_64::Registers;
 pub(crate) use x86_64::*;
+pub use x86_64::{Registers, dispatch_stub_name};

@@ -4,6 +4,7 @@
 //! a barrier, which fetches more from a list of `StackChunk` objects in the Java heap.
 
 use super::code_heap::CodeCache;
+use super::fields::Class;
 use super::tables::Tables;
 use crate::arch::pattern;
 use crate::memory::{Address, Memory, Span};
@@ -15,19 +16,36 @@ const ENTRY_CONTINUATION: u64 = 16;
 const ENTRY_SIZE: u64 = 64;
 const MOST_NESTED: usize = 64;
 
-/// The offsets of Java fields, which only the running JVM can give.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ChunkFields {
-    /// `Continuation.tail`
-    pub tail: u64,
-    /// `StackChunk.parent`
-    pub parent: u64,
-    /// `StackChunk.sp`
-    pub sp: u64,
-    /// `StackChunk.bottom`
-    pub bottom: u64,
+/// The offsets of the Java fields that lead to frozen frames.
+#[derive(Clone, Copy, Debug)]
+struct ChunkFields {
+    tail: u64,
+    parent: u64,
+    sp: u64,
+    /// The field that holds the end of the frames, or in early updates of JDK 21 the size of the chunk.
+    bottom: u64,
+    /// In those updates, the field that holds how far before the chunk's end the frames end.
+    arguments: Option<u64>,
     /// The size of a `StackChunk` without its frames, which follow.
-    pub frames: u64,
+    frames: u64,
+}
+
+impl ChunkFields {
+    fn read(tables: &Tables<impl Memory>) -> Option<ChunkFields> {
+        let chunk = Class::well_known(tables, "jdk/internal/vm/StackChunk")?;
+        let (bottom, arguments) = match chunk.field("bottom") {
+            Some(bottom) => (bottom, None),
+            None => (chunk.field("size")?, Some(chunk.field("argsize")?)),
+        };
+        Some(ChunkFields {
+            tail: Class::well_known(tables, "jdk/internal/vm/Continuation")?.field("tail")?,
+            parent: chunk.field("parent")?,
+            sp: chunk.field("sp")?,
+            bottom,
+            arguments,
+            frames: chunk.size()?,
+        })
+    }
 }
 
 /// How a field of a Java object refers to another.
@@ -50,7 +68,7 @@ pub(crate) struct Continuations {
     thread_entry: u64,
     entry_size: u64,
     references: References,
-    pub(super) fields: Option<ChunkFields>,
+    fields: Option<ChunkFields>,
 }
 
 impl Continuations {
@@ -81,7 +99,7 @@ impl Continuations {
         };
         let entry_size =
             tables.size("ContinuationEntry").unwrap_or(ENTRY_SIZE).checked_next_multiple_of(16)?;
-        Some(Continuations { stubs, thread_entry, entry_size, references, fields: None })
+        Some(Continuations { stubs, thread_entry, entry_size, references, fields: ChunkFields::read(tables) })
     }
 
     /// The innermost of the thread's `ContinuationEntry`s that is not above `sp` on the stack.
@@ -118,7 +136,9 @@ impl Continuations {
         let fields = self.fields?;
         let place =
             |field| Some(chunk.plus(fields.frames).words(memory.int(chunk.plausible()?.plus(field))?));
-        let frames = Span { start: place(fields.sp)?, end: place(fields.bottom)? };
+        let arguments = fields.arguments.map_or(Some(0), |field| memory.int(chunk.plus(field)))?;
+        let frames =
+            Span { start: place(fields.sp)?, end: place(fields.bottom)?.words(arguments.wrapping_neg()) };
         Some((frames, self.reference(memory, chunk.plus(fields.parent))?))
     }
 }

@@ -2,6 +2,7 @@
 
 mod code_heap;
 mod continuation;
+mod fields;
 mod interpreter;
 mod layout;
 mod method;
@@ -12,7 +13,6 @@ mod thread;
 mod vm;
 
 pub use code_heap::Blob;
-pub use continuation::ChunkFields;
 pub(crate) use method::Method;
 pub(crate) use nmethod::Nmethod;
 pub use tables::{LayoutError, Tables};

@@ -1,7 +1,7 @@
 //! One running JVM: its layouts, the places of its generated code, and the check that they are understood.
 
 use super::code_heap::{Blob, CodeCache};
-use super::continuation::{ChunkFields, Continuations};
+use super::continuation::Continuations;
 use super::interpreter::Interpreter;
 use super::layout::{DeoptimizationLayout, MethodLayout, NmethodLayout, ThreadLayout};
 use super::tables::{LayoutError, Tables};
@@ -61,16 +61,15 @@ impl Vm {
         self.code.bounds
     }
 
-    /// Whether the JVM can have virtual threads.
-    pub fn has_continuations(&self) -> bool {
-        self.continuations.is_some()
+    /// Whether the `JavaThread` is running a virtual thread, or any other continuation.
+    pub fn is_in_continuation(&self, memory: &impl Memory, thread: Address) -> bool {
+        self.continuations
+            .is_some_and(|continuations| continuations.entry(memory, thread, Address::NULL).is_some())
     }
 
-    /// Lets walks go on into the frames of a virtual thread that are still frozen in the heap.
-    pub fn set_chunk_fields(&mut self, fields: ChunkFields) {
-        if let Some(continuations) = &mut self.continuations {
-            continuations.fields = Some(fields);
-        }
+    /// Whether this `Method*` still leads to a class and to names.
+    pub fn is_method(&self, memory: &impl Memory, method: Address) -> bool {
+        Method::at(self, memory, method).and_then(|method| method.names()).is_some()
     }
 
     /// Every blob of generated code. No lock is taken, so those made or freed meanwhile may be missed.

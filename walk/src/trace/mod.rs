@@ -63,7 +63,7 @@ pub enum End {
     Root,
     /// At the depth limit.
     Truncated,
-    /// Just before the first Java frame, as was asked.
+    /// After the first Java frame, as was asked; or, without a [`crate::Vm`], before what may be one.
     Java,
     /// Too early.
     Broken(Break),

@@ -40,7 +40,7 @@ pub struct Request<'a> {
     pub thread: Option<Address>,
     /// Whether native frames are wanted in a stack that has Java frames.
     pub native_frames: bool,
-    /// Whether to end with [`End::Java`] where the Java frames begin.
+    /// Whether to end with [`End::Java`] after the first Java frame.
     pub stop_at_java: bool,
     /// The depth limit. Inlined methods count, and the last physical frame may go past it with them.
     pub depth: usize,
@@ -194,20 +194,22 @@ impl<M: Memory> Walker<'_, '_, M> {
         if self.has_java_frames && !self.request.native_frames { Ok(()) } else { self.push(frame, 1) }
     }
 
+    /// Only now is it known that the native frames so far are on a Java stack.
+    fn begin_java_frames(&mut self) {
+        self.has_java_frames = true;
+        if !self.request.native_frames {
+            (self.count, self.depth) = (0, 0);
+        }
+    }
+
     #[inline]
     fn push_java(&mut self, frame: Frame, depth: u32) -> Result<(), End> {
         if !self.has_java_frames {
-            self.has_java_frames = true;
-            // Only now is it known that the native frames so far are on a Java stack.
-            if !self.request.native_frames {
-                (self.count, self.depth) = (0, 0);
-            }
-            if self.request.stop_at_java {
-                return Err(End::Java);
-            }
+            self.begin_java_frames();
         }
         self.anchor = None;
-        self.push(frame, depth)
+        self.push(frame, depth)?;
+        if self.request.stop_at_java { Err(End::Java) } else { Ok(()) }
     }
 
     /// Goes on at the last Java frame, when the frames between cannot be found.

@@ -20,6 +20,11 @@ impl<M: Memory> Walker<'_, '_, M> {
             }
             None => (Frame::Foreign(pc), Rule::default()),
         };
+        // Without the JVM's layout, its code cannot be told from any other that is in no object.
+        if vm.is_none() && self.request.thread.is_some() && matches!(frame, Frame::Foreign(_)) {
+            self.begin_java_frames();
+            return Err(End::Java);
+        }
         if rule.base != Base::Signal {
             self.push_native(frame)?;
         }
@@ -30,11 +35,6 @@ impl<M: Memory> Walker<'_, '_, M> {
         };
         if caller.is_none() && self.starts_thread(vm, at) {
             return Err(End::Root);
-        }
-        // Without the JVM's layout, its code cannot be told from any other that is in no object.
-        if vm.is_none() && self.request.thread.is_some() && matches!(frame, Frame::Foreign(_)) {
-            self.count = self.count.saturating_sub(usize::from(at.arrival != Arrival::Interrupted));
-            return Err(End::Java);
         }
         match caller.or_else(|| self.inferred_caller(vm, at, None)) {
             Some(caller) => Ok(self.meet_anchor(vm, caller)),

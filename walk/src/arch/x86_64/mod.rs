@@ -127,3 +127,20 @@ pub(crate) fn follows_call(memory: &impl Memory, pc: Address) -> bool {
             .is_some_and(|(operation, next)| operation == Operation::Call && next == pc)
     })
 }
+
+/// The name of the stub at `pc` in a blob of "vtable chunks", which HotSpot fills with stubs of two kinds.
+pub fn dispatch_stub_name(memory: &impl Memory, mut pc: Address) -> &'static str {
+    /// `mov rbx, [rax + offset]`, less the offset: how a vtable stub fetches the method, just before its jump.
+    const LOAD_FROM_VTABLE: &[u8] = &[0x48, 0x8b, 0x98];
+    const LONGEST_STUB: usize = 64;
+    for _ in 0..LONGEST_STUB {
+        match decode(memory, pc) {
+            Some((Operation::JumpIndirect(None), _)) if memory.holds(pc.offset(-7), LOAD_FROM_VTABLE) => {
+                return "vtable stub";
+            }
+            None | Some((Operation::JumpIndirect(None), _)) => break,
+            Some((_, next)) => pc = next,
+        }
+    }
+    "itable stub"
+}

@@ -11,6 +11,7 @@ use super::perf::{PerfEvent, PerfSource, explain_refusal};
 use super::{Engine, Setup};
 use crate::collector::{Captured, Collector};
 use crate::signal::clock::Tid;
+use crate::signal::random::Random;
 use crate::signal::tap::{Counter, Driver};
 
 const TRACING: [&str; 2] = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"];
@@ -19,7 +20,7 @@ const SWITCHES: [&str; 2] = ["context-switches", "sched:sched_switch"];
 
 struct Counters {
     source: PerfSource,
-    first: Counter,
+    counts_switches: bool,
 }
 
 impl Starter for Counters {
@@ -27,8 +28,11 @@ impl Starter for Counters {
 
     fn start(&self, tid: Tid) -> Option<PerfEvent> {
         let permit = Permit::take(Need::Busy)?;
-        self.source
-            .start(tid, self.first.period, permit, |descriptor| Driver::Counter(descriptor, self.first))
+        // A random first period gives a thread with few events its fair chance of a sample.
+        let (interval, counts_switches) = (self.source.interval, self.counts_switches);
+        let period = 1 + Random::seeded(tid.0.into()).below(interval);
+        let counter = Counter { interval, period, counts_switches, ..Counter::default() };
+        self.source.start(tid, period, permit, |descriptor| Driver::Counter(descriptor, counter))
     }
 }
 
@@ -37,7 +41,7 @@ pub struct Counting {
     threads: Arc<PerThread<Counters>>,
     /// Why events in the kernel are left out.
     refusal: Option<String>,
-    longest_period: u64,
+    longest_interval: u64,
 }
 
 impl Counting {
@@ -84,18 +88,16 @@ impl Counting {
             }
         }
         source.signal = setup.signals.claim()?;
-        let first =
-            Counter { period: interval + u64::from(counts_switches), counts_switches, ..Counter::default() };
-        let threads = Arc::new(PerThread::new(Counters { source, first }));
+        let threads = Arc::new(PerThread::new(Counters { source, counts_switches }));
         descriptors::excess();
         setup.roster.subscribe(threads.clone());
-        Ok(Counting { threads, refusal, longest_period: 0 })
+        Ok(Counting { threads, refusal, longest_interval: 0 })
     }
 }
 
 impl Engine for Counting {
     fn take(&mut self, captured: Captured, collector: &mut Collector) {
-        self.longest_period = self.longest_period.max(captured.stamp.tag);
+        self.longest_interval = self.longest_interval.max(captured.stamp.tag);
         collector.tables.add(captured.sample);
     }
 
@@ -112,8 +114,8 @@ impl Engine for Counting {
         if let Some(refusal) = &self.refusal {
             coverage.notes.push(format!("Only events in user code were counted: {refusal}."));
         }
-        if self.longest_period > counters.first.period {
-            let longest = self.longest_period;
+        if self.longest_interval > counters.source.interval {
+            let longest = self.longest_interval;
             coverage.notes.push(format!(
                 "The event was so frequent that some threads were sampled once in {longest}; the weights allow for it."
             ));

@@ -8,6 +8,8 @@ use std::mem::MaybeUninit;
 use std::os::fd::RawFd;
 use std::sync::atomic::{AtomicU8, Ordering};
 
+use perf_event_open_sys::ioctls;
+
 use super::capture::Origin;
 use super::clock::{self, Tid};
 use super::context::{Context, thread_pointer};
@@ -48,7 +50,9 @@ pub enum Driver {
 /// The state of a counting event.
 #[derive(Clone, Copy, Default)]
 pub struct Counter {
-    /// The events between two signals.
+    /// The events that a sample stands for.
+    pub interval: u64,
+    /// The events that the kernel counts before the next signal.
     pub period: u64,
     /// Whether a signal that wakes the thread causes one such event itself.
     pub counts_switches: bool,
@@ -167,10 +171,9 @@ impl Tap {
                 (step.intervals.saturating_mul(self.interval), FROM_TIMER)
             }
             Driver::Counter(descriptor, counter) => {
-                let caused_by_waking = counter.counts_switches && context.system_call().was_asleep();
-                let weight = counter.period.saturating_mul(overflows).saturating_sub(caused_by_waking.into());
-                counter.throttle(*descriptor, time);
-                (weight, counter.period)
+                let interval = counter.interval;
+                counter.step(*descriptor, context, time);
+                (interval.saturating_mul(overflows), interval)
             }
         };
         if weight > 0 {
@@ -181,15 +184,25 @@ impl Tap {
 }
 
 impl Counter {
-    /// Bounds the cost of a frequent event. It also ends the loop of an event that each signal causes anew.
-    fn throttle(&mut self, descriptor: RawFd, time: u64) {
+    fn step(&mut self, descriptor: RawFd, context: Context, time: u64) {
+        // This bounds the cost of a frequent event, and ends the loop of one that each signal causes anew.
         self.burst_samples = self.burst_samples.wrapping_add(1);
         if self.burst_samples >= BURST_SAMPLES {
             if time.wrapping_sub(self.burst_start) < BURST_NANOS {
-                self.period = self.period.saturating_mul(2);
-                set_perf_period(descriptor, self.period);
+                self.interval = self.interval.saturating_mul(2);
             }
             (self.burst_start, self.burst_samples) = (time, 0);
+        }
+        let will_sleep_again = self.counts_switches && context.system_call().was_asleep();
+        let period = self.interval.saturating_add(will_sleep_again.into());
+        if std::mem::replace(&mut self.period, period) != period {
+            // A software event takes up a new period only when it is scheduled in.
+            // SAFETY: neither request takes a pointer.
+            unsafe {
+                ioctls::DISABLE(descriptor, 0);
+                set_perf_period(descriptor, period);
+                ioctls::ENABLE(descriptor, 0);
+            }
         }
     }
 }

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use clap::{Args, ValueHint};
 use jprof_profile::analysis::{Change, Difference, Run, hides_idle};
 use jprof_profile::model::{EventId, Profile, ThreadState};
-use jprof_profile::options::{Options, View};
+use jprof_profile::options::{Options, Selection, View};
 use jprof_profile::render::flamegraph::{Layout, Pair, Side};
-use jprof_profile::transform::merge;
+use jprof_profile::transform::{merge, select};
 use serde::Serialize;
 
 use crate::comparison_page::ComparisonPages;
@@ -86,7 +86,11 @@ impl Diff {
         let view = Options::from_settings(&settings)?.view;
         let pages = ComparisonPages::open(&self.files)?;
         let load = |path: &PathBuf| {
-            let profile = self.input.load(std::slice::from_ref(path), &view.selection)?;
+            // The loader checks that there are times to select by; an empty side is the comparison's to report.
+            let times =
+                Selection { from: view.selection.from, to: view.selection.to, ..Selection::default() };
+            let mut profile = self.input.load(std::slice::from_ref(path), &times)?;
+            select(&mut profile, &view.selection);
             Ok(Recording { label: path.display().to_string(), profile, event: EventId(0) })
         };
         let mut before = base.iter().chain(new).map(load).collect::<anyhow::Result<Vec<_>>>()?;

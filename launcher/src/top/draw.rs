@@ -133,7 +133,11 @@ fn flush_right(text: impl Into<String>) -> Cell<'static> {
     Line::from(text.into()).right_aligned().into()
 }
 
-fn table<'a>(rows: impl IntoIterator<Item = Row<'a>>, has_two_shares: bool, heading: &'static str) -> Table<'a> {
+fn table<'a>(
+    rows: impl IntoIterator<Item = Row<'a>>,
+    has_two_shares: bool,
+    heading: &'static str,
+) -> Table<'a> {
     let shares = if has_two_shares { ["SELF", "TOTAL"] } else { ["", "SHARE"] };
     let header = shares.into_iter().chain(["AMOUNT", ""]).map(flush_right).chain([heading.into()]);
     let widths = FIGURES.map(Constraint::Length).into_iter().chain([Constraint::Fill(1)]);

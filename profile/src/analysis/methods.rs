@@ -2,9 +2,10 @@
 
 use std::ops::AddAssign;
 
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::application::{is_application, vendor};
+use super::application::{is_application, main_vendor, vendor};
 use super::figure::share;
 use crate::model::{FrameKind, Function, Id, Profile, Sample};
 use crate::options::NameStyle;
@@ -106,6 +107,9 @@ pub struct Method {
     /// Whether it only hands its samples on to one method of the same vendor.
     #[serde(skip)]
     pub forwards: bool,
+    /// The start of its package, unless that is the main class's: the library that it belongs to.
+    #[serde(skip)]
+    pub library: Option<String>,
 }
 
 /// A value for the stacks that end in a name, and one for those that hold it.
@@ -126,6 +130,8 @@ pub(super) struct Methods<'a> {
     /// For each name, its sums.
     pub masses: Vec<OwnAndTotal<Mass>>,
     pub whole: Mass,
+    /// The vendor of the main class, if known.
+    pub home: Option<String>,
 }
 
 impl<'a> Methods<'a> {
@@ -140,8 +146,15 @@ impl<'a> Methods<'a> {
             path.push(name);
         }
         let profile = tree.profile();
-        let mut methods =
-            Methods { profile, tree, samples, outermost, masses: Vec::new(), whole: Mass::default() };
+        let mut methods = Methods {
+            profile,
+            tree,
+            samples,
+            outermost,
+            masses: Vec::new(),
+            whole: Mass::default(),
+            home: main_vendor(profile),
+        };
         (methods.masses, methods.whole) = methods.sum(&methods.samples, Mass::from);
         methods
     }
@@ -231,6 +244,10 @@ impl<'a> Methods<'a> {
             total: masses.total.share_of(self.whole),
             application: self.is_application(name),
             forwards: false,
+            library: self
+                .vendor(name)
+                .filter(|&vendor| self.home.as_deref() != Some(vendor))
+                .map(str::to_owned),
         }
     }
 
@@ -238,11 +255,18 @@ impl<'a> Methods<'a> {
     pub fn rows(&self) -> Vec<Method> {
         let mut rows: Vec<Method> = self.tree.names.iter().map(|(name, _)| self.row(name)).collect();
         let totals = self.tree.totals();
-        for (node, caller, name) in self.tree.nodes.nodes() {
-            let Some(caller) = self.name_of(caller).filter(|&caller| caller != name) else { continue };
-            let greater = rows[caller.index()].total.weight.max(rows[name.index()].total.weight);
-            let is_same = totals[node.index()].weight as f64 >= SAME_SAMPLES * greater as f64;
-            rows[caller.index()].forwards |= is_same && self.vendor(caller) == self.vendor(name);
+        let mut calls: FxHashMap<(NameId, NameId), f64> = FxHashMap::default();
+        for (node, caller, name) in
+            self.tree.nodes.nodes().filter(|(_, caller, _)| self.outermost[caller.index()])
+        {
+            if let Some(caller) = self.name_of(caller).filter(|&caller| caller != name) {
+                *calls.entry((caller, name)).or_default() += totals[node.index()].weight as f64;
+            }
+        }
+        for ((caller, callee), weight) in calls {
+            let greater = rows[caller.index()].total.weight.max(rows[callee.index()].total.weight);
+            rows[caller.index()].forwards |=
+                weight >= SAME_SAMPLES * greater as f64 && self.vendor(caller) == self.vendor(callee);
         }
         rows.sort_by(|a, b| {
             (b.own.weight, b.total.weight, &a.name).cmp(&(a.own.weight, a.total.weight, &b.name))

@@ -66,7 +66,9 @@ impl Samplers {
         }
         // Both samplers saw the same bursts, so only sampling is noise here.
         let mut difference = Difference::measure(&[cpu], &[safepoint], view, false)?;
-        difference.methods.sort_by(|a, b| b.own.change.abs().total_cmp(&a.own.change.abs()));
+        difference.methods.sort_by(|a, b| {
+            b.own.significant.cmp(&a.own.significant).then(b.own.change.abs().total_cmp(&a.own.change.abs()))
+        });
         // The mean size of a normal error is 0.41 of its 95% margin, and disagreement is half their sum.
         let expected_disagreement =
             difference.methods.iter().map(|method| 0.41 * method.own.error / 2.0).sum();

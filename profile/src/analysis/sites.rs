@@ -3,7 +3,6 @@
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::application::main_vendor;
 use super::methods::{Mass, Methods, Share};
 use crate::model::{FrameKind, Id, Nanos, Sample, ThreadState};
 use crate::transform::{NameId, NodeId};
@@ -94,10 +93,9 @@ impl Methods<'_> {
     /// The sites, heaviest first.
     pub(super) fn sites(&self, end: Option<Nanos>) -> Vec<Site> {
         let is_java = |name: NameId| self.tree.kinds[name.index()].is_java();
-        let home = main_vendor(self.profile);
         let in_application = self.innermost(|name| self.is_application(name));
         let at_home =
-            self.innermost(|name| self.is_application(name) && self.vendor(name) == home.as_deref());
+            self.innermost(|name| self.is_application(name) && self.vendor(name) == self.home.as_deref());
         let in_java = self.innermost(is_java);
         let mut entered = vec![None; self.tree.nodes.id_limit()];
         for (node, caller, name) in self.tree.nodes.nodes() {

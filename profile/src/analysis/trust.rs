@@ -92,7 +92,7 @@ impl Trust {
             trust.scarcity(event),
             trust.missing_cpu(event),
         ];
-        trust.warnings = warnings.into_iter().chain(trust.defects(event)).flatten().collect();
+        trust.warnings = warnings.into_iter().chain(trust.defects()).flatten().collect();
         trust
     }
 
@@ -180,7 +180,7 @@ impl Trust {
         })
     }
 
-    fn defects(&self, event: &Event) -> [Option<String>; 5] {
+    fn defects(&self) -> [Option<String>; 4] {
         let warn =
             |part: f64, least: f64, rest: &str| (part >= least).then(|| format!("{} {rest}", percent(part)));
         [
@@ -205,10 +205,6 @@ impl Trust {
                 WORTH_A_REMEDY,
                 "of samples were dropped because a buffer was full; record at a longer interval (-i).",
             ),
-            (event.kind == EventKind::Safepoint).then(|| {
-                "These samples were taken at safepoints, which can be far from the hot code; -e cpu has no such bias."
-                    .to_owned()
-            }),
         ]
     }
 }

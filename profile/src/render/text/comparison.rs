@@ -169,7 +169,7 @@ impl Sheet<'_> {
 
         let (found, expected) = (percent(difference.disagreement), percent(samplers.expected_disagreement));
         let text = format!(
-            "{found} of the time is put in a different method; sampling noise alone would give {expected}."
+            "{found} of the time is put in a different method; sampling noise alone would give about {expected}."
         );
         self.sentence("disagreement: ", &text, Tone::Strong)?;
         let first =

@@ -1,5 +1,7 @@
 //! The parts of a report as tables, shared by the summary and by `jprof report`.
 
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use super::sheet::{Cell, Sheet, Tone, bar, figures, words};
@@ -9,8 +11,10 @@ use crate::model::{EventKind, Nanos, Origin, ThreadState, Unit};
 
 /// A method below this percentage is not worth a row among the callers.
 const LEAST_CALLER: f64 = 0.5;
-/// From this percentage, a site with no application frame competes for a row with those that have one.
-const HEAVY_SITE: f64 = 10.0;
+/// How many of the callers' rows each library gets before any gets more.
+const ROWS_PER_LIBRARY: usize = 2;
+/// How many times heavier a site with no application frame must be to take the row of one that has.
+const APPLICATION_PREFERENCE: u64 = 10;
 
 /// What was profiled, in one line; `None` if the input does not say.
 pub fn describe_origin(origin: &Origin) -> Option<String> {
@@ -168,19 +172,29 @@ impl Tables<'_, '_> {
 
     /// The heaviest methods by total, but for the first `listed` by self.
     ///
-    /// A server's stacks begin with dozens of frames that all have the same total. Those that only
-    /// forward, and the JDK's, get a row only if there is room.
+    /// A server's stacks begin with dozens of frames that all have the same total. So a method that only
+    /// forwards, or whose library has its rows already, gets one only if there is room.
     pub fn callers(&mut self, listed: usize, limit: usize) -> io::Result<()> {
         let has_application = self.report.methods.iter().any(|method| method.application);
         let mut methods: Vec<&Method> = (self.report.methods.iter().skip(listed))
-            .filter(|method| {
-                method.total.percent >= LEAST_CALLER && method.total.weight > method.own.weight || listed == 0
-            })
+            .filter(|method| method.total.percent >= LEAST_CALLER || limit == usize::MAX)
+            .filter(|method| method.total.weight > method.own.weight || listed == 0)
             .filter(|method| method.application || !has_application)
             .collect();
-        methods.sort_by_key(|method| (method.forwards, std::cmp::Reverse(method.total.weight)));
-        methods.truncate(limit);
-        methods.sort_by_key(|method| (std::cmp::Reverse(method.total.weight), !method.forwards));
+        methods.sort_by_key(|method| (method.forwards, Reverse(method.total.weight)));
+        let mut rows_of_library = BTreeMap::new();
+        let mut round = |library| {
+            let rows: &mut usize = rows_of_library.entry(library).or_default();
+            *rows += 1;
+            (*rows - 1) / ROWS_PER_LIBRARY
+        };
+        let mut ranked: Vec<_> = methods
+            .into_iter()
+            .map(|method| (method.forwards, method.library.as_ref().map_or(0, &mut round), method))
+            .collect();
+        ranked.sort_by_key(|&(forwards, round, _)| (forwards && round > 0, forwards || round > 0, round));
+        let mut methods: Vec<&Method> = ranked.into_iter().take(limit).map(|(.., method)| method).collect();
+        methods.sort_by_key(|method| (Reverse(method.total.weight), !method.forwards));
         let row = |method: &Method| {
             (self.own_and_total(method.own, method.total, method.total), method.name.clone(), None)
         };
@@ -231,16 +245,19 @@ impl Tables<'_, '_> {
         if is_wall {
             // The slow call under a lock has one thread, and those queued for the lock have hundreds,
             // so each state is sure of a row.
-            let mut seen = std::collections::BTreeSet::new();
+            let mut seen = BTreeSet::new();
             let mut leads = |site: &Site| seen.insert(site.state);
             let mut ranked: Vec<_> =
                 sites.iter().map(|&site| (!(site.application && leads(site)), site)).collect();
             ranked.sort_by_key(|&(follows, site)| {
-                (follows, !site.application && site.share.percent < HEAVY_SITE)
+                (
+                    follows,
+                    Reverse(site.share.weight / if site.application { 1 } else { APPLICATION_PREFERENCE }),
+                )
             });
             sites = ranked.into_iter().take(limit).map(|(_, site)| site).collect();
             sites.sort_by_key(|site| {
-                (!site.application, site.state == ThreadState::Running, std::cmp::Reverse(site.share.weight))
+                (!site.application, site.state == ThreadState::Running, Reverse(site.share.weight))
             });
         }
         let state = |site: &Site| if is_wall { site.state.name() } else { "" };

@@ -74,6 +74,20 @@ fn a_wall_summary_hides_idle_workers_and_names_the_lock_and_the_call() {
 }
 
 #[test]
+fn a_framework_s_frames_leave_room_for_the_application() {
+    let framework =
+        |depth: usize| (0..depth).map(|level| format!("org/web/Layer.f{level};")).collect::<String>();
+    let mut stacks: Vec<(String, u32)> =
+        (1..12).map(|depth| (framework(depth) + "write", 100 + 20 * (12 - depth as u32))).collect();
+    stacks.push((framework(12) + "shop/Cart.total;org/db/Query.run;read", 30));
+    let mut profile =
+        sketch(&stacks.iter().map(|(stack, count)| (stack.as_str(), *count)).collect::<Vec<_>>());
+    profile.origin.command = "shop.Main".into();
+    let text = words(&profile, &View::default());
+    assert!(text.contains("30 shop.Cart.total\n") && text.contains("30 org.db.Query.run\n"), "{text}");
+}
+
+#[test]
 fn a_live_summary_has_classes_methods_and_ages() {
     let stacks = [
         ("p/C.put;java/util/Arrays.copyOf;new long[]", 3),

@@ -9,6 +9,8 @@ mod engine;
 mod entry;
 mod jvm;
 mod libraries;
+#[cfg(not(test))]
+mod portability;
 mod procfs;
 mod recording;
 mod roster;

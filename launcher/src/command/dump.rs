@@ -1,9 +1,8 @@
 //! `jprof dump`: write a kept recording so far, and leave it running.
 
-use anyhow::Context;
 use clap::Args;
 use jprof_profile::options::{Options, Setting};
-use jprof_profile::wire::Status;
+use jprof_profile::wire::{Status, Verb};
 
 use crate::attach;
 use crate::exit::Exit;
@@ -39,13 +38,14 @@ impl Dump {
     /// Writes the recording so far.
     pub fn run(self) -> anyhow::Result<Exit> {
         let (jvm, status) = self.kept.find()?;
-        self.kept.write(&jvm, &status)?;
+        self.kept.write(&jvm, kept::inherited(&jvm, &status.settings))?;
         Ok(Exit::DONE)
     }
 }
 
 impl KeptFlags {
-    fn settings(&self) -> Vec<Setting> {
+    /// The settings that the flags stand for.
+    pub fn settings(&self) -> Vec<Setting> {
         let perf_map = self.perf_map.iter().map(|path| Setting::new("perfmap", path)).collect();
         [perf_map, self.output.settings(), self.view.settings()].concat()
     }
@@ -58,13 +58,12 @@ impl KeptFlags {
         Ok((jvm, status))
     }
 
-    /// Fetches the recording and writes it, which changes nothing in the JVM.
-    pub fn write(&self, jvm: &Jvm, status: &Status) -> anyhow::Result<()> {
-        let options = kept::options(jvm, &status.settings, &self.settings())?;
+    /// Writes the recording by these settings and the flags', and changes nothing in the JVM.
+    pub fn write(&self, jvm: &Jvm, inherited: Vec<Setting>) -> anyhow::Result<()> {
+        let options = Options::from_settings(&[inherited, self.settings()].concat())?;
         let mut delivery = Delivery::open(&options, jvm.process.pid)?;
-        let window = kept::fetch(jvm, self.agent.agent_dir.as_deref(), &options)?;
-        delivery
-            .deliver(window.context("the JVM has already written the recording to its files; read those")?)?;
+        let (_, window) = kept::fetch(jvm, self.agent.agent_dir.as_deref(), Verb::Dump)?;
+        delivery.deliver(window.assemble(jvm, &options)?)?;
         delivery.finish()
     }
 }

@@ -49,21 +49,26 @@ impl Start {
         }
         let jvm = attach::find(&self.target)?;
         let pid = jvm.process.pid;
-        // In a container, the directory for windows need only exist on the JVM's side.
-        if has_files && (jvm.process.shares_files() || !destination.looping) {
+        // For another user's JVM or a container's, the paths are the launcher's. But what falls due while no
+        // launcher is there, only the JVM can write.
+        let is_for_stop =
+            !kept::is_equal(&jvm) && !destination.looping && self.recording.sampling.duration.is_none();
+        if has_files && (is_for_stop || jvm.process.shares_files()) {
             Outputs::open(&destination, pid)?;
         }
-        let status =
-            kept::status_after(&jvm, self.agent.agent_dir.as_deref(), Verb::Start, settings.clone())?;
-        if has_files && !kept::is_equal(&jvm) {
-            if let Err(error) = Receipt::of(&jvm).and_then(|receipt| receipt.write(&settings)) {
-                console::warn(format_args!(
-                    "cannot note the file names ({error}); give -f to `jprof stop` again"
-                ));
-            }
-            console::note(
-                "whatever is due before `jprof stop`, the JVM writes itself: as its own user, under its own root",
-            );
+        let is_path = |setting: &Setting| matches!(setting.key.as_str(), "file" | "perfmap");
+        let (noted, sent): (Vec<_>, Vec<_>) =
+            settings.into_iter().partition(|setting| is_for_stop && is_path(setting));
+        let status = kept::status_after(&jvm, self.agent.agent_dir.as_deref(), Verb::Start, sent)?;
+        if noted.is_empty() {
+            Receipt::of(&jvm).iter().for_each(Receipt::remove);
+        } else if let Err(error) = Receipt::of(&jvm).and_then(|receipt| receipt.write(&noted)) {
+            console::warn(format_args!(
+                "cannot note the file names ({error}); give -f to `jprof stop` again"
+            ));
+        }
+        if has_files && !is_for_stop && !kept::is_equal(&jvm) {
+            console::note("the JVM writes the files itself: as its own user, and under its own root");
         }
         let events: Vec<&str> = status.header.events.iter().map(|event| event.name.as_str()).collect();
         console::note(format_args!(

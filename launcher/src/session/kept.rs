@@ -1,4 +1,6 @@
-//! A recording that the agent keeps: what it is, fetching it, and which of its file names to believe.
+//! A recording that the agent keeps: what it is, and fetching it.
+//!
+//! The agent may be hostile, so the launcher never writes to a path that it names.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -7,11 +9,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 use jprof_profile::model::Profile;
-use jprof_profile::options::{Format, Options, Setting, View};
+use jprof_profile::options::{Options, Setting, View};
 use jprof_profile::wire::{Activity, Record, Status, Verb};
 
 use super::{ask, assembler, take_window};
 use crate::attach::Site;
+use crate::console;
 use crate::target::{Jvm, Process};
 
 /// What the agent is doing. A JVM that has no agent is not touched.
@@ -29,16 +32,25 @@ pub fn status_after(
     verb: Verb,
     settings: Vec<Setting>,
 ) -> anyhow::Result<Status> {
-    let mut status = Status::default();
+    Ok(exchange(jvm, agent_dir, verb, settings)?.0)
+}
+
+fn exchange(
+    jvm: &Jvm,
+    agent_dir: Option<&Path>,
+    verb: Verb,
+    settings: Vec<Setting>,
+) -> anyhow::Result<(Status, Vec<Record>)> {
+    let (mut status, mut window) = (Status::default(), Vec::new());
     ask(jvm, agent_dir, verb, settings, |record| {
         match record {
             Record::Status(answer) => status = answer,
-            Record::Progress(text) => crate::console::note(text),
-            _ => {}
+            Record::Progress(text) => console::note(text),
+            record => window.push(record),
         }
         Ok(())
     })?;
-    Ok(status)
+    Ok((status, window))
 }
 
 /// The status of the recording that `stop` and `dump` act on.
@@ -53,47 +65,33 @@ pub fn require(jvm: &Jvm, agent_dir: Option<&Path>) -> anyhow::Result<Status> {
     }
 }
 
-/// The recording so far, which goes on.
-pub fn fetch(jvm: &Jvm, agent_dir: Option<&Path>, options: &Options) -> anyhow::Result<Option<Profile>> {
-    let (mut assembler, mut window) = (assembler(&jvm.process, options)?, None);
-    ask(jvm, agent_dir, Verb::Dump, Vec::new(), |record| {
-        match record {
-            Record::WindowEnd => window = Some(take_window(&mut assembler, &jvm.process)),
-            record => assembler.apply(record)?,
-        }
-        Ok(())
-    })?;
-    Ok(window)
+/// A window as it arrived. Naming its frames waits, so that the agent is not kept waiting.
+pub struct Fetched(Vec<Record>);
+
+/// Asks for `Dump` or `Stop`.
+pub fn fetch(jvm: &Jvm, agent_dir: Option<&Path>, verb: Verb) -> anyhow::Result<(Status, Fetched)> {
+    exchange(jvm, agent_dir, verb, Vec::new()).map(|(status, records)| (status, Fetched(records)))
 }
 
-/// The options for writing the recording: those it began with, and over them those given now.
-///
-/// The agent may be hostile. So a path that it names is used only if the JVM could itself write there,
-/// or if this user is known to have given it to `start`.
-pub fn options(jvm: &Jvm, begun: &[Setting], given: &[Setting]) -> anyhow::Result<Options> {
-    let has_output = given.iter().any(|setting| matches!(setting.key.as_str(), "file" | "format"));
-    let is_believed = is_equal(jvm) || Receipt::of(jvm).is_ok_and(|receipt| receipt.matches(begun));
-    let mut settings = Vec::new();
-    for setting in begun {
-        match (setting.key.as_str(), &setting.value) {
-            ("file", _) if has_output => {}
-            ("file" | "perfmap", Some(path)) if is_believed => {
-                settings.push(Setting::new(&setting.key, jvm.absolute(Path::new(path)).to_string_lossy()));
-            }
-            ("file", _) => bail!(
-                "JVM {} runs as another user or in a container, so jprof does not write to the files that it \
-                 names; add -f FILE",
-                jvm.process.pid
-            ),
-            ("event" | "wall" | "alloc" | "lock" | "live", _) => settings.push(setting.clone()),
-            (key, _) if key == "loop" || key == "format" || key.parse::<Format>().is_ok() => {
-                settings.extend((!has_output).then(|| setting.clone()));
-            }
-            _ if View::default().apply(setting) == Ok(true) => settings.push(setting.clone()),
-            _ => {}
-        }
+impl Fetched {
+    /// The window as a profile.
+    pub fn assemble(self, jvm: &Jvm, options: &Options) -> anyhow::Result<Profile> {
+        let mut assembler = assembler(&jvm.process, options)?;
+        self.0.into_iter().try_for_each(|record| assembler.apply(record))?;
+        Ok(take_window(&mut assembler, &jvm.process))
     }
-    Ok(Options::from_settings(&[&settings, given].concat())?)
+}
+
+/// Those of a recording's settings that say what it holds and how it is shown, and not where it goes.
+pub fn inherited(jvm: &Jvm, begun: &[Setting]) -> Vec<Setting> {
+    let inherit = |setting: &Setting| match (setting.key.as_str(), &setting.value) {
+        ("perfmap", Some(path)) if is_equal(jvm) => {
+            Some(Setting::new("perfmap", jvm.absolute(Path::new(path)).to_string_lossy()))
+        }
+        ("event" | "wall" | "alloc" | "lock" | "live", _) => Some(setting.clone()),
+        _ => (View::default().apply(setting) == Ok(true)).then(|| setting.clone()),
+    };
+    begun.iter().filter_map(inherit).collect()
 }
 
 /// Whether the JVM has the launcher's user and sees the launcher's files.
@@ -101,7 +99,7 @@ pub fn is_equal(jvm: &Jvm) -> bool {
     jvm.process.user.is_own() && jvm.process.shares_files() && jvm.process.shares_namespace("user")
 }
 
-/// The launcher's own note of the settings that it gave to `start`.
+/// The launcher's own note of the paths given to `start`, where they are the launcher's and not the JVM's.
 pub struct Receipt(PathBuf);
 
 impl Receipt {
@@ -132,10 +130,8 @@ impl Receipt {
         let _ = fs::remove_file(&self.0);
     }
 
-    fn matches(&self, settings: &[Setting]) -> bool {
-        let noted =
-            fs::read(&self.0).ok().and_then(|bytes| serde_json::from_slice::<Vec<Setting>>(&bytes).ok());
-        let is_path = |setting: &&Setting| matches!(setting.key.as_str(), "file" | "perfmap");
-        noted.is_some_and(|noted| noted.iter().filter(is_path).eq(settings.iter().filter(is_path)))
+    /// The settings noted; none if there is no note.
+    pub fn read(&self) -> Vec<Setting> {
+        fs::read(&self.0).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
     }
 }

@@ -12,7 +12,6 @@ use jvmti_bindings::sys::jvmti::{JVMTI_EVENT_VM_DEATH, JVMTI_EVENT_VM_INIT, jvmt
 use crate::control::{self, files};
 use crate::jvm::jni::Jni;
 use crate::jvm::{Jvm, debug_info};
-use crate::signal::sampler::Sampler;
 use crate::sync::lock;
 
 /// The options of each `-agentpath` that names this library, until the JVM is ready for them.
@@ -61,12 +60,11 @@ pub unsafe extern "system" fn Agent_OnAttach(vm: *mut JavaVM, options: *const c_
 }
 
 unsafe fn text_of(options: *const c_char) -> String {
-    // SAFETY: the caller passes a C string or null.
     if options.is_null() {
-        String::new()
-    } else {
-        unsafe { CStr::from_ptr(options) }.to_string_lossy().into_owned()
+        return String::new();
     }
+    // SAFETY: the caller passes a C string.
+    unsafe { CStr::from_ptr(options) }.to_string_lossy().into_owned()
 }
 
 unsafe fn set_up(vm: *mut JavaVM) -> Result<&'static Jvm, String> {
@@ -83,8 +81,8 @@ unsafe fn set_up(vm: *mut JavaVM) -> Result<&'static Jvm, String> {
 }
 
 /// A panic aborts the process when this returns, so on one of the agent's own threads it never does.
+/// The rings then fill, and handlers do nothing but count.
 fn on_panic(panic: &std::panic::PanicHookInfo) {
-    Sampler::withdraw();
     complain(&format!("profiling has stopped on an internal error; please report it: {panic}"));
     if std::thread::current().name().is_some_and(|name| name.starts_with("jprof")) {
         loop {

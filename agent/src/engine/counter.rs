@@ -89,7 +89,7 @@ impl Counting {
         }
         source.signal = setup.signals.claim()?;
         let threads = Arc::new(PerThread::new(Counters { source, counts_switches }));
-        descriptors::excess();
+        descriptors::recount();
         setup.roster.subscribe(threads.clone());
         Ok(Counting { threads, refusal, longest_interval: 0 })
     }

@@ -85,7 +85,7 @@ impl Cpu {
         let use_perf = prefer_perf && refusal.is_none();
         let threads =
             Arc::new(PerThread::new(Clocks { source, use_perf, lacks_buffers: AtomicBool::new(false) }));
-        descriptors::excess();
+        descriptors::recount();
         setup.roster.subscribe(threads.clone());
         Ok(Cpu { threads, refusal, samples: 0, timer_samples: 0 })
     }

@@ -49,17 +49,22 @@ impl Drop for Permit {
     }
 }
 
-/// Works the share out anew, and gives the number of descriptors that must be given back.
+/// Works the share out anew.
+pub fn recount() {
+    let cpu_before = clock::thread_cpu_time();
+    let limit = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
+    let held = HELD.load(Ordering::Relaxed);
+    let has_room = procfs::open_descriptors().is_some_and(|open| open.saturating_sub(held) <= limit / 2);
+    ALLOWED.store(if has_room { (limit / 8).min(MOST) } else { 0 }, Ordering::Relaxed);
+    NEXT_COUNT.store(clock::now() + (clock::thread_cpu_time() - cpu_before) * COUNT_DUTY, Ordering::Relaxed);
+}
+
+/// The number of descriptors that must be given back.
 pub fn excess() -> usize {
-    let (now, held) = (clock::now(), HELD.load(Ordering::Relaxed));
-    if now >= NEXT_COUNT.load(Ordering::Relaxed) || held == 0 {
-        let cpu_before = clock::thread_cpu_time();
-        let limit = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
-        let has_room = procfs::open_descriptors().is_some_and(|open| open.saturating_sub(held) <= limit / 2);
-        ALLOWED.store(if has_room { (limit / 8).min(MOST) } else { 0 }, Ordering::Relaxed);
-        NEXT_COUNT.store(now + (clock::thread_cpu_time() - cpu_before) * COUNT_DUTY, Ordering::Relaxed);
+    if clock::now() >= NEXT_COUNT.load(Ordering::Relaxed) {
+        recount();
     }
-    held.saturating_sub(ALLOWED.load(Ordering::Relaxed))
+    HELD.load(Ordering::Relaxed).saturating_sub(ALLOWED.load(Ordering::Relaxed))
 }
 
 /// Moves a descriptor out of the range that `select` needs, once the agent holds more than a few.

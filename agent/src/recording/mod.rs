@@ -133,9 +133,12 @@ impl Recording {
 
     fn collect(&mut self) -> usize {
         let (Some(sampler), engines) = (&self.sampler, &mut self.engines) else { return 0 };
+        let end = self.window.closed.map_or(Nanos(u64::MAX), |(length, _)| length);
         engines.iter_mut().for_each(|engine| engine.before_drain());
         let words = self.collector.drain(&sampler.rings, |collector, captured| {
-            if let Some(engine) = engines.get_mut(usize::from(captured.stamp.event.0)) {
+            if let Some(engine) = engines.get_mut(usize::from(captured.stamp.event.0))
+                && captured.sample.time <= end
+            {
                 engine.take(captured, collector);
             }
         });
@@ -161,8 +164,9 @@ impl Recording {
         }
         self.window.closed = Some(self.window_figures());
         self.collector.roster.dismiss_listeners();
-        Sampler::withdraw();
+        // Until its timer is gone, a thread needs the handler to keep that timer's period sane.
         self.engines.iter_mut().for_each(|engine| engine.stop());
+        Sampler::withdraw();
         let is_quiet = wait_until(Sampler::is_quiet);
         self.flush();
         self.collector.roster.close();

@@ -60,6 +60,14 @@ impl Context<'_> {
             .any(|&signal| unsafe { libc::sigismember(&self.0.uc_sigmask, signal) } == 1)
     }
 
+    /// Whether the signal made the kernel throw away a `fork`, which it will begin again. Before Linux
+    /// 4.19 any signal during the copy does that, so the fork of a large process might never end.
+    pub fn restarts_fork(self) -> bool {
+        let number = self.register(libc::REG_RAX) as i64;
+        self.pc().plus(SYSCALL_LENGTH).0 == self.register(libc::REG_RCX)
+            && [libc::SYS_clone, libc::SYS_fork, libc::SYS_clone3].contains(&number)
+    }
+
     /// Whether the thread was in a system call, and in what kind.
     ///
     /// `syscall` leaves the address after itself in rcx. The kernel either backs up to repeat an

@@ -26,6 +26,8 @@ pub struct Mailbox {
     pub answered: AtomicU64,
     /// Whether the thread was asleep, and its sample was recorded.
     pub asleep: AtomicBool,
+    /// Whether the signal made it begin a `fork` again.
+    pub forking: AtomicBool,
     /// The thread's CPU time at the end of the handler.
     pub cpu_time: AtomicU64,
     /// How often the thread had gone to sleep by then.
@@ -41,6 +43,7 @@ impl Mailbox {
             asked: AtomicU64::new(0),
             answered: AtomicU64::new(0),
             asleep: AtomicBool::new(false),
+            forking: AtomicBool::new(false),
             cpu_time: AtomicU64::new(0),
             sleeps: AtomicU64::new(0),
         }
@@ -59,6 +62,7 @@ impl Mailbox {
         let asleep = sampler.record(stamp, Origin::Signal(context), KernelStack::default())
             && system_call.was_asleep();
         self.asleep.store(asleep, Ordering::Relaxed);
+        self.forking.store(context.restarts_fork(), Ordering::Relaxed);
         if asleep {
             self.sleeps.store(sleeps_so_far(), Ordering::Relaxed);
             self.cpu_time.store(clock::thread_cpu_time(), Ordering::Relaxed);

@@ -81,6 +81,12 @@ impl Pacing {
         Step { intervals, period }
     }
 
+    /// Replaces a step's period by one twice as long as the call that the signal interrupted.
+    pub fn back_off(&mut self, step: &mut Step) {
+        self.free_running = false;
+        step.period = Some(step.intervals.saturating_add(1).saturating_mul(self.interval).saturating_mul(2));
+    }
+
     fn advance(&mut self, intervals: u64) {
         self.due = self.due.saturating_add(intervals.saturating_mul(self.interval));
         self.steady = self.steady.saturating_sub(1);
@@ -151,6 +157,14 @@ mod tests {
     fn most_samples_at_short_intervals_make_no_system_call() {
         let (samples, calls) = run(MS / 4, 1000 * MS, 1);
         assert!(calls * 20 < samples.len());
+    }
+
+    #[test]
+    fn a_call_that_each_signal_restarts_gets_the_time_to_finish() {
+        let (mut pacing, _) = Pacing::start(MS, 0, 0, Random::fixed(1));
+        let mut step = pacing.step(50 * MS, || 50 * MS);
+        pacing.back_off(&mut step);
+        assert!(step.period.unwrap() >= 100 * MS);
     }
 
     #[test]

@@ -159,14 +159,21 @@ impl Tap {
         overflows: u64,
         kernel: KernelStack,
     ) {
+        let pace = |pacing: &mut Pacing| {
+            let mut step = pacing.step(time, clock::thread_cpu_time);
+            if context.restarts_fork() {
+                pacing.back_off(&mut step);
+            }
+            step
+        };
         let (weight, tag) = match &mut self.driver {
             Driver::PerfClock(descriptor, pacing) => {
-                let step = pacing.step(time, clock::thread_cpu_time);
+                let step = pace(pacing);
                 step.period.inspect(|&period| set_perf_period(*descriptor, period));
                 (step.intervals.saturating_mul(self.interval), 0)
             }
             Driver::Timer(id, pacing) => {
-                let step = pacing.step(time, clock::thread_cpu_time);
+                let step = pace(pacing);
                 step.period.inspect(|&period| set_timer(*id, period, self.interval));
                 (step.intervals.saturating_mul(self.interval), FROM_TIMER)
             }

@@ -35,6 +35,8 @@ const FEW_DORMANT_VISITS: u64 = 30_000;
 const LEAST_VISITS_PER_TICK: usize = 16;
 /// The most CPU time that the way from the handler back to sleep is taken to need.
 const WAY_BACK: u64 = 300_000;
+/// A thread whose `fork` a signal has restarted gets no other for this long.
+const FORK_PATIENCE: u64 = SECOND;
 /// Repeats wait for the control thread, which a safepoint may hold up.
 const MOST_WAITING: usize = 1 << 18;
 
@@ -217,7 +219,8 @@ impl Followed {
         let mailbox = &MAILBOXES[self.mailbox as usize];
         let is_answered = mailbox.answered.load(Ordering::Acquire) == self.serial;
         if is_answered && self.serial > 0 {
-            if self.sleeps_on(mailbox)? {
+            let is_spared = mailbox.forking.load(Ordering::Relaxed) && now - self.last_ran < FORK_PATIENCE;
+            if is_spared || self.sleeps_on(mailbox)? {
                 return Some(Repeat { tid: self.tid, serial: self.serial, time: now, weight });
             }
             self.last_ran = now;

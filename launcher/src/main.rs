@@ -8,6 +8,7 @@ mod command;
 mod comparison_page;
 mod console;
 mod exit;
+mod export;
 mod flags;
 mod input;
 mod interrupt;

@@ -5,6 +5,7 @@ use jprof_profile::options::{Options, Setting};
 
 use crate::attach;
 use crate::exit::{Exit, usage};
+use crate::export::{ExportFlags, Exporter};
 use crate::flags::{AgentFlags, OutputFlags, RecordingFlags, ViewFlags, WindowFlags};
 use crate::session::{Delivery, Session};
 
@@ -25,6 +26,8 @@ pub struct Collect {
     view: ViewFlags,
     #[command(flatten)]
     agent: AgentFlags,
+    #[command(flatten)]
+    export: ExportFlags,
 }
 
 impl Collect {
@@ -40,11 +43,19 @@ impl Collect {
         let target = self
             .target
             .ok_or_else(|| usage("no TARGET; give a JVM's pid or main class, as `jprof ps` lists them"))?;
+        let exporter = Exporter::start(&self.export, &options)?;
         let jvm = attach::find(&target)?;
-        let mut delivery = Delivery::open(&options, jvm.process.pid)?;
+        let mut delivery = (!exporter.is_only_output(&options))
+            .then(|| Delivery::open(&options, jvm.process.pid))
+            .transpose()?;
         let session = Session::begin(&jvm, &settings, self.agent.agent_dir.as_deref())?;
-        let outcome = session.follow(|window| delivery.deliver(window))?;
-        delivery.finish()?;
+        let outcome = session.follow(|window| {
+            exporter.send(&window);
+            delivery.as_mut().map_or(Ok(()), |delivery| delivery.deliver(window))
+        });
+        let exported = exporter.finish();
+        let outcome = outcome?;
+        delivery.map_or(Ok(()), Delivery::finish).and(exported)?;
         outcome.conclude(jvm.process.pid)
     }
 }

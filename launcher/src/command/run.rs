@@ -11,6 +11,7 @@ use jprof_profile::transform;
 
 use crate::console;
 use crate::exit::Exit;
+use crate::export::{ExportFlags, Exporter};
 use crate::flags::{AgentFlags, OutputFlags, RecordingFlags, ViewFlags, WindowFlags};
 use crate::session::{Delivery, children};
 
@@ -33,6 +34,8 @@ pub struct Run {
     view: ViewFlags,
     #[command(flatten)]
     agent: AgentFlags,
+    #[command(flatten)]
+    export: ExportFlags,
 }
 
 impl Run {
@@ -41,7 +44,9 @@ impl Run {
         let settings =
             [self.recording.settings(), self.window.settings(), self.output.settings(), self.view.settings()]
                 .concat();
-        let mut sorter = Sorter::open(Options::from_settings(&settings)?)?;
+        let options = Options::from_settings(&settings)?;
+        let exporter = Exporter::start(&self.export, &options)?;
+        let mut sorter = (!exporter.is_only_output(&options)).then(|| Sorter::open(options)).transpose()?;
         let (mut has_windows, mut has_failed) = (false, false);
         let mut report = |result: anyhow::Result<()>| {
             has_failed |= result.map_err(|error| console::note(format_args!("{error:#}"))).is_err();
@@ -53,10 +58,16 @@ impl Run {
             Stdio::inherit(),
             |window| {
                 has_windows = true;
-                sorter.add(window, &mut report);
+                exporter.send(&window);
+                if let Some(sorter) = &mut sorter {
+                    sorter.add(window, &mut report);
+                }
             },
         )?;
-        sorter.finish(&mut report);
+        if let Some(sorter) = sorter {
+            sorter.finish(&mut report);
+        }
+        report(exporter.finish());
         if !has_windows {
             console::warn(
                 "no JVM was recorded, so nothing is written; attach by pid to one that was already running, as a build daemon is",

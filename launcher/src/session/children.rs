@@ -20,6 +20,7 @@ use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 use super::{Outcome, Session, Step, TICK};
 use crate::attach::{Callback, Library};
 use crate::exit::Exit;
+use crate::export::CREDENTIAL_VARIABLES;
 use crate::target::Process;
 use crate::{console, interrupt};
 
@@ -46,7 +47,8 @@ pub fn record(
     let wanted = FORWARDED.into_iter().filter(|&signal| !interrupt::is_ignored(signal)).map(Signal::as_raw);
     let mut signals = SignalsInfo::<WithRawSiginfo>::new(wanted).context("cannot handle signals")?;
     interrupt::survive_file_size_limit()?;
-    let mut child = Command::new(program)
+    let mut child = Command::new(program);
+    let mut child = (CREDENTIAL_VARIABLES.iter().fold(&mut child, |child, name| child.env_remove(name)))
         .args(arguments)
         .stdout(stdout)
         .env(TOOL_OPTIONS, tool_options(&library.path, &callback.address)?)

@@ -18,6 +18,7 @@ pub(crate) use builder::Builder;
 
 use crate::jfr;
 use crate::model::Profile;
+use crate::render::flamegraph;
 use crate::symbols::PerfMap;
 
 /// How much of an input decides its format.
@@ -131,7 +132,9 @@ pub(crate) fn from_stream(
         jfr::from_stream(input, &mut builder)?;
     } else if let Some((_, advice)) = STRANGERS.iter().find(|(magic, _)| head.starts_with(magic)) {
         return Err(Problem::Refused((*advice).into()));
-    //PAGE
+    } else if flamegraph::is_page(&head) {
+        let profile = flamegraph::read(input).map_err(|error| Problem::Refused(error.to_string()))?;
+        return Ok(Loaded { profile, warnings: Vec::new() });
     } else if lines::is_text(&head) {
         read_text(&head, input, perf_map, &mut builder)?;
     } else if pprof::is_pprof(&head) {

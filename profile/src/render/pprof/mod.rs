@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use super::tables::sample_type;
 use super::tables::{Group, Tables, signed};
-use crate::model::{Event, EventId, Id, Origin, Profile, Sample};
+use crate::model::{Event, EventId, Id, Nanos, Origin, Profile, Sample};
 use crate::options::View;
 
 /// pprof does not show a comment that begins with `#`. The digit is the version of what follows.
@@ -33,6 +33,8 @@ pub struct Layout<'a> {
     pub period_type: (&'a str, &'a str),
     /// Whether samples are labelled with their thread.
     pub thread_labels: bool,
+    /// The time to give as the start.
+    pub start: Nanos,
 }
 
 /// What pprof has no field for, which jprof keeps in a comment.
@@ -56,7 +58,8 @@ pub fn write(profile: &Profile, id: EventId, view: &View, out: &mut dyn Write) -
     let weights = Column { sample_type: (name, unit), value: |sample| sample.weight };
     // Two types cannot have one name, and an input of plain samples has nothing but its counts.
     let columns = if name == "samples" { vec![weights] } else { vec![observations, weights] };
-    let layout = Layout { columns, period_type: (name, unit), thread_labels: true };
+    let layout =
+        Layout { columns, period_type: (name, unit), thread_labels: true, start: profile.origin.start };
     let mut message = build(profile, &event, &profile.samples_of(id).collect::<Vec<_>>(), view, &layout);
     let provenance = Provenance { origin: profile.origin.clone(), event: event.clone() };
     message.comment.push(message.string_table.len() as u64);
@@ -128,7 +131,7 @@ fn build(
         location: location.collect(),
         function: function.collect(),
         string_table: tables.strings.into_iter().collect(),
-        time_nanos: signed(profile.origin.start.0),
+        time_nanos: signed(layout.start.0),
         duration_nanos: signed(profile.origin.duration.0),
         period_type,
         period: signed(event.interval.max(1)),

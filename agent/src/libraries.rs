@@ -21,8 +21,9 @@ pub struct Library {
     /// What the loader added to its virtual addresses.
     pub bias: u64,
     /// Its `.eh_frame_hdr`.
-    #[allow(dead_code)]
     pub unwind_index: Option<Address>,
+    /// Where its build id is.
+    pub build_id_at: Option<Address>,
     /// How the launcher finds its symbols.
     pub record: LibraryRecord,
 }
@@ -133,6 +134,11 @@ impl Libraries {
         true
     }
 
+    /// Every library, by address.
+    pub fn all(&self) -> &[Library] {
+        &self.sorted
+    }
+
     /// The library whose code holds this address.
     pub fn at(&self, address: Address) -> Option<&Library> {
         let after = self.sorted.partition_point(|library| library.code.start <= address.0);
@@ -150,7 +156,9 @@ impl Library {
         let code = of_type(libc::PT_LOAD).filter(|header| header.p_flags & libc::PF_X != 0).map(span);
         let code = code.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end))?;
         let start = span(of_type(libc::PT_LOAD).next()?).start & !(PAGE - 1);
-        let build_id = of_type(libc::PT_NOTE).find_map(|header| build_id(span(header))).unwrap_or_default();
+        let (build_id_at, build_id) =
+            of_type(libc::PT_NOTE).find_map(|header| build_id(span(header))).unzip();
+        let build_id = build_id.unwrap_or_default();
         // SAFETY: reads the process's auxiliary vector.
         let is_vdso = start == unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) };
         let (path, image) = match is_vdso {
@@ -158,7 +166,13 @@ impl Library {
             false => (absolute_path(name), Vec::new()),
         };
         let unwind_index = of_type(PT_GNU_EH_FRAME).next().map(|header| Address(span(header).start));
-        Some(Library { code, bias, unwind_index, record: LibraryRecord { path, build_id, start, image } })
+        Some(Library {
+            code,
+            bias,
+            unwind_index,
+            build_id_at,
+            record: LibraryRecord { path, build_id, start, image },
+        })
     }
 }
 
@@ -166,7 +180,7 @@ fn bytes(start: Address, length: u64) -> Option<Vec<u8>> {
     (0..length).map(|offset| SafeMemory.u8(start.plus(offset))).collect()
 }
 
-fn build_id(notes: Range<u64>) -> Option<Vec<u8>> {
+fn build_id(notes: Range<u64>) -> Option<(Address, Vec<u8>)> {
     const HEADER: u64 = 12;
     let mut note = Address(notes.start);
     while note.plus(HEADER).0 <= notes.end {
@@ -174,7 +188,7 @@ fn build_id(notes: Range<u64>) -> Option<Vec<u8>> {
         let body = note.plus(HEADER + u64::from(name_size).next_multiple_of(4));
         let is_gnu = name_size == 4 && SafeMemory.u32(note.plus(HEADER))? == u32::from_le_bytes(*b"GNU\0");
         if is_gnu && SafeMemory.u32(note.plus(8))? == NT_GNU_BUILD_ID && size <= LONGEST_BUILD_ID {
-            return bytes(body, size.into());
+            return Some((body, bytes(body, size.into())?));
         }
         note = body.plus(u64::from(size).next_multiple_of(4));
     }

@@ -66,7 +66,7 @@ impl Collector {
             tables: Tables::new(sampling.memory_limit as usize),
             window_start: crate::signal::clock::now(),
             dropped: vec![0; sampling.events.len()],
-            decoder: FrameDecoder::new(jvm, jni),
+            decoder: FrameDecoder::new(jvm, jni, sampling.walker),
             threads: ThreadNames::default(),
             depth: sampling.depth,
             recent: Default::default(),

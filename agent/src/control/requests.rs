@@ -72,7 +72,7 @@ impl Control {
     }
 
     fn send_perf_map(&self, connection: &mut Connection) -> Result<(), String> {
-        for lines in code_map::lines(self.jvm, self.jni)?.chunks(LINES_PER_RECORD) {
+        for lines in code_map::lines(self.jvm)?.chunks(LINES_PER_RECORD) {
             connection.send_now(&Record::PerfMap(lines.concat()));
         }
         Ok(())

@@ -4,7 +4,7 @@ use jprof_profile::model::Thread;
 use jprof_walk::{Address, Memory};
 
 use super::jni::{Field, Jni, Object};
-use super::{Jvm, vmstructs};
+use super::{Jvm, layout};
 use crate::signal::fault::SafeMemory;
 
 /// glibc's `PTHREAD_KEYS_MAX`. It answers null for a key that is not in use; musl has the same table with 128.
@@ -39,8 +39,7 @@ impl JavaThreads {
             // SAFETY: see `MOST_KEYS`; the search ends at HotSpot's key, which is among the first.
             let key = (0..MOST_KEYS).find(|&key| unsafe { libc::pthread_getspecific(key) } as u64 == own)?;
             let functions = SafeMemory.u64(Address(jni.raw() as u64))?;
-            let pending_monitor =
-                vmstructs::offset(jvm, &["JavaThread", "Thread"], "_current_pending_monitor");
+            let pending_monitor = layout::thread_field(jvm, "_current_pending_monitor");
             Some(JavaThreads { key, environment, functions, pending_monitor, eetop, id })
         });
         found.ok_or_else(|| {

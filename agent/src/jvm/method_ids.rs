@@ -1,6 +1,7 @@
 //! Creates the jmethodIDs that AsyncGetCallTrace needs, because it cannot create them in a handler.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use jvmti_bindings::sys::jni::{JNIEnv, jclass, jthread};
 use jvmti_bindings::sys::jvmti::{JVMTI_EVENT_CLASS_LOAD, JVMTI_EVENT_CLASS_PREPARE, jvmtiEnv, jvmtiEvent};
@@ -12,7 +13,25 @@ use super::jvmti::Jvmti;
 /// AsyncGetCallTrace refuses every sample unless ClassLoad is enabled.
 const EVENTS: [jvmtiEvent; 2] = [JVMTI_EVENT_CLASS_LOAD, JVMTI_EVENT_CLASS_PREPARE];
 
-/// While this lives, every method has an id.
+/// HotSpot never frees an id, so a program that keeps defining classes would leak without end. This many take
+/// up to about 50 MB.
+const MOST_IDS: usize = 2_000_000;
+
+/// The methods given ids by this recording. Those of an earlier one that are still loaded are counted again.
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+
+/// Whether classes that are prepared now get no ids.
+pub fn are_used_up() -> bool {
+    COUNT.load(Ordering::Relaxed) >= MOST_IDS
+}
+
+fn give_ids(jvmti: Jvmti, class: Object) {
+    if !are_used_up() {
+        COUNT.fetch_add(jvmti.methods_of(class).len(), Ordering::Relaxed);
+    }
+}
+
+/// While this lives, every method has an id, up to a limit.
 pub struct MethodIds(Jvmti);
 
 impl MethodIds {
@@ -24,8 +43,9 @@ impl MethodIds {
             callbacks.ClassLoad = Some(on_class_load);
             callbacks.ClassPrepare = Some(on_class_prepare);
         })?;
+        COUNT.store(0, Ordering::Relaxed);
         jvmti.set_events(&EVENTS, true)?;
-        jni.frame(|| jvmti.loaded_classes(jni).into_iter().for_each(|class| drop(jvmti.methods_of(class))));
+        jni.frame(|| jvmti.loaded_classes(jni).into_iter().for_each(|class| give_ids(jvmti, class)));
         Ok(MethodIds(jvmti))
     }
 }
@@ -40,6 +60,6 @@ extern "system" fn on_class_load(_: *mut jvmtiEnv, _: *mut JNIEnv, _: jthread, _
 
 extern "system" fn on_class_prepare(jvmti: *mut jvmtiEnv, _: *mut JNIEnv, _: jthread, class: jclass) {
     if let Some(class) = Object::from_raw(class) {
-        Jvmti::from_raw(jvmti).methods_of(class);
+        give_ids(Jvmti::from_raw(jvmti), class);
     }
 }

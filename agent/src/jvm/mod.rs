@@ -6,9 +6,9 @@ pub mod flags;
 pub mod java_thread;
 pub mod jni;
 pub mod jvmti;
+pub mod layout;
 pub mod method_ids;
 pub mod methods;
-pub mod vmstructs;
 pub mod white_box;
 
 use std::ffi::{CStr, c_void};

@@ -1,17 +1,20 @@
 //! Chooses the code that walks stacks, and sets the JVM up for it.
 
 use jprof_profile::model::Coverage;
-use jprof_profile::options::Sampling;
-use jprof_walk::Address;
+use jprof_profile::options::{self, Sampling};
+use jprof_walk::{Address, LayoutError};
 
-use crate::jvm::Jvm;
 use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::jni::Jni;
-use crate::jvm::method_ids::MethodIds;
-use crate::signal::capture::Capture;
+use crate::jvm::method_ids::{self, MethodIds};
+use crate::jvm::{Jvm, layout};
+use crate::signal::capture::{Capture, Choice};
 
 /// What the chosen walker holds in the JVM.
 pub struct Walker {
+    choice: Choice,
+    /// Why the own walker cannot run.
+    layout_error: Option<LayoutError>,
     method_ids: Option<MethodIds>,
 }
 
@@ -23,16 +26,36 @@ impl Walker {
         java_threads: JavaThreads,
         sampling: &Sampling,
     ) -> Result<(Walker, Capture), String> {
-        let agct =
-            jvm.symbol(c"AsyncGetCallTrace").ok_or("this JVM has no AsyncGetCallTrace; use HotSpot")?;
-        let walker = Walker { method_ids: Some(MethodIds::create(jvm, jni)?) };
+        let vm = layout::vm(jvm);
+        let agct = || {
+            let function =
+                jvm.symbol(c"AsyncGetCallTrace").ok_or("this JVM has no AsyncGetCallTrace; use HotSpot");
+            function.map(|function| Address(function as u64))
+        };
+        let choice = match (sampling.walker, vm) {
+            (options::Walker::Auto | options::Walker::Vm, Ok(_)) => Choice::Vm,
+            (options::Walker::Check, Ok(_)) => Choice::Both(agct()?),
+            (options::Walker::Auto | options::Walker::Agct, _) => Choice::Agct(agct()?),
+            (_, Err(error)) => {
+                return Err(format!("jprof's own walker cannot run: {error}; use --walker agct"));
+            }
+        };
+        let method_ids = (choice != Choice::Vm).then(|| MethodIds::create(jvm, jni)).transpose()?;
         let Sampling { depth, native_frames, .. } = *sampling;
-        Ok((walker, Capture { agct: Address(agct as u64), java_threads, depth, native_frames }))
+        let capture = Capture { vm: vm.ok(), choice, java_threads, depth, native_frames };
+        Ok((Walker { choice, layout_error: vm.err(), method_ids }, capture))
     }
 
     /// Says which walker ran.
     pub fn describe(&self, coverage: &mut Coverage) {
-        coverage.walker = "agct".into();
+        coverage.walker = if matches!(self.choice, Choice::Agct(_)) { "agct" } else { "vm" }.into();
+        coverage.inexact_known = self.layout_error.is_none();
+        if let Some(error) = self.layout_error {
+            coverage.notes.push(format!("Only AsyncGetCallTrace walked Java stacks, because {error}."));
+            if method_ids::are_used_up() {
+                coverage.notes.push("Classes past the limit on method ids have frames without names.".into());
+            }
+        }
     }
 
     /// Gives back what it holds.

@@ -1,13 +1,22 @@
 //! Walks the calling thread's stack into a record. `collector::frames` reads what this writes.
+//!
+//! A record is the own walker's definitions, its counted frames and its [`end_word`]. If AsyncGetCallTrace has a
+//! part in the sample, a word follows with its error, negated, or 0, and then its frames: a bytecode index and a
+//! jmethodID each.
 
 mod agct;
+pub mod objects;
 
-use jprof_walk::Address;
+use jprof_profile::options::MAX_DEPTH;
+use jprof_walk::{Address, Break, Caches, End, Frame, Output, Process, Registers, Request, Vm, walk};
 
 use super::context::Context;
-use super::fault::Guard;
+use super::fault::{Guard, SafeMemory};
 use super::ring::Writer;
 use crate::jvm::java_thread::JavaThreads;
+
+/// With the deepest stack, this still fits the room that a ring has for any record.
+const DEFINITION_BYTES: usize = 96 << 10;
 
 /// Where a walk starts.
 #[derive(Clone, Copy)]
@@ -16,32 +25,54 @@ pub enum Origin<'a> {
     Signal(Context<'a>),
 }
 
-/// The first word of each item of a stack: a tag in the top byte, and a value.
-pub mod item {
-    /// The shift of the tag.
-    pub const TAG_SHIFT: u32 = 56;
-    /// The value is an address in native or unknown code.
-    pub const NATIVE: u64 = 1;
-    /// The value is a bytecode index, and the next word a jmethodID.
-    pub const METHOD_ID: u64 = 2;
-    /// The value is AsyncGetCallTrace's error, negated.
-    pub const REFUSED: u64 = 3;
+/// Which walker's Java frames are taken.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Choice {
+    /// The own walker's.
+    Vm,
+    /// Those of the AsyncGetCallTrace at this address, and the own walker's where it fails.
+    Agct(Address),
+    /// Both, for comparison.
+    Both(Address),
+}
+
+/// How a walk ended, as a word.
+fn end_word(end: End) -> u64 {
+    match end {
+        End::Root => 0,
+        End::Truncated => 1,
+        End::Java => 2,
+        End::Broken(reason) => (reason as u64).wrapping_add(3),
+    }
+}
+
+/// The reverse of [`end_word`].
+pub fn end_of_word(word: u64) -> Option<End> {
+    let ends = [End::Root, End::Truncated, End::Java].into_iter().chain(Break::ALL.map(End::Broken));
+    ends.into_iter().find(|&end| end_word(end) == word)
 }
 
 /// The memory that one ring's producer walks with. All zeros is a valid value.
 pub struct Workspace {
+    caches: Caches,
+    frames: [u64; MAX_DEPTH],
+    definitions: [u8; DEFINITION_BYTES],
     agct: agct::Frames,
 }
 
 impl Workspace {
     /// The collector will never see the record that was just written.
-    pub fn record_was_lost(&mut self) {}
+    pub fn record_was_lost(&mut self) {
+        self.caches.forget();
+    }
 }
 
 /// How stacks are walked.
 pub struct Capture {
-    /// `AsyncGetCallTrace`.
-    pub agct: Address,
+    /// The JVM's layout, if it is understood.
+    pub vm: Option<&'static Vm>,
+    /// Which walker's Java frames are taken.
+    pub choice: Choice,
     /// The way to a thread's `JNIEnv`.
     pub java_threads: JavaThreads,
     /// The depth limit, in frames.
@@ -51,7 +82,7 @@ pub struct Capture {
 }
 
 impl Capture {
-    /// Writes the stack's items, leaf first. `thread` is the calling thread's `JavaThread`.
+    /// Writes the stack. `thread` is the calling thread's `JavaThread`.
     pub fn walk(
         &self,
         origin: Origin,
@@ -61,17 +92,60 @@ impl Capture {
         out: &mut Writer,
     ) {
         let Origin::Signal(context) = origin;
-        if self.native_frames || thread.is_none() {
-            out.push(item::NATIVE << item::TAG_SHIFT | context.pc().0);
+        if context.faults_are_blocked() {
+            return write_unread(context, out);
         }
-        let Some(thread) = thread else { return };
-        let environment = self.java_threads.environment_of(thread);
-        match workspace.agct.fill(self.agct, environment, self.depth.saturating_add(1), context, guard) {
-            Ok(frames) => frames.iter().for_each(|frame| {
-                out.push(item::METHOD_ID << item::TAG_SHIFT | u64::from(frame.bci.max(0) as u32));
+        let Workspace { caches, frames, definitions, agct } = workspace;
+        let by_agct = self.agct_for(thread).map(|(function, thread)| {
+            let environment = self.java_threads.environment_of(thread);
+            agct.fill(function, environment, self.depth.saturating_add(1), context, guard)
+        });
+        let is_named =
+            |frames: &[agct::Frame]| !frames.is_empty() && frames.iter().all(|frame| frame.method != 0);
+        let agct_suffices = matches!(self.choice, Choice::Agct(_))
+            && by_agct.is_some_and(|frames| frames.is_ok_and(is_named));
+
+        let registers = Registers::of_signal(&SafeMemory, Address(std::ptr::from_ref(context.0) as u64));
+        let request = Request {
+            registers: registers.as_ref(),
+            thread,
+            native_frames: self.native_frames,
+            stop_at_java: agct_suffices,
+            depth: self.depth,
+        };
+        let process = Process { memory: &SafeMemory, vm: self.vm, objects: objects::current() };
+        let trace = walk(&process, request, caches, Output { frames, definitions });
+        out.push_bytes(trace.definitions);
+        out.push(trace.frames.len() as u64);
+        trace.frames.iter().for_each(|&word| out.push(word));
+        out.push(end_word(trace.end));
+
+        let is_rescued = matches!(self.choice, Choice::Agct(_)) && !agct_suffices && self.vm.is_some();
+        if let Some(frames) = by_agct.filter(|_| !is_rescued) {
+            out.push(frames.err().map_or(0, |error| error.unsigned_abs().into()));
+            for frame in frames.unwrap_or_default() {
+                out.push(frame.bci.max(0) as u64);
                 out.push(frame.method);
-            }),
-            Err(error) => out.push(item::REFUSED << item::TAG_SHIFT | u64::from(error.unsigned_abs())),
+            }
         }
     }
+
+    /// AsyncGetCallTrace and the thread, if it is to be asked.
+    fn agct_for(&self, thread: Option<Address>) -> Option<(Address, Address)> {
+        let thread = thread?;
+        match self.choice {
+            Choice::Vm => None,
+            // It leaves out a virtual thread's frozen frames, and does not say so.
+            Choice::Agct(_) if self.vm.is_some_and(|vm| vm.is_in_continuation(&SafeMemory, thread)) => None,
+            Choice::Agct(function) | Choice::Both(function) => Some((function, thread)),
+        }
+    }
+}
+
+/// Where a fault would kill the process, no memory is read, and the stack is the one interrupted instruction.
+fn write_unread(context: Context, out: &mut Writer) {
+    out.push_bytes(&[]);
+    out.push(1);
+    out.push(Frame::Foreign(context.pc()).word());
+    out.push(end_word(End::Broken(Break::Native)));
 }

@@ -1,0 +1,51 @@
+//! Names the frames that AsyncGetCallTrace and JVMTI give by jmethodID.
+
+use jprof_profile::model::{FrameId, FrameKind, FunctionId};
+use jprof_walk::{Address, Memory};
+use rustc_hash::FxHashMap;
+
+use super::UNKNOWN_METHOD;
+use crate::collector::Tables;
+use crate::jvm::jni::Jni;
+use crate::jvm::methods::{Method, MethodId};
+use crate::jvm::{Jvm, layout};
+use crate::signal::fault::SafeMemory;
+
+/// The methods and frames that have been looked up in this window.
+pub struct MethodsById {
+    jvm: &'static Jvm,
+    jni: Jni,
+    methods: FxHashMap<MethodId, Option<(FunctionId, Method)>>,
+    frames: FxHashMap<(MethodId, u32), FrameId>,
+}
+
+impl MethodsById {
+    pub fn new(jvm: &'static Jvm, jni: Jni) -> MethodsById {
+        MethodsById { jvm, jni, methods: FxHashMap::default(), frames: FxHashMap::default() }
+    }
+
+    pub fn forget_ids(&mut self) {
+        (self.methods, self.frames) = Default::default();
+    }
+
+    pub fn frame(&mut self, id: MethodId, bci: u32, tables: &mut Tables) -> FrameId {
+        *self.frames.entry((id, bci)).or_insert_with(|| {
+            let method = self.methods.entry(id).or_insert_with(|| {
+                let method = is_sound(self.jvm, id).then(|| self.jvm.jvmti.method(self.jni, id))??;
+                Some((tables.function(method.function.clone()), method))
+            });
+            match method {
+                Some((function, method)) => {
+                    tables.function_frame(*function, FrameKind::Java, method.line_at(bci), bci)
+                }
+                None => tables.named_frame(UNKNOWN_METHOD, FrameKind::Java),
+            }
+        })
+    }
+}
+
+/// JVMTI follows an id's pointer unchecked, and that of a redefined method can outlive it (JDK-8313816).
+fn is_sound(jvm: &Jvm, id: MethodId) -> bool {
+    let Ok(vm) = layout::vm(jvm) else { return id.0 != 0 };
+    SafeMemory.structure(Address(id.0)).is_some_and(|method| vm.is_method(&SafeMemory, method))
+}

@@ -1,0 +1,185 @@
+//! What one ring's walks have defined: a mirror of the caches in its workspace.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use jprof_profile::model::{FrameId, FrameKind, Function, FunctionId};
+use jprof_walk::{Address, Definition, Definitions, Frame, Id};
+use rustc_hash::FxHashMap;
+
+use crate::collector::Tables;
+use crate::jvm::jni::decode_text;
+use crate::jvm::methods::Method;
+
+const ACC_NATIVE: u16 = 0x100;
+/// HotSpot's compilation level for C2, and for Graal in its place.
+const TOP_TIER: u8 = 4;
+
+/// A blob of stubs.
+pub struct Blob {
+    pub start: Address,
+    pub name: String,
+}
+
+/// A method, and its ids in the tables of one window.
+struct KnownMethod {
+    method: Method,
+    window: u64,
+    function: Option<FunctionId>,
+    /// Its interpreted frames, sorted by bytecode index.
+    interpreted: Vec<(u16, FrameId)>,
+}
+
+struct Site {
+    kind: FrameKind,
+    exact: bool,
+    scopes: Vec<(Rc<RefCell<KnownMethod>>, u16)>,
+    window: u64,
+    /// Empty until a stack of that window has the site.
+    frames: Vec<FrameId>,
+}
+
+/// Definitions by slot. One that was replaced is kept for the rest of its record, whose frames may refer to it.
+struct Slots<T> {
+    current: FxHashMap<usize, (Id, T)>,
+    replaced: FxHashMap<Id, T>,
+}
+
+impl<T> Default for Slots<T> {
+    fn default() -> Self {
+        Slots { current: FxHashMap::default(), replaced: FxHashMap::default() }
+    }
+}
+
+impl<T> Slots<T> {
+    fn insert(&mut self, id: Id, value: T) {
+        self.replaced.extend(self.current.insert(id.slot(), (id, value)));
+    }
+
+    #[inline]
+    fn get(&mut self, id: Id) -> Option<&mut T> {
+        match self.current.get_mut(&id.slot()) {
+            Some((current, value)) if *current == id => Some(value),
+            _ => self.replaced.get_mut(&id),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Defined {
+    methods: Slots<Rc<RefCell<KnownMethod>>>,
+    sites: Slots<Site>,
+    blobs: Slots<Blob>,
+    /// Counts the times that the tables' ids became void.
+    window: u64,
+}
+
+impl KnownMethod {
+    fn enter(&mut self, window: u64) {
+        if self.window != window {
+            (self.window, self.function, self.interpreted) = (window, None, Vec::new());
+        }
+    }
+
+    fn frame(&mut self, kind: FrameKind, bci: u16, tables: &mut Tables) -> FrameId {
+        let function = *self.function.get_or_insert_with(|| tables.function(self.method.function.clone()));
+        let kind = if self.method.function.modifiers & ACC_NATIVE != 0 { FrameKind::Java } else { kind };
+        tables.function_frame(function, kind, self.method.line_at(bci.into()), bci.into())
+    }
+}
+
+impl Defined {
+    /// Takes in the definitions of the next record.
+    pub fn learn(&mut self, definitions: Definitions) {
+        self.methods.replaced.clear();
+        self.sites.replaced.clear();
+        self.blobs.replaced.clear();
+        for (id, definition) in definitions {
+            match definition {
+                Definition::Method { names, modifiers, lines } => {
+                    let [class, name, signature, file] = names.map(decode_text);
+                    let function =
+                        Function { class: external_class_name(class), name, signature, file, modifiers };
+                    let lines = lines
+                        .iter()
+                        .map(|&row| Definition::line(row))
+                        .map(|(bci, line)| (bci.into(), line.into()));
+                    let method = Method { function, lines: lines.collect() };
+                    let known =
+                        KnownMethod { method, window: self.window, function: None, interpreted: Vec::new() };
+                    self.methods.insert(id, Rc::new(RefCell::new(known)));
+                }
+                Definition::Site { tier, exact, scopes } => {
+                    let scopes = scopes.iter().map(|&row| Definition::scope(row));
+                    let scopes =
+                        scopes.map(|(method, bci)| Some((Rc::clone(self.methods.get(method)?), bci)));
+                    let kind = if tier >= TOP_TIER { FrameKind::C2 } else { FrameKind::C1 };
+                    if let Some(scopes) = scopes.collect() {
+                        self.sites.insert(
+                            id,
+                            Site { kind, exact, scopes, window: self.window, frames: Vec::new() },
+                        );
+                    }
+                }
+                Definition::Blob { start, name } => {
+                    self.blobs.insert(id, Blob { start, name: decode_text(name) })
+                }
+            }
+        }
+    }
+
+    pub fn forget_ids(&mut self) {
+        self.window += 1;
+    }
+
+    /// Whether the frame is compiled code that has debug information only at its safepoints.
+    pub fn is_inexact(&mut self, frame: Frame) -> bool {
+        matches!(frame, Frame::Compiled(site) if self.sites.get(site).is_some_and(|site| !site.exact))
+    }
+
+    pub fn blob(&mut self, id: Id) -> Option<&Blob> {
+        self.blobs.get(id).map(|blob| &*blob)
+    }
+
+    pub fn interpreted_frame(&mut self, method: Id, bci: u16, tables: &mut Tables) -> Option<FrameId> {
+        let mut method = self.methods.get(method)?.borrow_mut();
+        method.enter(self.window);
+        Some(match method.interpreted.binary_search_by_key(&bci, |&(bci, _)| bci) {
+            Ok(index) => method.interpreted[index].1,
+            Err(index) => {
+                let frame = method.frame(FrameKind::Interpreted, bci, tables);
+                method.interpreted.insert(index, (bci, frame));
+                frame
+            }
+        })
+    }
+
+    /// The frames of a place in compiled code, innermost first.
+    #[inline]
+    pub fn site_frames(&mut self, id: Id, tables: &mut Tables) -> Option<&[FrameId]> {
+        let site = self.sites.get(id)?;
+        if site.window != self.window || site.frames.is_empty() {
+            let frames = site.scopes.iter().enumerate().map(|(index, (method, bci))| {
+                let mut method = method.borrow_mut();
+                method.enter(self.window);
+                method.frame(
+                    if index + 1 < site.scopes.len() { FrameKind::Inlined } else { site.kind },
+                    *bci,
+                    tables,
+                )
+            });
+            (site.frames, site.window) = (frames.collect(), self.window);
+        }
+        Some(&site.frames)
+    }
+}
+
+/// Inside the JVM, a hidden class has a `+` before its address. JVMTI, and so the other walker, gives a `.`.
+fn external_class_name(mut name: String) -> String {
+    if let Some(plus) =
+        name.rfind("+0x").filter(|plus| name[plus + 3..].bytes().all(|byte| byte.is_ascii_hexdigit()))
+    {
+        name.replace_range(plus..=plus, ".");
+    }
+    name
+}

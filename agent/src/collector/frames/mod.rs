@@ -1,0 +1,188 @@
+//! Reads the records that `signal::capture` writes, and gives each frame its id.
+
+mod by_id;
+mod check;
+mod defined;
+mod native;
+mod stubs;
+
+use jprof_profile::model::{FrameId, FrameKind, Function};
+use jprof_profile::options::Walker;
+use jprof_walk::{Definitions, End, Frame};
+
+use self::by_id::MethodsById;
+use self::defined::Defined;
+use self::native::NativeFrames;
+use self::stubs::StubNames;
+use super::Tables;
+use crate::jvm::Jvm;
+use crate::jvm::jni::Jni;
+use crate::jvm::methods::MethodId;
+use crate::signal::capture::end_of_word;
+use crate::signal::ring::{RING_COUNT, Reader};
+
+/// The name of a Java frame whose method could not be named in time.
+const UNKNOWN_METHOD: &str = "[unknown method]";
+/// Stands for native frames that could not be unwound, between frames that were.
+const GAP: &str = "[unknown native frames]";
+
+/// AsyncGetCallTrace's errors, from -1 on.
+const REFUSALS: [&str; 10] = [
+    "no_class_load",
+    "gc_active",
+    "unknown_not_java",
+    "not_walkable_not_java",
+    "unknown_java",
+    "not_walkable_java",
+    "unknown_state",
+    "thread_exit",
+    "deoptimization",
+    "safepoint",
+];
+
+/// What AsyncGetCallTrace gave: pairs of a bytecode index and a jmethodID, or the name of its error.
+type ByAgct<'a> = Result<&'a [[u64; 2]], &'static str>;
+
+/// What is remembered from one record to the next.
+pub struct FrameDecoder {
+    /// What each ring's walks have defined.
+    defined: [Defined; RING_COUNT],
+    by_id: MethodsById,
+    native: NativeFrames,
+    stubs: StubNames,
+    compares_walkers: bool,
+}
+
+impl FrameDecoder {
+    /// A decoder that has seen nothing. It tells the handlers of the loaded libraries.
+    pub fn new(jvm: &'static Jvm, jni: Jni, walker: Walker) -> FrameDecoder {
+        FrameDecoder {
+            defined: std::array::from_fn(|_| Defined::default()),
+            by_id: MethodsById::new(jvm, jni),
+            native: NativeFrames::new(),
+            stubs: StubNames::new(jvm),
+            compares_walkers: walker == Walker::Check,
+        }
+    }
+
+    /// Catches up with the libraries that were loaded.
+    pub fn before_drain(&mut self) {
+        self.native.refresh();
+    }
+
+    /// Every id of the tables has become void.
+    pub fn forget_ids(&mut self) {
+        self.defined.iter_mut().for_each(Defined::forget_ids);
+        self.by_id.forget_ids();
+        self.native.forget_ids();
+    }
+
+    /// Appends the frames of a record from this ring, and says whether the top Java frame is inexact.
+    pub fn decode(
+        &mut self,
+        ring: usize,
+        record: Reader,
+        tables: &mut Tables,
+        leaf_first: &mut Vec<FrameId>,
+    ) -> bool {
+        self.try_decode(ring, record, tables, leaf_first).unwrap_or_else(|| {
+            leaf_first.push(broken("damaged record", tables));
+            false
+        })
+    }
+
+    fn try_decode(
+        &mut self,
+        ring: usize,
+        mut record: Reader,
+        tables: &mut Tables,
+        out: &mut Vec<FrameId>,
+    ) -> Option<bool> {
+        self.defined[ring].learn(Definitions(&record.bytes()?));
+        let (words, end) = (record.counted()?, end_of_word(record.word()?)?);
+        let by_agct: Option<ByAgct> = record.word().map(|error| match error.checked_sub(1) {
+            None => Ok(record.0.as_chunks().0),
+            Some(index) => Err(*REFUSALS.get(index as usize).unwrap_or(&"fault")),
+        });
+        let frames = words.iter().filter_map(|&word| Frame::of_word(word));
+        let inexact = frames.clone().find(is_java).is_some_and(|top| self.defined[ring].is_inexact(top));
+
+        match by_agct {
+            Some(Ok(java @ [_, ..])) if !self.compares_walkers => {
+                frames
+                    .filter(|frame| !is_java(frame))
+                    .for_each(|frame| self.append(ring, frame, tables, out));
+                if matches!(end, End::Broken(_)) && !out.is_empty() {
+                    out.push(tables.named_frame(GAP, FrameKind::Marker));
+                }
+                self.append_by_id(java, tables, out);
+            }
+            _ => {
+                frames.for_each(|frame| self.append(ring, frame, tables, out));
+                match end {
+                    End::Root => {}
+                    End::Truncated => out.push(tables.named_frame(Function::TRUNCATED, FrameKind::Marker)),
+                    End::Java => {
+                        out.push(broken(by_agct.and_then(Result::err).unwrap_or("no_java_frame"), tables))
+                    }
+                    End::Broken(reason) => out.push(broken(reason.text(), tables)),
+                }
+            }
+        }
+        if self.compares_walkers {
+            let mut theirs = Vec::new();
+            let by_agct = by_agct.unwrap_or(Ok(&[])).map(|java| self.append_by_id(java, tables, &mut theirs));
+            check::add_verdict(out, end, by_agct.map(|()| theirs), tables);
+        }
+        Some(inexact)
+    }
+
+    #[inline]
+    fn append(&mut self, ring: usize, frame: Frame, tables: &mut Tables, out: &mut Vec<FrameId>) {
+        let defined = &mut self.defined[ring];
+        let id = match frame {
+            Frame::Compiled(site) => match defined.site_frames(site, tables) {
+                Some(frames) => return out.extend_from_slice(frames),
+                None => None,
+            },
+            Frame::Interpreted { method, bci } => defined.interpreted_frame(method, bci, tables),
+            Frame::Stub { blob, offset } => defined
+                .blob(blob)
+                .map(|blob| tables.named_frame(self.stubs.name(blob, offset), FrameKind::Stub)),
+            Frame::Library { object, address } => self.native.in_object(object, address, tables),
+            Frame::Foreign(address) => Some(self.native.at(address, tables)),
+            Frame::ContinuationEntry => Some(continuation_entry(tables)),
+            Frame::Gap => Some(tables.named_frame(GAP, FrameKind::Marker)),
+        };
+        out.push(id.unwrap_or_else(|| tables.named_frame(UNKNOWN_METHOD, FrameKind::Java)));
+    }
+
+    fn append_by_id(&mut self, java: &[[u64; 2]], tables: &mut Tables, out: &mut Vec<FrameId>) {
+        out.extend(java.iter().map(|&[bci, id]| self.by_id(MethodId(id), bci as u32, tables)));
+    }
+
+    /// The frame at a bytecode index of a method that is known by its jmethodID.
+    pub fn by_id(&mut self, id: MethodId, bci: u32, tables: &mut Tables) -> FrameId {
+        self.by_id.frame(id, bci, tables)
+    }
+}
+
+fn is_java(frame: &Frame) -> bool {
+    matches!(frame, Frame::Compiled(_) | Frame::Interpreted { .. } | Frame::ContinuationEntry)
+}
+
+fn broken(reason: &str, tables: &mut Tables) -> FrameId {
+    tables.named_frame(&Function::broken_name(reason), FrameKind::Marker)
+}
+
+fn continuation_entry(tables: &mut Tables) -> FrameId {
+    const PRIVATE_STATIC_NATIVE: u16 = 0x10a;
+    let function = tables.function(Function {
+        class: "jdk/internal/vm/Continuation".into(),
+        name: "enterSpecial".into(),
+        signature: "(Ljdk/internal/vm/Continuation;ZZ)V".into(),
+        file: "Continuation.java".into(),
+        modifiers: PRIVATE_STATIC_NATIVE,
+    });
+    tables.function_frame(function, FrameKind::Java, 0, 0)
+}

@@ -1,0 +1,104 @@
+//! Keeps the handlers' table of loaded objects current, and gives ids to frames in them.
+
+use std::sync::Mutex;
+
+use jprof_profile::model::FrameId;
+use jprof_profile::wire::{FrameRecord, LibraryRecord, Place};
+use jprof_walk::{Address, Memory, Object, Span};
+use rustc_hash::FxHashMap;
+
+use crate::collector::Tables;
+use crate::libraries::{Libraries, Library};
+use crate::signal::capture::objects::{self, Table};
+use crate::signal::fault::SafeMemory;
+use crate::signal::sampler::Sampler;
+use crate::sync::lock;
+
+/// The published table, last, after those that a handler may still be reading. They outlive their recording.
+#[allow(clippy::vec_box, reason = "handlers hold the tables' addresses")]
+static PUBLISHED: Mutex<Vec<Box<Table>>> = Mutex::new(Vec::new());
+
+pub struct NativeFrames {
+    loaded: Libraries,
+    /// Every library that has been loaded during the recording, by its object's number.
+    records: Vec<LibraryRecord>,
+    frames: FxHashMap<(u32, u64), FrameId>,
+}
+
+impl NativeFrames {
+    pub fn new() -> NativeFrames {
+        let mut frames =
+            NativeFrames { loaded: Libraries::default(), records: Vec::new(), frames: FxHashMap::default() };
+        frames.refresh();
+        frames
+    }
+
+    /// Publishes a new table if a library has been loaded or unloaded.
+    pub fn refresh(&mut self) {
+        let mut published = lock(&PUBLISHED);
+        if self.loaded.refresh() {
+            let sorted =
+                self.loaded.all().iter().filter_map(|library| object(library, &mut self.records)).collect();
+            let generation = published.last().map_or(0, |table| table.generation.wrapping_add(1));
+            let table = Box::new(Table { sorted, generation });
+            // SAFETY: the table is dropped only below.
+            unsafe { objects::publish(&table) };
+            published.push(table);
+        }
+        if published.len() > 1 && Sampler::is_quiet() {
+            let current = published.len() - 1;
+            published.drain(..current);
+        }
+    }
+
+    pub fn forget_ids(&mut self) {
+        self.frames = FxHashMap::default();
+    }
+
+    /// The frame at a virtual address of an object's file.
+    pub fn in_object(&mut self, object: u32, address: u64, tables: &mut Tables) -> Option<FrameId> {
+        let record = self.records.get(object as usize)?;
+        Some(*self.frames.entry((object, address)).or_insert_with(|| {
+            let owner = tables.library(record);
+            tables.frame(FrameRecord {
+                place: Place::Library.into(),
+                owner,
+                address,
+                ..FrameRecord::default()
+            })
+        }))
+    }
+
+    /// The frame at an address that was in no object that the handler knew of. One may have just been loaded.
+    pub fn at(&mut self, address: Address, tables: &mut Tables) -> FrameId {
+        let (place, owner, address) = match self.loaded.at(address) {
+            Some(library) => {
+                (Place::Library, tables.library(&library.record), address.0.wrapping_sub(library.bias))
+            }
+            None => (Place::Generated, 0, address.0),
+        };
+        tables.frame(FrameRecord { place: place.into(), owner, address, ..FrameRecord::default() })
+    }
+}
+
+/// `None` if the library has been unloaded already.
+fn object(library: &Library, records: &mut Vec<LibraryRecord>) -> Option<Object> {
+    let same = |known: &LibraryRecord| {
+        known.path == library.record.path && known.build_id == library.record.build_id
+    };
+    let number = records.iter().position(same).unwrap_or_else(|| {
+        records.push(library.record.clone());
+        records.len() - 1
+    });
+    // Without a build id, the unwinding index's size and place are what most likely differ.
+    let stamp_at = library.build_id_at.or(library.unwind_index.map(|index| index.plus(4)));
+    let stamp_at = stamp_at.unwrap_or(Address(library.record.start));
+    Some(Object {
+        number: number as u32,
+        code: Span { start: Address(library.code.start), end: Address(library.code.end) },
+        bias: library.bias,
+        eh_frame_hdr: library.unwind_index.unwrap_or_default(),
+        stamp_at,
+        stamp: SafeMemory.u64(stamp_at)?,
+    })
+}

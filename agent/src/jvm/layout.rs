@@ -1,0 +1,25 @@
+//! The tables in which this JVM describes its structures, and the layout that the own walker reads from them.
+
+use std::sync::OnceLock;
+
+use jprof_walk::{Address, LayoutError, Tables, Vm};
+
+use super::Jvm;
+use crate::signal::fault::SafeMemory;
+
+/// Looks up fields, sizes and flags by name.
+pub fn tables(jvm: &Jvm) -> Result<Tables<'static, SafeMemory>, LayoutError> {
+    Tables::new(&SafeMemory, |name| jvm.symbol(name).map(|symbol| Address(symbol as u64)))
+}
+
+/// The checked layout. The JVM must have been initialised, and the fault handler installed.
+pub fn vm(jvm: &Jvm) -> Result<&'static Vm, LayoutError> {
+    static VM: OnceLock<Result<Vm, LayoutError>> = OnceLock::new();
+    VM.get_or_init(|| Vm::read(&tables(jvm)?)).as_ref().map_err(|error| *error)
+}
+
+/// The offset of a field of `JavaThread`, which some releases declare in its base class.
+pub fn thread_field(jvm: &Jvm, name: &'static str) -> Option<u64> {
+    let tables = tables(jvm).ok()?;
+    tables.offset("JavaThread", name).or_else(|_| tables.offset("Thread", name)).ok()
+}

@@ -26,6 +26,7 @@ pub struct Mark {
     sent: Counts,
     renamed: usize,
     samples: usize,
+    snapshot: u64,
 }
 
 struct Batcher<F> {
@@ -110,8 +111,14 @@ impl Mark {
                 is_virtual: thread.is_virtual,
             });
         }
-        for &Sample { event, thread, stack, time, weight, count, size, state, inexact } in
-            &tables.samples[self.samples..]
+        let snapshot = Some(&tables.snapshot).filter(|snapshot| snapshot.version != self.snapshot);
+        if let Some(snapshot) = snapshot {
+            batcher.with_room(0).retracted_events.push(snapshot.event.0.into());
+        }
+        for &Sample { event, thread, stack, time, weight, count, size, state, inexact } in tables.samples
+            [self.samples..]
+            .iter()
+            .chain(snapshot.iter().flat_map(|snapshot| &snapshot.samples))
         {
             let (event, thread, stack) = (event.0.into(), earlier.threads + thread.0, number(stack));
             let (time, state) = (time.0, state.into());
@@ -130,6 +137,12 @@ impl Mark {
         if batcher.bytes > 0 {
             (batcher.send)(batcher.batch);
         }
-        *self = Mark { earlier, sent: all, renamed: tables.renamed.len(), samples: tables.samples.len() };
+        *self = Mark {
+            earlier,
+            sent: all,
+            renamed: tables.renamed.len(),
+            samples: tables.samples.len(),
+            snapshot: tables.snapshot.version,
+        };
     }
 }

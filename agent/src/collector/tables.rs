@@ -4,13 +4,23 @@
 //! its leaf. Samples get the other half. Past it, equal ones that are close in time are added up.
 
 use jprof_profile::model::{
-    FrameId, FrameKind, Function, FunctionId, Id, Nanos, Sample, StackId, Stacks, Table, Thread, ThreadId,
+    EventId, FrameId, FrameKind, Function, FunctionId, Id, Nanos, Sample, StackId, Stacks, Table, Thread,
+    ThreadId,
 };
 use jprof_profile::wire::{FrameRecord, LibraryRecord, Place};
 
 /// What an entry costs beyond its own size, in the tables' indexes and in the caches that lead to it.
 const INDEX_BYTES: usize = 24;
 const MILLISECOND: u64 = 1_000_000;
+
+/// The samples of an event that reports a state, such as the live objects, and not what has happened.
+#[derive(Default)]
+pub(super) struct Snapshot {
+    pub(super) event: EventId,
+    pub(super) samples: Vec<Sample>,
+    /// How often it was set.
+    pub(super) version: u64,
+}
 
 /// One window's data, or the part of it that has not been sent.
 pub struct Tables {
@@ -22,6 +32,7 @@ pub struct Tables {
     /// The threads whose entry has changed, in order.
     pub(super) renamed: Vec<ThreadId>,
     pub(super) samples: Vec<Sample>,
+    pub(super) snapshot: Snapshot,
     /// How many samples were ever added.
     pub added: u64,
     /// Samples within this span are added up; 0 while each has its own time.
@@ -44,6 +55,7 @@ impl Tables {
             threads,
             renamed,
             samples,
+            snapshot: Snapshot::default(),
             added,
             resolution,
             bytes,
@@ -203,6 +215,12 @@ impl Tables {
     pub fn add(&mut self, sample: Sample) {
         self.added += u64::from(sample.count);
         self.samples.push(sample);
+    }
+
+    /// Replaces all of an event's samples, even those that a receiver has had.
+    pub fn set_snapshot(&mut self, event: EventId, samples: Vec<Sample>) {
+        self.added = self.added - self.snapshot.samples.len() as u64 + samples.len() as u64;
+        self.snapshot = Snapshot { event, samples, version: self.snapshot.version + 1 };
     }
 
     /// The samples that are held.

@@ -1,12 +1,16 @@
 //! The sources of samples, one for each event of a recording.
 
+mod alloc;
 mod counter;
 mod cpu;
 mod descriptors;
 mod itimer;
+mod lock;
 mod per_thread;
 mod perf;
 mod safepoint;
+mod sieve;
+mod sighting;
 mod state;
 mod timer;
 mod traced;
@@ -85,6 +89,7 @@ pub fn start(request: &EventRequest, setup: Setup) -> Result<Box<dyn Engine>, St
             Box::new(counter::Counting::start(setup, named.name, named.perf_type, named.config)?)
         }
         Source::Tracepoint(name) => Box::new(counter::Counting::start_tracepoint(setup, name)?),
-        Source::Alloc { .. } | Source::Lock => return Err(format!("unknown event '{}'", request.event.name)),
+        Source::Alloc { live } => Box::new(alloc::Alloc::start(setup, *live)?),
+        Source::Lock => Box::new(lock::Lock::start(setup)?),
     })
 }

@@ -156,6 +156,15 @@ impl VirtualThreads {
 
     /// Visits about `wanted` threads, less the mounted ones, each with the number of threads that it stands for.
     pub fn sample_unmounted(&mut self, jni: Jni, wanted: usize, mut visit: impl FnMut(Object, f64)) {
+        self.sample(jni, wanted, |thread, stands_for, is_mounted| {
+            if !is_mounted {
+                visit(thread, stands_for);
+            }
+        });
+    }
+
+    /// Visits about `wanted` threads, each with the number that it stands for and whether it is mounted.
+    pub fn sample(&mut self, jni: Jni, wanted: usize, mut visit: impl FnMut(Object, f64, bool)) {
         let VirtualThreads { sets, root, registry, referent, threads_of_container, carrier } = self;
         let mut containers: Vec<(Global, f64)> =
             jni.global(root.object()).map(|root| (root, 1.0)).into_iter().collect();
@@ -172,8 +181,8 @@ impl VirtualThreads {
         let total: f64 = containers.iter().zip(&sizes).map(|((_, stands_for), size)| stands_for * size).sum();
         for ((set, containers), _) in containers.iter().zip(sizes).filter(|&(_, size)| size > 0.0) {
             sets.draw(jni, set.object(), containers * wanted as f64 / total, &mut |thread, stands_for| {
-                if carrier.of(jni, thread).is_some_and(|carrier| jni.object(thread, carrier).is_none()) {
-                    visit(thread, containers * stands_for);
+                if let Some(carrier) = carrier.of(jni, thread) {
+                    visit(thread, containers * stands_for, jni.object(thread, carrier).is_some());
                 }
             });
         }

@@ -75,9 +75,14 @@ impl JavaThreads {
         Address(jni.long(thread, self.eetop) as u64)
     }
 
+    /// `Thread.getId()`, which a subclass cannot override here.
+    pub fn id_of(&self, jni: Jni, thread: Object) -> u64 {
+        jni.long(thread, self.id) as u64
+    }
+
     /// The name and Java id of a `Thread` object.
     pub fn describe(&self, jvm: &Jvm, jni: Jni, thread: Object) -> Thread {
         let name = jni.frame(|| jvm.jvmti.thread_name(thread)).unwrap_or_default();
-        Thread { name, java_id: jni.long(thread, self.id) as u64, ..Thread::default() }
+        Thread { name, java_id: self.id_of(jni, thread), ..Thread::default() }
     }
 }

@@ -76,6 +76,20 @@ impl Jvmti {
         unsafe { jvmti_call!(self, AddCapabilities, &wanted) }
     }
 
+    /// Gives up the capabilities that `choose` sets.
+    pub fn relinquish_capabilities(self, choose: impl FnOnce(&mut jvmtiCapabilities)) -> Result<(), Failure> {
+        let mut unwanted = jvmtiCapabilities::default();
+        choose(&mut unwanted);
+        // SAFETY: the JVM only reads the struct.
+        unsafe { jvmti_call!(self, RelinquishCapabilities, &unwanted) }
+    }
+
+    /// Sets the mean bytes between allocation samples. The table has this function from JDK 11.
+    pub fn set_heap_sampling_interval(self, bytes: u64) -> Result<(), Failure> {
+        // SAFETY: takes no pointer.
+        unsafe { jvmti_call!(self, SetHeapSamplingInterval, i32::try_from(bytes).unwrap_or(i32::MAX)) }
+    }
+
     /// Replaces all of this environment's callbacks with those that `choose` sets.
     pub fn set_callbacks(self, choose: impl FnOnce(&mut jvmtiEventCallbacks)) -> Result<(), Failure> {
         let mut callbacks = jvmtiEventCallbacks::default();

@@ -1,5 +1,6 @@
 //! The JVM that the agent lives in. JNI and JVMTI are reached only through this module.
 
+mod calls;
 pub mod code_map;
 pub mod debug_info;
 pub mod flags;
@@ -9,6 +10,8 @@ pub mod jvmti;
 pub mod layout;
 pub mod method_ids;
 pub mod methods;
+pub mod park_hook;
+pub mod weak;
 pub mod white_box;
 
 use std::ffi::{CStr, c_void};

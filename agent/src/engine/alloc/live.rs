@@ -1,0 +1,182 @@
+//! `--live`: follows sampled objects, and reports those that a collection has examined and kept.
+//!
+//! An object that is still there may only be garbage that nothing has collected yet, and JVMTI's GC
+//! events also fire for pauses that collect nothing. So each object gets a witness: a piece of garbage
+//! allocated just after it. Once the witness is gone and the object is not, the object has survived.
+
+use jprof_profile::model::{EventId, Nanos, Sample, StackId, Thread};
+
+use crate::collector::Collector;
+use crate::engine::sieve::Sieve;
+use crate::engine::sighting::Sighting;
+use crate::jvm::jni::{Jni, Object};
+use crate::jvm::weak::Weak;
+use crate::signal::clock;
+use crate::signal::stamp::EventIndex;
+
+/// The most objects in each of the two lists. Every weak reference lengthens each pause a little.
+const MOST_TRACKED: usize = 16_384;
+/// A JVM that leaks may well die, so the survivors are sent this often, if there was a collection.
+const PUBLISH_NANOS: u64 = 1_000_000_000;
+
+/// The references to a sampled object and to its witness.
+pub struct Watch {
+    object: Weak,
+    witness: Weak,
+}
+
+impl Watch {
+    /// Watches an object that the calling thread has just allocated.
+    pub fn of(jni: Jni, object: Object) -> Option<Watch> {
+        Some(Watch { object: Weak::to(jni, object)?, witness: Weak::to_garbage(jni)? })
+    }
+}
+
+struct Tracked {
+    object: Weak,
+    /// `None` once it has been collected.
+    witness: Option<Weak>,
+    thread: Thread,
+    /// By `clock::now()`.
+    born: u64,
+    sample: Sample,
+}
+
+/// The objects that are being followed.
+pub struct Live {
+    event: EventIndex,
+    /// Those that no collection has examined, oldest first.
+    unproven: Vec<Tracked>,
+    survivors: Vec<Tracked>,
+    sieve: Sieve,
+    /// Whether a collection has examined any object in this window.
+    was_collected: bool,
+    was_thinned: bool,
+    /// When the survivors are next sent; `None` if nothing has changed.
+    due: Option<u64>,
+    published: u64,
+}
+
+impl Live {
+    /// Follows nothing yet.
+    pub fn new(event: EventIndex) -> Live {
+        let (unproven, survivors, was_collected, was_thinned, due, published) = Default::default();
+        Live {
+            event,
+            unproven,
+            survivors,
+            sieve: Sieve::shuffled(),
+            was_collected,
+            was_thinned,
+            due,
+            published,
+        }
+    }
+
+    /// Follows one more object.
+    pub fn track(&mut self, sighting: Sighting, Watch { object, witness }: Watch, collector: &mut Collector) {
+        if self.unproven.len() >= MOST_TRACKED {
+            self.sweep(collector.jni);
+        }
+        let (thread, born) = (sighting.thread.clone(), sighting.time);
+        let sample = sighting.into_sample(self.event, collector);
+        self.unproven.push(Tracked { object, witness: Some(witness), thread, born, sample });
+    }
+
+    /// Looks for a collection, and sends the survivors when that is due.
+    pub fn tick(&mut self, collector: &mut Collector) {
+        let jni = collector.jni;
+        if self
+            .unproven
+            .first()
+            .and_then(|oldest| oldest.witness.as_ref())
+            .is_some_and(|witness| witness.is_cleared(jni))
+        {
+            self.sort_unproven(jni);
+        }
+        if self.due.is_some_and(|due| due <= clock::now()) {
+            self.publish(collector);
+        }
+    }
+
+    fn sort_unproven(&mut self, jni: Jni) {
+        for mut tracked in std::mem::take(&mut self.unproven) {
+            // The witness is asked first, lest a collection come between the two questions.
+            if tracked.witness.take_if(|witness| witness.is_cleared(jni)).is_some() {
+                self.was_collected = true;
+                self.due = Some(self.published + PUBLISH_NANOS);
+            }
+            match tracked.witness {
+                _ if tracked.object.is_cleared(jni) => {}
+                Some(_) => self.unproven.push(tracked),
+                None => self.survivors.push(tracked),
+            }
+        }
+        if self.survivors.len() > MOST_TRACKED {
+            self.survivors.retain(|tracked| !tracked.object.is_cleared(jni));
+            self.was_thinned |= make_room(&self.sieve, &mut self.survivors);
+        }
+    }
+
+    fn sweep(&mut self, jni: Jni) {
+        self.sort_unproven(jni);
+        self.was_thinned |= make_room(&self.sieve, &mut self.unproven);
+    }
+
+    /// Replaces the event's samples with the objects that are alive now.
+    pub fn publish(&mut self, collector: &mut Collector) {
+        let jni = collector.jni;
+        self.sort_unproven(jni);
+        self.survivors.retain(|tracked| !tracked.object.is_cleared(jni));
+        let samples = self.survivors.iter().map(|tracked| Sample {
+            thread: collector.java_thread(tracked.thread.clone()),
+            time: Nanos(tracked.born.saturating_sub(collector.window_start)),
+            ..tracked.sample
+        });
+        let samples = samples.collect();
+        collector.tables.set_snapshot(EventId(self.event.0.into()), samples);
+        (self.due, self.published) = (None, clock::now());
+    }
+
+    /// Each survivor is reported in one window, the first in which it is known, so that windows add up.
+    pub fn window_ended(&mut self) {
+        self.survivors.clear();
+        (self.was_collected, self.was_thinned) = (false, false);
+    }
+
+    /// Gives each stack its id in new tables.
+    pub fn carry_over(&mut self, carry: &mut dyn FnMut(StackId) -> StackId) {
+        for tracked in self.unproven.iter_mut().chain(&mut self.survivors) {
+            tracked.sample.stack = carry(tracked.sample.stack);
+        }
+    }
+
+    /// Deletes every reference.
+    pub fn release(&mut self) {
+        (self.unproven, self.survivors) = Default::default();
+    }
+
+    /// What the user should know of this window.
+    pub fn note(&self) -> Option<String> {
+        let note = match (self.was_collected, self.was_thinned) {
+            (false, _) => {
+                "No garbage collection ran after a sampled allocation, so no object is known to have survived; \
+                 record for longer, or run `jcmd PID GC.run` while recording."
+            }
+            (true, true) => {
+                "There were too many objects to follow, so a weighted subset of them stands for all."
+            }
+            (true, false) => return None,
+        };
+        Some(note.into())
+    }
+}
+
+/// Leaves a list at most three quarters full, and says whether it had to thin it.
+fn make_room(sieve: &Sieve, list: &mut Vec<Tracked>) -> bool {
+    let is_crowded = list.len() > MOST_TRACKED / 4 * 3;
+    if is_crowded {
+        sieve.thin(list, MOST_TRACKED / 2, 0, |tracked| &mut tracked.sample.weight);
+    }
+    is_crowded
+}

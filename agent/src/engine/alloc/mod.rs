@@ -1,0 +1,249 @@
+//! The event `alloc`, from JVMTI's `SampledObjectAlloc`, weighted so that totals are unbiased by size.
+
+mod backlog;
+mod live;
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use jprof_profile::model::{Coverage, FrameKind, StackId};
+use jvmti_bindings::sys::jni::{JNIEnv, jobject};
+use jvmti_bindings::sys::jvmti::{JVMTI_EVENT_SAMPLED_OBJECT_ALLOC, jvmtiCapabilities, jvmtiEnv};
+
+use self::backlog::Backlog;
+use self::live::{Live, Watch};
+use super::sieve::Sieve;
+use super::sighting::{Inbox, Observer, Sighting, UNKNOWN_CLASS};
+use super::{Engine, Setup};
+use crate::collector::Collector;
+use crate::jvm::jni::{Jni, Object};
+use crate::jvm::jvmti::Jvmti;
+use crate::signal::clock::{self, Tid};
+use crate::signal::stamp::EventIndex;
+
+const FIRST_RELEASE: u32 = 11;
+/// The interval that the JVM has when no agent has set one.
+const JVM_DEFAULT_INTERVAL: u64 = 512 << 10;
+/// Below this, the JVM's own errors are too small to be worth more callbacks.
+const FINEST_INTERVAL: u64 = 16 << 10;
+const NOT_SAMPLED: &str = "[not sampled]";
+
+/// What callbacks share. It outlives each recording, because a callback may still be running at its end.
+struct Shared {
+    events: Jvmti,
+    observer: Observer,
+    interval: AtomicU64,
+    /// The JVM's own mean interval.
+    fine_interval: AtomicU64,
+    live: AtomicBool,
+    sieve: Sieve,
+    backlog: Backlog,
+    inbox: Inbox<Option<Watch>>,
+}
+
+static SHARED: OnceLock<Shared> = OnceLock::new();
+
+/// The engine.
+pub struct Alloc {
+    event: EventIndex,
+    jni: Jni,
+    shared: &'static Shared,
+    live: Option<Live>,
+    is_sampling: bool,
+}
+
+/// The interval to ask of the JVM, which is then thinned to the user's.
+///
+/// Before JDK 25 the JVM miscounts around objects outside a TLAB (JDK-8356372), and JDK 11 gives
+/// short-lived threads the same countdown again and again. Both errors shrink with the interval.
+/// A callback that takes no stack is cheap.
+fn fine_interval(interval: u64, release: u32) -> u64 {
+    let finer = interval / if release < 17 { 8 } else { 4 };
+    finer.min(JVM_DEFAULT_INTERVAL).max(interval.min(FINEST_INTERVAL))
+}
+
+/// The bytes that a sampled object stands for: its size over the chance that it held a sample point.
+fn inverse_probability_weight(size: u64, interval: u64) -> u64 {
+    let size = size.max(1) as f64;
+    (size / chance_of_point(size / interval as f64)).round() as u64
+}
+
+/// `1 - e^-x`, without libm, to which the agent is not linked.
+fn chance_of_point(x: f64) -> f64 {
+    const HALVINGS: u32 = 16;
+    let small = x.min(40.0) / f64::from(1 << HALVINGS);
+    let chance = small * (1.0 - small / 2.0 * (1.0 - small / 3.0));
+    (0..HALVINGS).fold(chance, |chance, _| chance * (2.0 - chance))
+}
+
+fn capability(wanted: &mut jvmtiCapabilities) {
+    wanted.set_can_generate_sampled_object_alloc_events(true);
+}
+
+impl Alloc {
+    /// Turns the JVM's allocation sampler on.
+    pub fn start(setup: Setup, live: bool) -> Result<Alloc, String> {
+        let Setup { jvm, jni, event, interval, .. } = setup;
+        let release = jvm.release();
+        if release < FIRST_RELEASE {
+            return Err(format!(
+                "alloc needs JDK {FIRST_RELEASE} or later, and this is JDK {release}, which has no allocation \
+                 sampler; run the application on a newer JDK, or look for GC time with -e cpu"
+            ));
+        }
+        let shared = match SHARED.get() {
+            Some(shared) => shared,
+            None => {
+                let events = jvm.new_jvmti()?;
+                events.set_callbacks(|callbacks| callbacks.SampledObjectAlloc = Some(on_allocation))?;
+                let (interval, fine_interval, live) = Default::default();
+                let (observer, sieve, backlog, inbox) =
+                    (Observer::new(&setup), Sieve::new(), Backlog::new(jvm), Inbox::new());
+                SHARED.get_or_init(|| Shared {
+                    events,
+                    observer,
+                    interval,
+                    fine_interval,
+                    live,
+                    sieve,
+                    backlog,
+                    inbox,
+                })
+            }
+        };
+        shared.events.add_capabilities(capability).map_err(|_| {
+            "another agent holds the JVM's one allocation sampler; stop that profiler, or choose another event"
+        })?;
+        let alloc = Alloc { event, jni, shared, live: live.then(|| Live::new(event)), is_sampling: true };
+        let fine = fine_interval(interval, release);
+        shared.interval.store(interval, Relaxed);
+        shared.fine_interval.store(fine, Relaxed);
+        shared.live.store(live, Relaxed);
+        shared.sieve.shuffle();
+        shared.inbox.open(&setup);
+        shared.events.set_heap_sampling_interval(fine)?;
+        shared.backlog.begin(&shared.observer, jni);
+        shared.events.set_events(&[JVMTI_EVENT_SAMPLED_OBJECT_ALLOC], true)?;
+        Ok(alloc)
+    }
+
+    /// Adds the bytes of the threads that the JVM has yet to sample, under a frame that says so.
+    fn add_backlog(&self, collector: &mut Collector) {
+        let Shared { observer, sieve, backlog, interval, .. } = self.shared;
+        backlog.settle(observer, self.jni, |thread, bytes| {
+            let Some(weight) = sieve.pass(bytes, interval.load(Relaxed)) else { return };
+            let thread = observer.java_threads.describe(observer.jvm, self.jni, thread);
+            let (class, time) = (UNKNOWN_CLASS.into(), clock::now());
+            let mut sample = Sighting { thread, frames: Vec::new(), class, time, weight, size: 0 }
+                .into_sample(self.event, collector);
+            let frames = [(NOT_SAMPLED, FrameKind::Marker), (UNKNOWN_CLASS, FrameKind::Class)];
+            sample.stack = frames.into_iter().fold(StackId::EMPTY, |caller, (name, kind)| {
+                let frame = collector.tables.named_frame(name, kind);
+                collector.tables.push(caller, frame)
+            });
+            collector.tables.add(sample);
+        });
+    }
+}
+
+unsafe extern "system" fn on_allocation(
+    _: *mut jvmtiEnv,
+    environment: *mut JNIEnv,
+    thread: jobject,
+    object: jobject,
+    _class: jobject,
+    size: i64,
+) {
+    let (Some(shared), Some(thread), Some(object)) =
+        (SHARED.get(), Object::from_raw(thread), Object::from_raw(object))
+    else {
+        return;
+    };
+    // SAFETY: the JVM passed this thread's environment.
+    let (jni, size, observer) = (unsafe { Jni::from_raw(environment) }, size as u64, &shared.observer);
+    let weight = match shared.backlog.take_own(observer, jni, thread) {
+        Some(bytes) => bytes.max(size),
+        None => inverse_probability_weight(size, shared.fine_interval.load(Relaxed)),
+    };
+    if let Some(weight) = shared.sieve.pass(weight, shared.interval.load(Relaxed)) {
+        shared.inbox.post(|depth| {
+            let (time, class) = (clock::now(), observer.class_of(jni, object));
+            let sighting =
+                Sighting { class, time, weight, size, ..observer.look(jni, thread, Tid::current(), depth) };
+            Some((sighting, shared.live.load(Relaxed).then(|| Watch::of(jni, object)).flatten()))
+        });
+    }
+}
+
+impl Engine for Alloc {
+    fn tick(&mut self, collector: &mut Collector) {
+        for (sighting, watch) in self.shared.inbox.empty(self.event, collector) {
+            match (&mut self.live, watch) {
+                (Some(live), Some(watch)) => live.track(sighting, watch, collector),
+                (Some(_), None) => collector.count_dropped(self.event, 1),
+                (None, _) => {
+                    let sample = sighting.into_sample(self.event, collector);
+                    collector.tables.add(sample);
+                }
+            }
+        }
+        if let Some(live) = &mut self.live {
+            live.tick(collector);
+        }
+    }
+
+    fn flush(&mut self, collector: &mut Collector) {
+        match &mut self.live {
+            Some(live) => live.publish(collector),
+            None => self.add_backlog(collector),
+        }
+        if !self.is_sampling {
+            self.shared.backlog.end();
+            self.live.iter_mut().for_each(Live::release);
+        }
+    }
+
+    fn window_ended(&mut self) {
+        self.live.iter_mut().for_each(Live::window_ended);
+    }
+
+    fn carry_over(&mut self, carry: &mut dyn FnMut(StackId) -> StackId) {
+        self.live.iter_mut().for_each(|live| live.carry_over(carry));
+    }
+
+    fn describe(&self, coverage: &mut Coverage) {
+        (coverage.engine, coverage.walker) = ("jvmti".into(), "jvmti".into());
+        (coverage.inexact_known, coverage.kernel_frames) = (false, None);
+        coverage.notes.extend(self.live.as_ref().and_then(Live::note));
+    }
+
+    fn stop(&mut self) {
+        if std::mem::take(&mut self.is_sampling) {
+            let events = self.shared.events;
+            // These fail only once the JVM is dead.
+            let _ = events.set_events(&[JVMTI_EVENT_SAMPLED_OBJECT_ALLOC], false);
+            let _ = events.set_heap_sampling_interval(JVM_DEFAULT_INTERVAL);
+            let _ = events.relinquish_capabilities(capability);
+            self.shared.inbox.close();
+        }
+    }
+}
+
+impl Drop for Alloc {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_object_stands_for_its_size_over_its_chance() {
+        for size in [16, 1000, 100_000, 131_072, 2 << 20, 1 << 34] {
+            let exact = size as f64 / -(-(size as f64) / 131_072.0).exp_m1();
+            assert!((inverse_probability_weight(size, 131_072) as f64 - exact).abs() <= 1.0, "{size}");
+        }
+    }
+}

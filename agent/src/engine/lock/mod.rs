@@ -1,0 +1,203 @@
+//! The event `lock`: the time that threads wait for monitors and for `java.util.concurrent` locks.
+//!
+//! Monitors have JVMTI events, and a park on a carrier passes through the agent's hook. Both time each
+//! wait exactly. `ongoing` adds the waits that cross an end of the window, and `unmounted` samples the
+//! parks of virtual threads.
+
+mod callbacks;
+mod kinds;
+mod ongoing;
+mod unmounted;
+mod waits;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use jprof_profile::model::{Coverage, Sample, ThreadState};
+use jvmti_bindings::sys::jvmti::{
+    JVMTI_EVENT_MONITOR_CONTENDED_ENTER, JVMTI_EVENT_MONITOR_CONTENDED_ENTERED, jvmtiEvent,
+};
+
+use self::callbacks::Shared;
+use self::ongoing::Ongoing;
+use super::sighting::Sighting;
+use super::virtual_threads::VirtualThreads;
+use super::worker::Worker;
+use super::{Engine, Setup};
+use crate::collector::Collector;
+use crate::jvm::park_hook;
+use crate::signal::clock;
+use crate::signal::stamp::EventIndex;
+
+/// The end is enabled first and disabled last, so that no wait begins that cannot end.
+const EVENTS: [jvmtiEvent; 2] = [JVMTI_EVENT_MONITOR_CONTENDED_ENTERED, JVMTI_EVENT_MONITOR_CONTENDED_ENTER];
+const SECOND: u64 = 1_000_000_000;
+/// A wait this long is reported in pieces, so that a deadlock shows in `top` and if the JVM is killed.
+const LONG_WAIT: u64 = 5 * SECOND;
+/// Twice what one thread that always waits gives at the default interval.
+const LEAST_BUDGET: u64 = 2000;
+const PACE_NANOS: u64 = SECOND / 10;
+
+/// Keeps the number of samples in a second within a budget, by raising the threshold.
+///
+/// A stack is taken while the lock is held. With 200 waiters every wait is long, and taking each one's
+/// stack would slow the very lock that is being measured.
+struct Pace {
+    interval: u64,
+    since: u64,
+    samples: u64,
+    highest: u64,
+}
+
+impl Pace {
+    /// The threshold to go on with.
+    fn adjust(&mut self, threshold: u64, samples: u64, now: u64) -> u64 {
+        let budget = LEAST_BUDGET.max(2 * SECOND / self.interval) as f64;
+        self.samples += samples;
+        let allowed = budget * (now - self.since).max(PACE_NANOS) as f64 / SECOND as f64;
+        if now - self.since < PACE_NANOS && (self.samples as f64) < 2.0 * allowed {
+            return threshold;
+        }
+        let factor = (std::mem::take(&mut self.samples) as f64 / allowed).clamp(0.25, 16.0);
+        self.since = now;
+        let threshold =
+            ((threshold as f64 * factor) as u64).clamp(self.interval, self.interval.max(LONG_WAIT));
+        self.highest = self.highest.max(threshold);
+        threshold
+    }
+}
+
+/// The engine.
+pub struct Lock {
+    event: EventIndex,
+    shared: &'static Shared,
+    /// `None` after the stop.
+    ongoing: Option<Ongoing>,
+    /// What was in progress at the stop.
+    last: Vec<Sighting>,
+    next_long_waits: u64,
+    unmounted: Option<Worker>,
+    pace: Pace,
+    notes: Vec<String>,
+}
+
+impl Lock {
+    /// Turns the events and the hook on, and finds the waits in progress.
+    pub fn start(setup: Setup) -> Result<Lock, String> {
+        let (Setup { jvm, jni, event, interval, .. }, now) = (&setup, clock::now());
+        let shared = Shared::get(&setup)?;
+        let pace = Pace { interval: *interval, since: now, samples: 0, highest: 0 };
+        let (ongoing, last, unmounted, notes) = Default::default();
+        let mut lock =
+            Lock { event: *event, shared, ongoing, last, next_long_waits: now, unmounted, pace, notes };
+        shared.threshold.store(*interval, Relaxed);
+        shared.waits.reset(true);
+        shared.inbox.open(&setup);
+        shared.events.set_events(&EVENTS, true)?;
+        if !park_hook::observe(jvm, *jni, callbacks::around_park) {
+            lock.notes.push(
+                "Waits for java.util.concurrent locks are missing; -e wall --state lock shows them.".into(),
+            );
+        }
+        let mut virtual_threads = VirtualThreads::find(jvm, *jni).unwrap_or_else(|note| {
+            lock.notes.push(note);
+            None
+        });
+        lock.ongoing = Some(Ongoing::begin(shared, *jni, setup.sampling.depth + 1, virtual_threads.as_mut()));
+        lock.unmounted =
+            virtual_threads.map(|threads| unmounted::start(&setup, shared, threads)).transpose()?;
+        Ok(lock)
+    }
+
+    fn add(&self, sightings: impl IntoIterator<Item = Sighting>, collector: &mut Collector) {
+        for sighting in sightings {
+            let sample = Sample { state: ThreadState::Lock, ..sighting.into_sample(self.event, collector) };
+            collector.tables.add(sample);
+        }
+    }
+
+    fn switch_off(&mut self) {
+        park_hook::stop_observing();
+        self.unmounted = None;
+        // This fails only once the JVM is dead.
+        let _ = self.shared.events.set_events(&[EVENTS[1], EVENTS[0]], false);
+        self.shared.waits.reset(false);
+        self.shared.inbox.close();
+    }
+}
+
+impl Engine for Lock {
+    fn tick(&mut self, collector: &mut Collector) {
+        let (now, threshold) = (clock::now(), &self.shared.threshold);
+        let ended = self.shared.inbox.empty(self.event, collector);
+        threshold.store(self.pace.adjust(threshold.load(Relaxed), ended.len() as u64, now), Relaxed);
+        self.add(ended.into_iter().map(|(sighting, ())| sighting), collector);
+        let Some(ongoing) = &mut self.ongoing else { return };
+        let mut sightings = ongoing.look_for_ends();
+        if now >= self.next_long_waits {
+            self.next_long_waits = now + SECOND;
+            sightings.extend(ongoing.account(LONG_WAIT));
+        }
+        self.add(sightings, collector);
+    }
+
+    fn flush(&mut self, collector: &mut Collector) {
+        let in_progress = self
+            .ongoing
+            .as_mut()
+            .map_or_else(|| std::mem::take(&mut self.last), |ongoing| ongoing.account(0));
+        self.add(in_progress, collector);
+    }
+
+    fn window_ended(&mut self) {
+        self.pace.highest = 0;
+    }
+
+    fn describe(&self, coverage: &mut Coverage) {
+        (coverage.engine, coverage.walker) = ("jvmti".into(), "jvmti".into());
+        (coverage.inexact_known, coverage.kernel_frames) = (false, None);
+        coverage.notes.extend(self.notes.iter().cloned());
+        if self.pace.highest > 2 * self.pace.interval {
+            let highest = Duration::from_nanos(self.pace.highest);
+            coverage.notes.push(format!(
+                "So many threads waited that the interval was raised, to {highest:.0?} at most; weights allow for that."
+            ));
+        }
+    }
+
+    fn stop(&mut self) {
+        if let Some(mut ongoing) = self.ongoing.take() {
+            self.last = ongoing.look_for_ends();
+            self.last.extend(ongoing.account(0));
+        }
+        self.switch_off();
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        self.switch_off();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_threshold_follows_the_load_up_and_back_down() {
+        let interval = SECOND / 1000;
+        let (mut pace, mut threshold, mut now) =
+            (Pace { interval, since: 0, samples: 0, highest: 0 }, interval, 0);
+        for (waiting_threads, expected) in [(1, interval), (200, 100 * interval), (1, interval)] {
+            for _ in 0..50 {
+                now += SECOND / 50;
+                threshold = pace.adjust(threshold, waiting_threads * (SECOND / 50) / threshold, now);
+            }
+            assert!(
+                threshold.abs_diff(expected) <= expected / 10,
+                "{threshold} with {waiting_threads} threads"
+            );
+        }
+    }
+}

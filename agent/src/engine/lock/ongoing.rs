@@ -1,0 +1,212 @@
+//! Accounts for the waits that have no event at one of their ends: those that began before the
+//! recording, and those that are still in progress, as in a deadlock.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+
+use jvmti_bindings::sys::jvmti::{JVMTI_THREAD_STATE_BLOCKED_ON_MONITOR_ENTER, JVMTI_THREAD_STATE_PARKED};
+use rustc_hash::FxHashMap;
+
+use super::callbacks::Shared;
+use super::waits::Wait;
+use crate::engine::sieve::Sieve;
+use crate::engine::sighting::{Sighting, UNKNOWN_CLASS};
+use crate::engine::virtual_threads::VirtualThreads;
+use crate::jvm::jni::{Global, Jni, Object};
+use crate::signal::clock::{self, Tid};
+use crate::sync::{lock, wait_until};
+
+/// Before JDK 17, each stack of another thread costs a safepoint. Past this many, a subset stands for all.
+const MOST_STACKS: usize = 256;
+/// The virtual threads that are looked at for waits that began before the recording.
+const MOST_VIRTUAL: usize = 2048;
+
+/// A park that began before the hook was watching. Its end is found by looking.
+struct InheritedPark {
+    thread: Global,
+    stands_for: f64,
+    /// Its `time` is that up to which the wait has been accounted for.
+    sighting: Sighting,
+}
+
+/// Looks at other threads' waits, from the control thread.
+pub struct Ongoing {
+    shared: &'static Shared,
+    jni: Jni,
+    depth: usize,
+    sieve: Sieve,
+    parks: Vec<InheritedPark>,
+    last_look: u64,
+    /// Whether the JVM has failed to say which monitor a thread waits for.
+    monitors_are_hidden: bool,
+}
+
+impl Ongoing {
+    /// Finds the waits in progress. The callbacks are already on, so that none falls between.
+    pub fn begin(
+        shared: &'static Shared,
+        jni: Jni,
+        depth: usize,
+        virtual_threads: Option<&mut VirtualThreads>,
+    ) -> Ongoing {
+        let now = clock::now();
+        let mut ongoing = Ongoing {
+            shared,
+            jni,
+            depth,
+            sieve: Sieve::shuffled(),
+            parks: Vec::new(),
+            last_look: now,
+            monitors_are_hidden: false,
+        };
+        let (observer, inherited) = (&shared.observer, Wait { is_inherited: true, ..Wait::since(now) });
+        jni.frame(|| {
+            let mut parked = Vec::new();
+            for thread in observer.jvm.jvmti.all_threads(jni) {
+                if ongoing.is_blocked(thread) {
+                    shared.waits.begin(observer.java_threads.id_of(jni, thread), inherited.clone());
+                } else if ongoing.is_parked_unseen(thread) {
+                    parked.push(thread);
+                }
+            }
+            let step = parked.len().div_ceil(MOST_STACKS).max(1);
+            for group in parked.chunks(step) {
+                ongoing.inherit_park(group[0], group.len() as f64, now);
+            }
+        });
+        if let Some(virtual_threads) = virtual_threads {
+            virtual_threads.sample(jni, MOST_VIRTUAL, |thread, stands_for, is_mounted| {
+                if ongoing.is_blocked(thread) {
+                    let virtual_thread = jni.global(thread).map(Arc::new);
+                    let wait = Wait { stands_for, virtual_thread, ..inherited.clone() };
+                    shared.waits.begin(observer.java_threads.id_of(jni, thread), wait);
+                } else if is_mounted && ongoing.is_parked_unseen(thread) {
+                    ongoing.inherit_park(thread, stands_for, now);
+                }
+            });
+        }
+        ongoing
+    }
+
+    fn is_blocked(&self, thread: Object) -> bool {
+        self.shared.observer.jvm.jvmti.thread_state(thread) & JVMTI_THREAD_STATE_BLOCKED_ON_MONITOR_ENTER != 0
+    }
+
+    fn awaited_lock(&self, thread: Object) -> Option<String> {
+        let Shared { observer, kinds, .. } = self.shared;
+        self.jni.frame(|| kinds.awaited_by(self.jni, thread).map(|lock| observer.class_of(self.jni, lock)))
+    }
+
+    /// Whether a thread is parked for a lock, and did not pass through the hook.
+    fn is_parked_unseen(&self, thread: Object) -> bool {
+        let Shared { observer, kinds, waits, .. } = self.shared;
+        observer.jvm.jvmti.thread_state(thread) & JVMTI_THREAD_STATE_PARKED != 0
+            && self.jni.frame(|| kinds.awaited_by(self.jni, thread).is_some())
+            && waits.with(observer.java_threads.id_of(self.jni, thread), |_| ()).is_none()
+    }
+
+    fn inherit_park(&mut self, thread: Object, stands_for: f64, time: u64) {
+        let seen = self.shared.observer.look(self.jni, thread, Tid(0), self.depth);
+        if let (Some(class), Some(thread)) = (self.awaited_lock(thread), self.jni.global(thread)) {
+            self.parks.push(InheritedPark { thread, stands_for, sighting: Sighting { class, time, ..seen } });
+        }
+    }
+
+    /// Accounts for the inherited parks that have ended since the last look.
+    pub fn look_for_ends(&mut self) -> Vec<Sighting> {
+        let now = clock::now();
+        let midway = std::mem::replace(&mut self.last_look, now).midpoint(now);
+        let mut parks = std::mem::take(&mut self.parks);
+        let ended = parks.extract_if(.., |park| !self.is_parked_unseen(park.thread.object()));
+        let sightings = ended.filter_map(|mut park| park.account(midway)).collect();
+        self.parks = parks;
+        sightings
+    }
+
+    /// Accounts, up to now, for every wait that has at least this many nanoseconds unaccounted for.
+    pub fn account(&mut self, least: u64) -> Vec<Sighting> {
+        let (jni, now, Shared { observer, waits, threshold, .. }) = (self.jni, clock::now(), self.shared);
+        let due = now.saturating_sub(least);
+        let parks = self.parks.iter_mut().filter(|park| park.sighting.time <= due);
+        let mut sightings: Vec<Sighting> = parks.filter_map(|park| park.account(now)).collect();
+        let old = waits.older_than(due);
+        if old.is_empty() {
+            return sightings;
+        }
+        jni.frame(|| {
+            let all = observer.jvm.jvmti.all_threads(jni).into_iter();
+            let platform: FxHashMap<u64, Object> =
+                all.map(|thread| (observer.java_threads.id_of(jni, thread), thread)).collect();
+            let mut found: Vec<_> = (old.iter())
+                .filter_map(|(id, wait)| {
+                    let thread = wait
+                        .virtual_thread
+                        .as_ref()
+                        .map(|thread| thread.object())
+                        .or(platform.get(id).copied())?;
+                    let is_waiting = !wait.is_inherited || self.is_blocked(thread);
+                    (is_waiting && waits.advance(*id, wait, now)).then_some((
+                        wait.weight(now),
+                        thread,
+                        *id,
+                        wait,
+                    ))
+                })
+                .collect();
+            self.sieve.thin(&mut found, MOST_STACKS, threshold.load(Relaxed), |(weight, ..)| weight);
+            for (weight, thread, id, wait) in found {
+                let seen = observer.look(jni, thread, wait.tid, self.depth);
+                // If the wait ended just now, the stack is of other code.
+                let goes_on = waits.with(id, |wait| wait.since) == Some(now);
+                if goes_on && !(wait.is_inherited && self.is_in_object_wait(&seen)) {
+                    let class = wait.monitor.clone().or_else(|| self.class_awaited(thread, id, wait));
+                    let class = class.unwrap_or_else(|| UNKNOWN_CLASS.into());
+                    sightings.push(Sighting {
+                        class,
+                        time: wait.since,
+                        weight,
+                        size: now - wait.since,
+                        ..seen
+                    });
+                }
+            }
+        });
+        sightings
+    }
+
+    /// A notified thread is blocked until it has the monitor again, but the JVM has no event for that.
+    fn is_in_object_wait(&self, seen: &Sighting) -> bool {
+        let top = seen
+            .frames
+            .first()
+            .and_then(|&(method, _)| self.shared.observer.jvm.jvmti.method(self.jni, method));
+        top.is_some_and(|top| top.function.class == "java/lang/Object")
+    }
+
+    fn class_awaited(&mut self, thread: Object, java_id: u64, wait: &Wait) -> Option<String> {
+        if !wait.is_inherited {
+            return self.awaited_lock(thread);
+        }
+        if self.monitors_are_hidden || wait.virtual_thread.is_some() {
+            return None;
+        }
+        let answer = Arc::new(Mutex::new(None));
+        let slot = answer.clone();
+        let ask = move |jni: Jni| *lock(&slot) = Some(jni.frame(|| jni.contended_monitor_class(java_id)));
+        let asker = self.shared.observer.jvm.spawn(self.jni, c"jprof-monitor", ask).ok()?;
+        self.monitors_are_hidden = !wait_until(|| asker.is_finished());
+        let class = lock(&answer).take()??.replace('.', "/");
+        self.shared.waits.with(java_id, |wait| wait.is_inherited.then(|| wait.monitor = Some(class.clone())));
+        Some(class)
+    }
+}
+
+impl InheritedPark {
+    fn account(&mut self, until: u64) -> Option<Sighting> {
+        let size = until.checked_sub(self.sighting.time).filter(|&size| size > 0)?;
+        let sighting =
+            Sighting { size, weight: (size as f64 * self.stands_for) as u64, ..self.sighting.clone() };
+        self.sighting.time = until;
+        Some(sighting)
+    }
+}

@@ -1,0 +1,50 @@
+//! Samples the virtual threads that are parked for a lock off any carrier, where no hook sees them.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::callbacks::Shared;
+use crate::engine::Setup;
+use crate::engine::sieve::Sieve;
+use crate::engine::sighting::Sighting;
+use crate::engine::virtual_threads::VirtualThreads;
+use crate::engine::worker::Worker;
+use crate::signal::clock::{self, Tid};
+
+const SHORTEST_TICK: u64 = 10_000_000;
+/// The threads whose blocker is read at each tick, however many there are.
+const LOOKED_AT: usize = 128;
+/// Of those that wait for a lock, the most whose stack is taken.
+const MOST_STACKS: usize = 10;
+
+/// Starts the thread that does it.
+pub fn start(setup: &Setup, shared: &'static Shared, mut threads: VirtualThreads) -> Result<Worker, String> {
+    let Shared { observer, kinds, inbox, threshold, .. } = shared;
+    Worker::start(setup.interval.max(SHORTEST_TICK), |ticks| {
+        setup.jvm.spawn(setup.jni, c"jprof-lock", move |jni| {
+            let sieve = Sieve::shuffled();
+            for span in ticks {
+                let mut waiting = Vec::new();
+                threads.sample_unmounted(jni, LOOKED_AT, |thread, stands_for| {
+                    let thread = kinds.awaited_by(jni, thread).and_then(|_| jni.global(thread));
+                    waiting.extend(thread.map(|thread| ((span as f64 * stands_for) as u64, thread)));
+                });
+                sieve.thin(&mut waiting, MOST_STACKS, threshold.load(Relaxed), |(weight, _)| weight);
+                for (weight, thread) in waiting {
+                    inbox.post(|depth| {
+                        jni.frame(|| {
+                            let lock = kinds.awaited_by(jni, thread.object())?;
+                            let seen = observer.look(jni, thread.object(), Tid(0), depth);
+                            // A thread that has got the lock meanwhile has a stack of other code.
+                            kinds
+                                .awaited_by(jni, thread.object())
+                                .filter(|&again| jni.is_same(again, lock))?;
+                            let (class, time) =
+                                (observer.class_of(jni, lock), clock::now().saturating_sub(span));
+                            Some((Sighting { class, time, weight, size: span, ..seen }, ()))
+                        })
+                    });
+                }
+            }
+        })
+    })
+}

@@ -81,7 +81,7 @@ fn diff_fails_only_on_significant_growth_above_the_limit() {
     run_in(folder.path(), "diff base.collapsed slow.collapsed --fail-above 6").success();
     let slow =
         run_in(folder.path(), "diff base.collapsed slow.collapsed --fail-above 4 -f diff.html").exits_with(3);
-    assert_eq!(line(&slow.stdout, "BigDecimal.add"), "+5.0 ±1.3 30.0% 35.0% java.math.BigDecimal.add");
+    assert_eq!(line(&slow.stdout, "BigDecimal.add"), "+5.0 ±1.8 30.0% 35.0% java.math.BigDecimal.add");
     assert!(slow.stderr.contains("java.math.BigDecimal.add grew by 5.0 points"), "{}", slow.stderr);
     assert!(std::fs::read_to_string(folder.path().join("diff.html")).unwrap().contains("</html>"));
 

@@ -98,8 +98,7 @@ impl Diff {
         let after = before.split_off(base.len());
         let mut difference = Difference::of(&runs(&before), &runs(&after), &view)?;
 
-        let is_regression =
-            |method: &&Change| method.growth().is_some_and(|growth| growth > self.fail_above.unwrap_or(0.0));
+        let is_regression = |method: &&Change| method.is_regression(self.fail_above.unwrap_or(0.0));
         let regressions: Vec<Change> = difference.methods.iter().filter(is_regression).cloned().collect();
         if !pages.is_empty() {
             let [base, new] = [before, after].map(|side| merged(side, &view));

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::difference::Timing;
 use super::figure::share;
 use super::{Difference, DifferenceError, Run, Trust};
 use crate::model::{EventId, EventKind, Id, Pauses, Profile, StackId, Stacks, ThreadState};
@@ -64,8 +65,7 @@ impl Samplers {
                 empty.label
             )));
         }
-        // Both samplers saw the same bursts, so only sampling is noise here.
-        let mut difference = Difference::measure(&[cpu], &[safepoint], view, false)?;
+        let mut difference = Difference::measure(&[cpu], &[safepoint], view, Timing::SameWindow)?;
         difference.methods.sort_by(|a, b| {
             b.own.significant.cmp(&a.own.significant).then(b.own.change.abs().total_cmp(&a.own.change.abs()))
         });

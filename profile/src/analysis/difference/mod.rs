@@ -12,10 +12,11 @@ use super::Trust;
 use super::figure::counted;
 use super::methods::{Methods, OwnAndTotal, Z_95, margin};
 use super::report::shown_samples;
-use crate::model::{Event, EventId, EventKind, Id, Nanos, Profile, Unit};
+use crate::model::{Event, EventId, EventKind, Function, Id, Nanos, Profile, Unit};
 use crate::options::{NameStyle, View};
 use crate::transform::NameId;
 use call_graph::CallGraph;
+pub(super) use noise::Timing;
 use noise::{Estimate, Measured};
 use significance::{Test, inflation, verdicts};
 
@@ -132,6 +133,13 @@ impl Change {
         significant.map(|shift| shift.change).max_by(f64::total_cmp)
     }
 
+    /// Whether it grew significantly and by more than `points`. The mark of a failed or cut walk is no method.
+    pub fn is_regression(&self, points: f64) -> bool {
+        let is_mark =
+            self.name == Function::TRUNCATED || Function::named(&self.name).broken_reason().is_some();
+        !is_mark && self.growth().is_some_and(|growth| growth > points)
+    }
+
     /// Significant changes first, their causes before their callers, and then the larger.
     fn rank(&self) -> (bool, bool, f64) {
         let is_cause = self.own.significant || (self.total.significant && self.through.is_none());
@@ -199,9 +207,9 @@ impl Difference {
                 describe(other)
             )));
         }
-        // The age of a live object is no time of sampling.
-        let use_times = first.is_none_or(|run| run.event().kind != EventKind::Live);
-        let mut difference = Difference::measure(base, new, view, use_times)?;
+        let is_live = first.is_some_and(|run| run.event().kind == EventKind::Live);
+        let timing = if is_live { Timing::ApartWithoutTimes } else { Timing::Apart };
+        let mut difference = Difference::measure(base, new, view, timing)?;
         if let Some(known) = first {
             difference.event = describe(known);
             let unknown = runs.iter().find(|run| run.event().kind == EventKind::Unknown);
@@ -226,12 +234,11 @@ impl Difference {
         Ok(difference)
     }
 
-    /// Without `use_times`, noise is that of sampling and of the spread between runs.
     pub(super) fn measure(
         base: &[Run],
         new: &[Run],
         view: &View,
-        use_times: bool,
+        timing: Timing,
     ) -> Result<Difference, DifferenceError> {
         let style = NameStyle { normalize: true, dots: true, ..view.names };
         let mut graph = CallGraph::default();
@@ -246,11 +253,11 @@ impl Difference {
                 return Err(DifferenceError(message));
             }
             let numbers = graph.add(&methods);
-            Ok(Measured::of(&mut methods, &numbers, use_times))
+            Ok(Measured::of(&mut methods, &numbers, timing))
         };
         let before = base.iter().map(&mut measure).collect::<Result<Vec<_>, _>>()?;
         let after = new.iter().map(&mut measure).collect::<Result<Vec<_>, _>>()?;
-        let is_blind = use_times
+        let is_blind = timing == Timing::Apart
             && base.len() + new.len() == 2
             && before.iter().chain(&after).any(|run| run.slices == 0);
         let mut methods = changes(&graph, &before, &after, is_blind);

@@ -12,6 +12,24 @@ const FEWEST_SLICES: usize = 8;
 const SAMPLES_PER_SLICE: usize = 8;
 /// Keeps the correction for a drift that lasts the whole run finite: at most ninefold.
 const GREATEST_CORRELATION: f64 = 0.8;
+/// The standard deviation of a share's log odds between windows that no number of samples removes: clock
+/// speed, caches and neighbours on the machine change more slowly than a run can show.
+const DRIFT: f64 = 0.03;
+/// Slices of a binomial share vary by up to about this factor by chance.
+const CHANCE_DISPERSION: f64 = 1.25;
+/// What varies from slice to slice beyond that is taken to vary this much again at slower rates.
+const SLOWER_VARIATION: f64 = 2.0;
+
+/// How the runs of a comparison lie in time.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::analysis) enum Timing {
+    /// One after another.
+    Apart,
+    /// The same, but a sample's time is not when it was taken, as for a live object.
+    ApartWithoutTimes,
+    /// Both sides saw the same bursts and drift, so only sampling is noise.
+    SameWindow,
+}
 
 /// One share in one run.
 #[derive(Clone, Copy, Debug, Default)]
@@ -59,12 +77,13 @@ impl Residuals {
 
 impl Measured {
     /// `numbers` gives the comparison's number for each of the run's names.
-    pub fn of(methods: &mut Methods, numbers: &[NameId], use_times: bool) -> Measured {
+    pub fn of(methods: &mut Methods, numbers: &[NameId], timing: Timing) -> Measured {
         methods.samples.sort_by_key(|(_, sample)| sample.time);
         let (samples, whole) = (&methods.samples, methods.whole);
         let time = |position: usize| samples.get(position).map_or(Nanos(0), |(_, sample)| sample.time);
         let slices = (samples.len() / SAMPLES_PER_SLICE).min(MOST_SLICES);
-        let has_times = use_times && slices >= FEWEST_SLICES && time(samples.len() / 2) > time(0);
+        let has_times =
+            timing == Timing::Apart && slices >= FEWEST_SLICES && time(samples.len() / 2) > time(0);
         let slices = if has_times { slices } else { 0 };
 
         let mut residuals = vec![OwnAndTotal::<Residuals>::default(); numbers.len()];
@@ -76,13 +95,12 @@ impl Measured {
                 residual.total.add(weight.total - mass.total.fraction_of(whole) * all);
             }
         }
-        let observed = |mass: Mass, residuals: Residuals| Observed {
-            mass,
-            over_time: if has_times {
-                residuals.variance(slices as f64, whole.weight())
-            } else {
-                mass.variance_in(whole)
-            },
+        let observed = |mass: Mass, residuals: Residuals| {
+            let (sampling, fraction) = (mass.variance_in(whole), mass.fraction_of(whole));
+            let sliced = if has_times { residuals.variance(slices as f64, whole.weight()) } else { sampling };
+            let slower = SLOWER_VARIATION * (sliced - CHANCE_DISPERSION * sampling).max(0.0);
+            let drift = if timing == Timing::SameWindow { 0.0 } else { DRIFT * fraction * (1.0 - fraction) };
+            Observed { mass, over_time: (sliced + slower).max(drift * drift) }
         };
         let mut shares =
             vec![OwnAndTotal::default(); numbers.iter().map(|number| number.index() + 1).max().unwrap_or(0)];

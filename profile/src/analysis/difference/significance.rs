@@ -76,13 +76,24 @@ pub(super) fn inflation(tests: impl Iterator<Item = Test>) -> f64 {
 }
 
 /// For each test, whether it is significant by Holm's correction for their number.
+///
+/// The chance of a false alarm is shared out in proportion to each test's samples, which say nothing of
+/// the difference. So a long tail of rare methods does not blunt the test of the few that matter.
 pub(super) fn verdicts(tests: &[Test], inflation: f64) -> Vec<bool> {
-    let p_value = |test: &Test| (test.samples >= FEWEST_SAMPLES).then(|| test.p_value(inflation));
-    let distinct: FxHashMap<_, f64> =
-        tests.iter().filter_map(|test| Some((test.weights, p_value(test)?))).collect();
-    let mut sorted: Vec<f64> = distinct.into_values().collect();
-    sorted.sort_by(f64::total_cmp);
-    let limit = |rank: usize| FALSE_ALARM_RATE / (sorted.len() - rank).max(1) as f64;
-    let passed = sorted.iter().enumerate().take_while(|&(rank, &p_value)| p_value <= limit(rank)).count();
-    tests.iter().map(|test| p_value(test).is_some_and(|p_value| p_value <= limit(passed))).collect()
+    let score =
+        |test: &Test| (test.samples >= FEWEST_SAMPLES).then(|| test.p_value(inflation) / test.samples);
+    let distinct: FxHashMap<_, (f64, f64)> =
+        tests.iter().filter_map(|test| Some((test.weights, (score(test)?, test.samples)))).collect();
+    let mut sorted: Vec<(f64, f64)> = distinct.into_values().collect();
+    sorted.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let mut undecided: f64 = sorted.iter().map(|(_, samples)| samples).sum();
+    let mut limit = 0.0;
+    for (score, samples) in sorted {
+        limit = FALSE_ALARM_RATE / undecided.max(samples);
+        if score > limit {
+            break;
+        }
+        undecided -= samples;
+    }
+    tests.iter().map(|test| score(test).is_some_and(|score| score <= limit)).collect()
 }

@@ -73,6 +73,13 @@ fn the_spread_between_runs_is_noise() {
 }
 
 #[test]
+fn no_number_of_samples_makes_a_slight_drift_a_change() {
+    let run = |count| [sketch(&[("A.a", count), ("A.b", 10_000_000 - count)])];
+    assert_eq!(marked(&run(3_000_000), &run(3_100_000)), [""; 0]);
+    assert_eq!(marked(&run(3_000_000), &run(3_300_000)).len(), 2);
+}
+
+#[test]
 fn one_sample_in_a_short_run_is_no_evidence() {
     assert_eq!(
         marked(&[sketch(&[("A.a", 1_000_000), ("A.b", 9)])], &[sketch(&[("A.a", 200), ("A.b", 1)])]),

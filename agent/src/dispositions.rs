@@ -81,31 +81,35 @@ impl Signals {
     pub fn claim(&mut self) -> Result<c_int, String> {
         let unclaimed = || SAMPLING_SIGNALS.into_iter().filter(|signal| !self.0.contains(signal));
         let free = unclaimed().find(|&signal| is_ours(signal) || !Action::of(signal).has_handler());
-        let signal = free.or_else(|| unclaimed().next()).ok_or_else(|| {
-            format!("at most {} events can use signals at once; record fewer", SAMPLING_SIGNALS.len())
-        })?;
-        self.claim_exactly(signal);
-        Ok(signal)
+        let signal =
+            free.or_else(|| unclaimed().find(|&signal| !was_taken_over(signal))).ok_or_else(|| {
+                format!("each event needs a signal, and only {} are to be had; record fewer", self.0.len())
+            })?;
+        self.claim_exactly(signal).map(|()| signal)
     }
 
     /// Makes this signal lead to the agent's handler, which passes on what it did not send.
-    pub fn claim_exactly(&mut self, signal: c_int) {
+    pub fn claim_exactly(&mut self, signal: c_int) -> Result<(), String> {
         const SA_RESTORER: u64 = 0x0400_0000;
+        if was_taken_over(signal) {
+            return Err(format!(
+                "another library has taken signal {signal}; use -e cpu, which finds a free one"
+            ));
+        }
         if !is_ours(signal) {
-            // A handler that was put over ours may forward to it, and must then not be called back.
-            let successor = &handler::SUCCESSORS[signal as usize];
-            let was_ours = EVER_INSTALLED.fetch_or(1 << signal, Ordering::Relaxed) & 1 << signal != 0;
-            successor
-                .store(if was_ours { libc::SIG_DFL } else { Action::of(signal).handler }, Ordering::Release);
+            EVER_INSTALLED.fetch_or(1 << signal, Ordering::Relaxed);
+            handler::SUCCESSORS[signal as usize].store(Action::of(signal).handler, Ordering::Release);
             Action {
                 handler: handler::on_signal as *const () as usize,
-                flags: (libc::SA_SIGINFO | libc::SA_RESTART) as u64 | SA_RESTORER,
+                // A Go library's threads run on tiny stacks, and have an alternate one for handlers.
+                flags: (libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK) as u64 | SA_RESTORER,
                 restorer: Action::of(libc::SIGSEGV).restorer,
                 mask: !mask_of(&SYNCHRONOUS_SIGNALS),
             }
             .install(signal);
         }
         self.0.push(signal);
+        Ok(())
     }
 
     /// Fails if another library has taken one of the signals since.
@@ -119,6 +123,13 @@ impl Signals {
 
 /// A bit for each sampling signal on which the agent's handler has ever been.
 static EVER_INSTALLED: AtomicUsize = AtomicUsize::new(0);
+
+/// A handler that was put over ours may forward to it, so ours cannot go on top and forward back.
+fn was_taken_over(signal: c_int) -> bool {
+    EVER_INSTALLED.load(Ordering::Relaxed) & 1 << signal != 0
+        && !is_ours(signal)
+        && Action::of(signal).has_handler()
+}
 
 fn is_ours(signal: c_int) -> bool {
     Action::of(signal).handler == handler::on_signal as *const () as usize

@@ -109,7 +109,10 @@ fn begin(jvm: &'static Jvm, jni: Jni, settings: Vec<Setting>) -> Result<(), Stri
     let options = check(&settings)?;
     match options.connect {
         // A JVM may outlive the `jprof run` whose environment it inherited. It then runs unprofiled.
-        Some(socket) => control::connect(jvm, jni, &socket).map_or(Ok(()), |answer| answer.wait().or(Ok(()))),
+        Some(socket) => {
+            let _ = control::connect(jvm, jni, &socket).map(control::Answer::wait);
+            Ok(())
+        }
         None if options.start => control::start(jvm, jni, settings),
         None => Ok(()),
     }
@@ -128,11 +131,7 @@ unsafe extern "system" fn on_vm_init(_: *mut jvmtiEnv, jni: *mut JNIEnv, _: jthr
     let jni = unsafe { Jni::from_raw(jni) };
     let requests = std::mem::take(&mut *lock(&AT_START));
     for settings in requests {
-        match begin(jvm, jni, settings) {
-            Err(message) if message.starts_with(control::BUSY) => complain(&message),
-            Err(message) => refuse_to_start(&message),
-            Ok(()) => {}
-        }
+        begin(jvm, jni, settings).unwrap_or_else(|message| refuse_to_start(&message));
     }
 }
 

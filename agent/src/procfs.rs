@@ -54,6 +54,12 @@ pub fn sleeps(tid: Tid) -> Option<(bool, u64)> {
     ))
 }
 
+/// The stack pointer of a thread that is asleep.
+pub fn stack_pointer(tid: Tid) -> Option<u64> {
+    let fields = task_file(tid, "syscall")?;
+    u64::from_str_radix(fields.split_whitespace().nth_back(1)?.strip_prefix("0x")?, 16).ok()
+}
+
 /// The number of open descriptors. Linux 6.2 and later give it as the directory's size.
 pub fn open_descriptors() -> Option<usize> {
     const DESCRIPTORS: &str = "/proc/self/fd";

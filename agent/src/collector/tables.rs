@@ -39,6 +39,8 @@ pub struct Tables {
     pub resolution: Nanos,
     bytes: usize,
     limit: usize,
+    /// Threads may come without end, so they have a share of their own and cannot crowd stacks out.
+    thread_bytes: usize,
     overflow_thread: Option<ThreadId>,
 }
 
@@ -46,7 +48,7 @@ impl Tables {
     /// Empty tables that may take this many bytes.
     pub fn new(limit: usize) -> Tables {
         let (functions, libraries, frames, stacks, threads, renamed, samples) = Default::default();
-        let (added, resolution, bytes, overflow_thread) = Default::default();
+        let (added, resolution, bytes, thread_bytes, overflow_thread) = Default::default();
         Tables {
             functions,
             libraries,
@@ -60,6 +62,7 @@ impl Tables {
             resolution,
             bytes,
             limit,
+            thread_bytes,
             overflow_thread,
         }
     }
@@ -71,7 +74,12 @@ impl Tables {
 
     /// The bytes that definitions take.
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.bytes + self.thread_bytes
+    }
+
+    /// Whether new threads still get an entry of their own.
+    pub fn takes_threads(&self) -> bool {
+        self.thread_bytes < self.limit / 8
     }
 
     /// Whether no more definitions are taken.
@@ -191,20 +199,20 @@ impl Tables {
     /// Adds a thread, or updates the entry that it has.
     pub(super) fn thread(&mut self, known: Option<ThreadId>, thread: Thread) -> ThreadId {
         match known {
-            Some(id) if self.is_full() || self.threads[id.index()] == thread => id,
+            Some(id) if !self.takes_threads() || self.threads[id.index()] == thread => id,
             Some(id) => {
-                self.bytes += size_of::<ThreadId>();
+                self.thread_bytes += size_of::<ThreadId>();
                 self.threads[id.index()] = thread;
                 self.renamed.push(id);
                 id
             }
-            None if self.is_full() => *self.overflow_thread.get_or_insert_with(|| {
+            None if !self.takes_threads() => *self.overflow_thread.get_or_insert_with(|| {
                 self.threads
                     .push(Thread { name: "[threads past the memory limit]".into(), ..Thread::default() });
                 ThreadId::from_index(self.threads.len() - 1)
             }),
             None => {
-                self.bytes += size_of::<Thread>() + thread.name.len() + 3 * INDEX_BYTES;
+                self.thread_bytes += size_of::<Thread>() + thread.name.len() + 3 * INDEX_BYTES;
                 self.threads.push(thread);
                 ThreadId::from_index(self.threads.len() - 1)
             }
@@ -249,12 +257,14 @@ impl Tables {
             merge(&mut self.samples, self.resolution);
         }
         if !has_room(&self.samples) {
-            self.bytes = self.bytes.max(self.limit / 2);
+            self.thread_bytes = usize::MAX / 2;
             let thread = self.thread(None, Thread::default());
             self.samples.iter_mut().for_each(|sample| sample.thread = thread);
             merge(&mut self.samples, self.resolution);
-            // There may be more distinct stacks than there is room for samples.
-            self.limit = self.limit.max(self.samples.len() * size_of::<Sample>() * 3);
+        }
+        if self.samples.len() * size_of::<Sample>() > self.limit / 3 {
+            // There are more distinct stacks than there is room for samples. No more are taken.
+            self.limit = self.samples.len() * size_of::<Sample>() * 3;
             self.bytes = self.bytes.max(self.limit / 2);
         }
     }

@@ -42,7 +42,7 @@ impl ThreadNames {
             (Some(thread), _) => {
                 let id = self.by_java_id.get(&thread.java_id).copied().or(unnamed);
                 let (java_id, id) = (thread.java_id, tables.thread(id, thread));
-                self.by_java_id.extend((!tables.is_full()).then_some((java_id, id)));
+                self.by_java_id.extend(tables.takes_threads().then_some((java_id, id)));
                 id
             }
             (None, former) => match (procfs::thread_name(stamp.tid), former) {
@@ -53,7 +53,7 @@ impl ThreadNames {
                 ),
             },
         };
-        if former.is_some() || !tables.is_full() {
+        if former.is_some() || tables.takes_threads() {
             self.by_tid.insert(stamp.tid, Known { id, checked: stamp.time, was_java: is_java });
         }
         id
@@ -63,7 +63,7 @@ impl ThreadNames {
     pub fn of_java(&mut self, thread: Thread, tables: &mut Tables) -> ThreadId {
         self.by_java_id.get(&thread.java_id).copied().unwrap_or_else(|| {
             let (java_id, id) = (thread.java_id, tables.thread(None, thread));
-            self.by_java_id.extend((!tables.is_full()).then_some((java_id, id)));
+            self.by_java_id.extend(tables.takes_threads().then_some((java_id, id)));
             id
         })
     }

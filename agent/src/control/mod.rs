@@ -18,12 +18,13 @@ use jprof_profile::wire::Ending;
 
 use self::connection::Connection;
 use self::session::Session;
+use crate::entry::complain;
 use crate::jvm::Jvm;
 use crate::jvm::jni::Jni;
 use crate::sync::lock;
 
 /// How the refusal of a second recording begins.
-pub const BUSY: &str = "a recording is already active in this JVM";
+const BUSY: &str = "a recording is already active in this JVM";
 /// The longest that the application waits for sampling to begin.
 const START_PATIENCE: Duration = Duration::from_secs(10);
 /// The longest that the JVM's exit waits for the last samples to be written.
@@ -49,11 +50,9 @@ enum Command {
 pub struct Answer(Receiver<Result<(), String>>);
 
 impl Answer {
-    /// Waits, but not for long.
-    pub fn wait(self) -> Result<(), String> {
-        self.0
-            .recv_timeout(START_PATIENCE)
-            .unwrap_or_else(|_| Err("the JVM did not run the agent's thread".into()))
+    /// Waits, but not for long; `None` if no answer came.
+    pub fn wait(self) -> Option<Result<(), String>> {
+        self.0.recv_timeout(START_PATIENCE).ok()
     }
 }
 
@@ -66,11 +65,17 @@ pub fn connect(jvm: &'static Jvm, jni: Jni, socket: &Path) -> Result<Answer, Str
     Ok(Answer(answer))
 }
 
-/// Starts a recording that the agent keeps.
+/// Starts a recording that the agent keeps. An error means that the options cannot work in this JVM;
+/// trouble that may pass is only reported, because it is no reason to stop an application.
 pub fn start(jvm: &'static Jvm, jni: Jni, settings: Vec<Setting>) -> Result<(), String> {
     let (reply, answer) = crossbeam_channel::bounded(1);
-    submit(jvm, jni, Command::Start(settings, reply))?;
-    Answer(answer).wait()
+    match submit(jvm, jni, Command::Start(settings, reply)).map(|()| Answer(answer).wait()) {
+        Ok(Some(Err(message))) if !message.starts_with(BUSY) => return Err(message),
+        Ok(Some(Err(message))) | Err(message) => complain(&message),
+        Ok(None) => complain("sampling has not begun yet; the application goes on without waiting"),
+        Ok(Some(Ok(()))) => {}
+    }
+    Ok(())
 }
 
 /// Ends the recording, if there is one, and waits for its output.

@@ -33,7 +33,7 @@ impl Stream {
         connection.send(&Record::Header(recording.header()));
         connection.pump();
         let (most_backlog, most_table_bytes) =
-            (MOST_BACKLOG.min(memory_limit / 2), MOST_TABLE_BYTES.min(memory_limit / 4));
+            (MOST_BACKLOG.min(memory_limit / 2), MOST_TABLE_BYTES.min(memory_limit / 16));
         Stream { connection, mark: Mark::default(), last_sent: None, most_backlog, most_table_bytes }
     }
 

@@ -6,40 +6,36 @@ use jprof_profile::model::Coverage;
 
 use super::{Engine, Setup};
 use crate::signal::clock;
-use crate::signal::handler::{ITIMER_ACCOUNTED, ITIMER_EVENT, ITIMER_INTERVAL};
+use crate::signal::handler::{ITIMER_ACCOUNTED, ITIMER_EVENT, ITIMER_INTERVAL, set_itimer};
+use crate::signal::sampler::Sampler;
+use crate::sync::wait_until;
 
 /// The engine.
 pub struct Itimer(());
 
-/// Sets the timer's period, and gives the former one in microseconds.
-fn exchange(nanos: Option<u64>) -> i64 {
-    let span = |nanos: u64| libc::timeval {
-        tv_sec: (nanos / 1_000_000_000) as i64,
-        tv_usec: (nanos / 1000 % 1_000_000) as i64,
+fn is_running() -> bool {
+    // SAFETY: all zeros is a valid `itimerval`, which the kernel fills.
+    let left = unsafe {
+        let mut setting: libc::itimerval = std::mem::zeroed();
+        libc::syscall(libc::SYS_getitimer, libc::ITIMER_PROF, &raw mut setting);
+        setting.it_value
     };
-    let setting = |nanos: u64| libc::itimerval { it_interval: span(nanos), it_value: span(nanos) };
-    let mut former = setting(0);
-    // SAFETY: the kernel reads the one struct and writes the other.
-    unsafe {
-        libc::syscall(libc::SYS_getitimer, libc::ITIMER_PROF, &raw mut former);
-        nanos.map(|nanos| libc::syscall(libc::SYS_setitimer, libc::ITIMER_PROF, &setting(nanos), 0usize));
-    }
-    former.it_value.tv_sec * 1_000_000 + former.it_value.tv_usec
+    left.tv_sec != 0 || left.tv_usec != 0
 }
 
 impl Itimer {
     /// Starts the timer, unless the application uses it.
     pub fn start(setup: Setup) -> Result<Itimer, String> {
-        if exchange(None) != 0 {
+        if is_running() {
             return Err(
                 "something else in the JVM is using the profiling timer; use -e cpu or -e ctimer".into()
             );
         }
-        setup.signals.claim_exactly(libc::SIGPROF);
+        setup.signals.claim_exactly(libc::SIGPROF)?;
         ITIMER_EVENT.store(setup.event.0, Ordering::Relaxed);
         ITIMER_ACCOUNTED.store(clock::process_cpu_time(), Ordering::Relaxed);
         ITIMER_INTERVAL.store(setup.interval, Ordering::Release);
-        exchange(Some(setup.interval));
+        set_itimer(setup.interval, setup.interval);
         Ok(Itimer(()))
     }
 }
@@ -54,7 +50,9 @@ impl Engine for Itimer {
     }
 
     fn stop(&mut self) {
-        exchange(Some(0));
         ITIMER_INTERVAL.store(0, Ordering::Release);
+        // A handler that is still running may set the timer once more.
+        wait_until(Sampler::is_quiet);
+        set_itimer(0, 0);
     }
 }

@@ -39,6 +39,8 @@ impl CpuTimer {
             libc::syscall(libc::SYS_timer_create, tid.cpu_clock(), &raw const notification, &raw mut id) == 0
         };
         let mut timer = created.then(|| CpuTimer { id, slot: None })?;
+        // Each tick that finds the thread stands for a whole one, or brief threads would get too little.
+        let interval = interval.max(clock::tick_length());
         let (pacing, first) =
             Pacing::start(interval, clock::tick_length(), tid.cpu_time()?, Random::seeded(tid.0.into()));
         let tap =

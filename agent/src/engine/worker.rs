@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
+use crate::signal::clock;
 use crate::signal::random::Random;
 use crate::sync::wait_until;
 
@@ -22,6 +23,8 @@ pub struct Ticks {
     /// The intervals that have had their tick.
     done: u64,
     random: Random,
+    /// How long the thread rests for each nanosecond that it works, and its CPU time at the last tick.
+    duty: Option<(u64, u64)>,
 }
 
 impl Worker {
@@ -37,6 +40,7 @@ impl Worker {
             interval,
             done: 0,
             random: Random::seeded(interval),
+            duty: None,
         };
         Ok(Worker { stop: Some(stop), thread: spawn(ticks)? })
     }
@@ -50,6 +54,11 @@ impl Drop for Worker {
 }
 
 impl Ticks {
+    /// Skips ticks as needed to bound the thread's share of a processor.
+    pub fn using_at_most_one_part_in(self, parts: u64) -> Ticks {
+        Ticks { duty: Some((parts - 1, clock::thread_cpu_time())), ..self }
+    }
+
     /// Waits, and says whether the thread should go on.
     pub fn rest(&self, span: Duration) -> bool {
         self.stop.recv_timeout(span) == Err(RecvTimeoutError::Timeout)
@@ -64,7 +73,11 @@ impl Iterator for Ticks {
     fn next(&mut self) -> Option<u64> {
         let offset = self.random.below(self.interval);
         let due = Duration::from_nanos(self.done * self.interval + offset);
-        self.rest(due.saturating_sub(self.start.elapsed())).then(|| {
+        let owed = self.duty.as_mut().map_or(0, |(rest, cpu_time)| {
+            let before = std::mem::replace(cpu_time, clock::thread_cpu_time());
+            (*cpu_time - before) * *rest
+        });
+        self.rest(due.saturating_sub(self.start.elapsed()).max(Duration::from_nanos(owed))).then(|| {
             let intervals = 1 + self.start.elapsed().saturating_sub(due).as_nanos() as u64 / self.interval;
             self.done += intervals;
             intervals * self.interval

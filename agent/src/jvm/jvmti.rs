@@ -219,6 +219,27 @@ impl Jvmti {
         Some(frames)
     }
 
+    /// Up to `depth` Java frames of an unmounted virtual thread, leaf first, without a safepoint.
+    pub fn unmounted_stack_trace(
+        self,
+        release: u32,
+        thread: Object,
+        depth: usize,
+    ) -> Option<Vec<jvmtiFrameInfo>> {
+        // In JDK 21 GetStackTrace stops the world for this (JDK-8319244). The list only delays mounts.
+        if release > 21 {
+            return self.stack_trace(Some(thread), depth);
+        }
+        let mut stack = null_mut();
+        // SAFETY: JVMTI gives one block, which holds the entry and its frames, and is freed last.
+        unsafe {
+            jvmti_call!(self, GetThreadListStackTraces, 1, &thread.raw(), depth as i32, &mut stack).ok()?;
+            let frames =
+                (0..(*stack).frame_count as usize).map(|index| *(*stack).frame_buffer.add(index)).collect();
+            jvmti_call!(self, Deallocate, stack.cast()).ok().map(|()| frames)
+        }
+    }
+
     /// Stops every thread at a safepoint, and passes their stacks to `visit` once they run again.
     pub fn all_stack_traces(
         self,

@@ -64,8 +64,9 @@ impl Context<'_> {
     /// 4.19 any signal during the copy does that, so the fork of a large process might never end.
     pub fn restarts_fork(self) -> bool {
         let number = self.register(libc::REG_RAX) as i64;
+        let shares_memory = self.register(libc::REG_RDI) & libc::CLONE_VM as u64 != 0;
         self.pc().plus(SYSCALL_LENGTH).0 == self.register(libc::REG_RCX)
-            && [libc::SYS_clone, libc::SYS_fork, libc::SYS_clone3].contains(&number)
+            && (number == libc::SYS_fork || number == libc::SYS_clone && !shares_memory)
     }
 
     /// Whether the thread was in a system call, and in what kind.

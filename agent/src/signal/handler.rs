@@ -88,6 +88,17 @@ fn dispatch(info: &SignalInfo, context: Context, time: u64) -> bool {
     }
 }
 
+/// Makes the profiling timer expire after `first` nanoseconds and then every `interval`; zeros stop it.
+pub fn set_itimer(first: u64, interval: u64) {
+    let span = |nanos: u64| libc::timeval {
+        tv_sec: (nanos / 1_000_000_000) as i64,
+        tv_usec: (nanos / 1000 % 1_000_000) as i64,
+    };
+    let setting = libc::itimerval { it_value: span(first), it_interval: span(interval) };
+    // SAFETY: the kernel only reads `setting`.
+    unsafe { libc::syscall(libc::SYS_setitimer, libc::ITIMER_PROF, &raw const setting, 0usize) };
+}
+
 /// The timer fires at most once a tick, so a sample stands for all the whole intervals used since the last.
 fn on_itimer(sampler: &Sampler, context: Context, time: u64) {
     let (interval, used) = (ITIMER_INTERVAL.load(Ordering::Relaxed), clock::process_cpu_time());
@@ -97,6 +108,9 @@ fn on_itimer(sampler: &Sampler, context: Context, time: u64) {
     };
     let claim = |accounted: u64| accounted.checked_add(whole(accounted));
     let weight = ITIMER_ACCOUNTED.fetch_update(Ordering::Relaxed, Ordering::Relaxed, claim).map_or(0, whole);
+    if context.restarts_fork() && interval != 0 {
+        set_itimer(weight.saturating_add(interval).saturating_mul(2), interval);
+    }
     if weight > 0 {
         let event = EventIndex(ITIMER_EVENT.load(Ordering::Relaxed));
         let stamp = Stamp { event, tid: Tid::current(), time, weight, ..Stamp::default() };

@@ -30,6 +30,8 @@ pub struct Mailbox {
     pub forking: AtomicBool,
     /// The thread's CPU time at the end of the handler.
     pub cpu_time: AtomicU64,
+    /// Its stack pointer in the call that it was asleep in.
+    pub stack_pointer: AtomicU64,
     /// How often the thread had gone to sleep by then.
     pub sleeps: AtomicU64,
 }
@@ -45,6 +47,7 @@ impl Mailbox {
             asleep: AtomicBool::new(false),
             forking: AtomicBool::new(false),
             cpu_time: AtomicU64::new(0),
+            stack_pointer: AtomicU64::new(0),
             sleeps: AtomicU64::new(0),
         }
     }
@@ -64,6 +67,7 @@ impl Mailbox {
         self.asleep.store(asleep, Ordering::Relaxed);
         self.forking.store(context.restarts_fork(), Ordering::Relaxed);
         if asleep {
+            self.stack_pointer.store(context.register(libc::REG_RSP), Ordering::Relaxed);
             self.sleeps.store(sleeps_so_far(), Ordering::Relaxed);
             self.cpu_time.store(clock::thread_cpu_time(), Ordering::Relaxed);
         }

@@ -178,14 +178,19 @@ impl Tap {
                 (step.intervals.saturating_mul(self.interval), FROM_TIMER)
             }
             Driver::Counter(descriptor, counter) => {
-                let interval = counter.interval;
+                let Counter { interval, period, .. } = *counter;
                 counter.step(*descriptor, context, time);
-                (interval.saturating_mul(overflows), interval)
+                let weight = |further: u64| further.saturating_mul(period).saturating_add(interval);
+                (overflows.checked_sub(1).map_or(0, weight), interval)
             }
         };
         if weight > 0 {
             let stamp = Stamp { event: self.event, tid: self.tid, time, weight, tag, ..Stamp::default() };
             sampler.record(stamp, Origin::Signal(context), kernel);
+        }
+        if let Driver::Counter(_, counter) = &mut self.driver {
+            // Time in the handler is no progress for the application, so it does not end a burst.
+            counter.burst_start = counter.burst_start.wrapping_add(clock::now().wrapping_sub(time));
         }
     }
 }

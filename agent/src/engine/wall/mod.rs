@@ -26,6 +26,8 @@ const HOLD_REPEATS: u64 = 500_000_000;
 /// The stacks of unmounted virtual threads that are taken in a second, however many there are.
 const VIRTUAL_PER_SECOND: u64 = 2000;
 const LEAST_VIRTUAL_PER_TICK: u64 = 4;
+/// Taking them uses at most one part in this many of a processor, however deep they are.
+const VIRTUAL_DUTY: u64 = 10;
 
 /// A sample that the sweep may repeat while its thread sleeps on.
 struct Kept {
@@ -91,16 +93,18 @@ fn trace_virtual_threads(
     traces: Traces,
 ) -> Result<Worker, String> {
     let &Setup { jvm, jni, java_threads, interval, .. } = setup;
-    let depth = setup.sampling.depth + 1;
+    let (depth, release) = (setup.sampling.depth + 1, jvm.release());
     let wanted = (VIRTUAL_PER_SECOND.saturating_mul(interval) / 1_000_000_000)
         .clamp(LEAST_VIRTUAL_PER_TICK, VIRTUAL_PER_SECOND);
     Worker::start(interval, |ticks| {
         jvm.spawn(jni, c"jprof-virtual", move |jni| {
-            for span in ticks {
+            for span in ticks.using_at_most_one_part_in(VIRTUAL_DUTY) {
                 threads.sample_unmounted(jni, wanted as usize, |thread, stands_for| {
                     let (time, state) = (clock::now(), jvm.jvmti.thread_state(thread));
-                    if let Some(frames) =
-                        jvm.jvmti.stack_trace(Some(thread), depth).filter(|frames| !frames.is_empty())
+                    if let Some(frames) = jvm
+                        .jvmti
+                        .unmounted_stack_trace(release, thread, depth)
+                        .filter(|frames| !frames.is_empty())
                     {
                         let mut thread = java_threads.describe(jvm, jni, thread);
                         thread.is_virtual = true;

@@ -251,7 +251,10 @@ impl Followed {
         let sleeps_then = mailbox.sleeps.load(Ordering::Relaxed);
         let is_back = match (used < 10 * WAY_BACK).then(|| procfs::sleeps(self.tid)).flatten() {
             Some((_, sleeps)) if sleeps == sleeps_then => return Some(used < WAY_BACK),
-            Some((asleep, sleeps)) => asleep && sleeps == sleeps_then + 1,
+            // The wait may have ended while the handler ran, and this sleep be another.
+            Some((true, sleeps)) if sleeps == sleeps_then + 1 => procfs::stack_pointer(self.tid)
+                .is_none_or(|now| now == mailbox.stack_pointer.load(Ordering::Relaxed)),
+            Some(_) => false,
             None => used < WAY_BACK / 4,
         };
         self.settled = is_back.then(|| self.tid.cpu_time()).flatten();

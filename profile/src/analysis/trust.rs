@@ -155,7 +155,7 @@ impl Trust {
         let remedy = match (self.selected_samples < self.samples, event.kind) {
             (true, _) => "widen the selection or record for longer",
             (_, EventKind::Lock) => "record for longer",
-            _ => "record for longer or at a shorter interval (-i)",
+            _ => "record for longer, or with a smaller -i",
         };
         Some(match (self.selected_samples, self.samples, event.kind) {
             (ENOUGH_SAMPLES.., ..) => return None,
@@ -193,7 +193,7 @@ impl Trust {
             warn(
                 share(self.broken, self.samples),
                 MANY_BROKEN,
-                "of stacks could not be walked to the root; their callers are missing from the totals.",
+                "of stacks could not be walked to the root; totals miss their callers.",
             ),
             warn(
                 share(self.truncated, self.samples),

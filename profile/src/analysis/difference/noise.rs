@@ -63,15 +63,17 @@ impl Residuals {
         self.last = residual;
     }
 
-    /// The variance of the mean by batch means, widened if neighbouring slices agree more than by chance.
-    fn variance(self, slices: f64, whole: f64) -> f64 {
+    /// The variance of the mean by batch means, widened for variation that is slower than a slice. There
+    /// are two signs of that: neighbours that agree, and more variance than `sampling` would give.
+    fn variance(self, slices: f64, whole: f64, sampling: f64) -> f64 {
         if self.squares <= 0.0 {
             return 0.0;
         }
+        let sliced = self.squares * slices / (slices - 1.0) / (whole * whole);
         let correlation = (self.neighbours / self.squares).min(GREATEST_CORRELATION);
-        let widening =
-            if correlation > slices.sqrt().recip() { (1.0 + correlation) / (1.0 - correlation) } else { 1.0 };
-        widening * self.squares * slices / (slices - 1.0) / (whole * whole)
+        let is_correlated = correlation > slices.sqrt().recip();
+        let by_neighbours = if is_correlated { (1.0 + correlation) / (1.0 - correlation) } else { 1.0 };
+        (sliced * by_neighbours).max(sliced + SLOWER_VARIATION * (sliced - CHANCE_DISPERSION * sampling))
     }
 }
 
@@ -97,10 +99,13 @@ impl Measured {
         }
         let observed = |mass: Mass, residuals: Residuals| {
             let (sampling, fraction) = (mass.variance_in(whole), mass.fraction_of(whole));
-            let sliced = if has_times { residuals.variance(slices as f64, whole.weight()) } else { sampling };
-            let slower = SLOWER_VARIATION * (sliced - CHANCE_DISPERSION * sampling).max(0.0);
+            let sliced = if has_times {
+                residuals.variance(slices as f64, whole.weight(), sampling)
+            } else {
+                sampling
+            };
             let drift = if timing == Timing::SameWindow { 0.0 } else { DRIFT * fraction * (1.0 - fraction) };
-            Observed { mass, over_time: (sliced + slower).max(drift * drift) }
+            Observed { mass, over_time: sliced.max(drift * drift) }
         };
         let mut shares =
             vec![OwnAndTotal::default(); numbers.iter().map(|number| number.index() + 1).max().unwrap_or(0)];

@@ -100,8 +100,7 @@ impl Sheet<'_> {
             );
             let callers =
                 methods.iter().filter(|method| method.through.is_some() && !method.own.significant).count();
-            let rest =
-                format!(" Callers that only pass a change on ({callers}) are left out; --json has them.");
+            let rest = format!(" Not listed: callers that only pass a change on ({callers}).");
             self.sentence("", &(summary + if callers > 0 { &rest } else { "" }), Tone::Strong)?;
         }
         difference.warnings.iter().try_for_each(|warning| self.sentence("warning: ", warning, Tone::Warm))
@@ -169,7 +168,7 @@ impl Sheet<'_> {
 
         let (found, expected) = (percent(difference.disagreement), percent(samplers.expected_disagreement));
         let text = format!(
-            "{found} of the time is put in a different method; sampling noise alone would give about {expected}."
+            "{found} of the time goes to a different method; noise alone would give about {expected}."
         );
         self.sentence("disagreement: ", &text, Tone::Strong)?;
         let first =

@@ -63,7 +63,7 @@ pub enum End {
     Root,
     /// At the depth limit.
     Truncated,
-    /// After the first Java frame, as was asked; or, without a [`crate::Vm`], before what may be one.
+    /// Before what may be the first Java frame, for lack of a [`crate::Vm`].
     Java,
     /// Too early.
     Broken(Break),
@@ -74,6 +74,9 @@ pub enum End {
 pub struct Trace<'a> {
     /// Leaf first, each a [`Frame::word`].
     pub frames: &'a [u64],
+    /// The top Java frame, if it is compiled, as AsyncGetCallTrace names it: by the instruction after the one that
+    /// ran or made the call, which may belong to another inlined method.
+    pub top_by_next_instruction: Option<Frame>,
     /// To be read with [`Definitions`].
     pub definitions: &'a [u8],
     /// What lies beyond the last frame.

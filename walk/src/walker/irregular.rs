@@ -43,6 +43,10 @@ impl<M: Memory> Walker<'_, '_, M> {
                 return Ok(body);
             }
         }
+        if self.request.compares && !self.has_java_frames {
+            let next = self.nearest_site(vm, nmethod, pc.plus(1));
+            self.top_by_next_instruction = next.map(|site| Frame::Compiled(site.id));
+        }
         self.push_java(Frame::Compiled(site.id), site.depth)?;
         let at_edge = if at.arrival == Arrival::Anchor { None } else { self.caller_at_edge(at, nmethod) };
         let linked = self.linked_caller(at, Arrival::Call).filter(|_| nmethod.is_wrapper());

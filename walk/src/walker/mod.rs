@@ -40,8 +40,8 @@ pub struct Request<'a> {
     pub thread: Option<Address>,
     /// Whether native frames are wanted in a stack that has Java frames.
     pub native_frames: bool,
-    /// Whether to end with [`End::Java`] after the first Java frame.
-    pub stop_at_java: bool,
+    /// Whether [`Trace::top_by_next_instruction`] is wanted.
+    pub compares: bool,
     /// The depth limit. Inlined methods count, and the last physical frame may go past it with them.
     pub depth: usize,
 }
@@ -111,6 +111,7 @@ struct Walker<'a, 'o, M> {
     /// The Java frame that the native frames being walked lead to.
     anchor: Option<Anchor>,
     has_java_frames: bool,
+    top_by_next_instruction: Option<Frame>,
 }
 
 /// Walks a stack that stays still meanwhile, such as the caller's own from a signal handler.
@@ -134,6 +135,7 @@ pub fn walk<'o, M: Memory>(
         registers: request.registers.copied().unwrap_or_default(),
         anchor: java_thread.and_then(|(vm, thread)| vm.anchor_of(process.memory, thread)),
         has_java_frames: false,
+        top_by_next_instruction: None,
     };
     let end = match request.registers.map(Cursor::of_registers).or(walker.anchor.map(Cursor::of_anchor)) {
         None => End::Root,
@@ -149,6 +151,7 @@ pub fn walk<'o, M: Memory>(
     let end = if walker.definer.is_full { End::Broken(Break::NoRoom) } else { end };
     Trace {
         frames: walker.frames.get(..walker.count).unwrap_or_default(),
+        top_by_next_instruction: walker.top_by_next_instruction,
         definitions: walker.definer.finish(),
         end,
     }
@@ -208,8 +211,7 @@ impl<M: Memory> Walker<'_, '_, M> {
             self.begin_java_frames();
         }
         self.anchor = None;
-        self.push(frame, depth)?;
-        if self.request.stop_at_java { Err(End::Java) } else { Ok(()) }
+        self.push(frame, depth)
     }
 
     /// Goes on at the last Java frame, when the frames between cannot be found.

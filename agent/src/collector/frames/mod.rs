@@ -100,6 +100,7 @@ impl FrameDecoder {
     ) -> Option<bool> {
         self.defined[ring].learn(Definitions(&record.bytes()?));
         let (words, end) = (record.counted()?, end_of_word(record.word()?)?);
+        let other_top = Frame::of_word(record.word()?);
         let by_agct: Option<ByAgct> = record.word().map(|error| match error.checked_sub(1) {
             None => Ok(record.0.as_chunks().0),
             Some(index) => Err(*REFUSALS.get(index as usize).unwrap_or(&"fault")),
@@ -107,32 +108,34 @@ impl FrameDecoder {
         let frames = words.iter().filter_map(|&word| Frame::of_word(word));
         let inexact = frames.clone().find(is_java).is_some_and(|top| self.defined[ring].is_inexact(top));
 
-        match by_agct {
-            Some(Ok(java @ [_, ..])) if !self.compares_walkers => {
-                frames
-                    .filter(|frame| !is_java(frame))
-                    .for_each(|frame| self.append(ring, frame, tables, out));
-                if matches!(end, End::Broken(_)) && !out.is_empty() {
-                    out.push(tables.named_frame(GAP, FrameKind::Marker));
-                }
-                self.append_by_id(java, tables, out);
+        let start = out.len();
+        frames.clone().for_each(|frame| self.append(ring, frame, tables, out));
+        let mut theirs = Vec::new();
+        let by_id = by_agct.and_then(Result::ok).unwrap_or_default();
+        theirs.extend(by_id.iter().map(|&[bci, id]| self.by_id(MethodId(id), bci as u32, tables)));
+        if !self.compares_walkers && check::is_agct_sound(&out[start..], end, &theirs, tables) {
+            let native = frames.take_while(|frame| !is_java(frame)).count();
+            out.truncate(start + native);
+            if matches!(end, End::Broken(_)) && native == words.len() && native > 0 {
+                out.push(tables.named_frame(GAP, FrameKind::Marker));
             }
-            _ => {
-                frames.for_each(|frame| self.append(ring, frame, tables, out));
-                match end {
-                    End::Root => {}
-                    End::Truncated => out.push(tables.named_frame(Function::TRUNCATED, FrameKind::Marker)),
-                    End::Java => {
-                        out.push(broken(by_agct.and_then(Result::err).unwrap_or("no_java_frame"), tables))
-                    }
-                    End::Broken(reason) => out.push(broken(reason.text(), tables)),
-                }
-            }
+            out.append(&mut theirs);
+            return Some(inexact);
+        }
+        match end {
+            End::Root => {}
+            End::Truncated => out.push(tables.named_frame(Function::TRUNCATED, FrameKind::Marker)),
+            End::Java => out.push(broken(by_agct.and_then(Result::err).unwrap_or("no_java_frame"), tables)),
+            End::Broken(reason) => out.push(broken(reason.text(), tables)),
         }
         if self.compares_walkers {
-            let mut theirs = Vec::new();
-            let by_agct = by_agct.unwrap_or(Ok(&[])).map(|java| self.append_by_id(java, tables, &mut theirs));
-            check::add_verdict(out, end, by_agct.map(|()| theirs), tables);
+            let mut shifted = Vec::new();
+            let callers = frames.filter(is_java).skip(1);
+            other_top
+                .into_iter()
+                .chain(callers)
+                .for_each(|frame| self.append(ring, frame, tables, &mut shifted));
+            check::add_verdict(out, other_top.map(|_| &shifted[..]), end, theirs, tables);
         }
         Some(inexact)
     }
@@ -155,10 +158,6 @@ impl FrameDecoder {
             Frame::Gap => Some(tables.named_frame(GAP, FrameKind::Marker)),
         };
         out.push(id.unwrap_or_else(|| tables.named_frame(UNKNOWN_METHOD, FrameKind::Java)));
-    }
-
-    fn append_by_id(&mut self, java: &[[u64; 2]], tables: &mut Tables, out: &mut Vec<FrameId>) {
-        out.extend(java.iter().map(|&[bci, id]| self.by_id(MethodId(id), bci as u32, tables)));
     }
 
     /// The frame at a bytecode index of a method that is known by its jmethodID.

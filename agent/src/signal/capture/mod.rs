@@ -1,8 +1,8 @@
 //! Walks the calling thread's stack into a record. `collector::frames` reads what this writes.
 //!
-//! A record is the own walker's definitions, its counted frames and its [`end_word`]. If AsyncGetCallTrace has a
-//! part in the sample, a word follows with its error, negated, or 0, and then its frames: a bytecode index and a
-//! jmethodID each.
+//! A record is the own walker's definitions, its counted frames, its [`end_word`], and its other name for the top
+//! frame or 0. If AsyncGetCallTrace has a part in the sample, a word follows with its error, negated, or 0, and
+//! then its frames: a bytecode index and a jmethodID each.
 
 mod agct;
 pub mod objects;
@@ -100,17 +100,12 @@ impl Capture {
             let environment = self.java_threads.environment_of(thread);
             agct.fill(function, environment, self.depth.saturating_add(1), context, guard)
         });
-        let is_named =
-            |frames: &[agct::Frame]| !frames.is_empty() && frames.iter().all(|frame| frame.method != 0);
-        let agct_suffices = matches!(self.choice, Choice::Agct(_))
-            && by_agct.is_some_and(|frames| frames.is_ok_and(is_named));
-
         let registers = Registers::of_signal(&SafeMemory, Address(std::ptr::from_ref(context.0) as u64));
         let request = Request {
             registers: registers.as_ref(),
             thread,
             native_frames: self.native_frames,
-            stop_at_java: agct_suffices,
+            compares: matches!(self.choice, Choice::Both(_)),
             depth: self.depth,
         };
         let process = Process { memory: &SafeMemory, vm: self.vm, objects: objects::current() };
@@ -119,9 +114,9 @@ impl Capture {
         out.push(trace.frames.len() as u64);
         trace.frames.iter().for_each(|&word| out.push(word));
         out.push(end_word(trace.end));
+        out.push(trace.top_by_next_instruction.map_or(0, Frame::word));
 
-        let is_rescued = matches!(self.choice, Choice::Agct(_)) && !agct_suffices && self.vm.is_some();
-        if let Some(frames) = by_agct.filter(|_| !is_rescued) {
+        if let Some(frames) = by_agct {
             out.push(frames.err().map_or(0, |error| error.unsigned_abs().into()));
             for frame in frames.unwrap_or_default() {
                 out.push(frame.bci.max(0) as u64);
@@ -148,4 +143,5 @@ fn write_unread(context: Context, out: &mut Writer) {
     out.push(1);
     out.push(Frame::Foreign(context.pc()).word());
     out.push(end_word(End::Broken(Break::Native)));
+    out.push(0);
 }

@@ -48,6 +48,7 @@ is_present() {
     jdk*) jdk_home "${1#jdk}" ;;
     clippy | fmt) cargo "$1" --version ;;
     node_modules) [[ node_modules/.package-lock.json -nt package-lock.json ]] ;;
+    glibc217) [[ -d $cache/glibc217 ]] ;;
     perf) perf --version ;;
     *) command -v "$1" ;;
     esac >/dev/null 2>&1
@@ -56,6 +57,7 @@ is_present() {
 install_one() {
     case $1 in
     jdk*) from_conda_forge "$1" "openjdk=${1#jdk}" || from_apt "openjdk-${1#jdk}-jdk-headless" ;;
+    glibc217) from_conda_forge glibc217 'sysroot_linux-64=2.17' ;;
     gradle) from_conda_forge gradle 'gradle=9' ;;
     # Debian's Rust is too old, and where rustup puts a toolchain is for its user to choose.
     cargo) echo "install Rust with rustup" >&2 ;;

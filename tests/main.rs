@@ -4,5 +4,6 @@
 pub mod harness;
 
 mod fixtures;
+mod launcher;
 mod live_views;
 mod reading;

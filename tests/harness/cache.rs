@@ -19,7 +19,7 @@ pub fn scratch() -> TempDir {
 }
 
 /// The per-user cache that `scripts/test` fills.
-pub(super) fn user_cache() -> PathBuf {
+pub fn user_cache() -> PathBuf {
     let base = env::var_os("XDG_CACHE_HOME").filter(|base| !base.is_empty()).map(PathBuf::from);
     base.unwrap_or_else(|| Path::new(&env::var_os("HOME").unwrap_or_default()).join(".cache")).join("jprof")
 }

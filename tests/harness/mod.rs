@@ -15,7 +15,7 @@ mod process;
 mod statistics;
 mod tools;
 
-pub use cache::{repository, scratch};
+pub use cache::{repository, scratch, user_cache};
 pub use collapsed::{Collapsed, Stack};
 pub use compile::{c_program, jni_library};
 pub use java::Java;

@@ -11,9 +11,7 @@ use crate::target::{self, Jvm, Runtime};
 /// How to profile a JVM that cannot be attached to.
 pub const AT_START: &str = "restart it with -agentpath:$(jprof agent-path)=start,file=out.jfr";
 /// A JVM that has not finished starting by now is held up by an agent or a debugger, and can be attached to.
-const LONG_START: Duration = Duration::from_secs(5);
-/// The same, where the JVM does not say whether it has finished.
-const USUAL_START: Duration = Duration::from_millis(700);
+const LONG_START: Duration = Duration::from_secs(15);
 
 /// What the checks found, short of a refusal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,20 +58,20 @@ pub fn check(jvm: &Jvm) -> anyhow::Result<Readiness> {
     if jvm.arguments.flag("EnableDynamicAgentLoading") == Some(false) {
         return Err(dynamic_agents_disabled());
     }
-    let patience = match jvm.has_started() {
-        Some(true) => Duration::ZERO,
-        Some(false) => LONG_START,
-        None => USUAL_START,
-    };
-    if process.age() < patience {
+    // Some JDKs load an agent before JVMTI is ready for it.
+    let is_young = process.age() < LONG_START;
+    if is_young && !jvm.has_started() {
         return Ok(Readiness::Starting);
     }
     if hotspot::has_socket(jvm) {
         return Ok(Readiness::Ready);
     }
     // Since JDK 17 the handler is there before the thread that acts on it. JDK 8 may not name its threads.
-    let has_dispatcher =
-        || jvm.has_started() == Some(true) || jvm.is_jdk_8() || process.has_thread("Signal Dispatcher");
+    let has_dispatcher = || {
+        (jvm.has_counters() && jvm.has_started())
+            || jvm.is_jdk_8()
+            || process.thread_names().any(|name| name == "Signal Dispatch")
+    };
     let is_reduced = jvm.arguments.flag("ReduceSignalUsage") == Some(true);
     if !is_reduced && status.catches(Signal::QUIT) && has_dispatcher() {
         return Ok(Readiness::Ready);
@@ -84,11 +82,11 @@ pub fn check(jvm: &Jvm) -> anyhow::Result<Readiness> {
              restart it, and keep cleaners away from /tmp/.java_pid*",
             hotspot::socket_name(jvm)
         ),
-        _ if jvm.has_started() != Some(true) && process.age() < LONG_START => Ok(Readiness::Starting),
+        _ if is_young && !jvm.has_counters() => Ok(Readiness::Starting),
         (false, true) => {
             bail!("the JVM runs with -Xrs and has no attach socket, so SIGQUIT would kill it; {AT_START}")
         }
-        (false, false) if jvm.has_started() == Some(true) => {
+        (false, false) if jvm.has_started() => {
             bail!("the JVM does not catch SIGQUIT, which would kill it; {AT_START}")
         }
         (false, false) => Ok(Readiness::Starting),

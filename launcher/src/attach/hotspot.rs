@@ -128,16 +128,22 @@ impl<'a> Trigger<'a> {
     fn create(jvm: &Jvm, tmp: &'a Directory) -> io::Result<Trigger<'a>> {
         let name = format!(".attach_pid{}", jvm.process.inner_pid);
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let created = jvm.process.user.act(|| Ok(rustix::fs::openat(&tmp.handle, &name, flags, Mode::RUSR)?));
-        let was_there = match created {
+        let create =
+            || jvm.process.user.act(|| Ok(rustix::fs::openat(&tmp.handle, &name, flags, Mode::RUSR)?));
+        let was_there = match create() {
             Ok(_) => false,
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
             Err(_) => {
-                let stat = rustix::fs::statat(&tmp.handle, &name, AtFlags::SYMLINK_NOFOLLOW)?;
-                if stat.st_uid != jvm.process.user.uid {
-                    return Err(io::Error::other(format!("another user's {name} is in the way")));
+                // The JVM takes no notice of a dangling link, or of another user's file.
+                let stat = rustix::fs::statat(&tmp.handle, &name, AtFlags::SYMLINK_NOFOLLOW);
+                let is_valid = stat.is_ok_and(|stat| {
+                    stat.st_uid == jvm.process.user.uid && stat.st_mode & libc::S_IFMT == libc::S_IFREG
+                });
+                if !is_valid {
+                    tmp.remove(&name);
+                    create().map_err(|_| io::Error::other(format!("another user's {name} is in the way")))?;
                 }
-                true
+                is_valid
             }
         };
         Ok(Trigger { tmp, name, was_there })

@@ -27,7 +27,7 @@ use crate::interrupt;
 use crate::target::{self, Jvm};
 use checks::Readiness;
 
-const START_WAIT: Duration = Duration::from_secs(6);
+const START_WAIT: Duration = Duration::from_secs(10);
 /// The JVM serves no request during a collection, which can take this long on a large heap.
 const LOAD_WAIT: Duration = Duration::from_secs(20);
 const LONGEST_REPLY: u64 = 4096;
@@ -71,6 +71,7 @@ fn refusal(pid: u32) -> String {
 
 fn load(jvm: &Jvm, agent_dir: Option<&Path>) -> anyhow::Result<(UnixStream, Library)> {
     let site = Site::of(&jvm.process).context("cannot open its root directory")?;
+    check_tmp(jvm)?;
     let library = place(jvm, &site, agent_dir)?;
     let attach = hotspot::connect(jvm, &site)?;
     let callback = Callback::for_site(&site).context("cannot make a socket that it can reach")?;

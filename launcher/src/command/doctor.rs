@@ -127,10 +127,9 @@ fn recording(jvm: &Jvm, agent_dir: Option<&Path>) -> Finding {
 }
 
 fn own_perf_events() -> Finding {
-    match [true, false].map(|with_kernel| perf_access::try_open(CPU_CLOCK, with_kernel)) {
-        [Ok(()), _] => Fine("open for this user, with kernel frames".into()),
-        [_, Ok(())] => no_kernel_frames(),
-        [_, Err(error)] => no_perf_events(&format!("refused ({error})")),
+    match perf_access::try_open(CPU_CLOCK, true) {
+        Ok(()) => Fine("open for this user, with kernel frames".into()),
+        Err(error) => no_perf_events(&format!("refused ({error})")),
     }
 }
 
@@ -143,20 +142,14 @@ fn perf_events(process: &Process) -> Finding {
     };
     let is_capable = [CAP_SYS_ADMIN, CAP_PERFMON].iter().any(|&bit| status.has_bit("CapEff", bit));
     match (is_capable && process.shares_namespace("user"), paranoid) {
-        (false, 3..) => {
-            no_perf_events(&format!("probably refused, since kernel.perf_event_paranoid is {paranoid}"))
-        }
+        (false, 2..) => no_perf_events(&format!("refused, since kernel.perf_event_paranoid is {paranoid}")),
         (false, _) if status.field("Seccomp") == "2" => no_perf_events(&format!(
             "probably refused by the JVM's seccomp filter (`jprof list {}` tries them)",
             process.pid
         )),
-        (false, 2) => no_kernel_frames(),
+
         _ => Fine("open to the JVM, with kernel frames".into()),
     }
-}
-
-fn no_kernel_frames() -> Finding {
-    Limited("no kernel frames or kernel events; run `sysctl kernel.perf_event_paranoid=1`, or give the JVM CAP_PERFMON".into())
 }
 
 fn no_perf_events(cause: &str) -> Finding {

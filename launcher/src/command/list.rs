@@ -66,13 +66,10 @@ impl List {
 fn try_here(name: &str) -> anyhow::Result<Probe> {
     let probe =
         |available, remark: &str| Probe { event: name.to_owned(), available, remark: remark.to_owned() };
-    let opens = |event, with_kernel| perf_access::try_open(event, with_kernel).is_ok();
+
     let (event, is_in_kernel) = match Source::named(name)? {
-        _ if name == "cpu" && !opens(CPU_CLOCK, false) => {
-            return Ok(probe(true, "perf events are refused; see `jprof doctor`"));
-        }
-        _ if name == "cpu" && !opens(CPU_CLOCK, true) => {
-            return Ok(probe(true, "no kernel frames; see `jprof doctor`"));
+        _ if name == "cpu" && perf_access::try_open(CPU_CLOCK, true).is_err() => {
+            return Ok(probe(true, "here by timers, with no kernel frames; see `jprof doctor`"));
         }
         Source::Counter(counter) => {
             ((counter.perf_type, counter.config), matches!(name, "context-switches" | "cpu-migrations"))

@@ -70,7 +70,8 @@ impl Run {
         report(exporter.finish());
         if !has_windows {
             console::warn(
-                "no JVM was recorded, so nothing is written; attach by pid to one that was already running, as a build daemon is",
+                "no JVM was recorded, so nothing is written; attach by pid to one that was already running, \
+                 as a build daemon is",
             );
         }
         Ok(if has_failed && status == Exit::DONE { Exit::FAILED } else { status })
@@ -85,6 +86,8 @@ struct Sorter {
     shared: Option<Delivery>,
     merged: Profile,
     merged_pids: HashSet<u32>,
+    /// The JVMs of the last merged window, for which the next one waits.
+    awaited_pids: HashSet<u32>,
     is_looping: bool,
 }
 
@@ -105,6 +108,7 @@ impl Sorter {
             shared,
             merged: Profile::default(),
             merged_pids: HashSet::new(),
+            awaited_pids: HashSet::new(),
             is_looping,
         })
     }
@@ -126,6 +130,9 @@ impl Sorter {
         add_root(&mut window, &name);
         transform::merge(&mut self.merged, window);
         self.merged_pids.insert(pid);
+        if self.is_looping && self.merged_pids.is_superset(&self.awaited_pids) {
+            report(self.deliver_merged());
+        }
     }
 
     fn deliver_own(&mut self, window: Profile) -> anyhow::Result<()> {
@@ -135,7 +142,8 @@ impl Sorter {
     }
 
     fn deliver_merged(&mut self) -> anyhow::Result<()> {
-        match self.shared.as_mut().filter(|_| !std::mem::take(&mut self.merged_pids).is_empty()) {
+        self.awaited_pids = std::mem::take(&mut self.merged_pids);
+        match self.shared.as_mut().filter(|_| !self.awaited_pids.is_empty()) {
             Some(shared) => shared.deliver(std::mem::take(&mut self.merged)),
             None => Ok(()),
         }

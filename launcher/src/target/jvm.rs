@@ -4,6 +4,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use jprof_profile::symbols::TargetRoot;
+use rustix::process::Signal;
 
 use super::Process;
 use super::arguments::{Arguments, words};
@@ -82,9 +83,23 @@ impl Jvm {
         self.mapping(|name| name.contains("jprof") && name.ends_with(".so")).is_some()
     }
 
-    /// Whether it has finished starting; `None` if it publishes no counters.
-    pub fn has_started(&self) -> Option<bool> {
-        Some(self.counters.as_ref()?.number("sun.rt.createVmEndTime").is_some_and(|time| time != 0))
+    /// Whether it publishes counters, which `-XX:-UsePerfData` and `-XX:+PerfDisableSharedMem` prevent.
+    pub fn has_counters(&self) -> bool {
+        self.counters.is_some()
+    }
+
+    /// Whether it has finished starting: by its counters, else by the last thread that a start creates.
+    pub fn has_started(&self) -> bool {
+        if let Some(counters) = &self.counters {
+            return counters.number("sun.rt.createVmEndTime").is_some_and(|time| time != 0);
+        }
+        // JDK 8 may not name its threads, but it handles SIGQUIT only when it is all but up.
+        if self.is_jdk_8() && self.process.status().is_ok_and(|status| status.catches(Signal::QUIT)) {
+            return true;
+        }
+        // Later JDKs start the periodic task's thread early, but they have the other.
+        let mut names = self.process.thread_names().skip_while(|name| name != "VM Thread");
+        names.any(|name| name == "VM Periodic Tas" || name == "Notification Th")
     }
 
     /// Whether it runs with `-XX:+DisableAttachMechanism`.

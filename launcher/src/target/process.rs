@@ -154,11 +154,10 @@ impl Process {
         self.read("comm").unwrap_or_default().trim_end().to_owned()
     }
 
-    /// Whether one of its threads has this name, of which the kernel keeps 15 bytes.
-    pub fn has_thread(&self, name: &str) -> bool {
-        let kept = name.get(..15).unwrap_or(name);
-        self.numbered("task")
-            .any(|tid| self.read(&format!("task/{tid}/comm")).is_ok_and(|found| found.trim_end() == kept))
+    /// Its threads' names, oldest first, each cut to 15 bytes.
+    pub fn thread_names(&self) -> impl Iterator<Item = String> {
+        let names = self.numbered("task").filter_map(|tid| self.read(&format!("task/{tid}/comm")).ok());
+        names.map(|name| name.trim_end().to_owned())
     }
 
     /// When it began, in clock ticks since boot.

@@ -9,6 +9,7 @@ mod diff;
 mod doctor;
 mod dump;
 mod list;
+mod man_pages;
 mod perf_map;
 mod ps;
 mod report;
@@ -69,6 +70,7 @@ enum Command {
     PerfMap(perf_map::PerfMap),
     Convert(convert::Convert),
     Completions(completions::Completions),
+    ManPages(man_pages::ManPages),
 }
 
 impl Command {
@@ -91,6 +93,7 @@ impl Command {
             Command::PerfMap(command) => command.run(),
             Command::Convert(command) => command.run(),
             Command::Completions(command) => command.run(),
+            Command::ManPages(command) => command.run(),
         }
     }
 }

@@ -7,3 +7,4 @@ mod fixtures;
 mod launcher;
 mod live_views;
 mod reading;
+mod sampling;

@@ -3,6 +3,7 @@
 use std::env;
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::process::Command;
 use std::thread;
 
 use super::cache::user_cache;
@@ -23,4 +24,13 @@ pub fn tool(name: &str) -> Option<PathBuf> {
     let directories = [user_cache().join(name).join("bin")].into_iter().chain(env::split_paths(&path));
     let found = directories.map(|directory| directory.join(name)).find(|program| program.is_file());
     found.or_else(|| skip(&format!("{name} is missing; run scripts/test")))
+}
+
+/// Whether this user may sample the kernel, by the word of Linux's own `perf`. If not, [`skip`] says so.
+#[track_caller]
+pub fn perf_sees_kernel() -> bool {
+    let probe =
+        Command::new(tool("perf").unwrap_or_default()).args(["stat", "-e", "cpu-clock:k", "true"]).output();
+    let permitted = probe.is_ok_and(|output| output.status.success());
+    permitted || skip("perf events may not see the kernel; run as root").unwrap_or(false)
 }

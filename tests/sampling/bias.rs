@@ -1,0 +1,95 @@
+//! The four biases: brief threads, work in step with the interval, inexact code and safepoints.
+
+use std::time::Duration;
+
+use super::cpu::record_all_cpu;
+use super::{assert_shares, truth};
+use crate::harness::{Jdk, Jvm, Recording, record, sampling_error};
+
+fn threads_that_live_for_less_than_an_interval_get_their_share(jdk: &Jdk) {
+    let profile = record_all_cpu(&mut truth(jdk, "brief"), "cpu", 10, 20).collapsed("");
+    assert_shares(&profile, &[("Truth.inBriefThread", 50.0), ("Truth.inLastingThread", 50.0)], 5.0);
+}
+on_every_jdk!(threads_that_live_for_less_than_an_interval_get_their_share);
+
+fn work_in_step_with_the_interval_gets_its_share_of_cpu_and_wall_time(jdk: &Jdk) {
+    let recorded = Recording::of_cpu_seconds(&mut truth(jdk, "periodic"), "-e cpu --wall 10ms", 16.0);
+    for event in ["-e cpu", "-e wall"] {
+        assert_shares(
+            &recorded.collapsed(event),
+            &[("Truth.shortPhase", 30.0), ("Truth.longPhase", 70.0)],
+            5.0,
+        );
+    }
+}
+on_every_jdk!(work_in_step_with_the_interval_gets_its_share_of_cpu_and_wall_time);
+
+fn existing_threads_that_run_for_less_than_an_interval_are_sampled(jdk: &Jdk) {
+    const THREADS: u64 = 1000;
+    const INTERVAL_MS: f64 = 10.0;
+    let mut jvm = jdk.java("RarelyRun").start();
+    let recording = Recording::start(&jvm, "-e cpu");
+    jvm.send_line("go");
+    let used_ms: f64 = jvm.wait_for_line("DONE").parse().unwrap();
+    let profile = recording.stop().collapsed("");
+
+    // Each thread is one trial, which is sampled with the chance of its time over the interval.
+    let of_threads = |samples: f64| 100.0 * samples / THREADS as f64;
+    let (expected, sampled) =
+        (of_threads(used_ms / INTERVAL_MS), of_threads(profile.count("inPooledThread") as f64));
+    println!("{sampled:.1}% of the threads were sampled, of {expected:.1}%");
+    assert!((sampled - expected).abs() <= sampling_error(50.0, THREADS), "{profile}");
+}
+on_every_jdk!(existing_threads_that_run_for_less_than_an_interval_are_sampled);
+
+fn compiled_inlined(jdk: &Jdk) -> Jvm {
+    let mut jvm = truth(jdk, "inlined");
+    jvm.wait_for_cpu(Duration::from_secs(1));
+    jvm
+}
+
+fn a_late_attach_with_recompile_finds_the_culprit(jdk: &Jdk) {
+    let recorded = Recording::of_cpu_seconds(&mut compiled_inlined(jdk), "--recompile -i 1ms", 2.0);
+    let driver = recorded.collapsed("").under("Truth.driver");
+    println!("culprit: {:.1}%", driver.share("Truth.culprit"));
+    assert!(driver.share("Truth.culprit") >= 85.0, "{driver}");
+}
+on_every_jdk!(a_late_attach_with_recompile_finds_the_culprit);
+
+#[test]
+fn a_late_attach_reports_inexact_code_and_names_the_remedy() {
+    let trust = Recording::of_cpu_seconds(&mut compiled_inlined(Jdk::any()), "-i 1ms", 1.0).trust().remove(0);
+    assert!(trust["inexact_percent"].as_f64().unwrap() > 70.0, "{trust}");
+    assert!(trust["warnings"].to_string().contains("--recompile"), "{trust}");
+}
+
+fn assert_recompile_keeps_the_speed(jdk: &Jdk, shape: &str) {
+    let mut jvm = jdk.java("HotLoop").arg(shape).start();
+    let rate = |jvm: &mut Jvm| {
+        jvm.send_line("measure");
+        jvm.wait_for_line("RATE").parse::<f64>().unwrap()
+    };
+    let before = rate(&mut jvm);
+    assert!(record(&jvm, "--recompile -d 500ms -i 1ms").count("HotLoop$Work") > 0);
+    let ratio = rate(&mut jvm) / before;
+    println!("throughput: {ratio:.3} of what it was");
+    assert!(ratio >= 0.9);
+}
+
+fn recompile_leaves_a_hot_method_as_fast(jdk: &Jdk) {
+    assert_recompile_keeps_the_speed(jdk, "returning");
+}
+on_every_jdk!(recompile_leaves_a_hot_method_as_fast);
+
+fn recompile_leaves_a_loop_that_never_returns_as_fast(jdk: &Jdk) {
+    assert_recompile_keeps_the_speed(jdk, "endless");
+}
+on_every_jdk!(recompile_leaves_a_loop_that_never_returns_as_fast);
+
+fn the_safepoint_sampler_blames_the_bystander(jdk: &Jdk) {
+    let recorded = Recording::of_cpu_seconds(&mut compiled_inlined(jdk), "-e safepoint -i 5ms", 2.0);
+    let driver = recorded.collapsed("").under("Truth.driver");
+    println!("bystander: {:.1}%", driver.share("Truth.bystander"));
+    assert!(driver.share("Truth.bystander") > 50.0 && driver.share("Truth.culprit") < 10.0, "{driver}");
+}
+on_every_jdk!(the_safepoint_sampler_blames_the_bystander);

@@ -1,0 +1,105 @@
+//! CPU profiles: their shares, their totals, their engines and the threads that they reach.
+
+use std::time::Duration;
+
+use super::{assert_shares, order, system_calls, truth};
+use crate::harness::trial::stress;
+use crate::harness::{Jdk, Jvm, Recorded, Recording, c_program, gradle, perf_sees_kernel};
+
+const SPLIT: [(&str, f64); 3] = [("Truth.large", 60.0), ("Truth.medium", 30.0), ("Truth.small", 10.0)];
+
+/// Records `seconds` of processor time, and checks the count against the kernel's to within 5%.
+pub(super) fn record_all_cpu(jvm: &mut Jvm, event: &str, interval_ms: u64, seconds: u64) -> Recorded {
+    let before_start = jvm.cpu_time();
+    let recording = Recording::start(jvm, &format!("-e {event} -i {interval_ms}ms"));
+    let after_start = jvm.cpu_time();
+    jvm.wait_for_cpu(Duration::from_secs(seconds));
+    let least = jvm.cpu_time() - after_start;
+    let recorded = recording.stop();
+    let most = jvm.cpu_time() - before_start;
+
+    let sampled = Duration::from_millis(recorded.collapsed("").total() * interval_ms);
+    println!("sampled {sampled:?} of {least:?} to {most:?}");
+    assert!(least.mul_f64(0.95) <= sampled && sampled <= most.mul_f64(1.05));
+    recorded
+}
+
+fn shares_and_total_match_the_truth(jdk: &Jdk) {
+    let recorded = record_all_cpu(&mut truth(jdk, "split"), "cpu", 2, 9);
+    assert_shares(&recorded.collapsed(""), &SPLIT, 3.0);
+}
+on_every_jdk!(shares_and_total_match_the_truth);
+
+/// Timers fire only at the kernel's tick, so each sample here may stand for several intervals.
+fn assert_timer_profile(jvm: &mut Jvm, event: &str, engine: &str) -> Recorded {
+    let recorded = record_all_cpu(jvm, event, 2, 4);
+    assert_shares(&recorded.collapsed(""), &SPLIT, 10.0);
+    assert_eq!(recorded.trust()[0]["engine"], engine);
+    recorded
+}
+
+#[test]
+fn ctimer_and_itimer_run_on_request() {
+    let mut jvm = truth(Jdk::any(), "split");
+    assert_timer_profile(&mut jvm, "ctimer", "ctimer");
+    assert_timer_profile(&mut jvm, "itimer", "itimer");
+}
+
+fn timers_take_over_when_seccomp_refuses_perf_events(jdk: &Jdk) {
+    let mut jvm = jdk.java("Truth split 900").under([c_program("without_perf", &[])]).start();
+    let trust = assert_timer_profile(&mut jvm, "cpu", "ctimer").trust().remove(0);
+    assert_eq!(trust["kernel_frames"], false);
+    assert!(trust["notes"].to_string().contains("perf"), "{trust}");
+}
+on_jdks!(timers_take_over_when_seccomp_refuses_perf_events: jdk8, jdk25);
+
+fn collector_and_compiler_threads_and_threads_born_later_are_sampled(jdk: &Jdk) {
+    let mut jvm = stress(jdk, "exit").collector("-XX:+UseParallelGC").start();
+    let profile = Recording::of_cpu_seconds(&mut jvm, "-i 1ms", 3.0).collapsed("-t");
+    let in_thread =
+        |names: &[&str]| profile.filter(|stack| names.iter().any(|name| stack.frames[0].contains(name)));
+    // JDK 8 gives its own threads no names that the kernel knows, so frames identify them there.
+    let collector = in_thread(&["GC "]).total() + profile.count("GCTaskThread::run");
+    let compiler = in_thread(&["Compiler"]).total() + profile.count("CompileBroker::compiler_thread_loop");
+    assert!(collector > 0 && compiler > 0, "{collector} and {compiler} samples: {profile}");
+    assert!(in_thread(&["[Thread-"]).count("Stress.sumTo") > 0, "{profile}");
+}
+on_every_jdk!(collector_and_compiler_threads_and_threads_born_later_are_sampled);
+
+fn kernel_frames_follow_native_and_java_frames(jdk: &Jdk) {
+    if !perf_sees_kernel() {
+        return;
+    }
+    let mut jvm = system_calls(jdk);
+    let mut read_zeros = |flags: &str| {
+        let recording = Recording::start(&jvm, flags);
+        order(&mut jvm, "read 10000");
+        recording.stop().collapsed("").under("SystemCalls.readZeros")
+    };
+    let profile = read_zeros("-i 1ms");
+    assert!(profile.self_share("_[k]") > 80.0 && profile.share("vfs_read_[k]") > 80.0, "{profile}");
+    assert!(profile.share("SystemCalls.main") > 95.0, "{profile}");
+    let profile = read_zeros("-i 1ms --all-user");
+    assert_eq!(profile.count("_[k]"), 0, "{profile}");
+}
+on_jdks!(kernel_frames_follow_native_and_java_frames: jdk8, jdk25);
+
+#[test]
+fn java_frames_have_signatures_and_lines() {
+    let source = include_str!("../../jvm-tests/Truth.java");
+    let line = 1 + source.lines().position(|line| line.contains("void large()")).unwrap();
+    let recorded = Recording::of_cpu_seconds(&mut truth(Jdk::any(), "split"), "-i 2ms", 0.5);
+    assert!(recorded.collapsed("-g").count("Truth.spin(I)J") > 0);
+    assert!(recorded.collapsed("--lines").count(&format!("Truth.large:{line}")) > 0);
+}
+
+fn the_service_shows_its_handlers_json_and_sql(jdk: &Jdk) {
+    let Some(service) = gradle::service(jdk, "orders 900") else { return };
+    let mut jvm = service.start();
+    let profile = Recording::of_cpu_seconds(&mut jvm, "-i 2ms", 4.0).collapsed("");
+    let handlers = profile.under("shop/ShopHandler.placeOrder");
+    assert!(handlers.share("org/eclipse/jetty/server/Server.handle") > 95.0, "{handlers}");
+    assert!(handlers.share("com/fasterxml/jackson/") > 1.0 && handlers.share("org/h2/") > 10.0, "{handlers}");
+    assert!(jvm.is_alive(), "the service gave a wrong answer: {}", *jvm);
+}
+on_every_jdk!(the_service_shows_its_handlers_json_and_sql);

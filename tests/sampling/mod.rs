@@ -1,0 +1,36 @@
+//! The agent's engines against programs whose true profile is known.
+
+mod agentpath;
+mod bias;
+mod counters;
+mod cpu;
+mod perf_map;
+mod safety;
+mod wall;
+
+use crate::harness::{Collapsed, Jdk, Jvm, assert_share};
+
+/// Starts a scenario of `Truth.java` that outlasts any test.
+fn truth(jdk: &Jdk, scenario: &str) -> Jvm {
+    jdk.java("Truth").args([scenario, "900"]).start()
+}
+
+/// Checks each method's share among those listed, to within `points`.
+#[track_caller]
+fn assert_shares(profile: &Collapsed, shares: &[(&str, f64)], points: f64) {
+    let among = profile.among(&shares.iter().map(|share| share.0).collect::<Vec<_>>());
+    for &(method, percent) in shares {
+        println!("{method}: {:.1}% of {}", among.share(method), among.total());
+        assert_share(&among, method, percent, points);
+    }
+}
+
+/// Has `SystemCalls.java` obey one line, and returns the number in its answer.
+fn order(jvm: &mut Jvm, line: &str) -> u64 {
+    jvm.send_line(line);
+    jvm.wait_for_line("DONE").parse().unwrap()
+}
+
+fn system_calls(jdk: &Jdk) -> Jvm {
+    jdk.java("SystemCalls").native("system_calls").start()
+}

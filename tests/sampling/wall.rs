@@ -1,0 +1,61 @@
+//! Wall-clock profiles: their shares, their first screen, and what their signals do to blocked calls.
+
+use super::{assert_shares, order, system_calls, truth};
+use crate::harness::trial::{assert_verdict, stress};
+use crate::harness::{Jdk, Run, gradle, jprof, record};
+
+const SCREEN_LINES: usize = 24;
+
+fn waiting_and_computing_get_their_shares(jdk: &Jdk) {
+    let mut jvm = jdk.java("Truth wall 16").start();
+    let profile = record(&jvm, "-e wall -i 10ms -d 15");
+    // A loaded machine stretches the two phases unequally, so the program measures its own truth.
+    let output = jvm.finish().success();
+    let shares = [("Truth.waiting", "TRUTH waiting"), ("Truth.computing", "TRUTH computing")];
+    assert_shares(&profile, &shares.map(|(method, line)| (method, output.figure(line))), 5.0);
+}
+on_every_jdk!(waiting_and_computing_get_their_shares);
+
+fn unmounted_virtual_threads_get_their_shares(jdk: &Jdk) {
+    let profile = record(&truth(jdk, "virtual"), "-e wall -i 10ms -d 5");
+    assert_shares(&profile, &[("Truth.awaitDatabase", 75.0), ("Truth.awaitCache", 25.0)], 5.0);
+}
+on_jdks!(unmounted_virtual_threads_get_their_shares: jdk21, jdk25);
+
+fn assert_first_screen_names_the_lock_and_the_call(jdk: &Jdk, endpoint: &str) {
+    let Some(service) = gradle::service(jdk, &format!("{endpoint} 900")) else { return };
+    let jvm = service.start();
+    let output = jprof("-e wall -d 3").arg(jvm.pid()).run().success();
+    println!("{}", output.stdout);
+    let names = |words: [&str; 2]| {
+        output.stdout.lines().take(SCREEN_LINES).any(|line| words.iter().all(|word| line.contains(word)))
+    };
+    assert!(names(["PriceClient.currentPrice", "lock"]) && names(["PriceClient.callBackend", "I/O"]));
+}
+
+fn the_first_screen_explains_a_slow_endpoint_on_a_pool(jdk: &Jdk) {
+    assert_first_screen_names_the_lock_and_the_call(jdk, "slow");
+}
+on_jdks!(the_first_screen_explains_a_slow_endpoint_on_a_pool: jdk8, jdk17, jdk25);
+
+fn the_first_screen_explains_a_slow_endpoint_on_virtual_threads(jdk: &Jdk) {
+    assert_first_screen_names_the_lock_and_the_call(jdk, "slow-virtual");
+}
+on_jdks!(the_first_screen_explains_a_slow_endpoint_on_virtual_threads: jdk21, jdk25);
+
+fn blocking_calls_stay_right_at_a_thousand_samples_a_second(jdk: &Jdk) {
+    let mut jvm = stress(jdk, "io").start();
+    assert!(record(&jvm, "-e wall -i 1ms -d 3").count("Stress$Io") > 0);
+    assert_verdict(&mut jvm);
+}
+on_every_jdk!(blocking_calls_stay_right_at_a_thousand_samples_a_second);
+
+fn a_blocked_poll_is_interrupted_at_most_once(jdk: &Jdk) {
+    let mut jvm = system_calls(jdk);
+    order(&mut jvm, "poll 0");
+    let profile = record(&jvm, "-e wall -i 1ms -d 2");
+    assert!(profile.count("SystemCalls.pollForGood") > 1000, "{profile}");
+    let interruptions = order(&mut jvm, "interruptions 0");
+    assert!(interruptions <= 1, "{interruptions} times EINTR");
+}
+on_jdks!(a_blocked_poll_is_interrupted_at_most_once: jdk8, jdk25);

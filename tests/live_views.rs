@@ -11,7 +11,7 @@ use crate::harness::{Jdk, Run, jprof, jprof_binary, scratch, tool, wait_until};
 fn compare_says_that_the_safepoint_sampler_blames_the_bystander() {
     let folder = scratch();
     let page = folder.path().join("both.html");
-    let program = Jdk::any().java("Truth inlined 3").argv();
+    let program = Jdk::any().java("Truth inlined 4").argv();
     let output =
         jprof("compare --json -i 2ms -I Truth.inlined -f").arg(&page).arg("--").args(program).run().success();
     let document: Value = serde_json::from_str(&output.stdout).unwrap();

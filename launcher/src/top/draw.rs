@@ -8,7 +8,7 @@ use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
-use ratatui::widgets::{Cell, Paragraph, Row, Table, TableState, Tabs, Wrap};
+use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row, Table, TableState, Tabs, Wrap};
 
 use super::state::{State, Tab};
 
@@ -38,12 +38,13 @@ pub fn draw(frame: &mut Frame, state: &State, scroll: &mut TableState) {
         Constraint::Length(header.len() as u16 + 1),
         Constraint::Length(1),
         Constraint::Fill(1),
-        Constraint::Length(trust_height as u16),
+        Constraint::Length(trust_height as u16 + 1),
         Constraint::Length(1),
     ])
     .areas(frame.area());
     frame.render_widget(Paragraph::new(header), top);
-    frame.render_widget(Paragraph::new(trust).wrap(Wrap { trim: true }), bottom);
+    let rule = Block::new().borders(Borders::TOP).border_style(Style::new().dim());
+    frame.render_widget(Paragraph::new(trust).wrap(Wrap { trim: true }).block(rule), bottom);
     frame.render_widget(key_line(state), keys);
     match &state.opened {
         Some((name, focus)) => {
@@ -112,8 +113,9 @@ fn draw_focus(frame: &mut Frame, area: Rect, report: &Report, focus: &Focus) {
         figures(report, at.total, Some((at.own, at.total)), &format!("{}:{}", at.file, at.line), area)
     });
     let (own, total) = (focus.method.own, focus.method.total);
-    let heights = [focus.callers.len(), focus.callees.len(), focus.lines.len()]
-        .map(|rows| Constraint::Max(rows.min(200) as u16 + 2));
+    let height =
+        |rows: usize| Constraint::Max(if rows == 0 { 0 } else { rows.min(area.height.into()) as u16 + 2 });
+    let heights = [focus.callers.len(), focus.callees.len(), focus.lines.len()].map(height);
     let [summary, callers, callees, by_line] =
         Layout::vertical([Constraint::Length(2)].into_iter().chain(heights)).areas(area);
     let shares = format!(

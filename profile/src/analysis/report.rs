@@ -8,7 +8,7 @@ use super::methods::{Mass, Method, Methods, Share};
 use super::sites::{Group, Site, sum_by};
 use crate::model::{EventId, EventKind, FrameKind, Id, Nanos, Profile, Sample, ThreadState, Unit};
 use crate::options::View;
-use crate::transform::thread_root_name;
+use crate::transform::{selected_time, thread_root_name};
 
 /// Whether views for people leave out the event's idle samples: they do unless states were chosen.
 pub fn hides_idle(profile: &Profile, event: EventId, view: &View) -> bool {
@@ -33,7 +33,7 @@ pub struct Report {
     pub unit: Unit,
     /// The mean weight between two samples; 1 if unknown.
     pub interval: u64,
-    /// The time recorded; 0 if unknown.
+    /// The time recorded and selected; 0 if unknown.
     pub duration_ns: Nanos,
     /// The samples shown.
     pub samples: u64,
@@ -74,11 +74,11 @@ impl Report {
         let mut rows = methods.rows();
         rows.retain(|row| row.kind != FrameKind::Class || row.own.samples > 0);
         Report {
+            duration_ns: selected_time(&profile.origin, &event, &view.selection),
             event: event.name,
             kind: event.kind,
             unit: event.unit,
             interval: event.interval,
-            duration_ns: event.coverage.recorded.unwrap_or(profile.origin.duration),
             samples: whole.amount.samples,
             weight: whole.amount.weight,
             hidden_idle: hides_idle(profile, id, view).then(|| idle_share(profile, id)),

@@ -160,6 +160,9 @@ impl Trust {
         Some(match (self.selected_samples, self.samples, event.kind) {
             (ENOUGH_SAMPLES.., ..) => return None,
             (0, 0, EventKind::Lock) => "There are no samples: no wait for a lock was seen.".to_owned(),
+            (0, 0, EventKind::Live) => {
+                "There are no samples: no object is known to have survived.".to_owned()
+            }
             (0, 0, _) => format!("There are no samples; {remedy}."),
             (0, all, _) => format!(
                 "The selection keeps none of the {}; a pattern must match a whole name, so try *NAME*.",

@@ -13,6 +13,6 @@ pub use glob::Glob;
 pub use keep_events::keep_events;
 pub use merge::merge;
 pub use names::{frame_name, printable, stable_class_name};
-pub use select::select;
+pub use select::{select, selected_time};
 pub use thread_roots::{add_thread_roots, thread_root_name};
 pub(crate) use {call_tree::NO_FRAMES, merge::merge_coverage};

@@ -2,7 +2,7 @@
 
 use super::{Glob, frame_name};
 use crate::analysis::Defects;
-use crate::model::{FrameId, Id, Nanos, Origin, Profile};
+use crate::model::{Event, FrameId, Id, Nanos, Origin, Profile};
 use crate::options::{Moment, NameStyle, Selection};
 
 const INCLUDED: u8 = 1;
@@ -32,6 +32,16 @@ pub fn select(profile: &mut Profile, selection: &Selection) {
         }
         keep
     });
+}
+
+/// How much of the time that an event was recorded lies between `--from` and `--to`: what its rates are per.
+pub fn selected_time(origin: &Origin, event: &Event, selection: &Selection) -> Nanos {
+    let end = i128::from(origin.duration.0);
+    let within = |moment: Option<Moment>, default| {
+        moment.map_or(default, |moment| offset(moment, origin).clamp(0, end))
+    };
+    let span = Nanos(u64::try_from(within(selection.to, end) - within(selection.from, 0)).unwrap_or(0));
+    event.coverage.recorded.map_or(span, |recorded| recorded.min(span))
 }
 
 fn globs(patterns: &[String]) -> Vec<Glob> {
@@ -108,6 +118,17 @@ mod tests {
         assert_eq!(selected(|s| s.include = vec!["M.x".into(), "b/*".into()]), "14");
         assert_eq!(selected(|s| (s.include, s.exclude) = (vec!["*main".into()], vec!["read".into()])), "1");
         assert_eq!(selected(|s| s.exclude = vec!["*_[k]".into()]), "14");
+    }
+
+    #[test]
+    fn rates_are_per_second_selected() {
+        let origin = Origin { duration: Nanos(10 * SECOND), ..Origin::default() };
+        let seconds = |from, to| {
+            let moment = |second: u64| Some(Moment::AfterStart(Nanos(second * SECOND)));
+            let selection = Selection { from: moment(from), to: moment(to), ..Selection::default() };
+            selected_time(&origin, &Event::default(), &selection).0 / SECOND
+        };
+        assert_eq!([seconds(2, 5), seconds(6, 60), seconds(5, 2)], [3, 4, 0]);
     }
 
     #[test]

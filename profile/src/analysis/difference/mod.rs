@@ -14,7 +14,7 @@ use super::methods::{Methods, OwnAndTotal, Z_95, margin};
 use super::report::shown_samples;
 use crate::model::{Event, EventId, EventKind, Function, Id, Nanos, Profile, Unit};
 use crate::options::{NameStyle, View};
-use crate::transform::NameId;
+use crate::transform::{NameId, selected_time};
 use call_graph::CallGraph;
 pub(super) use noise::Timing;
 use noise::{Estimate, Measured};
@@ -169,7 +169,7 @@ impl Run<'_> {
 }
 
 impl Side {
-    fn of(runs: &[Run], measured: &[Measured]) -> Side {
+    fn of(runs: &[Run], measured: &[Measured], view: &View) -> Side {
         let mut side = Side { runs: runs.len(), ..Side::default() };
         side.label = runs.iter().map(|run| run.label).collect::<Vec<_>>().join(", ");
         for run in measured {
@@ -177,7 +177,7 @@ impl Side {
             side.weight = side.weight.saturating_add(run.whole.amount.weight);
         }
         let lengths =
-            runs.iter().map(|run| run.event().coverage.recorded.unwrap_or(run.profile.origin.duration));
+            runs.iter().map(|run| selected_time(&run.profile.origin, &run.event(), &view.selection));
         let known = lengths
             .map(|length| length.0)
             .try_fold(0, |sum: u64, length| sum.checked_add(length).filter(|_| length > 0));
@@ -268,7 +268,7 @@ impl Difference {
 
         let event = base.first().map(Run::event).unwrap_or_default();
         let is_one_unit = base.iter().chain(new).all(|run| run.event().unit == event.unit);
-        let mut sides = [Side::of(base, &before), Side::of(new, &after)];
+        let mut sides = [Side::of(base, &before, view), Side::of(new, &after, view)];
         if !is_one_unit {
             sides.iter_mut().for_each(|side| side.weight = side.samples);
         }

@@ -28,7 +28,8 @@ pub fn describe_origin(origin: &Origin) -> Option<String> {
 
 /// What an event's samples stand for, in one line.
 pub fn describe_event(report: &Report) -> String {
-    let mut text = format!("{}: {}", report.event, counted(report.samples, "sample"));
+    let name = if report.kind == EventKind::Live { "live objects" } else { &report.event };
+    let mut text = format!("{name}: {}", counted(report.samples, "sample"));
     if report.duration_ns != Nanos(0) {
         text += &format!(" in {}", time(report.duration_ns));
     }
@@ -72,15 +73,22 @@ pub fn describe_states(report: &Report) -> Vec<String> {
 
 /// `java.net.Socket.connect` as `Socket.connect`, for where a name is only context.
 fn without_package(name: &str) -> &str {
-    let end = name.find('(').unwrap_or(name.len());
-    name[..end].rmatch_indices('.').nth(1).map_or(name, |(dot, _)| &name[dot + 1..])
+    let mut rest = name;
+    while let Some((part, after)) = rest.split_once('.')
+        && part.starts_with(char::is_lowercase)
+        && !part.contains(['(', '$'])
+    {
+        rest = after;
+    }
+    // An obfuscated class looks like a package.
+    if rest.starts_with(char::is_uppercase) { rest } else { name }
 }
 
 /// A site's method with what it waits in or allocates, and who called it.
 pub fn describe_site(site: &Site) -> String {
     let mut text = site.method.clone();
     match (&site.class, &site.waits_in) {
-        (Some(class), _) => text += &format!(" → {class}"),
+        (Some(class), _) => text += &format!(" → {}", without_package(class)),
         (None, Some(call)) => text += &format!(" → {}", without_package(call)),
         (None, None) if site.state == ThreadState::Lock && site.application => text += " → synchronized",
         (None, None) => {}

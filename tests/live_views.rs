@@ -28,7 +28,7 @@ fn compare_says_that_the_safepoint_sampler_blames_the_bystander() {
 #[test]
 fn compare_does_not_count_a_thread_that_is_blocked_in_a_read() {
     let jvm = Jdk::any().java("Regression").start();
-    let text = jprof("compare -d 2").arg(jvm.pid()).run().success().stdout;
+    let text = jprof("compare -d 3 -i 2ms").arg(jvm.pid()).run().success().stdout;
     assert!(
         text.contains("Regression.spin") && text.contains("disagreement: ") && text.contains("pauses: "),
         "{text}"

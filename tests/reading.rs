@@ -1,10 +1,11 @@
 //! `jprof report` and `jprof diff`, on files whose answers are known and on real recordings.
 
 use std::path::Path;
+use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::harness::{Jdk, Output, Run, jprof, repository, sampling_error, scratch};
+use crate::harness::{Jdk, Jvm, Output, Run, jprof, repository, sampling_error, scratch};
 
 fn run_in(folder: &Path, arguments: &str) -> Output {
     jprof(arguments).current_dir(folder).run()
@@ -91,11 +92,18 @@ fn diff_fails_only_on_significant_growth_above_the_limit() {
     assert_eq!(row(&document["methods"], "shop.Main$$Lambda.run")["presence"], "both");
 }
 
+/// Records a second of processor time, however long a loaded machine takes to give it.
+fn record_busy(jvm: &mut Jvm, file: &Path) {
+    jprof("start -i 500us").arg(jvm.pid()).run().success();
+    jvm.wait_for_cpu(Duration::from_secs(1));
+    jprof("stop -f").arg(file).arg(jvm.pid()).run().success();
+}
+
 #[test]
 fn a_real_recording_is_followed_down_to_its_source_line() {
-    let jvm = Jdk::any().java("Truth split 600").start();
+    let mut jvm = Jdk::any().java("Truth split 600").start();
     let folder = scratch();
-    run_in(folder.path(), &format!("-d 2 -i 1ms -f a.jfr {}", jvm.pid())).success();
+    record_busy(&mut jvm, &folder.path().join("a.jfr"));
     let focus = |more: &[&str]| {
         let mut command = jprof("report a.jfr --method spin --source");
         command.arg(repository().join("jvm-tests")).args(more).current_dir(folder.path()).run().success()
@@ -116,10 +124,10 @@ fn a_real_recording_is_followed_down_to_its_source_line() {
 fn diff_names_a_regression_planted_in_a_running_jvm() {
     let mut jvm = Jdk::any().java("Regression").start();
     let (folder, pid) = (scratch(), jvm.pid());
-    run_in(folder.path(), &format!("-d 2 -i 500us -f base.jfr {pid}")).success();
+    record_busy(&mut jvm, &folder.path().join("base.jfr"));
     jvm.send_line("20");
     jvm.wait_for_line("PLANTED");
-    run_in(folder.path(), &format!("-d 2 -i 500us -f new.jfr {pid}")).success();
+    record_busy(&mut jvm, &folder.path().join("new.jfr"));
     let output = run_in(folder.path(), "diff base.jfr new.jfr --fail-above 5").exits_with(3);
     assert!(output.stderr.contains("regression: Regression.validate grew"), "{}", output.stderr);
 

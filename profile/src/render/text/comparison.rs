@@ -9,7 +9,7 @@ use crate::analysis::{Change, Difference, Presence, Samplers, Shift, Side};
 use crate::model::{Nanos, Unit};
 
 /// When nothing is significant, this many of the largest moves show how large the noise is.
-const NOISE_ROWS: usize = 5;
+const NOISE_ROWS: usize = 4;
 /// Below this many points, a move within noise is not worth a row.
 const LEAST_MOVE: f64 = 0.05;
 
@@ -86,12 +86,16 @@ impl Sheet<'_> {
                 &format!("No change beyond noise among {}.", counted(methods.len() as u64, "method")),
                 Tone::Strong,
             )?;
-            let moves = sorted(|method| method.own, &|method| method.own.change.abs() >= LEAST_MOVE);
-            self.changes(
-                "LARGEST MOVES OF SELF, ALL WITHIN NOISE",
-                &moves[..moves.len().min(NOISE_ROWS)],
-                limit,
-            )?;
+            let own = sorted(|method| method.own, &|method| method.own.change.abs() >= LEAST_MOVE);
+            let mut total = sorted(|method| method.total, &|method| {
+                (method.total.change - method.own.change).abs() >= LEAST_MOVE
+            });
+            // Frames that always occur together move together.
+            total.dedup_by(|a, b| a.1.change == b.1.change);
+            for (kind, moves) in [("SELF", own), ("TOTAL", total)] {
+                let heading = format!("LARGEST MOVES OF {kind}, ALL WITHIN NOISE");
+                self.changes(&heading, &moves[..moves.len().min(NOISE_ROWS)], limit)?;
+            }
         } else {
             let summary = format!(
                 "{} of {} changed beyond noise.",

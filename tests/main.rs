@@ -3,8 +3,10 @@
 #[macro_use]
 pub mod harness;
 
+mod allocation;
 mod fixtures;
 mod launcher;
 mod live_views;
+mod locks;
 mod reading;
 mod sampling;

@@ -1,0 +1,129 @@
+//! `-e alloc` and `--live`, against the JVM's own count of bytes.
+
+use crate::harness::{Collapsed, Jdk, Jvm, Run, assert_share, jprof, record};
+
+const MB: f64 = 1e6;
+
+/// Has the program do its next step, and waits for the line that ends it.
+fn step(jvm: &mut Jvm, until: &str) {
+    jvm.send_line("");
+    jvm.wait_for_line(until);
+}
+
+/// Records exactly the one step of a scenario, in bytes.
+fn record_scenario(jdk: &Jdk, scenario: &str, options: &str) -> (Collapsed, impl Fn(&str) -> f64 + use<>) {
+    let mut jvm = jdk.java(&format!("Allocations {scenario}")).flag("-Xmx256m").start();
+    jprof(&format!("start -e alloc {options}")).arg(jvm.pid()).run().success();
+    step(&mut jvm, "DONE");
+    let profile = Collapsed::parse(&jprof("stop --total -o collapsed").arg(jvm.pid()).run().success().stdout);
+    jvm.send_line("");
+    let output = jvm.finish().success();
+    (profile, move |method: &str| output.figure(&format!("BYTES {method}")))
+}
+
+#[track_caller]
+fn assert_bytes(what: &str, found: u64, counted: f64, percent: f64) {
+    let error = 100.0 * (found as f64 / counted - 1.0);
+    println!("{what}: {error:+.1}% of {:.0} MB", counted / MB);
+    assert!(error.abs() <= percent, "{what}: {found} bytes, where the JVM counted {counted}");
+}
+
+fn bytes_are_unbiased_by_the_size_of_objects(jdk: &Jdk) {
+    let (profile, counted) = record_scenario(jdk, "sizes", "-i 256k");
+    let methods = [("tiny", "byte[]"), ("medium", "int[]"), ("huge", "java/lang/Object[]")];
+    let total: f64 = methods.iter().map(|(method, _)| counted(method)).sum();
+    // With 5,000 samples, a standard deviation is under 1% of the total and 0.7 points of a share.
+    assert_bytes("all sizes", profile.total(), total, 5.0);
+    for (method, class) in methods {
+        let frame = format!("Allocations.{method}");
+        println!("{method}: {:+.1} points", profile.share(&frame) - 100.0 * counted(method) / total);
+        assert_share(&profile, &frame, 100.0 * counted(method) / total, 3.0);
+        assert!(profile.under(&frame).self_share(class) > 99.0);
+    }
+}
+on_jdks!(bytes_are_unbiased_by_the_size_of_objects: jdk11, jdk17, jdk21, jdk25);
+
+fn threads_older_than_the_recording_are_counted_in_full(jdk: &Jdk) {
+    let (profile, counted) = record_scenario(jdk, "pool", "-i 64k");
+    // At most 13,000 of the JVM's samples vary, by under 1%.
+    assert_bytes("pool", profile.among(&["Allocations.tiny", "[not sampled]"]).total(), counted("tiny"), 5.0);
+    println!("not sampled: {:.1}%", profile.share("[not sampled]"));
+}
+on_jdks!(threads_older_than_the_recording_are_counted_in_full: jdk11, jdk21, jdk25);
+
+#[test]
+fn a_thread_for_each_task_is_counted() {
+    let (profile, counted) = record_scenario(Jdk::any(), "brief", "-i 64k");
+    // The JVM seeds each thread's countdown from its address, so these samples are not independent.
+    assert_bytes("brief", profile.count("Allocations.tiny"), counted("tiny"), 15.0);
+}
+
+#[test]
+fn jdk_8_is_refused_with_the_reason_and_goes_on() {
+    let Some(jdk) = Jdk::find(8) else { return };
+    let jvm = jdk.java("Truth alloc 600").start();
+    let refusal = jprof("-d 1 -e cpu,alloc").arg(jvm.pid()).run().exits_with(1).stderr;
+    assert!(refusal.contains("needs JDK 11") && refusal.lines().count() == 1, "{refusal}");
+    assert!(record(&jvm, "-d 0.5 -e wall -i 10ms").count("Truth.alloc") > 0);
+}
+
+fn a_leak_is_told_from_garbage(jdk: &Jdk) {
+    let mut jvm = jdk.java("Truth leak 600").flags(["-Xmx512m", "-Xmn32m"]).start();
+    jprof("start --live -i 64k").arg(jvm.pid()).run().success();
+    let mut profile = Collapsed::default();
+    // One object of `garbage` is reachable at any time, and is 1 sample of these 40 at most.
+    while profile.total() < 40 {
+        jvm.wait_for_cpu(std::time::Duration::from_millis(200));
+        profile = Collapsed::parse(&jprof("dump -o collapsed").arg(jvm.pid()).run().success().stdout);
+    }
+    println!("retained: {:.1}%", profile.share("Truth.retained"));
+    assert!(profile.share("Truth.retained") >= 95.0, "{profile:?}");
+}
+on_jdks!(a_leak_is_told_from_garbage: jdk11, jdk17, jdk21, jdk25);
+
+#[test]
+fn only_objects_that_a_collection_has_kept_are_live_under_every_collector() {
+    let jdk = Jdk::any();
+    for collector in jdk.collectors() {
+        let java =
+            jdk.java("Allocations live").collector(collector).flags(["-Xms1g", "-Xmn600m", "-Xcheck:jni"]);
+        let mut jvm = java.flags(["-Xlog:gc:file=gc.log"]).start();
+        jprof("start --live -i 16k").arg(jvm.pid()).run().success();
+        let dump = |jvm: &Jvm| jprof("dump --total -o collapsed").arg(jvm.pid()).run().success();
+        step(&mut jvm, "ALLOCATED");
+        let early = dump(&jvm);
+        // The concurrent collectors may start a cycle on their own.
+        if !std::fs::read_to_string(jvm.path("gc.log")).unwrap().contains("GC(0)") {
+            assert!(
+                early.stdout.is_empty() && early.stderr.contains("No garbage collection ran"),
+                "{early:?}"
+            );
+        }
+        step(&mut jvm, "COLLECTED");
+        let both = Collapsed::parse(&dump(&jvm).stdout);
+        step(&mut jvm, "DONE");
+        let last = Collapsed::parse(&dump(&jvm).stdout);
+        // Each 16 MB is 630 samples with a standard deviation of 2.4%.
+        assert_bytes(collector, both.count("Allocations.dropped"), 16.0 * MB, 15.0);
+        assert_bytes(collector, last.count("Allocations.kept"), 16.0 * MB, 15.0);
+        assert_eq!(last.count("Allocations.uncollected"), 0, "{collector}");
+        assert_eq!(last.under("Allocations.dropped").count("long[]"), 0, "{collector}");
+        assert!(!jvm.stdout().contains("WARNING"), "{}", jvm.stdout());
+    }
+}
+
+#[test]
+fn a_leak_is_written_when_it_kills_the_jvm() {
+    let mut jvm = Jdk::any().java("Allocations live").flag("-Xmx256m").start();
+    let mut recording = jprof("-d 600 --live -i 16k -f").arg(jvm.path("leak.folded")).arg(jvm.pid()).start();
+    crate::harness::wait_until("the recording", || {
+        jprof("status").arg(jvm.pid()).run().stdout.contains("alloc")
+    });
+    step(&mut jvm, "ALLOCATED");
+    step(&mut jvm, "COLLECTED");
+    // Survivors are sent within a second of a collection.
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    jvm.kill();
+    recording.finish().exits_with(4);
+    assert!(Collapsed::read(jvm.path("leak.folded")).count("Allocations.kept") > 0);
+}

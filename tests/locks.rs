@@ -1,0 +1,127 @@
+//! `-e lock`, against the programs' own clocks, and several events in one recording.
+
+use std::time::{Duration, Instant};
+
+use crate::harness::{Collapsed, Jdk, Jvm, Run, assert_share, jprof, record};
+
+fn start(jvm: &Jvm) {
+    jprof("start -e lock").arg(jvm.pid()).run().success();
+}
+
+fn stop(jvm: &Jvm) -> Collapsed {
+    Collapsed::parse(&jprof("stop --total -o collapsed").arg(jvm.pid()).run().success().stdout)
+}
+
+fn monitors_and_locks_share_the_time_waited(jdk: &Jdk) {
+    let mut jvm =
+        jdk.java("Truth lock 1").flag("-Xcheck:jni").agent("start,event=lock,total,file=l.folded").start();
+    let output = jvm.finish().success();
+    let profile = Collapsed::read(jvm.path("l.folded")).among(&["enterMonitor", "acquireLock"]);
+    // Every one of these waits is longer than the interval, so none is left to chance.
+    let truth = output.figure("TRUTH enterMonitor");
+    println!("enterMonitor: {:+.2} points", profile.share("enterMonitor") - truth);
+    assert_share(&profile, "enterMonitor", truth, 3.0);
+    assert!(profile.under("enterMonitor").self_share("java/lang/Object") > 99.0);
+    assert!(
+        profile.under("acquireLock").self_share("java/util/concurrent/locks/ReentrantLock$NonfairSync")
+            > 95.0
+    );
+    assert!(!output.stdout.contains("WARNING") && !output.stdout.contains("[warning]"), "{}", output.stdout);
+}
+on_every_jdk!(monitors_and_locks_share_the_time_waited);
+
+fn waits_that_cross_an_end_count_for_their_part_and_other_waits_do_not(jdk: &Jdk) {
+    let mut jvm = jdk.java("Locks stuck").flag("-Xcheck:jni").start();
+    let timed = |work: &mut dyn FnMut()| {
+        let before = Instant::now();
+        work();
+        let span = (before, Instant::now());
+        std::thread::sleep(Duration::from_millis(300));
+        span
+    };
+    let started = timed(&mut || start(&jvm));
+    let switched = timed(&mut || {
+        jvm.send_line("");
+        jvm.wait_for_line("SWITCHED");
+    });
+    let before_stop = Instant::now();
+    let (profile, stopped) = (stop(&jvm), (before_stop, Instant::now()));
+    let expected = [
+        ("alwaysMonitor", "Locks$Account", started, stopped),
+        ("alwaysReentrant", "ReentrantLock$NonfairSync", started, stopped),
+        ("earlyMonitor", "int[]", started, switched),
+        // The end of a park that began before the recording is found only at the next look.
+        ("earlyReentrant", "ReentrantLock$NonfairSync", started, (started.1, stopped.1)),
+        ("lateMonitor", "Locks$Account", switched, stopped),
+        ("lateRead", "ReentrantReadWriteLock$NonfairSync", switched, stopped),
+        ("lateStamped", "StampedLock", switched, stopped),
+    ];
+    for (method, class, begin, end) in expected {
+        let waited =
+            Duration::from_nanos(profile.under(method).filter(|stack| stack.leaf().ends_with(class)).total());
+        let possible = (end.0 - begin.1).max(Duration::from_millis(1))..=end.1 - begin.0;
+        assert!(possible.contains(&waited), "{method}: {waited:?} is not in {possible:?}: {profile:?}");
+    }
+    for wait in ["CountDownLatch", "Semaphore", "ConditionObject", "Object.wait", "getTask"] {
+        assert_eq!(profile.count(wait), 0, "{wait}: {profile:?}");
+    }
+    assert!(!jvm.stdout().contains("WARNING") && !jvm.stdout().contains("[warning]"), "{}", jvm.stdout());
+    // The hook is now in place, and these threads parked while it was watching for the last recording.
+    assert!(record(&jvm, "-d 0.2 -e lock").count("lateRead") > 0);
+}
+on_jdks!(waits_that_cross_an_end_count_for_their_part_and_other_waits_do_not: jdk8, jdk17, jdk25);
+
+fn assert_crowd_is_measured(jdk: &Jdk, scenario: &str, percent: f64) {
+    let mut jvm = jdk.java(&format!("Locks {scenario}")).start();
+    start(&jvm);
+    jvm.send_line("");
+    jvm.wait_for_line("DONE");
+    let profile = stop(&jvm);
+    jvm.send_line("");
+    let output = jvm.finish().success();
+    for method in ["queueForLock", "queueForMonitor"] {
+        let error = 100.0 * (profile.count(method) as f64 / output.figure(&format!("WAITED {method}")) - 1.0);
+        println!("{scenario} {method}: {error:+.1}%");
+        assert!(error.abs() <= percent, "{method} is {error:+.1}% off: {profile:?}");
+    }
+}
+
+/// The program's clock also counts the time in which a woken thread waits for a processor.
+fn the_time_that_a_crowd_waits_adds_up(jdk: &Jdk) {
+    assert_crowd_is_measured(jdk, "crowd", 10.0);
+}
+on_jdks!(the_time_that_a_crowd_waits_adds_up: jdk11, jdk25);
+
+/// Parks are seen at 100 moments, at each of which 128 of the 200 threads are looked at.
+fn the_time_that_virtual_threads_wait_adds_up(jdk: &Jdk) {
+    assert_crowd_is_measured(jdk, "virtual", 25.0);
+}
+on_jdks!(the_time_that_virtual_threads_wait_adds_up: jdk21, jdk25);
+
+#[test]
+fn several_events_reach_every_format_and_stay_apart() {
+    const EVENTS: [&str; 4] = ["cpu", "wall", "alloc", "lock"];
+    let jdk = Jdk::any();
+    let mut jvm = jdk.java("Locks crowd").start();
+    jprof("start -e cpu,wall,alloc,lock -i 1ms --alloc 1k").arg(jvm.pid()).run().success();
+    jvm.send_line("");
+    jvm.wait_for_line("DONE");
+    let (whole, parts) = (["jfr", "html", "speedscope.json", "otlp", "txt"], ["folded", "svg", "pb.gz"]);
+    let files = whole.iter().chain(&parts).map(|extension| jvm.path(&format!("all.{extension}")));
+    jprof("stop").args(files.flat_map(|file| ["-f".into(), file])).arg(jvm.pid()).run().success();
+    let length = |name: String| jvm.path(&name).metadata().unwrap_or_else(|_| panic!("no {name}")).len();
+    assert!(whole.iter().all(|extension| length(format!("all.{extension}")) > 0));
+    for event in EVENTS {
+        assert!(parts.iter().all(|extension| length(format!("all.{event}.{extension}")) > 0));
+        let written = Collapsed::read(jvm.path(&format!("all.{event}.folded")));
+        let converted =
+            jprof(&format!("convert -o collapsed -e {event}")).arg(jvm.path("all.jfr")).run().success();
+        assert_eq!(Collapsed::parse(&converted.stdout).total(), written.total(), "{event}");
+        assert_eq!(written.self_share("Locks$Account") > 10.0, event == "lock", "{event}");
+    }
+    let summary = jdk.tool("jfr").arg("summary").arg(jvm.path("all.jfr")).run().success().stdout;
+    for kind in ["jdk.ExecutionSample", "jdk.ObjectAllocation", "jdk.JavaMonitorEnter", "jdk.ThreadPark"] {
+        let has_some = |line: &str| line.contains(kind) && line.split_whitespace().nth(1) != Some("0");
+        assert!(summary.lines().any(has_some), "{kind}: {summary}");
+    }
+}

@@ -23,6 +23,7 @@ public final class Allocations {
             case "pool": pool(); break;
             case "brief": brief(); break;
             case "live": live(); break;
+            case "many": many(); break;
             default: throw new IllegalArgumentException("no such scenario: " + args[0]);
         }
         step("DONE");
@@ -107,6 +108,21 @@ public final class Allocations {
             thread.join();
         }
         System.out.println("BYTES tiny " + bytes);
+    }
+
+    // many: more live objects than the agent follows, at a small interval.
+
+    private static void many() throws Exception {
+        step("READY");
+        long bytes = 0;
+        for (int round = 0; round < 60; round++) {
+            bytes += measured(() -> {
+                for (int i = 0; i < 1_000; i++) KEPT.add(new long[200]);
+            });
+            Thread.sleep(10);
+        }
+        System.gc();
+        System.out.println("BYTES kept " + bytes);
     }
 
     // live: 16 MB each that stay, that are dropped after a collection, and that no collection has seen.

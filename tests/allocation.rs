@@ -113,6 +113,12 @@ fn only_objects_that_a_collection_has_kept_are_live_under_every_collector() {
 }
 
 #[test]
+fn a_subset_stands_for_more_live_objects_than_are_followed() {
+    let (profile, counted) = record_scenario(Jdk::any(), "many", "--live -i 1k");
+    assert_bytes("many", profile.count("Allocations.many"), counted("kept"), 5.0);
+}
+
+#[test]
 fn a_leak_is_written_when_it_kills_the_jvm() {
     let mut jvm = Jdk::any().java("Allocations live").flag("-Xmx256m").start();
     let mut recording = jprof("-d 600 --live -i 16k -f").arg(jvm.path("leak.folded")).arg(jvm.pid()).start();

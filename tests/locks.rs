@@ -12,6 +12,15 @@ fn stop(jvm: &Jvm) -> Collapsed {
     Collapsed::parse(&jprof("stop --total -o collapsed").arg(jvm.pid()).run().success().stdout)
 }
 
+#[track_caller]
+fn assert_no_jni_warning(stdout: &str) {
+    // JDK 8's own launcher earns this one, with or without an agent.
+    let of_launcher = "WARNING in native method: JNI call made without checking exceptions when required to from \
+                       CallStaticObjectMethod\n";
+    let rest = stdout.replacen(of_launcher, "", 1);
+    assert!(!rest.contains("WARNING") && !rest.contains("[warning]"), "{stdout}");
+}
+
 fn monitors_and_locks_share_the_time_waited(jdk: &Jdk) {
     let mut jvm =
         jdk.java("Truth lock 1").flag("-Xcheck:jni").agent("start,event=lock,total,file=l.folded").start();
@@ -26,7 +35,7 @@ fn monitors_and_locks_share_the_time_waited(jdk: &Jdk) {
         profile.under("acquireLock").self_share("java/util/concurrent/locks/ReentrantLock$NonfairSync")
             > 95.0
     );
-    assert!(!output.stdout.contains("WARNING") && !output.stdout.contains("[warning]"), "{}", output.stdout);
+    assert_no_jni_warning(&output.stdout);
 }
 on_every_jdk!(monitors_and_locks_share_the_time_waited);
 
@@ -65,7 +74,7 @@ fn waits_that_cross_an_end_count_for_their_part_and_other_waits_do_not(jdk: &Jdk
     for wait in ["CountDownLatch", "Semaphore", "ConditionObject", "Object.wait", "getTask"] {
         assert_eq!(profile.count(wait), 0, "{wait}: {profile:?}");
     }
-    assert!(!jvm.stdout().contains("WARNING") && !jvm.stdout().contains("[warning]"), "{}", jvm.stdout());
+    assert_no_jni_warning(&jvm.stdout());
     // The hook is now in place, and these threads parked while it was watching for the last recording.
     assert!(record(&jvm, "-d 0.2 -e lock").count("lateRead") > 0);
 }
@@ -97,6 +106,18 @@ fn the_time_that_virtual_threads_wait_adds_up(jdk: &Jdk) {
     assert_crowd_is_measured(jdk, "virtual", 25.0);
 }
 on_jdks!(the_time_that_virtual_threads_wait_adds_up: jdk21, jdk25);
+
+#[test]
+fn each_window_has_its_own_part_of_a_deadlock() {
+    let jvm = Jdk::any().java("Locks stuck").start();
+    let began = Instant::now();
+    jprof("-e lock -d 1.5 --loop 300ms --total -f").arg(jvm.path("%n.folded")).arg(jvm.pid()).run().success();
+    let windows = (0..).map(|number| jvm.path(&format!("{number}.folded"))).take_while(|path| path.exists());
+    let waited: Vec<u64> = windows.map(|path| Collapsed::read(path).count("alwaysMonitor")).collect();
+    let total = Duration::from_nanos(waited.iter().sum());
+    assert!(waited.len() > 1 && waited[..2].iter().all(|&part| part > 0), "{waited:?}");
+    assert!(total > Duration::from_millis(750) && total < began.elapsed(), "{waited:?}");
+}
 
 #[test]
 fn several_events_reach_every_format_and_stay_apart() {

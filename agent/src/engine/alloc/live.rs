@@ -86,12 +86,9 @@ impl Live {
     /// Looks for a collection, and sends the survivors when that is due.
     pub fn tick(&mut self, collector: &mut Collector) {
         let jni = collector.jni;
-        if self
-            .unproven
-            .first()
-            .and_then(|oldest| oldest.witness.as_ref())
-            .is_some_and(|witness| witness.is_cleared(jni))
-        {
+        // A collection can catch a witness as it is being made, and keep it. So a second one is asked too.
+        let mut asked = [0, self.unproven.len() / 2].into_iter().filter_map(|index| self.unproven.get(index));
+        if asked.any(|tracked| tracked.witness.as_ref().is_some_and(|witness| witness.is_cleared(jni))) {
             self.sort_unproven(jni);
         }
         if self.due.is_some_and(|due| due <= clock::now()) {

@@ -58,7 +58,12 @@ pub struct Alloc {
 /// short-lived threads the same countdown again and again. Both errors shrink with the interval.
 /// A callback that takes no stack is cheap.
 fn fine_interval(interval: u64, release: u32) -> u64 {
-    let finer = interval / if release < 17 { 8 } else { 4 };
+    let finer = interval
+        / match release {
+            ..17 => 8,
+            17..25 => 4,
+            25.. => 2,
+        };
     finer.min(JVM_DEFAULT_INTERVAL).max(interval.min(FINEST_INTERVAL))
 }
 

@@ -77,6 +77,7 @@ pub struct Lock {
     last: Vec<Sighting>,
     next_long_waits: u64,
     unmounted: Option<Worker>,
+    is_on: bool,
     pace: Pace,
     notes: Vec<String>,
 }
@@ -88,8 +89,17 @@ impl Lock {
         let shared = Shared::get(&setup)?;
         let pace = Pace { interval: *interval, since: now, samples: 0, highest: 0 };
         let (ongoing, last, unmounted, notes) = Default::default();
-        let mut lock =
-            Lock { event: *event, shared, ongoing, last, next_long_waits: now, unmounted, pace, notes };
+        let mut lock = Lock {
+            event: *event,
+            shared,
+            ongoing,
+            last,
+            next_long_waits: now,
+            unmounted,
+            is_on: true,
+            pace,
+            notes,
+        };
         shared.threshold.store(*interval, Relaxed);
         shared.waits.reset(true);
         shared.inbox.open(&setup);
@@ -116,7 +126,11 @@ impl Lock {
         }
     }
 
+    /// Acts only once: by the time that a stopped engine is dropped, another may be running.
     fn switch_off(&mut self) {
+        if !std::mem::take(&mut self.is_on) {
+            return;
+        }
         park_hook::stop_observing();
         self.unmounted = None;
         // This fails only once the JVM is dead.

@@ -159,7 +159,7 @@ public final class Locks {
         step("READY");
         for (String method : new String[] {"queueForLock", "queueForMonitor"}) {
             AtomicLong waited = new AtomicLong();
-            long end = System.nanoTime() + 1_000 * MS;
+            long end = System.nanoTime() + (virtual && method.equals("queueForLock") ? 2_000 : 1_000) * MS;
             List<Thread> threads = new ArrayList<>();
             for (int i = 0; i < size; i++) {
                 threads.add(start(virtual, () -> {

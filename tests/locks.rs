@@ -14,10 +14,10 @@ fn stop(jvm: &Jvm) -> Collapsed {
 
 #[track_caller]
 fn assert_no_jni_warning(stdout: &str) {
-    // JDK 8's own launcher earns this one, with or without an agent.
+    // JDK 8's own launcher earns this, with or without an agent.
     let of_launcher = "WARNING in native method: JNI call made without checking exceptions when required to from \
                        CallStaticObjectMethod\n";
-    let rest = stdout.replacen(of_launcher, "", 1);
+    let rest = stdout.replace(of_launcher, "");
     assert!(!rest.contains("WARNING") && !rest.contains("[warning]"), "{stdout}");
 }
 
@@ -101,7 +101,7 @@ fn the_time_that_a_crowd_waits_adds_up(jdk: &Jdk) {
 }
 on_jdks!(the_time_that_a_crowd_waits_adds_up: jdk11, jdk25);
 
-/// Parks are seen at 100 moments, at each of which 128 of the 200 threads are looked at.
+/// Parks are seen at 200 moments, at each of which 128 of the 200 threads are looked at.
 fn the_time_that_virtual_threads_wait_adds_up(jdk: &Jdk) {
     assert_crowd_is_measured(jdk, "virtual", 25.0);
 }

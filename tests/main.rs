@@ -8,5 +8,6 @@ mod fixtures;
 mod launcher;
 mod live_views;
 mod locks;
+mod page;
 mod reading;
 mod sampling;

@@ -63,6 +63,6 @@ export class Palette {
     if (!this.dark) return `hsl(${hue} ${saturation}% ${76 + lighter - shade * 3}%)`;
     // Yellows and greens look much brighter than reds and blues of the same lightness.
     const lightness = (hue > 40 && hue < 190 ? 25 : 35) - Math.max(lighter, 0) * 0.8 + shade * 1.7;
-    return `hsl(${hue} ${saturation * 0.78}% ${lightness}%)`;
+    return `hsl(${hue} ${saturation * 0.85}% ${lightness}%)`;
   }
 }

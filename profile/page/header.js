@@ -48,13 +48,14 @@ export function showHeader(scene) {
   let warnings = notes?.warnings ?? [];
   if (comparison) {
     const { titles } = comparison;
-    subject.replaceChildren(...titles.map((title, side) => element('p', {}, element('b', {}, title), ` ${settings.subjects[side]}`)));
+    subject.textContent = settings.subjects.join(' · ');
     trust.replaceChildren(...titles.flatMap((title, side) => trustOf(settings.events[side], title)));
     const ofSides = titles.flatMap((title, side) => settings.events[side].warnings.map((text) => `${title}: ${text}`));
     // Two samplers are compared on a part of their samples, to which the sides' own warnings do not apply.
     warnings = comparison.sideBySide ? comparison.warnings : [...comparison.warnings, ...ofSides];
   } else {
-    subject.replaceChildren(element('p', { title: origin.command }, describeEvent(scene)));
+    subject.textContent = describeEvent(scene);
+    subject.title = origin.command;
     trust.replaceChildren(...trustOf(notes, 'Trust'));
   }
   trust.append(...warnings.map((text) => element('p', { class: 'warning' }, text)));

@@ -31,7 +31,7 @@ class Page {
     const { comparison } = recording.settings;
     this.#recording = recording;
     this.#first = firstState(recording);
-    this.#graph = comparison ? new WholeGraph(BOTH_SIDES, `Difference: ${comparison.titles.join(' → ')}`) : new WholeGraph(0);
+    this.#graph = comparison ? new WholeGraph(BOTH_SIDES, 'Difference') : new WholeGraph(0);
     this.#sides = comparison?.titles.map((title, side) => new WholeGraph(side, title)) ?? [];
     this.#scene = this.#sceneOf(stateInUrl(recording, this.#first));
     connectControls(() => this.#scene.state, this.#update);

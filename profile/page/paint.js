@@ -99,7 +99,23 @@ export function paintGraph(canvas, boxes, look, viewport, zoomDepth) {
   const snapped = (x) => Math.round(x * devicePixelRatio) / devicePixelRatio;
   context.font = FONT;
   context.textBaseline = 'middle';
-  boxes.walk(windowOf(look, viewport), (box) => {
+  const seen = windowOf(look, viewport);
+  /**
+   * Children too narrow to be drawn share pixels, so that their place is not taken for the parent's self time.
+   * @param {Box} box
+   */
+  const paintSlivers = (box) => {
+    context.globalAlpha = 0.7;
+    for (const child of boxes.childrenOf(box)) {
+      if (child.width >= seen.narrowest || child.width < look.narrowest) continue;
+      const { x, y, width } = rectangleOf(child, look, viewport);
+      if (width <= 0 || snapped(x + width) === snapped(x)) continue;
+      context.fillStyle = look.fill(child);
+      context.fillRect(snapped(x), y, snapped(x + width) - snapped(x), row - 1);
+    }
+  };
+  boxes.walk(seen, (box) => {
+    if (box.depth >= firstRow - 1) paintSlivers(box);
     if (box.depth < firstRow) return true;
     const { x, y, width } = rectangleOf(box, look, viewport);
     const drawn = Math.max(snapped(x + width) - snapped(x) - (width > 3 ? 1 : 0), 1 / devicePixelRatio);

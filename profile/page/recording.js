@@ -110,10 +110,9 @@ class Numbers {
   /**
    * @template {Int32Array | Float64Array} T
    * @param {T} column
-   * @param {number} first
    */
-  fill(column, first = 0) {
-    for (let row = first; row < column.length; row++) column[row] = this.next();
+  fill(column) {
+    for (let row = 0; row < column.length; row++) column[row] = this.next();
     return column;
   }
 }
@@ -138,16 +137,24 @@ async function inflate(compressed) {
 
 /**
  * @param {Numbers} numbers
- * @param {number} nodes
+ * @param {Header} header
  */
-function readTree(numbers, nodes) {
+function readTree(numbers, { nodes, frames }) {
   const caller = new Int32Array(nodes + 1);
   for (let node = 1; node <= nodes; node++) {
     let above = node - 1;
     for (let climb = numbers.next(); climb > 0; climb--) above = caller[above];
     caller[node] = above;
   }
-  return treeOf(caller, numbers.fill(new Int32Array(nodes + 1), 1));
+  const frame = new Int32Array(nodes + 1);
+  const lastCallee = new Int32Array(frames.length);
+  for (let node = 1; node <= nodes; node++) {
+    const stored = numbers.next();
+    const calling = frame[caller[node]];
+    if (stored > 0) lastCallee[calling] = stored - 1;
+    frame[node] = lastCallee[calling];
+  }
+  return treeOf(caller, frame);
 }
 
 /**
@@ -200,7 +207,7 @@ export async function decodeRecording(base64) {
   /** @type {Header} */
   const header = JSON.parse(new TextDecoder().decode(numbers.bytes.subarray(numbers.at, numbers.at + length)));
   numbers.at += length;
-  const tree = readTree(numbers, header.nodes);
+  const tree = readTree(numbers, header);
   const samples = readSamples(numbers, header.samples);
   let last = 0;
   for (let sample = 0; sample < header.samples; sample++) last = Math.max(last, samples.time[sample]);

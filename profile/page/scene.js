@@ -41,6 +41,12 @@ const cachedChanges = remembered(
   (/** @type {Change[] | undefined} */ changes) => new Map(changes?.map((change) => [change.label, change])),
 );
 
+const sampleCounts = remembered((/** @type {Recording} */ { events, samples }) => {
+  const counts = events.map(() => 0);
+  samples.event.forEach((event, sample) => (counts[event] += samples.count[sample]));
+  return counts;
+});
+
 const chosenThreads = remembered(
   /** @type {(names: string[], choice: string) => Uint8Array | null} */
   (names, choice) => {
@@ -108,10 +114,12 @@ export class Scene {
    * @param {number} side Which side of a comparison.
    */
   amount(pair, side = 0) {
-    const { unit, interval } = this.comparison ? this.recording.events[side] : this.event;
+    const { unit } = this.event;
     const weight = side === 0 ? pair.first : pair.second;
     if (this.state.total) return quantity(weight, unit);
-    return counted(this.comparison ? Math.round(weight / Math.max(interval, 1)) : pair.second, 'sample');
+    if (!this.comparison) return counted(pair.second, 'sample');
+    // A comparison sums only weights, so its counts are the weights' parts of each side's samples.
+    return `about ${counted(Math.round(this.shares(pair)[side] * sampleCounts(this.recording)[side]), 'sample')}`;
   }
 
   /**

@@ -7,7 +7,7 @@ use base64::read::DecoderReader;
 use flate2::read::ZlibDecoder;
 use serde::de::IgnoredAny;
 
-use super::stored::{self, Header, OPENING, StoredFrame, VERSION};
+use super::stored::{self, Callees, Header, OPENING, StoredFrame, VERSION};
 use crate::model::{
     EventId, Frame, FrameId, FrameKind, FunctionId, Id, Nanos, Profile, Sample, StackId, ThreadId,
     ThreadState,
@@ -146,12 +146,13 @@ fn decode_nodes(
     (0..count).try_for_each(|_| numbers.next().map(drop))?;
     let mut stacks = Vec::with_capacity(count + 1);
     stacks.push(StackId::EMPTY);
-    let mut path = Vec::new();
+    let (mut path, mut callees) = (Vec::new(), Callees::new(frames.len()));
     for _ in 0..count {
         path.truncate(path.len() - climbs.index(path.len() + 1, "caller")?);
-        let caller = path.last().copied().unwrap_or(StackId::EMPTY);
-        let stack = profile.stacks.push(caller, frames[numbers.index(frames.len(), "frame")?]);
-        path.push(stack);
+        let (caller, calling) = path.last().copied().unwrap_or((StackId::EMPTY, 0));
+        let frame = callees.decode(calling, numbers.next()?).ok_or_else(|| damaged("no such frame"))?;
+        let stack = profile.stacks.push(caller, frames[frame as usize]);
+        path.push((stack, frame));
         stacks.push(stack);
     }
     Ok(stacks)

@@ -7,9 +7,10 @@ use base64::engine::general_purpose::STANDARD;
 use base64::write::EncoderWriter;
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
+use prost::encoding::encode_varint;
 use serde::Serialize;
 
-use super::stored::{self, Header, StoredFrame};
+use super::stored::{self, Callees, Header, StoredFrame};
 use crate::model::{FrameId, FunctionId, Id, Profile, Sample, StackId, Thread, ThreadId};
 
 /// How many bytes of a column are handed to the compressor at once.
@@ -113,16 +114,20 @@ impl<'a> Encoder<'a> {
     }
 
     fn write_nodes(&self, out: &mut impl Write) -> io::Result<()> {
-        let nodes = || self.preorder.iter().filter_map(|&id| Some((id, self.profile.stacks.pop(id)?)));
-        let mut path = Vec::new();
-        let climbs = nodes().map(|(stack, (caller, _))| {
-            let climbed = path.iter().rev().take_while(|&&above| above != caller).count();
+        let mut path: Vec<(StackId, u32)> = Vec::new();
+        let mut callees = Callees::new(self.frames.ids.len());
+        let mut frames = Vec::new();
+        let nodes = self.preorder.iter().filter_map(|&id| Some((id, self.profile.stacks.pop(id)?)));
+        let climbs = nodes.map(|(stack, (caller, frame))| {
+            let climbed = path.iter().rev().take_while(|&&(above, _)| above != caller).count();
             path.truncate(path.len() - climbed);
-            path.push(stack);
+            let (calling, frame) = (path.last().map_or(0, |&(_, frame)| frame), self.frames.number(frame));
+            encode_varint(callees.encode(calling, frame), &mut frames);
+            path.push((stack, frame));
             climbed as u64
         });
         column(out, climbs)?;
-        column(out, nodes().map(|(_, (_, frame))| self.frames.number(frame).into()))
+        out.write_all(&frames)
     }
 
     fn write_samples(&self, out: &mut impl Write) -> io::Result<()> {
@@ -173,7 +178,7 @@ fn preorder_positions(profile: &Profile) -> (Vec<u32>, usize) {
 fn column(out: &mut impl Write, values: impl IntoIterator<Item = u64>) -> io::Result<()> {
     let mut block = Vec::with_capacity(BLOCK + 10);
     for value in values {
-        prost::encoding::encode_varint(value, &mut block);
+        encode_varint(value, &mut block);
         if block.len() >= BLOCK {
             out.write_all(&block)?;
             block.clear();

@@ -4,10 +4,10 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::encode::Encoder;
-use super::{Layout, Pair};
+use super::{Layout, Pair, Side};
 use crate::analysis::figure::{amount, counted, percent, time};
 use crate::analysis::{self, Difference, Shift, Trust, hides_idle, is_application, main_vendor, vendor};
-use crate::model::{EventId, FrameId, Nanos, Profile, Unit};
+use crate::model::{FrameId, Nanos, Profile, Unit};
 use crate::options::{NameStyle, View};
 use crate::render::text::describe_origin;
 use crate::transform::{frame_name, printable, thread_root_name};
@@ -17,7 +17,7 @@ use crate::transform::{frame_name, printable, thread_root_name};
 #[serde(rename_all = "camelCase")]
 pub(super) struct Presentation {
     pub title: String,
-    /// What was profiled: a line, or one for each side of a comparison.
+    /// What was profiled, in phrases.
     subjects: Vec<String>,
     /// The names of frames and threads, sorted, which is also the order of a graph's boxes.
     labels: Vec<String>,
@@ -78,14 +78,17 @@ impl Presentation {
         };
         Presentation {
             subjects: readable(describe_origin(&profile.origin)),
-            events: profile.each_event().map(|(id, _)| EventNotes::of(profile, id, view)).collect(),
+            events: profile
+                .each_event()
+                .map(|(id, _)| EventNotes::of(Trust::of(profile, id), hides_idle(profile, id, view)))
+                .collect(),
             ..Presentation::new(encoder, &title, NameStyle { dots: true, ..view.names }, view)
         }
     }
 
     pub fn of_pair(encoder: &Encoder, pair: &Pair, difference: &Difference, view: &View) -> Presentation {
         let titles = pair.sides.map(|side| printable(side.title).into_owned());
-        let title = format!("{} against {}", titles[1], titles[0]);
+        let title = format!("{} → {}", titles[0], titles[1]);
         let page = Presentation::new(encoder, &title, difference.names, view);
         let changes: Vec<Changed> = (difference.methods.iter())
             .filter(|change| change.own.significant || change.total.significant)
@@ -106,23 +109,24 @@ impl Presentation {
                 counted(changed, "method")
             ),
         };
-        let subjects = pair.sides.iter().zip([&difference.base, &difference.new]).map(|(side, totals)| {
-            let origin = describe_origin(&side.profile.origin).map(|origin| format!(" · {origin}"));
-            format!(
-                "{} · {}{}",
-                difference.event,
-                describe_totals(totals, difference.unit),
-                origin.unwrap_or_default()
-            )
+        let origins = pair.sides.map(|side| describe_origin(&side.profile.origin));
+        let shared = origins[0].clone().filter(|_| origins[0] == origins[1]);
+        let events = [(0, &difference.base), (1, &difference.new)].map(|(side, totals)| {
+            let Side { profile, event, .. } = pair.sides[side];
+            let mut trust = Trust::of(profile, event);
+            // Samplers are compared on a part of their samples, which cannot be held against the CPU time used.
+            trust.used_cpu_ns = trust.used_cpu_ns.filter(|_| !side_by_side);
+            let mut notes = EventNotes::of(trust, false);
+            let origin = origins[side].clone().filter(|_| shared.is_none());
+            notes
+                .facts
+                .splice(..0, readable([describe_totals(totals, difference.unit)].into_iter().chain(origin)));
+            notes
         });
-        let notes = |side: super::Side| EventNotes {
-            hide_idle: false,
-            ..EventNotes::of(side.profile, side.event, view)
-        };
         let warnings = readable(&difference.warnings);
         Presentation {
-            subjects: readable(subjects),
-            events: pair.sides.map(notes).into(),
+            subjects: readable([difference.event.clone()].into_iter().chain(shared)),
+            events: events.into(),
             comparison: Some(Comparison { side_by_side, titles, summary, warnings, changes }),
             ..page
         }
@@ -156,13 +160,12 @@ impl Presentation {
 }
 
 impl EventNotes {
-    fn of(profile: &Profile, event: EventId, view: &View) -> EventNotes {
-        let trust = Trust::of(profile, event);
+    fn of(trust: Trust, hide_idle: bool) -> EventNotes {
         EventNotes {
             facts: readable(trust.facts()),
             warnings: readable(trust.warnings),
             notes: readable(trust.notes),
-            hide_idle: hides_idle(profile, event, view),
+            hide_idle,
         }
     }
 }

@@ -5,7 +5,7 @@
 //!
 //! | Rows | Columns, in order |
 //! | --- | --- |
-//! | call-tree nodes, in preorder, without the root | levels climbed from the node before; frame |
+//! | call-tree nodes, in preorder, without the root | levels climbed from the node before; frame (see [`Callees`]) |
 //! | samples | event; thread; stack (0 is the root); time (zigzag, from the sample before); weight; count; size; state × 2 + inexact |
 
 use std::borrow::Cow;
@@ -69,6 +69,30 @@ impl From<StoredFunction<'_>> for Function {
     fn from(StoredFunction(class, name, signature, file, modifiers): StoredFunction) -> Self {
         let [class, name, signature, file] = [class, name, signature, file].map(Cow::into_owned);
         Function { class, name, signature, file, modifiers }
+    }
+}
+
+/// The frame that each frame called last. A call mostly goes where the one before it went, so a node's
+/// frame is stored as 0 if it does, and otherwise as one more than its number. The root calls as frame 0.
+pub(super) struct Callees(Vec<u32>);
+
+impl Callees {
+    pub fn new(frames: usize) -> Callees {
+        Callees(vec![0; frames])
+    }
+
+    /// The stored form of a call's frame.
+    pub fn encode(&mut self, caller: u32, frame: u32) -> u64 {
+        let last = std::mem::replace(&mut self.0[caller as usize], frame);
+        if last == frame { 0 } else { u64::from(frame) + 1 }
+    }
+
+    /// The frame of a stored call, if there is such a frame.
+    pub fn decode(&mut self, caller: u32, stored: u64) -> Option<u32> {
+        let frames = self.0.len() as u64;
+        let last = self.0.get_mut(caller as usize).filter(|_| stored <= frames)?;
+        *last = stored.checked_sub(1).map_or(*last, |frame| frame as u32);
+        Some(*last)
     }
 }
 

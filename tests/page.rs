@@ -1,0 +1,161 @@
+//! The HTML page, clicked through in Chromium. This makes the pages; `tests/browser/` holds the clicks.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use jprof_profile::model::{
+    Event, EventId, EventKind, Frame, FrameId, FrameKind, Function, Nanos, Origin, Profile, Sample, Thread,
+    ThreadId, ThreadState, Unit,
+};
+use jprof_profile::options::View;
+use jprof_profile::render::flamegraph;
+
+use crate::harness::{Jdk, Run, gradle, jprof, repository, scratch, skip, tool};
+
+const MARKUP: &str = "</script><img onerror=alert(1) src=x>";
+const INTERVAL: u64 = 10_000_000;
+
+/// `a/B.c:7` is a Java frame, `[x]` a marker, `x[]` a class, and anything else the kernel's.
+fn frame(profile: &mut Profile, text: &str) -> FrameId {
+    let Some((class, method)) = text.rsplit_once('.') else {
+        let kind = match (text.starts_with('['), text.ends_with("[]")) {
+            (true, _) => FrameKind::Marker,
+            (_, true) => FrameKind::Class,
+            _ => FrameKind::Kernel,
+        };
+        return profile.named_frame(text, kind);
+    };
+    let (name, line) = method.split_once(':').unwrap_or((method, "0"));
+    let file = format!("{}.java", class.rsplit('/').next().unwrap());
+    let function = profile.functions.intern(Function { class: class.into(), file, ..Function::named(name) });
+    profile.frames.intern(Frame { function, kind: FrameKind::C2, line: line.parse().unwrap(), bci: 0 })
+}
+
+/// Ten seconds of three events. Each event's rows follow one another in time.
+fn known_profile() -> Profile {
+    use ThreadState::{Idle, Io, Lock, Running};
+    let event = |name: &str, kind, unit, interval| Event {
+        name: name.into(),
+        kind,
+        unit,
+        interval,
+        ..Event::default()
+    };
+    let mut profile = Profile {
+        origin: Origin {
+            jvm_name: "Test VM".into(),
+            jvm_version: "21".into(),
+            command: format!("shop.Main {MARKUP}"),
+            duration: Nanos(1000 * INTERVAL),
+            ..Origin::default()
+        },
+        events: vec![
+            event("cpu", EventKind::Cpu, Unit::Nanoseconds, INTERVAL),
+            event("wall", EventKind::Wall, Unit::Nanoseconds, INTERVAL),
+            event("alloc", EventKind::Alloc, Unit::Bytes, 512 << 10),
+        ],
+        threads: (["worker-1", "worker-2", MARKUP].into_iter().zip(1..))
+            .map(|(name, os_id)| Thread { name: name.into(), os_id, ..Thread::default() })
+            .collect(),
+        ..Profile::default()
+    };
+    profile.events[0].coverage.engine = "perf".into();
+    let handled = |rest: &str| format!("shop/Main.main;shop/Handler.handle;{rest}");
+    let rows = [
+        (0, 0, Running, 300, handled("lib/text/Json.write:12")),
+        (0, 0, Running, 100, handled("lib/text/Json.write:30")),
+        (0, 0, Running, 100, handled("lib/text/Json.write:30;lib/text/Json.write:12")),
+        (0, 1, Running, 300, handled("lib/data/Sql.query;read")),
+        (0, 1, Running, 100, format!("shop/Main.main;{MARKUP}.run")),
+        (0, 2, Running, 100, "[broken: stub]".into()),
+        (1, 0, Lock, 60, handled("java/util/Lock.lock;futex")),
+        (1, 1, Io, 30, handled("lib/data/Sql.query;java/net/Socket.read;read")),
+        (1, 1, Running, 10, handled("lib/text/Json.write:12")),
+        (1, 2, Idle, 900, "java/util/Pool.take;futex".into()),
+        (2, 0, Running, 4, handled("lib/text/Json.write:12;byte[]")),
+    ];
+    let mut times = [0; 3];
+    for (event, thread, state, count, text) in rows {
+        let frames: Vec<_> = text.split(';').map(|name| frame(&mut profile, name)).collect();
+        let (stack, weight) = (profile.stacks.intern(frames), profile.events[event].interval);
+        for _ in 0..count {
+            let (id, thread, time) =
+                (EventId(event as u16), ThreadId(thread), Nanos(times[event] + INTERVAL / 2));
+            profile.samples.push(Sample {
+                event: id,
+                thread,
+                stack,
+                time,
+                weight,
+                count: 1,
+                state,
+                ..Sample::default()
+            });
+            times[event] += INTERVAL;
+        }
+    }
+    profile
+}
+
+/// Runs one file of `tests/browser/` on the pages in a folder.
+fn click_through(tests: &str, pages: &Path) -> Option<()> {
+    let (node, chromium) = (tool("node")?, tool("chromium")?);
+    if !repository().join("node_modules/playwright-core").exists() {
+        return skip("playwright-core is missing; run npm ci");
+    }
+    let mut command = Command::new(node);
+    command.arg(repository().join("tests/browser").join(tests)).env("PAGES", pages).env("CHROMIUM", chromium);
+    let output = command.start().finish_within(Duration::from_secs(900)).success();
+    assert!(output.figure("# pass") > 0.0, "no browser test ran");
+    Some(())
+}
+
+#[test]
+fn a_profile_s_page_gives_its_known_answers() {
+    let pages = scratch();
+    let mut known = File::create(pages.path().join("known.html")).unwrap();
+    flamegraph::write(&known_profile(), &View::default(), &mut known).unwrap();
+    fs::write(pages.path().join("deep.collapsed"), format!("{}leaf 1\n", "A.again;".repeat(2047))).unwrap();
+    let convert = |arguments| jprof(&format!("convert {arguments}"));
+    let styles = "known.html -f styled.html --reverse --minwidth 16 -t --total --lines -s -a --title";
+    for command in [
+        &mut convert("known.html -f plain.html"),
+        &mut convert("known.html -f states.html -e wall --state all"),
+        &mut convert("known.html -f empty.html -I nothing"),
+        &mut convert("deep.collapsed -f deep.html"),
+        convert(styles).arg(MARKUP),
+    ] {
+        command.current_dir(pages.path()).run().success();
+    }
+    click_through("profile.test.js", pages.path());
+}
+
+#[test]
+fn a_diff_s_page_colours_only_what_changed() {
+    let pages = scratch();
+    for (name, counts) in [("base", [3000, 2000, 4000, 1000]), ("new", [3020, 4500, 2480, 0])] {
+        let methods = ["steady", "grows", "shrinks", "vanishes"].into_iter().zip(counts);
+        let lines: Vec<String> = (methods.filter(|&(_, count)| count > 0))
+            .map(|(method, count)| format!("app/Main.main;app/Work.{method} {count}"))
+            .collect();
+        fs::write(pages.path().join(format!("{name}.collapsed")), lines.join("\n")).unwrap();
+    }
+    jprof("diff base.collapsed new.collapsed -f diff.html").current_dir(pages.path()).run().success();
+    click_through("difference.test.js", pages.path());
+}
+
+#[test]
+fn the_service_s_page_shows_its_handlers_and_its_json_and_sql_code() {
+    let Some(service) = Jdk::find(21).and_then(|jdk| gradle::service(jdk, "orders 600")) else { return };
+    let (pages, mut jvm) = (scratch(), service.start());
+    let mut recording =
+        jprof("-d 600 -i 2ms -f service.html").arg(jvm.pid()).current_dir(pages.path()).start();
+    // Processor time and not the clock ends the recording, so that a busy machine gives as many samples.
+    jvm.wait_for_cpu(Duration::from_secs(8));
+    recording.signal(crate::harness::Signal::INT);
+    recording.finish().success();
+    drop(jvm);
+    click_through("service.test.js", pages.path());
+}

@@ -12,7 +12,7 @@ use jprof_profile::model::{
 use jprof_profile::options::View;
 use jprof_profile::render::flamegraph;
 
-use crate::harness::{Jdk, Run, gradle, jprof, repository, scratch, skip, tool};
+use crate::harness::{Jdk, Run, Signal, gradle, jprof, repository, scratch, skip, tool};
 
 const MARKUP: &str = "</script><img onerror=alert(1) src=x>";
 const INTERVAL: u64 = 10_000_000;
@@ -154,7 +154,7 @@ fn the_service_s_page_shows_its_handlers_and_its_json_and_sql_code() {
         jprof("-d 600 -i 2ms -f service.html").arg(jvm.pid()).current_dir(pages.path()).start();
     // Processor time and not the clock ends the recording, so that a busy machine gives as many samples.
     jvm.wait_for_cpu(Duration::from_secs(8));
-    recording.signal(crate::harness::Signal::INT);
+    recording.signal(Signal::INT);
     recording.finish().success();
     drop(jvm);
     click_through("service.test.js", pages.path());

@@ -20,7 +20,7 @@ export const FRAME_KINDS = [
 export const HIGHLIGHTS = {
   more: { name: 'Grew', hue: 8, saturation: 86 },
   less: { name: 'Shrank', hue: 210, saturation: 82 },
-  gone: { name: 'Vanished', hue: 268, saturation: 66 },
+  gone: { name: 'Vanished', hue: 268, saturation: 70, lighter: 9 },
   same: { name: 'Within noise', hue: 220, saturation: 8, lighter: 13 },
   match: { name: 'Match', hue: 312, saturation: 86, lighter: 2 },
 };

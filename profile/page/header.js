@@ -13,7 +13,7 @@ function describeEvent({ recording: { origin, samples, settings }, event, state 
     count += samples.count[sample];
     weight += samples.weight[sample];
   }
-  const started = new Date(origin.start / 1e6).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'medium' });
+  const started = new Date(origin.start / 1e6).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'short' });
   const parts = [
     event.name + (event.interval > 1 && event.kind !== 'lock' ? ` every ${quantity(event.interval, event.unit)}` : ''),
     origin.duration > 0 && quantity(origin.duration, 'nanoseconds'),

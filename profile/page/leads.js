@@ -63,10 +63,7 @@ function changesTable(scene, { changes, summary }) {
     { title: 'Presence', kind: 'word optional', cell: presence },
     { title: 'Method', kind: 'name', cell: ({ label }) => methodLink(scene, label) },
   ];
-  // A change in a method's own code comes before those of the callers that it drags along.
-  /** @param {Change} change */
-  const ownChange = ({ own }) => (own.significant ? Math.abs(own.change) : 0);
-  return [tableOf(summary, columns, [...changes].sort((a, b) => ownChange(b) - ownChange(a)), LEADING_ROWS)];
+  return [tableOf(summary, columns, changes, LEADING_ROWS)];
 }
 
 /**

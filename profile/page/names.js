@@ -1,7 +1,7 @@
 // Shortens frame names so that the method survives, and finds the names that a search asks for.
 
 /**
- * Where the last two parts of a qualified name start. Separators inside `<>` do not count, nor any after `(`.
+ * Where the last two parts of a qualified name start. Separators inside `<>` or `{}` do not count, nor any after `(`.
  * @param {string} name
  * @returns {{type: number, method: number, end: number}}
  */
@@ -11,8 +11,8 @@ export function partsOf(name) {
   let nesting = 0;
   for (let at = 0; at < name.length; at++) {
     const character = name[at];
-    if (character === '<') nesting++;
-    else if (character === '>') nesting = Math.max(nesting - 1, 0);
+    if (character === '<' || character === '{') nesting++;
+    else if (character === '>' || character === '}') nesting = Math.max(nesting - 1, 0);
     else if (nesting > 0) continue;
     else if (character === '(' && at > parts.method) return { ...parts, end: at };
     else if (character === '`') parts.type = parts.method = at + 1;
@@ -31,7 +31,9 @@ export function partsOf(name) {
  */
 export function shorterForms(name) {
   const { type, method, end } = partsOf(name);
-  return [...new Set([name, name.slice(type), name.slice(type, end), name.slice(method, end)])];
+  // A constructor's class says more than `<init>` does.
+  const shortest = name.startsWith('<', method) ? name.slice(type, Math.max(method - 1, type)) : name.slice(method, end);
+  return [...new Set([name, name.slice(type), name.slice(type, end), shortest || name])];
 }
 
 /**

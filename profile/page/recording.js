@@ -34,7 +34,7 @@ export const MARKER_KIND = 9;
  * @property {[string, string]} titles
  * @property {string} summary
  * @property {string[]} warnings
- * @property {Change[]} changes The methods that changed beyond noise.
+ * @property {Change[]} changes The methods that changed beyond noise, causes before the callers that they drag along.
  *
  * @typedef {object} Settings
  * @property {string} title

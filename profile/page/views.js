@@ -96,8 +96,8 @@ export function methodsTable(scene) {
     };
     const kind = 'number optional faint';
     selfColumns.push({ title: 'Error', kind, cell: error });
-    selfColumns.push({ title: 'In self', kind, cell: (label) => scene.amount(pairAt(self, label)) });
-    totalColumns.push({ title: 'In total', kind, cell: (label) => scene.amount(pairAt(total, label)) });
+    selfColumns.push({ title: 'Self amount', kind, cell: (label) => scene.amount(pairAt(self, label)) });
+    totalColumns.push({ title: 'Total amount', kind, cell: (label) => scene.amount(pairAt(total, label)) });
   }
   /** @type {Column<number>} */
   const name = { id: 'name', title: 'Method', kind: 'name', cell: (label) => methodLink(scene, label), rank: (label) => -label };

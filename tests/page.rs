@@ -159,3 +159,11 @@ fn the_service_s_page_shows_its_handlers_and_its_json_and_sql_code() {
     drop(jvm);
     click_through("service.test.js", pages.path());
 }
+
+#[test]
+fn a_comparison_s_page_shows_both_samplers_and_their_difference() {
+    let (pages, jvm) = (scratch(), Jdk::any().java("Truth inlined 600").start());
+    jprof("compare -d 3 -f compare.html").arg(jvm.pid()).current_dir(pages.path()).run().success();
+    drop(jvm);
+    click_through("samplers.test.js", pages.path());
+}

@@ -11,7 +11,7 @@ use prost::encoding::encode_varint;
 use serde::Serialize;
 
 use super::stored::{self, Callees, Header, StoredFrame};
-use crate::model::{FrameId, FunctionId, Id, Profile, Sample, Thread, ThreadId};
+use crate::model::{FrameId, FunctionId, Id, Profile, Sample, StackId, Thread, ThreadId};
 
 /// How many bytes of a column are handed to the compressor at once.
 const BLOCK: usize = 1 << 16;
@@ -47,8 +47,8 @@ pub(super) struct Encoder<'a> {
     profile: &'a Profile,
     /// For each stack its position in preorder; 0 for the root and for a stack that no sample reaches.
     positions: Vec<u32>,
-    /// The caller's position and the frame of each stack that samples reach, in preorder, without the root.
-    preorder: Vec<(u32, FrameId)>,
+    /// The stacks that samples reach, in preorder, without the root.
+    preorder: Vec<StackId>,
     frames: Used<FrameId>,
     threads: Used<ThreadId>,
 }
@@ -56,13 +56,12 @@ pub(super) struct Encoder<'a> {
 impl<'a> Encoder<'a> {
     pub fn new(profile: &'a Profile) -> Self {
         let (positions, nodes) = preorder_positions(profile);
-        let mut preorder = vec![(0, FrameId::default()); nodes];
-        for (stack, caller, frame) in profile.stacks.nodes() {
-            if let Some(place) = positions[stack.index()].checked_sub(1) {
-                preorder[place as usize] = (positions[caller.index()], frame);
-            }
+        let mut preorder = vec![StackId::EMPTY; nodes];
+        let reached = || profile.stacks.nodes().filter(|(stack, ..)| positions[stack.index()] != 0);
+        for (stack, ..) in reached() {
+            preorder[positions[stack.index()] as usize - 1] = stack;
         }
-        let frames = Used::among(preorder.iter().map(|&(_, frame)| frame));
+        let frames = Used::among(reached().map(|(.., frame)| frame));
         let threads = Used::among(profile.samples.iter().map(|sample| sample.thread));
         Encoder { profile, positions, preorder, frames, threads }
     }
@@ -115,15 +114,16 @@ impl<'a> Encoder<'a> {
     }
 
     fn write_nodes(&self, out: &mut impl Write) -> io::Result<()> {
-        let mut path: Vec<(u32, u32)> = Vec::new();
+        let mut path: Vec<(StackId, u32)> = Vec::new();
         let mut callees = Callees::new(self.frames.ids.len());
         let mut frames = Vec::new();
-        let climbs = (1..).zip(&self.preorder).map(|(position, &(caller, frame))| {
+        let nodes = self.preorder.iter().filter_map(|&id| Some((id, self.profile.stacks.pop(id)?)));
+        let climbs = nodes.map(|(stack, (caller, frame))| {
             let climbed = path.iter().rev().take_while(|&&(above, _)| above != caller).count();
             path.truncate(path.len() - climbed);
             let (calling, frame) = (path.last().map_or(0, |&(_, frame)| frame), self.frames.number(frame));
             encode_varint(callees.encode(calling, frame), &mut frames);
-            path.push((position, frame));
+            path.push((stack, frame));
             climbed as u64
         });
         column(out, climbs)?;

@@ -170,8 +170,12 @@ impl Process {
     #[track_caller]
     pub fn wait_for_cpu(&mut self, more: Duration) {
         let goal = self.cpu_time() + more;
-        holds_within(PATIENCE, || !self.is_alive() || self.cpu_time() >= goal);
-        assert!(self.is_alive() && self.cpu_time() >= goal, "it did not run for {more:?}: {self}");
+        // Slow progress is a loaded machine; only none is a hang.
+        while let Some(reached) = Some(self.cpu_time()).filter(|&reached| reached < goal) {
+            let step = goal.min(reached + Duration::from_secs(1));
+            let moved = holds_within(PATIENCE, || !self.is_alive() || self.cpu_time() >= step);
+            assert!(moved && self.is_alive(), "it did not run for {more:?}: {self}");
+        }
     }
 
     /// Its resident memory, in bytes.

@@ -1,0 +1,81 @@
+//! The soak: every stress scenario under every event, walker, JDK and collector, for a given time.
+//!
+//! Arguments: the time for the trials in seconds, and the parts to run (`trials`, `cycles`, `memory`);
+//! by default all of them. See `docs/development.md`.
+
+#[path = "../harness/mod.rs"]
+#[allow(dead_code, unused_imports, unused_macros, reason = "the harness serves the tests too")]
+mod harness;
+
+mod memory;
+mod trials;
+
+use std::env;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use harness::Jdk;
+
+const PARTS: [&str; 3] = ["trials", "cycles", "memory"];
+const DEFAULT_BUDGET: Duration = Duration::from_secs(3600);
+/// The other parts shrink with a budget below this, so that a short soak is short throughout.
+const FULL_FROM: Duration = Duration::from_secs(600);
+const ATTACH_CYCLES: f64 = 500.0;
+const MEMORY_WATCH: Duration = Duration::from_secs(600);
+
+/// What went wrong so far. A failure is printed and the soak goes on.
+#[derive(Default)]
+struct Failures(Vec<String>);
+
+impl Failures {
+    fn attempt<T>(&mut self, name: &str, work: impl FnOnce() -> T) -> Option<T> {
+        let outcome = catch_unwind(AssertUnwindSafe(work)).ok();
+        if outcome.is_none() {
+            println!("FAILED {name}");
+            self.0.push(name.to_owned());
+        }
+        outcome
+    }
+}
+
+fn main() -> ExitCode {
+    let (mut budget, mut parts) = (DEFAULT_BUDGET, Vec::new());
+    for argument in env::args().skip(1).filter(|argument| argument != "--bench") {
+        match argument.parse() {
+            Ok(seconds) => budget = Duration::from_secs(seconds),
+            Err(_) if PARTS.contains(&argument.as_str()) => parts.push(argument),
+            Err(_) => {
+                eprintln!(
+                    "bad argument '{argument}'; usage: scripts/soak [SECONDS] [{}]...",
+                    PARTS.join("|")
+                );
+                return ExitCode::from(2);
+            }
+        }
+    }
+    let wanted = |name: &str| parts.is_empty() || parts.iter().any(|part| part == name);
+    let scale = budget.div_duration_f64(FULL_FROM).min(1.0);
+    let jdks = Jdk::all();
+    let mut failures = Failures::default();
+
+    if wanted("trials") {
+        trials::run(&jdks, budget, &mut failures);
+    }
+    if wanted("cycles") {
+        let cycles = (ATTACH_CYCLES * scale / jdks.len() as f64).ceil() as usize;
+        for jdk in &jdks {
+            let name = format!("{cycles} attach/stop cycles on JDK {}", jdk.version);
+            if failures.attempt(&name, || harness::trial::attach_cycles(jdk, cycles)).is_some() {
+                println!("ok {name}");
+            }
+        }
+    }
+    if wanted("memory") {
+        failures.attempt("memory", || memory::stays_flat(Jdk::any(), MEMORY_WATCH.mul_f64(scale)));
+    }
+
+    println!("{} failures", failures.0.len());
+    failures.0.iter().for_each(|name| println!("  {name}"));
+    if failures.0.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

@@ -1,0 +1,80 @@
+//! Deals out the combinations of the soak, and counts their samples.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::time::{Duration, Instant};
+
+use crate::Failures;
+use crate::harness::Jdk;
+use crate::harness::trial::{Neighbour, SCENARIOS, Trial};
+
+const TRIAL_TIME: Duration = Duration::from_secs(8);
+const WALKERS: [&str; 2] = ["vm", "agct"];
+/// One trial in this many has a neighbour.
+const NEIGHBOUR_EVERY: usize = 4;
+
+/// The agent's options for each event at 10 kHz or its like, with the oldest JDK that has it.
+const EVENTS: [(&str, u32); 11] = [
+    ("event=cpu,interval=100us", 8),
+    ("event=ctimer,interval=100us", 8),
+    ("event=itimer,interval=100us", 8),
+    ("event=wall,interval=100us", 8),
+    ("event=alloc,interval=16k", 11),
+    ("event=alloc,interval=16k,live", 11),
+    ("event=lock,interval=1us", 8),
+    ("event=safepoint,interval=100us", 8),
+    ("event=page-faults,interval=1", 8),
+    ("event=context-switches,interval=1", 8),
+    ("event=cpu,interval=100us,wall=100us,alloc=16k,lock=1us", 11),
+];
+
+/// Runs trials until the budget is spent, and prints the totals.
+pub fn run(jdks: &[&Jdk], budget: Duration, failures: &mut Failures) {
+    let deadline = Instant::now() + budget;
+    let (events, processor) = (combinations(jdks, &EVENTS), combinations(jdks, &EVENTS[..1]));
+    // The processor's samples land on arbitrary instructions, so every other trial takes those.
+    let alternating = events.iter().cycle().zip(processor.iter().cycle()).flat_map(|(any, cpu)| [cpu, any]);
+    let mut totals: BTreeMap<String, u64> = BTreeMap::new();
+    let mut count = 0;
+    for trial in alternating.take_while(|_| Instant::now() < deadline) {
+        let trial = Trial { neighbour: neighbour(count, trial), ..trial.clone() };
+        count += 1;
+        let Some(samples) = failures.attempt(&trial.to_string(), || trial.run()) else { continue };
+        println!("ok {trial}: {} samples", samples.values().sum::<u64>());
+        samples.into_iter().for_each(|(event, samples)| *totals.entry(event).or_default() += samples);
+    }
+    println!("{count} trials, drawn from {} combinations", events.len());
+    totals.iter().for_each(|(event, samples)| println!("{samples:12} {event}"));
+    println!("{:12} samples in all", totals.values().sum::<u64>());
+}
+
+/// Every combination that the JDKs support, in a fixed shuffle, so that any prefix is a fair draw.
+fn combinations<'a>(jdks: &[&'a Jdk], events: &[(&str, u32)]) -> Vec<Trial<'a>> {
+    let mut trials = Vec::new();
+    for &jdk in jdks {
+        let scenarios = SCENARIOS.into_iter().filter(|&scenario| scenario != "virtual" || jdk.version >= 21);
+        let events = events.iter().filter(|&&(_, since)| jdk.version >= since);
+        let options = events.flat_map(|(event, _)| WALKERS.map(|walker| format!("{event},walker={walker}")));
+        for collector in jdk.collectors().into_iter().map(Some) {
+            for scenario in scenarios.clone() {
+                trials.extend(options.clone().map(|options| Trial {
+                    jdk,
+                    scenario,
+                    collector,
+                    options,
+                    neighbour: None,
+                    duration: TRIAL_TIME,
+                }));
+            }
+        }
+    }
+    trials.sort_by_cached_key(|trial| BuildHasherDefault::<DefaultHasher>::new().hash_one(trial.to_string()));
+    trials
+}
+
+fn neighbour(position: usize, trial: &Trial) -> Option<Neighbour> {
+    let neighbour = Neighbour::ALL[position / NEIGHBOUR_EVERY % Neighbour::ALL.len()];
+    // A JVM has one recording at a time, and that of `exit` begins at start-up like the other agent's.
+    let clashes = neighbour == Neighbour::OtherAgent && trial.scenario == "exit";
+    (position.is_multiple_of(NEIGHBOUR_EVERY) && !clashes).then_some(neighbour)
+}

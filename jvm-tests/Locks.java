@@ -10,7 +10,7 @@ import java.util.concurrent.locks.ReentrantReadWriteLock;
 import java.util.concurrent.locks.StampedLock;
 
 /**
- * Waits for locks in known ways. Usage: {@code java Locks SCENARIO}.
+ * Waits for locks in known ways. Usage: {@code java Locks SCENARIO [virtual]}.
  *
  * <p>Each step waits for a line on stdin. {@code WAITED METHOD N} is in nanoseconds, by the program's clock.
  */
@@ -24,15 +24,17 @@ public final class Locks {
     private static final ReentrantReadWriteLock READ_WRITE = new ReentrantReadWriteLock();
     private static final StampedLock STAMPED = new StampedLock();
 
+    private static boolean virtual;
+
     private interface Work {
         void run() throws Exception;
     }
 
     public static void main(String[] args) throws Exception {
+        virtual = args.length > 1;
         switch (args[0]) {
             case "stuck": stuck(); break;
-            case "crowd": crowd(false, 40); break;
-            case "virtual": crowd(true, 200); break;
+            case "crowd": crowd(virtual ? 200 : 40); break;
             default: throw new IllegalArgumentException("no such scenario: " + args[0]);
         }
         step("DONE");
@@ -46,7 +48,7 @@ public final class Locks {
         }
     }
 
-    private static Thread start(boolean virtual, Work work) throws Exception {
+    private static Thread start(Work work) throws Exception {
         Runnable task = () -> {
             try {
                 work.run();
@@ -62,7 +64,7 @@ public final class Locks {
 
     /** Starts a thread, and returns once it waits. */
     private static Thread block(Work work) throws Exception {
-        Thread thread = start(false, work);
+        Thread thread = start(work);
         while (thread.getState() == Thread.State.RUNNABLE) Thread.sleep(1);
         return thread;
     }
@@ -129,7 +131,7 @@ public final class Locks {
         }
     }
 
-    // crowd, virtual: many threads queue for a lock, and then for a monitor.
+    // crowd: many threads queue for a lock, and then for a monitor.
 
     private static void hold() {
         for (long end = System.nanoTime() + MS / 5; System.nanoTime() < end;) {
@@ -155,14 +157,14 @@ public final class Locks {
         }
     }
 
-    private static void crowd(boolean virtual, int size) throws Exception {
+    private static void crowd(int size) throws Exception {
         step("READY");
         for (String method : new String[] {"queueForLock", "queueForMonitor"}) {
             AtomicLong waited = new AtomicLong();
             long end = System.nanoTime() + (virtual && method.equals("queueForLock") ? 2_000 : 1_000) * MS;
             List<Thread> threads = new ArrayList<>();
             for (int i = 0; i < size; i++) {
-                threads.add(start(virtual, () -> {
+                threads.add(start(() -> {
                     while (System.nanoTime() < end) {
                         waited.addAndGet(method.equals("queueForLock") ? queueForLock() : queueForMonitor());
                     }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::harness::{Collapsed, Jdk, Jvm, Run, assert_share, jprof, record};
+use crate::harness::{Collapsed, Jdk, Jvm, Run, assert_share, jprof, record, wait_until};
 
 fn start(jvm: &Jvm) {
     jprof("start -e lock").arg(jvm.pid()).run().success();
@@ -19,6 +19,13 @@ fn assert_no_jni_warning(stdout: &str) {
                        CallStaticObjectMethod\n";
     let rest = stdout.replace(of_launcher, "");
     assert!(!rest.contains("WARNING") && !rest.contains("[warning]"), "{stdout}");
+}
+
+#[track_caller]
+fn assert_only_locks(profile: &Collapsed) {
+    for wait in ["CountDownLatch", "Semaphore", "ConditionObject", "Object.wait", "getTask"] {
+        assert_eq!(profile.count(wait), 0, "{wait}: {profile:?}");
+    }
 }
 
 fn monitors_and_locks_share_the_time_waited(jdk: &Jdk) {
@@ -71,14 +78,37 @@ fn waits_that_cross_an_end_count_for_their_part_and_other_waits_do_not(jdk: &Jdk
         let possible = (end.0 - begin.1).max(Duration::from_millis(1))..=end.1 - begin.0;
         assert!(possible.contains(&waited), "{method}: {waited:?} is not in {possible:?}: {profile:?}");
     }
-    for wait in ["CountDownLatch", "Semaphore", "ConditionObject", "Object.wait", "getTask"] {
-        assert_eq!(profile.count(wait), 0, "{wait}: {profile:?}");
-    }
+    assert_only_locks(&profile);
     assert_no_jni_warning(&jvm.stdout());
     // The hook is now in place, and these threads parked while it was watching for the last recording.
     assert!(record(&jvm, "-d 0.2 -e lock").count("lateRead") > 0);
 }
 on_jdks!(waits_that_cross_an_end_count_for_their_part_and_other_waits_do_not: jdk8, jdk17, jdk25);
+
+fn stuck_virtual_threads_are_seen_without_a_safepoint(jdk: &Jdk) {
+    // On JDK 21 each thread that waits for a monitor takes a carrier with it.
+    let flags =
+        ["-Djdk.virtualThreadScheduler.parallelism=16", "-Xlog:safepoint:file=safepoints.log", "-Xcheck:jni"];
+    let mut jvm = jdk.java("Locks stuck virtual").flags(flags).start();
+    start(&jvm);
+    let has_all = |jvm: &Jvm, methods: &[&str]| {
+        let profile =
+            Collapsed::parse(&jprof("dump --total -o collapsed").arg(jvm.pid()).run().success().stdout);
+        methods.iter().all(|method| profile.count(method) > 0)
+    };
+    wait_until("the early waits", || {
+        has_all(&jvm, &["alwaysMonitor", "alwaysReentrant", "earlyMonitor", "earlyReentrant"])
+    });
+    jvm.send_line("");
+    jvm.wait_for_line("SWITCHED");
+    wait_until("the late waits", || has_all(&jvm, &["lateMonitor", "lateRead", "lateStamped"]));
+    let profile = stop(&jvm);
+    assert_eq!(profile.under("lateMonitor").self_share("Locks$Account"), 100.0);
+    assert_only_locks(&profile);
+    assert!(!std::fs::read_to_string(jvm.path("safepoints.log")).unwrap().contains("StackTrace"));
+    assert_no_jni_warning(&jvm.stdout());
+}
+on_jdks!(stuck_virtual_threads_are_seen_without_a_safepoint: jdk21, jdk25);
 
 fn assert_crowd_is_measured(jdk: &Jdk, scenario: &str, percent: f64) {
     let mut jvm = jdk.java(&format!("Locks {scenario}")).start();
@@ -103,7 +133,7 @@ on_jdks!(the_time_that_a_crowd_waits_adds_up: jdk11, jdk25);
 
 /// Parks are seen at 200 moments, at each of which 128 of the 200 threads are looked at.
 fn the_time_that_virtual_threads_wait_adds_up(jdk: &Jdk) {
-    assert_crowd_is_measured(jdk, "virtual", 25.0);
+    assert_crowd_is_measured(jdk, "crowd virtual", 25.0);
 }
 on_jdks!(the_time_that_virtual_threads_wait_adds_up: jdk21, jdk25);
 

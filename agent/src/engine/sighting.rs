@@ -72,24 +72,19 @@ pub struct Observer {
     pub jvm: &'static Jvm,
     /// The way to a thread's id and `JavaThread`.
     pub java_threads: JavaThreads,
-    has_virtual_threads: bool,
+    release: u32,
 }
 
 impl Observer {
     /// The observer for a recording.
     pub fn new(setup: &Setup) -> Observer {
-        Observer {
-            jvm: setup.jvm,
-            java_threads: setup.java_threads,
-            has_virtual_threads: setup.jvm.release() >= 19,
-        }
+        Observer { jvm: setup.jvm, java_threads: setup.java_threads, release: setup.jvm.release() }
     }
 
     /// Whether a `Thread` object is a virtual thread.
     pub fn is_virtual(&self, jni: Jni, thread: Object) -> bool {
         // SAFETY: JNI has this function from JDK 19, and the reference is valid.
-        self.has_virtual_threads
-            && unsafe { crate::jvm::jni::jni_call!(jni, IsVirtualThread, thread.raw()) != 0 }
+        self.release >= 19 && unsafe { crate::jvm::jni::jni_call!(jni, IsVirtualThread, thread.raw()) != 0 }
     }
 
     /// The name of an object's class.
@@ -98,16 +93,21 @@ impl Observer {
         name.unwrap_or_else(|| UNKNOWN_CLASS.into())
     }
 
-    /// A thread with up to `depth` of its frames, and nothing else yet. `tid` may be 0 for unknown.
+    /// A thread with up to `depth` of its frames, and nothing else yet.
+    ///
+    /// `tid` is the caller's if the thread is the caller, and 0 for another virtual thread or if unknown.
     pub fn look(&self, jni: Jni, thread: Object, tid: Tid, depth: usize) -> Sighting {
         let is_virtual = self.is_virtual(jni, thread);
         let os_id = if is_virtual { 0 } else { tid.0 };
-        // The thread is named even if it is the caller: on JDK 21, null stops every virtual thread's switches.
-        let frames = self.jvm.jvmti.stack_trace(Some(thread), depth).map(|frames| copy_frames(&frames));
+        let frames = match is_virtual && tid == Tid(0) {
+            true => self.jvm.jvmti.unmounted_stack_trace(self.release, thread, depth),
+            // Even the caller is named: on JDK 21, null stops every virtual thread's switches.
+            false => self.jvm.jvmti.stack_trace(Some(thread), depth),
+        };
         let thread = Thread { os_id, is_virtual, ..self.java_threads.describe(self.jvm, jni, thread) };
         Sighting {
             thread,
-            frames: frames.unwrap_or_default(),
+            frames: copy_frames(&frames.unwrap_or_default()),
             class: String::new(),
             time: 0,
             weight: 0,

@@ -15,6 +15,8 @@ const SHORTEST_TICK: u64 = 10_000_000;
 const LOOKED_AT: usize = 128;
 /// Of those that wait for a lock, the most whose stack is taken.
 const MOST_STACKS: usize = 10;
+/// With deep stacks, ticks are skipped to stay within one part in this many of a processor.
+const DUTY: u64 = 20;
 
 /// Starts the thread that does it.
 pub fn start(setup: &Setup, shared: &'static Shared, mut threads: VirtualThreads) -> Result<Worker, String> {
@@ -22,7 +24,7 @@ pub fn start(setup: &Setup, shared: &'static Shared, mut threads: VirtualThreads
     Worker::start(setup.interval.max(SHORTEST_TICK), |ticks| {
         setup.jvm.spawn(setup.jni, c"jprof-lock", move |jni| {
             let sieve = Sieve::shuffled();
-            for span in ticks {
+            for span in ticks.using_at_most_one_part_in(DUTY) {
                 let mut waiting = Vec::new();
                 threads.sample_unmounted(jni, LOOKED_AT, |thread, stands_for| {
                     let thread = kinds.awaited_by(jni, thread).and_then(|_| jni.global(thread));

@@ -4,7 +4,9 @@
 pub mod harness;
 
 mod allocation;
+mod continuous;
 mod fixtures;
+mod formats;
 mod launcher;
 mod live_views;
 mod locks;

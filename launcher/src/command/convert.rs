@@ -49,7 +49,9 @@ impl Convert {
         let profile = self.input.load(&self.inputs, &view.selection)?;
         destination.events = profile.events.len();
         let mut outputs = Outputs::open(&destination, profile.origin.pid)?.without_rescue();
-        let written = outputs.write(profile, &View { selection: Selection::default(), ..view });
+        // The selection has been made, but views still ask which states were wanted.
+        let selection = Selection { states: view.selection.states.clone(), ..Selection::default() };
+        let written = outputs.write(profile, &View { selection, ..view });
         outputs.take_warnings().iter().for_each(console::warn);
         for path in written? {
             console::note(format_args!("wrote {}", path.display()));

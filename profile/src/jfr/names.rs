@@ -41,6 +41,14 @@ pub fn readable_class_name(internal: &str) -> String {
     }
 }
 
+/// The package of a class that is no array. The address after a hidden class's name is not part of it.
+pub fn package_of(class: &str) -> Option<&str> {
+    let mut slashes = class.rmatch_indices('/').map(|(at, _)| at).filter(|_| !class.starts_with('['));
+    slashes
+        .find(|&at| !class[at + 1..].starts_with(|next: char| next.is_ascii_digit()))
+        .map(|at| &class[..at])
+}
+
 /// The file in which javac expects a class. JFR has no field for the real one.
 pub fn usual_source_file(class: &str) -> String {
     let simple = class.split('$').next().and_then(|outer| outer.rsplit('/').next());

@@ -12,6 +12,7 @@ use super::constants::{Constants, StackPlace};
 use super::cursor::{Cursor, Fault, Window};
 use crate::model::{Frame, FrameId, FrameKind, Function, FunctionId, StackId};
 use crate::read::{Builder, Problem, limits};
+use crate::transform::NO_FRAMES;
 
 /// How many bytes of traces are sorted together.
 const BATCH_SIZE: usize = 16 << 20;
@@ -130,6 +131,11 @@ impl<'a> Resolver<'a> {
             if self.new_frames.last().is_none_or(|&(root, _)| root != marker) {
                 stack = self.builder.push(stack, marker)?;
             }
+        }
+        if let (1, &[(only, _)]) = (place.depth, &self.new_frames[..])
+            && self.builder.profile.function_of(only).name == NO_FRAMES
+        {
+            self.new_frames.clear();
         }
         while let Some((frame, length)) = self.new_frames.pop() {
             stack = self.builder.push(stack, frame)?;

@@ -11,10 +11,14 @@ use crate::jfr::{CHECKPOINT_EVENT, INEXACT_BIT, names};
 use crate::model::{
     FrameId, FrameKind, Function, FunctionId, Id, Profile, StackId, Thread, ThreadId, ThreadState,
 };
+use crate::transform::NO_FRAMES;
 
 /// async-profiler's converter knows frame types by their position here, and fails on any other.
 const FRAME_TYPES: [&str; 7] =
     ["Interpreted", "JIT compiled", "Inlined", "Native", "C++", "Kernel", "C1 compiled"];
+const NATIVE: u8 = 3;
+/// An id that no profile uses.
+const NO_FUNCTION: FunctionId = FunctionId(u32::MAX);
 /// The key of the state of a CPU sample.
 pub const CPU_STATE_KEY: u64 = 1;
 /// Above every thread id of the kernel's.
@@ -96,8 +100,7 @@ impl Constants {
     pub fn class(&mut self, name: &str) -> u64 {
         let (key, is_new) = key_of(&mut self.classes, name);
         if is_new {
-            let package = name.rsplit_once('/').filter(|_| !name.starts_with('['));
-            let package = package.map_or(0, |(package, _)| self.package(package));
+            let package = names::package_of(name).map_or(0, |package| self.package(package));
             let symbol = self.symbol(name);
             self.entry(Type::Class, key).nothing().number(symbol).number(package).nothing();
         }
@@ -157,6 +160,10 @@ impl Constants {
         for (key, stack) in stacks {
             frames.clear();
             frames.extend(profile.stacks.leaf_first(stack));
+            if frames.is_empty() {
+                self.encode_empty_stack(key);
+                continue;
+            }
             let is_cut =
                 frames.last().is_some_and(|&root| profile.function_of(root).name == Function::TRUNCATED);
             let entry = self.entry(Type::StackTrace, key).number(is_cut).count(frames.len());
@@ -166,6 +173,18 @@ impl Constants {
         }
     }
 
+    /// async-profiler's converter loses a sample that has no frames, so it gets a marker.
+    fn encode_empty_stack(&mut self, key: u64) {
+        let method = self.method(NO_FUNCTION, &Function::named(NO_FRAMES), Some(FrameKind::Marker));
+        self.entry(Type::StackTrace, key)
+            .nothing()
+            .count(1)
+            .number(method)
+            .nothing()
+            .nothing()
+            .number(NATIVE);
+    }
+
     fn encode_frame(&mut self, profile: &Profile, id: FrameId, out: &mut Encoder) {
         let (frame, function) = (profile.frames[id], profile.function_of(id));
         let (frame_type, special_kind) = match frame.kind {
@@ -173,25 +192,31 @@ impl Constants {
             FrameKind::C2 => (1, None),
             FrameKind::Java => (1, Some(frame.kind)),
             FrameKind::Inlined => (2, None),
-            FrameKind::Native => (if function.name.contains("::") { 4 } else { 3 }, None),
-            FrameKind::Stub | FrameKind::Class | FrameKind::Marker => (3, Some(frame.kind)),
+            FrameKind::Native => (if function.name.contains("::") { 4 } else { NATIVE }, None),
+            FrameKind::Stub | FrameKind::Class | FrameKind::Marker => (NATIVE, Some(frame.kind)),
             FrameKind::Kernel => (5, None),
             FrameKind::C1 => (6, None),
         };
-        let next = self.methods.len() as u64 + 1;
-        let method = *self.methods.entry((frame.function, special_kind)).or_insert(next);
-        if method == next {
-            self.encode_method(method, function, special_kind);
-        }
+        let method = self.method(frame.function, function, special_kind);
         out.number(method).number(frame.line).number(frame.bci).number(frame_type);
+    }
+
+    fn method(&mut self, id: FunctionId, function: &Function, special_kind: Option<FrameKind>) -> u64 {
+        let next = self.methods.len() as u64 + 1;
+        let key = *self.methods.entry((id, special_kind)).or_insert(next);
+        if key == next {
+            self.encode_method(key, function, special_kind);
+        }
+        key
     }
 
     fn encode_method(&mut self, key: u64, function: &Function, special_kind: Option<FrameKind>) {
         let has_descriptor = names::is_descriptor(&function.signature);
         // A native function's library stands where a method's class does.
         let (owner, usual_file) = match function.class.as_str() {
-            "" => (&function.file, false),
-            class => (&function.class, function.file == names::usual_source_file(class)),
+            // JMC takes `[vdso]` for a malformed array.
+            "" => (function.file.trim_matches(['[', ']']), false),
+            class => (class, function.file == names::usual_source_file(class)),
         };
         let (class, name) = (self.class(owner), self.symbol(&function.name));
         let descriptor = self.symbol(if has_descriptor { &function.signature } else { names::NO_DESCRIPTOR });

@@ -1,0 +1,40 @@
+import java.io.File;
+import java.util.Map;
+import java.util.TreeMap;
+import org.openjdk.jmc.common.IMCFrame;
+import org.openjdk.jmc.common.IMCStackTrace;
+import org.openjdk.jmc.common.item.IItem;
+import org.openjdk.jmc.common.item.IItemCollection;
+import org.openjdk.jmc.common.item.IItemIterable;
+import org.openjdk.jmc.common.item.IMemberAccessor;
+import org.openjdk.jmc.common.unit.IQuantity;
+import org.openjdk.jmc.common.unit.UnitLookup;
+import org.openjdk.jmc.common.util.FormatToolkit;
+import org.openjdk.jmc.flightrecorder.JfrAttributes;
+import org.openjdk.jmc.flightrecorder.JfrLoaderToolkit;
+import org.openjdk.jmc.flightrecorder.jdk.JdkAggregators;
+
+/** Prints {@code TYPE COUNT} for each event type and the bytes allocated, as JMC reads a recording. */
+public final class ReadWithJmc {
+    public static void main(String[] args) throws Exception {
+        IItemCollection events = JfrLoaderToolkit.loadEvents(new File(args[0]));
+        Map<String, Long> counts = new TreeMap<>();
+        for (IItemIterable ofType : events) {
+            counts.merge(ofType.getType().getIdentifier(), ofType.getItemCount(), Long::sum);
+            IMemberAccessor<IMCStackTrace, IItem> stack = JfrAttributes.EVENT_STACKTRACE.getAccessor(ofType.getType());
+            if (stack != null) {
+                ofType.forEach(event -> stack.getMember(event).getFrames().forEach(ReadWithJmc::show));
+            }
+        }
+        counts.forEach((type, count) -> System.out.println(type + " " + count));
+        IQuantity allocated = events.getAggregate(JdkAggregators.ALLOCATION_TOTAL);
+        System.out.println("allocated " + (allocated == null ? 0 : allocated.longValueIn(UnitLookup.BYTE)));
+    }
+
+    /** Formats a frame as JMC's views do, which fails on a malformed one. */
+    private static void show(IMCFrame frame) {
+        if (FormatToolkit.getHumanReadable(frame.getMethod()) == null) {
+            throw new IllegalStateException("JMC cannot show " + frame.getMethod().getMethodName());
+        }
+    }
+}

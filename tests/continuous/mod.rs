@@ -1,0 +1,5 @@
+//! Recording in windows, into files and to servers.
+
+mod receiver;
+mod servers;
+mod windows;

@@ -114,11 +114,13 @@ impl<'a> SampleWriter<'a> {
     fn allocation(&mut self) {
         let (sample, thread) = (self.sample, self.thread);
         let (stack, class, _) = self.stack_and_class();
-        self.detail(1, Sample { count: 1, state: ThreadState::Running, ..*sample });
+        // async-profiler's converter counts the object's size where the weight is 0.
+        let size = if sample.weight == 0 { 0 } else { sample.size };
+        self.detail(1, Sample { count: 1, size, state: ThreadState::Running, ..*sample });
         // Readers add up the sizes of new TLABs to get the bytes allocated, so the weight goes there.
         self.out.event(Type::Allocation, |out| {
             out.number(sample.time.0).number(thread).number(stack).number(class);
-            out.number(sample.size).number(sample.weight)
+            out.number(size).number(sample.weight)
         });
     }
 

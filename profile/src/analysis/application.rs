@@ -6,12 +6,15 @@ use crate::transform::stable_class_name;
 /// The JDK's packages, and those of the other JVM languages' standard libraries.
 const RUNTIME_PACKAGES: [&str; 8] =
     ["java/", "javax/", "jdk/", "sun/", "com/sun/", "kotlin/", "scala/", "clojure/lang/"];
+/// javac and its kin ship with the JDK, but are programs like any other.
+const TOOLS_PACKAGE: &str = "com/sun/tools/";
 
 /// Whether the frame is a Java method outside the JDK, and not the generated class that calls a lambda.
 pub fn is_application(profile: &Profile, frame: FrameId) -> bool {
     let class = &profile.function_of(frame).class;
     profile.frames[frame].kind.is_java()
-        && !RUNTIME_PACKAGES.iter().any(|package| class.starts_with(package))
+        && (class.starts_with(TOOLS_PACKAGE)
+            || !RUNTIME_PACKAGES.iter().any(|package| class.starts_with(package)))
         && !stable_class_name(class).ends_with("$$Lambda")
 }
 

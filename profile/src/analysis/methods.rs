@@ -244,10 +244,10 @@ impl<'a> Methods<'a> {
             total: masses.total.share_of(self.whole),
             application: self.is_application(name),
             forwards: false,
-            library: self
-                .vendor(name)
-                .filter(|&vendor| self.home.as_deref() != Some(vendor))
-                .map(str::to_owned),
+            library: match self.vendor(name) {
+                Some(vendor) => (self.home.as_deref() != Some(vendor)).then(|| vendor.to_owned()),
+                None => Some("native code".to_owned()),
+            },
         }
     }
 

@@ -7,10 +7,12 @@ use std::io;
 use super::sheet::{Cell, Sheet, Tone, bar, figures, words};
 use crate::analysis::figure::{amount, count, counted, percent, time};
 use crate::analysis::{Group, Line, Method, Report, Share, Site, Trust};
-use crate::model::{EventKind, Nanos, Origin, ThreadState, Unit};
+use crate::model::{EventKind, FrameKind, Nanos, Origin, ThreadState, Unit};
 
 /// A method below this percentage is not worth a row among the callers.
 const LEAST_CALLER: f64 = 0.5;
+/// From this percentage native code is among them too, so that a busy collector or compiler shows.
+const HEAVY_NATIVE: f64 = 10.0;
 /// How many of the callers' rows each library gets before any gets more.
 const ROWS_PER_LIBRARY: usize = 2;
 /// How many times heavier a site with no application frame must be to take the row of one that has.
@@ -184,10 +186,15 @@ impl Tables<'_, '_> {
     /// forwards, or whose library has its rows already, gets one only if there is room.
     pub fn callers(&mut self, listed: usize, limit: usize) -> io::Result<()> {
         let has_application = self.report.methods.iter().any(|method| method.application);
+        let is_heavy_native = |method: &Method| {
+            method.kind == FrameKind::Native && !method.forwards && method.total.percent >= HEAVY_NATIVE
+        };
         let mut methods: Vec<&Method> = (self.report.methods.iter().skip(listed))
             .filter(|method| method.total.percent >= LEAST_CALLER || limit == usize::MAX)
             .filter(|method| method.total.weight > method.own.weight || listed == 0)
-            .filter(|method| method.application || !has_application)
+            .filter(|method| {
+                method.application || !has_application || (listed > 0 && is_heavy_native(method))
+            })
             .collect();
         methods.sort_by_key(|method| (method.forwards, Reverse(method.total.weight)));
         let mut rows_of_library = BTreeMap::new();

@@ -1,6 +1,7 @@
 //! The summary of each kind of event, on profiles whose answer is known.
 
 use super::*;
+use crate::analysis::{Difference, Run};
 use crate::model::{Nanos, ThreadState};
 use crate::sketch::{SECOND, sketch, written};
 
@@ -121,4 +122,38 @@ fn names_from_the_target_cannot_drive_the_terminal() {
 fn no_samples_get_a_sentence() {
     assert!(words(&sketch(&[]), &View::default()).contains("warning: There are no samples"));
     assert_eq!(words(&Profile::default(), &View::default()), "There are no samples.\n");
+}
+
+proptest::proptest! {
+    #![proptest_config(proptest::test_runner::Config {
+        cases: 48,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
+
+    #[test]
+    fn extreme_samples_and_odd_names_give_finite_figures(
+        kind in proptest::sample::select(&[EventKind::Cpu, EventKind::Wall, EventKind::Live, EventKind::Lock][..]),
+        samples in proptest::collection::vec((r"(([ 1#é.$/\n]{0,4}|new |\[pinned\]);){0,3}", 0..4usize, 0..4usize), 0..80),
+    ) {
+        const EXTREMES: [u64; 4] = [0, 1, SECOND, u64::MAX];
+        let stacks: Vec<_> = samples.iter().map(|(stack, ..)| (stack.as_str(), 1)).collect();
+        let mut profile = recording(kind, "any", &stacks);
+        for (sample, &(_, weight, count)) in profile.samples.iter_mut().zip(&samples) {
+            (sample.weight, sample.count) = (EXTREMES[weight], EXTREMES[count] as u32);
+            sample.time = Nanos(EXTREMES[count]);
+        }
+        let (view, event) = (View { per_thread: true, total: true, ..View::default() }, EventId(0));
+        let other = recording(kind, "any", &[("A.a", 9)]);
+        let [base, new] = [&profile, &other].map(|profile| [Run { label: "", profile, event }]);
+        let text = written(|out| {
+            summary(&profile, &view, out)?;
+            traces(&profile, &view, out)?;
+            crate::render::svg::write(&profile, event, &view, &mut io::sink())?;
+            let difference = Difference::of(&base, &new, &view);
+            difference.map_or(Ok(()), |difference| Sheet::new(out, false).difference(&difference, 9))
+        });
+        proptest::prop_assert!(!text.contains("NaN") && !text.contains("inf%"), "{}", text);
+    }
 }

@@ -7,8 +7,8 @@ use crate::harness::{Jdk, Run, gradle, jprof, record};
 const SCREEN_LINES: usize = 24;
 
 fn waiting_and_computing_get_their_shares(jdk: &Jdk) {
-    let mut jvm = jdk.java("Truth wall 16").start();
-    let profile = record(&jvm, "-e wall -i 10ms -d 15");
+    let mut jvm = jdk.java("Truth wall 18").start();
+    let profile = record(&jvm, "-e wall -i 10ms -d 17");
     // A loaded machine stretches the two phases unequally, so the program measures its own truth.
     let output = jvm.finish().success();
     let shares = [("Truth.waiting", "TRUTH waiting"), ("Truth.computing", "TRUTH computing")];
@@ -30,7 +30,7 @@ fn assert_first_screen_names_the_lock_and_the_call(jdk: &Jdk, endpoint: &str) {
     let names = |words: [&str; 2]| {
         output.stdout.lines().take(SCREEN_LINES).any(|line| words.iter().all(|word| line.contains(word)))
     };
-    assert!(names(["PriceClient.currentPrice", "lock"]) && names(["PriceClient.callBackend", "I/O"]));
+    assert!(names(["PriceClient.currentPrice", "lock"]) && names(["PriceClient.callBackend", " io "]));
 }
 
 fn the_first_screen_explains_a_slow_endpoint_on_a_pool(jdk: &Jdk) {

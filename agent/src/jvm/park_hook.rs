@@ -26,7 +26,7 @@ const BINDER: &[u8] = b"\xca\xfe\xba\xbe\0\0\0\x34\0\x0b\
     \0\x30\0\x02\0\x04\0\0\0\0\0\x02\x01\x08\0\x05\0\x06\0\0\
     \0\x08\0\x07\0\x06\0\x01\0\x08\0\0\0\x10\0\0\0\0\0\0\0\x04\xb8\0\x0a\xb1\0\0\0\0\0\0";
 /// No application parks until a date before 1970, so this deadline marks the agent's own test.
-const TEST_DEADLINE: i64 = -0x6a70_726f_66;
+const TEST_DEADLINE: i64 = -0x006a_7072_6f66;
 
 type Park = unsafe extern "system" fn(*mut JNIEnv, jobject, u8, i64);
 /// Runs on the parking thread in place of the park, which it must call exactly once.
@@ -63,7 +63,7 @@ unsafe extern "system" fn hook(environment: *mut JNIEnv, receiver: jobject, abso
     }
     // SAFETY: the JVM offered this address for `park`, and these are `park`'s arguments.
     let park = || unsafe {
-        std::mem::transmute::<_, Park>(ORIGINAL.load(SeqCst))(environment, receiver, absolute, time)
+        std::mem::transmute::<*mut c_void, Park>(ORIGINAL.load(SeqCst))(environment, receiver, absolute, time)
     };
     match OBSERVER.get().filter(|_| OBSERVED.load(SeqCst)) {
         // SAFETY: the JVM passed this thread's environment.

@@ -8,6 +8,7 @@ mod continuous;
 mod fixtures;
 mod formats;
 mod launcher;
+mod jvmti_slots;
 mod live_views;
 mod locks;
 mod page;

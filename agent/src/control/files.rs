@@ -100,11 +100,8 @@ impl Files {
 
     /// Has the window, which has been flushed, written, and begins the next.
     pub fn next_window(&mut self, recording: &mut Recording) {
-        let _ = self.jobs.send(Job::Write(
-            recording.header(),
-            recording.next_window().into(),
-            std::mem::take(&mut self.mark),
-        ));
+        let (header, tables) = recording.next_window();
+        let _ = self.jobs.send(Job::Write(header, tables.into(), std::mem::take(&mut self.mark)));
     }
 
     /// Writes the last window of a recording that has stopped, and gives the files.

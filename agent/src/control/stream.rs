@@ -3,10 +3,10 @@
 
 use std::time::{Duration, Instant};
 
-use jprof_profile::wire::{Ending, Record};
+use jprof_profile::wire::{Ending, Header, Record};
 
 use super::connection::Connection;
-use crate::collector::Mark;
+use crate::collector::{Mark, Tables};
 use crate::recording::Recording;
 use crate::signal::stamp::EventIndex;
 
@@ -60,7 +60,7 @@ impl Stream {
             None => !tables.samples().is_empty() || recording.began.elapsed() >= SEND_EVERY,
         };
         if is_due || outgrown {
-            self.send(recording);
+            self.send(recording.header(), &mut recording.collector.tables);
         }
         if outgrown {
             recording.renew_tables();
@@ -68,9 +68,8 @@ impl Stream {
         }
     }
 
-    fn send(&mut self, recording: &mut Recording) {
-        self.connection.send(&Record::Header(recording.header()));
-        let tables = &mut recording.collector.tables;
+    fn send(&mut self, header: Header, tables: &mut Tables) {
+        self.connection.send(&Record::Header(header));
         self.mark.advance(tables, |batch| self.connection.send(&Record::Batch(batch)));
         tables.clear_samples();
         self.mark.skip_samples(tables);
@@ -78,22 +77,19 @@ impl Stream {
         self.last_sent = Some(Instant::now());
     }
 
-    fn end_window(&mut self, recording: &mut Recording) {
-        self.send(recording);
-        self.connection.send(&Record::WindowEnd);
-        self.mark = Mark::default();
-    }
-
     /// Completes the window, which has been flushed, and begins the next.
     pub fn next_window(&mut self, recording: &mut Recording) {
-        self.end_window(recording);
-        recording.next_window();
+        let (header, mut tables) = recording.next_window();
+        self.send(header, &mut tables);
+        self.mark = Mark::default();
+        self.connection.send(&Record::WindowEnd);
         self.connection.send(&Record::Header(recording.header()));
     }
 
     /// Sends the rest of a recording that has stopped.
     pub fn finish(mut self, recording: &mut Recording, ending: Ending) {
-        self.end_window(recording);
+        self.send(recording.header(), &mut recording.collector.tables);
+        self.connection.send(&Record::WindowEnd);
         self.connection.end(ending);
     }
 }

@@ -63,7 +63,10 @@ impl HashSets {
             let length = jni.length(table);
             let count = ((length as f64 * fraction).ceil() as usize).clamp(1, MOST_BUCKETS).min(length);
             let start = self.random.below(length as u64) as usize;
-            for bucket in (start..start + count).map(|bucket| bucket % length) {
+            // A thread's hash is its id, so the live ones fill a run of buckets. An odd stride near the
+            // golden section spreads the draws over it, and visits no bucket of the 2^n twice.
+            let stride = (length * 618 / 1000) | 1;
+            for bucket in (0..count).map(|step| (start + step * stride) % length) {
                 jni.frame(|| {
                     let mut node = jni.element(table, bucket)?;
                     if jni.is_instance(node, self.tree_bin.object()) {

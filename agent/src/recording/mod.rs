@@ -28,6 +28,9 @@ use crate::sync::wait_until;
 const LONGEST_TICK: Duration = Duration::from_millis(20);
 const SHORTEST_TICK: Duration = Duration::from_millis(1);
 
+/// Windows follow each other exactly, unless the calendar has moved by this many nanoseconds.
+const CALENDAR_WAS_SET: u64 = 1_000_000_000;
+
 /// Where the current window began and, after the stop, ended.
 struct Window {
     start: Nanos,
@@ -36,11 +39,10 @@ struct Window {
     closed: Option<(Nanos, Nanos)>,
 }
 
-impl Window {
-    fn open() -> Window {
-        let start = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().into();
-        Window { start, cpu_at_start: clock::process_cpu_time(), closed: None }
-    }
+/// The time since the Unix epoch of a past moment by `clock::now()`.
+fn calendar_time_at(moment: u64) -> Nanos {
+    let now = Nanos::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+    Nanos(now.0.saturating_sub(clock::now() - moment))
 }
 
 /// A recording. It belongs to the control thread.
@@ -75,6 +77,7 @@ impl Recording {
         let sampler = Box::new(Sampler { rings, capture, java_threads, dropped });
         // SAFETY: the box is freed only by `stop`, which withdraws it first.
         unsafe { sampler.publish() };
+        let start = calendar_time_at(collector.window_start);
         let mut recording = Recording {
             collector,
             began: Instant::now(),
@@ -90,7 +93,7 @@ impl Recording {
                 pid: std::process::id(),
                 ..Origin::default()
             },
-            window: Window::open(),
+            window: Window { start, cpu_at_start: clock::process_cpu_time(), closed: None },
             tick: SHORTEST_TICK,
             notes: Vec::new(),
         };
@@ -182,12 +185,20 @@ impl Recording {
         old
     }
 
-    /// Begins the next window, with no gap, and gives the tables of the last.
-    pub fn next_window(&mut self) -> Tables {
-        (self.window, self.collector.window_start) = (Window::open(), clock::now());
+    /// Begins the next window at the instant that this one ends, and gives this one's header and tables.
+    pub fn next_window(&mut self) -> (Header, Tables) {
+        let (length, used_cpu) = self.window_figures();
+        self.window.closed = Some((length, used_cpu));
+        let header = self.header();
+        self.collector.window_start += length.0;
+        let (expected, by_calendar) =
+            (self.window.start.0 + length.0, calendar_time_at(self.collector.window_start));
+        let start =
+            if expected.abs_diff(by_calendar.0) < CALENDAR_WAS_SET { Nanos(expected) } else { by_calendar };
+        self.window = Window { start, cpu_at_start: self.window.cpu_at_start + used_cpu.0, closed: None };
         self.collector.dropped.fill(0);
         self.engines.iter_mut().for_each(|engine| engine.window_ended());
-        self.renew_tables()
+        (header, self.renew_tables())
     }
 
     fn window_figures(&self) -> (Nanos, Nanos) {

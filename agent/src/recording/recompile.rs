@@ -102,7 +102,7 @@ impl Recompiler {
         if self.round_start.elapsed() < ROUND {
             return None;
         }
-        let mut round = Round::of(&self.probe.next_window());
+        let mut round = Round::of(&self.probe.next_window().1);
         let (optimised, elapsed) = (round.share(round.optimised), self.probe.began.elapsed());
         let settled = optimised + SETTLED >= *self.optimised_before.get_or_insert(optimised);
         round.culprits.retain(|method| !self.discarded.contains(method));

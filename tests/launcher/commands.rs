@@ -171,17 +171,18 @@ fn list_and_doctor_say_what_works() {
 }
 
 #[test]
-fn perf_map_replaces_a_link_and_does_not_follow_it() {
+fn perf_map_keeps_another_jits_lines_and_writes_through_no_link() {
     let mut jvm = Jdk::any().java("Obedient spin").start();
     let (map, victim) = (format!("/tmp/perf-{}.map", jvm.pid()), jvm.path("victim"));
-    fs::write(&victim, "whole").unwrap();
+    fs::write(&victim, "10000 40 another_jit\n").unwrap();
     symlink(&victim, &map).unwrap();
     jvm.wait_for_cpu(SOME_WORK);
     wait_until("the loop is compiled", || {
         assert_eq!(jprof("perf-map").arg(jvm.pid()).run().success().stdout.trim_end(), map);
         fs::read_to_string(&map).unwrap().contains("churn")
     });
-    assert_eq!(fs::read_to_string(victim).unwrap(), "whole");
+    assert_eq!(fs::read_to_string(&map).unwrap().matches("another_jit").count(), 1);
+    assert_eq!(fs::read_to_string(victim).unwrap(), "10000 40 another_jit\n");
 }
 
 #[test]

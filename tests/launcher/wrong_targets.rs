@@ -1,6 +1,7 @@
 //! Targets that must be refused, for the real cause and without harm, and awkward ones that must not be.
 
 use std::fs;
+use std::os::unix::net::UnixListener;
 use std::process::Command;
 
 use super::{assert_refused, assert_spinning, assert_unharmed, begin, has_agent, interrupt};
@@ -151,4 +152,12 @@ fn launchers_that_attach_at_once_cause_no_thread_dump() {
         "{outputs:?}"
     );
     assert_unharmed(&mut jvm);
+}
+
+#[test]
+fn a_socket_that_is_not_the_jvms_is_told_nothing() {
+    let mut jvm = Jdk::any().java("Obedient spin").start();
+    let impostor = UnixListener::bind(format!("/tmp/.java_pid{}", jvm.pid())).unwrap();
+    assert_recordable(&mut jvm);
+    assert_eq!(std::io::read_to_string(impostor.accept().unwrap().0).unwrap(), "");
 }

@@ -115,3 +115,21 @@ impl Drop for Callback {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unwelcome_peer_is_hung_up_on_and_the_socket_leaves_no_file() {
+        let callback = Callback::for_command().unwrap();
+        let address = callback.address.clone();
+        let stranger = UnixStream::connect(&address).unwrap();
+        assert!(callback.accept(|peer| peer.pid != std::process::id()).is_none());
+        assert_eq!(io::read_to_string(stranger).unwrap(), "");
+        let _expected = UnixStream::connect(&address).unwrap();
+        assert!(callback.accept(|peer| peer.pid == std::process::id()).is_some());
+        drop(callback);
+        assert!(!Path::new(&address).exists());
+    }
+}

@@ -1,7 +1,7 @@
 //! `jprof perf-map`: write the map from which Linux `perf` names a JVM's generated code.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
@@ -48,7 +48,8 @@ impl PerfMap {
             format!("/proc/{}/root", jvm.process.pid)
         };
         let path = format!("{root}/tmp/{name}");
-        write(&jvm, &name, &map).with_context(|| format!("cannot write {path}"))?;
+        write(&jvm, &name, &(lines_of_others(&jvm, &name, &map) + &map))
+            .with_context(|| format!("cannot write {path}"))?;
         console::note(format_args!(
             "named {} of generated code",
             figure::counted(map.lines().count() as u64, "range")
@@ -59,6 +60,24 @@ impl PerfMap {
         console::print(format_args!("{path}\n"))?;
         Ok(Exit::DONE)
     }
+}
+
+/// The lines already in the file for code outside the JVM's code cache, such as another JIT's.
+fn lines_of_others(jvm: &Jvm, name: &str, own: &str) -> String {
+    let start = |line: &str| u64::from_str_radix(line.split(' ').next()?.trim_start_matches("0x"), 16).ok();
+    let starts = || own.lines().filter_map(start);
+    let code_cache = starts().min().unwrap_or(0)..=starts().max().unwrap_or(0);
+    let mut old = Vec::new();
+    if let Ok(root) = jvm.root() {
+        // With the JVM's user's rights, since a link could lead to a file that only root may read.
+        let _ = jvm
+            .process
+            .user
+            .act(|| root.open_file(format!("/tmp/{name}"))?.take(LONGEST_MAP as u64).read_to_end(&mut old));
+    }
+    let is_kept =
+        |line: &&str| line.ends_with('\n') && start(line).is_some_and(|start| !code_cache.contains(&start));
+    String::from_utf8_lossy(&old).split_inclusive('\n').filter(is_kept).collect()
 }
 
 /// Replaces the map in one step, with the JVM's user's rights, and never through a link.

@@ -4,7 +4,9 @@ use std::fs;
 use std::process::Command;
 
 use super::{SOME_WORK, assert_spinning, assert_unharmed, begin, interrupt, samples, status};
-use crate::harness::{Collapsed, Jdk, Jvm, Process, Run, Signal, jprof, jprof_binary, scratch, wait_until};
+use crate::harness::{
+    Collapsed, Jdk, Jvm, Process, Run, Signal, jprof, jprof_binary, scratch, skip, wait_until,
+};
 
 fn spinner() -> Jvm {
     Jdk::any().java("Obedient spin").start()
@@ -124,6 +126,9 @@ fn a_stalled_launcher_never_blocks_the_application() {
     let mut jvm = spinner();
     let mut launcher = jprof("-d 1h -i 50us --memlimit 1m -o text").arg(jvm.pid()).start();
     wait_until("the recording has begun", || super::has_agent(&jvm.pid()) && samples(&jvm.pid()) > 0);
+    if !status(&jvm.pid()).contains("by perf") {
+        return skip("CPU timers take too few samples to fill the buffers").unwrap_or(());
+    }
     launcher.signal(Signal::STOP);
     // Far more than the socket and the memory limit hold together.
     jvm.wait_for_cpu(SOME_WORK * 20);

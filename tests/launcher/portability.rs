@@ -74,7 +74,8 @@ fn a_jvm_on_glibc_2_17_is_recorded_and_writes_its_own_file() {
         old.display(),
         runtime.display()
     );
-    let wrapper = r#"sh -c 'mount --bind /data/ld-2.17.so /lib64/ld-linux-x86-64.so.2; LD_LIBRARY_PATH=/data:/mnt exec "$@"' sh"#;
+    let wrapper = r#"sh -c 'mount --bind /data/ld-2.17.so /lib64/ld-linux-x86-64.so.2
+        LD_LIBRARY_PATH=/data:/mnt exec "$@"' sh"#;
     let Some(container) = Container::start(jdk, "", &setup, wrapper) else { return };
     assert!(fs::read_to_string(format!("/proc/{}/maps", container.pid)).unwrap().contains("libc-2.17.so"));
     let output = interrupt(begin(&mut jprof("-e cpu,wall -o text"), &container.pid)).success();

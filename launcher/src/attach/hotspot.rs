@@ -67,7 +67,10 @@ pub fn connect(jvm: &Jvm, site: &Site) -> anyhow::Result<UnixStream> {
     if was_listening && has_socket(jvm) {
         // The listener has a short queue, and may be busy with another tool.
         return wait_for(jvm, LISTENER_WAIT, attempt)?.with_context(|| {
-            format!("its attach socket {path} is busy or was replaced; if another JVM shares this /tmp, remove that file")
+            format!(
+                "its attach socket {path} is busy or was replaced; if another JVM shares this /tmp, \
+                     remove that file"
+            )
         });
     }
     let trigger = Trigger::create(jvm, &tmp).map_err(unusable_tmp)?;

@@ -205,7 +205,11 @@ fn jvm_symbols(jvm: &Jvm) -> Finding {
         |elf: object::File<_>| elf.symbol_table().is_some_and(|table| table.symbols().next().is_some());
     match object::File::parse(&file).is_ok_and(has_table) {
         true => Fine("libjvm.so has its symbol table".into()),
-        false => Limited("libjvm.so is stripped, so GC and JIT frames have names only if the JDK's debug symbols are installed".into()),
+        false => Limited(
+            "libjvm.so is stripped, so GC and JIT frames have names only if \
+             the JDK's debug symbols are installed"
+                .into(),
+        ),
     }
 }
 

@@ -57,7 +57,7 @@ impl Constants {
     pub fn new() -> Constants {
         let mut constants = Constants::default();
         for (key, name) in (0..).zip(FRAME_TYPES) {
-            constants.entry(Type::FrameType, key).text(name);
+            constants.entry(Type::FrameKind, key).text(name);
         }
         constants.entry(Type::ThreadState, CPU_STATE_KEY).text(names::CPU_STATE);
         for state in ThreadState::ALL {

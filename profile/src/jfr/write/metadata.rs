@@ -57,7 +57,7 @@ fn class(&Declaration(id, name, role, fields): &Declaration) -> Element {
         Role::Data => class,
         Role::Wrapper => class.with("simpleType", true),
         Role::Annotation | Role::Unit => {
-            class.children.extend(matches!(role, Role::Unit).then(|| annotation(Type::ContentType)));
+            class.children.extend(matches!(role, Role::Unit).then(|| annotation(Type::Content)));
             class.with("superType", "java.lang.annotation.Annotation")
         }
         Role::Event(label, path) => {

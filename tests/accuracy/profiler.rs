@@ -3,6 +3,8 @@
 use crate::harness::{Collapsed, Jdk, Jvm, Recorded, Recording, Run, maven};
 use crate::scenario::{Question, Scenario};
 
+const LOAD_AGENT: &str = "measure/LoadAgent";
+
 /// One column.
 #[derive(Clone, Copy)]
 pub enum Profiler {
@@ -24,6 +26,14 @@ impl Profiler {
             (Profiler::Async, _) | (_, Question::Cpu) | (Profiler::Jfr, Question::Lock) => true,
             (Profiler::Jfr, Question::Alloc) => jdk.version >= 17,
             _ => false,
+        }
+    }
+
+    /// Fetches and compiles what it needs, which would otherwise take from the program's time.
+    pub fn prepare(self) {
+        if let Profiler::Async = self {
+            maven::async_profiler_library();
+            Jdk::any().java(LOAD_AGENT).classes();
         }
     }
 
@@ -65,7 +75,7 @@ fn with_async_profiler(question: Question, jvm: &mut Jvm, work: impl FnOnce(&mut
     let library = maven::async_profiler_library().expect("async-profiler");
     let (pid, file) = (jvm.pid(), jvm.path("async-profiler.collapsed"));
     let load = |options: String| {
-        Jdk::any().java("measure/LoadAgent").arg(&pid).arg(&library).arg(options).run().success();
+        Jdk::any().java(LOAD_AGENT).arg(&pid).arg(&library).arg(options).run().success();
     };
     let event = match question {
         Question::Cpu => "event=cpu,interval=10ms",

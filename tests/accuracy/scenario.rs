@@ -6,8 +6,8 @@ use std::time::Duration;
 use crate::harness::Jdk;
 use crate::profiler::Profiler;
 
-/// How long a program outlasts its recording, to leave time for attaching and stopping.
-const MARGIN_SECONDS: u64 = 4;
+/// How long a program works beyond its recording, to leave time for attaching.
+const MARGIN_SECONDS: u64 = 2;
 
 /// What a scenario's shares are shares of.
 #[derive(Clone, Copy, PartialEq)]
@@ -78,8 +78,9 @@ pub struct Measured {
 impl Scenario {
     /// Profiles a new JVM for that long.
     pub fn measure(&self, jdk: &Jdk, profiler: Profiler, seconds: u64) -> Measured {
+        profiler.prepare();
         let lifetime = (seconds + MARGIN_SECONDS).to_string();
-        let mut jvm = jdk.java(self.program).arg(lifetime).flag("-Xmx2g").start();
+        let mut jvm = jdk.java(self.program).arg(lifetime).flags(["-Xmx2g", "-Dtruth.linger=true"]).start();
         let class = self.program.split(' ').next().unwrap();
         let truth_line = format!("TRUTH {}", self.method);
 

@@ -32,11 +32,31 @@ impl Recording {
         recording.stop()
     }
 
+    /// Goes on until the stacks with a frame containing `text` have `count` CPU samples of 10 ms.
+    ///
+    /// On a loaded machine, more of the process's time goes elsewhere.
+    #[track_caller]
+    pub fn wait_for_samples(&self, target: &mut Process, text: &str, count: u64) {
+        const SPARE: u64 = 50;
+        let mut taken = 0;
+        while taken < count {
+            target.wait_for_cpu(Duration::from_millis(10 * (count - taken + SPARE)));
+            let now = self.save("dump").collapsed("-e cpu").count(text);
+            assert!(now > taken, "{text} gets no samples");
+            taken = now;
+        }
+    }
+
     /// Runs `jprof stop`.
     #[track_caller]
     pub fn stop(self) -> Recorded {
+        self.save("stop")
+    }
+
+    #[track_caller]
+    fn save(&self, command: &str) -> Recorded {
         let recorded = Recorded::empty();
-        eprint!("{}", jprof("stop -f").arg(recorded.path()).arg(self.pid).run().success().stderr);
+        eprint!("{}", jprof(command).arg("-f").arg(recorded.path()).arg(&self.pid).run().success().stderr);
         recorded
     }
 }

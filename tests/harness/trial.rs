@@ -41,7 +41,10 @@ impl Neighbour {
 
     fn add_to(self, java: Java, jdk: &Jdk) -> Java {
         match self {
-            Neighbour::CheckJni => java.flag("-Xcheck:jni"),
+            // Without the second flag, the JVM also warns of the attach itself.
+            Neighbour::CheckJni => java
+                .flag("-Xcheck:jni")
+                .flags((jdk.version >= 21).then_some("-XX:+EnableDynamicAgentLoading")),
             Neighbour::Libjsig => {
                 let places = ["lib/libjsig.so", "jre/lib/amd64/libjsig.so"].map(|place| jdk.home.join(place));
                 java.env("LD_PRELOAD", places.iter().find(|place| place.exists()).unwrap())

@@ -7,13 +7,17 @@ use super::{assert_shares, truth};
 use crate::harness::{Jdk, Jvm, Recording, record, sampling_error};
 
 fn threads_that_live_for_less_than_an_interval_get_their_share(jdk: &Jdk) {
-    let profile = record_all_cpu(&mut truth(jdk, "brief"), "cpu", 10, 20).collapsed("");
+    let work = |jvm: &mut Jvm, recording: &Recording| recording.wait_for_samples(jvm, "Truth.in", 1600);
+    let profile = record_all_cpu(&mut truth(jdk, "brief"), "cpu", 10, work).collapsed("");
     assert_shares(&profile, &[("Truth.inBriefThread", 50.0), ("Truth.inLastingThread", 50.0)], 5.0);
 }
 on_every_jdk!(threads_that_live_for_less_than_an_interval_get_their_share);
 
 fn work_in_step_with_the_interval_gets_its_share_of_cpu_and_wall_time(jdk: &Jdk) {
-    let recorded = Recording::of_cpu_seconds(&mut truth(jdk, "periodic"), "-e cpu --wall 10ms", 16.0);
+    let mut jvm = truth(jdk, "periodic");
+    let recording = Recording::start(&jvm, "-e cpu --wall 10ms");
+    recording.wait_for_samples(&mut jvm, "Truth.spinUntil", 1450);
+    let recorded = recording.stop();
     for event in ["-e cpu", "-e wall"] {
         assert_shares(
             &recorded.collapsed(event),

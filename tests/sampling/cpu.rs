@@ -8,12 +8,17 @@ use crate::harness::{Jdk, Jvm, Recorded, Recording, c_program, gradle, perf_sees
 
 const SPLIT: [(&str, f64); 3] = [("Truth.large", 60.0), ("Truth.medium", 30.0), ("Truth.small", 10.0)];
 
-/// Records `seconds` of processor time, and checks the count against the kernel's to within 5%.
-pub(super) fn record_all_cpu(jvm: &mut Jvm, event: &str, interval_ms: u64, seconds: u64) -> Recorded {
+/// Records while `work` runs, and checks the count against the kernel's to within 5%.
+pub(super) fn record_all_cpu(
+    jvm: &mut Jvm,
+    event: &str,
+    interval_ms: u64,
+    work: impl FnOnce(&mut Jvm, &Recording),
+) -> Recorded {
     let before_start = jvm.cpu_time();
     let recording = Recording::start(jvm, &format!("-e {event} -i {interval_ms}ms"));
     let after_start = jvm.cpu_time();
-    jvm.wait_for_cpu(Duration::from_secs(seconds));
+    work(jvm, &recording);
     let least = jvm.cpu_time() - after_start;
     let recorded = recording.stop();
     let most = jvm.cpu_time() - before_start;
@@ -25,14 +30,16 @@ pub(super) fn record_all_cpu(jvm: &mut Jvm, event: &str, interval_ms: u64, secon
 }
 
 fn shares_and_total_match_the_truth(jdk: &Jdk) {
-    let recorded = record_all_cpu(&mut truth(jdk, "split"), "cpu", 2, 9);
+    let recorded = record_all_cpu(&mut truth(jdk, "split"), "cpu", 2, |jvm, _| {
+        jvm.wait_for_cpu(Duration::from_secs(10))
+    });
     assert_shares(&recorded.collapsed(""), &SPLIT, 3.0);
 }
 on_every_jdk!(shares_and_total_match_the_truth);
 
 /// Timers fire only at the kernel's tick, so each sample here may stand for several intervals.
 fn assert_timer_profile(jvm: &mut Jvm, event: &str, engine: &str) -> Recorded {
-    let recorded = record_all_cpu(jvm, event, 2, 4);
+    let recorded = record_all_cpu(jvm, event, 2, |jvm, _| jvm.wait_for_cpu(Duration::from_secs(4)));
     assert_shares(&recorded.collapsed(""), &SPLIT, 10.0);
     assert_eq!(recorded.trust()[0]["engine"], engine);
     recorded

@@ -14,11 +14,8 @@ fn generated_code_is_named_by_lines_written_before_and_during_the_recording(jdk:
     jvm.wait_for_cpu(Duration::from_millis(700));
     jvm.finish().success();
     let calls = Collapsed::read(jvm.path("out.collapsed")).under("GeneratedCode.call");
-    assert!(
-        calls.self_share("generated first") > 20.0 && calls.self_share("generated later") > 20.0,
-        "{calls}"
-    );
-    assert!(calls.self_share("generated ") > 95.0, "{calls}");
+    assert!(calls.share("generated first") > 20.0 && calls.share("generated later") > 20.0, "{calls}");
+    assert!(calls.share("generated ") > 95.0, "{calls}");
 }
 on_every_jdk!(generated_code_is_named_by_lines_written_before_and_during_the_recording);
 
@@ -26,7 +23,7 @@ on_every_jdk!(generated_code_is_named_by_lines_written_before_and_during_the_rec
 fn an_attach_reads_the_targets_own_map() {
     let jvm = Jdk::any().java("GeneratedCode").native("generated_code").start();
     let calls = record(&jvm, "-d 1 -i 2ms").under("GeneratedCode.call");
-    assert!(calls.self_share("generated first") > 95.0, "{calls}");
+    assert!(calls.share("generated first") > 95.0, "{calls}");
 }
 
 #[test]
@@ -35,7 +32,7 @@ fn a_map_elsewhere_is_read_only_when_it_is_named() {
     assert_eq!(record(&jvm, "-d 500ms -i 2ms").count("generated first"), 0);
     let flags = format!("-d 1 -i 2ms --perf-map {}", jvm.path("other.map").display());
     let calls = record(&jvm, &flags).under("GeneratedCode.call");
-    assert!(calls.self_share("generated first") > 95.0, "{calls}");
+    assert!(calls.share("generated first") > 95.0, "{calls}");
 }
 
 fn perf_report_resolves_the_map_that_jprof_writes(jdk: &Jdk) {
@@ -48,14 +45,15 @@ fn perf_report_resolves_the_map_that_jprof_writes(jdk: &Jdk) {
         command.current_dir(&directory).args(arguments.split(' '));
         command
     };
-    let mut recorder =
-        perf("record --no-buildid --no-bpf-event -e cpu-clock:u -F 500 -p").arg(jvm.pid()).start();
+    let mut recorder = perf("record --output perf.data --no-buildid --no-bpf-event -e cpu-clock:u -F 500 -p")
+        .arg(jvm.pid())
+        .start();
     jvm.wait_for_cpu(Duration::from_millis(1500));
     recorder.signal(Signal::INT);
     recorder.finish();
     jprof("perf-map").arg(jvm.pid()).run().success();
 
-    let report = perf("report --stdio --quiet --sort symbol").run().success();
+    let report = perf("report --input perf.data --stdio --quiet --sort symbol").run().success();
     let named = report.stdout.lines().filter(|line| line.contains("Truth"));
     let percent: f64 = named.map(|line| line.split('%').next().unwrap().trim().parse::<f64>().unwrap()).sum();
     assert!(percent > 80.0, "{report}");

@@ -71,7 +71,9 @@ impl Neighbour {
                 // The JVM remarks on any fault handler but its own, even one that forwards to it.
                 let expected =
                     |line: &str| line.contains("SIGSEGV handler") || line.contains("SIGBUS handler");
-                let mut lines = output.stdout.lines().chain(output.stderr.lines());
+                // JDK 8 warns of its own launcher's JNI calls at start-up.
+                let mut lines =
+                    output.stdout.lines().skip_while(|&line| line != "READY").chain(output.stderr.lines());
                 assert!(
                     lines.all(|line| expected(line) || !line.to_lowercase().contains("warning")),
                     "{output}"

@@ -30,7 +30,7 @@ fn assert_first_screen_names_the_lock_and_the_call(jdk: &Jdk, endpoint: &str) {
     let names = |words: [&str; 2]| {
         output.stdout.lines().take(SCREEN_LINES).any(|line| words.iter().all(|word| line.contains(word)))
     };
-    assert!(names(["PriceClient.currentPrice", "lock"]) && names(["PriceClient.callBackend", " io "]));
+    assert!(names(["PriceClient.currentPrice", " lock "]) && names(["PriceClient.callBackend", " io "]));
 }
 
 fn the_first_screen_explains_a_slow_endpoint_on_a_pool(jdk: &Jdk) {

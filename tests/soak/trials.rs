@@ -30,12 +30,12 @@ const EVENTS: [(&str, u32); 11] = [
 
 /// Runs trials until the budget is spent, and prints the totals.
 pub fn run(jdks: &[&Jdk], budget: Duration, failures: &mut Failures) {
-    let deadline = Instant::now() + budget;
     let (events, processor) = (combinations(jdks, &EVENTS), combinations(jdks, &EVENTS[..1]));
     // The processor's samples land on arbitrary instructions, so every other trial takes those.
     let alternating = events.iter().cycle().zip(processor.iter().cycle()).flat_map(|(any, cpu)| [cpu, any]);
     let mut totals: BTreeMap<String, u64> = BTreeMap::new();
     let mut count = 0;
+    let deadline = Instant::now() + budget;
     for trial in alternating.take_while(|_| Instant::now() < deadline) {
         let trial = Trial { neighbour: neighbour(count, trial), ..trial.clone() };
         count += 1;

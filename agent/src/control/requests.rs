@@ -1,6 +1,6 @@
 //! What the control thread does for each request of a launcher.
 
-use jprof_profile::options::{Options, Setting};
+use jprof_profile::options::{Options, Sampling, Setting, Source};
 use jprof_profile::wire::{Activity, Ending, Probe, Record, Request, Status, Verb};
 
 use super::connection::Connection;
@@ -83,15 +83,21 @@ impl Control {
         self.check_idle()?;
         for setting in settings {
             let options = Options::from_settings(std::slice::from_ref(setting)).map_err(|error| error.0);
-            let header = options
-                .and_then(|options| Ok(Recording::start(self.jvm, self.jni, &options.sampling)?.header()));
-            let notes = header.map(|header| {
-                header.events.into_iter().flat_map(|event| event.coverage.notes).collect::<Vec<_>>()
-            });
+            let notes = options.and_then(|options| self.try_event(&options.sampling));
             let (event, available) = (setting.value.clone().unwrap_or_default(), notes.is_ok());
             let remark = notes.map_or_else(|refusal| refusal, |notes| notes.join(" "));
             connection.send(&Record::Probe(Probe { event, available, remark }));
         }
         Ok(())
+    }
+
+    /// The notes of a recording that begins and ends at once.
+    fn try_event(&self, sampling: &Sampling) -> Result<Vec<String>, String> {
+        // Every JVM has this event, and starting it would leave its hook behind.
+        if sampling.events.iter().all(|request| request.source == Source::Lock) {
+            return Ok(Vec::new());
+        }
+        let events = Recording::start(self.jvm, self.jni, sampling)?.header().events;
+        Ok(events.into_iter().flat_map(|event| event.coverage.notes).collect())
     }
 }

@@ -133,3 +133,14 @@ fn a_leak_is_written_when_it_kills_the_jvm() {
     recording.finish().exits_with(4);
     assert!(Collapsed::read(jvm.path("leak.folded")).count("Allocations.kept") > 0);
 }
+
+#[test]
+fn following_large_arrays_holds_at_most_a_sixteenth_of_the_heap() {
+    let mut jvm =
+        Jdk::any().java("Allocations buffers").flags(["-XX:+UseG1GC", "-Xms512m", "-Xmx512m"]).start();
+    jprof("start --live").arg(jvm.pid()).run().success();
+    step(&mut jvm, "DONE");
+    let output = jprof("stop --total -o collapsed").arg(jvm.pid()).run().success();
+    assert!(output.stderr.contains("of such arrays were left out"), "{output}");
+    assert!(Collapsed::parse(&output.stdout).count("Allocations.buffers") <= 33 << 20, "{output}");
+}

@@ -32,7 +32,7 @@ fn every_slot_in_use_matches_the_header() {
     );
     slots.extend(slots!(jvmtiEventCallbacks:
         ClassLoad ClassPrepare DynamicCodeGenerated MonitorContendedEnter MonitorContendedEntered
-        NativeMethodBind SampledObjectAlloc ThreadEnd ThreadStart VMDeath VMInit
+         SampledObjectAlloc ThreadEnd ThreadStart VMDeath VMInit
     ));
 
     let agent = sources(&repository().join("agent/src"));

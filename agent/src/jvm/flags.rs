@@ -1,4 +1,4 @@
-//! HotSpot's boolean `-XX` flags, found through its own table of them.
+//! HotSpot's `-XX` flags, found through its own table of them.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -6,6 +6,11 @@ use jprof_walk::Memory;
 
 use super::{Jvm, layout};
 use crate::signal::fault::SafeMemory;
+
+/// The value of a flag that holds a number of bytes.
+pub fn size(jvm: &Jvm, name: &str) -> Option<u64> {
+    SafeMemory.u64(layout::tables(jvm).ok()?.flag(name)?)
+}
 
 /// A boolean flag.
 pub struct Flag(&'static AtomicBool);
@@ -16,6 +21,11 @@ impl Flag {
         let value = layout::tables(jvm).ok()?.flag(wanted)?;
         // SAFETY: this is the address of a C++ `bool` in libjvm's data, which is never unmapped.
         (SafeMemory.u8(value)? <= 1).then(|| Flag(unsafe { AtomicBool::from_ptr(value.0 as *mut bool) }))
+    }
+
+    /// Its value.
+    pub fn is_set(&self) -> bool {
+        self.0.load(Ordering::SeqCst)
     }
 
     /// Sets the flag, and gives its former value.

@@ -10,6 +10,7 @@ pub mod jvmti;
 pub mod layout;
 pub mod method_ids;
 pub mod methods;
+mod natives;
 pub mod park_hook;
 pub mod weak;
 pub mod white_box;

@@ -8,13 +8,10 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst};
 
-use jvmti_bindings::sys::jni::{JNIEnv, JNINativeMethod, jmethodID, jobject, jvalue};
-use jvmti_bindings::sys::jvmti::{JVMTI_EVENT_NATIVE_METHOD_BIND, jvmtiEnv};
+use jvmti_bindings::sys::jni::{JNIEnv, JNINativeMethod, jobject, jvalue};
 
-use super::Jvm;
 use super::jni::{Jni, Object, jni_call};
-use super::jvmti::Jvmti;
-use crate::sync::wait_until;
+use super::{Jvm, natives};
 
 /// `final class jprof.ParkBinder { static native void bind(); static void run() { bind(); } }`.
 ///
@@ -35,7 +32,7 @@ pub type Observer = fn(Jni, &dyn Fn());
 static OBSERVER: OnceLock<Observer> = OnceLock::new();
 static OBSERVED: AtomicBool = AtomicBool::new(false);
 static TESTED: AtomicBool = AtomicBool::new(false);
-static PARK_METHOD: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
+
 static ORIGINAL: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 
 /// Sends every later park through `observer`, and says whether that worked.
@@ -55,13 +52,9 @@ pub fn stop_observing() {
 
 unsafe extern "system" fn hook(environment: *mut JNIEnv, receiver: jobject, absolute: u8, time: i64) {
     if time == TEST_DEADLINE {
-        return TESTED.store(!ORIGINAL.load(SeqCst).is_null(), SeqCst);
+        return TESTED.store(true, SeqCst);
     }
-    // The original is learnt a moment after the hook is bound. Without it, a park may return at once.
-    if ORIGINAL.load(SeqCst).is_null() && !wait_until(|| !ORIGINAL.load(SeqCst).is_null()) {
-        return;
-    }
-    // SAFETY: the JVM offered this address for `park`, and these are `park`'s arguments.
+    // SAFETY: the JVM offered this address for `park` before the hook was bound, and these are `park`'s arguments.
     let park = || unsafe {
         std::mem::transmute::<*mut c_void, Park>(ORIGINAL.load(SeqCst))(environment, receiver, absolute, time)
     };
@@ -84,7 +77,7 @@ fn reaches_hook(jvm: &Jvm, jni: Jni) -> Option<bool> {
     let (class, descriptor) = unsafe_class(jvm, jni)?;
     let (instance, park) =
         (jni.static_object(class, c"theUnsafe", descriptor)?, jni.method(class, c"park", c"(ZJ)V")?);
-    PARK_METHOD.store(park.cast(), SeqCst);
+
     TESTED.store(false, SeqCst);
     let arguments = [jvalue { z: 1 }, jvalue { j: TEST_DEADLINE }];
     // SAFETY: the arguments fit the descriptor. HotSpot returns at once from a park with a negative time.
@@ -93,45 +86,20 @@ fn reaches_hook(jvm: &Jvm, jni: Jni) -> Option<bool> {
 }
 
 fn install(jvm: &Jvm, jni: Jni) -> Option<()> {
-    static EVENTS: OnceLock<Option<Jvmti>> = OnceLock::new();
-    let events = (*EVENTS.get_or_init(|| {
-        let events = jvm.new_jvmti().ok()?;
-        events.add_capabilities(|wanted| wanted.set_can_generate_native_method_bind_events(true)).ok()?;
-        events.set_callbacks(|callbacks| callbacks.NativeMethodBind = Some(on_bind)).ok().map(|()| events)
-    }))?;
+    let (class, _) = unsafe_class(jvm, jni)?;
+    ORIGINAL.store(natives::address_of(jvm, jni, class, &[c"park"], c"(ZJ)V")?, SeqCst);
     let binder = jni.define_class(BINDER).or_else(|| jni.class(c"jprof/ParkBinder"))?;
-    // SAFETY: `rebind` takes what a static method without parameters is given.
-    unsafe { register(jni, binder, c"bind", c"()V", rebind as *mut c_void) }?;
-    events.set_events(&[JVMTI_EVENT_NATIVE_METHOD_BIND], true).ok()?;
-    let result = jni.call_static_void(binder, c"run");
-    events.set_events(&[JVMTI_EVENT_NATIVE_METHOD_BIND], false).ok().and(result)
+    // SAFETY: `bind` takes what a static method without parameters is given.
+    unsafe { register(jni, binder, c"bind", c"()V", bind as *mut c_void) }?;
+    jni.call_static_void(binder, c"run")
 }
 
-/// Binds the hook, then has the JVM bind its own function again, which [`on_bind`] overhears and overrules.
-unsafe extern "system" fn rebind(environment: *mut JNIEnv, _binder: jobject) {
+unsafe extern "system" fn bind(environment: *mut JNIEnv, _binder: jobject) {
     // SAFETY: the JVM passed this thread's environment.
     let jni = unsafe { Jni::from_raw(environment) };
-    if let Some((class, _)) = Jvm::get().and_then(|jvm| unsafe_class(jvm, jni))
-        && jni.static_method(class, c"registerNatives", c"()V").is_some()
+    if let Some((class, _)) = Jvm::get().and_then(|jvm| unsafe_class(jvm, jni)) {
         // SAFETY: `hook` takes `park`'s arguments.
-        && unsafe { register(jni, class, c"park", c"(ZJ)V", hook as *mut c_void) }.is_some()
-    {
-        jni.call_static_void(class, c"registerNatives");
-    }
-}
-
-unsafe extern "system" fn on_bind(
-    _: *mut jvmtiEnv,
-    _: *mut JNIEnv,
-    _thread: jobject,
-    method: jmethodID,
-    address: *mut c_void,
-    new_address: *mut *mut c_void,
-) {
-    if method.cast() == PARK_METHOD.load(SeqCst) && address != hook as *mut c_void {
-        ORIGINAL.store(address, SeqCst);
-        // SAFETY: the JVM passed this pointer to be written.
-        unsafe { *new_address = hook as *mut c_void };
+        unsafe { register(jni, class, c"park", c"(ZJ)V", hook as *mut c_void) };
     }
 }
 

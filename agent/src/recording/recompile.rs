@@ -21,13 +21,12 @@ const NEGLIGIBLE: f64 = 0.01;
 const SETTLED: f64 = 0.05;
 /// An application that gives fewer samples in a round is too idle to warm anything up.
 const FEWEST_SAMPLES: usize = 20;
-const ACC_STATIC: u16 = 0x8;
 
 /// The search, which samples the application in rounds.
 pub struct Recompiler {
     jvm: &'static Jvm,
     probe: Recording,
-    deoptimizer: Deoptimizer,
+    deoptimizer: &'static Deoptimizer,
     round_start: Instant,
     /// The share of the top tier before anything was discarded.
     optimised_before: Option<f64>,
@@ -138,15 +137,13 @@ impl Recompiler {
                     continue;
                 };
                 for id in jvmti.methods_of(class) {
-                    let Some(Function { name, signature, modifiers, .. }) =
+                    let Some(Function { name, signature, .. }) =
                         jvmti.method(jni, id).map(|method| method.function)
                     else {
                         continue;
                     };
-                    if name != "<clinit>"
-                        && wanted.iter().any(|method| method.name == name && method.signature == signature)
-                    {
-                        self.deoptimizer.discard(jni, class, id, modifiers & ACC_STATIC != 0);
+                    if wanted.iter().any(|method| method.name == name && method.signature == signature) {
+                        self.deoptimizer.discard(self.jvm, jni, id);
                     }
                 }
             }

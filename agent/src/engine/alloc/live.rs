@@ -6,6 +6,7 @@
 
 use jprof_profile::model::{EventId, Nanos, Sample, StackId, Thread};
 
+use super::humongous::Claim;
 use crate::collector::Collector;
 use crate::engine::sieve::Sieve;
 use crate::engine::sighting::Sighting;
@@ -23,12 +24,13 @@ const PUBLISH_NANOS: u64 = 1_000_000_000;
 pub struct Watch {
     object: Weak,
     witness: Weak,
+    claim: Claim,
 }
 
 impl Watch {
     /// Watches an object that the calling thread has just allocated.
-    pub fn of(jni: Jni, object: Object) -> Option<Watch> {
-        Some(Watch { object: Weak::to(jni, object)?, witness: Weak::to_garbage(jni)? })
+    pub fn of(jni: Jni, object: Object, claim: Claim) -> Option<Watch> {
+        Some(Watch { object: Weak::to(jni, object)?, witness: Weak::to_garbage(jni)?, claim })
     }
 }
 
@@ -40,6 +42,7 @@ struct Tracked {
     /// By `clock::now()`.
     born: u64,
     sample: Sample,
+    _claim: Claim,
 }
 
 /// The objects that are being followed.
@@ -74,13 +77,18 @@ impl Live {
     }
 
     /// Follows one more object.
-    pub fn track(&mut self, sighting: Sighting, Watch { object, witness }: Watch, collector: &mut Collector) {
+    pub fn track(
+        &mut self,
+        sighting: Sighting,
+        Watch { object, witness, claim }: Watch,
+        collector: &mut Collector,
+    ) {
         if self.unproven.len() >= MOST_TRACKED {
             self.sweep(collector.jni);
         }
         let (thread, born) = (sighting.thread.clone(), sighting.time);
         let sample = sighting.into_sample(self.event, collector);
-        self.unproven.push(Tracked { object, witness: Some(witness), thread, born, sample });
+        self.unproven.push(Tracked { object, witness: Some(witness), thread, born, sample, _claim: claim });
     }
 
     /// Looks for a collection, and sends the survivors when that is due.

@@ -1,6 +1,7 @@
 //! The event `alloc`, from JVMTI's `SampledObjectAlloc`, weighted so that totals are unbiased by size.
 
 mod backlog;
+mod humongous;
 mod live;
 
 use std::sync::OnceLock;
@@ -11,6 +12,7 @@ use jvmti_bindings::sys::jni::{JNIEnv, jobject};
 use jvmti_bindings::sys::jvmti::{JVMTI_EVENT_SAMPLED_OBJECT_ALLOC, jvmtiCapabilities, jvmtiEnv};
 
 use self::backlog::Backlog;
+use self::humongous::Humongous;
 use self::live::{Live, Watch};
 use super::sieve::Sieve;
 use super::sighting::{Inbox, Observer, Sighting, UNKNOWN_CLASS};
@@ -38,6 +40,7 @@ struct Shared {
     live: AtomicBool,
     sieve: Sieve,
     backlog: Backlog,
+    humongous: Humongous,
     inbox: Inbox<Option<Watch>>,
 }
 
@@ -112,6 +115,7 @@ impl Alloc {
                     live,
                     sieve,
                     backlog,
+                    humongous: Humongous::of(jvm),
                     inbox,
                 })
             }
@@ -125,6 +129,7 @@ impl Alloc {
         shared.fine_interval.store(fine, Relaxed);
         shared.live.store(live, Relaxed);
         shared.sieve.shuffle();
+        shared.humongous.reset();
         shared.inbox.open(&setup);
         shared.events.set_heap_sampling_interval(fine)?;
         shared.backlog.begin(&shared.observer, jni);
@@ -172,10 +177,11 @@ unsafe extern "system" fn on_allocation(
     };
     if let Some(weight) = shared.sieve.pass(weight, shared.interval.load(Relaxed)) {
         shared.inbox.post(|depth| {
+            let claim = if shared.live.load(Relaxed) { Some(shared.humongous.claim(size)?) } else { None };
             let (time, class) = (clock::now(), observer.class_of(jni, object));
             let sighting =
                 Sighting { class, time, weight, size, ..observer.look(jni, thread, Tid::current(), depth) };
-            Some((sighting, shared.live.load(Relaxed).then(|| Watch::of(jni, object)).flatten()))
+            Some((sighting, claim.and_then(|claim| Watch::of(jni, object, claim))))
         });
     }
 }
@@ -210,6 +216,7 @@ impl Engine for Alloc {
 
     fn window_ended(&mut self) {
         self.live.iter_mut().for_each(Live::window_ended);
+        self.shared.humongous.reset();
     }
 
     fn carry_over(&mut self, carry: &mut dyn FnMut(StackId) -> StackId) {
@@ -220,6 +227,7 @@ impl Engine for Alloc {
         (coverage.engine, coverage.walker) = ("jvmti".into(), "jvmti".into());
         (coverage.inexact_known, coverage.kernel_frames) = (false, None);
         coverage.notes.extend(self.live.as_ref().and_then(Live::note));
+        coverage.notes.extend(self.shared.humongous.note());
     }
 
     fn stop(&mut self) {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use jvmti_bindings::sys::jvmti::{JVMTI_THREAD_STATE_BLOCKED_ON_MONITOR_ENTER, JVMTI_THREAD_STATE_PARKED};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::callbacks::Shared;
 use super::waits::Wait;
@@ -14,6 +14,7 @@ use crate::engine::sighting::{Sighting, UNKNOWN_CLASS};
 use crate::engine::virtual_threads::VirtualThreads;
 use crate::jvm::jni::{Global, Jni, Object};
 use crate::signal::clock::{self, Tid};
+use crate::signal::random::Random;
 use crate::sync::{lock, wait_until};
 
 /// Before JDK 17, each stack of another thread costs a safepoint. Past this many, a subset stands for all.
@@ -70,8 +71,13 @@ impl Ongoing {
                 }
             }
             let step = parked.len().div_ceil(MOST_STACKS).max(1);
+            let mut random = Random::seeded(now);
             for group in parked.chunks(step) {
-                ongoing.inherit_park(group[0], group.len() as f64, now);
+                ongoing.inherit_park(
+                    group[random.below(group.len() as u64) as usize],
+                    group.len() as f64,
+                    now,
+                );
             }
         });
         if let Some(virtual_threads) = virtual_threads {
@@ -145,20 +151,19 @@ impl Ongoing {
                         .map(|thread| thread.object())
                         .or(platform.get(id).copied())?;
                     let is_waiting = !wait.is_inherited || self.is_blocked(thread);
-                    (is_waiting && waits.advance(*id, wait, now)).then_some((
-                        wait.weight(now),
-                        thread,
-                        *id,
-                        wait,
-                    ))
+                    is_waiting.then_some((wait.weight(now), thread, *id, wait))
                 })
                 .collect();
+            let offered: Vec<_> = found.iter().map(|&(.., id, wait)| (id, wait)).collect();
             self.sieve.thin(&mut found, MOST_STACKS, threshold.load(Relaxed), |(weight, ..)| weight);
+            let kept: FxHashSet<u64> = found.iter().map(|&(_, _, id, _)| id).collect();
+            for (id, wait) in offered.into_iter().filter(|(id, _)| !kept.contains(id)) {
+                waits.advance(id, wait, now);
+            }
             for (weight, thread, id, wait) in found {
                 let seen = observer.look(jni, thread, wait.tid, self.depth);
-                // If the wait ended just now, the stack is of other code.
-                let goes_on = waits.with(id, |wait| wait.since) == Some(now);
-                if goes_on && !(wait.is_inherited && self.is_in_object_wait(&seen)) {
+                // If the wait ended just now, the stack is of other code, and its own thread has reported it all.
+                if waits.advance(id, wait, now) && !(wait.is_inherited && self.is_in_object_wait(&seen)) {
                     let class = wait.monitor.clone().or_else(|| self.class_awaited(thread, id, wait));
                     let class = class.unwrap_or_else(|| UNKNOWN_CLASS.into());
                     sightings.push(Sighting {

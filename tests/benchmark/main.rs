@@ -17,7 +17,7 @@ use table::Table;
 
 type Measure = fn(&Table);
 
-const MEASURES: [(&str, Measure); 10] = [
+const MEASURES: [(&str, Measure); 11] = [
     ("sample", sampling::cost_of_a_sample),
     ("start", sampling::start_and_exit),
     ("spawn", sampling::starting_a_thread),
@@ -27,6 +27,7 @@ const MEASURES: [(&str, Measure); 10] = [
     ("size", files::jfr_size),
     ("launcher", files::launcher),
     ("convert", files::convert),
+    ("recompile", throughput::after_recompile),
     ("throughput", throughput::lost),
 ];
 

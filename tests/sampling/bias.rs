@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::cpu::record_all_cpu;
 use super::{assert_shares, truth};
-use crate::harness::{Jdk, Jvm, Recording, record, sampling_error};
+use crate::harness::{Jdk, Jvm, Recording, Run, jprof, sampling_error};
 
 fn threads_that_live_for_less_than_an_interval_get_their_share(jdk: &Jdk) {
     let work = |jvm: &mut Jvm, recording: &Recording| recording.wait_for_samples(jvm, "Truth.in", 1600);
@@ -67,28 +67,34 @@ fn a_late_attach_reports_inexact_code_and_names_the_remedy() {
     assert!(trust["warnings"].to_string().contains("--recompile"), "{trust}");
 }
 
-fn assert_recompile_keeps_the_speed(jdk: &Jdk, shape: &str) {
+/// Code that stayed in the interpreter would be many times slower. The benchmark measures the speed itself.
+fn assert_recompile_returns_to_the_top_tier(jdk: &Jdk, shape: &str) {
     let mut jvm = jdk.java("HotLoop").arg(shape).start();
-    let rate = |jvm: &mut Jvm| {
-        jvm.send_line("measure");
-        jvm.wait_for_line("RATE").parse::<f64>().unwrap()
+    let before = jprof("--recompile -d 100ms").arg(jvm.pid()).run().success();
+    assert!(before.stderr.contains("were recompiled") && !before.stderr.contains(" 0 hot"), "{before}");
+    jvm.wait_for_cpu(Duration::from_secs(1));
+    let work = Recording::of_cpu_seconds(&mut jvm, "-i 1ms", 0.3).collapsed("-a");
+    let count = |tiers: &[&str]| {
+        let in_tier =
+            |frame: &String| frame.contains("$Work.") && tiers.iter().any(|tier| frame.ends_with(tier));
+        work.stacks
+            .iter()
+            .filter(|stack| stack.frames.iter().any(in_tier))
+            .map(|stack| stack.count)
+            .sum::<u64>()
     };
-    let before = rate(&mut jvm);
-    assert!(record(&jvm, "--recompile -d 500ms -i 1ms").count("HotLoop$Work") > 0);
-    let ratio = rate(&mut jvm) / before;
-    println!("throughput: {ratio:.3} of what it was");
-    assert!(ratio >= 0.9);
+    assert!(count(&["_[j]", "_[i]"]) > 100 && count(&["_[0]", "_[1]"]) == 0, "{work}");
 }
 
-fn recompile_leaves_a_hot_method_as_fast(jdk: &Jdk) {
-    assert_recompile_keeps_the_speed(jdk, "returning");
+fn recompile_leaves_a_hot_method_fully_optimised(jdk: &Jdk) {
+    assert_recompile_returns_to_the_top_tier(jdk, "returning");
 }
-on_every_jdk!(recompile_leaves_a_hot_method_as_fast);
+on_every_jdk!(recompile_leaves_a_hot_method_fully_optimised);
 
-fn recompile_leaves_a_loop_that_never_returns_as_fast(jdk: &Jdk) {
-    assert_recompile_keeps_the_speed(jdk, "endless");
+fn recompile_leaves_a_loop_that_never_returns_fully_optimised(jdk: &Jdk) {
+    assert_recompile_returns_to_the_top_tier(jdk, "endless");
 }
-on_every_jdk!(recompile_leaves_a_loop_that_never_returns_as_fast);
+on_every_jdk!(recompile_leaves_a_loop_that_never_returns_fully_optimised);
 
 fn the_safepoint_sampler_blames_the_bystander(jdk: &Jdk) {
     let recorded = Recording::of_cpu_seconds(&mut compiled_inlined(jdk), "-e safepoint -i 5ms", 2.0);

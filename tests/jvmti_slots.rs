@@ -47,7 +47,8 @@ fn every_slot_in_use_matches_the_header() {
         let table = table.trim_end_matches('_');
         format!("_Static_assert(offsetof({table}, {name}) == {offset}, \"{name}\");\n")
     };
-    let (source, include) = (scratch().join("slots.c"), jdk.home.join("include"));
+    let directory = scratch();
+    let (source, include) = (directory.path().join("slots.c"), jdk.home.join("include"));
     fs::write(
         &source,
         format!("#include <stddef.h>\n#include <jvmti.h>\n{}", slots.iter().map(check).collect::<String>()),

@@ -71,7 +71,7 @@ fn a_late_attach_reports_inexact_code_and_names_the_remedy() {
 fn assert_recompile_returns_to_the_top_tier(jdk: &Jdk, shape: &str) {
     let mut jvm = jdk.java("HotLoop").arg(shape).start();
     let before = jprof("--recompile -d 100ms").arg(jvm.pid()).run().success();
-    assert!(before.stderr.contains("were recompiled") && !before.stderr.contains(" 0 hot"), "{before}");
+    assert!(before.stdout.contains("were recompiled") && !before.stdout.contains(" 0 hot"), "{before}");
     jvm.wait_for_cpu(Duration::from_secs(1));
     let work = Recording::of_cpu_seconds(&mut jvm, "-i 1ms", 0.3).collapsed("-a");
     let count = |tiers: &[&str]| {

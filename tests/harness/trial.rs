@@ -195,7 +195,7 @@ pub fn attach_cycles(jdk: &Jdk, cycles: usize) {
     const EVENTS: [&str; 4] = ["cpu", "wall", "ctimer", "cpu,wall,lock"];
     let mut jvm = stress(jdk, "threads").start();
     let record = |cycle: usize| {
-        jprof("-d 100ms -o collapsed -e").args([EVENTS[cycle % EVENTS.len()], &jvm.pid()]).run().success();
+        jprof("-d 100ms -e").args([EVENTS[cycle % EVENTS.len()], &jvm.pid()]).run().success();
     };
     record(0);
     let first = Footprint::of(&jvm);

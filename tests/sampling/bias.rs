@@ -13,17 +13,27 @@ fn threads_that_live_for_less_than_an_interval_get_their_share(jdk: &Jdk) {
 }
 on_every_jdk!(threads_that_live_for_less_than_an_interval_get_their_share);
 
+/// The time that `Truth periodic` has spent in each phase so far, by its own clock.
+fn elapsed_in_phases(jvm: &Jvm) -> [f64; 2] {
+    let stdout = jvm.stdout();
+    let mut whole_lines = stdout.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
+    let last = whole_lines.next_back().and_then(|line| line.strip_prefix("ELAPSED ")?.split_once(' '));
+    last.map_or([0.0; 2], |(short, long)| [short, long].map(|nanos| nanos.parse().unwrap()))
+}
+
 fn work_in_step_with_the_interval_gets_its_share_of_cpu_and_wall_time(jdk: &Jdk) {
-    let mut jvm = truth(jdk, "periodic");
+    let mut jvm = jdk.java("Truth periodic 900").flag("-Dtruth.elapsed=true").start();
     let recording = Recording::start(&jvm, "-e cpu --wall 10ms");
-    recording.wait_for_samples(&mut jvm, "Truth.spinUntil", 1450);
+    let before = elapsed_in_phases(&jvm);
+    recording.wait_for_samples(&mut jvm, "Truth.spinUntil", 1600);
+    let after = elapsed_in_phases(&jvm);
     let recorded = recording.stop();
-    for event in ["-e cpu", "-e wall"] {
-        assert_shares(
-            &recorded.collapsed(event),
-            &[("Truth.shortPhase", 30.0), ("Truth.longPhase", 70.0)],
-            5.0,
-        );
+
+    let [short, long] = [0, 1].map(|phase| after[phase] - before[phase]);
+    for (event, percent) in [("-e cpu", 30.0), ("-e wall", 100.0 * short / (short + long))] {
+        println!("{event}: the truth is {percent:.1}%");
+        let shares = [("Truth.shortPhase", percent), ("Truth.longPhase", 100.0 - percent)];
+        assert_shares(&recorded.collapsed(event), &shares, 5.0);
     }
 }
 on_every_jdk!(work_in_step_with_the_interval_gets_its_share_of_cpu_and_wall_time);

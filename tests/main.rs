@@ -14,3 +14,4 @@ mod locks;
 mod page;
 mod reading;
 mod sampling;
+mod stacks;

@@ -1,0 +1,45 @@
+//! The two walkers on a large real program: how many stacks are whole, and whether they agree.
+
+use super::{assert_at_most, is_cut, of_threads, profile};
+use crate::harness::{Java, Jdk, Stack, repository};
+
+/// One round of javac on the workloads.
+fn compile(jdk: &Jdk) -> Java {
+    jdk.java("Compile 1")
+        .args(["Stress.java", "Truth.java"].map(|file| repository().join("jvm-tests").join(file)))
+}
+
+fn misses_the_root(stack: &Stack) -> bool {
+    is_cut(stack) || stack.has("com/sun/tools/javac") && !stack.has("Compile.main")
+}
+
+fn the_walkers_agree_on_one_signal_and_the_own_reaches_the_root(jdk: &Jdk) {
+    let samples = profile(compile(jdk), "walker=check,threads");
+    let main = of_threads(&samples, "main");
+    assert_at_most(&main, 0.3, misses_the_root);
+    assert_at_most(&main, 0.5, |stack| stack.has("[check: differ]"));
+    assert!(main.share("[check: agree]") > 50.0);
+    // The JVM's own threads have only native frames.
+    assert_at_most(&samples.among(&["CompileBroker", "[broken"]), 0.3, is_cut);
+}
+on_every_jdk!(the_walkers_agree_on_one_signal_and_the_own_reaches_the_root);
+
+#[test]
+fn the_own_walker_rescues_what_agct_refuses() {
+    let main = of_threads(&profile(compile(Jdk::any()), "walker=agct,threads,ann"), "main");
+    assert_at_most(&main, 0.3, misses_the_root);
+    // Only the own walker knows a frame's tier.
+    let rescued = main.under("Compile.main").share("Compile.main_[0]");
+    assert!((1.0..50.0).contains(&rescued), "{rescued}%");
+}
+
+fn stacks_are_whole_under_every_collector(jdk: &Jdk) {
+    let compact = (jdk.version >= 25).then_some("-XX:+UseCompactObjectHeaders");
+    for collector in jdk.collectors() {
+        let samples = profile(jdk.java("Stress gc 0.4").collector(collector).flags(compact), "");
+        assert_at_most(&samples, 0.3, |stack| {
+            is_cut(stack) || stack.has("Gc.churn") && stack.frames[0] != "java/lang/Thread.run"
+        });
+    }
+}
+on_jdks!(stacks_are_whole_under_every_collector: jdk17, jdk25);

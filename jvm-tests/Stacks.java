@@ -9,7 +9,7 @@ import java.util.concurrent.locks.LockSupport;
 import java.util.stream.IntStream;
 
 /**
- * Programs whose every stack is known. Usage: {@code java Stacks chain|stubs|parked SECONDS}.
+ * Programs whose every stack is known. Usage: {@code java Stacks chain|stubs|deep|parked SECONDS}.
  *
  * <p>The time is the main thread's processor time, so that a loaded machine gives as many samples.
  */
@@ -26,11 +26,23 @@ public final class Stacks {
             return;
         }
         System.out.println("READY");
-        for (Budget budget = new Budget(args[1]); budget.remains(); ) {
+        Budget budget = new Budget(args[1]);
+        if (args[0].equals("deep")) deep(2_500, budget);
+        while (budget.remains()) {
             for (int i = 0; i < 2_000; i++) {
                 sink += args[0].equals("chain") ? link1(i) : stubs(i);
             }
         }
+    }
+
+    // deep: all time is spent at the bottom of a recursion.
+
+    private static void deep(int depth, Budget budget) {
+        if (depth > 1) deep(depth - 1, budget); else bottom(budget);
+    }
+
+    private static void bottom(Budget budget) {
+        while (budget.remains()) sink++;
     }
 
     // chain: link N calls only link N + 1. The links are so short that most time goes on entering and leaving them.
@@ -168,7 +180,8 @@ public final class Stacks {
             before = stack;
             stack = "";
             for (StackTraceElement frame : thread.getStackTrace()) {
-                String line = frame.getLineNumber() > 0 ? ":" + frame.getLineNumber() : "";
+                // With hidden frames shown, JDK 8 gives a million plus the bytecode index where it has no line.
+                String line = frame.getLineNumber() > 0 && frame.getLineNumber() < 1_000_000 ? ":" + frame.getLineNumber() : "";
                 stack = frame.getClassName() + "." + frame.getMethodName() + line + (stack.isEmpty() ? "" : ";") + stack;
             }
         }

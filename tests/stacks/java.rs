@@ -44,7 +44,9 @@ fn each_frame_has_its_tier() {
 }
 
 fn stubs_are_named_and_have_their_callers(jdk: &Jdk) {
-    let samples = profile(jdk.java("Stacks stubs 0.6").flag("-Xbatch"), "threads");
+    // C2 records no inlined method for a call to a copying routine, so `copy` gets a frame of its own.
+    let flags = ["-Xbatch", "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Stacks::copy"];
+    let samples = profile(jdk.java("Stacks stubs 0.6").flags(flags), "threads");
     let main = of_threads(&samples, "main");
     assert_at_most(&main, 0.3, is_cut);
     let busy = main.under("Stacks.stubs");
@@ -129,14 +131,10 @@ on_jdks!(a_virtual_thread_has_its_frozen_frames_and_its_carriers: jdk21, jdk25);
 
 #[test]
 fn a_deep_stack_is_whole_within_the_limit_and_marked_past_it() {
-    let bottom =
-        |options| profile(Jdk::any().java("Stress deep 0.7"), options).under("Deep.descend").under("sumTo");
-    assert_at_most(&bottom("jstackdepth=100"), 0.0, |stack| {
-        stack.frames[0] != "[truncated]" || stack.frames.len() != 101
-    });
-    let descents =
-        |stack: &Stack| stack.frames.iter().filter(|frame| frame.ends_with("Deep.descend")).count();
-    assert_at_most(&bottom("jstackdepth=6000"), 1.0, |stack| {
-        stack.frames[0] != "java/lang/Thread.run" || descents(stack) != 5001
-    });
+    let bottom = |options| profile(Jdk::any().java("Stacks deep 0.3"), options);
+    let cut = bottom("").under("Stacks.bottom");
+    assert_at_most(&cut, 0.0, |stack| stack.frames[0] != "[truncated]" || stack.frames.len() != 1 + 2048);
+    let depth = |stack: &Stack| stack.frames.iter().filter(|frame| *frame == "Stacks.deep").count();
+    let whole = bottom("jstackdepth=3000").under("Stacks.bottom");
+    assert_at_most(&whole, 0.0, |stack| stack.frames[0] != "Stacks.main" || depth(stack) != 2500);
 }

@@ -84,8 +84,10 @@ fn foreign_calls_and_upcalls_are_walked_through(jdk: &Jdk) {
     let java = jdk.java("foreign/Upcalls").flag("--enable-native-access=ALL-UNNAMED");
     let main = of_threads(&profile(java, "threads"), "main");
     assert_at_most(&main, 0.5, is_cut);
-    assert_at_most(&main.under("Upcalls.compare"), 0.0, |stack| {
-        !has_in_order(stack, &["Upcalls.main", "qsort", "Upcalls.compare"])
-    });
+    let upcalls = main.among(&["upcall_stub", "UpcallStub"]).under("Upcalls.compare");
+    assert!(upcalls.total() > 0 && upcalls.total() == main.count("Upcalls.compare"), "{upcalls:?}");
+    assert!(
+        upcalls.stacks.iter().all(|stack| has_in_order(stack, &["Upcalls.main", "qsort", "Upcalls.compare"]))
+    );
 }
 on_jdks!(foreign_calls_and_upcalls_are_walked_through: jdk25);

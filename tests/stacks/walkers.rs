@@ -1,7 +1,7 @@
 //! The two walkers on a large real program: how many stacks are whole, and whether they agree.
 
 use super::{assert_at_most, is_cut, of_threads, profile};
-use crate::harness::{Java, Jdk, Stack, repository};
+use crate::harness::{Collapsed, Java, Jdk, Run, Stack, jni_library, jprof, repository};
 
 /// One round of javac on the workloads.
 fn compile(jdk: &Jdk) -> Java {
@@ -43,3 +43,20 @@ fn stacks_are_whole_under_every_collector(jdk: &Jdk) {
     }
 }
 on_jdks!(stacks_are_whole_under_every_collector: jdk17, jdk25);
+
+#[test]
+fn an_unknown_layout_falls_back_to_agct_and_says_so() {
+    let hiding = format!("-agentpath:{}", jni_library("hide_layout", &[]).display());
+    let jvm = Jdk::any().java("Truth split 600").flag(hiding).start();
+    let output = jprof("-d 1 -i 1ms -o collapsed").arg(jvm.pid()).run().success();
+    assert!(
+        output.stderr.contains("Only AsyncGetCallTrace") && output.stderr.contains("PcDesc"),
+        "{}",
+        output.stderr
+    );
+    let spinning = Collapsed::parse(&output.stdout).under("Truth.spin");
+    assert!(spinning.share_where(|stack| stack.frames[0] == "Truth.main") > 90.0);
+
+    let refusal = jprof("-d 1 --walker vm").arg(jvm.pid()).run().exits_with(1);
+    assert!(refusal.stderr.contains("use --walker agct"), "{}", refusal.stderr);
+}

@@ -1,11 +1,12 @@
 //! What walks remember, so that a frame seen before costs a few loads. One walk at a time owns it.
 
-use crate::memory::Address;
+use crate::memory::{Address, Span};
 use crate::native::Rule;
 use crate::trace::Id;
 
 const SITES: usize = 8192;
 const METHODS: usize = 8192;
+const MET_METHODS: usize = 64;
 const BLOBS: usize = 256;
 const RULES: usize = 2048;
 /// More methods than a compiler inlines into one another.
@@ -29,6 +30,17 @@ pub(crate) struct Site {
 pub(crate) struct Defined {
     pub key: u64,
     pub id: Id,
+}
+
+/// An interpreted method that one walk has met. Its frame keeps it alive, so that walk need not check it again.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct MetMethod {
+    /// The number of the walk.
+    pub walk: u64,
+    pub address: Address,
+    pub code: Span,
+    pub id: Id,
+    pub is_native: bool,
 }
 
 /// The rule for an address in native code.
@@ -56,6 +68,9 @@ impl<T, const N: usize> Slots<T, N> {
 /// mapped, and then takes up only the pages that walks touch.
 pub struct Caches {
     epoch: u16,
+    /// How many walks have begun.
+    pub(crate) walks: u64,
+    pub(crate) met_methods: Slots<MetMethod, MET_METHODS>,
     pub(crate) sites: Slots<Site, SITES>,
     pub(crate) methods: Slots<Defined, METHODS>,
     pub(crate) blobs: Slots<Defined, BLOBS>,
@@ -68,6 +83,8 @@ impl Default for Caches {
     fn default() -> Caches {
         Caches {
             epoch: 0,
+            walks: 0,
+            met_methods: Slots([MetMethod::default(); MET_METHODS]),
             sites: Slots([Site::default(); SITES]),
             methods: Slots([Defined::default(); METHODS]),
             blobs: Slots([Defined::default(); BLOBS]),

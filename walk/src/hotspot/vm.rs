@@ -51,16 +51,6 @@ impl Vm {
         Ok(vm)
     }
 
-    /// The JDK's feature release.
-    pub fn release(&self) -> u32 {
-        self.release
-    }
-
-    /// The addresses that the JVM has reserved for generated code.
-    pub fn code_bounds(&self) -> Span {
-        self.code.bounds
-    }
-
     /// Whether the `JavaThread` is running a virtual thread, or any other continuation.
     pub fn is_in_continuation(&self, memory: &impl Memory, thread: Address) -> bool {
         self.continuations

@@ -1,13 +1,13 @@
 //! Gives ids to methods, places in compiled code and stubs, and defines each on first sight.
 
 use super::Walker;
-use crate::caches::{Defined, Site};
+use crate::caches::{Defined, MetMethod, Site};
 use crate::hotspot::{Blob, Method, Nmethod, Vm};
 use crate::memory::{Address, Memory};
 use crate::trace::{Frame, Id};
 
 impl<M: Memory> Walker<'_, '_, M> {
-    pub(super) fn method_id(&mut self, method: &Method<M>) -> Option<Id> {
+    fn method_id(&mut self, method: &Method<M>) -> Option<Id> {
         let key = self.caches.key(method.fingerprint()?);
         let (entry, slot) = self.caches.methods.at(method.code.start)?;
         if entry.key != key {
@@ -20,6 +20,25 @@ impl<M: Memory> Walker<'_, '_, M> {
 
     pub(super) fn method_id_at(&mut self, vm: &Vm, method: Address) -> Option<Id> {
         self.method_id(&Method::at(vm, self.memory, method)?)
+    }
+
+    /// The method of an interpreted frame.
+    #[inline]
+    pub(super) fn met_method(&mut self, vm: &Vm, address: Address) -> Option<MetMethod> {
+        let (walk, met) = (self.caches.walks, *self.caches.met_methods.at(address)?.0);
+        if met.walk == walk && met.address == address {
+            return Some(met);
+        }
+        let method = Method::at(vm, self.memory, address)?;
+        let met = MetMethod {
+            walk,
+            address,
+            code: method.code,
+            id: self.method_id(&method)?,
+            is_native: method.is_native(),
+        };
+        *self.caches.met_methods.at(address)?.0 = met;
+        Some(met)
     }
 
     pub(super) fn stub_frame(&mut self, blob: Blob, pc: Address) -> Option<Frame> {

@@ -2,7 +2,7 @@
 
 use super::{Arrival, Cursor, Next, Walker};
 use crate::arch::slot;
-use crate::hotspot::{Method, Nmethod, Vm};
+use crate::hotspot::{Nmethod, Vm};
 use crate::memory::{Address, Memory};
 use crate::trace::{Break, End, Frame};
 
@@ -70,6 +70,7 @@ impl<M: Memory> Walker<'_, '_, M> {
     }
 
     /// The caller of a frame that has a frame pointer.
+    #[inline]
     pub(super) fn linked_caller(&self, at: Cursor, arrival: Arrival) -> Option<Cursor> {
         let fp = at.fp.plausible().filter(|&fp| fp >= at.sp)?;
         Some(Cursor {
@@ -81,6 +82,7 @@ impl<M: Memory> Walker<'_, '_, M> {
     }
 
     /// `bytecode` is the register that holds the current bytecode, which the frame's own copy may lag behind.
+    #[inline]
     pub(super) fn interpreted_step(&mut self, vm: &Vm, at: Cursor, bytecode: Address) -> Option<Step> {
         let linked = self.linked_caller(at, Arrival::Call)?;
         let sp = self.load(at.fp.words(slot::SENDER_SP)).filter(|&sp| sp > at.fp)?;
@@ -88,19 +90,20 @@ impl<M: Memory> Walker<'_, '_, M> {
         Some(Step { frame, depth: 1, caller: Cursor { sp, ..linked } })
     }
 
+    #[inline]
     pub(super) fn interpreted_frame(&mut self, vm: &Vm, fp: Address, bytecode: Address) -> Option<Frame> {
-        let method = Method::at(vm, self.memory, self.load(fp.words(slot::METHOD))?)?;
+        let method = self.met_method(vm, self.load(fp.words(slot::METHOD))?)?;
         let saved = self.load(fp.words(slot::bytecode(vm.release)))?;
         let bci = if method.code.contains(saved) {
             if method.code.contains(bytecode) { bytecode } else { saved }.since(method.code.start)
-        } else if method.is_native() {
+        } else if method.is_native {
             0
         } else {
             // During a collection, JDK 8 keeps the index in place of the pointer.
             Some(saved.0)
                 .filter(|&index| vm.release == 8 && method.code.contains(method.code.start.plus(index)))?
         };
-        Some(Frame::Interpreted { method: self.method_id(&method)?, bci: bci as u16 })
+        Some(Frame::Interpreted { method: method.id, bci: bci as u16 })
     }
 
     /// The frame through which native code called Java. The thread's first one is where its stack ends for us:

@@ -121,6 +121,7 @@ pub fn walk<'o, M: Memory>(
     caches: &mut Caches,
     output: Output<'o>,
 ) -> Trace<'o> {
+    caches.walks = caches.walks.wrapping_add(1);
     let java_thread = process.vm.zip(request.thread);
     let mut walker = Walker {
         memory: process.memory,

@@ -24,14 +24,14 @@ fn sources(directory: &Path) -> String {
 fn every_slot_in_use_matches_the_header() {
     let Some(jdk) = Jdk::find(25) else { return };
     let mut slots = slots!(jvmtiInterface_1_:
-        AddCapabilities Deallocate GenerateEvents GetAllStackTraces GetAllThreads GetClassMethods
+        AddCapabilities Deallocate GetAllStackTraces GetAllThreads GetClassMethods
         GetClassSignature GetCurrentThread GetJNIFunctionTable GetLineNumberTable GetLoadedClasses
         GetMethodDeclaringClass GetMethodModifiers GetMethodName GetSourceFileName GetStackTrace
         GetSystemProperty GetThreadInfo GetThreadListStackTraces GetThreadState GetTopThreadGroups
         RelinquishCapabilities SetEventCallbacks SetEventNotificationMode SetHeapSamplingInterval
     );
     slots.extend(slots!(jvmtiEventCallbacks:
-        ClassLoad ClassPrepare DynamicCodeGenerated MonitorContendedEnter MonitorContendedEntered
+        ClassLoad ClassPrepare MonitorContendedEnter MonitorContendedEntered
          SampledObjectAlloc ThreadEnd ThreadStart VMDeath VMInit
     ));
 

@@ -11,6 +11,9 @@ use crate::jvm::methods::{Method, MethodId};
 use crate::jvm::{Jvm, layout};
 use crate::signal::fault::SafeMemory;
 
+/// These caches are outside the tables' limit of memory, so they start again at this many frames.
+const MOST_FRAMES: usize = 1 << 16;
+
 /// The methods and frames that have been looked up in this window.
 pub struct MethodsById {
     jvm: &'static Jvm,
@@ -29,6 +32,9 @@ impl MethodsById {
     }
 
     pub fn frame(&mut self, id: MethodId, bci: u32, tables: &mut Tables) -> FrameId {
+        if self.frames.len() >= MOST_FRAMES {
+            self.forget_ids();
+        }
         *self.frames.entry((id, bci)).or_insert_with(|| {
             let method = self.methods.entry(id).or_insert_with(|| {
                 let method = is_sound(self.jvm, id).then(|| self.jvm.jvmti.method(self.jni, id))??;

@@ -18,6 +18,9 @@ use crate::sync::lock;
 #[allow(clippy::vec_box, reason = "handlers hold the tables' addresses")]
 static PUBLISHED: Mutex<Vec<Box<Table>>> = Mutex::new(Vec::new());
 
+/// The cache of frames is outside the tables' limit of memory, so it starts again at this size.
+const MOST_FRAMES: usize = 1 << 17;
+
 pub struct NativeFrames {
     loaded: Libraries,
     /// Every library that has been loaded during the recording, by its object's number.
@@ -57,6 +60,9 @@ impl NativeFrames {
 
     /// The frame at a virtual address of an object's file.
     pub fn in_object(&mut self, object: u32, address: u64, tables: &mut Tables) -> Option<FrameId> {
+        if self.frames.len() >= MOST_FRAMES {
+            self.forget_ids();
+        }
         let record = self.records.get(object as usize)?;
         Some(*self.frames.entry((object, address)).or_insert_with(|| {
             let owner = tables.library(record);

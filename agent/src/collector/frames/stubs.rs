@@ -11,7 +11,7 @@ pub struct StubNames {
     jvm: &'static Jvm,
     /// By address.
     routines: Vec<Stub>,
-    /// The blobs that existed when the JVM was last asked. It fills a blob once, but some only late.
+    /// The blobs that existed when the list was last read. The JVM fills a blob once, but some only late.
     listed: Vec<Address>,
 }
 
@@ -30,8 +30,7 @@ impl StubNames {
         }
         if self.routine(pc).is_none() && !self.listed.contains(&blob.start) {
             self.listed.push(blob.start);
-            self.routines = code_map::stubs(self.jvm).unwrap_or_default();
-            self.routines.retain(|stub| !stub.name.starts_with("StubRoutines"));
+            self.routines = code_map::routines(self.jvm);
             self.routines.sort_by_key(|stub| stub.code.start);
         }
         self.routine(pc).map_or(&blob.name, |stub| &stub.name)

@@ -1,0 +1,50 @@
+//! The names of the single stubs in blobs that hold many, from HotSpot's list of `StubCodeDesc`s.
+//!
+//! The tables do not describe that list, and asking JVMTI for it can abort JDK 8 and 11 (JDK-8212155). It is found
+//! by its shape, among the variables that the linker put near those of `StubRoutines`.
+
+use super::{Tables, Vm};
+use crate::memory::{Address, Memory, Span};
+
+/// How many words to each side are searched.
+const REACH: i64 = 8192;
+/// More stubs than any JVM has.
+const MOST_ROUTINES: usize = 4096;
+/// A description begins with the next one, the name of its group, and its own name.
+const NAME_SLOT: i64 = 2;
+
+/// Where the list is.
+#[derive(Clone, Copy, Debug)]
+pub struct Routines {
+    head: Address,
+    /// Where a description has the start of its code, and then the end.
+    code_slot: i64,
+}
+
+impl Routines {
+    /// The list, if there is one that has the JVM's call stub in its right place.
+    pub fn find(tables: &Tables<impl Memory>, vm: &Vm) -> Option<Routines> {
+        let (memory, near) =
+            (tables.memory, tables.address("StubRoutines", "_call_stub_return_address").ok()?);
+        // JDK 8 has an index before the code.
+        let code_slot = if vm.release == 8 { 4 } else { 3 };
+        let places =
+            (1..REACH).flat_map(|distance| [near.words(distance), near.words(distance.wrapping_neg())]);
+        places.map(|head| Routines { head, code_slot }).find(|routines| {
+            let mut sound = routines.all(memory).take_while(|(code, _)| vm.code.bounds.contains(code.start));
+            sound.any(|(code, name)| code.contains(vm.entry_return) && memory.holds(name, b"call_stub\0"))
+        })
+    }
+
+    /// Each stub that exists now: its code, and its name as a C string.
+    pub fn all(self, memory: &impl Memory) -> impl Iterator<Item = (Span, Address)> {
+        let descriptions = core::iter::successors(memory.structure(self.head), |&at| memory.structure(at));
+        descriptions.take(MOST_ROUTINES).map_while(move |at| {
+            let code = at.words(self.code_slot);
+            Some((
+                Span { start: memory.address(code)?, end: memory.address(code.words(1))? },
+                memory.address(at.words(NAME_SLOT))?,
+            ))
+        })
+    }
+}

@@ -135,3 +135,21 @@ fn diff_names_a_regression_planted_in_a_running_jvm() {
     let refusal = run_in(folder.path(), "diff base.jfr wall.jfr").exits_with(1).stderr;
     assert!(refusal.contains("base.jfr has cpu and wall.jfr has wall"), "{refusal}");
 }
+
+#[test]
+fn diff_gives_the_base_its_own_range_and_fills_in_the_pages_name() {
+    let folder = scratch();
+    std::fs::copy(repository().join("tests/recordings/version-1.jfr"), folder.path().join("a.jfr")).unwrap();
+    let diff = |range: &str| run_in(folder.path(), &format!("diff a.jfr a.jfr -e cpu --json {range}"));
+    let sides = json(&diff("--from 3s --to 4s --base-from 0s -f %n.html").success());
+    assert_eq!(
+        [&sides["base"]["duration_ns"], &sides["new"]["duration_ns"]],
+        [30_000_000_000u64, 1_000_000_000]
+    );
+    // The two intervals of 10 ms that `convert` finds in that second.
+    assert_eq!(sides["new"]["weight"], 20_000_000);
+    assert!(folder.path().join("0.html").exists());
+    // This run is empty, as a window outside the range is.
+    run_in(folder.path(), "convert a.jfr -e cpu --to 2s -f early.jfr").success();
+    run_in(folder.path(), "diff --base a.jfr early.jfr --new a.jfr -e cpu --from 3s").success();
+}

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 
 use anyhow::Context;
+use jprof_profile::output::is_colour_allowed;
 use jprof_profile::render::text::Sheet;
 
 /// Writes a result to stdout. A reader that stops early, as `head` does, is no error.
@@ -47,5 +48,5 @@ pub fn warn(message: impl Display) {
 
 /// Whether colour belongs on this stream: it is a terminal, and `NO_COLOR` is not set.
 pub fn has_colour(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+    stream.is_terminal() && is_colour_allowed()
 }

@@ -125,9 +125,27 @@ fn stop_saves_a_recording_that_the_jvm_could_not_write() {
     jprof("start -i 2ms -f").arg(jvm.path("gone/out.collapsed")).arg(jvm.pid()).run().success();
     fs::remove_dir(jvm.path("gone")).unwrap();
     jvm.wait_for_cpu(SOME_WORK);
-    jprof("stop").arg(jvm.pid()).current_dir(&directory).run().exits_with(1);
+    jprof("stop").arg(jvm.pid()).env("TMPDIR", directory.path()).run().exits_with(1);
     let saved = fs::read_dir(&directory).unwrap().next().unwrap().unwrap().path();
     assert_spinning(&Collapsed::parse(&jprof("convert -o collapsed").arg(saved).run().success().stdout));
+}
+
+#[test]
+fn stop_writes_every_sample_that_the_jvms_own_file_has() {
+    let mut jvm = Jdk::any().java("Obedient spin").agent("start,interval=1ms,file=own.collapsed").start();
+    jvm.wait_for_cpu(SOME_WORK);
+    let output = jprof("stop -o collapsed").arg(jvm.pid()).run().success();
+    assert!(output.stderr.contains("the JVM wrote"), "{output}");
+    assert_eq!(Collapsed::parse(&output.stdout).total(), Collapsed::read(jvm.path("own.collapsed")).total());
+}
+
+#[test]
+fn another_agent_is_no_reason_to_load_this_one() {
+    let jvm = Jdk::any()
+        .java("Obedient")
+        .flag("-agentlib:jdwp=transport=dt_socket,server=y,suspend=n,quiet=y,address=127.0.0.1:0")
+        .start();
+    assert!(status(&jvm.pid()).contains("has no recording") && !has_agent(&jvm.pid()));
 }
 
 #[test]
@@ -183,6 +201,9 @@ fn perf_map_keeps_another_jits_lines_and_writes_through_no_link() {
     });
     assert_eq!(fs::read_to_string(&map).unwrap().matches("another_jit").count(), 1);
     assert_eq!(fs::read_to_string(victim).unwrap(), "10000 40 another_jit\n");
+    let held = fs::File::open(&map).unwrap();
+    jprof("perf-map").arg(jvm.pid()).run().success();
+    assert_eq!(fs::metadata(&map).unwrap().ino(), held.metadata().unwrap().ino());
 }
 
 #[test]

@@ -81,6 +81,16 @@ fn a_loop_writes_each_window_while_the_command_runs() {
 }
 
 #[test]
+fn a_timed_recording_is_written_while_the_command_runs() {
+    let directory = scratch();
+    let mut launcher =
+        run_script(Jdk::any(), "-d 300ms -f out.collapsed", r#""$@" work"#).current_dir(&directory).start();
+    launcher.wait_for_stderr("wrote out.collapsed");
+    assert!(directory.path().join("out.collapsed").exists() && launcher.is_alive());
+    assert_eq!(launcher.finish().success().stderr.matches("wrote out.collapsed").count(), 1);
+}
+
+#[test]
 fn bad_input_is_refused_before_the_command_runs() {
     assert_refused(&mut jprof("run -e cpuu -- echo ran"), 2, "unknown event");
     assert_refused(&mut jprof("run -f /no/such/directory/%p.html -- echo ran"), 1, "/no/such/directory");

@@ -27,7 +27,7 @@ impl Control {
                 Ok(())
             }
             Verb::Dump => self.kept_session().map(|session| session.dump(&mut connection)),
-            Verb::Stop => self.kept_session().map(|session| session.stop(&mut connection)),
+            Verb::Halt | Verb::Stop => self.kept_session().map(|session| session.stop(&mut connection)),
             Verb::PerfMap => self.send_perf_map(&mut connection),
             Verb::Probe => self.probe(&settings, &mut connection),
         };

@@ -69,6 +69,8 @@ struct Plan {
     jni: Jni,
     settings: Vec<Setting>,
     options: Options,
+    /// The files that were written when the recording was halted.
+    written: Vec<String>,
 }
 
 impl Plan {
@@ -124,7 +126,7 @@ impl Session {
                 Ok(prepared) => prepared,
                 Err(message) => return Err(client.refuse(message)),
             };
-        let plan = Plan { jvm, jni, settings, options };
+        let plan = Plan { jvm, jni, settings, options, written: Vec::new() };
         let stage = match recompiler {
             Some(recompiler) => {
                 if let Some(connection) = client.connection() {
@@ -257,26 +259,29 @@ impl Session {
 
     /// Sends the current window of a kept recording.
     pub fn dump(&mut self, connection: &mut Connection) {
-        self.send_window(Vec::new(), connection);
+        self.send_window(connection);
     }
 
     /// Stops a kept recording, writes its files, and sends its last window.
     pub fn stop(&mut self, connection: &mut Connection) {
         let Stage::Sampling(recording, Sink::Kept(files)) = &mut self.stage else { return };
         recording.stop();
-        let written =
-            files.take().map_or(Ok(Vec::new()), |files| files.finish(recording)).unwrap_or_else(|message| {
-                connection.send(&Record::Progress(message));
-                Vec::new()
-            });
-        self.send_window(written.iter().map(|path| path.display().to_string()).collect(), connection);
+        match files.take().map(|files| files.finish(recording)) {
+            Some(Ok(paths)) => {
+                self.plan.written = paths.iter().map(|path| path.display().to_string()).collect()
+            }
+            Some(Err(message)) => connection.send(&Record::Progress(message)),
+            None => {}
+        }
+        self.send_window(connection);
     }
 
-    fn send_window(&mut self, written: Vec<String>, connection: &mut Connection) {
+    fn send_window(&mut self, connection: &mut Connection) {
         let activity = self.activity();
         let Stage::Sampling(recording, _) = &mut self.stage else { return };
         recording.flush();
-        let status = Status { written, ..self.plan.status(activity, Some(recording)) };
+        let status =
+            Status { written: self.plan.written.clone(), ..self.plan.status(activity, Some(recording)) };
         let header = Record::Header(status.header.clone());
         connection.send(&Record::Status(status));
         connection.send(&header);

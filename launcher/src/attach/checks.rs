@@ -69,7 +69,7 @@ pub fn check(jvm: &Jvm) -> anyhow::Result<Readiness> {
     // Since JDK 17 the handler is there before the thread that acts on it. JDK 8 may not name its threads.
     let has_dispatcher = || {
         (jvm.has_counters() && jvm.has_started())
-            || jvm.is_jdk_8()
+            || (jvm.is_jdk_8() && jvm.has_vm())
             || process.thread_names().any(|name| name == "Signal Dispatch")
     };
     let is_reduced = jvm.arguments.flag("ReduceSignalUsage") == Some(true);
@@ -83,6 +83,9 @@ pub fn check(jvm: &Jvm) -> anyhow::Result<Readiness> {
             hotspot::socket_name(jvm)
         ),
         _ if is_young && !jvm.has_counters() => Ok(Readiness::Starting),
+        _ if !jvm.has_vm() => {
+            bail!("it has loaded libjvm.so but runs no JVM; try again once it has created one")
+        }
         (false, true) => {
             bail!("the JVM runs with -Xrs and has no attach socket, so SIGQUIT would kill it; {AT_START}")
         }

@@ -1,7 +1,8 @@
 //! Directories under a process's root: which there are, and which no other user can change.
 
+use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
@@ -174,6 +175,18 @@ fn create_directory(parent: &OwnedFd, name: &Path) -> io::Result<()> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let made = rustix::fs::openat(parent, name, flags, Mode::empty())?;
     Ok(rustix::fs::fchmod(made, Mode::from_raw_mode(0o755))?)
+}
+
+/// Replaces a file in one step, and never through a link. Whoever has the old one open or mapped keeps it.
+pub fn write_whole(directory: &OwnedFd, name: &str, content: &[u8], mode: Mode) -> io::Result<()> {
+    let draft = unique_name();
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let mut file = File::from(rustix::fs::openat(directory, &draft, flags, Mode::RUSR)?);
+    let result = file.write_all(content).and_then(|()| {
+        rustix::fs::fchmod(&file, mode)?;
+        Ok(rustix::fs::renameat(directory, &draft, directory, name)?)
+    });
+    result.inspect_err(|_| _ = rustix::fs::unlinkat(directory, &draft, AtFlags::empty()))
 }
 
 /// A name for a short-lived file or socket that nobody can foresee.

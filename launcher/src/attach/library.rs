@@ -1,14 +1,14 @@
 //! The embedded agent, and putting it where a JVM can load it and no other user can swap it.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail};
-use rustix::fs::{AtFlags, Mode, OFlags, StatVfsMountFlags};
+use rustix::fs::{Mode, OFlags, StatVfsMountFlags};
 
-use super::directory::{Directory, Sharing, Site, unique_name};
+use super::directory::{Directory, Sharing, Site, write_whole};
 use crate::target::Process;
 
 const AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent.so"));
@@ -58,8 +58,9 @@ impl Library {
         for sharing in [Sharing::Never, Sharing::IfAlone] {
             for path in site.temporary_directories().into_iter().chain(site.other_directories()) {
                 let Ok(directory) = site.directory(&path, sharing) else { continue };
+                let was_there = holds_agent(site, &directory);
                 if let Ok(path) = executable(site, &path).and_then(|()| unpack(site, &directory)) {
-                    return Ok(Library { path, borrowed: Some(directory) });
+                    return Ok(Library { path, borrowed: (!was_there).then_some(directory) });
                 }
             }
         }
@@ -125,17 +126,6 @@ fn holds_agent(site: &Site, directory: &Directory) -> bool {
     check().unwrap_or(false)
 }
 
-/// The name appears only once the file is whole, and a JVM that has the old file mapped keeps it.
 fn write(directory: &OwnedFd) -> io::Result<()> {
-    let name = unique_name();
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let mut file = File::from(rustix::fs::openat(directory, &name, flags, Mode::RUSR)?);
-    let result = file.write_all(AGENT).and_then(|()| {
-        rustix::fs::fchmod(&file, Mode::from_raw_mode(0o555))?;
-        Ok(rustix::fs::renameat(directory, &name, directory, FILE_NAME)?)
-    });
-    if result.is_err() {
-        let _ = rustix::fs::unlinkat(directory, &name, AtFlags::empty());
-    }
-    result
+    write_whole(directory, FILE_NAME, AGENT, Mode::from_raw_mode(0o555))
 }

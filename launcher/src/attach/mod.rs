@@ -19,7 +19,7 @@ use jprof_profile::wire;
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 pub use callback::Callback;
-pub use directory::{Site, unique_name};
+pub use directory::{Site, write_whole};
 pub use hotspot::check_tmp;
 pub use library::Library;
 

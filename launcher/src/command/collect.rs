@@ -4,12 +4,10 @@ use clap::Args;
 use jprof_profile::options::{Options, Setting};
 
 use crate::attach;
-use crate::exit::{Exit, usage};
+use crate::exit::{self, Exit, usage};
 use crate::export::{ExportFlags, Exporter};
 use crate::flags::{AgentFlags, OutputFlags, RecordingFlags, ViewFlags, WindowFlags};
-use crate::session::{Delivery, Session};
-
-const DEFAULT_DURATION: &str = "30s";
+use crate::session::{DEFAULT_DURATION, Delivery, Outcome, Session};
 
 /// Attach, record for -d (30 s) or until Ctrl-C, and write the output; the default command
 #[derive(Args)]
@@ -55,7 +53,13 @@ impl Collect {
         });
         let exported = exporter.finish();
         let outcome = outcome?;
-        delivery.map_or(Ok(()), Delivery::finish).and(exported)?;
+        delivery.map_or(Ok(()), Delivery::finish)?;
+        match exported {
+            Err(error) if outcome != Outcome::Done && outcome != Outcome::JvmExited => {
+                _ = exit::report(&error)
+            }
+            exported => exported?,
+        }
         outcome.conclude(jvm.process.pid)
     }
 }

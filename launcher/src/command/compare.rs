@@ -13,10 +13,9 @@ use jprof_profile::transform::{merge, select};
 use crate::comparison_page::ComparisonPages;
 use crate::exit::{Exit, usage};
 use crate::flags::{AgentFlags, GraphFlags, NameFlags, SamplingFlags, SelectionFlags, TableFlags};
-use crate::session::{Session, children};
+use crate::session::children::{self, News};
+use crate::session::{DEFAULT_DURATION, Session};
 use crate::{attach, console};
-
-const DEFAULT_DURATION: &str = "30s";
 
 /// Show what a conventional, safepoint-biased profiler gets wrong about a JVM
 #[derive(Args)]
@@ -75,7 +74,11 @@ impl Compare {
             None => {
                 // What the command prints must not get into the JSON.
                 let stdout = if self.table.json { std::io::stderr().into() } else { Stdio::inherit() };
-                Ok(children::record(&self.command, &settings, agent_dir, stdout, keep)?)
+                Ok(children::record(&self.command, &settings, agent_dir, stdout, |news| {
+                    if let News::Window(window) = news {
+                        keep(*window);
+                    }
+                })?)
             }
         };
         match (self.present(profile, pages, &view), ending) {

@@ -49,8 +49,9 @@ impl Convert {
         let profile = self.input.load(&self.inputs, &view.selection)?;
         destination.events = profile.events.len();
         let mut outputs = Outputs::open(&destination, profile.origin.pid)?.without_rescue();
-        // The selection has been made, but views still ask which states were wanted.
-        let selection = Selection { states: view.selection.states.clone(), ..Selection::default() };
+        // The selection has been made, but views still ask which states and times were wanted.
+        let Selection { from, to, .. } = view.selection;
+        let selection = Selection { states: view.selection.states.clone(), from, to, ..Selection::default() };
         let written = outputs.write(profile, &View { selection, ..view });
         outputs.take_warnings().iter().for_each(console::warn);
         for path in written? {

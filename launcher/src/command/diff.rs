@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
 use jprof_profile::analysis::{Change, Difference, Run, hides_idle};
-use jprof_profile::model::{EventId, Profile, ThreadState};
-use jprof_profile::options::{Options, Selection, View};
+use jprof_profile::model::{EventId, Nanos, Profile, ThreadState};
+use jprof_profile::options::{Moment, Options, Selection, Setting, View};
 use jprof_profile::render::flamegraph::{Layout, Pair, Side};
-use jprof_profile::transform::{merge, select};
+use jprof_profile::transform::{merge, select, selected_time};
 use serde::Serialize;
 
 use crate::comparison_page::ComparisonPages;
@@ -36,6 +36,12 @@ pub struct Diff {
     /// Repeated runs to judge
     #[arg(long, value_name = "FILE", num_args = 1.., value_hint = ValueHint::FilePath)]
     new: Vec<PathBuf>,
+    /// With --base-to, the base's own range of time, in place of --from and --to
+    #[arg(long, value_name = "T", allow_hyphen_values = true)]
+    base_from: Option<String>,
+    /// The end of the base's own range
+    #[arg(long, value_name = "T", allow_hyphen_values = true)]
+    base_to: Option<String>,
     /// Exit with 3 if a method's self or total share grew significantly, and by more than this many points
     #[arg(long, value_name = "POINTS", value_parser = parse_points, allow_negative_numbers = true)]
     fail_above: Option<f64>,
@@ -71,6 +77,8 @@ struct Recording {
     label: String,
     profile: Profile,
     event: EventId,
+    /// For how long each event was recorded. The profile says how much of that was selected.
+    recorded: Vec<Option<Nanos>>,
 }
 
 impl Diff {
@@ -83,19 +91,16 @@ impl Diff {
             }
         };
         let settings = [self.selection.settings(), self.names.settings(), self.graph.settings()].concat();
-        let view = Options::from_settings(&settings)?.view;
+        let mut view = Options::from_settings(&settings)?.view;
+        let base_selection = self.base_selection(&view.selection)?;
         let pages = ComparisonPages::open(&self.files)?;
-        let load = |path: &PathBuf| {
-            // The loader checks that there are times to select by; an empty side is the comparison's to report.
-            let times =
-                Selection { from: view.selection.from, to: view.selection.to, ..Selection::default() };
-            let mut profile = self.input.load(std::slice::from_ref(path), &times)?;
-            select(&mut profile, &view.selection);
-            Ok(Recording { label: path.display().to_string(), profile, event: EventId(0) })
-        };
-        let mut before = base.iter().chain(new).map(load).collect::<anyhow::Result<Vec<_>>>()?;
+        let mut before = self.load(base, &base_selection)?;
+        let base_count = before.len();
+        before.extend(self.load(new, &view.selection)?);
         choose_event(&mut before);
-        let after = before.split_off(base.len());
+        let after = before.split_off(base_count);
+        // Each run now says how much of its time was selected.
+        (view.selection.from, view.selection.to) = (None, None);
         let mut difference = Difference::of(&runs(&before), &runs(&after), &view)?;
 
         let is_regression = |method: &&Change| method.is_regression(self.fail_above.unwrap_or(0.0));
@@ -121,12 +126,60 @@ impl Diff {
         ));
         Ok(Exit::REGRESSION)
     }
+
+    fn base_selection(&self, common: &Selection) -> anyhow::Result<Selection> {
+        let given = [("from", &self.base_from), ("to", &self.base_to)].into_iter();
+        let settings: Vec<_> =
+            given.filter_map(|(key, value)| Some(Setting::new(key, value.as_ref()?))).collect();
+        let own = Options::from_settings(&settings)?.view.selection;
+        let range = if settings.is_empty() { common } else { &own };
+        Ok(Selection { from: range.from, to: range.to, ..common.clone() })
+    }
+
+    /// One side's runs. Times count from the ends of the whole side, and runs outside them are left out.
+    fn load(&self, files: &[PathBuf], selection: &Selection) -> anyhow::Result<Vec<Recording>> {
+        let has_range = selection.from.is_some() || selection.to.is_some();
+        // This selects everything, but has the loader check that there are times to select by.
+        let all =
+            Selection { from: has_range.then_some(Moment::AfterStart(Nanos(0))), ..Selection::default() };
+        let load = |path: &PathBuf| {
+            let profile = self.input.load(std::slice::from_ref(path), &all)?;
+            let recorded = profile.events.iter().map(|event| event.coverage.recorded).collect();
+            Ok(Recording { label: path.display().to_string(), profile, event: EventId(0), recorded })
+        };
+        let mut side = files.iter().map(load).collect::<anyhow::Result<Vec<_>>>()?;
+        let origins = || side.iter().map(|recording| &recording.profile.origin);
+        let start = origins().map(|origin| origin.start.0).min().unwrap_or(0);
+        let end = origins().map(|origin| origin.start.0.saturating_add(origin.duration.0)).max().unwrap_or(0);
+        let resolve = |moment| match moment {
+            Moment::AfterStart(span) => Moment::Absolute(Nanos(start.saturating_add(span.0))),
+            Moment::BeforeEnd(span) => Moment::Absolute(Nanos(end.saturating_sub(span.0))),
+            Moment::Absolute(_) => moment,
+        };
+        let selection = Selection {
+            from: selection.from.map(resolve),
+            to: selection.to.map(resolve),
+            ..selection.clone()
+        };
+        for Recording { profile, .. } in &mut side {
+            select(profile, &selection);
+            for event in profile.events.iter_mut().filter(|_| has_range) {
+                event.coverage.recorded = Some(selected_time(&profile.origin, event, &selection));
+            }
+        }
+        // A side with nothing left is the comparison's to report.
+        let has_samples = |recording: &Recording| !recording.profile.samples.is_empty();
+        if has_range && side.iter().any(has_samples) {
+            side.retain(has_samples);
+        }
+        Ok(side)
+    }
 }
 
 fn runs(recordings: &[Recording]) -> Vec<Run<'_>> {
     recordings
         .iter()
-        .map(|Recording { label, profile, event }| Run { label, profile, event: *event })
+        .map(|Recording { label, profile, event, .. }| Run { label, profile, event: *event })
         .collect()
 }
 
@@ -158,11 +211,12 @@ fn choose_event(recordings: &mut [Recording]) {
 /// The samples that were compared, as one profile of one event.
 fn merged(recordings: Vec<Recording>, view: &View) -> Profile {
     let mut all = Profile::default();
-    for Recording { mut profile, event, .. } in recordings {
+    for Recording { mut profile, event, recorded, .. } in recordings {
         let hidden = hides_idle(&profile, event, view).then_some(ThreadState::Idle);
         profile.samples.retain(|sample| sample.event == event && Some(sample.state) != hidden);
         profile.samples.iter_mut().for_each(|sample| sample.event = EventId(0));
         profile.events = vec![profile.events.swap_remove(event.0.into())];
+        profile.events[0].coverage.recorded = recorded[usize::from(event.0)];
         // A file that does not name its event was taken to hold the others'.
         if let Some(first) = all.events.first() {
             (profile.events[0].name, profile.events[0].kind, profile.events[0].unit) =

@@ -108,7 +108,7 @@ fn unpacked(library: &Library) -> String {
 }
 
 fn recording(jvm: &Jvm, agent_dir: Option<&Path>) -> Finding {
-    if !jvm.has_agent() {
+    if !jvm.may_have_agent() {
         return Fine("none is active".into());
     }
     kept::status(jvm, agent_dir).map_or_else(

@@ -4,11 +4,12 @@ use clap::Args;
 use jprof_profile::options::{Options, Setting};
 use jprof_profile::wire::{Status, Verb};
 
-use crate::attach;
 use crate::exit::Exit;
 use crate::flags::{AgentFlags, OutputFlags, ViewFlags};
-use crate::session::{Delivery, kept};
+use crate::session::kept::{self, Receipt};
+use crate::session::{Delivery, Outcome};
 use crate::target::Jvm;
+use crate::{attach, console};
 
 /// Write what `start` or -agentpath has recorded so far, and go on recording
 #[derive(Args)]
@@ -38,8 +39,10 @@ impl Dump {
     /// Writes the recording so far.
     pub fn run(self) -> anyhow::Result<Exit> {
         let (jvm, status) = self.kept.find()?;
-        self.kept.write(&jvm, kept::inherited(&jvm, &status.settings))?;
-        Ok(Exit::DONE)
+        let mut inherited = kept::inherited(&jvm, &status.settings);
+        inherited
+            .extend(Receipt::of(&jvm).iter().flat_map(Receipt::read).filter(|setting| setting.key != "file"));
+        self.kept.write(&jvm, Verb::Dump, inherited)?.conclude(jvm.process.pid)
     }
 }
 
@@ -58,12 +61,20 @@ impl KeptFlags {
         Ok((jvm, status))
     }
 
-    /// Writes the recording by these settings and the flags', and changes nothing in the JVM.
-    pub fn write(&self, jvm: &Jvm, inherited: Vec<Setting>) -> anyhow::Result<()> {
+    /// Fetches the recording with `Dump` or `Halt`, and writes it by these settings and the flags'.
+    pub fn write(&self, jvm: &Jvm, verb: Verb, inherited: Vec<Setting>) -> anyhow::Result<Outcome> {
         let options = Options::from_settings(&[inherited, self.settings()].concat())?;
         let mut delivery = Delivery::open(&options, jvm.process.pid)?;
-        let (_, window) = kept::fetch(jvm, self.agent.agent_dir.as_deref(), Verb::Dump)?;
-        delivery.deliver(window.assemble(jvm, &options)?)?;
-        delivery.finish()
+        // Sampling that has been halted cannot be resumed.
+        if verb == Verb::Halt {
+            delivery.probe()?;
+        }
+        let window = kept::fetch(jvm, self.agent.agent_dir.as_deref(), verb, &options)?;
+        let outcome = window.outcome.clone();
+        match window.assemble(jvm)? {
+            Some(profile) => delivery.deliver(profile)?,
+            None => console::warn("none of the recording arrived, so nothing is written"),
+        }
+        delivery.finish().map(|()| outcome)
     }
 }

@@ -1,7 +1,10 @@
 //! `jprof perf-map`: write the map from which Linux `perf` names a JVM's generated code.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
@@ -10,10 +13,10 @@ use jprof_profile::analysis::figure;
 use jprof_profile::wire::{Record, Verb};
 use rustix::fs::{Mode, OFlags};
 
-use crate::attach::{self, Site, unique_name};
+use crate::attach::{self, Site, write_whole};
 use crate::exit::Exit;
 use crate::flags::AgentFlags;
-use crate::target::Jvm;
+use crate::target::{Jvm, path_of};
 use crate::{console, session};
 
 /// Several times what the largest code cache needs.
@@ -48,8 +51,7 @@ impl PerfMap {
             format!("/proc/{}/root", jvm.process.pid)
         };
         let path = format!("{root}/tmp/{name}");
-        write(&jvm, &name, &(lines_of_others(&jvm, &name, &map) + &map))
-            .with_context(|| format!("cannot write {path}"))?;
+        write(&jvm, &name, &map).with_context(|| format!("cannot write {path}"))?;
         console::note(format_args!(
             "named {} of generated code",
             figure::counted(map.lines().count() as u64, "range")
@@ -62,33 +64,43 @@ impl PerfMap {
     }
 }
 
-/// The lines already in the file for code outside the JVM's code cache, such as another JIT's.
-fn lines_of_others(jvm: &Jvm, name: &str, own: &str) -> String {
+/// Writes with the JVM's user's rights, since a link could lead to a file that only root may touch.
+fn write(jvm: &Jvm, name: &str, own: &str) -> io::Result<()> {
+    let (tmp, root) = (Site::of(&jvm.process)?.any_directory(Path::new("/tmp"))?, jvm.root()?);
+    jvm.process.user.act(|| {
+        let mut old = Vec::new();
+        let _ = root
+            .open_file(format!("/tmp/{name}"))
+            .and_then(|file| file.take(LONGEST_MAP as u64).read_to_end(&mut old));
+        let old = String::from_utf8_lossy(&old);
+        let others = lines_of_others(&old, own);
+        // Another JIT holds the file open, and would go on writing to one that had been replaced.
+        if !others.is_empty()
+            && let Some(mut file) = open_to_append(&tmp.handle, name, jvm.process.user.uid)
+        {
+            let known: HashSet<&str> = old.split_inclusive('\n').collect();
+            let break_line = (!old.ends_with('\n')).then_some("\n");
+            let new = own.split_inclusive('\n').filter(|line| !known.contains(line));
+            return file.write_all(break_line.into_iter().chain(new).collect::<String>().as_bytes());
+        }
+        write_whole(&tmp.handle, name, (others + own).as_bytes(), Mode::from_raw_mode(0o644))
+    })
+}
+
+/// The old lines for code outside the JVM's code cache, such as another JIT's.
+fn lines_of_others(old: &str, own: &str) -> String {
     let start = |line: &str| u64::from_str_radix(line.split(' ').next()?.trim_start_matches("0x"), 16).ok();
     let starts = || own.lines().filter_map(start);
     let code_cache = starts().min().unwrap_or(0)..=starts().max().unwrap_or(0);
-    let mut old = Vec::new();
-    if let Ok(root) = jvm.root() {
-        // With the JVM's user's rights, since a link could lead to a file that only root may read.
-        let _ = jvm
-            .process
-            .user
-            .act(|| root.open_file(format!("/tmp/{name}"))?.take(LONGEST_MAP as u64).read_to_end(&mut old));
-    }
     let is_kept =
         |line: &&str| line.ends_with('\n') && start(line).is_some_and(|start| !code_cache.contains(&start));
-    String::from_utf8_lossy(&old).split_inclusive('\n').filter(is_kept).collect()
+    old.split_inclusive('\n').filter(is_kept).collect()
 }
 
-/// Replaces the map in one step, with the JVM's user's rights, and never through a link.
-fn write(jvm: &Jvm, name: &str, map: &str) -> io::Result<()> {
-    let tmp = Site::of(&jvm.process)?.any_directory(Path::new("/tmp"))?;
-    let draft = unique_name();
-    let result = jvm.process.user.act(|| {
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        File::from(rustix::fs::openat(&tmp.handle, &draft, flags, Mode::from_raw_mode(0o644))?)
-            .write_all(map.as_bytes())?;
-        Ok(rustix::fs::renameat(&tmp.handle, &draft, &tmp.handle, name)?)
-    });
-    result.inspect_err(|_| tmp.remove(&draft))
+/// The map, if it is a regular file of this user's and no kind of link.
+fn open_to_append(directory: &OwnedFd, name: &str, uid: u32) -> Option<File> {
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let found = File::from(rustix::fs::openat(directory, name, flags, Mode::empty()).ok()?);
+    found.metadata().ok().filter(|it| it.is_file() && it.uid() == uid && it.nlink() == 1)?;
+    File::options().append(true).open(path_of(&found)).ok()
 }

@@ -13,7 +13,8 @@ use crate::console;
 use crate::exit::Exit;
 use crate::export::{ExportFlags, Exporter};
 use crate::flags::{AgentFlags, OutputFlags, RecordingFlags, ViewFlags, WindowFlags};
-use crate::session::{Delivery, children};
+use crate::session::Delivery;
+use crate::session::children::{self, News};
 
 /// Profile every JVM that a command starts, from its first instruction; exits with the command's status
 #[derive(Args)]
@@ -56,12 +57,15 @@ impl Run {
             &settings,
             self.agent.agent_dir.as_deref(),
             Stdio::inherit(),
-            |window| {
-                has_windows = true;
-                exporter.send(&window);
-                if let Some(sorter) = &mut sorter {
-                    sorter.add(window, &mut report);
+            |news| match news {
+                News::Window(window) => {
+                    has_windows = true;
+                    exporter.send(&window);
+                    if let Some(sorter) = &mut sorter {
+                        sorter.add(*window, &mut report);
+                    }
                 }
+                News::TimeUp => sorter.iter_mut().for_each(|sorter| report(sorter.deliver_so_far())),
             },
         )?;
         if let Some(sorter) = sorter {
@@ -84,7 +88,11 @@ struct Sorter {
     each: Option<Options>,
     deliveries: HashMap<u32, Delivery>,
     shared: Option<Delivery>,
+    /// The options of `shared`, if it is written once and to files, which can be written early and replaced.
+    early: Option<Options>,
     merged: Profile,
+    /// Whether the files already hold all of `merged`.
+    is_written: bool,
     merged_pids: HashSet<u32>,
     /// The JVMs of the last merged window, for which the next one waits.
     awaited_pids: HashSet<u32>,
@@ -101,11 +109,15 @@ impl Sorter {
         let each = Some(each).filter(|each| !each.destination.files.is_empty());
         each.as_ref().map(|each| Delivery::open(each, std::process::id())).transpose()?;
         let shared = Some(shared).filter(|shared| each.is_none() || !shared.destination.files.is_empty());
-        let shared = shared.map(|shared| Delivery::open(&shared, std::process::id())).transpose()?;
+        let delivery =
+            shared.as_ref().map(|shared| Delivery::open(shared, std::process::id())).transpose()?;
+        let early = shared.filter(|_| !is_looping && delivery.as_ref().is_some_and(Delivery::is_replaceable));
         Ok(Sorter {
             each,
             deliveries: HashMap::new(),
-            shared,
+            shared: delivery,
+            early,
+            is_written: false,
             merged: Profile::default(),
             merged_pids: HashSet::new(),
             awaited_pids: HashSet::new(),
@@ -125,10 +137,10 @@ impl Sorter {
         if self.is_looping && self.merged_pids.contains(&pid) {
             report(self.deliver_merged());
         }
-        let main = window.origin.command.split(' ').next().and_then(|main| main.rsplit('/').next());
-        let name = format!("[{} pid={pid}]", main.filter(|main| !main.is_empty()).unwrap_or("java"));
+        let name = format!("[{} pid={pid}]", window.origin.main_name().unwrap_or("java"));
         add_root(&mut window, &name);
         transform::merge(&mut self.merged, window);
+        self.is_written = false;
         self.merged_pids.insert(pid);
         if self.is_looping && self.merged_pids.is_superset(&self.awaited_pids) {
             report(self.deliver_merged());
@@ -141,9 +153,18 @@ impl Sorter {
         self.deliveries.entry(pid).or_insert(delivery).deliver(window)
     }
 
+    /// A server may run for days after its recording has ended.
+    fn deliver_so_far(&mut self) -> anyhow::Result<()> {
+        let is_due = !self.is_written && !self.merged_pids.is_empty();
+        let Some(options) = self.early.as_ref().filter(|_| is_due) else { return Ok(()) };
+        Delivery::open(options, std::process::id())?.deliver(self.merged.clone())?;
+        self.is_written = true;
+        Ok(())
+    }
+
     fn deliver_merged(&mut self) -> anyhow::Result<()> {
         self.awaited_pids = std::mem::take(&mut self.merged_pids);
-        match self.shared.as_mut().filter(|_| !self.awaited_pids.is_empty()) {
+        match self.shared.as_mut().filter(|_| !self.awaited_pids.is_empty() && !self.is_written) {
             Some(shared) => shared.deliver(std::mem::take(&mut self.merged)),
             None => Ok(()),
         }

@@ -3,17 +3,15 @@
 use anyhow::{anyhow, bail};
 use clap::Args;
 use jprof_profile::options::{Format, Options, Setting};
+use jprof_profile::output;
 use jprof_profile::wire::{Status, Verb};
 
 use super::dump::KeptFlags;
 use crate::console;
 use crate::exit::{Exit, usage};
-use crate::session::Delivery;
+use crate::session::Outcome;
 use crate::session::kept::{self, Receipt};
 use crate::target::Jvm;
-
-/// Where the launcher puts a recording that the JVM could not write.
-const RESCUE: &str = "jprof-%p-%t.jfr";
 
 /// End the recording of `start` or -agentpath and write it; without -f or -o, where it was first told to go
 #[derive(Args)]
@@ -38,17 +36,22 @@ impl Stop {
         );
         let is_format = |setting: &&Setting| setting.key == "format" || setting.key.parse::<Format>().is_ok();
         inherited.extend(status.settings.iter().filter(|_| !has_output).filter(is_format).cloned());
-        self.kept
-            .write(&jvm, inherited)
-            .map_err(|error| anyhow!("{error:#}; the JVM still has the recording"))?;
-        report_written(&kept::status_after(
-            &jvm,
-            self.kept.agent.agent_dir.as_deref(),
-            Verb::Stop,
-            Vec::new(),
-        )?);
+        let outcome =
+            self.kept.write(&jvm, Verb::Halt, inherited).map_err(|error| match jvm.process.has_exited() {
+                true => error,
+                false => anyhow!("{error:#}; the JVM still has the recording"),
+            })?;
+        if outcome == Outcome::Done {
+            match kept::status_after(&jvm, self.kept.agent.agent_dir.as_deref(), Verb::Stop, Vec::new()) {
+                Ok(status) => report_written(&status),
+                Err(_) if jvm.process.has_exited() => {}
+                Err(error) => {
+                    bail!("{error:#}; sampling has ended, and another `jprof stop` frees the JVM's copy")
+                }
+            }
+        }
         receipt.iter().for_each(Receipt::remove);
-        Ok(Exit::DONE)
+        outcome.conclude(jvm.process.pid)
     }
 
     /// The JVM writes the files that it was given, with its own rights.
@@ -58,18 +61,22 @@ impl Stop {
                 "the JVM writes its files as it was told at the start; add -f FILE for other options",
             ));
         }
-        let (status, window) = kept::fetch(jvm, self.kept.agent.agent_dir.as_deref(), Verb::Stop)?;
-        if !status.written.is_empty() {
-            report_written(&status);
+        let (options, pid) = (Options::from_settings(&[])?, jvm.process.pid);
+        let window = kept::fetch(jvm, self.kept.agent.agent_dir.as_deref(), Verb::Stop, &options)?;
+        if !window.status.written.is_empty() {
+            report_written(&window.status);
             return Ok(Exit::DONE);
         }
-        let options = Options::from_settings(&[Setting::new("file", RESCUE)])?;
-        let profile = window.assemble(jvm, &options)?;
-        let elsewhere = std::env::temp_dir().join(RESCUE);
-        let elsewhere = Options::from_settings(&[Setting::new("file", elsewhere.to_string_lossy())])?;
-        let open = |options| Delivery::open(options, jvm.process.pid);
-        open(&options).or_else(|_| open(&elsewhere))?.deliver(profile)?;
-        bail!("the JVM could not write its files; `jprof convert` makes them from the one named above")
+        let outcome = window.outcome.clone();
+        let Some(profile) = window.assemble(jvm)? else { return outcome.conclude(pid) };
+        let Some(path) = output::rescue(&profile, &options.view, pid) else {
+            bail!("the JVM could not write its files, and no directory here has room for the recording");
+        };
+        console::note(format_args!(
+            "the JVM could not write its files; the recording is saved in {}, which `jprof convert` reads",
+            path.display()
+        ));
+        if outcome == Outcome::Done { Ok(Exit::FAILED) } else { outcome.conclude(pid) }
     }
 }
 

@@ -14,7 +14,6 @@ use jprof_profile::transform;
 pub use flags::{CREDENTIAL_VARIABLES, ExportFlags};
 
 use crate::console;
-use crate::exit::usage;
 use payload::Protocol;
 use queue::Queue;
 
@@ -32,11 +31,7 @@ impl Exporter {
         for endpoint in flags.endpoints()? {
             servers.push((endpoint.protocol, Queue::start(endpoint)?));
         }
-        let exporter = Exporter { servers, labels, view: options.view.clone() };
-        if exporter.is_only_output(options) && options.destination.keep.is_some() {
-            return Err(usage("--keep counts files, and a server keeps what it is sent; add -f FILE"));
-        }
-        Ok(exporter)
+        Ok(Exporter { servers, labels, view: options.view.clone() })
     }
 
     /// Whether the servers take the place of the summary that a recording without outputs prints.

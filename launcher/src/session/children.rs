@@ -29,6 +29,14 @@ const FORWARDED: [Signal; 6] =
     [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR1, Signal::USR2];
 const MOST_WAITING_WINDOWS: usize = 16;
 
+/// What becomes known while the command runs.
+pub enum News {
+    /// A window of one of its JVMs.
+    Window(Box<Profile>),
+    /// A JVM's recording has reached its `-d`, and its last window has been handed over.
+    TimeUp,
+}
+
 /// Runs the command to its end, hands over each window of each of its JVMs, and gives its exit status.
 ///
 /// A window's `origin.pid` tells the JVMs apart. Those that outlive the command are left running.
@@ -37,7 +45,7 @@ pub fn record(
     settings: &[Setting],
     agent_dir: Option<&Path>,
     stdout: Stdio,
-    on_window: impl FnMut(Profile),
+    on_news: impl FnMut(News),
 ) -> anyhow::Result<Exit> {
     super::check_perf_map(&Options::from_settings(settings)?)?;
     let [program, arguments @ ..] = command else { bail!("there is no command to run") };
@@ -56,18 +64,20 @@ pub fn record(
         .with_context(|| format!("cannot run '{}'", program.display()))?;
 
     let is_over = AtomicBool::new(false);
-    let (sender, windows) = crossbeam_channel::bounded(MOST_WAITING_WINDOWS);
+    let (sender, news) = crossbeam_channel::bounded(MOST_WAITING_WINDOWS);
     std::thread::scope(|scope| {
         let (child, callback, is_over) = (&child, &callback, &is_over);
-        let recorder = Recorder { settings, is_over, windows: sender };
+        let recorder = Recorder { settings, is_over, news: sender };
         scope.spawn(move || {
             while !has_ended(child) {
                 signals.pending().for_each(|signal| forward(&signal, child));
                 recorder.accept(callback, scope);
             }
+            // With no command to pass them to, signals are meant for the launcher.
+            interrupt::watch().unwrap_or_else(console::warn);
             is_over.store(true, Ordering::Relaxed);
         });
-        windows.into_iter().for_each(on_window);
+        news.into_iter().for_each(on_news);
     });
     let status = child.wait().context("cannot wait for the command")?;
     // As a shell reports it.
@@ -108,7 +118,7 @@ fn forward(signal: &libc::siginfo_t, child: &Child) {
 struct Recorder<'a> {
     settings: &'a [Setting],
     is_over: &'a AtomicBool,
-    windows: Sender<Profile>,
+    news: Sender<News>,
 }
 
 impl<'a> Recorder<'a> {
@@ -140,7 +150,10 @@ impl<'a> Recorder<'a> {
             }
             match session.step() {
                 Step::Recording | Step::Progress(_) => {}
-                Step::Window(profile) => self.windows.send(*profile)?,
+                Step::Window(profile) => self.news.send(News::Window(profile))?,
+                Step::Ended(Outcome::Done) if !self.is_over.load(Ordering::Relaxed) => {
+                    return Ok(self.news.send(News::TimeUp)?);
+                }
                 Step::Ended(Outcome::JvmExited) => return Ok(()),
                 Step::Ended(outcome) => return outcome.conclude(pid).map(drop),
             }

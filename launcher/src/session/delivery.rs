@@ -41,6 +41,16 @@ impl Delivery {
         })
     }
 
+    /// See [`Outputs::probe`].
+    pub fn probe(&mut self) -> anyhow::Result<()> {
+        Ok(self.outputs.probe()?)
+    }
+
+    /// See [`Outputs::are_replaceable`].
+    pub fn is_replaceable(&self) -> bool {
+        self.outputs.are_replaceable()
+    }
+
     /// Writes one window, and says on stderr what it holds and how far to trust it.
     pub fn deliver(&mut self, profile: Profile) -> anyhow::Result<()> {
         let trust = self.assess(&profile);

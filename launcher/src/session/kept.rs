@@ -8,11 +8,13 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
+use jprof_profile::assemble::Assembler;
 use jprof_profile::model::Profile;
 use jprof_profile::options::{Options, Setting, View};
 use jprof_profile::wire::{Activity, Record, Status, Verb};
 
-use super::{ask, assembler, take_window};
+use super::link::HungUp;
+use super::{Outcome, ask, assembler, explain_hang_up, take_window};
 use crate::attach::Site;
 use crate::console;
 use crate::target::{Jvm, Process};
@@ -32,25 +34,22 @@ pub fn status_after(
     verb: Verb,
     settings: Vec<Setting>,
 ) -> anyhow::Result<Status> {
-    Ok(exchange(jvm, agent_dir, verb, settings)?.0)
-}
-
-fn exchange(
-    jvm: &Jvm,
-    agent_dir: Option<&Path>,
-    verb: Verb,
-    settings: Vec<Setting>,
-) -> anyhow::Result<(Status, Vec<Record>)> {
-    let (mut status, mut window) = (Status::default(), Vec::new());
+    let mut status = Status::default();
     ask(jvm, agent_dir, verb, settings, |record| {
-        match record {
-            Record::Status(answer) => status = answer,
-            Record::Progress(text) => console::note(text),
-            record => window.push(record),
-        }
+        take_status(record, &mut status);
         Ok(())
     })?;
-    Ok((status, window))
+    Ok(status)
+}
+
+/// Keeps a status and shows progress; gives back any other record.
+fn take_status(record: Record, status: &mut Status) -> Option<Record> {
+    match record {
+        Record::Status(answer) => *status = answer,
+        Record::Progress(text) => console::note(text),
+        record => return Some(record),
+    }
+    None
 }
 
 /// The status of the recording that `stop` and `dump` act on.
@@ -66,19 +65,41 @@ pub fn require(jvm: &Jvm, agent_dir: Option<&Path>) -> anyhow::Result<Status> {
 }
 
 /// A window as it arrived. Naming its frames waits, so that the agent is not kept waiting.
-pub struct Fetched(Vec<Record>);
+pub struct Fetched {
+    /// The status that came with it.
+    pub status: Status,
+    /// Whether the JVM lived to send all of it.
+    pub outcome: Outcome,
+    assembler: Assembler,
+    records: Vec<Record>,
+}
 
-/// Asks for `Dump` or `Stop`.
-pub fn fetch(jvm: &Jvm, agent_dir: Option<&Path>, verb: Verb) -> anyhow::Result<(Status, Fetched)> {
-    exchange(jvm, agent_dir, verb, Vec::new()).map(|(status, records)| (status, Fetched(records)))
+/// Asks for `Dump`, `Halt` or `Stop`. If the JVM dies meanwhile, what has arrived is kept.
+pub fn fetch(jvm: &Jvm, agent_dir: Option<&Path>, verb: Verb, options: &Options) -> anyhow::Result<Fetched> {
+    // The JVM's files can be opened only while it lives.
+    let assembler = assembler(&jvm.process, options)?;
+    let (mut status, mut records) = (Status::default(), Vec::new());
+    let answer = ask(jvm, agent_dir, verb, Vec::new(), |record| {
+        records.extend(take_status(record, &mut status));
+        Ok(())
+    });
+    let outcome = match answer {
+        Err(error) if error.is::<HungUp>() && explain_hang_up(&jvm.process) == Outcome::JvmDied => {
+            Outcome::JvmDied
+        }
+        answer => answer.map(|()| Outcome::Done)?,
+    };
+    Ok(Fetched { status, outcome, assembler, records })
 }
 
 impl Fetched {
-    /// The window as a profile.
-    pub fn assemble(self, jvm: &Jvm, options: &Options) -> anyhow::Result<Profile> {
-        let mut assembler = assembler(&jvm.process, options)?;
-        self.0.into_iter().try_for_each(|record| assembler.apply(record))?;
-        Ok(take_window(&mut assembler, &jvm.process))
+    /// The window as a profile; `None` if none of it arrived.
+    pub fn assemble(mut self, jvm: &Jvm) -> anyhow::Result<Option<Profile>> {
+        if self.records.is_empty() {
+            return Ok(None);
+        }
+        self.records.into_iter().try_for_each(|record| self.assembler.apply(record))?;
+        Ok(Some(take_window(&mut self.assembler, &jvm.process)))
     }
 }
 

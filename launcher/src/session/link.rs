@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
@@ -19,12 +19,20 @@ use crate::target::Jvm;
 const CHUNK: usize = 64 << 10;
 /// Beyond these 64 MB the agent is left to drop samples, and count them.
 const MOST_CHUNKS: usize = 1024;
+/// The most that an answer may take up, if it holds a window or a map; and if it does not.
+const LONGEST_ANSWER: usize = 2 << 30;
+const LONGEST_SHORT_ANSWER: usize = 16 << 20;
+/// How long an answer may go on, and how long after Ctrl-C.
+const WHOLE_ANSWER_WAIT: Duration = Duration::from_secs(300);
+const INTERRUPTED_WAIT: Duration = Duration::from_secs(1);
 
 /// A connection to the agent. A thread of its own empties the socket, whatever the caller is busy with.
 pub struct Link {
     stream: UnixStream,
     chunks: Receiver<Vec<u8>>,
     decoder: Decoder,
+    /// The bytes that have come, and what their records take up besides.
+    received: usize,
     /// The agent's file stays for as long as its symbols may be read.
     _library: Option<Library>,
 }
@@ -58,17 +66,24 @@ impl Link {
         let reader = stream.try_clone()?;
         let thread = std::thread::Builder::new().name("jprof-socket".into());
         thread.spawn(move || read_all(reader, &sender)).context("cannot start a thread")?;
-        Ok(Link { stream, chunks, decoder: Decoder::default(), _library: None })
+        Ok(Link { stream, chunks, decoder: Decoder::default(), received: 0, _library: None })
     }
 
-    /// The next record, if one comes without a silence this long.
+    /// The next record, if one comes within this time. Bytes that make no record count as silence.
     pub fn receive(&mut self, patience: Duration) -> anyhow::Result<Incoming> {
+        let deadline = Instant::now() + patience;
         loop {
             if let Some(record) = self.decoder.next_record()? {
+                self.received += size_of::<Record>();
                 return Ok(Incoming::Record(record));
+            } else if Instant::now() > deadline {
+                return Ok(Incoming::Silence);
             }
-            match self.chunks.recv_timeout(patience) {
-                Ok(chunk) => self.decoder.feed(&chunk),
+            match self.chunks.recv_deadline(deadline) {
+                Ok(chunk) => {
+                    self.received += chunk.len();
+                    self.decoder.feed(&chunk);
+                }
                 Err(RecvTimeoutError::Timeout) => return Ok(Incoming::Silence),
                 Err(RecvTimeoutError::Disconnected) => return Ok(Incoming::Closed),
             }
@@ -98,17 +113,38 @@ fn read_all(mut stream: UnixStream, chunks: &Sender<Vec<u8>>) {
     }
 }
 
+/// The error for an answer that broke off.
+#[derive(Debug)]
+pub struct HungUp(u32);
+
+impl std::fmt::Display for HungUp {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "JVM {} hung up before it had answered; check that it is still running", self.0)
+    }
+}
+
+impl std::error::Error for HungUp {}
+
 /// Makes a request that is not a foreground recording, and hands over each record before `End`.
 pub fn ask(
     jvm: &Jvm,
     agent_dir: Option<&Path>,
     verb: Verb,
     settings: Vec<Setting>,
+    on_record: impl FnMut(Record) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let is_short = matches!(verb, Verb::Start | Verb::Status | Verb::Probe);
+    let longest = if is_short { LONGEST_SHORT_ANSWER } else { LONGEST_ANSWER };
+    read_answer(Link::open(jvm, agent_dir, &Request { verb, settings })?, jvm.process.pid, longest, on_record)
+}
+
+fn read_answer(
+    mut link: Link,
+    pid: u32,
+    longest: usize,
     mut on_record: impl FnMut(Record) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
-    let pid = jvm.process.pid;
-    let mut link = Link::open(jvm, agent_dir, &Request { verb, settings })?;
-    let mut silence = Duration::ZERO;
+    let (began, mut silence, mut interrupted) = (Instant::now(), Duration::ZERO, None);
     while silence < ANSWER_WAIT {
         match link.receive(TICK)? {
             Incoming::Record(Record::End(_)) => return Ok(()),
@@ -117,12 +153,39 @@ pub fn ask(
                 silence = Duration::ZERO;
                 on_record(record)?;
             }
-            Incoming::Silence if interrupt::is_requested() => bail!("interrupted before JVM {pid} answered"),
             Incoming::Silence => silence += TICK,
-            Incoming::Closed => {
-                bail!("JVM {pid} hung up before it had answered; check that it is still running")
-            }
+            Incoming::Closed => return Err(HungUp(pid).into()),
+        }
+        if interrupt::is_requested()
+            && interrupted.get_or_insert_with(Instant::now).elapsed() > INTERRUPTED_WAIT
+        {
+            bail!("interrupted before JVM {pid} answered");
+        } else if link.received > longest {
+            bail!(
+                "the answer of JVM {pid} is over the limit of {} MiB; record with a lower --memlimit",
+                longest >> 20
+            );
+        } else if began.elapsed() > WHOLE_ANSWER_WAIT {
+            bail!("JVM {pid} did not finish its answer within {WHOLE_ANSWER_WAIT:?}; try again");
         }
     }
     bail!("JVM {pid} did not answer within {ANSWER_WAIT:?}; it may be hung or stopped, so try again")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endless_answer_is_refused_whether_or_not_it_holds_records() {
+        let mut known = Vec::new();
+        Record::WindowEnd.encode(&mut known);
+        for message in [known, b"?\0\0\0\0".to_vec()] {
+            let (ours, mut agent) = UnixStream::pair().unwrap();
+            std::thread::spawn(move || while agent.write_all(&message.repeat(1000)).is_ok() {});
+            let link = Link::over(ours, &Request { verb: Verb::Status, settings: Vec::new() }).unwrap();
+            let error = read_answer(link, 1, 1 << 20, |_| Ok(())).unwrap_err();
+            assert!(error.to_string().contains("over the limit of 1 MiB"), "{error}");
+        }
+    }
 }

@@ -26,6 +26,8 @@ use crate::{console, interrupt};
 use link::{Incoming, Link};
 use progress::Progress;
 
+/// How long a TARGET is recorded without `-d`.
+pub const DEFAULT_DURATION: &str = "30s";
 /// How often a wait looks up to see whether it should end.
 pub const TICK: Duration = Duration::from_millis(50);
 /// How long the agent may take to begin answering. It may have to wait for a long collection.
@@ -34,6 +36,8 @@ const ANSWER_WAIT: Duration = Duration::from_secs(60);
 const LAST_WORDS_WAIT: Duration = Duration::from_secs(10);
 /// The same, for a JVM that is known not to be running.
 const SUSPENDED_WAIT: Duration = Duration::from_millis(500);
+/// How long the agent may go on talking, before the recording begins or after it should be over.
+const TALK_WAIT: Duration = Duration::from_secs(90);
 /// The agent keeps the time; this long after it should have stopped, the launcher tells it to.
 const OVERTIME: Duration = Duration::from_secs(1);
 /// The settings that name the launcher's own files, which are none of the target's business.
@@ -50,6 +54,8 @@ pub struct Session {
     is_in_window: bool,
     /// Summed from waits, so that time for which the launcher itself was stopped does not count.
     silence: Duration,
+    /// Summed likewise, while the recording's beginning or end is awaited.
+    awaited: Duration,
     outcome: Option<Outcome>,
 }
 
@@ -126,6 +132,7 @@ impl Session {
             is_stopping: false,
             is_in_window: false,
             silence: Duration::ZERO,
+            awaited: Duration::ZERO,
             outcome: None,
         })
     }
@@ -138,7 +145,7 @@ impl Session {
     /// Asks the agent to finish. Keep calling [`Self::step`] for the last window.
     pub fn stop(&mut self) {
         if !std::mem::replace(&mut self.is_stopping, true) {
-            self.silence = Duration::ZERO;
+            (self.silence, self.awaited) = (Duration::ZERO, Duration::ZERO);
             self.link.hang_up();
         }
     }
@@ -153,12 +160,19 @@ impl Session {
         if is_overdue || interrupt::is_requested() {
             self.stop();
         }
+        let before = Instant::now();
         let step = match self.link.receive(TICK) {
+            _ if self.awaited > TALK_WAIT => Err(Outcome::Failed(format!(
+                "its agent has not done as asked for {TALK_WAIT:?}, so the profile ends early; record again"
+            ))),
             Ok(Incoming::Record(record)) => self.apply(record),
             Ok(Incoming::Silence) => self.bear_silence(),
-            Ok(Incoming::Closed) => Err(self.explain_hang_up()),
+            Ok(Incoming::Closed) => Err(explain_hang_up(&self.process)),
             Err(error) => Err(Outcome::Failed(error.to_string())),
         };
+        if self.is_awaited() {
+            self.awaited += before.elapsed().min(TICK);
+        }
         step.unwrap_or_else(|outcome| {
             self.outcome = Some(outcome);
             Step::Recording
@@ -206,11 +220,14 @@ impl Session {
         Step::Window(Box::new(take_window(&mut self.assembler, &self.process)))
     }
 
+    fn is_awaited(&self) -> bool {
+        self.is_stopping || self.began.is_none()
+    }
+
     fn bear_silence(&mut self) -> Result<Step, Outcome> {
         self.silence += TICK;
-        let is_awaited = self.is_stopping || self.began.is_none();
         let limit = if self.is_stopping { LAST_WORDS_WAIT } else { ANSWER_WAIT };
-        let cause = if !is_awaited || self.silence < SUSPENDED_WAIT {
+        let cause = if !self.is_awaited() || self.silence < SUSPENDED_WAIT {
             return Ok(Step::Recording);
         } else if self.process.is_suspended() {
             "it is stopped, so the profile ends early; resume it with `kill -CONT`".to_owned()
@@ -225,18 +242,18 @@ impl Session {
         };
         Err(Outcome::Failed(cause))
     }
+}
 
-    /// The kernel closes a dying process's sockets some time before it shows as dead.
-    fn explain_hang_up(&self) -> Outcome {
-        let began = Instant::now();
-        while began.elapsed() < LAST_WORDS_WAIT {
-            if self.process.has_exited() {
-                return Outcome::JvmDied;
-            }
-            std::thread::sleep(TICK / 10);
+/// The kernel closes a dying process's sockets some time before it shows as dead.
+fn explain_hang_up(process: &Process) -> Outcome {
+    let began = Instant::now();
+    while began.elapsed() < LAST_WORDS_WAIT {
+        if process.has_exited() {
+            return Outcome::JvmDied;
         }
-        Outcome::Failed("the agent's connection was closed, so the profile ends early; record again".into())
+        std::thread::sleep(TICK / 10);
     }
+    Outcome::Failed("the agent's connection was closed, so the profile ends early; record again".into())
 }
 
 /// An assembler that names addresses from the process's own files.

@@ -1,5 +1,6 @@
 //! The progress bar, which appears only on a terminal.
 
+use std::io::Write;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -41,6 +42,8 @@ impl Progress {
         let samples = figure::counted(self.counted.1, "sample");
         self.bar.set_position(elapsed.as_millis() as u64);
         self.bar.set_message(format!("{} s{of}, {samples}; Ctrl-C ends it early", elapsed.as_secs()));
+        // The bar leaves the cursor in the last column, where an echoed ^C would move it off the bar's line.
+        let _ = std::io::stderr().write_all(b"\r");
     }
 
     /// Takes the bar off the screen while something else prints. The count starts again with the window.

@@ -1,5 +1,12 @@
 //! A JVM's options and main class, from the way that it was started.
 
+use std::cell::Cell;
+
+/// Files of options are read until they add up to this many bytes.
+const MOST_FILED: usize = 4 << 20;
+/// What each file counts for at least, which bounds their number too.
+const LEAST_FILE: usize = 4 << 10;
+
 /// The `java` options whose value is the next argument.
 const WITH_VALUE: [&str; 14] = [
     "-cp",
@@ -30,13 +37,19 @@ pub struct Arguments {
 impl Arguments {
     /// Reads `/proc`'s `cmdline` and `environ`. `file` gives the text of a file of further options.
     pub fn parse(cmdline: &str, environ: &str, file: impl Fn(&str) -> Option<String>) -> Arguments {
+        let filed = Cell::new(0);
+        let file = |name: &str| {
+            let text = (filed.get() < MOST_FILED).then(|| file(name))?;
+            filed.set(filed.get() + text.as_ref().map_or(0, String::len).max(LEAST_FILE));
+            text
+        };
         let variable = |name: &str| {
             let value = environ.split('\0').find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='));
             words(value.unwrap_or(""))
         };
         let given =
             variable("JDK_JAVA_OPTIONS").into_iter().chain(cmdline.split('\0').skip(1).map(String::from));
-        let mut given = given.flat_map(|word| match word.strip_prefix('@').and_then(&file) {
+        let mut given = given.flat_map(|word| match word.strip_prefix('@').and_then(file) {
             Some(text) => words(&text),
             None => vec![word],
         });
@@ -54,7 +67,7 @@ impl Arguments {
             }
         }
         options.extend(variable("_JAVA_OPTIONS"));
-        let expand = |option: String| match option.strip_prefix("-XX:VMOptionsFile=").and_then(&file) {
+        let expand = |option: String| match option.strip_prefix("-XX:VMOptionsFile=").and_then(file) {
             Some(text) => words(&text),
             None => vec![option],
         };
@@ -109,6 +122,13 @@ mod tests {
         let file =
             |name: &str| (name == "args").then(|| "# -Xrs\n-XX:+Filed -cp 'a b' com.acme.Filed".to_owned());
         Arguments::parse(&cmdline.replace(' ', "\0"), environ, file)
+    }
+
+    #[test]
+    fn a_file_that_is_named_again_and_again_is_read_only_up_to_the_limit() {
+        let option = format!("-D{}", "x".repeat(MOST_FILED / 4));
+        let arguments = Arguments::parse(&"@a\0".repeat(1000), "", |_| Some(option.clone()));
+        assert_eq!(arguments.options.len(), 4);
     }
 
     #[test]

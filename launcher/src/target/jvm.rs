@@ -1,5 +1,6 @@
 //! What a process's mappings, counters and arguments say of the JVM in it.
 
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -14,6 +15,10 @@ use super::perf_data::PerfData;
 const LONGEST_FILE: u64 = 2 << 20;
 /// HotSpot cuts a string counter at `PerfMaxStringConstLength`.
 const LONGEST_COUNTER: usize = 1023;
+/// The creator, the VM thread, the reference handler, the finalizer and the signal dispatcher.
+const FEWEST_THREADS: usize = 5;
+/// Every release of the agent exports this, and a library's exports are named near its start.
+const AGENT_EXPORT: &[u8] = b"jprof_adopt_v1";
 
 /// Which virtual machine a process holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +43,7 @@ pub struct Jvm {
     /// Its options and main class.
     pub arguments: Arguments,
     mapped: Vec<PathBuf>,
+    has_code_cache: bool,
     counters: Option<PerfData>,
 }
 
@@ -48,8 +54,15 @@ impl Jvm {
         let paths = maps.iter().flat_map(|maps| maps.lines()).filter_map(|line| line.get(line.find('/')?..));
         let mut mapped: Vec<PathBuf> = paths.map(|path| path.trim_end_matches(" (deleted)").into()).collect();
         mapped.dedup();
-        let mut jvm =
-            Jvm { process, runtime: Runtime::None, arguments: Arguments::default(), mapped, counters: None };
+        let has_code_cache = maps.iter().flat_map(|maps| maps.lines()).any(is_generated_code);
+        let mut jvm = Jvm {
+            process,
+            runtime: Runtime::None,
+            arguments: Arguments::default(),
+            mapped,
+            has_code_cache,
+            counters: None,
+        };
         jvm.runtime = match maps {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Runtime::Hidden,
             _ if jvm.mapping(|name| name.starts_with("libj9vm")).is_some() => Runtime::OpenJ9,
@@ -73,14 +86,14 @@ impl Jvm {
 
     /// Whether a recording is possible at all: jprof's agent, or one under another name, is loaded.
     pub fn may_have_agent(&self) -> bool {
-        let is_agent =
-            |option: &String| option.starts_with("-agentpath:") || option.starts_with("-agentlib:");
-        self.has_agent() || self.arguments.options.iter().any(is_agent)
+        self.mapping(is_agents_name).is_some()
+            || self.arguments.options.iter().any(|option| self.may_load_agent(option))
     }
 
-    /// Whether a library with jprof's name is loaded.
-    pub fn has_agent(&self) -> bool {
-        self.mapping(|name| name.contains("jprof") && name.ends_with(".so")).is_some()
+    /// Whether it has created a VM. A program may link `libjvm.so`, as `libhdfs` does, and never use it.
+    pub fn has_vm(&self) -> bool {
+        self.has_counters()
+            || (self.has_code_cache && self.process.numbered("task").count() >= FEWEST_THREADS)
     }
 
     /// Whether it publishes counters, which `-XX:-UsePerfData` and `-XX:+PerfDisableSharedMem` prevent.
@@ -94,7 +107,10 @@ impl Jvm {
             return counters.number("sun.rt.createVmEndTime").is_some_and(|time| time != 0);
         }
         // JDK 8 may not name its threads, but it handles SIGQUIT only when it is all but up.
-        if self.is_jdk_8() && self.process.status().is_ok_and(|status| status.catches(Signal::QUIT)) {
+        if self.is_jdk_8()
+            && self.has_vm()
+            && self.process.status().is_ok_and(|status| status.catches(Signal::QUIT))
+        {
             return true;
         }
         // Later JDKs start the periodic task's thread early, but they have the other.
@@ -144,10 +160,23 @@ impl Jvm {
         self.counters.as_ref()?.text(name)
     }
 
+    /// Whether an option names a library that is jprof's agent, or one that can no longer be read.
+    fn may_load_agent(&self, option: &str) -> bool {
+        let path = match option.split('=').next().and_then(|name| name.split_once(':')) {
+            Some(("-agentpath", path)) => Some(self.absolute(Path::new(path))),
+            Some(("-agentlib", library)) => self
+                .mapping(|name| name == format!("lib{library}.so"))
+                .and_then(|path| self.process.inner_path(path)),
+            _ => None,
+        };
+        let is_agent = |bytes: Vec<u8>| bytes.windows(AGENT_EXPORT.len()).any(|name| name == AGENT_EXPORT);
+        path.is_some_and(|path| self.read_file(&path).is_none_or(is_agent))
+    }
+
+    /// With the JVM's user's rights, since the JVM chose the path.
     fn read_file(&self, path: &Path) -> Option<Vec<u8>> {
-        let (root, mut bytes) = (self.root().ok()?, Vec::new());
-        self.process.look(|| root.open_file(path)).ok()?.take(LONGEST_FILE).read_to_end(&mut bytes).ok()?;
-        Some(bytes)
+        let root = self.root().ok()?;
+        read_start(self.process.user.act(|| root.open_file(path)).ok()?)
     }
 
     /// A monitoring tool maps other JVMs' counters too, and a dead JVM's file may still be there.
@@ -156,7 +185,8 @@ impl Jvm {
         let is_counters =
             |path: &&Path| path.ends_with(&own) && path.to_string_lossy().contains("/hsperfdata_");
         let path = self.process.inner_path(self.mapped_files().find(is_counters)?)?;
-        Some(PerfData::parse(&self.read_file(&path)?))
+        let root = self.root().ok()?;
+        Some(PerfData::parse(&read_start(self.process.look(|| root.open_file(&path)).ok()?)?))
     }
 
     /// The counters also cover a JVM that another program embeds, but may be absent or cut short.
@@ -178,5 +208,48 @@ impl Jvm {
             arguments.main = command.split(' ').next().unwrap_or_default().to_owned();
         }
         arguments
+    }
+}
+
+fn read_start(file: File) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.take(LONGEST_FILE).read_to_end(&mut bytes).ok().map(|_| bytes)
+}
+
+fn is_agents_name(name: &str) -> bool {
+    name.ends_with(".so") && name.split(['-', '_', '.']).any(|word| word == "libjprof" || word == "jprof")
+}
+
+/// Whether a line of `maps` is writable code that no file holds. Large pages have names of the kernel's.
+fn is_generated_code(line: &str) -> bool {
+    let mut fields = line.split_whitespace();
+    fields.nth(1).is_some_and(|rights| rights.starts_with("rwx"))
+        && fields
+            .nth(3)
+            .is_none_or(|name| ["[anon", "/anon_hugepage", "/SYSV"].iter().any(|it| name.starts_with(it)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_profilers_library_is_not_the_agent() {
+        let names = ["libjprof-1f.so", "libjprof_agent.so", "jprof.so", "libjprofilerti.so"];
+        assert_eq!(names.map(is_agents_name), [true, true, true, false]);
+    }
+
+    #[test]
+    fn only_anonymous_writable_code_is_a_code_cache() {
+        let ends = [
+            "rwxp 0 00:00 0 ",
+            "rwxp 0 00:0f 7 /anon_hugepage (deleted)",
+            "rw-p 0 00:00 0",
+            "rwxp 0 00:00 0 [stack]",
+        ];
+        assert_eq!(
+            ends.map(|end| is_generated_code(&format!("1000-2000 {end}"))),
+            [true, true, false, false]
+        );
     }
 }

@@ -48,6 +48,13 @@ pub struct Origin {
     pub duration: Nanos,
 }
 
+impl Origin {
+    /// The main class, or the jar without its directory; `None` if the input does not say.
+    pub fn main_name(&self) -> Option<&str> {
+        self.command.split_whitespace().next()?.rsplit('/').next().filter(|main| !main.is_empty())
+    }
+}
+
 /// Samples of one or more events, with the tables that they refer to.
 ///
 /// The tables may hold entries that no sample uses.

@@ -203,6 +203,19 @@ impl Options {
         if options.destination.keep.is_some() && options.sampling.window.is_none() {
             return Err(OptionError("keep counts windows, so it needs loop; add --loop TIME".into()));
         }
+        if options.destination.keep.is_some() && options.destination.files.iter().all(|file| file == "-") {
+            return Err(OptionError(
+                "keep counts files, and none is written; add -f FILE, or file=NAME".into(),
+            ));
+        }
+        let Selection { from, to, .. } = options.view.selection;
+        if options.destination.looping
+            && from.into_iter().chain(to).any(|at| !matches!(at, Moment::Absolute(_)))
+        {
+            return Err(OptionError(
+                "a relative --from or --to would cut every window of --loop or top; give a date and time, or use -d".into(),
+            ));
+        }
         Ok(options)
     }
 

@@ -57,6 +57,8 @@ fn a_bad_option_is_named() {
         ("threads=no", "'threads'"),
         ("jstackdepth=0", "'0'"),
         ("keep=3", "loop"),
+        ("loop=1s,keep=3", "add -f FILE"),
+        ("loop=1s,from=5s", "every window"),
         ("event=cpu,itimer", "itimer"),
     ] {
         let error = parse(text).unwrap_err().0;

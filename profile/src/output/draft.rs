@@ -4,7 +4,7 @@ use std::fs::{File, Metadata};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{MetadataExt, fchown};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, AtFlags, CWD, Mode, OFlags};
@@ -42,7 +42,8 @@ impl Draft {
         match &self.temporary {
             None => self.link_as(&self.target),
             Some(_) if self.target.exists() => Err(Errno::EXIST.into()),
-            Some(temporary) => std::fs::rename(temporary, &self.target),
+            // Network file systems report a full disk only on a sync.
+            Some(temporary) => self.file.sync_data().and_then(|()| std::fs::rename(temporary, &self.target)),
         }
     }
 
@@ -52,7 +53,8 @@ impl Draft {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
             result => return result,
         }
-        let old = std::fs::metadata(&self.target)?;
+        let old = self.target.symlink_metadata()?;
+        check_owner(&self.target, &old)?;
         // Only root can give a file away, and some file systems have no owners or modes.
         let _ = fchown(&self.file, Some(old.uid()), Some(old.gid()));
         let _ = fs::fchmod(&self.file, Mode::from_raw_mode(old.mode() & 0o777));
@@ -89,18 +91,37 @@ fn temporary_name(target: &Path) -> PathBuf {
     directory_of(target).join(format!(".jprof-{:016x}.tmp", RandomState::new().hash_one(target)))
 }
 
-/// The file at the end of a chain of links; it need not exist.
-fn follow_links(path: &Path) -> io::Result<PathBuf> {
+/// The file at the end of a chain of links; it need not exist. Nothing on the way may have been planted.
+pub(super) fn follow_links(path: &Path) -> io::Result<PathBuf> {
     let mut path = path.to_owned();
     for _ in 0..MOST_LINKS {
-        let Some(link) = path.symlink_metadata().ok().filter(Metadata::is_symlink) else { return Ok(path) };
-        // The kernel's rule for directories such as /tmp, where anyone can plant a link.
-        let directory = directory_of(&path).metadata()?;
-        let is_shared = directory.mode() & 0o1002 == 0o1002;
-        if is_shared && ![directory.uid(), rustix::process::geteuid().as_raw()].contains(&link.uid()) {
-            return Err(io::Error::other("it is another user's link in a shared directory"));
+        let Ok(found) = path.symlink_metadata() else { return Ok(path) };
+        check_owner(&path, &found)?;
+        if !found.is_symlink() {
+            return Ok(path);
         }
         path = directory_of(&path).join(path.read_link()?);
     }
     Err(Errno::LOOP.into())
+}
+
+/// The owner of the path's directory, if that is one such as `/tmp`, where anyone can plant a file.
+pub(super) fn shared_directory_owner(path: &Path) -> Option<u32> {
+    let directory = directory_of(path).metadata().ok()?;
+    (directory.mode() & 0o1002 == 0o1002).then(|| directory.uid())
+}
+
+/// The kernel's rule for shared directories, widened to whoever ran `sudo`. Only root can make a device.
+pub(super) fn check_owner(path: &Path, found: &Metadata) -> io::Result<()> {
+    let Some(keeper) = shared_directory_owner(path) else { return Ok(()) };
+    let own = rustix::process::geteuid().as_raw();
+    let invoker = || std::env::var("SUDO_UID").ok().filter(|_| own == 0)?.parse().ok();
+    if [keeper, own].contains(&found.uid())
+        || invoker() == Some(found.uid())
+        || found.file_type().is_char_device()
+    {
+        return Ok(());
+    }
+    let kind = if found.is_symlink() { "link" } else { "file" };
+    Err(io::Error::other(format!("it is another user's {kind} in a shared directory")))
 }

@@ -12,9 +12,9 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-pub use sink::Sink;
+pub use sink::{Sink, is_colour_allowed};
 
-use crate::model::{Event, EventId, Nanos, Profile};
+use crate::model::{Event, EventId, Nanos, Origin, Profile};
 use crate::options::{Destination, Format, View};
 use crate::transform;
 use interim::Interim;
@@ -122,10 +122,18 @@ impl Outputs {
         self.delete_old_windows(files);
         match failures.first() {
             None => Ok(written),
-            Some(first) => {
-                Err(OutputError(format!("{first}{}", self.rescue(&profile, view, stamp, &written))))
-            }
+            Some(first) => Err(OutputError(format!("{first}{}", self.rescue(&profile, view, &written)))),
         }
+    }
+
+    /// Fails if a device is known to refuse every write. Nothing is written.
+    pub fn probe(&mut self) -> Result<(), OutputError> {
+        self.outputs.iter_mut().filter_map(|output| output.stream.as_mut()).try_for_each(Sink::probe)
+    }
+
+    /// Whether every output is a regular file, which a later write replaces.
+    pub fn are_replaceable(&self) -> bool {
+        self.outputs.iter().all(|output| output.stream.is_none())
     }
 
     /// Whether any output is one that [`Self::append`] keeps up to date.
@@ -160,7 +168,7 @@ impl Outputs {
 
     /// In a loop, finds names that replace nothing: neither an earlier window nor an earlier run's.
     fn next_stamp(&mut self, profile: &Profile) -> Stamp {
-        let start = Some(profile.origin.start).filter(|start| start.0 > 0).unwrap_or_else(now);
+        let start = start_of(&profile.origin);
         let mut stamp = Stamp { start, sequence: self.sequence, retry: 0 };
         while self.looping && stamp.retry + stamp.sequence - self.sequence < MOST_NAMES_TRIED {
             match self.outputs.iter().find(|output| output.is_taken(stamp, profile)) {
@@ -187,14 +195,11 @@ impl Outputs {
     }
 
     /// Saves the profile as JFR, from which `convert` makes any format, and says what became of it.
-    fn rescue(&mut self, profile: &Profile, view: &View, stamp: Stamp, written: &[PathBuf]) -> String {
+    fn rescue(&mut self, profile: &Profile, view: &View, written: &[PathBuf]) -> String {
         let mut outcome: String =
             written.iter().map(|path| format!("; {} was written", path.display())).collect();
         if self.rescues < MOST_RESCUES
-            && let Ok(pattern) = Pattern::parse(&format!("jprof-%p-%t-{}.jfr", now().0 % 1_000_000), self.pid)
-            && let Some(path) = rescue::save(&pattern.path(stamp, None), &|out| {
-                writers::write(Format::Jfr, profile, EventId(0), view, out)
-            })
+            && let Some(path) = rescue(profile, view, self.pid)
         {
             self.rescues += 1;
             outcome +=
@@ -269,6 +274,22 @@ impl Output {
         };
         self.stream.is_none() && self.parts(profile).iter().any(exists)
     }
+}
+
+/// Saves a profile that has nowhere else to go as JFR, in the first of several directories that has room.
+pub fn rescue(profile: &Profile, view: &View, pid: u32) -> Option<PathBuf> {
+    let origin = Origin { pid, start: profile.origin.start, ..Origin::default() };
+    let name = file_name(&format!("jprof-%p-%t-{}.jfr", now().0 % 1_000_000), &origin).ok()?;
+    rescue::save(&name, &|out| writers::write(Format::Jfr, profile, EventId(0), view, out))
+}
+
+/// What a name with `%p`, `%t` or `%n` becomes for a recording that is written once.
+pub fn file_name(pattern: &str, origin: &Origin) -> Result<PathBuf, OutputError> {
+    Ok(Pattern::parse(pattern, origin.pid)?.path(Stamp { start: start_of(origin), ..Stamp::default() }, None))
+}
+
+fn start_of(origin: &Origin) -> Nanos {
+    Some(origin.start).filter(|start| start.0 > 0).unwrap_or_else(now)
 }
 
 fn now() -> Nanos {

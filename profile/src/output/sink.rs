@@ -10,7 +10,7 @@ use rustix::fs::{self, Access, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::OutputError;
-use super::draft::{Draft, directory_of};
+use super::draft::{Draft, check_owner, directory_of, follow_links, shared_directory_owner};
 
 const BUFFER_SIZE: usize = 64 << 10;
 const READER_POLL: Duration = Duration::from_millis(50);
@@ -62,12 +62,18 @@ impl Sink {
         (!matches!(self.kind, Kind::Stdout)).then_some(&self.path)
     }
 
+    /// An empty write, which fails on a device that refuses every write.
+    pub(super) fn probe(&mut self) -> Result<(), OutputError> {
+        let Kind::Stream(Some(file)) = &mut self.kind else { return Ok(()) };
+        file.write(&[]).map(drop).map_err(|error| OutputError::of(&self.path, &error))
+    }
+
     pub(super) fn is_regular(&self) -> bool {
         matches!(self.kind, Kind::Regular)
     }
 
     pub(super) fn has_colour(&self) -> bool {
-        self.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        self.is_terminal() && is_colour_allowed()
     }
 
     pub(super) fn is_terminal(&self) -> bool {
@@ -84,14 +90,13 @@ impl Kind {
         if path == Path::new("-") || path == Path::new("/dev/stdout") {
             return Ok(Kind::Stdout);
         }
-        // These name an open file, which the shell may be appending to.
-        let is_descriptor =
-            ["/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|name| path.starts_with(name));
         match path.metadata() {
             Ok(found) if found.is_dir() => return Err(Errno::ISDIR.into()),
-            Ok(found) if is_descriptor || !found.is_file() => {
+            Ok(found) if is_descriptor(path) || !found.is_file() => {
                 return match open_stream(path) {
-                    Err(Errno::NXIO) if found.file_type().is_fifo() => Ok(Kind::Stream(None)),
+                    Err(error) if has_no_reader(&error) && found.file_type().is_fifo() => {
+                        Ok(Kind::Stream(None))
+                    }
                     result => Ok(Kind::Stream(Some(result?))),
                 };
             }
@@ -102,6 +107,11 @@ impl Kind {
         }
         Draft::begin(path, ORDINARY).map(|_| Kind::Regular)
     }
+}
+
+/// Whether a terminal may have colour: `NO_COLOR` is not set.
+pub fn is_colour_allowed() -> bool {
+    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
 /// A complete file that has no name yet.
@@ -116,18 +126,34 @@ fn buffered(out: impl Write, content: Content) -> io::Result<()> {
     out.flush()
 }
 
-fn open_stream(path: &Path) -> Result<File, Errno> {
-    let flags = OFlags::WRONLY | OFlags::APPEND | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let file = fs::open(path, flags | OFlags::NONBLOCK, Mode::empty())?;
+/// These name an open file, which the shell may be appending to.
+fn is_descriptor(path: &Path) -> bool {
+    ["/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|name| path.starts_with(name))
+}
+
+fn open_stream(path: &Path) -> io::Result<File> {
+    let flags = OFlags::WRONLY | OFlags::APPEND | OFlags::NOCTTY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+    let target = if is_descriptor(path) { path.to_owned() } else { follow_links(path)? };
+    let file = if shared_directory_owner(&target).is_some() {
+        // Something may have been planted since the links were followed.
+        let file = File::from(fs::open(&target, flags | OFlags::NOFOLLOW, Mode::empty())?);
+        check_owner(&target, &file.metadata()?).map(|()| file)?
+    } else {
+        fs::open(path, flags, Mode::empty())?.into()
+    };
     fs::fcntl_setfl(&file, OFlags::APPEND)?;
-    Ok(file.into())
+    Ok(file)
+}
+
+fn has_no_reader(error: &io::Error) -> bool {
+    Errno::from_io_error(error) == Some(Errno::NXIO)
 }
 
 fn await_reader(path: &Path) -> io::Result<File> {
     for _ in 0..READER_POLLS {
         match open_stream(path) {
-            Err(Errno::NXIO) => std::thread::sleep(READER_POLL),
-            result => return Ok(result?),
+            Err(error) if has_no_reader(&error) => std::thread::sleep(READER_POLL),
+            result => return result,
         }
     }
     Err(Errno::PIPE.into())

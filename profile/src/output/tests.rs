@@ -165,3 +165,19 @@ fn a_full_disk_is_an_error_that_says_where_the_recording_went() {
     );
     assert_eq!(rescued, 3);
 }
+
+#[test]
+fn another_users_file_is_refused_only_in_a_shared_directory() {
+    let directory = tempfile::tempdir().unwrap();
+    // Root can give a file away; to anybody else, the root directory is another user's.
+    let given = directory.path().join("given");
+    fs::write(&given, "").unwrap();
+    let is_given = std::os::unix::fs::chown(&given, Some(54_321), None).is_ok();
+    let foreign = fs::metadata(if is_given { &given } else { Path::new("/") }).unwrap();
+    assert!(draft::check_owner(&given, &foreign).is_ok());
+    fs::set_permissions(&directory, fs::Permissions::from_mode(0o1777)).unwrap();
+    assert!(draft::check_owner(&given, &foreign).unwrap_err().to_string().contains("another user's file"));
+    for count in 1..=2 {
+        write(&mut Outputs::open(&to(directory.path(), &["own.folded"]), 1).unwrap(), count).unwrap();
+    }
+}

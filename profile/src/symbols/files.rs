@@ -6,6 +6,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, Mode, OFlags};
+use rustix::process::geteuid;
 
 use super::root::{TargetRoot, open_regular};
 
@@ -22,6 +23,7 @@ struct OtherProcess {
     root: TargetRoot,
     /// `/proc/PID`, which stays this process's even if the pid is reused.
     proc: OwnedFd,
+    uid: u32,
 }
 
 impl TargetFiles {
@@ -35,7 +37,11 @@ impl TargetFiles {
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let proc = fs::open(format!("/proc/{pid}"), flags, Mode::empty())?;
         Ok(TargetFiles {
-            other: Some(OtherProcess { root: TargetRoot::of_process(pid)?, proc }),
+            other: Some(OtherProcess {
+                root: TargetRoot::of_process(pid)?,
+                uid: fs::fstat(&proc)?.st_uid,
+                proc,
+            }),
             perf_map: None,
         })
     }
@@ -44,7 +50,7 @@ impl TargetFiles {
     #[cfg(test)]
     pub(crate) fn under(root: &Path) -> TargetFiles {
         let (root, proc) = (TargetRoot::at(root).unwrap(), File::open(root).unwrap().into());
-        TargetFiles { other: Some(OtherProcess { root, proc }), perf_map: None }
+        TargetFiles { other: Some(OtherProcess { root, proc, uid: geteuid().as_raw() }), perf_map: None }
     }
 
     /// Names generated code from this map, a path of the caller's, in place of the target's own.
@@ -72,9 +78,15 @@ impl TargetFiles {
 
     /// Opens the perf map of a target that knows itself by this pid.
     pub(crate) fn open_perf_map(&self, own_pid: u32) -> io::Result<File> {
-        match &self.perf_map {
-            Some(path) => open_regular(fs::CWD, path),
-            None => self.open(Path::new(&format!("/tmp/perf-{own_pid}.map"))),
+        if let Some(path) = &self.perf_map {
+            return open_regular(fs::CWD, path);
+        }
+        let map = self.open(Path::new(&format!("/tmp/perf-{own_pid}.map")))?;
+        // Anybody can leave a file by that name, and the target can make it a link to anybody's.
+        let uid = self.other.as_ref().map_or_else(|| geteuid().as_raw(), |process| process.uid);
+        match [0, uid].contains(&fs::fstat(&map)?.st_uid) {
+            true => Ok(map),
+            false => Err(io::Error::other("it belongs to another user")),
         }
     }
 

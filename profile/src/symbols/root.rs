@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -85,12 +85,6 @@ impl TargetRoot {
     }
 }
 
-impl AsFd for TargetRoot {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
-    }
-}
-
 fn steps_backwards(path: &Path) -> impl Iterator<Item = OsString> {
     let steps = path.components().filter(|step| matches!(step, Component::Normal(_) | Component::ParentDir));
     steps.rev().map(|step| step.as_os_str().to_owned())
@@ -148,7 +142,7 @@ mod tests {
     fn a_pipe_and_a_directory_are_refused_without_waiting() {
         let directory = tempfile::tempdir().unwrap();
         let root = TargetRoot::at(directory.path()).unwrap();
-        fs::mkfifoat(&root, "pipe", Mode::RWXU).unwrap();
+        fs::mkfifoat(&root.0, "pipe", Mode::RWXU).unwrap();
         for path in ["/pipe", "/"] {
             assert_eq!(root.open_file(path).unwrap_err().to_string(), "not a regular file");
         }

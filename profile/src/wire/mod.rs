@@ -41,6 +41,8 @@ pub enum Verb {
     Start,
     /// End the kept recording and send it: `Status`, one window, `End`.
     Stop,
+    /// As `Stop`, but the agent keeps the finished recording until a `Stop`.
+    Halt,
     /// Send the kept recording so far: `Status`, one window, `End`.
     Dump,
     /// Say what is running: `Status`, `End`.
@@ -81,7 +83,7 @@ pub enum Activity {
     Foreground,
     /// A recording that the agent keeps is running.
     Running,
-    /// A kept recording has reached its timeout, and waits for `stop`.
+    /// A kept recording has reached its timeout or been halted, and waits for `stop`.
     Finished,
 }
 
@@ -99,7 +101,7 @@ pub struct Status {
     pub elapsed: Nanos,
     /// How many samples it has taken.
     pub samples: u64,
-    /// After `Stop`, the files that the agent has itself written, as the target sees them.
+    /// After `Halt` or `Stop`, the files that the agent has itself written, as the target sees them.
     pub written: Vec<String>,
 }
 

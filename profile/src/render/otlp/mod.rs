@@ -48,8 +48,7 @@ pub fn rejection(response: &[u8]) -> Option<String> {
 
 /// A name for the service from its command line: the jar's name, or the main class's.
 pub fn service_name(origin: &Origin) -> &str {
-    let main = origin.command.split_whitespace().next().and_then(|main| main.rsplit('/').next());
-    main.filter(|main| !main.is_empty()).map_or("unknown_service:java", |main| main.trim_end_matches(".jar"))
+    origin.main_name().map_or("unknown_service:java", |main| main.trim_end_matches(".jar"))
 }
 
 fn text(text: &str) -> AnyValue {

@@ -20,10 +20,9 @@ const APPLICATION_PREFERENCE: u64 = 10;
 
 /// What was profiled, in one line; `None` if the input does not say.
 pub fn describe_origin(origin: &Origin) -> Option<String> {
-    let main = origin.command.split_whitespace().next().and_then(|main| main.rsplit('/').next());
     let pid = (origin.pid != 0).then(|| format!("pid {}", origin.pid));
     let jvm = format!("{} {}", origin.jvm_name, origin.jvm_version);
-    let parts = [main, pid.as_deref(), Some(jvm.trim())];
+    let parts = [origin.main_name(), pid.as_deref(), Some(jvm.trim())];
     let parts: Vec<&str> = parts.into_iter().flatten().filter(|part| !part.is_empty()).collect();
     (!parts.is_empty()).then(|| parts.join(" · "))
 }

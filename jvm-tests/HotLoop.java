@@ -4,8 +4,8 @@ import java.lang.management.ManagementFactory;
 import java.lang.management.ThreadMXBean;
 
 /**
- * A hot loop that reports its speed. Usage: {@code java HotLoop returning|endless}; with
- * {@code endless} the loop is in a frame that never returns.
+ * A hot loop that reports its speed. Usage: {@code java HotLoop returning|looping|endless}. With
+ * {@code looping} the loop is in a frame that never returns, and with {@code endless} it also has no exit.
  *
  * <p>Prints {@code READY}, and for each line on stdin {@code RATE} in rounds per second of the
  * loop's own processor time. That is the best of many slices, which other load hardly moves.
@@ -19,7 +19,8 @@ public final class HotLoop {
     static volatile long sink;
 
     public static void main(String[] args) throws Exception {
-        Thread worker = new Thread(args[0].equals("endless") ? Work::endless : HotLoop::callAgainAndAgain);
+        Thread worker = new Thread(args[0].equals("endless") ? Work::endless
+                : args[0].equals("looping") ? Work::looping : HotLoop::callAgainAndAgain);
         worker.setDaemon(true);
         worker.start();
         bestRate(worker.getId());
@@ -51,6 +52,13 @@ public final class HotLoop {
         static long returning(long x) {
             for (int i = 0; i < 5_000; i++) x = mix(x + i);
             return x;
+        }
+
+        static void looping() {
+            for (long round = 0, x = 1; rounds >= 0; rounds = ++round) {
+                for (int i = 0; i < 5_000; i++) x = mix(x + i);
+                sink = x;
+            }
         }
 
         static void endless() {

@@ -30,10 +30,19 @@ const SCAN_DUTY: u32 = 100;
 
 static CURRENT: Mutex<Option<Arc<Shared>>> = Mutex::new(None);
 
+/// Whether a thread began during the recording.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Age {
+    /// It was there before.
+    Old,
+    /// All of its time falls in the recording.
+    New,
+}
+
 /// An engine that needs something for each thread.
 pub trait Listener: Send + Sync {
     /// A thread exists. This is called from any thread, and may be repeated.
-    fn thread_found(&self, tid: Tid);
+    fn thread_found(&self, tid: Tid, age: Age);
     /// The thread is dead.
     fn thread_gone(&self, tid: Tid);
 }
@@ -102,7 +111,7 @@ impl Roster {
             threads.known.iter().copied().collect()
         };
         known.sort_by_cached_key(|tid| std::cmp::Reverse(tid.cpu_time()));
-        known.into_iter().for_each(|tid| listener.thread_found(tid));
+        known.into_iter().for_each(|tid| listener.thread_found(tid, Age::Old));
     }
 
     /// Looks for threads that have come or gone unannounced.
@@ -181,7 +190,7 @@ impl Shared {
             threads.known.insert(tid);
             threads.listeners.clone()
         };
-        listeners.iter().for_each(|listener| listener.thread_found(tid));
+        listeners.iter().for_each(|listener| listener.thread_found(tid, Age::New));
     }
 
     fn forget(&self, dead: &[Tid]) {

@@ -77,34 +77,33 @@ fn a_late_attach_reports_inexact_code_and_names_the_remedy() {
     assert!(trust["warnings"].to_string().contains("--recompile"), "{trust}");
 }
 
-/// Code that stayed in the interpreter would be many times slower. The benchmark measures the speed itself.
-fn assert_recompile_returns_to_the_top_tier(jdk: &Jdk, shape: &str) {
-    let mut jvm = jdk.java("HotLoop").arg(shape).start();
-    let before = jprof("--recompile -d 100ms").arg(jvm.pid()).run().success();
-    assert!(before.stdout.contains("were recompiled") && !before.stdout.contains(" 0 hot"), "{before}");
-    jvm.wait_for_cpu(Duration::from_secs(1));
-    let work = Recording::of_cpu_seconds(&mut jvm, "-i 1ms", 0.3).collapsed("-a");
-    let count = |tiers: &[&str]| {
-        let in_tier =
-            |frame: &String| frame.contains("$Work.") && tiers.iter().any(|tier| frame.ends_with(tier));
-        work.stacks
-            .iter()
-            .filter(|stack| stack.frames.iter().any(in_tier))
-            .map(|stack| stack.count)
-            .sum::<u64>()
-    };
-    assert!(count(&["_[j]", "_[i]"]) > 100 && count(&["_[0]", "_[1]"]) == 0, "{work}");
+/// The tier of the hot code, and whether its debug information is exact.
+fn hot_code(jvm: &mut Jvm) -> (String, bool) {
+    let recorded = Recording::of_cpu_seconds(jvm, "-i 1ms", 0.3);
+    let profile = recorded.collapsed("-a");
+    let hottest = profile.stacks.iter().max_by_key(|stack| stack.count).unwrap();
+    let compiled = hottest
+        .frames
+        .iter()
+        .rfind(|frame| frame.starts_with("HotLoop") && !frame.ends_with("_[i]"))
+        .unwrap();
+    let is_exact = recorded.trust()[0]["inexact_percent"].as_f64().unwrap() < 5.0;
+    (compiled.rsplit_once('_').unwrap().1.to_owned(), is_exact)
 }
 
-fn recompile_leaves_a_hot_method_fully_optimised(jdk: &Jdk) {
-    assert_recompile_returns_to_the_top_tier(jdk, "returning");
+/// Code that stayed in a lower tier would be many times slower. The benchmark measures the speed itself.
+fn recompile_leaves_every_shape_of_loop_in_its_tier(jdk: &Jdk) {
+    for shape in ["returning", "looping", "endless"] {
+        let mut jvm = jdk.java("HotLoop").arg(shape).start();
+        jprof("--recompile -d 1ms").arg(jvm.pid()).run().success();
+        jvm.wait_for_cpu(Duration::from_secs(1));
+        // JDK 8's C2 refuses a loop without an exit, and jprof leaves that loop's code alone.
+        let expected = if (jdk.version, shape) == (8, "endless") { ("[1]", false) } else { ("[j]", true) };
+        let (tier, is_exact) = hot_code(&mut jvm);
+        assert_eq!((tier.as_str(), is_exact), expected, "{shape}");
+    }
 }
-on_every_jdk!(recompile_leaves_a_hot_method_fully_optimised);
-
-fn recompile_leaves_a_loop_that_never_returns_fully_optimised(jdk: &Jdk) {
-    assert_recompile_returns_to_the_top_tier(jdk, "endless");
-}
-on_every_jdk!(recompile_leaves_a_loop_that_never_returns_fully_optimised);
+on_every_jdk!(recompile_leaves_every_shape_of_loop_in_its_tier);
 
 fn the_safepoint_sampler_blames_the_bystander(jdk: &Jdk) {
     let recorded = Recording::of_cpu_seconds(&mut compiled_inlined(jdk), "-e safepoint -i 5ms", 2.0);

@@ -10,6 +10,7 @@ use super::per_thread::{PerThread, Starter};
 use super::perf::{PerfEvent, PerfSource, explain_refusal};
 use super::{Engine, Setup};
 use crate::collector::{Captured, Collector};
+use crate::roster::Age;
 use crate::signal::clock::Tid;
 use crate::signal::random::Random;
 use crate::signal::tap::{Counter, Driver};
@@ -26,7 +27,7 @@ struct Counters {
 impl Starter for Counters {
     type Running = PerfEvent;
 
-    fn start(&self, tid: Tid) -> Option<PerfEvent> {
+    fn start(&self, tid: Tid, _: Age) -> Option<PerfEvent> {
         let permit = Permit::take(Need::Busy)?;
         // A random first period gives a thread with few events its fair chance of a sample.
         let (interval, counts_switches) = (self.source.interval, self.counts_switches);

@@ -1,9 +1,9 @@
 //! The event `cpu`: a perf `cpu-clock` event on each thread, or a CPU timer where there can be none.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
-use jprof_profile::model::Coverage;
+use jprof_profile::model::{Coverage, FrameKind, Sample, StackId};
 use perf_event_open_sys::bindings::{PERF_COUNT_SW_CPU_CLOCK, PERF_TYPE_SOFTWARE};
 
 use super::descriptors::{self, Need, Permit};
@@ -12,10 +12,15 @@ use super::perf::{PerfEvent, PerfSource, explain_refusal};
 use super::timer::CpuTimer;
 use super::{Engine, Setup};
 use crate::collector::{Captured, Collector};
+use crate::roster::Age;
 use crate::signal::clock::{self, Tid};
 use crate::signal::pacing::Pacing;
 use crate::signal::random::Random;
+use crate::signal::stamp::Stamp;
 use crate::signal::tap::{Driver, FROM_TIMER};
+use crate::sync::lock;
+
+const THREAD_START: &str = "[thread start]";
 
 #[expect(dead_code, reason = "each is held for its `Drop`")]
 enum Clock {
@@ -27,6 +32,8 @@ struct Clocks {
     source: PerfSource,
     use_perf: bool,
     lacks_buffers: AtomicBool,
+    /// Samples for the time that new threads used before they had a clock.
+    births: Mutex<Vec<Stamp>>,
 }
 
 impl Clocks {
@@ -50,7 +57,14 @@ impl Clocks {
 impl Starter for Clocks {
     type Running = Clock;
 
-    fn start(&self, tid: Tid) -> Option<Clock> {
+    fn start(&self, tid: Tid, age: Age) -> Option<Clock> {
+        if age == Age::New {
+            let (interval, event) = (self.source.interval, self.source.event);
+            let intervals = (tid.cpu_time()? + Random::seeded(tid.0.into()).below(interval)) / interval;
+            let stamp =
+                Stamp { event, tid, time: clock::now(), weight: intervals * interval, ..Stamp::default() };
+            lock(&self.births).extend((intervals > 0).then_some(stamp));
+        }
         self.perf(tid, Need::Exists).or_else(|| self.timer(tid))
     }
 }
@@ -83,8 +97,12 @@ impl Cpu {
         let refusal =
             prefer_perf.then(|| source.probe().err()).flatten().map(|error| explain_refusal(&error));
         let use_perf = prefer_perf && refusal.is_none();
-        let threads =
-            Arc::new(PerThread::new(Clocks { source, use_perf, lacks_buffers: AtomicBool::new(false) }));
+        let threads = Arc::new(PerThread::new(Clocks {
+            source,
+            use_perf,
+            lacks_buffers: AtomicBool::new(false),
+            births: Mutex::default(),
+        }));
         descriptors::recount();
         setup.roster.subscribe(threads.clone());
         Ok(Cpu { threads, refusal, samples: 0, timer_samples: 0 })
@@ -106,7 +124,14 @@ impl Engine for Cpu {
         collector.tables.add(captured.sample);
     }
 
-    fn tick(&mut self, _: &mut Collector) {
+    fn tick(&mut self, collector: &mut Collector) {
+        let births = std::mem::take(&mut *lock(&self.threads.starter.births));
+        for stamp in births {
+            let frame = collector.tables.named_frame(THREAD_START, FrameKind::Marker);
+            let (thread, stack) = (collector.thread(&stamp), collector.tables.push(StackId::EMPTY, frame));
+            let sample = Sample { thread, stack, ..collector.sample(stamp.event, stamp.time, stamp.weight) };
+            collector.tables.add(sample);
+        }
         if self.threads.starter.use_perf {
             for tid in self.threads.find(descriptors::excess(), |clock| matches!(clock, Clock::Perf(_))) {
                 self.threads.replace(tid, self.threads.starter.timer(tid));

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rustc_hash::FxHashMap;
 
-use crate::roster::Listener;
+use crate::roster::{Age, Listener};
 use crate::signal::clock::Tid;
 use crate::sync::lock;
 
@@ -15,7 +15,7 @@ pub trait Starter: Send + Sync {
     type Running: Send;
 
     /// Starts it, if possible.
-    fn start(&self, tid: Tid) -> Option<Self::Running>;
+    fn start(&self, tid: Tid, age: Age) -> Option<Self::Running>;
 }
 
 /// What runs on each thread. Starting and dropping are slow, so neither happens under the lock.
@@ -68,12 +68,12 @@ impl<S: Starter> PerThread<S> {
 }
 
 impl<S: Starter> Listener for PerThread<S> {
-    fn thread_found(&self, tid: Tid) {
+    fn thread_found(&self, tid: Tid, age: Age) {
         let is_new = lock(&self.running)
             .as_mut()
             .is_some_and(|all| !all.contains_key(&tid) && all.insert(tid, None).is_none());
         if is_new {
-            self.replace(tid, self.starter.start(tid));
+            self.replace(tid, self.starter.start(tid, age));
         }
     }
 

@@ -113,7 +113,7 @@ fn parked(frames: &[&Function]) -> ThreadState {
 /// Latches and semaphores are built on the same queue as locks, but are in another package.
 fn is_acquiring_lock(callers: &[&Function]) -> bool {
     let mut in_locks = callers.iter().map_while(|function| function.class.strip_prefix(LOCKS));
-    callers[0].name.to_ascii_lowercase().contains("acquire")
+    (callers[0].name == "parkAndCheckInterrupt" || callers[0].name.to_ascii_lowercase().contains("acquire"))
         && in_locks.any(|class| {
             class.starts_with("Reentrant")
                 || class.starts_with("Stamped")
@@ -182,6 +182,10 @@ mod tests {
         let take = "PARK AQS$ConditionObject.await JUC/LinkedBlockingQueue.take";
         for (frames, expected) in [
             ("PARK AQS.acquire LOCKS/ReentrantLock$Sync.lock A.f".into(), ThreadState::Lock),
+            (
+                "PARK AQS.parkAndCheckInterrupt AQS.acquire LOCKS/ReentrantLock.lock A.f".into(),
+                ThreadState::Lock,
+            ),
             ("PARK AQS.acquire JUC/CountDownLatch.await A.f".into(), ThreadState::Wait),
             ("PARKNanos A.f".into(), ThreadState::Sleep),
             ("PARK sun/nio/ch/Poller.poll sun/nio/ch/NioSocketImpl.park A.f".into(), ThreadState::Io),

@@ -28,8 +28,8 @@ pub struct Recompiler {
     probe: Recording,
     deoptimizer: &'static Deoptimizer,
     round_start: Instant,
-    /// The share of the top tier before anything was discarded.
-    optimised_before: Option<f64>,
+    /// The shares of the top tier and of the interpreter before anything was discarded.
+    before: Option<(f64, f64)>,
     discarded: FxHashSet<Function>,
 }
 
@@ -38,13 +38,14 @@ pub struct Recompiler {
 struct Round {
     java_samples: usize,
     optimised: usize,
+    interpreted: usize,
     inexact: usize,
     /// The methods whose compiled code holds the inexact samples.
     culprits: FxHashSet<Function>,
 }
 
 impl Round {
-    fn of(tables: &Tables) -> Round {
+    fn of(tables: &Tables, release: u32) -> Round {
         let mut round = Round::default();
         for &Sample { stack, inexact, .. } in tables.samples() {
             let Some((owner, tier)) =
@@ -54,7 +55,9 @@ impl Round {
             };
             round.java_samples += 1;
             round.optimised += usize::from(!matches!(tier, FrameKind::Interpreted | FrameKind::C1));
-            if inexact {
+            round.interpreted += usize::from(tier == FrameKind::Interpreted);
+            // JDK 8 may leave a loop in the interpreter for good once it has lost C1's code for it.
+            if inexact && (release > 8 || tier != FrameKind::C1) {
                 round.inexact += 1;
                 round.culprits.insert(owner.clone());
             }
@@ -85,7 +88,7 @@ impl Recompiler {
             probe,
             deoptimizer,
             round_start: Instant::now(),
-            optimised_before: None,
+            before: None,
             discarded: FxHashSet::default(),
         })
     }
@@ -101,9 +104,11 @@ impl Recompiler {
         if self.round_start.elapsed() < ROUND {
             return None;
         }
-        let mut round = Round::of(&self.probe.next_window().1);
+        let mut round = Round::of(&self.probe.next_window().1, self.jvm.release());
         let (optimised, elapsed) = (round.share(round.optimised), self.probe.began.elapsed());
-        let settled = optimised + SETTLED >= *self.optimised_before.get_or_insert(optimised);
+        let interpreted = round.share(round.interpreted);
+        let (was_optimised, was_interpreted) = *self.before.get_or_insert((optimised, interpreted));
+        let settled = optimised + SETTLED >= was_optimised && interpreted <= was_interpreted + SETTLED;
         round.culprits.retain(|method| !self.discarded.contains(method));
         let searching =
             round.share(round.inexact) > NEGLIGIBLE && !round.culprits.is_empty() && elapsed < LONGEST_SEARCH;

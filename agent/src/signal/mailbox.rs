@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use super::capture::Origin;
 use super::clock::{self, Tid};
 use super::context::Context;
+use super::pacing::REST_PER_COST;
 use super::perf_ring::KernelStack;
 use super::sampler::Sampler;
 use super::stamp::{EventIndex, Stamp};
@@ -30,6 +31,8 @@ pub struct Mailbox {
     pub forking: AtomicBool,
     /// The thread's CPU time at the end of the handler.
     pub cpu_time: AtomicU64,
+    /// The time before which it should get no signal, so that slow samples leave it most of its own.
+    pub rest_until: AtomicU64,
     /// Its stack pointer in the call that it was asleep in.
     pub stack_pointer: AtomicU64,
     /// How often the thread had gone to sleep by then.
@@ -47,6 +50,7 @@ impl Mailbox {
             asleep: AtomicBool::new(false),
             forking: AtomicBool::new(false),
             cpu_time: AtomicU64::new(0),
+            rest_until: AtomicU64::new(0),
             stack_pointer: AtomicU64::new(0),
             sleeps: AtomicU64::new(0),
         }
@@ -60,7 +64,7 @@ impl Mailbox {
         }
         let (event, weight) =
             (EventIndex(self.event.load(Ordering::Relaxed) as u8), self.owed.swap(0, Ordering::Relaxed));
-        let system_call = context.system_call();
+        let (system_call, cpu_before) = (context.system_call(), clock::thread_cpu_time());
         let stamp = Stamp { event, tid, time, weight, tag, system_call, ..Stamp::default() };
         let asleep = sampler.record(stamp, Origin::Signal(context), KernelStack::default())
             && system_call.was_asleep();
@@ -69,8 +73,11 @@ impl Mailbox {
         if asleep {
             self.stack_pointer.store(context.register(libc::REG_RSP), Ordering::Relaxed);
             self.sleeps.store(sleeps_so_far(), Ordering::Relaxed);
-            self.cpu_time.store(clock::thread_cpu_time(), Ordering::Relaxed);
         }
+        let cpu_time = clock::thread_cpu_time();
+        let rest = cpu_time.saturating_sub(cpu_before).saturating_mul(REST_PER_COST);
+        self.cpu_time.store(cpu_time, Ordering::Relaxed);
+        self.rest_until.store(clock::now().saturating_add(rest), Ordering::Relaxed);
         self.answered.store(tag, Ordering::Release);
     }
 }

@@ -11,6 +11,9 @@ const STEADY_NANOS: u64 = 16_000_000;
 /// A periodic timer set much shorter than this would fire again before the handler could change it.
 const SHORTEST_PERIOD: u64 = 40_000;
 
+/// After a slow sample, the thread runs for this many times as long.
+pub const REST_PER_COST: u64 = 2;
+
 /// What a signal is worth, and what to do with the timer.
 #[derive(Debug, PartialEq)]
 pub struct Step {
@@ -34,6 +37,10 @@ pub struct Pacing {
     steady: u64,
     /// Whether the timer's period is the interval.
     free_running: bool,
+    /// When the last sample was taken, or about.
+    sampled_at: u64,
+    /// No sample is taken before this, because the last one was slow.
+    rest_until: u64,
     /// The wall-clock time of the last signal.
     last_signal: u64,
     random: Random,
@@ -49,6 +56,8 @@ impl Pacing {
             offset: 0,
             steady: 0,
             free_running: false,
+            sampled_at: 0,
+            rest_until: 0,
             last_signal: 0,
             random,
         };
@@ -61,17 +70,19 @@ impl Pacing {
         let elapsed = wall_now.wrapping_sub(std::mem::replace(&mut self.last_signal, wall_now));
         let half = self.interval / 2;
         if self.free_running && self.steady > 0 && elapsed < self.interval.saturating_add(half) {
+            self.sampled_at = self.due;
             self.advance(1);
             return Step { intervals: 1, period: None };
         }
         let now = cpu_now();
-        if now.saturating_add(half.max(self.tick)) < self.due {
+        if now.saturating_add(half.max(self.tick)) < self.due || now < self.rest_until {
             // perf's clock also runs while the hypervisor has taken the processor away.
             self.free_running = false;
             return Step { intervals: 0, period: Some(self.period_until_due(now)) };
         }
         let intervals =
             now.saturating_sub(self.due).checked_div(self.interval).unwrap_or(0).saturating_add(1);
+        self.sampled_at = now;
         let keeps_offset = self.steady > 0;
         self.advance(intervals);
         let period = match keeps_offset {
@@ -85,6 +96,22 @@ impl Pacing {
     pub fn back_off(&mut self, step: &mut Step) {
         self.free_running = false;
         step.period = Some(step.intervals.saturating_add(1).saturating_mul(self.interval).saturating_mul(2));
+    }
+
+    /// After a sample that took `elapsed`, makes sure that the thread gets most of its time to itself.
+    /// Otherwise a stack that takes an interval to walk would stop it for good.
+    pub fn rest_after(&mut self, elapsed: u64, cpu_now: impl FnOnce() -> u64) -> Option<u64> {
+        if elapsed < self.interval / 2 {
+            return None;
+        }
+        // The elapsed time may have been another thread's.
+        let now = cpu_now();
+        let cost = elapsed.min(now.saturating_sub(self.sampled_at));
+        (cost >= self.interval / 2).then(|| {
+            (self.rest_until, self.free_running) =
+                (now.saturating_add(cost.saturating_mul(REST_PER_COST)), false);
+            self.period_until_due(now)
+        })
     }
 
     fn advance(&mut self, intervals: u64) {
@@ -104,7 +131,7 @@ impl Pacing {
 
     /// A ticking timer fires at the first tick after it expires, so its period is rounded down to whole ticks.
     fn period_until_due(&self, now: u64) -> u64 {
-        let gap = self.due.saturating_sub(now);
+        let gap = self.due.max(self.rest_until).saturating_sub(now);
         match gap.checked_rem(self.tick) {
             Some(part_of_a_tick) => gap.saturating_sub(part_of_a_tick).max(1),
             None => gap.max(SHORTEST_PERIOD),
@@ -165,6 +192,19 @@ mod tests {
         let mut step = pacing.step(50 * MS, || 50 * MS);
         pacing.back_off(&mut step);
         assert!(step.period.unwrap() >= 100 * MS);
+    }
+
+    #[test]
+    fn a_thread_with_slow_samples_keeps_most_of_its_time_and_all_of_its_weight() {
+        let (mut pacing, mut now) = Pacing::start(MS, 0, 0, Random::fixed(1));
+        let (mut intervals, mut in_handler) = (0, 0);
+        while now < 1000 * MS {
+            intervals += pacing.step(now, || now).intervals;
+            (now, in_handler) = (now + 2 * MS, in_handler + 2 * MS);
+
+            now += pacing.rest_after(2 * MS, || now).unwrap();
+        }
+        assert!(in_handler < 350 * MS && intervals > 990, "{in_handler} {intervals}");
     }
 
     #[test]

@@ -188,9 +188,21 @@ impl Tap {
             let stamp = Stamp { event: self.event, tid: self.tid, time, weight, tag, ..Stamp::default() };
             sampler.record(stamp, Origin::Signal(context), kernel);
         }
-        if let Driver::Counter(_, counter) = &mut self.driver {
+        let elapsed = clock::now().wrapping_sub(time);
+        match &mut self.driver {
+            Driver::PerfClock(descriptor, pacing) if weight > 0 => {
+                pacing
+                    .rest_after(elapsed, clock::thread_cpu_time)
+                    .inspect(|&period| set_perf_period(*descriptor, period));
+            }
+            Driver::Timer(id, pacing) if weight > 0 => {
+                pacing
+                    .rest_after(elapsed, clock::thread_cpu_time)
+                    .inspect(|&period| set_timer(*id, period, self.interval));
+            }
             // Time in the handler is no progress for the application, so it does not end a burst.
-            counter.burst_start = counter.burst_start.wrapping_add(clock::now().wrapping_sub(time));
+            Driver::Counter(_, counter) => counter.burst_start = counter.burst_start.wrapping_add(elapsed),
+            _ => {}
         }
     }
 }

@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::engine::worker::Ticks;
 use crate::procfs;
-use crate::roster::Listener;
+use crate::roster::{Age, Listener};
 use crate::signal::clock::{self, Tid};
 use crate::signal::handler::{SignalInfo, signed};
 use crate::signal::mailbox::{MAILBOXES, Mailbox};
@@ -75,7 +75,7 @@ impl News {
 }
 
 impl Listener for News {
-    fn thread_found(&self, tid: Tid) {
+    fn thread_found(&self, tid: Tid, _: Age) {
         lock(&self.changes).push((tid, true));
     }
 
@@ -227,7 +227,7 @@ impl Followed {
         }
         // A thread that has not answered is waiting for a processor or a disk, and has not moved either.
         mailbox.owed.fetch_add(weight, Ordering::Relaxed);
-        if is_answered {
+        if is_answered && now >= mailbox.rest_until.load(Ordering::Relaxed) {
             (self.serial, self.settled) = (self.serial + 1, None);
             mailbox.asked.store(self.serial, Ordering::Release);
             send(self.tid, signal, self.mailbox);

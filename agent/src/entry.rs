@@ -33,7 +33,7 @@ pub unsafe extern "system" fn Agent_OnLoad(vm: *mut JavaVM, options: *const c_ch
     let checked = jvm.and_then(|jvm| {
         debug_info::make_exact(jvm);
         let settings = Setting::split(&text);
-        check(&settings)?;
+        files::prepare_ahead(&check(&settings)?);
         lock(&AT_START).push(settings);
         Ok(())
     });

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
 use jprof_profile::assemble::Assembler;
-use jprof_profile::options::{Options, View};
+use jprof_profile::options::{CpuEngine, EventRequest, Options, Source, View};
 use jprof_profile::output::Outputs;
-use jprof_profile::symbols::TargetFiles;
+use jprof_profile::symbols::{TargetFiles, read_kernel_names_ahead};
 use jprof_profile::wire::{Header, Record};
 
 use crate::collector::{Mark, Tables};
@@ -48,6 +48,20 @@ pub fn open_outputs(options: &Options) -> Result<Option<Outputs>, String> {
     (!files.is_empty())
         .then(|| Outputs::open(&options.destination, std::process::id()).map_err(|error| error.0))
         .transpose()
+}
+
+/// Does, while the JVM starts, the slowest part of what writing the files would do while it exits.
+pub fn prepare_ahead(options: &Options) {
+    let sees_kernel = |request: &EventRequest| {
+        matches!(request.source, Source::Cpu(CpuEngine::Auto) | Source::Counter(_) | Source::Tracepoint(_))
+    };
+    let sampling = &options.sampling;
+    if !options.destination.files.is_empty()
+        && sampling.kernel_frames
+        && sampling.events.iter().any(sees_kernel)
+    {
+        let _ = spawn_unattached("jprof-write", read_kernel_names_ahead);
+    }
 }
 
 /// The control thread's side.

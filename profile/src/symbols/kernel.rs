@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
+use std::sync::OnceLock;
 
 use super::demangle::without_suffixes;
 
@@ -23,10 +24,18 @@ pub(crate) struct KernelSymbols {
     runs: Vec<u32>,
 }
 
+/// Reads the kernel's names before they are needed. The kernel takes tens of milliseconds to list them.
+pub fn read_kernel_names_ahead() {
+    KernelSymbols::get();
+}
+
 impl KernelSymbols {
-    /// Reads the running kernel's list.
-    pub(crate) fn load() -> KernelSymbols {
-        File::open("/proc/kallsyms").map(|list| Self::parse(BufReader::new(list))).unwrap_or_default()
+    /// The running kernel's list, which is read once.
+    pub(crate) fn get() -> &'static KernelSymbols {
+        static LIST: OnceLock<KernelSymbols> = OnceLock::new();
+        LIST.get_or_init(|| {
+            File::open("/proc/kallsyms").map(|list| Self::parse(BufReader::new(list))).unwrap_or_default()
+        })
     }
 
     fn parse(mut list: impl BufRead) -> KernelSymbols {

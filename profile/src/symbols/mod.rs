@@ -16,6 +16,7 @@ mod table;
 pub use demangle::demangle;
 pub use files::TargetFiles;
 pub(crate) use kernel::KernelSymbols;
+pub use kernel::read_kernel_names_ahead;
 pub(crate) use library::{Entry, Library};
 pub use perf_map::PerfMap;
 pub(crate) use perf_map::PerfMapFollower;

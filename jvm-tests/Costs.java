@@ -1,3 +1,4 @@
+import java.lang.reflect.Method;
 import java.lang.reflect.Proxy;
 import java.util.ArrayList;
 import java.util.List;
@@ -10,6 +11,8 @@ import java.util.concurrent.locks.LockSupport;
  * <ul>
  *   <li>{@code nothing} exits at once.
  *   <li>{@code spawn} prints the median time to start and join an empty thread.
+ *   <li>{@code yielding} (JDK 21 and later) has virtual threads that do nothing but yield. For each line of
+ *       input it prints the median time of a switch.
  *   <li>{@code parked THREADS} sleeps until its input ends.
  *   <li>{@code steady THREADS CLASSES} allocates nothing and computes on one thread. For each line of
  *       input it prints that thread's longest pause since the line before.
@@ -22,6 +25,9 @@ public final class Costs {
     public static void main(String[] args) throws Exception {
         if (args[0].equals("spawn")) {
             spawn();
+        } else if (args[0].equals("yielding")) {
+            System.out.println("READY");
+            while (System.in.read() >= 0) System.out.println("MEDIAN_NS " + timeOfASwitch());
         } else if (!args[0].equals("nothing")) {
             park(Integer.parseInt(args[1]));
             if (args[0].equals("steady")) {
@@ -53,6 +59,24 @@ public final class Costs {
         }
         java.util.Arrays.sort(times);
         System.out.println("MEDIAN_NS " + times[times.length / 2]);
+    }
+
+    private static long timeOfASwitch() throws ReflectiveOperationException, InterruptedException {
+        Method startVirtual = Thread.class.getMethod("startVirtualThread", Runnable.class);
+        int switches = 2_000;
+        Runnable work = () -> {
+            for (int i = 0; i < switches; i++) Thread.yield();
+        };
+        Thread[] threads = new Thread[100];
+        long[] times = new long[15];
+        for (int round = 0; round < times.length; round++) {
+            long start = System.nanoTime();
+            for (int i = 0; i < threads.length; i++) threads[i] = (Thread) startVirtual.invoke(null, work);
+            for (Thread thread : threads) thread.join();
+            times[round] = (System.nanoTime() - start) / switches / threads.length;
+        }
+        java.util.Arrays.sort(times);
+        return times[times.length / 2];
     }
 
     private static void park(int threads) throws InterruptedException {

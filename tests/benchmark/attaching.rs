@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use crate::contender::{AGENTS, ALL, complete, javac, jdk};
-use crate::harness::Jvm;
+use crate::harness::{Jdk, Jvm};
 use crate::table::Table;
 
 fn milliseconds(mut command: Command) -> f64 {
@@ -64,5 +64,28 @@ pub fn parked_threads(table: &Table) {
                 [(jvm.cpu_time() - before).as_secs_f64() * 1e3]
             },
         );
+    }
+}
+
+/// What a switch between virtual threads gains during a recording, and what is left of that afterwards.
+pub fn virtual_threads(table: &Table) {
+    for jdk in [21, 25].into_iter().filter_map(Jdk::find) {
+        let names = ["while recording", "afterwards"].map(|when| {
+            format!("Time of a virtual thread's switch {when}, JDK {}, % of before", jdk.version)
+        });
+        table.rows(names, &ALL, |contender| {
+            let mut jvm =
+                jdk.java("Costs yielding").flag("-Djdk.virtualThreadScheduler.parallelism=1").start();
+            let time = |jvm: &mut Jvm| {
+                jvm.send_line("");
+                jvm.wait_for_line("MEDIAN_NS").parse::<f64>().unwrap()
+            };
+            time(&mut jvm);
+            let before = time(&mut jvm);
+            complete(&mut contender.starter(&jvm, ("cpu", "10ms")));
+            let during = time(&mut jvm);
+            contender.stop(&jvm);
+            [during, time(&mut jvm)].map(|time| 100.0 * time / before)
+        });
     }
 }

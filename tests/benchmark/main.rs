@@ -17,13 +17,14 @@ use table::Table;
 
 type Measure = fn(&Table);
 
-const MEASURES: [(&str, Measure); 11] = [
+const MEASURES: [(&str, Measure); 12] = [
     ("sample", sampling::cost_of_a_sample),
     ("start", sampling::start_and_exit),
     ("spawn", sampling::starting_a_thread),
     ("attach", attaching::first_attach),
     ("footprint", attaching::footprint),
     ("wall", attaching::parked_threads),
+    ("virtual", attaching::virtual_threads),
     ("size", files::jfr_size),
     ("launcher", files::launcher),
     ("convert", files::convert),

@@ -1,7 +1,7 @@
 //! The soak: every stress scenario under every event, walker, JDK and collector, for a given time.
 //!
-//! Arguments: the time for the trials in seconds, and the parts to run (`trials`, `cycles`, `memory`);
-//! by default all of them. See `docs/development.md`.
+//! Arguments: the time for the trials in seconds, and the parts to run (`trials`, `cycles`, `memory`, `windows`);
+//! by default all of them. See `docs/safety.md`.
 
 #[path = "../harness/mod.rs"]
 #[allow(dead_code, unused_imports, unused_macros, reason = "the harness serves the tests too")]
@@ -13,27 +13,29 @@ mod trials;
 use std::env;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use harness::Jdk;
 
-const PARTS: [&str; 3] = ["trials", "cycles", "memory"];
+const PARTS: [&str; 4] = ["trials", "cycles", "memory", "windows"];
 const DEFAULT_BUDGET: Duration = Duration::from_secs(3600);
 /// The other parts shrink with a budget below this, so that a short soak is short throughout.
 const FULL_FROM: Duration = Duration::from_secs(600);
 const ATTACH_CYCLES: f64 = 500.0;
+const WINDOWS: f64 = 500.0;
 const MEMORY_WATCH: Duration = Duration::from_secs(600);
 
 /// What went wrong so far. A failure is printed and the soak goes on.
 #[derive(Default)]
-struct Failures(Vec<String>);
+struct Failures(Mutex<Vec<String>>);
 
 impl Failures {
-    fn attempt<T>(&mut self, name: &str, work: impl FnOnce() -> T) -> Option<T> {
+    fn attempt<T>(&self, name: &str, work: impl FnOnce() -> T) -> Option<T> {
         let outcome = catch_unwind(AssertUnwindSafe(work)).ok();
         if outcome.is_none() {
             println!("FAILED {name}");
-            self.0.push(name.to_owned());
+            self.0.lock().unwrap().push(name.to_owned());
         }
         outcome
     }
@@ -57,10 +59,10 @@ fn main() -> ExitCode {
     let wanted = |name: &str| parts.is_empty() || parts.iter().any(|part| part == name);
     let scale = budget.div_duration_f64(FULL_FROM).min(1.0);
     let jdks = Jdk::all();
-    let mut failures = Failures::default();
+    let failures = Failures::default();
 
     if wanted("trials") {
-        trials::run(&jdks, budget, &mut failures);
+        trials::run(&jdks, budget, &failures);
     }
     if wanted("cycles") {
         let cycles = (ATTACH_CYCLES * scale / jdks.len() as f64).ceil() as usize;
@@ -74,8 +76,12 @@ fn main() -> ExitCode {
     if wanted("memory") {
         failures.attempt("memory", || memory::stays_flat(Jdk::any(), MEMORY_WATCH.mul_f64(scale)));
     }
+    if wanted("windows") {
+        failures.attempt("windows", || memory::stays_flat_over_windows(Jdk::any(), (WINDOWS * scale) as u32));
+    }
 
-    println!("{} failures", failures.0.len());
-    failures.0.iter().for_each(|name| println!("  {name}"));
-    if failures.0.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    let failures = failures.0.into_inner().unwrap();
+    println!("{} failures", failures.len());
+    failures.iter().for_each(|name| println!("  {name}"));
+    if failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

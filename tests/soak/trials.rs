@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::Failures;
@@ -10,8 +13,8 @@ use crate::harness::trial::{Neighbour, SCENARIOS, Trial};
 
 const TRIAL_TIME: Duration = Duration::from_secs(8);
 const WALKERS: [&str; 2] = ["vm", "agct"];
-/// One trial in this many has a neighbour.
-const NEIGHBOUR_EVERY: usize = 4;
+/// One trial in this many has a neighbour. It is odd, so that they meet every event.
+const NEIGHBOUR_EVERY: usize = 3;
 
 /// The agent's options for each event at 10 kHz or its like, with the oldest JDK that has it.
 const EVENTS: [(&str, u32); 11] = [
@@ -28,21 +31,28 @@ const EVENTS: [(&str, u32); 11] = [
     ("event=cpu,interval=100us,wall=100us,alloc=16k,lock=1us", 11),
 ];
 
-/// Runs trials until the budget is spent, and prints the totals.
-pub fn run(jdks: &[&Jdk], budget: Duration, failures: &mut Failures) {
+/// Runs a trial on each processor until the budget is spent, and prints the totals.
+pub fn run(jdks: &[&Jdk], budget: Duration, failures: &Failures) {
     let (events, processor) = (combinations(jdks, &EVENTS), combinations(jdks, &EVENTS[..1]));
-    // The processor's samples land on arbitrary instructions, so every other trial takes those.
-    let alternating = events.iter().cycle().zip(processor.iter().cycle()).flat_map(|(any, cpu)| [cpu, any]);
-    let mut totals: BTreeMap<String, u64> = BTreeMap::new();
-    let mut count = 0;
+    let (dealt, totals) = (AtomicUsize::new(0), Mutex::new(BTreeMap::<String, u64>::new()));
     let deadline = Instant::now() + budget;
-    for trial in alternating.take_while(|_| Instant::now() < deadline) {
-        let trial = Trial { neighbour: neighbour(count, trial), ..trial.clone() };
-        count += 1;
-        let Some(samples) = failures.attempt(&trial.to_string(), || trial.run()) else { continue };
-        println!("ok {trial}: {} samples", samples.values().sum::<u64>());
-        samples.into_iter().for_each(|(event, samples)| *totals.entry(event).or_default() += samples);
-    }
+    let work = || {
+        while Instant::now() < deadline {
+            let position = dealt.fetch_add(1, Ordering::Relaxed);
+            // The processor's samples land on arbitrary instructions, so every other trial takes those.
+            let deck = if position.is_multiple_of(2) { &processor } else { &events };
+            let trial = &deck[position / 2 % deck.len()];
+            let trial = Trial { neighbour: neighbour(position, trial), ..trial.clone() };
+            let Some(samples) = failures.attempt(&trial.to_string(), || trial.run()) else { continue };
+            println!("ok {trial}: {} samples", samples.values().sum::<u64>());
+            let mut totals = totals.lock().unwrap();
+            samples.into_iter().for_each(|(event, samples)| *totals.entry(event).or_default() += samples);
+        }
+    };
+    thread::scope(|scope| {
+        (0..thread::available_parallelism().map_or(1, usize::from)).for_each(|_| _ = scope.spawn(work))
+    });
+    let (count, totals) = (dealt.into_inner(), totals.into_inner().unwrap());
     println!("{count} trials, drawn from {} combinations", events.len());
     totals.iter().for_each(|(event, samples)| println!("{samples:12} {event}"));
     println!("{:12} samples in all", totals.values().sum::<u64>());

@@ -3,8 +3,10 @@
 use super::{assert_at_most, has_in_order, has_run, is_cut, of_threads, profile};
 use crate::harness::{Java, Jdk, jni_library};
 
+/// The library is there before the recording, because one that comes later lacks its rules for a moment.
 fn native_stacks(jdk: &Jdk, scenario: &str) -> Java {
-    jdk.java(&format!("NativeStacks {scenario}")).native("native_stacks")
+    let java = jdk.java(&format!("NativeStacks {scenario}")).native("native_stacks");
+    java.env("LD_PRELOAD", jni_library("native_stacks", &[]))
 }
 
 fn native_and_java_frames_interleave_through_an_upcall(jdk: &Jdk) {

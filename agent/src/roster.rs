@@ -56,6 +56,7 @@ struct Threads {
     /// Ended in Java, and perhaps dead by now.
     dying: Vec<Tid>,
     listeners: Vec<Arc<dyn Listener>>,
+    has_changed: bool,
 }
 
 /// No JNI call is made under the lock, because it could block for a whole safepoint.
@@ -114,8 +115,8 @@ impl Roster {
         known.into_iter().for_each(|tid| listener.thread_found(tid, Age::Old));
     }
 
-    /// Looks for threads that have come or gone unannounced.
-    pub fn tick(&mut self) {
+    /// Looks for threads that have come or gone unannounced. Says whether any thread has, since the last call.
+    pub fn tick(&mut self) -> bool {
         let (dying, expired): (_, Vec<_>) = {
             let mut threads = lock(&self.shared.threads);
             let expired = threads.ended.extract_if(|_, (when, _)| when.elapsed() > AFTERLIFE).collect();
@@ -134,6 +135,7 @@ impl Roster {
         if since > self.scan_cost * SCAN_DUTY && (since > RESCAN || procfs::thread_count() != Some(known)) {
             let _ = self.scan();
         }
+        std::mem::take(&mut lock(&self.shared.threads).has_changed)
     }
 
     fn scan(&mut self) -> std::io::Result<()> {
@@ -187,7 +189,7 @@ impl Shared {
     fn announce(&self, tid: Tid) {
         let listeners = {
             let mut threads = lock(&self.threads);
-            threads.known.insert(tid);
+            threads.has_changed |= threads.known.insert(tid);
             threads.listeners.clone()
         };
         listeners.iter().for_each(|listener| listener.thread_found(tid, Age::New));
@@ -196,7 +198,7 @@ impl Shared {
     fn forget(&self, dead: &[Tid]) {
         let listeners = {
             let mut threads = lock(&self.threads);
-            dead.iter().for_each(|tid| _ = threads.known.remove(tid));
+            dead.iter().for_each(|tid| threads.has_changed |= threads.known.remove(tid));
             threads.listeners.clone()
         };
         listeners.iter().for_each(|listener| dead.iter().for_each(|&tid| listener.thread_gone(tid)));

@@ -70,9 +70,8 @@ pub fn parked_threads(table: &Table) {
 /// What a switch between virtual threads gains during a recording, and what is left of that afterwards.
 pub fn virtual_threads(table: &Table) {
     for jdk in [21, 25].into_iter().filter_map(Jdk::find) {
-        let names = ["while recording", "afterwards"].map(|when| {
-            format!("Time of a virtual thread's switch {when}, JDK {}, % of before", jdk.version)
-        });
+        let names = ["while recording", "afterwards"]
+            .map(|when| format!("Added to a virtual thread's switch {when}, JDK {}, ns", jdk.version));
         table.rows(names, &ALL, |contender| {
             let mut jvm =
                 jdk.java("Costs yielding").flag("-Djdk.virtualThreadScheduler.parallelism=1").start();
@@ -85,7 +84,7 @@ pub fn virtual_threads(table: &Table) {
             complete(&mut contender.starter(&jvm, ("cpu", "10ms")));
             let during = time(&mut jvm);
             contender.stop(&jvm);
-            [during, time(&mut jvm)].map(|time| 100.0 * time / before)
+            [during, time(&mut jvm)].map(|time| time - before)
         });
     }
 }

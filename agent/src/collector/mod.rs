@@ -31,6 +31,15 @@ pub struct Captured {
     pub sample: Sample,
 }
 
+/// What one pass over the rings met.
+#[derive(Default)]
+pub struct Drained {
+    /// The words that the rings held.
+    pub words: usize,
+    /// Whether a library has been loaded or unloaded since the pass before.
+    pub libraries_changed: bool,
+}
+
 /// The tables of the current window, and all that fills them.
 pub struct Collector {
     /// The control thread's environment.
@@ -75,9 +84,9 @@ impl Collector {
         }
     }
 
-    /// Passes every record in the rings to `take`, and gives the number of words that they held.
-    pub fn drain(&mut self, rings: &Rings, mut take: impl FnMut(&mut Collector, Captured)) -> usize {
-        self.decoder.before_drain();
+    /// Passes every record in the rings to `take`.
+    pub fn drain(&mut self, rings: &Rings, mut take: impl FnMut(&mut Collector, Captured)) -> Drained {
+        let libraries_changed = self.decoder.catch_up_with_libraries();
         let (mut words, mut total) = (std::mem::take(&mut self.words), 0);
         for (index, ring) in rings.all().iter().enumerate() {
             ring.consume(&mut words);
@@ -90,7 +99,7 @@ impl Collector {
             }
         }
         self.words = words;
-        total
+        Drained { words: total, libraries_changed }
     }
 
     fn read(&mut self, ring: usize, mut record: Reader) -> Option<Captured> {

@@ -9,7 +9,7 @@ mod stream;
 
 use std::os::fd::OwnedFd;
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
@@ -32,8 +32,8 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(20);
 /// How often a launcher that has connected is checked for its request.
 const REQUEST_POLL: Duration = Duration::from_micros(500);
 
-/// The way to the control thread, while there is one.
-static COMMANDS: Mutex<Option<Sender<Command>>> = Mutex::new(None);
+/// The way to the control thread, while there is one. `crossbeam`'s queue would spin and yield before each sleep.
+static COMMANDS: Mutex<Option<mpsc::Sender<Command>>> = Mutex::new(None);
 
 type Reply = Sender<Result<(), String>>;
 
@@ -97,7 +97,7 @@ fn submit(jvm: &'static Jvm, jni: Jni, command: Command) -> Result<(), String> {
     static SPAWNING: Mutex<()> = Mutex::new(());
     let _one_at_a_time = lock(&SPAWNING);
     let Err(command) = send_if_running(command) else { return Ok(()) };
-    let (sender, commands) = crossbeam_channel::unbounded();
+    let (sender, commands) = mpsc::channel();
     let _ = sender.send(command);
     *lock(&COMMANDS) = Some(sender);
     jvm.spawn(jni, c"jprof", move |jni| {
@@ -116,21 +116,21 @@ struct Control {
 }
 
 impl Control {
-    fn run(mut self, commands: &Receiver<Command>) {
+    fn run(mut self, commands: &mpsc::Receiver<Command>) {
         loop {
-            let pause = match &self.session {
-                _ if !self.waiting.is_empty() => REQUEST_POLL,
-                Some(session) => session.tick_length(),
+            let command = match &self.session {
+                _ if !self.waiting.is_empty() => commands.recv_timeout(REQUEST_POLL).ok(),
+                Some(session) => commands.recv_timeout(session.tick_length()).ok(),
                 None => {
                     let mut sender = lock(&COMMANDS);
-                    if commands.is_empty() {
+                    let Ok(command) = commands.try_recv() else {
                         *sender = None;
                         return;
-                    }
-                    Duration::ZERO
+                    };
+                    Some(command)
                 }
             };
-            if let Ok(command) = commands.recv_timeout(pause) {
+            if let Some(command) = command {
                 self.obey(command);
             }
             self.read_requests();

@@ -139,6 +139,10 @@ impl Engine for Cpu {
         }
     }
 
+    fn can_wait(&self) -> bool {
+        descriptors::are_negligible()
+    }
+
     fn describe(&self, coverage: &mut Coverage) {
         let clocks = &self.threads.starter;
         let limits = format!(

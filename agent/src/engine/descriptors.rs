@@ -19,6 +19,7 @@ const COUNT_DUTY: u64 = 1000;
 
 static HELD: AtomicUsize = AtomicUsize::new(0);
 static ALLOWED: AtomicUsize = AtomicUsize::new(0);
+static LIMIT: AtomicUsize = AtomicUsize::new(0);
 static NEXT_COUNT: AtomicU64 = AtomicU64::new(0);
 
 /// Why a thread should have a descriptor.
@@ -53,6 +54,7 @@ impl Drop for Permit {
 pub fn recount() {
     let cpu_before = clock::thread_cpu_time();
     let limit = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
+    LIMIT.store(limit, Ordering::Relaxed);
     let held = HELD.load(Ordering::Relaxed);
     let has_room = procfs::open_descriptors().is_some_and(|open| open.saturating_sub(held) <= limit / 2);
     ALLOWED.store(if has_room { (limit / 8).min(MOST) } else { 0 }, Ordering::Relaxed);
@@ -65,6 +67,11 @@ pub fn excess() -> usize {
         recount();
     }
     HELD.load(Ordering::Relaxed).saturating_sub(ALLOWED.load(Ordering::Relaxed))
+}
+
+/// Whether those that are held are so few that the application would hardly miss them.
+pub fn are_negligible() -> bool {
+    HELD.load(Ordering::Relaxed) <= LIMIT.load(Ordering::Relaxed) / 64
 }
 
 /// Moves a descriptor out of the range that `select` needs, once the agent holds more than a few.

@@ -42,6 +42,11 @@ pub trait Engine {
     /// Runs after they were drained.
     fn tick(&mut self, _: &mut Collector) {}
 
+    /// Whether the next `tick` may be a tenth of a second away.
+    fn can_wait(&self) -> bool {
+        false
+    }
+
     /// Adds the samples that the engine holds back, before a dump or the end of a window.
     fn flush(&mut self, _: &mut Collector) {}
 

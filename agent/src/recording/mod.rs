@@ -1,5 +1,6 @@
 //! One recording: its engines, its sampler and its collector, from start to stop.
 
+mod cadence;
 pub mod recompile;
 mod walker;
 
@@ -10,8 +11,9 @@ use jprof_profile::model::{Event, EventKind, Nanos, Origin};
 use jprof_profile::options::Sampling;
 use jprof_profile::wire::Header;
 
+use self::cadence::Cadence;
 use self::walker::Walker;
-use crate::collector::{Collector, Tables};
+use crate::collector::{Collector, Drained, Tables};
 use crate::dispositions::{self, Signals};
 use crate::engine::{self, Engine, Setup};
 use crate::jvm::java_thread::JavaThreads;
@@ -19,14 +21,10 @@ use crate::jvm::jni::Jni;
 use crate::jvm::{Jvm, debug_info};
 use crate::roster::Roster;
 use crate::signal::clock;
-use crate::signal::ring::{CAPACITY, Rings};
+use crate::signal::ring::Rings;
 use crate::signal::sampler::Sampler;
 use crate::signal::stamp::EventIndex;
 use crate::sync::wait_until;
-
-/// The rings are drained at least this often. It is also how late a GC or compiler thread may be found.
-const LONGEST_TICK: Duration = Duration::from_millis(20);
-const SHORTEST_TICK: Duration = Duration::from_millis(1);
 
 /// Windows follow each other exactly, unless the calendar has moved by this many nanoseconds.
 const CALENDAR_WAS_SET: u64 = 1_000_000_000;
@@ -59,7 +57,7 @@ pub struct Recording {
     signals: Signals,
     origin: Origin,
     window: Window,
-    tick: Duration,
+    cadence: Cadence,
     notes: Vec<String>,
 }
 
@@ -94,7 +92,7 @@ impl Recording {
                 ..Origin::default()
             },
             window: Window { start, cpu_at_start: clock::process_cpu_time(), closed: None },
-            tick: SHORTEST_TICK,
+            cadence: Cadence::new(),
             notes: Vec::new(),
         };
         for (index, request) in sampling.events.iter().enumerate() {
@@ -116,7 +114,7 @@ impl Recording {
 
     /// How long the rings can wait.
     pub fn tick_length(&self) -> Duration {
-        self.tick
+        self.cadence.pause()
     }
 
     /// Collects the samples taken since the last call. It stops the recording if sampling has become unsafe.
@@ -128,17 +126,17 @@ impl Recording {
             self.notes.push(format!("The recording stopped early: {reason}."));
             return self.stop();
         }
-        let words = self.collect();
-        self.tick = if words > CAPACITY / 4 { self.tick / 2 } else { self.tick + self.tick / 4 }
-            .clamp(SHORTEST_TICK, LONGEST_TICK);
-        self.collector.roster.tick();
+        let drained = self.collect();
+        let threads_changed = self.collector.roster.tick();
+        let engines_can_wait = self.engines.iter().all(|engine| engine.can_wait());
+        self.cadence.adapt(drained.words, drained.libraries_changed || threads_changed || !engines_can_wait);
     }
 
-    fn collect(&mut self) -> usize {
-        let (Some(sampler), engines) = (&self.sampler, &mut self.engines) else { return 0 };
+    fn collect(&mut self) -> Drained {
+        let (Some(sampler), engines) = (&self.sampler, &mut self.engines) else { return Drained::default() };
         let end = self.window.closed.map_or(Nanos(u64::MAX), |(length, _)| length);
         engines.iter_mut().for_each(|engine| engine.before_drain());
-        let words = self.collector.drain(&sampler.rings, |collector, captured| {
+        let drained = self.collector.drain(&sampler.rings, |collector, captured| {
             if let Some(engine) = engines.get_mut(usize::from(captured.stamp.event.0))
                 && captured.sample.time <= end
             {
@@ -149,7 +147,7 @@ impl Recording {
         for (total, dropped) in self.collector.dropped.iter_mut().zip(&sampler.dropped) {
             *total += dropped.swap(0, Ordering::Relaxed);
         }
-        words
+        drained
     }
 
     /// Brings the tables up to this moment, for a dump or the end of a window.

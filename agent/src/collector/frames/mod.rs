@@ -3,6 +3,7 @@
 mod by_id;
 mod check;
 mod defined;
+mod last_walk;
 mod native;
 mod stubs;
 
@@ -12,6 +13,7 @@ use jprof_walk::{Definitions, End, Frame};
 
 use self::by_id::MethodsById;
 use self::defined::Defined;
+use self::last_walk::LastWalk;
 use self::native::NativeFrames;
 use self::stubs::StubNames;
 use super::Tables;
@@ -47,6 +49,7 @@ type ByAgct<'a> = Result<&'a [[u64; 2]], &'static str>;
 pub struct FrameDecoder {
     /// What each ring's walks have defined.
     defined: [Defined; RING_COUNT],
+    last_walks: [LastWalk; RING_COUNT],
     by_id: MethodsById,
     native: NativeFrames,
     stubs: StubNames,
@@ -58,6 +61,7 @@ impl FrameDecoder {
     pub fn new(jvm: &'static Jvm, jni: Jni, walker: Walker) -> FrameDecoder {
         FrameDecoder {
             defined: std::array::from_fn(|_| Defined::default()),
+            last_walks: Default::default(),
             by_id: MethodsById::new(jvm, jni),
             native: NativeFrames::new(),
             stubs: StubNames::new(jvm),
@@ -65,14 +69,15 @@ impl FrameDecoder {
         }
     }
 
-    /// Catches up with the libraries that were loaded.
-    pub fn before_drain(&mut self) {
-        self.native.refresh();
+    /// Says whether a library has been loaded or unloaded since the last call.
+    pub fn catch_up_with_libraries(&mut self) -> bool {
+        self.native.refresh()
     }
 
     /// Every id of the tables has become void.
     pub fn forget_ids(&mut self) {
         self.defined.iter_mut().for_each(Defined::forget_ids);
+        self.last_walks.iter_mut().for_each(LastWalk::forget_ids);
         self.by_id.forget_ids();
         self.native.forget_ids();
     }
@@ -85,7 +90,10 @@ impl FrameDecoder {
         tables: &mut Tables,
         leaf_first: &mut Vec<FrameId>,
     ) -> bool {
-        self.try_decode(ring, record, tables, leaf_first).unwrap_or_else(|| {
+        let mut walk = std::mem::take(&mut self.last_walks[ring]);
+        let inexact = self.try_decode(ring, &mut walk, record, tables, leaf_first);
+        self.last_walks[ring] = walk;
+        inexact.unwrap_or_else(|| {
             leaf_first.push(broken("damaged record", tables));
             false
         })
@@ -94,29 +102,33 @@ impl FrameDecoder {
     fn try_decode(
         &mut self,
         ring: usize,
+        walk: &mut LastWalk,
         mut record: Reader,
         tables: &mut Tables,
         out: &mut Vec<FrameId>,
     ) -> Option<bool> {
         self.defined[ring].learn(Definitions(&record.bytes()?));
-        let (words, end) = (record.counted()?, end_of_word(record.word()?)?);
+        walk.advance(record.word()? as usize, record.counted()?, |word, frames| {
+            Frame::of_word(word).into_iter().for_each(|frame| self.append(ring, frame, tables, frames))
+        });
+        let end = end_of_word(record.word()?)?;
         let other_top = Frame::of_word(record.word()?);
         let by_agct: Option<ByAgct> = record.word().map(|error| match error.checked_sub(1) {
             None => Ok(record.0.as_chunks().0),
             Some(index) => Err(*REFUSALS.get(index as usize).unwrap_or(&"fault")),
         });
-        let frames = words.iter().filter_map(|&word| Frame::of_word(word));
+        let frames = walk.words().filter_map(Frame::of_word);
         let inexact = frames.clone().find(is_java).is_some_and(|top| self.defined[ring].is_inexact(top));
 
         let start = out.len();
-        frames.clone().for_each(|frame| self.append(ring, frame, tables, out));
+        out.extend(walk.frames());
         let mut theirs = Vec::new();
         let by_id = by_agct.and_then(Result::ok).unwrap_or_default();
         theirs.extend(by_id.iter().map(|&[bci, id]| self.by_id(MethodId(id), bci as u32, tables)));
         if !self.compares_walkers && check::is_agct_sound(&out[start..], end, &theirs, tables) {
             let native = frames.take_while(|frame| !is_java(frame)).count();
             out.truncate(start + native);
-            if matches!(end, End::Broken(_)) && native == words.len() && native > 0 {
+            if matches!(end, End::Broken(_)) && native == walk.words().len() && native > 0 {
                 out.push(tables.named_frame(GAP, FrameKind::Marker));
             }
             out.append(&mut theirs);

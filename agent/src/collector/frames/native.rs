@@ -36,10 +36,10 @@ impl NativeFrames {
         frames
     }
 
-    /// Publishes a new table if a library has been loaded or unloaded.
-    pub fn refresh(&mut self) {
-        let mut published = lock(&PUBLISHED);
-        if self.loaded.refresh() {
+    /// Publishes a new table if a library has been loaded or unloaded, and says whether one has.
+    pub fn refresh(&mut self) -> bool {
+        let (mut published, has_changed) = (lock(&PUBLISHED), self.loaded.refresh());
+        if has_changed {
             let sorted =
                 self.loaded.all().iter().filter_map(|library| object(library, &mut self.records)).collect();
             let generation = published.last().map_or(0, |table| table.generation.wrapping_add(1));
@@ -52,6 +52,7 @@ impl NativeFrames {
             let current = published.len() - 1;
             published.drain(..current);
         }
+        has_changed
     }
 
     pub fn forget_ids(&mut self) {

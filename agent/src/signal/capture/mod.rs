@@ -1,15 +1,18 @@
 //! Walks the calling thread's stack into a record. `collector::frames` reads what this writes.
 //!
-//! A record is the own walker's definitions, its counted frames, its [`end_word`], and its other name for the top
-//! frame or 0. If AsyncGetCallTrace has a part in the sample, a word follows with its error, negated, or 0, and
-//! then its frames: a bytecode index and a jmethodID each.
+//! A record is the own walker's definitions, the number of frames at the root that are as in the ring's record
+//! before, its other frames (counted), its [`end_word`], and its other name for the top frame or 0. If
+//! AsyncGetCallTrace has a part in the sample, a word follows with its error, negated, or 0, and then its frames:
+//! a bytecode index and a jmethodID each.
 
 mod agct;
+mod last_walk;
 pub mod objects;
 
 use jprof_profile::options::MAX_DEPTH;
 use jprof_walk::{Address, Break, Caches, End, Frame, Output, Process, Registers, Request, Vm, walk};
 
+use self::last_walk::LastWalk;
 use super::context::Context;
 use super::fault::{Guard, SafeMemory};
 use super::ring::Writer;
@@ -56,6 +59,7 @@ pub fn end_of_word(word: u64) -> Option<End> {
 pub struct Workspace {
     caches: Caches,
     frames: [u64; MAX_DEPTH],
+    last: LastWalk,
     definitions: [u8; DEFINITION_BYTES],
     agct: agct::Frames,
 }
@@ -64,6 +68,7 @@ impl Workspace {
     /// The collector will never see the record that was just written.
     pub fn record_was_lost(&mut self) {
         self.caches.forget();
+        self.last.forget();
     }
 }
 
@@ -93,9 +98,9 @@ impl Capture {
     ) {
         let Origin::Signal(context) = origin;
         if context.faults_are_blocked() {
-            return write_unread(context, out);
+            return write_unread(context, &mut workspace.last, out);
         }
-        let Workspace { caches, frames, definitions, agct } = workspace;
+        let Workspace { caches, frames, last, definitions, agct } = workspace;
         let by_agct = self.agct_for(thread).map(|(function, thread)| {
             let environment = self.java_threads.environment_of(thread);
             agct.fill(function, environment, self.depth.saturating_add(1), context, guard)
@@ -111,8 +116,7 @@ impl Capture {
         let process = Process { memory: &SafeMemory, vm: self.vm, objects: objects::current() };
         let trace = walk(&process, request, caches, Output { frames, definitions });
         out.push_bytes(trace.definitions);
-        out.push(trace.frames.len() as u64);
-        trace.frames.iter().for_each(|&word| out.push(word));
+        last.write_next(trace.frames, out);
         out.push(end_word(trace.end));
         out.push(trace.top_by_next_instruction.map_or(0, Frame::word));
 
@@ -138,10 +142,9 @@ impl Capture {
 }
 
 /// Where a fault would kill the process, no memory is read, and the stack is the one interrupted instruction.
-fn write_unread(context: Context, out: &mut Writer) {
+fn write_unread(context: Context, last: &mut LastWalk, out: &mut Writer) {
     out.push_bytes(&[]);
-    out.push(1);
-    out.push(Frame::Foreign(context.pc()).word());
+    last.write_next(&[Frame::Foreign(context.pc()).word()], out);
     out.push(end_word(End::Broken(Break::Native)));
     out.push(0);
 }

@@ -1,5 +1,7 @@
 //! `-e alloc` and `--live`, against the JVM's own count of bytes.
 
+use std::collections::BTreeSet;
+
 use crate::harness::{Collapsed, Jdk, Jvm, Run, assert_share, jprof, record};
 
 const MB: f64 = 1e6;
@@ -42,6 +44,16 @@ fn bytes_are_unbiased_by_the_size_of_objects(jdk: &Jdk) {
     }
 }
 on_jdks!(bytes_are_unbiased_by_the_size_of_objects: jdk11, jdk17, jdk21, jdk25);
+
+fn the_own_walker_gives_the_stacks_and_lines_that_jvmti_does(jdk: &Jdk) {
+    let [own, by_jvmti] = ["vm", "agct"].map(|walker| {
+        let (profile, _) = record_scenario(jdk, "sizes", &format!("-i 256k --lines -n --walker {walker}"));
+        let common = profile.stacks.iter().filter(|stack| stack.count > profile.total() / 20);
+        common.map(|stack| stack.frames.join(";")).collect::<BTreeSet<_>>()
+    });
+    assert!(own.len() == 3 && own == by_jvmti, "{own:#?} {by_jvmti:#?}");
+}
+on_jdks!(the_own_walker_gives_the_stacks_and_lines_that_jvmti_does: jdk11, jdk25);
 
 fn threads_older_than_the_recording_are_counted_in_full(jdk: &Jdk) {
     let (profile, counted) = record_scenario(jdk, "pool", "-i 64k");

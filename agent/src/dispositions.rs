@@ -72,6 +72,16 @@ pub fn guard_faults() -> Result<(), String> {
     Ok(())
 }
 
+/// Whether a fault would kill the process, because native code on the calling thread has blocked its signal.
+pub fn faults_are_blocked() -> bool {
+    let mut blocked = 0u64;
+    // SAFETY: with no new set, the kernel only writes `blocked`.
+    unsafe {
+        libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_BLOCK, 0usize, &raw mut blocked, size_of::<u64>())
+    };
+    blocked & mask_of(&fault::SIGNALS) != 0
+}
+
 /// The signals of one recording. Each event has its own, because two equal signals that are pending merge.
 #[derive(Default)]
 pub struct Signals(Vec<c_int>);

@@ -1,6 +1,6 @@
 //! The soak: every stress scenario under every event, walker, JDK and collector, for a given time.
 //!
-//! Arguments: the time for the trials in seconds, and the parts to run (`trials`, `cycles`, `memory`, `windows`);
+//! Arguments: the seconds for the trials, and the parts to run (`trials`, `cycles`, `memory`, `windows`);
 //! by default all of them. See `docs/safety.md`.
 
 #[path = "../harness/mod.rs"]

@@ -4,6 +4,7 @@ mod alloc;
 mod counter;
 mod cpu;
 mod descriptors;
+mod inbox;
 mod itimer;
 mod lock;
 mod per_thread;
@@ -77,6 +78,8 @@ pub struct Setup<'a> {
     pub signals: &'a mut Signals,
     /// The recording's options.
     pub sampling: &'a Sampling,
+    /// Whether jprof's own walker takes the Java frames, by itself.
+    pub own_walker: bool,
     /// The event's position.
     pub event: EventIndex,
     /// The event's mean interval, in its unit.

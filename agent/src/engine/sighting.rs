@@ -1,32 +1,48 @@
 //! An allocation or a wait, with its stack and its class, on its way to the collector.
 
-use std::sync::Mutex;
-
-use jprof_profile::model::{FrameKind, Sample, Thread};
+use jprof_profile::model::{Coverage, FrameKind, Sample, StackId, Thread};
 
 use super::Setup;
 use super::traced::copy_frames;
 use crate::collector::Collector;
+use crate::dispositions;
 use crate::jvm::Jvm;
 use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::jni::{Jni, Object};
 use crate::jvm::methods::MethodId;
 use crate::signal::clock::Tid;
 use crate::signal::stamp::EventIndex;
-use crate::sync::lock;
 
 /// The leaf where the JVM does not say what the class is.
 pub const UNKNOWN_CLASS: &str = "[unknown class]";
-/// The most that waits for the collector, which comes every few milliseconds.
-const MOST_BYTES: usize = 8 << 20;
+
+/// A sighting's Java frames.
+#[derive(Clone)]
+pub enum Callers {
+    /// As JVMTI gave them: each method with its bytecode index, leaf first.
+    ById(Vec<(MethodId, u32)>),
+    /// Those of the calling thread, which the own walker takes when the sighting is posted.
+    ToBeWalked,
+    /// In the collector's tables.
+    Known(StackId),
+}
+
+/// How a recording takes stacks in callbacks.
+#[derive(Clone, Copy)]
+pub struct Tracing {
+    /// The most frames that JVMTI is asked for.
+    pub depth: usize,
+    /// Whether a platform thread uses the own walker, which is ten times faster and creates no jmethodIDs.
+    pub own_walker: bool,
+}
 
 /// What a sample is made from.
 #[derive(Clone)]
 pub struct Sighting {
     /// The thread.
     pub thread: Thread,
-    /// Each method with its bytecode index, leaf first.
-    pub frames: Vec<(MethodId, u32)>,
+    /// Its stack.
+    pub callers: Callers,
     /// The class of the object or of the lock, as JVMTI names it.
     pub class: String,
     /// When the object was allocated or the wait began, by `clock::now()`.
@@ -38,13 +54,32 @@ pub struct Sighting {
 }
 
 impl Sighting {
+    /// A thread and its stack, and nothing else yet.
+    pub fn of(thread: Thread, callers: Callers) -> Sighting {
+        Sighting { thread, callers, class: String::new(), time: 0, weight: 0, size: 0 }
+    }
+
     /// The sample, with the class as its leaf.
     pub fn into_sample(self, event: EventIndex, collector: &mut Collector) -> Sample {
-        let (thread, callers) = (collector.java_thread(self.thread), collector.java_stack(&self.frames));
+        let thread = collector.java_thread(self.thread);
+        let callers = match self.callers {
+            Callers::ById(frames) => collector.java_stack(&frames),
+            Callers::Known(stack) => stack,
+            Callers::ToBeWalked => StackId::EMPTY,
+        };
         let leaf = collector.tables.named_frame(&source_name(&self.class), FrameKind::Class);
         let stack = collector.tables.push(callers, leaf);
         Sample { thread, stack, size: self.size, ..collector.sample(event, self.time, self.weight) }
     }
+}
+
+/// Amends what the recording's walker has said, for an event whose samples are sightings.
+pub fn describe(coverage: &mut Coverage, own_walker: bool) {
+    coverage.engine = "jvmti".into();
+    if !own_walker {
+        coverage.walker = "jvmti".into();
+    }
+    (coverage.inexact_known, coverage.kernel_frames) = (false, None);
 }
 
 /// Spells an array class as the source does: `[[B` is `byte[][]`.
@@ -65,7 +100,7 @@ fn source_name(class: &str) -> String {
     element.to_owned() + &"[]".repeat(class.len() - descriptor.len())
 }
 
-/// Takes stacks through JVMTI, which is exact in a callback, where the thread is at a known bytecode.
+/// Looks at threads. In a callback the thread is at a known bytecode, so its stack is exact.
 #[derive(Clone, Copy)]
 pub struct Observer {
     /// The JVM.
@@ -93,6 +128,16 @@ impl Observer {
         name.unwrap_or_else(|| UNKNOWN_CLASS.into())
     }
 
+    /// The calling thread, for a sighting that is posted at once.
+    pub fn look_at_caller(&self, jni: Jni, thread: Object, tracing: Tracing) -> Sighting {
+        // JVMTI leaves out a virtual thread's carrier, as it must for one that is not mounted.
+        if !tracing.own_walker || self.is_virtual(jni, thread) || dispositions::faults_are_blocked() {
+            return self.look(jni, thread, Tid::current(), tracing.depth);
+        }
+        let thread = Thread { os_id: Tid::current().0, ..self.java_threads.describe(self.jvm, jni, thread) };
+        Sighting::of(thread, Callers::ToBeWalked)
+    }
+
     /// A thread with up to `depth` of its frames, and nothing else yet.
     ///
     /// `tid` is the caller's if the thread is the caller, and 0 for another virtual thread or if unknown.
@@ -105,68 +150,7 @@ impl Observer {
             false => self.jvm.jvmti.stack_trace(Some(thread), depth),
         };
         let thread = Thread { os_id, is_virtual, ..self.java_threads.describe(self.jvm, jni, thread) };
-        Sighting {
-            thread,
-            frames: copy_frames(&frames.unwrap_or_default()),
-            class: String::new(),
-            time: 0,
-            weight: 0,
-            size: 0,
-        }
-    }
-}
-
-/// A bounded queue from callbacks to the control thread. No JNI call is made under its lock.
-pub struct Inbox<T>(Mutex<Contents<T>>);
-
-struct Contents<T> {
-    /// 0 while no recording wants anything.
-    depth: usize,
-    items: Vec<(Sighting, T)>,
-    bytes: usize,
-    dropped: u64,
-}
-
-impl<T> Inbox<T> {
-    /// A closed inbox.
-    pub const fn new() -> Inbox<T> {
-        Inbox(Mutex::new(Contents { depth: 0, items: Vec::new(), bytes: 0, dropped: 0 }))
-    }
-
-    /// Takes sightings for this recording.
-    pub fn open(&self, setup: &Setup) {
-        // One frame more than the limit shows that a stack was cut.
-        lock(&self.0).depth = setup.sampling.depth + 1;
-    }
-
-    /// Takes no more, though a callback may still be running.
-    pub fn close(&self) {
-        lock(&self.0).depth = 0;
-    }
-
-    /// Adds what `make` makes, given the depth limit. Without room it is not called, and a drop is counted.
-    pub fn post(&self, make: impl FnOnce(usize) -> Option<(Sighting, T)>) {
-        let mut contents = lock(&self.0);
-        let (depth, is_full) = (contents.depth, contents.bytes > MOST_BYTES);
-        contents.dropped += u64::from(is_full && depth > 0);
-        drop(contents);
-        if depth == 0 || is_full {
-            return;
-        }
-        let Some(item) = make(depth) else { return };
-        let mut contents = lock(&self.0);
-        if contents.depth > 0 {
-            contents.bytes += 2 * size_of_val(&item) + size_of_val(item.0.frames.as_slice());
-            contents.items.push(item);
-        }
-    }
-
-    /// Takes out all that has come, and counts what found no room.
-    pub fn empty(&self, event: EventIndex, collector: &mut Collector) -> Vec<(Sighting, T)> {
-        let mut contents = lock(&self.0);
-        collector.count_dropped(event, std::mem::take(&mut contents.dropped));
-        contents.bytes = 0;
-        std::mem::take(&mut contents.items)
+        Sighting::of(thread, Callers::ById(copy_frames(&frames.unwrap_or_default())))
     }
 }
 

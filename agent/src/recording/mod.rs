@@ -20,6 +20,7 @@ use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::jni::Jni;
 use crate::jvm::{Jvm, debug_info};
 use crate::roster::Roster;
+use crate::signal::capture::Choice;
 use crate::signal::clock;
 use crate::signal::ring::Rings;
 use crate::signal::sampler::Sampler;
@@ -68,6 +69,7 @@ impl Recording {
         let java_threads = JavaThreads::discover(jvm, jni)?;
         debug_info::make_exact(jvm);
         let (walker, capture) = Walker::choose(jvm, jni, java_threads, sampling)?;
+        let own_walker = capture.choice == Choice::Vm;
         let rings =
             Rings::map().map_err(|error| format!("cannot map memory for samples in the JVM: {error}"))?;
         let dropped = sampling.events.iter().map(|_| 0.into()).collect();
@@ -100,7 +102,7 @@ impl Recording {
             let (event, interval) = (EventIndex(index as u8), request.event.interval);
             let engine = engine::start(
                 request,
-                Setup { jvm, jni, java_threads, roster, signals, sampling, event, interval },
+                Setup { jvm, jni, java_threads, roster, signals, sampling, own_walker, event, interval },
             )?;
             recording.engines.push(engine);
         }

@@ -120,7 +120,7 @@ impl WindowFlags {
 
 /// `--agent-dir`.
 #[derive(Args, Debug, Default)]
-#[command(next_help_heading = "Options")]
+#[command(next_help_heading = "The agent")]
 pub struct AgentFlags {
     /// Unpack the agent into this directory, named as the JVM sees it
     #[arg(long, value_name = "DIR", env = "JPROF_AGENT_DIR", value_hint = ValueHint::DirPath)]

@@ -23,7 +23,7 @@ struct Known {
 
 pub(super) struct Namer {
     files: TargetFiles,
-
+    kernel: Option<KernelSymbols>,
     known: Vec<Known>,
     positions: FxHashMap<LibraryRecord, usize>,
     window: u64,
@@ -38,7 +38,7 @@ impl Namer {
     pub(super) fn new(files: TargetFiles) -> Namer {
         Namer {
             files,
-
+            kernel: None,
             known: Vec::new(),
             positions: FxHashMap::default(),
             window: 0,
@@ -87,7 +87,7 @@ impl Namer {
     }
 
     pub(super) fn in_kernel(&mut self, address: u64, profile: &mut Profile) -> FunctionId {
-        let name = KernelSymbols::get().name_at(address);
+        let name = self.kernel.get_or_insert_with(KernelSymbols::load).name_at(address);
         profile.functions.intern(Function::named(name.as_deref().unwrap_or("[kernel]")))
     }
 

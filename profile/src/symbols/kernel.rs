@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::sync::OnceLock;
+use std::sync::Mutex;
 
 use super::demangle::without_suffixes;
 
@@ -24,18 +24,24 @@ pub(crate) struct KernelSymbols {
     runs: Vec<u32>,
 }
 
+/// A list that waits for its first user. Later ones read their own, since modules come and go.
+static READ_AHEAD: Mutex<Option<KernelSymbols>> = Mutex::new(None);
+
 /// Reads the kernel's names before they are needed. The kernel takes tens of milliseconds to list them.
 pub fn read_kernel_names_ahead() {
-    KernelSymbols::get();
+    if let Ok(mut waiting) = READ_AHEAD.lock() {
+        *waiting = Some(KernelSymbols::read());
+    }
 }
 
 impl KernelSymbols {
-    /// The running kernel's list, which is read once.
-    pub(crate) fn get() -> &'static KernelSymbols {
-        static LIST: OnceLock<KernelSymbols> = OnceLock::new();
-        LIST.get_or_init(|| {
-            File::open("/proc/kallsyms").map(|list| Self::parse(BufReader::new(list))).unwrap_or_default()
-        })
+    /// The running kernel's list.
+    pub(crate) fn load() -> KernelSymbols {
+        READ_AHEAD.lock().ok().and_then(|mut waiting| waiting.take()).unwrap_or_else(KernelSymbols::read)
+    }
+
+    fn read() -> KernelSymbols {
+        File::open("/proc/kallsyms").map(|list| Self::parse(BufReader::new(list))).unwrap_or_default()
     }
 
     fn parse(mut list: impl BufRead) -> KernelSymbols {

@@ -71,7 +71,12 @@ impl FrameDecoder {
 
     /// Says whether a library has been loaded or unloaded since the last call.
     pub fn catch_up_with_libraries(&mut self) -> bool {
-        self.native.refresh()
+        let has_changed = self.native.refresh();
+        if has_changed {
+            // An address that was in no library may be in one now.
+            self.last_walks.iter_mut().for_each(LastWalk::forget_ids);
+        }
+        has_changed
     }
 
     /// Every id of the tables has become void.

@@ -14,13 +14,14 @@ use jvmti_bindings::sys::jvmti::{JVMTI_EVENT_SAMPLED_OBJECT_ALLOC, jvmtiCapabili
 use self::backlog::Backlog;
 use self::humongous::Humongous;
 use self::live::{Live, Watch};
+use super::inbox::Inbox;
 use super::sieve::Sieve;
-use super::sighting::{Inbox, Observer, Sighting, UNKNOWN_CLASS};
+use super::sighting::{self, Callers, Observer, Sighting, UNKNOWN_CLASS};
 use super::{Engine, Setup};
-use crate::collector::Collector;
+use crate::collector::{Captured, Collector};
 use crate::jvm::jni::{Jni, Object};
 use crate::jvm::jvmti::Jvmti;
-use crate::signal::clock::{self, Tid};
+use crate::signal::clock;
 use crate::signal::stamp::EventIndex;
 
 const FIRST_RELEASE: u32 = 11;
@@ -52,6 +53,7 @@ pub struct Alloc {
     jni: Jni,
     shared: &'static Shared,
     live: Option<Live>,
+    own_walker: bool,
     is_sampling: bool,
 }
 
@@ -91,7 +93,7 @@ fn capability(wanted: &mut jvmtiCapabilities) {
 impl Alloc {
     /// Turns the JVM's allocation sampler on.
     pub fn start(setup: Setup, live: bool) -> Result<Alloc, String> {
-        let Setup { jvm, jni, event, interval, .. } = setup;
+        let Setup { jvm, jni, event, interval, own_walker, .. } = setup;
         let release = jvm.release();
         if release < FIRST_RELEASE {
             return Err(format!(
@@ -123,7 +125,8 @@ impl Alloc {
         shared.events.add_capabilities(capability).map_err(|_| {
             "another agent holds the JVM's one allocation sampler; stop that profiler, or choose another event"
         })?;
-        let alloc = Alloc { event, jni, shared, live: live.then(|| Live::new(event)), is_sampling: true };
+        let alloc =
+            Alloc { event, jni, shared, live: live.then(|| Live::new(event)), own_walker, is_sampling: true };
         let fine = fine_interval(interval, release);
         shared.interval.store(interval, Relaxed);
         shared.fine_interval.store(fine, Relaxed);
@@ -144,13 +147,10 @@ impl Alloc {
             let Some(weight) = sieve.pass(bytes, interval.load(Relaxed)) else { return };
             let thread = observer.java_threads.describe(observer.jvm, self.jni, thread);
             let (class, time) = (UNKNOWN_CLASS.into(), clock::now());
-            let mut sample = Sighting { thread, frames: Vec::new(), class, time, weight, size: 0 }
-                .into_sample(self.event, collector);
-            let frames = [(NOT_SAMPLED, FrameKind::Marker), (UNKNOWN_CLASS, FrameKind::Class)];
-            sample.stack = frames.into_iter().fold(StackId::EMPTY, |caller, (name, kind)| {
-                let frame = collector.tables.named_frame(name, kind);
-                collector.tables.push(caller, frame)
-            });
+            let marker = collector.tables.named_frame(NOT_SAMPLED, FrameKind::Marker);
+            let callers = Callers::Known(collector.tables.push(StackId::EMPTY, marker));
+            let sample =
+                Sighting { thread, callers, class, time, weight, size: 0 }.into_sample(self.event, collector);
             collector.tables.add(sample);
         });
     }
@@ -176,17 +176,21 @@ unsafe extern "system" fn on_allocation(
         None => inverse_probability_weight(size, shared.fine_interval.load(Relaxed)),
     };
     if let Some(weight) = shared.sieve.pass(weight, shared.interval.load(Relaxed)) {
-        shared.inbox.post(|depth| {
+        shared.inbox.post(|tracing| {
             let claim = if shared.live.load(Relaxed) { Some(shared.humongous.claim(size)?) } else { None };
             let (time, class) = (clock::now(), observer.class_of(jni, object));
             let sighting =
-                Sighting { class, time, weight, size, ..observer.look(jni, thread, Tid::current(), depth) };
+                Sighting { class, time, weight, size, ..observer.look_at_caller(jni, thread, tracing) };
             Some((sighting, claim.and_then(|claim| Watch::of(jni, object, claim))))
         });
     }
 }
 
 impl Engine for Alloc {
+    fn take(&mut self, captured: Captured, _: &mut Collector) {
+        self.shared.inbox.take_stack(captured);
+    }
+
     fn tick(&mut self, collector: &mut Collector) {
         for (sighting, watch) in self.shared.inbox.empty(self.event, collector) {
             match (&mut self.live, watch) {
@@ -224,8 +228,7 @@ impl Engine for Alloc {
     }
 
     fn describe(&self, coverage: &mut Coverage) {
-        (coverage.engine, coverage.walker) = ("jvmti".into(), "jvmti".into());
-        (coverage.inexact_known, coverage.kernel_frames) = (false, None);
+        sighting::describe(coverage, self.own_walker);
         coverage.notes.extend(self.live.as_ref().and_then(Live::note));
         coverage.notes.extend(self.shared.humongous.note());
     }

@@ -9,7 +9,8 @@ use jvmti_bindings::sys::jvmti::jvmtiEnv;
 use super::kinds::LockKinds;
 use super::waits::{Wait, Waits};
 use crate::engine::Setup;
-use crate::engine::sighting::{Inbox, Observer, Sighting};
+use crate::engine::inbox::Inbox;
+use crate::engine::sighting::{Observer, Sighting};
 use crate::jvm::jni::{Jni, Object};
 use crate::jvm::jvmti::Jvmti;
 use crate::signal::clock::{self, Tid};
@@ -62,10 +63,10 @@ impl Shared {
         let (now, java_id) = (clock::now(), self.observer.java_threads.id_of(jni, thread));
         let Some(wait) = self.waits.end(java_id) else { return };
         if let Some(weight) = self.waits.sieve(java_id).pass(wait.weight(now), self.threshold.load(Relaxed)) {
-            self.inbox.post(|depth| {
+            self.inbox.post(|tracing| {
                 let (time, size) = (wait.since, now.saturating_sub(wait.since));
                 let class = wait.monitor.unwrap_or_else(|| self.observer.class_of(jni, lock));
-                let seen = self.observer.look(jni, thread, Tid::current(), depth);
+                let seen = self.observer.look_at_caller(jni, thread, tracing);
                 Some((Sighting { class, time, weight, size, ..seen }, ()))
             });
         }

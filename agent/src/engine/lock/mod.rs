@@ -20,11 +20,11 @@ use jvmti_bindings::sys::jvmti::{
 
 use self::callbacks::Shared;
 use self::ongoing::Ongoing;
-use super::sighting::Sighting;
+use super::sighting::{self, Sighting};
 use super::virtual_threads::VirtualThreads;
 use super::worker::Worker;
 use super::{Engine, Setup};
-use crate::collector::Collector;
+use crate::collector::{Captured, Collector};
 use crate::jvm::park_hook;
 use crate::signal::clock;
 use crate::signal::stamp::EventIndex;
@@ -77,6 +77,7 @@ pub struct Lock {
     last: Vec<Sighting>,
     next_long_waits: u64,
     unmounted: Option<Worker>,
+    own_walker: bool,
     is_on: bool,
     pace: Pace,
     notes: Vec<String>,
@@ -96,6 +97,7 @@ impl Lock {
             last,
             next_long_waits: now,
             unmounted,
+            own_walker: setup.own_walker,
             is_on: true,
             pace,
             notes,
@@ -141,6 +143,10 @@ impl Lock {
 }
 
 impl Engine for Lock {
+    fn take(&mut self, captured: Captured, _: &mut Collector) {
+        self.shared.inbox.take_stack(captured);
+    }
+
     fn tick(&mut self, collector: &mut Collector) {
         let (now, threshold) = (clock::now(), &self.shared.threshold);
         let ended = self.shared.inbox.empty(self.event, collector);
@@ -168,8 +174,7 @@ impl Engine for Lock {
     }
 
     fn describe(&self, coverage: &mut Coverage) {
-        (coverage.engine, coverage.walker) = ("jvmti".into(), "jvmti".into());
-        (coverage.inexact_known, coverage.kernel_frames) = (false, None);
+        sighting::describe(coverage, self.own_walker);
         coverage.notes.extend(self.notes.iter().cloned());
         if self.pace.highest > 2 * self.pace.interval {
             let highest = Duration::from_nanos(self.pace.highest);

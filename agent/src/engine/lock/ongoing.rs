@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::callbacks::Shared;
 use super::waits::Wait;
 use crate::engine::sieve::Sieve;
-use crate::engine::sighting::{Sighting, UNKNOWN_CLASS};
+use crate::engine::sighting::{Callers, Sighting, UNKNOWN_CLASS};
 use crate::engine::virtual_threads::VirtualThreads;
 use crate::jvm::jni::{Global, Jni, Object};
 use crate::signal::clock::{self, Tid};
@@ -181,10 +181,9 @@ impl Ongoing {
 
     /// A notified thread is blocked until it has the monitor again, but the JVM has no event for that.
     fn is_in_object_wait(&self, seen: &Sighting) -> bool {
-        let top = seen
-            .frames
-            .first()
-            .and_then(|&(method, _)| self.shared.observer.jvm.jvmti.method(self.jni, method));
+        let Callers::ById(frames) = &seen.callers else { return false };
+        let top =
+            frames.first().and_then(|&(method, _)| self.shared.observer.jvm.jvmti.method(self.jni, method));
         top.is_some_and(|top| top.function.class == "java/lang/Object")
     }
 

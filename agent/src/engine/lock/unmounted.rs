@@ -32,10 +32,10 @@ pub fn start(setup: &Setup, shared: &'static Shared, mut threads: VirtualThreads
                 });
                 sieve.thin(&mut waiting, MOST_STACKS, threshold.load(Relaxed), |(weight, _)| weight);
                 for (weight, thread) in waiting {
-                    inbox.post(|depth| {
+                    inbox.post(|tracing| {
                         jni.frame(|| {
                             let lock = kinds.awaited_by(jni, thread.object())?;
-                            let seen = observer.look(jni, thread.object(), Tid(0), depth);
+                            let seen = observer.look(jni, thread.object(), Tid(0), tracing.depth);
                             // A thread that has got the lock meanwhile has a stack of other code.
                             kinds
                                 .awaited_by(jni, thread.object())

@@ -26,6 +26,8 @@ const DEFINITION_BYTES: usize = 96 << 10;
 pub enum Origin<'a> {
     /// At the instruction that a signal interrupted.
     Signal(Context<'a>),
+    /// At the Java frame that has led to a callback. Only the own walker can, and it takes only Java frames.
+    LastJavaFrame,
 }
 
 /// Which walker's Java frames are taken.
@@ -96,20 +98,22 @@ impl Capture {
         workspace: &mut Workspace,
         out: &mut Writer,
     ) {
-        let Origin::Signal(context) = origin;
-        if context.faults_are_blocked() {
+        let context = if let Origin::Signal(context) = origin { Some(context) } else { None };
+        if let Some(context) = context.filter(|context| context.faults_are_blocked()) {
             return write_unread(context, &mut workspace.last, out);
         }
         let Workspace { caches, frames, last, definitions, agct } = workspace;
-        let by_agct = self.agct_for(thread).map(|(function, thread)| {
+        let by_agct = self.agct_for(thread).zip(context).map(|((function, thread), context)| {
             let environment = self.java_threads.environment_of(thread);
             agct.fill(function, environment, self.depth.saturating_add(1), context, guard)
         });
-        let registers = Registers::of_signal(&SafeMemory, Address(std::ptr::from_ref(context.0) as u64));
+        let registers = context.and_then(|context| {
+            Registers::of_signal(&SafeMemory, Address(std::ptr::from_ref(context.0) as u64))
+        });
         let request = Request {
             registers: registers.as_ref(),
             thread,
-            native_frames: self.native_frames,
+            native_frames: self.native_frames && context.is_some(),
             compares: matches!(self.choice, Choice::Both(_)),
             depth: self.depth,
         };

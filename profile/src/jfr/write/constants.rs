@@ -149,7 +149,10 @@ impl Constants {
         }
         // Frames are most of a file, so the most used methods get the keys that take one byte.
         let mut used: Vec<usize> = (0..uses.len()).filter(|&frame| uses[frame] > 0).collect();
-        used.sort_by_key(|&frame| Reverse(uses[frame]));
+        let function_of = |frame: usize| profile.frames[FrameId::from_index(frame)].function.index();
+        let mut function_uses = vec![0u64; profile.functions.len()];
+        used.iter().for_each(|&frame| function_uses[function_of(frame)] += uses[frame]);
+        used.sort_by_key(|&frame| Reverse(function_uses[function_of(frame)]));
         let (mut encoded, mut places) = (Encoder::default(), vec![0..0; uses.len()]);
         for frame in used {
             let start = encoded.bytes.len();

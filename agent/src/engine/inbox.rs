@@ -1,0 +1,108 @@
+//! A bounded queue of sightings, from callbacks to the control thread.
+//!
+//! The own walker's stack travels through the rings, like a signal's. Its sighting waits here under the
+//! number that the stack's stamp has as its tag.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use super::Setup;
+use super::sighting::{Callers, Sighting, Tracing};
+use crate::collector::{Captured, Collector};
+use crate::signal::capture::Origin;
+use crate::signal::clock::Tid;
+use crate::signal::perf_ring::KernelStack;
+use crate::signal::sampler::Sampler;
+use crate::signal::stamp::{EventIndex, Stamp};
+use crate::sync::lock;
+
+/// The most that waits for the collector, which comes every few milliseconds.
+const MOST_BYTES: usize = 8 << 20;
+
+/// The queue. No JNI call is made under its lock.
+pub struct Inbox<T>(Mutex<Contents<T>>);
+
+struct Contents<T> {
+    /// `None` while no recording wants anything.
+    wanted: Option<(EventIndex, Tracing)>,
+    complete: Vec<(Sighting, T)>,
+    awaiting_stack: BTreeMap<u64, (Sighting, T)>,
+    posted: u64,
+    bytes: usize,
+    dropped: u64,
+}
+
+impl<T> Inbox<T> {
+    /// A closed inbox.
+    pub const fn new() -> Inbox<T> {
+        Inbox(Mutex::new(Contents {
+            wanted: None,
+            complete: Vec::new(),
+            awaiting_stack: BTreeMap::new(),
+            posted: 0,
+            bytes: 0,
+            dropped: 0,
+        }))
+    }
+
+    /// Takes sightings for this recording.
+    pub fn open(&self, setup: &Setup) {
+        // One frame more than the limit shows that a stack was cut.
+        let tracing = Tracing { depth: setup.sampling.depth + 1, own_walker: setup.own_walker };
+        lock(&self.0).wanted = Some((setup.event, tracing));
+    }
+
+    /// Takes no more, though a callback may still be running.
+    pub fn close(&self) {
+        lock(&self.0).wanted = None;
+    }
+
+    /// Adds what `make` makes. Without room it is not called, and a drop is counted.
+    pub fn post(&self, make: impl FnOnce(Tracing) -> Option<(Sighting, T)>) {
+        let mut contents = lock(&self.0);
+        let Some((_, tracing)) = contents.wanted else { return };
+        if contents.bytes > MOST_BYTES {
+            contents.dropped += 1;
+            return;
+        }
+        drop(contents);
+        let Some(item) = make(tracing) else { return };
+        let mut contents = lock(&self.0);
+        let Some((event, _)) = contents.wanted else { return };
+        contents.bytes += 2 * size_of_val(&item);
+        if let Callers::ById(frames) = &item.0.callers {
+            contents.bytes += size_of_val(frames.as_slice());
+            return contents.complete.push(item);
+        }
+        contents.posted += 1;
+        let (tag, time) = (contents.posted, item.0.time);
+        contents.awaiting_stack.insert(tag, item);
+        drop(contents);
+        let stamp = Stamp { event, tid: Tid::current(), time, tag, ..Stamp::default() };
+        let record = |sampler: &Sampler| sampler.record(stamp, Origin::LastJavaFrame, KernelStack::default());
+        if Sampler::with_active(record) != Some(true) {
+            let lost = lock(&self.0).awaiting_stack.remove(&tag);
+            drop(lost);
+        }
+    }
+
+    /// Gives a sighting its stack from the rings. It must be taken out before the tables are renewed.
+    pub fn take_stack(&self, Captured { stamp, sample }: Captured) {
+        let mut contents = lock(&self.0);
+        if let Some((sighting, rest)) = contents.awaiting_stack.remove(&stamp.tag) {
+            contents.complete.push((Sighting { callers: Callers::Known(sample.stack), ..sighting }, rest));
+        }
+    }
+
+    /// Takes out all that is complete, and counts what found no room.
+    pub fn empty(&self, event: EventIndex, collector: &mut Collector) -> Vec<(Sighting, T)> {
+        let mut contents = lock(&self.0);
+        collector.count_dropped(event, std::mem::take(&mut contents.dropped));
+        contents.bytes = 0;
+        let too_late = contents.wanted.is_none().then(|| std::mem::take(&mut contents.awaiting_stack));
+        let complete = std::mem::take(&mut contents.complete);
+        drop(contents);
+        drop(too_late);
+        complete
+    }
+}

@@ -49,21 +49,23 @@ pub fn footprint(table: &Table) {
     }
 }
 
-/// All the processor time of a JVM that does nothing, from before the attach until five seconds after.
+/// All the processor time of a JVM that does nothing, from before the attach until some seconds after.
 pub fn parked_threads(table: &Table) {
+    const SECONDS: [u64; 2] = [5, 30];
     for threads in [500, 5000] {
-        table.rows(
-            [format!("Wall profile of {threads} parked threads for 5 s, ms of CPU")],
-            &AGENTS,
-            |contender| {
-                let jvm = jdk().java(&format!("Costs parked {threads}")).start();
-                sleep(Duration::from_millis(500));
-                let before = jvm.cpu_time();
-                complete(&mut contender.starter(&jvm, ("wall", "50ms")));
-                sleep(Duration::from_secs(5));
-                [(jvm.cpu_time() - before).as_secs_f64() * 1e3]
-            },
-        );
+        let names = SECONDS
+            .map(|seconds| format!("Wall profile of {threads} parked threads for {seconds} s, ms of CPU"));
+        table.rows(names, &AGENTS, |contender| {
+            let jvm = jdk().java(&format!("Costs parked {threads}")).start();
+            sleep(Duration::from_millis(500));
+            let before = jvm.cpu_time();
+            complete(&mut contender.starter(&jvm, ("wall", "50ms")));
+            let began = Instant::now();
+            SECONDS.map(|seconds| {
+                sleep(Duration::from_secs(seconds).saturating_sub(began.elapsed()));
+                (jvm.cpu_time() - before).as_secs_f64() * 1e3
+            })
+        });
     }
 }
 

@@ -14,11 +14,13 @@ fn samples_in(file: &Path) -> f64 {
 
 /// The whole file, divided by its samples.
 pub fn jfr_size(table: &Table) {
-    table.rows(["JFR bytes per sample of javac".into()], &ALL, |contender| {
-        let mut jvm = contender.at_start(javac(4), ("cpu", "1ms")).spawn();
-        jvm.finish().success();
-        [jvm.path(OUTPUT).metadata().unwrap().len() as f64 / samples_in(&jvm.path(OUTPUT))]
-    });
+    for seconds in [4, 40] {
+        table.rows([format!("JFR bytes per sample, {seconds} s of javac")], &ALL, |contender| {
+            let mut jvm = contender.at_start(javac(seconds), ("cpu", "1ms")).spawn();
+            jvm.finish().success();
+            [jvm.path(OUTPUT).metadata().unwrap().len() as f64 / samples_in(&jvm.path(OUTPUT))]
+        });
+    }
 }
 
 /// A command's elapsed seconds, processor seconds and peak resident megabytes.

@@ -45,7 +45,7 @@ fn the_jdks_recording_has_the_counts_of_jfr_summary(jdk: &Jdk) {
         (profile.origin.command.as_str(), samples(&profile, &["cpu-time"]) > 0),
         ("Truth alloc 0.5", jdk.version >= 25)
     );
-    assert!(collapse(&file, "-e cpu --thread main").count("Truth.spin") > 0);
+    assert!(collapse(&file, "-e cpu --thread main").count("Truth.alloc") > 0);
     assert!(
         collapse(&file, "-e alloc --total")
             .under("Truth.main")

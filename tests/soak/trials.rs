@@ -66,7 +66,9 @@ fn combinations<'a>(jdks: &[&'a Jdk], events: &[(&str, u32)]) -> Vec<Trial<'a>> 
         let events = events.iter().filter(|&&(_, since)| jdk.version >= since);
         let options = events.flat_map(|(event, _)| WALKERS.map(|walker| format!("{event},walker={walker}")));
         for collector in jdk.collectors().into_iter().map(Some) {
-            for scenario in scenarios.clone() {
+            // JDK 11's ZGC unloads no classes.
+            let can_unload = (jdk.version, collector) != (11, Some("-XX:+UseZGC"));
+            for scenario in scenarios.clone().filter(|&scenario| scenario != "unload" || can_unload) {
                 trials.extend(options.clone().map(|options| Trial {
                     jdk,
                     scenario,

@@ -1,4 +1,6 @@
 //! `--recompile`: finds hot code that lacks exact debug information, has it compiled again, and waits.
+//!
+//! Discarded code runs slowly until it is replaced, so the hottest goes first, and only as fast as the JIT keeps up.
 
 use std::time::{Duration, Instant};
 
@@ -13,8 +15,12 @@ use crate::jvm::jni::Jni;
 use crate::jvm::white_box::Deoptimizer;
 
 const ROUND: Duration = Duration::from_millis(500);
-/// New code is discarded only until then, and recording begins at the latest after twice as long.
-const LONGEST_SEARCH: Duration = Duration::from_secs(10);
+/// Code is discarded only until then.
+const LONGEST_SEARCH: Duration = Duration::from_secs(20);
+/// Recording begins by then, settled or not.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+/// The share of the Java samples that may be out of the top tier because their code was discarded.
+const IN_FLIGHT: f64 = 0.2;
 /// Less than this share of the Java samples in inexact code is not worth another round.
 const NEGLIGIBLE: f64 = 0.01;
 /// The JIT has settled when the share in its top tier is back to within this of what it was.
@@ -40,8 +46,8 @@ struct Round {
     optimised: usize,
     interpreted: usize,
     inexact: usize,
-    /// The methods whose compiled code holds the inexact samples.
-    culprits: FxHashSet<Function>,
+    /// The methods whose compiled code holds the inexact samples, with their number.
+    culprits: FxHashMap<Function, usize>,
 }
 
 impl Round {
@@ -59,10 +65,21 @@ impl Round {
             // JDK 8 may leave a loop in the interpreter for good once it has lost C1's code for it.
             if inexact && (release > 8 || tier != FrameKind::C1) {
                 round.inexact += 1;
-                round.culprits.insert(owner.clone());
+                *round.culprits.entry(owner.clone()).or_default() += 1;
             }
         }
         round
+    }
+
+    /// The hottest culprits, until they have this share between them.
+    fn hottest(&self, mut share: f64) -> Vec<Function> {
+        let mut culprits: Vec<_> = self.culprits.iter().collect();
+        culprits.sort_by_key(|&(_, &samples)| std::cmp::Reverse(samples));
+        let chosen = culprits.into_iter().take_while(|&(_, &samples)| {
+            let rest = share - self.share(samples);
+            std::mem::replace(&mut share, rest) > 0.0
+        });
+        chosen.map(|(method, _)| method.clone()).collect()
     }
 
     fn share(&self, count: usize) -> f64 {
@@ -109,16 +126,16 @@ impl Recompiler {
         let interpreted = round.share(round.interpreted);
         let (was_optimised, was_interpreted) = *self.before.get_or_insert((optimised, interpreted));
         let settled = optimised + SETTLED >= was_optimised && interpreted <= was_interpreted + SETTLED;
-        round.culprits.retain(|method| !self.discarded.contains(method));
+        round.culprits.retain(|method, _| !self.discarded.contains(method));
         let searching =
             round.share(round.inexact) > NEGLIGIBLE && !round.culprits.is_empty() && elapsed < LONGEST_SEARCH;
         if searching {
-            self.discard(&round.culprits);
-            self.discarded.extend(round.culprits);
+            let methods = round.hottest(IN_FLIGHT - (was_optimised - optimised).max(0.0));
+            self.discard(&methods);
+            self.discarded.extend(methods);
         }
         self.round_start = Instant::now();
-        let gives_up =
-            round.java_samples < FEWEST_SAMPLES && elapsed > 4 * ROUND || elapsed > 2 * LONGEST_SEARCH;
+        let gives_up = round.java_samples < FEWEST_SAMPLES && elapsed > 4 * ROUND || elapsed > LONGEST_WAIT;
         (!searching && settled || gives_up).then(|| {
             let outcome = if settled { "and the JIT settled" } else { "but the JIT had not settled" };
             format!(
@@ -129,7 +146,10 @@ impl Recompiler {
         })
     }
 
-    fn discard(&self, methods: &FxHashSet<Function>) {
+    fn discard(&self, methods: &[Function]) {
+        if methods.is_empty() {
+            return;
+        }
         let (jni, jvmti) = (self.probe.collector.jni, self.jvm.jvmti);
         let mut by_class: FxHashMap<String, Vec<&Function>> = FxHashMap::default();
         for method in methods {
@@ -164,4 +184,18 @@ fn plain_name(class: &str) -> String {
         .filter(|(_, suffix)| is_suffix(suffix))
         .map_or(class, |(name, _)| name)
         .to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_hottest_go_first_and_none_while_the_jit_is_behind() {
+        let culprits =
+            [("a", 5), ("b", 60), ("c", 15)].map(|(name, samples)| (Function::named(name), samples));
+        let round = Round { java_samples: 100, culprits: culprits.into_iter().collect(), ..Round::default() };
+        let names = |share| round.hottest(share).into_iter().map(|method| method.name).collect::<String>();
+        assert_eq!([-0.1, 0.2, 0.7, 1.0].map(names), ["", "b", "bc", "bca"]);
+    }
 }

@@ -27,8 +27,9 @@ const DORMANT_AFTER: u64 = SECOND;
 const ROLL_CALL: u64 = 4 * SECOND;
 /// Visits a second to threads that ran lately. Most cost a signal.
 const ACTIVE_VISITS: u64 = 4000;
-/// Visits a second to dormant threads. Most cost one reading of a clock.
-const DORMANT_VISITS: u64 = 2000;
+/// Visits a second to dormant threads. The first costs a signal, the second a look in `/proc`, and the rest one
+/// reading of a clock.
+const DORMANT_VISITS: u64 = 1000;
 /// Up to this many dormant threads are all visited, if that takes no more than `FEW_DORMANT_VISITS`.
 const FEW_DORMANT: usize = 256;
 const FEW_DORMANT_VISITS: u64 = 30_000;

@@ -81,7 +81,8 @@ fn jdk_8_is_refused_with_the_reason_and_goes_on() {
 
 fn a_leak_is_told_from_garbage(jdk: &Jdk) {
     let mut jvm = jdk.java("Truth leak 600").flags(["-Xmx512m", "-Xmn32m"]).start();
-    jprof("start --live -i 64k").arg(jvm.pid()).run().success();
+    let started = jprof("start --live -i 64k").arg(jvm.pid()).run().success();
+    assert!(!started.stderr.contains("No garbage collection"), "{started}");
     let mut profile = Collapsed::default();
     // One object of `garbage` is reachable at any time, and is 1 sample of these 40 at most.
     while profile.total() < 40 {

@@ -14,15 +14,15 @@ const WINDOW: Duration = Duration::from_millis(200);
 /// With the whole heap resident from the start, any growth is outside it.
 const RESIDENT_HEAP: [&str; 3] = ["-Xms512m", "-Xmx512m", "-XX:+AlwaysPreTouch"];
 
-/// Profiles a JVM whose classes come and go, beside one that is not profiled.
+/// Profiles a JVM whose classes come and go, beside one that is not profiled, since this program grows by itself.
 pub fn stays_flat(jdk: &Jdk, time: Duration) {
     let [mut jvm, control] = [(); 2].map(|()| stress(jdk, "unload").flags(RESIDENT_HEAP).start());
     let recorded = Recorded::empty();
     let mut launcher = jprof("-d 24h -i 1ms -f").arg(recorded.path()).arg(jvm.pid()).start();
-    let [profiled, _] = growth([("profiled JVM", &jvm), ("JVM without a profiler", &control)], time);
+    let [profiled, by_itself] = growth([("profiled JVM", &jvm), ("JVM without a profiler", &control)], time);
     end(&mut launcher);
     println!("{} classes were defined", assert_verdict(&mut jvm).figure("STAT defined="));
-    assert!(profiled <= BUSY_WITHIN_MIB, "the JVM's memory grows");
+    assert!(profiled - by_itself <= BUSY_WITHIN_MIB, "profiling makes the JVM's memory grow");
 }
 
 /// Has a launcher and an agent each write that many windows.

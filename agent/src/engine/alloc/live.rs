@@ -164,6 +164,8 @@ impl Live {
     /// What the user should know of this window.
     pub fn note(&self) -> Option<String> {
         let note = match (self.was_collected, self.was_thinned) {
+            // Nothing has been reported yet, so there is no empty profile to explain.
+            _ if self.published == 0 => return None,
             (false, _) => {
                 "No garbage collection ran after a sampled allocation, so no object is known to have survived; \
                  record for longer, or run `jcmd PID GC.run` while recording."

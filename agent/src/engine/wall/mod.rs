@@ -81,9 +81,17 @@ impl Wall {
         Ok(wall)
     }
 
+    /// Adds the repeats that are held back, and forgets the samples that will have no more.
     fn release(&mut self, collector: &mut Collector) {
         self.kept.values_mut().flatten().for_each(|kept| kept.release(collector));
         self.next_release = clock::now() + HOLD_REPEATS;
+        // A repeat that is still on its way is of one of the newest samples.
+        for recent in self.kept.values_mut().filter(|recent| recent.len() > 2) {
+            recent.make_contiguous().sort_by_key(|kept| kept.stamp.tag);
+            let newest_time = recent.back().map_or(0, |kept| kept.stamp.time);
+            let old = recent.iter().take_while(|kept| kept.stamp.time + HOLD_REPEATS < newest_time).count();
+            recent.drain(..old.saturating_sub(1));
+        }
     }
 }
 
@@ -171,14 +179,6 @@ impl Engine for Wall {
         }
         if clock::now() >= self.next_release {
             self.release(collector);
-            // A repeat that is still on its way is of one of the newest samples.
-            for recent in self.kept.values_mut().filter(|recent| recent.len() > 2) {
-                recent.make_contiguous().sort_by_key(|kept| kept.stamp.tag);
-                let newest_time = recent.back().map_or(0, |kept| kept.stamp.time);
-                let old =
-                    recent.iter().take_while(|kept| kept.stamp.time + HOLD_REPEATS < newest_time).count();
-                recent.drain(..old.saturating_sub(1));
-            }
         }
         self.virtual_traces.collect(self.event, collector, |collector, sample, bits| {
             sample.state = match bits {

@@ -5,7 +5,6 @@
 
 use std::cmp::Ordering;
 use std::collections::hash_map::Entry;
-use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
@@ -16,7 +15,7 @@ use crate::read::{Builder, Problem, limits};
 use crate::transform::NO_FRAMES;
 
 /// How many bytes of traces are sorted together.
-const BATCH_SIZE: usize = 8 << 20;
+const BATCH_SIZE: usize = 16 << 20;
 const FRAME_FIELDS: [&str; 4] = ["method", "lineNumber", "bytecodeIndex", "type"];
 
 /// The stack of each of these keys, in their order.
@@ -31,62 +30,35 @@ pub fn resolve(
         keys.enumerate().filter_map(|(slot, key)| Some((slot, constants.stacks.get(&key)?))).collect();
     places.sort_unstable_by_key(|(_, place)| place.offset);
     let mut resolver = Resolver::new(constants, builder);
-    // Reading and sorting take about as long as building the tree, so another thread does them meanwhile.
-    std::thread::scope(|scope| {
-        let (sender, batches) = std::sync::mpsc::sync_channel(0);
-        std::thread::Builder::new().spawn_scoped(scope, move || {
-            let mut places = places.into_iter().peekable();
-            while places.peek().is_some() && sender.send(Batch::read(&mut places, window)).is_ok() {}
+    let (mut bytes, mut batch) = (Vec::new(), Vec::new());
+    let mut places = places.into_iter().peekable();
+    while let Some((slot, place)) = places.next() {
+        limits::DEPTH.check(place.depth as usize)?;
+        let start = bytes.len();
+        window.parse(&mut { place.offset }, place.offset + u64::from(place.bytes), |cursor| {
+            cursor.take(place.bytes as usize).map(|frames| bytes.extend_from_slice(frames))
         })?;
-        for batch in batches {
-            let Batch { bytes, traces } = batch?;
-            let mut previous: &[u8] = &[];
-            for (range, slot, place) in traces {
-                let trace = &bytes[range];
-                stacks[slot] = resolver.stack(trace, place, common_end(trace, previous)).map_err(
-                    |fault| match fault {
-                        Fault::Other(problem) => problem,
-                        _ => {
-                            Problem::at_offset(place.offset, "a stack trace's frames have an unknown layout")
-                        }
-                    },
-                )?;
-                previous = trace;
-            }
+        batch.push((start..bytes.len(), slot, place));
+        if bytes.len() < BATCH_SIZE && places.peek().is_some() {
+            continue;
         }
-        Ok(stacks)
-    })
-}
-
-/// Traces that are sorted by their ends.
-struct Batch<'a> {
-    bytes: Vec<u8>,
-    /// Each one's bytes, its position among the keys, and its place in the file.
-    traces: Vec<(Range<usize>, usize, &'a StackPlace)>,
-}
-
-impl<'a> Batch<'a> {
-    fn read(
-        places: &mut impl Iterator<Item = (usize, &'a StackPlace)>,
-        window: &mut Window,
-    ) -> Result<Batch<'a>, Problem> {
-        let (mut bytes, mut traces) = (Vec::new(), Vec::new());
-        while bytes.len() < BATCH_SIZE
-            && let Some((slot, place)) = places.next()
-        {
-            limits::DEPTH.check(place.depth as usize)?;
-            let start = bytes.len();
-            window.parse(&mut { place.offset }, place.offset + u64::from(place.bytes), |cursor| {
-                cursor.take(place.bytes as usize).map(|frames| bytes.extend_from_slice(frames))
-            })?;
-            traces.push((start..bytes.len(), slot, place));
-        }
-        traces.sort_unstable_by(|(left, _, left_place), (right, _, right_place)| {
+        batch.sort_unstable_by(|(left, _, left_place), (right, _, right_place)| {
             let by_ends = || compare_ends(&bytes[left.clone()], &bytes[right.clone()]);
             left_place.truncated.cmp(&right_place.truncated).then_with(by_ends)
         });
-        Ok(Batch { bytes, traces })
+        let mut previous: &[u8] = &[];
+        for (range, slot, place) in batch.drain(..) {
+            let trace = &bytes[range];
+            stacks[slot] =
+                resolver.stack(trace, place, common_end(trace, previous)).map_err(|fault| match fault {
+                    Fault::Other(problem) => problem,
+                    _ => Problem::at_offset(place.offset, "a stack trace's frames have an unknown layout"),
+                })?;
+            previous = trace;
+        }
+        bytes.clear();
     }
+    Ok(stacks)
 }
 
 /// The number of bytes at the end that are the same in both.

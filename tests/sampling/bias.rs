@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::cpu::record_all_cpu;
 use super::{assert_shares, truth};
-use crate::harness::{Jdk, Jvm, Recording, Run, jprof, sampling_error};
+use crate::harness::{Jdk, Jvm, Recording, Run, jprof, perf_sees_kernel, sampling_error};
 
 fn threads_that_live_for_less_than_an_interval_get_their_share(jdk: &Jdk) {
     let work = |jvm: &mut Jvm, recording: &Recording| recording.wait_for_samples(jvm, "Truth.in", 1600);
@@ -12,6 +12,17 @@ fn threads_that_live_for_less_than_an_interval_get_their_share(jdk: &Jdk) {
     assert_shares(&profile, &[("Truth.inBriefThread", 50.0), ("Truth.inLastingThread", 50.0)], 5.0);
 }
 on_every_jdk!(threads_that_live_for_less_than_an_interval_get_their_share);
+
+#[test]
+fn the_time_before_a_threads_first_signal_and_after_its_last_is_counted() {
+    if !perf_sees_kernel() {
+        return;
+    }
+    let recorded = Recording::of_cpu_seconds(&mut truth(Jdk::any(), "brief"), "-i 200us", 4.0);
+    let profile = recorded.collapsed("");
+    // Of 20,000 samples, each has 50 or more on average.
+    assert!(profile.count("[thread start]") > 0 && profile.count("[thread exit]") > 0, "{profile}");
+}
 
 /// The time that `Truth periodic` has spent in each phase so far, by its own clock.
 fn elapsed_in_phases(jvm: &Jvm) -> [f64; 2] {

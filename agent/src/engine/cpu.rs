@@ -9,6 +9,7 @@ use perf_event_open_sys::bindings::{PERF_COUNT_SW_CPU_CLOCK, PERF_TYPE_SOFTWARE}
 use super::descriptors::{self, Need, Permit};
 use super::per_thread::{PerThread, Starter};
 use super::perf::{PerfEvent, PerfSource, explain_refusal};
+use super::strata::Strata;
 use super::timer::CpuTimer;
 use super::{Engine, Setup};
 use crate::collector::{Captured, Collector};
@@ -21,36 +22,48 @@ use crate::signal::tap::{Driver, FROM_TIMER};
 use crate::sync::lock;
 
 const THREAD_START: &str = "[thread start]";
+const THREAD_EXIT: &str = "[thread exit]";
 
-#[expect(dead_code, reason = "each is held for its `Drop`")]
 enum Clock {
     Perf(PerfEvent),
-    Timer(CpuTimer),
+    Timer(#[expect(dead_code, reason = "it is held for its `Drop`")] CpuTimer),
 }
 
 struct Clocks {
     source: PerfSource,
     use_perf: bool,
     lacks_buffers: AtomicBool,
-    /// Samples for the time that new threads used before they had a clock.
-    births: Mutex<Vec<Stamp>>,
+    first_offsets: Mutex<Strata>,
+    /// Samples for the time in which a thread takes no signal, each with the name of its one frame.
+    unsignalled: Mutex<Vec<(Stamp, &'static str)>>,
 }
 
 impl Clocks {
-    fn perf(&self, tid: Tid, need: Need) -> Option<Clock> {
+    /// A perf clock, and the thread's CPU time when it began. Opening one takes a good part of a brief thread's life.
+    fn perf(&self, tid: Tid, need: Need) -> Option<(Clock, u64)> {
         let permit = self.use_perf.then(|| Permit::take(need))??;
-        let (pacing, first) =
-            Pacing::start(self.source.interval, 0, tid.cpu_time()?, Random::seeded(tid.0.into()));
-        let event =
-            self.source.start(tid, first, permit, |descriptor| Driver::PerfClock(descriptor, pacing))?;
+        let (interval, random) = (self.source.interval, Random::seeded(tid.0.into()));
+        let offset = lock(&self.first_offsets).next(interval);
+        let (pacing, first) = Pacing::with_first_offset(offset, interval, 0, 0, random);
+        let mut began = None;
+        let event = self.source.start(tid, first, permit, |descriptor| {
+            began = tid.cpu_time();
+            Driver::PerfClock(descriptor, pacing.delayed(began.unwrap_or(0)))
+        })?;
         if self.source.mapped && !event.is_mapped() {
             self.lacks_buffers.store(true, Ordering::Relaxed);
         }
-        Some(Clock::Perf(event))
+        Some((Clock::Perf(event), began?))
     }
 
     fn timer(&self, tid: Tid) -> Option<Clock> {
         CpuTimer::start(tid, self.source.signal, self.source.event, self.source.interval).map(Clock::Timer)
+    }
+
+    fn add_unsignalled(&self, tid: Tid, intervals: u64, name: &'static str) {
+        let (event, weight) = (self.source.event, intervals * self.source.interval);
+        let stamp = Stamp { event, tid, time: clock::now(), weight, ..Stamp::default() };
+        lock(&self.unsignalled).extend((intervals > 0).then_some((stamp, name)));
     }
 }
 
@@ -58,14 +71,23 @@ impl Starter for Clocks {
     type Running = Clock;
 
     fn start(&self, tid: Tid, age: Age) -> Option<Clock> {
+        let (clock, began) = match self.perf(tid, Need::Exists) {
+            Some((clock, began)) => (Some(clock), began),
+            None => tid.cpu_time().map(|began| (self.timer(tid), began))?,
+        };
         if age == Age::New {
-            let (interval, event) = (self.source.interval, self.source.event);
-            let intervals = (tid.cpu_time()? + Random::seeded(tid.0.into()).below(interval)) / interval;
-            let stamp =
-                Stamp { event, tid, time: clock::now(), weight: intervals * interval, ..Stamp::default() };
-            lock(&self.births).extend((intervals > 0).then_some(stamp));
+            let interval = self.source.interval;
+            let intervals = (began + Random::seeded(tid.0.into()).below(interval)) / interval;
+            self.add_unsignalled(tid, intervals, THREAD_START);
         }
-        self.perf(tid, Need::Exists).or_else(|| self.timer(tid))
+        clock
+    }
+
+    /// The C library blocks every signal before it frees an ending thread's stack.
+    fn finish(&self, tid: Tid, clock: Clock) {
+        if matches!(&clock, Clock::Perf(event) if event.fired_unheard()) {
+            self.add_unsignalled(tid, 1, THREAD_EXIT);
+        }
     }
 }
 
@@ -101,7 +123,8 @@ impl Cpu {
             source,
             use_perf,
             lacks_buffers: AtomicBool::new(false),
-            births: Mutex::default(),
+            first_offsets: Mutex::new(Strata::new(Random::seeded(0))),
+            unsignalled: Mutex::default(),
         }));
         descriptors::recount();
         setup.roster.subscribe(threads.clone());
@@ -116,7 +139,7 @@ impl Engine for Cpu {
         if captured.stamp.tag == FROM_TIMER {
             self.timer_samples += 1;
             if self.threads.holds(tid, |clock| matches!(clock, Clock::Timer(_)))
-                && let Some(better) = clocks.perf(tid, Need::Busy)
+                && let Some((better, _)) = clocks.perf(tid, Need::Busy)
             {
                 self.threads.replace(tid, Some(better));
             }
@@ -125,9 +148,9 @@ impl Engine for Cpu {
     }
 
     fn tick(&mut self, collector: &mut Collector) {
-        let births = std::mem::take(&mut *lock(&self.threads.starter.births));
-        for stamp in births {
-            let frame = collector.tables.named_frame(THREAD_START, FrameKind::Marker);
+        let unsignalled = std::mem::take(&mut *lock(&self.threads.starter.unsignalled));
+        for (stamp, name) in unsignalled {
+            let frame = collector.tables.named_frame(name, FrameKind::Marker);
             let (thread, stack) = (collector.thread(&stamp), collector.tables.push(StackId::EMPTY, frame));
             let sample = Sample { thread, stack, ..collector.sample(stamp.event, stamp.time, stamp.weight) };
             collector.tables.add(sample);

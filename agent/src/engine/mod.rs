@@ -13,6 +13,7 @@ mod safepoint;
 mod sieve;
 mod sighting;
 mod state;
+mod strata;
 mod timer;
 mod traced;
 mod virtual_threads;

@@ -16,6 +16,9 @@ pub trait Starter: Send + Sync {
 
     /// Starts it, if possible.
     fn start(&self, tid: Tid, age: Age) -> Option<Self::Running>;
+
+    /// Takes what ran on a thread that is now dead.
+    fn finish(&self, _tid: Tid, _running: Self::Running) {}
 }
 
 /// What runs on each thread. Starting and dropping are slow, so neither happens under the lock.
@@ -79,6 +82,8 @@ impl<S: Starter> Listener for PerThread<S> {
 
     fn thread_gone(&self, tid: Tid) {
         let running = lock(&self.running).as_mut().and_then(|all| all.remove(&tid));
-        drop(running);
+        if let Some(running) = running.flatten() {
+            self.starter.finish(tid, running);
+        }
     }
 }

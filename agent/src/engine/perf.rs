@@ -89,7 +89,7 @@ impl PerfSource {
         self.open(Tid::current(), self.interval).map(drop)
     }
 
-    /// Starts the event on a thread. `driver` is given the descriptor.
+    /// Starts the event on a thread. `driver` is given the descriptor, just before the event begins to count.
     pub fn start(
         &self,
         tid: Tid,
@@ -112,6 +112,13 @@ impl PerfSource {
             )
         });
         let mapping = mapping.and_then(Result::ok).map(Mapping);
+        let owner: [c_int; 2] = [F_OWNER_TID, tid.0 as c_int];
+        // SAFETY: the descriptor is open, and `owner` is a `struct f_owner_ex`.
+        let signals = unsafe {
+            libc::fcntl(raw, F_SETSIG, self.signal) == 0
+                && libc::fcntl(raw, F_SETOWN_EX, &raw const owner) == 0
+                && libc::fcntl(raw, libc::F_SETFL, libc::O_ASYNC) == 0
+        };
         // SAFETY: the mapping is dropped only after the tap has been taken away.
         let ring = mapping.as_ref().map(|mapping| unsafe { PerfRing::new(mapping.0) });
         let tap = Tap {
@@ -122,17 +129,10 @@ impl PerfSource {
             driver: driver(raw),
             ring,
         };
-        let slot = Slot::of_descriptor(raw).filter(|slot| slot.fill(tap))?;
+        let slot = Slot::of_descriptor(raw).filter(|slot| signals && slot.fill(tap))?;
         let event = PerfEvent { slot, held: Some((descriptor, mapping, permit)) };
-        let owner: [c_int; 2] = [F_OWNER_TID, tid.0 as c_int];
-        // SAFETY: the descriptor is open, and `owner` is a `struct f_owner_ex`.
-        let started = unsafe {
-            libc::fcntl(raw, F_SETSIG, self.signal) == 0
-                && libc::fcntl(raw, F_SETOWN_EX, &raw const owner) == 0
-                && libc::fcntl(raw, libc::F_SETFL, libc::O_ASYNC) == 0
-                && ioctls::ENABLE(raw, 0) == 0
-        };
-        started.then_some(event)
+        // SAFETY: the descriptor is open.
+        (unsafe { ioctls::ENABLE(raw, 0) } == 0).then_some(event)
     }
 }
 
@@ -140,6 +140,13 @@ impl PerfEvent {
     /// Whether the handler can read the event's buffer.
     pub fn is_mapped(&self) -> bool {
         self.held.as_ref().is_some_and(|(_, mapping, _)| mapping.is_some())
+    }
+
+    /// Whether the event of a dead thread fired after the last signal that the thread took.
+    pub fn fired_unheard(&self) -> bool {
+        let Some((_, Some(mapping), _)) = &self.held else { return false };
+        // SAFETY: the mapping outlives this call.
+        unsafe { PerfRing::new(mapping.0) }.consume(|overflows, _| overflows > 0)
     }
 }
 

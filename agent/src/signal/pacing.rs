@@ -48,7 +48,18 @@ pub struct Pacing {
 
 impl Pacing {
     /// A schedule that begins at `cpu_now`, and the timer's first period.
-    pub fn start(interval: u64, tick: u64, cpu_now: u64, random: Random) -> (Pacing, u64) {
+    pub fn start(interval: u64, tick: u64, cpu_now: u64, mut random: Random) -> (Pacing, u64) {
+        Pacing::with_first_offset(random.below(interval), interval, tick, cpu_now, random)
+    }
+
+    /// The same, with the first sample this far into its interval.
+    pub fn with_first_offset(
+        offset: u64,
+        interval: u64,
+        tick: u64,
+        cpu_now: u64,
+        random: Random,
+    ) -> (Pacing, u64) {
         let mut pacing = Pacing {
             interval,
             tick,
@@ -61,8 +72,13 @@ impl Pacing {
             last_signal: 0,
             random,
         };
-        let period = pacing.move_offset(cpu_now);
+        let period = pacing.move_offset(offset, cpu_now);
         (pacing, period)
+    }
+
+    /// The same schedule, begun this much later.
+    pub fn delayed(self, nanos: u64) -> Pacing {
+        Pacing { due: self.due.saturating_add(nanos), ..self }
     }
 
     /// Accounts for a signal. `cpu_now` is a system call, and most signals do without it.
@@ -87,7 +103,10 @@ impl Pacing {
         self.advance(intervals);
         let period = match keeps_offset {
             true => (!std::mem::replace(&mut self.free_running, true)).then_some(self.interval),
-            false => Some(self.move_offset(now)),
+            false => {
+                let offset = self.random.below(self.interval);
+                Some(self.move_offset(offset, now))
+            }
         };
         Step { intervals, period }
     }
@@ -119,8 +138,7 @@ impl Pacing {
         self.steady = self.steady.saturating_sub(1);
     }
 
-    fn move_offset(&mut self, now: u64) -> u64 {
-        let offset = self.random.below(self.interval);
+    fn move_offset(&mut self, offset: u64, now: u64) -> u64 {
         self.due = self.due.saturating_sub(self.offset).saturating_add(offset);
         self.offset = offset;
         self.free_running = false;

@@ -1,6 +1,8 @@
 //! Stacks, stored as one call tree so that deep stacks share their roots.
 
-use super::{FrameId, Id, StackId, Table};
+use rustc_hash::FxHashMap;
+
+use super::{FrameId, Id, StackId};
 
 impl StackId {
     /// The stack with no frames: the root of the tree.
@@ -11,18 +13,30 @@ impl StackId {
 #[derive(Clone, Debug, Default)]
 pub struct Stacks {
     /// Node `n` is at position `n - 1`, because the empty stack has no entry.
-    nodes: Table<StackId, (StackId, FrameId)>,
+    nodes: Vec<(StackId, FrameId)>,
+    /// The nodes that do not directly follow their caller. Most do, and are found without hashing.
+    branches: FxHashMap<(StackId, FrameId), StackId>,
 }
 
 impl Stacks {
     /// The stack in which `caller` has called `frame`.
     pub fn push(&mut self, caller: StackId, frame: FrameId) -> StackId {
-        StackId(self.nodes.intern((caller, frame)).0 + 1)
+        let (node, new) = ((caller, frame), StackId::from_index(self.id_limit()));
+        let stack = match self.nodes.get(caller.index()) {
+            None => new,
+            Some(&next) if next == node => StackId(caller.0 + 1),
+            Some(_) => *self.branches.entry(node).or_insert(new),
+        };
+        if stack == new {
+            self.nodes.push(node);
+        }
+        stack
     }
 
     /// The same as [`Stacks::push`], if that stack exists.
     pub fn find(&self, caller: StackId, frame: FrameId) -> Option<StackId> {
-        self.nodes.find(&(caller, frame)).map(|position| StackId(position.0 + 1))
+        let follows = self.nodes.get(caller.index()) == Some(&(caller, frame));
+        if follows { Some(StackId(caller.0 + 1)) } else { self.branches.get(&(caller, frame)).copied() }
     }
 
     /// The stack of these frames, given root first.
@@ -32,7 +46,7 @@ impl Stacks {
 
     /// A stack's caller and leaf frame; `None` for the empty stack.
     pub fn pop(&self, stack: StackId) -> Option<(StackId, FrameId)> {
-        stack.0.checked_sub(1).map(|position| self.nodes[StackId(position)])
+        stack.index().checked_sub(1).map(|position| self.nodes[position])
     }
 
     /// A stack's frames, from the leaf to the root.
@@ -47,9 +61,8 @@ impl Stacks {
 
     /// Every non-empty stack as (stack, caller, leaf frame), callers before their callees.
     pub fn nodes(&self) -> impl DoubleEndedIterator<Item = (StackId, StackId, FrameId)> + ExactSizeIterator {
-        self.nodes
-            .iter()
-            .map(|(position, &(caller, frame))| (StackId::from_index(position.index() + 1), caller, frame))
+        (self.nodes.iter().enumerate())
+            .map(|(position, &(caller, frame))| (StackId::from_index(position + 1), caller, frame))
     }
 }
 
@@ -66,5 +79,20 @@ mod tests {
         assert_eq!(stacks.intern([1, 2, 3].map(FrameId)), first);
         assert_eq!(stacks.leaf_first(second).collect::<Vec<_>>(), [4, 2, 1].map(FrameId));
         assert_eq!(stacks.leaf_first(StackId::EMPTY).count(), 0);
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn a_call_has_one_id_in_whatever_order_calls_are_added(calls: Vec<(u8, bool)>) {
+            let (mut stacks, mut known) = (Stacks::default(), Vec::new());
+            for (caller, frame) in calls {
+                let call = (StackId::from_index(usize::from(caller) % stacks.id_limit()), FrameId(frame.into()));
+                let position = known.iter().position(|&other| other == call);
+                assert_eq!(stacks.find(call.0, call.1), position.map(|at| StackId::from_index(at + 1)));
+                assert_eq!(stacks.push(call.0, call.1).index(), position.unwrap_or(known.len()) + 1);
+                known.extend(position.is_none().then_some(call));
+            }
+            assert_eq!(stacks.nodes().map(|(_, caller, frame)| (caller, frame)).collect::<Vec<_>>(), known);
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod constants;
 mod cursor;
+mod endings;
 mod metadata;
 mod samples;
 mod sources;

@@ -3,13 +3,13 @@
 //! A trace lists its frames from the leaf, so traces with the same callers end in the same bytes.
 //! Sorted by their ends, each trace needs only the frames that the one before it lacks.
 
-use std::cmp::Ordering;
 use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 
 use super::constants::{Constants, StackPlace};
 use super::cursor::{Cursor, Fault, Window};
+use super::endings::{common_end, grouped};
 use crate::model::{Frame, FrameId, FrameKind, Function, FunctionId, StackId};
 use crate::read::{Builder, Problem, limits};
 use crate::transform::NO_FRAMES;
@@ -42,13 +42,10 @@ pub fn resolve(
         if bytes.len() < BATCH_SIZE && places.peek().is_some() {
             continue;
         }
-        batch.sort_unstable_by(|(left, _, left_place), (right, _, right_place)| {
-            let by_ends = || compare_ends(&bytes[left.clone()], &bytes[right.clone()]);
-            left_place.truncated.cmp(&right_place.truncated).then_with(by_ends)
-        });
+        let traces: Vec<&[u8]> = batch.iter().map(|(range, ..)| &bytes[range.clone()]).collect();
         let mut previous: &[u8] = &[];
-        for (range, slot, place) in batch.drain(..) {
-            let trace = &bytes[range];
+        for position in grouped(&traces) {
+            let (trace, (_, slot, place)) = (traces[position], batch[position].clone());
             stacks[slot] =
                 resolver.stack(trace, place, common_end(trace, previous)).map_err(|fault| match fault {
                     Fault::Other(problem) => problem,
@@ -57,21 +54,9 @@ pub fn resolve(
             previous = trace;
         }
         bytes.clear();
+        batch.clear();
     }
     Ok(stacks)
-}
-
-/// The number of bytes at the end that are the same in both.
-fn common_end(left: &[u8], right: &[u8]) -> usize {
-    let words = left.as_rchunks::<8>().1.iter().rev().zip(right.as_rchunks::<8>().1.iter().rev());
-    let whole = words.take_while(|(left, right)| left == right).count() * 8;
-    let rest = left[..left.len() - whole].iter().rev().zip(right[..right.len() - whole].iter().rev());
-    whole + rest.take_while(|(left, right)| left == right).count()
-}
-
-fn compare_ends(left: &[u8], right: &[u8]) -> Ordering {
-    let common = common_end(left, right);
-    left[..left.len() - common].last().cmp(&right[..right.len() - common].last())
 }
 
 struct Resolver<'a> {

@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -35,6 +35,19 @@ fn holds_within(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
     true
 }
 
+/// `nohup` and a shell's `&` make a process ignore these signals, and its children inherit that.
+/// A handler that does nothing has the same effect here, and is not inherited.
+fn keep_ignored_signals_from_children() {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:")).unwrap();
+    let ignored = u64::from_str_radix(mask.trim(), 16).unwrap();
+    for signal in [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM].map(Signal::as_raw) {
+        if ignored & (1 << (signal - 1)) != 0 {
+            signal_hook::flag::register(signal, Arc::default()).unwrap();
+        }
+    }
+}
+
 /// Runs a [`Command`] under the harness's watch.
 pub trait Run {
     /// Starts it in a process group of its own, with all three streams piped.
@@ -49,6 +62,8 @@ pub trait Run {
 
 impl Run for Command {
     fn start(&mut self) -> Process {
+        static SIGNALS: Once = Once::new();
+        SIGNALS.call_once(keep_ignored_signals_from_children);
         self.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         let command = format!("{self:?}");
         let mut child = self.spawn().unwrap_or_else(|error| panic!("cannot start {command}: {error}"));

@@ -34,6 +34,19 @@ fn a_killed_launcher_ends_the_sampling_and_the_next_run_works() {
 }
 
 #[test]
+fn a_recording_under_nohup_outlives_its_terminal() {
+    let jvm = spinner();
+    let mut launcher = begin(Command::new("nohup").arg(jprof_binary()).args(["-o", "collapsed"]), &jvm.pid());
+    launcher.signal(Signal::HUP);
+    let before = samples(&jvm.pid());
+    wait_until("the recording has gone on", || {
+        assert!(launcher.is_alive(), "{}", launcher.finish());
+        samples(&jvm.pid()) >= before + 500
+    });
+    assert_spinning(&Collapsed::parse(&interrupt(launcher).success().stdout));
+}
+
+#[test]
 fn a_killed_jvm_leaves_its_profile_and_status_4() {
     for signal in [Signal::KILL, Signal::TERM] {
         let mut jvm = spinner();

@@ -12,6 +12,7 @@ mod files;
 mod sampling;
 mod table;
 mod throughput;
+mod twins;
 
 use table::Table;
 

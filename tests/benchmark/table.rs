@@ -14,6 +14,13 @@ pub fn median(values: &[f64]) -> f64 {
     (sorted[(sorted.len() - 1) / 2] + sorted[sorted.len() / 2]) / 2.0
 }
 
+fn mean_and_error(values: &[f64]) -> Option<(f64, f64)> {
+    let count = values.len() as f64;
+    let mean = values.iter().sum::<f64>() / count;
+    let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
+    (!values.is_empty()).then(|| (mean, (squares / (count - 1.0) / count).sqrt()))
+}
+
 fn rounded(value: f64) -> String {
     let decimals = [100.0, 10.0].iter().filter(|&&step| value.abs() < step).count();
     format!("{value:.decimals$}")
@@ -33,19 +40,38 @@ impl Table {
         Table { rounds }
     }
 
-    /// Prints a row for each figure that `measure` gives. The order of the contenders turns with each round.
-    pub fn rows<const N: usize>(
-        &self,
-        names: [String; N],
-        contenders: &[Contender],
-        mut measure: impl FnMut(Contender) -> [f64; N],
-    ) {
-        let mut results: [Vec<[f64; N]>; 4] = Default::default();
+    /// Each contender's results. Their order turns with each round.
+    fn measure<T>(&self, contenders: &[Contender], mut measure: impl FnMut(Contender) -> T) -> [Vec<T>; 4] {
+        let mut results: [Vec<T>; 4] = Default::default();
         for round in 0..self.rounds {
             for &contender in contenders.iter().cycle().skip(round).take(contenders.len()) {
                 results[contender as usize].push(measure(contender));
             }
         }
+        results
+    }
+
+    /// Prints means with their standard errors, for a figure that may be too small to have a ratio.
+    pub fn row_of_means(&self, name: &str, contenders: &[Contender], measure: impl FnMut(Contender) -> f64) {
+        let means = self.measure(contenders, measure).map(|values| mean_and_error(&values));
+        let cells =
+            means.map(|it| it.map_or(String::new(), |(mean, error)| format!("{mean:.1} ± {error:.1}")));
+        let clear = |contender| means[contender as usize].filter(|(mean, error)| *mean > 2.0 * error);
+        let ratio = match (clear(Contender::Jprof), clear(Contender::AsyncProfiler)) {
+            (Some((ours, _)), Some((theirs, _))) => format!("{:.2}", ours / theirs),
+            _ => "in the noise".into(),
+        };
+        println!("| {name} | {} | {ratio} |", cells.join(" | "));
+    }
+
+    /// Prints a row for each figure that `measure` gives.
+    pub fn rows<const N: usize>(
+        &self,
+        names: [String; N],
+        contenders: &[Contender],
+        measure: impl FnMut(Contender) -> [f64; N],
+    ) {
+        let results = self.measure(contenders, measure);
         for (index, name) in names.iter().enumerate() {
             let columns = results
                 .each_ref()

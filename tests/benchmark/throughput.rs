@@ -1,47 +1,43 @@
-//! The throughput that real programs lose, in one warm JVM in which each profiler is turned on and off.
+//! The throughput that real programs lose to a profiler, and to `--recompile`.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::contender::{AGENTS, ALL, Contender, Event, complete, javac, jdk};
-use crate::harness::{Jdk, Jvm, gradle, jprof};
+use crate::harness::{Java, Jdk, Jvm, gradle, jprof};
 use crate::table::Table;
+use crate::twins::{Twins, progress};
 
-const WARM_UP_SECONDS: usize = 40;
-const MEASURED_SECONDS: usize = 2;
+const MEASURED_SECONDS: u32 = 3;
 const FAST: [Event; 4] = [("cpu", "1ms"), ("wall", "1ms"), ("alloc", "512k"), ("lock", "1ms")];
 const DEFAULTS: [Event; 2] = [("cpu", "10ms"), ("wall", "50ms")];
 
-/// The mean over the next whole seconds.
-fn throughput(jvm: &Jvm, seconds: usize) -> f64 {
-    let marker = jvm.stdout().matches("THROUGHPUT").count() + 1;
-    crate::harness::wait_until("the seconds have passed", || {
-        jvm.stdout().matches("THROUGHPUT").count() >= marker + seconds
-    });
-    let output = jvm.stdout();
-    let figures = output.lines().filter_map(|line| line.strip_prefix("THROUGHPUT ")?.parse::<f64>().ok());
-    figures.skip(marker).take(seconds).sum::<f64>() / seconds as f64
+fn service() -> Java {
+    gradle::service(jdk(), "orders 36000").expect("the benchmark needs Gradle")
 }
 
-/// Each window with a profiler is set against the windows without one before and after it.
+/// The work per second over the next seconds.
+fn throughput(jvm: &Jvm, seconds: u64) -> f64 {
+    let before = progress(jvm);
+    std::thread::sleep(Duration::from_secs(seconds));
+    (progress(jvm) - before) / seconds as f64
+}
+
+/// Each twin is profiled in turn, which cancels any difference between their compiled code.
 pub fn lost(table: &Table) {
-    let service = gradle::service(jdk(), "orders 7200").expect("the benchmark needs Gradle");
-    for (name, java) in [("javac", javac(7200).flag("-Dcompile.throughput=true")), ("service", service)] {
-        let jvm = java.start();
-        throughput(&jvm, WARM_UP_SECONDS);
-        let mut before = throughput(&jvm, MEASURED_SECONDS);
+    for (name, java) in [("javac", javac(36000)), ("service", service())] {
+        let twins = Twins::start(java);
         for event in FAST.into_iter().chain(DEFAULTS) {
             let contenders: &[Contender] = if event.0 == "wall" { &AGENTS } else { &ALL };
-            table.rows(
-                [format!("Throughput lost by {name}, {} at {}, %", event.0, event.1)],
-                contenders,
-                |contender| {
-                    complete(&mut contender.starter(&jvm, event));
-                    let profiled = throughput(&jvm, MEASURED_SECONDS);
-                    contender.stop(&jvm);
-                    let after = throughput(&jvm, MEASURED_SECONDS);
-                    [100.0 - 200.0 * profiled / (std::mem::replace(&mut before, after) + after)]
-                },
-            );
+            let name = format!("Throughput lost by {name}, {} at {}, %", event.0, event.1);
+            table.row_of_means(&name, contenders, |contender| {
+                let [first, second] = twins.jvms.each_ref().map(|jvm| {
+                    complete(&mut contender.starter(jvm, event));
+                    let ratio = twins.race(MEASURED_SECONDS);
+                    contender.stop(jvm);
+                    ratio
+                });
+                100.0 - 100.0 * (first / second).sqrt()
+            });
         }
     }
 }
@@ -69,21 +65,29 @@ pub fn after_recompile(table: &Table) {
             },
         );
     }
-    let names =
-        ["takes, s", "throughput in the 10 s from its start, %", "throughput in the 10 s after those, %"];
+    let names = [
+        "takes, s",
+        "throughput in the 10 s from its start, %",
+        "throughput in the 10 s after those, %",
+        "throughput in the 20 s after it ends, %",
+        "throughput in the 20 s after those, %",
+    ];
     table.rows(
         names.map(|name| format!("`--recompile` on the service: {name}")),
         &[Contender::Jprof],
         |_| {
-            let jvm = gradle::service(jdk(), "orders 600").expect("the benchmark needs Gradle").start();
-            throughput(&jvm, WARM_UP_SECONDS);
-            let before = throughput(&jvm, 5);
-            let (seconds, during) = std::thread::scope(|scope| {
-                let recompiling = scope.spawn(|| recompile(&jvm));
-                let during = throughput(&jvm, 10);
-                (recompiling.join().unwrap(), during)
+            let twins = Twins::start(service());
+            let lead = twins.race(20);
+            let [seconds, early, late] = twins.with_first_alone(|jvm| {
+                let before = throughput(jvm, 5);
+                std::thread::scope(|scope| {
+                    let recompiling = scope.spawn(|| recompile(jvm));
+                    let [early, late] = [(); 2].map(|()| 100.0 * throughput(jvm, 10) / before);
+                    [recompiling.join().unwrap(), early, late]
+                })
             });
-            [seconds, 100.0 * during / before, 100.0 * throughput(&jvm, 10) / before]
+            let [next, last] = [(); 2].map(|()| 100.0 * twins.race(20) / lead);
+            [seconds, early, late, next, last]
         },
     );
 }

@@ -16,6 +16,8 @@ import java.util.StringJoiner;
 final class Load {
     private static final long SECOND = 1_000_000_000;
     private static final int ITEMS = 20;
+    private static final boolean PRINTS_PROGRESS = Boolean.getBoolean("progress");
+    private static final int ROUNDS_PER_LINE = 16;
 
     private final List<Client> clients = new ArrayList<>();
     private final int warmUpRounds;
@@ -57,13 +59,11 @@ final class Load {
     long run(double seconds) throws IOException {
         long total = 0;
         long end = System.nanoTime() + (long) (seconds * SECOND);
-        for (long start = System.nanoTime(); start < end; start = System.nanoTime()) {
-            long answered = 0;
-            do {
-                answered += round();
-            } while (System.nanoTime() < Math.min(start + SECOND, end));
-            System.out.println("THROUGHPUT " + answered * SECOND / (System.nanoTime() - start));
-            total += answered;
+        for (long rounds = 1; System.nanoTime() < end; rounds++) {
+            total += round();
+            if (PRINTS_PROGRESS && rounds % ROUNDS_PER_LINE == 0) {
+                System.out.println("PROGRESS " + total);
+            }
         }
         return total;
     }

@@ -15,8 +15,8 @@ import org.eclipse.jetty.util.thread.QueuedThreadPool;
  * processor busy. {@code slow} calls an endpoint that holds a lock across a slow call, on a pool of
  * 200 threads; {@code slow-virtual} does so on virtual threads (Java 21 and later).
  *
- * <p>Prints {@code READY}, then {@code THROUGHPUT} in requests per second once a second, and at last
- * {@code REQUESTS} with the total. A wrong answer ends it with status 1.
+ * <p>Prints {@code READY}, and at last {@code REQUESTS} with the total. With {@code -Dprogress=true} it
+ * often prints {@code PROGRESS} with the total so far. A wrong answer ends it with status 1.
  */
 public final class Service {
     private static final int POOL_THREADS = 200;

@@ -1,11 +1,14 @@
 //! What `/proc` says about this process's threads and descriptors.
 
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::sync::LazyLock;
 
 use crate::signal::clock::Tid;
 
 const TASKS: &str = "/proc/self/task";
+const USUAL_FILE_SIZE: usize = 4096;
 
 /// Whether `/proc` numbers threads as this process does. After `unshare --pid` it may be the outer one.
 static IS_OWN: LazyLock<bool> = LazyLock::new(|| {
@@ -17,8 +20,11 @@ fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
     status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
 }
 
+/// These files claim to be empty, so `fs::read` would ask their size and then take them in many small pieces.
 fn read(path: String) -> Option<String> {
-    std::fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    let mut bytes = Vec::with_capacity(USUAL_FILE_SIZE);
+    File::open(path).ok()?.take(u64::MAX).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into()))
 }
 
 fn task_file(tid: Tid, name: &str) -> Option<String> {

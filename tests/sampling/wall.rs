@@ -2,7 +2,7 @@
 
 use super::{assert_shares, order, system_calls, truth};
 use crate::harness::trial::{assert_verdict, stress};
-use crate::harness::{Jdk, Run, gradle, jprof, record};
+use crate::harness::{Collapsed, Jdk, Run, gradle, jprof, record};
 
 const SCREEN_LINES: usize = 24;
 
@@ -21,6 +21,15 @@ fn unmounted_virtual_threads_get_their_shares(jdk: &Jdk) {
     assert_shares(&profile, &[("Truth.awaitDatabase", 75.0), ("Truth.awaitCache", 25.0)], 5.0);
 }
 on_jdks!(unmounted_virtual_threads_get_their_shares: jdk21, jdk25);
+
+fn the_first_virtual_threads_are_found_when_they_begin_after_the_recording(jdk: &Jdk) {
+    let mut jvm =
+        jdk.java("Truth virtual 5").agent("start,event=wall,interval=10ms,file=out.collapsed").spawn();
+    jvm.finish().success();
+    let profile = Collapsed::read(jvm.path("out.collapsed"));
+    assert_shares(&profile, &[("Truth.awaitDatabase", 75.0), ("Truth.awaitCache", 25.0)], 5.0);
+}
+on_jdks!(the_first_virtual_threads_are_found_when_they_begin_after_the_recording: jdk21, jdk25);
 
 fn assert_first_screen_names_the_lock_and_the_call(jdk: &Jdk, endpoint: &str) {
     let Some(service) = gradle::service(jdk, &format!("{endpoint} 900")) else { return };

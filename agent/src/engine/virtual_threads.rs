@@ -117,6 +117,8 @@ pub struct VirtualThreads {
     referent: Field,
     threads_of_container: FieldByClass,
     carrier: FieldByClass,
+    /// Whether any look has found a thread in the lists.
+    pub were_seen: bool,
 }
 
 impl VirtualThreads {
@@ -150,6 +152,7 @@ impl VirtualThreads {
                     descriptor: c"Ljava/lang/Thread;",
                     seen: Vec::new(),
                 },
+                were_seen: false,
             })
         });
         found.map(Some).ok_or_else(|| {
@@ -168,7 +171,8 @@ impl VirtualThreads {
 
     /// Visits about `wanted` threads, each with the number that it stands for and whether it is mounted.
     pub fn sample(&mut self, jni: Jni, wanted: usize, mut visit: impl FnMut(Object, f64, bool)) {
-        let VirtualThreads { sets, root, registry, referent, threads_of_container, carrier } = self;
+        let VirtualThreads { sets, root, registry, referent, threads_of_container, carrier, were_seen } =
+            self;
         let mut containers: Vec<(Global, f64)> =
             jni.global(root.object()).map(|root| (root, 1.0)).into_iter().collect();
         let registered = sets.size(jni, registry.object());
@@ -182,6 +186,7 @@ impl VirtualThreads {
         }
         let sizes: Vec<f64> = containers.iter().map(|(set, _)| sets.size(jni, set.object())).collect();
         let total: f64 = containers.iter().zip(&sizes).map(|((_, stands_for), size)| stands_for * size).sum();
+        *were_seen |= total > 0.0;
         for ((set, containers), _) in containers.iter().zip(sizes).filter(|&(_, size)| size > 0.0) {
             sets.draw(jni, set.object(), containers * wanted as f64 / total, &mut |thread, stands_for| {
                 if let Some(carrier) = carrier.of(jni, thread) {

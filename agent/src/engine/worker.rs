@@ -9,6 +9,9 @@ use crate::signal::clock;
 use crate::signal::random::Random;
 use crate::sync::wait_until;
 
+/// The most nanoseconds that [`Ticks::doze`] lets pass.
+const LONGEST_DOZE: u64 = 100_000_000;
+
 /// The engine's hold on the thread. Dropping it ends the thread.
 pub struct Worker {
     stop: Option<Sender<()>>,
@@ -57,6 +60,12 @@ impl Ticks {
     /// Skips ticks as needed to bound the thread's share of a processor.
     pub fn using_at_most_one_part_in(self, parts: u64) -> Ticks {
         Ticks { duty: Some((parts - 1, clock::thread_cpu_time())), ..self }
+    }
+
+    /// Skips some ticks, for a thread that has had nothing to do yet. The next one stands for them too.
+    pub fn doze(&mut self) {
+        let span = Duration::from_nanos(self.random.below(LONGEST_DOZE));
+        self.rest(span.saturating_sub(Duration::from_nanos(self.interval)));
     }
 
     /// Waits, and says whether the thread should go on.

@@ -24,7 +24,8 @@ pub fn start(setup: &Setup, shared: &'static Shared, mut threads: VirtualThreads
     Worker::start(setup.interval.max(SHORTEST_TICK), |ticks| {
         setup.jvm.spawn(setup.jni, c"jprof-lock", move |jni| {
             let sieve = Sieve::shuffled();
-            for span in ticks.using_at_most_one_part_in(DUTY) {
+            let mut ticks = ticks.using_at_most_one_part_in(DUTY);
+            while let Some(span) = ticks.next() {
                 let mut waiting = Vec::new();
                 threads.sample_unmounted(jni, LOOKED_AT, |thread, stands_for| {
                     let thread = kinds.awaited_by(jni, thread).and_then(|_| jni.global(thread));
@@ -45,6 +46,9 @@ pub fn start(setup: &Setup, shared: &'static Shared, mut threads: VirtualThreads
                             Some((Sighting { class, time, weight, size: span, ..seen }, ()))
                         })
                     });
+                }
+                if !threads.were_seen {
+                    ticks.doze();
                 }
             }
         })

@@ -106,7 +106,8 @@ fn trace_virtual_threads(
         .clamp(LEAST_VIRTUAL_PER_TICK, VIRTUAL_PER_SECOND);
     Worker::start(interval, |ticks| {
         jvm.spawn(jni, c"jprof-virtual", move |jni| {
-            for span in ticks.using_at_most_one_part_in(VIRTUAL_DUTY) {
+            let mut ticks = ticks.using_at_most_one_part_in(VIRTUAL_DUTY);
+            while let Some(span) = ticks.next() {
                 threads.sample_unmounted(jni, wanted as usize, |thread, stands_for| {
                     let (time, state) = (clock::now(), jvm.jvmti.thread_state(thread));
                     if let Some(frames) = jvm
@@ -120,6 +121,9 @@ fn trace_virtual_threads(
                         traces.send(Trace { thread, state, time, weight, frames: copy_frames(&frames) });
                     }
                 });
+                if !threads.were_seen {
+                    ticks.doze();
+                }
             }
         })
     })

@@ -36,6 +36,8 @@ const FEW_DORMANT_VISITS: u64 = 30_000;
 const LEAST_VISITS_PER_TICK: usize = 16;
 /// The most CPU time that the way from the handler back to sleep is taken to need.
 const WAY_BACK: u64 = 300_000;
+/// The CPU time that it seldom exceeds.
+const USUAL_WAY_BACK: u64 = WAY_BACK / 4;
 /// A thread whose `fork` a signal has restarted gets no other for this long.
 const FORK_PATIENCE: u64 = SECOND;
 /// Repeats wait for the control thread, which a safepoint may hold up.
@@ -92,6 +94,8 @@ struct Followed {
     serial: u64,
     /// The CPU time at which the thread was last known to be asleep, where that request found it.
     settled: Option<u64>,
+    /// How often it had gone to sleep by the sample before the last.
+    earlier_sleeps: Option<u64>,
     /// When the thread was last seen to have run.
     last_ran: u64,
 }
@@ -177,7 +181,14 @@ impl Sweep {
                 .iter()
                 .for_each(|field| field.store(0, Ordering::Relaxed));
             self.first_seen.insert(tid, cpu_time);
-            self.followed.push(Followed { tid, mailbox, serial: 0, settled: None, last_ran: now });
+            self.followed.push(Followed {
+                tid,
+                mailbox,
+                serial: 0,
+                settled: None,
+                earlier_sleeps: None,
+                last_ran: now,
+            });
         }
     }
 
@@ -229,6 +240,7 @@ impl Followed {
         // A thread that has not answered is waiting for a processor or a disk, and has not moved either.
         mailbox.owed.fetch_add(weight, Ordering::Relaxed);
         if is_answered && now >= mailbox.rest_until.load(Ordering::Relaxed) {
+            self.earlier_sleeps = (self.serial > 0).then(|| mailbox.sleeps.load(Ordering::Relaxed));
             (self.serial, self.settled) = (self.serial + 1, None);
             mailbox.asked.store(self.serial, Ordering::Release);
             send(self.tid, signal, self.mailbox);
@@ -239,7 +251,8 @@ impl Followed {
     /// Whether the thread is still in the call that the last signal interrupted; `None` if it is gone.
     ///
     /// The way back into that call moves the thread's clock, as would a short task between two waits. The
-    /// number of times that it has gone to sleep tells them apart.
+    /// number of times that it has gone to sleep tells them apart. Reading that costs more than a signal, so a
+    /// thread that also worked between its last two samples is judged by its clock, if that has moved far.
     fn sleeps_on(&mut self, mailbox: &Mailbox) -> Option<bool> {
         if !mailbox.asleep.load(Ordering::Relaxed) {
             return Some(false);
@@ -250,13 +263,16 @@ impl Followed {
         }
         let used = cpu_time.saturating_sub(mailbox.cpu_time.load(Ordering::Relaxed));
         let sleeps_then = mailbox.sleeps.load(Ordering::Relaxed);
+        if used >= USUAL_WAY_BACK && self.earlier_sleeps.is_some_and(|earlier| sleeps_then > earlier + 1) {
+            return Some(false);
+        }
         let is_back = match (used < 10 * WAY_BACK).then(|| procfs::sleeps(self.tid)).flatten() {
             Some((_, sleeps)) if sleeps == sleeps_then => return Some(used < WAY_BACK),
             // The wait may have ended while the handler ran, and this sleep be another.
             Some((true, sleeps)) if sleeps == sleeps_then + 1 => procfs::stack_pointer(self.tid)
                 .is_none_or(|now| now == mailbox.stack_pointer.load(Ordering::Relaxed)),
             Some(_) => false,
-            None => used < WAY_BACK / 4,
+            None => used < USUAL_WAY_BACK,
         };
         self.settled = is_back.then(|| self.tid.cpu_time()).flatten();
         Some(is_back)

@@ -7,7 +7,11 @@ use crate::harness::{Java, Jdk, Jvm, gradle, jprof};
 use crate::table::Table;
 use crate::twins::{Twins, progress};
 
+/// Left out, because one profiler reads its symbols before it starts and another after.
+const SETTLING_SECONDS: u32 = 3;
 const MEASURED_SECONDS: u32 = 3;
+/// A shared core can lose a third of its speed for several seconds, and each rate takes one.
+const RATES_PER_BEST: usize = 10;
 const FAST: [Event; 4] = [("cpu", "1ms"), ("wall", "1ms"), ("alloc", "512k"), ("lock", "1ms")];
 const DEFAULTS: [Event; 2] = [("cpu", "10ms"), ("wall", "50ms")];
 
@@ -32,6 +36,7 @@ pub fn lost(table: &Table) {
             table.row_of_means(&name, contenders, |contender| {
                 let [first, second] = twins.jvms.each_ref().map(|jvm| {
                     complete(&mut contender.starter(jvm, event));
+                    twins.race(SETTLING_SECONDS);
                     let ratio = twins.race(MEASURED_SECONDS);
                     contender.stop(jvm);
                     ratio
@@ -56,8 +61,11 @@ pub fn after_recompile(table: &Table) {
             |_| {
                 let mut jvm = jdk.java("HotLoop endless").start();
                 let rate = |jvm: &mut Jvm| {
-                    jvm.send_line("measure");
-                    jvm.wait_for_line("RATE").parse::<f64>().unwrap()
+                    let rates = (0..RATES_PER_BEST).map(|_| {
+                        jvm.send_line("measure");
+                        jvm.wait_for_line("RATE").parse::<f64>().unwrap()
+                    });
+                    rates.fold(0.0, f64::max)
                 };
                 let before = rate(&mut jvm);
                 recompile(&jvm);

@@ -5,6 +5,9 @@
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/jprof
 PATH=$PATH:$HOME/.cargo/bin:/usr/local/go/bin:$cache/gradle/bin
 missing=()
+# Every release that jprof supports, as tests/harness/jdk.rs lists them.
+# shellcheck disable=SC2034
+all_jdks=(jdk8 jdk11 jdk17 jdk21 jdk22 jdk23 jdk24 jdk25 jdk26 jdk27)
 
 # jdk_home VERSION: prints where that JDK is, or fails.
 jdk_home() {
@@ -43,6 +46,11 @@ from_conda_forge() {
     "$conda" create --quiet --yes --prefix "$cache/$1" --override-channels --channel conda-forge "$2" >/dev/null
 }
 
+# from_debian_unstable RELEASE: for a JDK that is too new for conda-forge and for the system's own Debian.
+from_debian_unstable() {
+    command -v apt-get >/dev/null && require patchelf && scripts/debian-jdk "$1" "$cache/jdk$1"
+}
+
 is_present() {
     case $1 in
     jdk*) jdk_home "${1#jdk}" ;;
@@ -56,6 +64,7 @@ is_present() {
 
 install_one() {
     case $1 in
+    jdk2[6-9]) from_debian_unstable "${1#jdk}" || from_conda_forge "$1" "openjdk=${1#jdk}" ;;
     jdk*) from_conda_forge "$1" "openjdk=${1#jdk}" || from_apt "openjdk-${1#jdk}-jdk-headless" ;;
     glibc217) from_conda_forge glibc217 'sysroot_linux-64=2.17' ;;
     gradle) from_conda_forge gradle 'gradle=9' ;;

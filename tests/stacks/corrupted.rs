@@ -6,7 +6,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use jprof_walk::{
-    Address, Caches, Definitions, End, Frame, Memory, Objects, Output, Process, Registers, Request, Tables,
+    Address, Caches, Definitions, End, Frame, Memory, Objects, OopMaps, Opinion, Output, Process, Registers, Request, Tables,
     Vm, walk,
 };
 use object::{Object, ObjectSymbol};
@@ -118,15 +118,17 @@ fn a_walk_of_damaged_memory_ends_without_a_panic(jdk: &Jdk) {
     let memory =
         Damaged { file, pages: RefCell::default(), seed: 0.into(), rarity: 0.into(), reads: 0.into() };
     let exports = exports(jvm.id());
-    let vm = Vm::read(&Tables::new(&memory, |name| exports.get(name.to_bytes()).copied()).unwrap()).unwrap();
+    let tables = Tables::new(&memory, |name| exports.get(name.to_bytes()).copied()).unwrap();
+    let (vm, oop_maps) = (Vm::read(&tables).unwrap(), OopMaps::read(&tables).unwrap());
     let blobs: Vec<_> = vm.blobs(&memory).collect();
     let process = Process { memory: &memory, vm: Some(&vm), objects: Objects::default() };
 
     let caches = RefCell::new(Box::<Caches>::default());
     let walk_from = |thread, registers: Option<&Registers>| {
         let (mut frames, mut definitions) = ([0; DEPTH], vec![0; 1 << 16]);
-        let request =
-            Request { registers, thread: Some(thread), native_frames: true, compares: true, depth: DEPTH };
+        let opinions = [Opinion::NextInstruction, Opinion::Safepoints(&oop_maps)];
+        let second_opinion = Some(opinions[(memory.seed.get() & 1) as usize]);
+        let request = Request { registers, thread: Some(thread), native_frames: true, second_opinion, depth: DEPTH };
         memory.reads.set(0);
         caches.borrow_mut().forget();
         let trace = walk(

@@ -10,7 +10,7 @@ const MET_METHODS: usize = 64;
 const BLOBS: usize = 256;
 const RULES: usize = 2048;
 /// More methods than a compiler inlines into one another.
-const MOST_SCOPES: usize = 512;
+pub(crate) const MOST_SCOPES: usize = 512;
 
 /// A place in compiled code that has been defined.
 #[derive(Clone, Copy, Default)]

@@ -25,8 +25,8 @@ mod walker;
 
 pub use arch::{Registers, dispatch_stub_name};
 pub use caches::Caches;
-pub use hotspot::{Blob, LayoutError, Routines, Tables, Vm};
+pub use hotspot::{Blob, LayoutError, OopMaps, Routines, Tables, Vm};
 pub use memory::{Address, Memory, Span};
 pub use native::{Object, Objects};
-pub use trace::{Break, Definition, Definitions, End, Frame, Id, Trace};
-pub use walker::{Output, Process, Request, walk};
+pub use trace::{Break, Compilation, Definition, Definitions, End, Frame, Id, Trace};
+pub use walker::{Opinion, Output, Process, Request, walk};

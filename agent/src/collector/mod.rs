@@ -112,10 +112,13 @@ impl Collector {
         }
         let inexact = self.decoder.decode(ring, record, &mut self.tables, &mut self.leaf_first);
         let (thread, stack) = (self.thread(&stamp), self.intern_stack(stamp.tid.0 as usize));
-        Some(Captured {
-            stamp,
-            sample: Sample { thread, stack, inexact, ..self.sample(stamp.event, stamp.time, stamp.weight) },
-        })
+        let sample = Sample {
+            thread,
+            stack,
+            inexact: inexact.is_some_and(|inexact| inexact.may_be_inlined),
+            ..self.sample(stamp.event, stamp.time, stamp.weight)
+        };
+        Some(Captured { stamp, sample })
     }
 
     /// Interns `self.leaf_first`, cut to the depth limit.

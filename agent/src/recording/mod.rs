@@ -20,7 +20,6 @@ use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::jni::Jni;
 use crate::jvm::{Jvm, debug_info};
 use crate::roster::Roster;
-use crate::signal::capture::Choice;
 use crate::signal::clock;
 use crate::signal::ring::Rings;
 use crate::signal::sampler::Sampler;
@@ -69,7 +68,7 @@ impl Recording {
         let java_threads = JavaThreads::discover(jvm, jni)?;
         debug_info::make_exact(jvm);
         let (walker, capture) = Walker::choose(jvm, jni, java_threads, sampling)?;
-        let own_walker = capture.choice == Choice::Vm;
+        let own_walker = capture.choice.is_own();
         let rings =
             Rings::map().map_err(|error| format!("cannot map memory for samples in the JVM: {error}"))?;
         let dropped = sampling.events.iter().map(|_| 0.into()).collect();

@@ -2,7 +2,7 @@
 
 use jprof_profile::model::Coverage;
 use jprof_profile::options::{self, Sampling};
-use jprof_walk::{Address, LayoutError};
+use jprof_walk::{Address, LayoutError, OopMaps};
 
 use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::jni::Jni;
@@ -35,12 +35,16 @@ impl Walker {
         let choice = match (sampling.walker, vm) {
             (options::Walker::Auto | options::Walker::Vm, Ok(_)) => Choice::Vm,
             (options::Walker::Check, Ok(_)) => Choice::Both(agct()?),
+            (options::Walker::Oracle, Ok(_)) => {
+                let maps = layout::tables(jvm).and_then(|tables| OopMaps::read(&tables));
+                Choice::Oracle(maps.map_err(|error| format!("the oracle cannot run: {error}"))?)
+            }
             (options::Walker::Auto | options::Walker::Agct, _) => Choice::Agct(agct()?),
             (_, Err(error)) => {
                 return Err(format!("jprof's own walker cannot run: {error}; use --walker agct"));
             }
         };
-        let method_ids = (choice != Choice::Vm).then(|| MethodIds::create(jvm, jni)).transpose()?;
+        let method_ids = (!choice.is_own()).then(|| MethodIds::create(jvm, jni)).transpose()?;
         let Sampling { depth, native_frames, .. } = *sampling;
         let capture = Capture { vm: vm.ok(), choice, java_threads, depth, native_frames };
         Ok((Walker { choice, layout_error: vm.err(), method_ids }, capture))

@@ -24,6 +24,9 @@ impl Function {
     pub const TRUNCATED: &str = "[truncated]";
     /// The name of the leaf frame of a virtual thread that holds on to its carrier.
     pub const PINNED: &str = "[pinned]";
+    /// The name of the frame that stands for its caller's own code or any method inlined there, where the JVM
+    /// cannot say which.
+    pub const INLINED: &str = "[inlined code]";
 
     /// A function that has only a name.
     pub fn named(name: &str) -> Function {
@@ -65,7 +68,7 @@ pub enum FrameKind {
     Kernel = 7,
     /// The class of an allocated object or of a lock, as `byte[]` or `java/lang/Object`; always the leaf.
     Class = 8,
-    /// No code: `[truncated]`, `[broken: REASON]`, `[pinned]`, a thread or a process.
+    /// No code: `[truncated]`, `[broken: REASON]`, `[pinned]`, `[inlined code]`, a thread or a process.
     Marker = 9,
 }
 

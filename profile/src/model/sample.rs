@@ -74,6 +74,6 @@ pub struct Sample {
     pub size: u64,
     /// What the thread was doing.
     pub state: ThreadState,
-    /// Whether the top Java frame was in compiled code that lacks exact debug information.
+    /// Whether the top Java method is unknown, since its compiled code lacks exact debug information.
     pub inexact: bool,
 }

@@ -110,6 +110,8 @@ pub enum Walker {
     Vm,
     /// Both on the same signal, with a root frame that says whether they agree.
     Check,
+    /// jprof's own, with root frames that say what a late attach would have made of each exact sample.
+    Oracle,
 }
 
 /// What to sample, and for how long.
@@ -252,7 +254,8 @@ fn parse_walker(text: &str) -> Result<Walker, OptionError> {
         "agct" => Ok(Walker::Agct),
         "vm" => Ok(Walker::Vm),
         "check" => Ok(Walker::Check),
-        _ => Err(OptionError(format!("unknown walker '{text}'; choose auto, agct, vm or check"))),
+        "oracle" => Ok(Walker::Oracle),
+        _ => Err(OptionError(format!("unknown walker '{text}'; choose auto, agct, vm, check or oracle"))),
     }
 }
 

@@ -1,5 +1,6 @@
 //! HotSpot's own structures: where their fields are, and how to read them.
 
+mod bytecodes;
 mod code_heap;
 mod continuation;
 mod fields;
@@ -7,15 +8,18 @@ mod interpreter;
 mod layout;
 mod method;
 mod nmethod;
+mod oop_maps;
 mod routines;
 mod stream;
 mod tables;
 mod thread;
 mod vm;
 
+pub(crate) use bytecodes::calls_nothing;
 pub use code_heap::Blob;
 pub(crate) use method::Method;
-pub(crate) use nmethod::Nmethod;
+pub(crate) use nmethod::{Described, Nmethod};
+pub use oop_maps::OopMaps;
 pub use routines::Routines;
 pub use tables::{LayoutError, Tables};
 pub(crate) use thread::Anchor;

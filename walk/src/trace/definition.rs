@@ -9,6 +9,17 @@ const BLOB: u8 = 3;
 /// Longer names are cut, so that one class cannot fill a sample.
 const LONGEST_TEXT: u64 = 4096;
 
+/// One result of the JIT.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Compilation {
+    /// Where its `nmethod` is, or was.
+    pub nmethod: Address,
+    /// HotSpot's number for it, which no other has.
+    pub id: u32,
+    /// HotSpot's compilation level: 0 for a native method's wrapper, 1 to 3 for C1, 4 for C2.
+    pub tier: u8,
+}
+
 /// What an [`Id`] stands for. Texts are in the JVM's modified UTF-8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Definition<'a> {
@@ -23,10 +34,8 @@ pub enum Definition<'a> {
     },
     /// A place in compiled code.
     Site {
-        /// HotSpot's compilation level: 0 for a native method's wrapper, 1 to 3 for C1, 4 for C2.
-        tier: u8,
-        /// Whether the code has debug information between its safepoints.
-        exact: bool,
+        /// The code.
+        code: Compilation,
         /// The methods that the place is in, innermost first, for [`Definition::scope`].
         scopes: &'a [[u8; 6]],
     },
@@ -82,8 +91,9 @@ impl<'a> Iterator for Definitions<'a> {
                 lines: self.rows()?,
             },
             SITE => {
-                let [tier, exact] = self.fixed()?;
-                Definition::Site { tier, exact: exact != 0, scopes: self.rows()? }
+                let (nmethod, id) = (Address(u64::from_le_bytes(self.fixed()?)), u32::from_le_bytes(self.fixed()?));
+                let [tier] = self.fixed()?;
+                Definition::Site { code: Compilation { nmethod, id, tier }, scopes: self.rows()? }
             }
             BLOB => {
                 Definition::Blob { start: Address(u64::from_le_bytes(self.fixed()?)), name: self.text()? }
@@ -165,9 +175,11 @@ impl<'a> Definer<'a> {
         })
     }
 
-    pub fn site(&mut self, id: Id, tier: u8, exact: bool, scopes: &[(Id, u16)]) -> Option<()> {
+    pub fn site(&mut self, id: Id, code: Compilation, scopes: &[(Id, u16)]) -> Option<()> {
         self.define(SITE, id, |this| {
-            this.put(&[tier, exact.into()])?;
+            this.put(&code.nmethod.0.to_le_bytes())?;
+            this.put(&code.id.to_le_bytes())?;
+            this.put(&[code.tier])?;
             this.rows(scopes.iter().map(|&(method, bci)| {
                 let ([a, b, c, d], [e, f]) = (method.0.to_le_bytes(), bci.to_le_bytes());
                 [a, b, c, d, e, f]

@@ -31,6 +31,15 @@ pub enum Frame {
     },
     /// A compiled Java method, with those inlined into it: a [`crate::Definition::Site`].
     Compiled(Id),
+    /// A compiled Java method between two safepoints, where its code has no debug information.
+    Inexact {
+        /// The next safepoint, or else the method's entry.
+        site: Id,
+        /// How many of that site's methods, from the outermost, this instruction is in too.
+        certain: u16,
+        /// Whether it may be in other methods, which were inlined into the last of those.
+        may_be_inlined: bool,
+    },
     /// Code that the JVM generated and that is no Java method.
     Stub {
         /// A [`crate::Definition::Blob`].
@@ -70,6 +79,9 @@ impl Frame {
             Frame::Foreign(address) => (5, address.0),
             Frame::ContinuationEntry => (6, 0),
             Frame::Gap => (7, 0),
+            Frame::Inexact { site, certain, may_be_inlined } => {
+                (8, u64::from(may_be_inlined) << 48 | u64::from(certain) << 32 | u64::from(site.0))
+            }
         };
         tag << TAG_SHIFT | value & !(u64::MAX << TAG_SHIFT)
     }
@@ -90,6 +102,7 @@ impl Frame {
             5 => Frame::Foreign(Address(value)),
             6 => Frame::ContinuationEntry,
             7 => Frame::Gap,
+            8 => Frame::Inexact { site: id, certain: (value >> 32) as u16, may_be_inlined: value >> 48 != 0 },
             _ => return None,
         })
     }

@@ -8,7 +8,7 @@ mod definition;
 mod frame;
 
 pub(crate) use definition::Definer;
-pub use definition::{Definition, Definitions};
+pub use definition::{Compilation, Definition, Definitions};
 pub use frame::{Frame, Id};
 
 /// Why a walk stopped before the thread's first frame.
@@ -74,9 +74,8 @@ pub enum End {
 pub struct Trace<'a> {
     /// Leaf first, each a [`Frame::word`].
     pub frames: &'a [u64],
-    /// The top Java frame, if it is compiled, as AsyncGetCallTrace names it: by the instruction after the one that
-    /// ran or made the call, which may belong to another inlined method.
-    pub top_by_next_instruction: Option<Frame>,
+    /// The top Java frame by [`crate::Request::second_opinion`].
+    pub other_top: Option<Frame>,
     /// To be read with [`Definitions`].
     pub definitions: &'a [u8],
     /// What lies beyond the last frame.

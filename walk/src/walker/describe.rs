@@ -2,9 +2,9 @@
 
 use super::Walker;
 use crate::caches::{Defined, MetMethod, Site};
-use crate::hotspot::{Blob, Method, Nmethod, Vm};
+use crate::hotspot::{Blob, Described, Method, Nmethod, Vm};
 use crate::memory::{Address, Memory};
-use crate::trace::{Frame, Id};
+use crate::trace::{Compilation, Frame, Id};
 
 impl<M: Memory> Walker<'_, '_, M> {
     fn method_id(&mut self, method: &Method<M>) -> Option<Id> {
@@ -90,7 +90,17 @@ impl<M: Memory> Walker<'_, '_, M> {
     /// description that ends exactly at `pc` is the right one.
     pub(super) fn nearest_site(&mut self, vm: &Vm, nmethod: &Nmethod<M>, pc: Address) -> Option<Site> {
         let is_in_body = pc > nmethod.frame_complete()? && !nmethod.is_wrapper();
-        match nmethod.described_from(pc).filter(|_| is_in_body) {
+        self.described_site(vm, nmethod, nmethod.described_from(pc).filter(|_| is_in_body))
+    }
+
+    /// The site of a description; with none, that of the method's entry.
+    pub(super) fn described_site(
+        &mut self,
+        vm: &Vm,
+        nmethod: &Nmethod<M>,
+        described: Option<Described>,
+    ) -> Option<Site> {
+        match described {
             Some(described) => self.site(vm, nmethod, described.pc, described.scope),
             None => self.site(vm, nmethod, nmethod.blob.address, 0),
         }
@@ -118,7 +128,8 @@ impl<M: Memory> Walker<'_, '_, M> {
         let compile_id = vm.compile_id(self.memory, address)?;
         let (entry, slot) = self.caches.sites.at(pc)?;
         let id = entry.id.next(slot);
-        self.definer.site(id, nmethod.tier()?, nmethod.is_exact()?, self.caches.scopes.get(..depth)?)?;
+        let code = Compilation { nmethod: address, id: compile_id, tier: nmethod.tier()? };
+        self.definer.site(id, code, self.caches.scopes.get(..depth)?)?;
         *entry = Site { key, nmethod: address, compile_id, frame_size, id, depth: depth as u32 };
         Some(*entry)
     }

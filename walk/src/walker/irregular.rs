@@ -1,7 +1,7 @@
 //! Frames of the JVM's generated code that may be half built, half removed, or of no fixed size.
 
 use super::verify::PROOF;
-use super::{Arrival, Cursor, Next, Walker};
+use super::{Arrival, Cursor, Next, Opinion, Walker};
 use crate::arch::{Course, Exit, Register, pattern, slot};
 use crate::hotspot::{Blob, Nmethod, Vm};
 use crate::memory::{Address, Memory};
@@ -31,7 +31,11 @@ impl<M: Memory> Walker<'_, '_, M> {
         const BROKEN: End = End::Broken(Break::Compiled);
         let is_return = at.arrival != Arrival::Interrupted;
         let pc = if is_return { self.original_pc(nmethod, at.pc, at.sp).unwrap_or(at.pc) } else { at.pc };
-        let site = self.nearest_site(vm, nmethod, pc).ok_or(BROKEN)?;
+        let (frame, site) = match nmethod.is_exact().ok_or(BROKEN)? {
+            true => self.nearest_site(vm, nmethod, pc).map(|site| (Frame::Compiled(site.id), site)),
+            false => self.inexact_frame(vm, nmethod, pc, |_| true),
+        }
+        .ok_or(BROKEN)?;
         let sized = self.sized_caller(at.sp, site.frame_size, Arrival::Call);
 
         // A call stub, on the way from a call in the method's body to the interpreter, has no frame of its own.
@@ -43,11 +47,10 @@ impl<M: Memory> Walker<'_, '_, M> {
                 return Ok(body);
             }
         }
-        if self.request.compares && !self.has_java_frames {
-            let next = self.nearest_site(vm, nmethod, pc.plus(1));
-            self.top_by_next_instruction = next.map(|site| Frame::Compiled(site.id));
+        if let Some(opinion) = self.request.second_opinion.filter(|_| !self.has_java_frames) {
+            self.other_top = self.other_frame(vm, nmethod, pc, opinion);
         }
-        self.push_java(Frame::Compiled(site.id), site.depth)?;
+        self.push_java(frame, site.depth)?;
         let at_edge = if at.arrival == Arrival::Anchor { None } else { self.caller_at_edge(at, nmethod) };
         let linked = self.linked_caller(at, Arrival::Call).filter(|_| nmethod.is_wrapper());
         self.first_proven(Some(vm), [at_edge, sized, linked])
@@ -55,6 +58,17 @@ impl<M: Memory> Walker<'_, '_, M> {
             .or_else(|| self.searched_caller(Some(vm), at, None, Arrival::Call))
             .map(|caller| Cursor { arrival: Arrival::Call, ..caller })
             .ok_or(BROKEN)
+    }
+
+    fn other_frame(&mut self, vm: &Vm, nmethod: &Nmethod<M>, pc: Address, opinion: Opinion) -> Option<Frame> {
+        let memory = self.memory;
+        match opinion {
+            Opinion::NextInstruction => Some(Frame::Compiled(self.nearest_site(vm, nmethod, pc.plus(1))?.id)),
+            Opinion::Safepoints(_) if nmethod.is_wrapper() || !nmethod.is_exact()? => None,
+            Opinion::Safepoints(maps) => {
+                Some(self.inexact_frame(vm, nmethod, pc, |place| maps.is_safepoint(memory, nmethod, place))?.0)
+            }
+        }
     }
 
     /// The caller of a compiled method that is in its prologue or near its end.

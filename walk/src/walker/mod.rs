@@ -6,6 +6,7 @@
 
 mod chunks;
 mod describe;
+mod inexact;
 mod irregular;
 mod java;
 mod native;
@@ -13,7 +14,7 @@ mod verify;
 
 use crate::arch::{RED_ZONE, Register, Registers};
 use crate::caches::Caches;
-use crate::hotspot::{Anchor, Vm};
+use crate::hotspot::{Anchor, OopMaps, Vm};
 use crate::memory::{Address, Memory, Span};
 use crate::native::Objects;
 use crate::trace::{Break, Definer, End, Frame, Trace};
@@ -40,10 +41,20 @@ pub struct Request<'a> {
     pub thread: Option<Address>,
     /// Whether native frames are wanted in a stack that has Java frames.
     pub native_frames: bool,
-    /// Whether [`Trace::top_by_next_instruction`] is wanted.
-    pub compares: bool,
+    /// How [`Trace::other_top`] is found, if it is wanted.
+    pub second_opinion: Option<Opinion<'a>>,
     /// The depth limit. Inlined methods count, and the last physical frame may go past it with them.
     pub depth: usize,
+}
+
+/// Another way to name the top Java frame, if that is compiled.
+#[derive(Clone, Copy, Debug)]
+pub enum Opinion<'a> {
+    /// As AsyncGetCallTrace does: by the instruction after the one that ran or made the call, which may belong to
+    /// another inlined method.
+    NextInstruction,
+    /// As if exact code described only its safepoints, like the code that a late attach finds.
+    Safepoints(&'a OopMaps),
 }
 
 /// Where a walk writes.
@@ -111,7 +122,7 @@ struct Walker<'a, 'o, M> {
     /// The Java frame that the native frames being walked lead to.
     anchor: Option<Anchor>,
     has_java_frames: bool,
-    top_by_next_instruction: Option<Frame>,
+    other_top: Option<Frame>,
 }
 
 /// Walks a stack that stays still meanwhile, such as the caller's own from a signal handler.
@@ -136,7 +147,7 @@ pub fn walk<'o, M: Memory>(
         registers: request.registers.copied().unwrap_or_default(),
         anchor: java_thread.and_then(|(vm, thread)| vm.anchor_of(process.memory, thread)),
         has_java_frames: false,
-        top_by_next_instruction: None,
+        other_top: None,
     };
     let end = match request.registers.map(Cursor::of_registers).or(walker.anchor.map(Cursor::of_anchor)) {
         None => End::Root,
@@ -152,7 +163,7 @@ pub fn walk<'o, M: Memory>(
     let end = if walker.definer.is_full { End::Broken(Break::NoRoom) } else { end };
     Trace {
         frames: walker.frames.get(..walker.count).unwrap_or_default(),
-        top_by_next_instruction: walker.top_by_next_instruction,
+        other_top: walker.other_top,
         definitions: walker.definer.finish(),
         end,
     }

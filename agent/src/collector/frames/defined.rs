@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use jprof_profile::model::{FrameId, FrameKind, Function, FunctionId};
-use jprof_walk::{Address, Definition, Definitions, Frame, Id};
+use jprof_walk::{Address, Compilation, Definition, Definitions, Id};
 use rustc_hash::FxHashMap;
 
 use crate::collector::Tables;
@@ -31,8 +31,7 @@ struct KnownMethod {
 }
 
 struct Site {
-    kind: FrameKind,
-    exact: bool,
+    code: Compilation,
     scopes: Vec<(Rc<RefCell<KnownMethod>>, u16)>,
     window: u64,
     /// Empty until a stack of that window has the site.
@@ -81,10 +80,26 @@ impl KnownMethod {
         }
     }
 
-    fn frame(&mut self, kind: FrameKind, bci: u16, tables: &mut Tables) -> FrameId {
+    /// The frame at a bytecode index, or somewhere in the method.
+    fn frame(&mut self, kind: FrameKind, bci: Option<u16>, tables: &mut Tables) -> FrameId {
         let function = *self.function.get_or_insert_with(|| tables.function(self.method.function.clone()));
         let kind = if self.method.function.modifiers & ACC_NATIVE != 0 { FrameKind::Java } else { kind };
-        tables.function_frame(function, kind, self.method.line_at(bci.into()), bci.into())
+        let line = bci.map_or(0, |bci| self.method.line_at(bci.into()));
+        tables.function_frame(function, kind, line, bci.unwrap_or(0).into())
+    }
+}
+
+impl Site {
+    /// The frame of the scope with this index, from the innermost.
+    fn frame(&self, index: usize, has_line: bool, window: u64, tables: &mut Tables) -> FrameId {
+        let kind = match self.code.tier {
+            _ if index + 1 < self.scopes.len() => FrameKind::Inlined,
+            TOP_TIER.. => FrameKind::C2,
+            _ => FrameKind::C1,
+        };
+        let (mut method, bci) = (self.scopes[index].0.borrow_mut(), self.scopes[index].1);
+        method.enter(window);
+        method.frame(kind, has_line.then_some(bci), tables)
     }
 }
 
@@ -109,15 +124,14 @@ impl Defined {
                         KnownMethod { method, window: self.window, function: None, interpreted: Vec::new() };
                     self.methods.insert(id, Rc::new(RefCell::new(known)));
                 }
-                Definition::Site { tier, exact, scopes } => {
+                Definition::Site { code, scopes } => {
                     let scopes = scopes.iter().map(|&row| Definition::scope(row));
                     let scopes =
                         scopes.map(|(method, bci)| Some((Rc::clone(self.methods.get(method)?), bci)));
-                    let kind = if tier >= TOP_TIER { FrameKind::C2 } else { FrameKind::C1 };
                     if let Some(scopes) = scopes.collect() {
                         self.sites.insert(
                             id,
-                            Site { kind, exact, scopes, window: self.window, frames: Vec::new() },
+                            Site { code, scopes, window: self.window, frames: Vec::new() },
                         );
                     }
                 }
@@ -132,9 +146,9 @@ impl Defined {
         self.window += 1;
     }
 
-    /// Whether the frame is compiled code that has debug information only at its safepoints.
-    pub fn is_inexact(&mut self, frame: Frame) -> bool {
-        matches!(frame, Frame::Compiled(site) if self.sites.get(site).is_some_and(|site| !site.exact))
+    /// The code that a site is in.
+    pub fn compilation(&mut self, site: Id) -> Option<Compilation> {
+        self.sites.get(site).map(|site| site.code)
     }
 
     pub fn blob(&mut self, id: Id) -> Option<&Blob> {
@@ -147,7 +161,7 @@ impl Defined {
         Some(match method.interpreted.binary_search_by_key(&bci, |&(bci, _)| bci) {
             Ok(index) => method.interpreted[index].1,
             Err(index) => {
-                let frame = method.frame(FrameKind::Interpreted, bci, tables);
+                let frame = method.frame(FrameKind::Interpreted, Some(bci), tables);
                 method.interpreted.insert(index, (bci, frame));
                 frame
             }
@@ -159,18 +173,18 @@ impl Defined {
     pub fn site_frames(&mut self, id: Id, tables: &mut Tables) -> Option<&[FrameId]> {
         let site = self.sites.get(id)?;
         if site.window != self.window || site.frames.is_empty() {
-            let frames = site.scopes.iter().enumerate().map(|(index, (method, bci))| {
-                let mut method = method.borrow_mut();
-                method.enter(self.window);
-                method.frame(
-                    if index + 1 < site.scopes.len() { FrameKind::Inlined } else { site.kind },
-                    *bci,
-                    tables,
-                )
-            });
+            let frames = (0..site.scopes.len()).map(|index| site.frame(index, true, self.window, tables));
             (site.frames, site.window) = (frames.collect(), self.window);
         }
         Some(&site.frames)
+    }
+
+    /// Appends the `certain` outermost frames of a site, innermost first. That one's line is not known.
+    pub fn append_certain(&mut self, id: Id, certain: u16, tables: &mut Tables, out: &mut Vec<FrameId>) -> Option<()> {
+        let site = self.sites.get(id)?;
+        let first = site.scopes.len().checked_sub(certain.into())?;
+        out.extend((first..site.scopes.len()).map(|index| site.frame(index, index > first, self.window, tables)));
+        Some(())
     }
 }
 

@@ -5,11 +5,12 @@ mod check;
 mod defined;
 mod last_walk;
 mod native;
+mod oracle;
 mod stubs;
 
 use jprof_profile::model::{FrameId, FrameKind, Function};
 use jprof_profile::options::Walker;
-use jprof_walk::{Definitions, End, Frame};
+use jprof_walk::{Compilation, Definitions, End, Frame};
 
 use self::by_id::MethodsById;
 use self::defined::Defined;
@@ -45,6 +46,15 @@ const REFUSALS: [&str; 10] = [
 /// What AsyncGetCallTrace gave: pairs of a bytecode index and a jmethodID, or the name of its error.
 type ByAgct<'a> = Result<&'a [[u64; 2]], &'static str>;
 
+/// The code of a sample's top Java frame, where that lacks the debug information to say what ran.
+#[derive(Clone, Copy)]
+pub struct Inexact {
+    /// The code.
+    pub code: Compilation,
+    /// Whether the method is in doubt too, and not only the line.
+    pub may_be_inlined: bool,
+}
+
 /// What is remembered from one record to the next.
 pub struct FrameDecoder {
     /// What each ring's walks have defined.
@@ -53,7 +63,7 @@ pub struct FrameDecoder {
     by_id: MethodsById,
     native: NativeFrames,
     stubs: StubNames,
-    compares_walkers: bool,
+    walker: Walker,
 }
 
 impl FrameDecoder {
@@ -65,7 +75,7 @@ impl FrameDecoder {
             by_id: MethodsById::new(jvm, jni),
             native: NativeFrames::new(),
             stubs: StubNames::new(jvm),
-            compares_walkers: walker == Walker::Check,
+            walker,
         }
     }
 
@@ -87,20 +97,20 @@ impl FrameDecoder {
         self.native.forget_ids();
     }
 
-    /// Appends the frames of a record from this ring, and says whether the top Java frame is inexact.
+    /// Appends the frames of a record from this ring, and says if the top Java frame is inexact.
     pub fn decode(
         &mut self,
         ring: usize,
         record: Reader,
         tables: &mut Tables,
         leaf_first: &mut Vec<FrameId>,
-    ) -> bool {
+    ) -> Option<Inexact> {
         let mut walk = std::mem::take(&mut self.last_walks[ring]);
         let inexact = self.try_decode(ring, &mut walk, record, tables, leaf_first);
         self.last_walks[ring] = walk;
         inexact.unwrap_or_else(|| {
             leaf_first.push(broken("damaged record", tables));
-            false
+            None
         })
     }
 
@@ -111,7 +121,7 @@ impl FrameDecoder {
         mut record: Reader,
         tables: &mut Tables,
         out: &mut Vec<FrameId>,
-    ) -> Option<bool> {
+    ) -> Option<Option<Inexact>> {
         self.defined[ring].learn(Definitions(&record.bytes()?));
         walk.advance(record.word()? as usize, record.counted()?, |word, frames| {
             Frame::of_word(word).into_iter().for_each(|frame| self.append(ring, frame, tables, frames))
@@ -123,14 +133,22 @@ impl FrameDecoder {
             Some(index) => Err(*REFUSALS.get(index as usize).unwrap_or(&"fault")),
         });
         let frames = walk.words().filter_map(Frame::of_word);
-        let inexact = frames.clone().find(is_java).is_some_and(|top| self.defined[ring].is_inexact(top));
+        let top = frames.clone().find(is_java);
+        let inexact = match top {
+            Some(Frame::Inexact { site, may_be_inlined, .. }) => {
+                self.defined[ring].compilation(site).map(|code| Inexact { code, may_be_inlined })
+            }
+            _ => None,
+        };
 
         let start = out.len();
         out.extend(walk.frames());
         let mut theirs = Vec::new();
         let by_id = by_agct.and_then(Result::ok).unwrap_or_default();
         theirs.extend(by_id.iter().map(|&[bci, id]| self.by_id(MethodId(id), bci as u32, tables)));
-        if !self.compares_walkers && check::is_agct_sound(&out[start..], end, &theirs, tables) {
+        // AsyncGetCallTrace gives inexact code the methods of its next safepoint, which may never have run.
+        let is_guess = inexact.is_some() && !matches!(end, End::Broken(_));
+        if self.walker != Walker::Check && !is_guess && check::is_agct_sound(&out[start..], end, &theirs, tables) {
             let native = frames.take_while(|frame| !is_java(frame)).count();
             out.truncate(start + native);
             if matches!(end, End::Broken(_)) && native == walk.words().len() && native > 0 {
@@ -145,7 +163,16 @@ impl FrameDecoder {
             End::Java => out.push(broken(by_agct.and_then(Result::err).unwrap_or("no_java_frame"), tables)),
             End::Broken(reason) => out.push(broken(reason.text(), tables)),
         }
-        if self.compares_walkers {
+        if let (Walker::Oracle, Some((truth, late))) = (self.walker, top.zip(other_top)) {
+            let by_next_safepoint = if let Frame::Inexact { site, .. } = late { Frame::Compiled(site) } else { late };
+            let [truth, late, by_next_safepoint] = [truth, late, by_next_safepoint].map(|frame| {
+                let mut frames = Vec::new();
+                self.append(ring, frame, tables, &mut frames);
+                frames
+            });
+            oracle::add_verdicts(out, &truth, &late, &by_next_safepoint, tables);
+        }
+        if self.walker == Walker::Check {
             let mut shifted = Vec::new();
             let callers = frames.filter(is_java).skip(1);
             other_top
@@ -165,6 +192,13 @@ impl FrameDecoder {
                 Some(frames) => return out.extend_from_slice(frames),
                 None => None,
             },
+            Frame::Inexact { site, certain, may_be_inlined } => {
+                out.extend(may_be_inlined.then(|| tables.named_frame(Function::INLINED, FrameKind::Marker)));
+                match defined.append_certain(site, certain, tables, out) {
+                    Some(()) => return,
+                    None => None,
+                }
+            }
             Frame::Interpreted { method, bci } => defined.interpreted_frame(method, bci, tables),
             Frame::Stub { blob, offset } => defined
                 .blob(blob)
@@ -184,7 +218,7 @@ impl FrameDecoder {
 }
 
 fn is_java(frame: &Frame) -> bool {
-    matches!(frame, Frame::Compiled(_) | Frame::Interpreted { .. } | Frame::ContinuationEntry)
+    matches!(frame, Frame::Compiled(_) | Frame::Inexact { .. } | Frame::Interpreted { .. } | Frame::ContinuationEntry)
 }
 
 fn broken(reason: &str, tables: &mut Tables) -> FrameId {

@@ -10,7 +10,7 @@ mod last_walk;
 pub mod objects;
 
 use jprof_profile::options::MAX_DEPTH;
-use jprof_walk::{Address, Break, Caches, End, Frame, Output, Process, Registers, Request, Vm, walk};
+use jprof_walk::{Address, Break, Caches, End, Frame, OopMaps, Opinion, Output, Process, Registers, Request, Vm, walk};
 
 use self::last_walk::LastWalk;
 use super::context::Context;
@@ -20,6 +20,13 @@ use crate::jvm::java_thread::JavaThreads;
 
 /// With the deepest stack, this still fits the room that a ring has for any record.
 const DEFINITION_BYTES: usize = 96 << 10;
+
+impl Choice {
+    /// Whether AsyncGetCallTrace has no part in it.
+    pub fn is_own(self) -> bool {
+        matches!(self, Choice::Vm | Choice::Oracle(_))
+    }
+}
 
 /// Where a walk starts.
 #[derive(Clone, Copy)]
@@ -31,7 +38,7 @@ pub enum Origin<'a> {
 }
 
 /// Which walker's Java frames are taken.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub enum Choice {
     /// The own walker's.
     Vm,
@@ -39,6 +46,8 @@ pub enum Choice {
     Agct(Address),
     /// Both, for comparison.
     Both(Address),
+    /// The own walker's, and what it would make of the top frame after a late attach.
+    Oracle(OopMaps),
 }
 
 /// How a walk ended, as a word.
@@ -114,7 +123,11 @@ impl Capture {
             registers: registers.as_ref(),
             thread,
             native_frames: self.native_frames && context.is_some(),
-            compares: matches!(self.choice, Choice::Both(_)),
+            second_opinion: match &self.choice {
+                Choice::Both(_) => Some(Opinion::NextInstruction),
+                Choice::Oracle(maps) => Some(Opinion::Safepoints(maps)),
+                Choice::Vm | Choice::Agct(_) => None,
+            },
             depth: self.depth,
         };
         let process = Process { memory: &SafeMemory, vm: self.vm, objects: objects::current() };
@@ -122,7 +135,7 @@ impl Capture {
         out.push_bytes(trace.definitions);
         last.write_next(trace.frames, out);
         out.push(end_word(trace.end));
-        out.push(trace.top_by_next_instruction.map_or(0, Frame::word));
+        out.push(trace.other_top.map_or(0, Frame::word));
 
         if let Some(frames) = by_agct {
             out.push(frames.err().map_or(0, |error| error.unsigned_abs().into()));
@@ -137,7 +150,7 @@ impl Capture {
     fn agct_for(&self, thread: Option<Address>) -> Option<(Address, Address)> {
         let thread = thread?;
         match self.choice {
-            Choice::Vm => None,
+            Choice::Vm | Choice::Oracle(_) => None,
             // It leaves out a virtual thread's frozen frames, and does not say so.
             Choice::Agct(_) if self.vm.is_some_and(|vm| vm.is_in_continuation(&SafeMemory, thread)) => None,
             Choice::Agct(function) | Choice::Both(function) => Some((function, thread)),

@@ -12,6 +12,7 @@ mod libraries;
 #[cfg(not(test))]
 mod portability;
 mod procfs;
+mod recompile;
 mod recording;
 mod roster;
 mod signal;

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use crate::signal::clock::Tid;
@@ -64,6 +65,30 @@ pub fn sleeps(tid: Tid) -> Option<(bool, u64)> {
 pub fn stack_pointer(tid: Tid) -> Option<u64> {
     let fields = task_file(tid, "syscall")?;
     u64::from_str_radix(fields.split_whitespace().nth_back(1)?.strip_prefix("0x")?, 16).ok()
+}
+
+/// The nanoseconds for which a thread has run, and has waited for a processor.
+pub fn scheduled_time(tid: Tid) -> Option<[u64; 2]> {
+    let text = task_file(tid, "schedstat")?;
+    let mut numbers = text.split_whitespace().map_while(|number| number.parse().ok());
+    Some([numbers.next()?, numbers.next()?])
+}
+
+/// How often a CPU limit has stopped this process's cgroup, or one above it.
+///
+/// In a container the hierarchy may be mounted from any of those on, so the paths that do not exist count as 0.
+pub fn throttled_periods() -> u64 {
+    let groups = read("/proc/self/cgroup".into()).unwrap_or_default();
+    let of_line = |line: &str| {
+        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
+        controllers.split(',').find(|controller| matches!(*controller, "" | "cpu"))?;
+        let of_group = |group: &Path| {
+            let statistics = read(format!("/sys/fs/cgroup/{controllers}{}/cpu.stat", group.display()))?;
+            statistics.lines().find_map(|line| line.strip_prefix("nr_throttled ")?.parse::<u64>().ok())
+        };
+        Some(Path::new(group).ancestors().filter_map(of_group).sum::<u64>())
+    };
+    groups.lines().filter_map(of_line).sum()
 }
 
 /// The number of open descriptors. Linux 6.2 and later give it as the directory's size.

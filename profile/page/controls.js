@@ -42,22 +42,35 @@ export function connectControls(state, update) {
   search.addEventListener('input', () => update({ search: search.value }));
 }
 
-/** Fills the thread picker with pools and threads, the heaviest first. */
+/**
+ * @template Key
+ * @param {number[]} entries
+ * @param {(entry: number) => Key} keyOf
+ */
+function groupedBy(entries, keyOf) {
+  /** @type {Map<Key, number[]>} */
+  const groups = new Map();
+  for (const entry of entries) {
+    const members = groups.get(keyOf(entry)) ?? [];
+    members.push(entry);
+    groups.set(keyOf(entry), members);
+  }
+  return groups;
+}
+
+/** Fills the thread picker with pools and threads, the heaviest first. A pool has the samples taken under its names. */
 const listThreads = remembered(
   /** @type {(recording: Recording, event: number, states: number) => void} */
   (recording, event, states) => {
-    const { threadNames, samples, settings } = recording;
+    const { threadNames, firstEntries, samples, settings } = recording;
     const selected = selectSamples(recording, { event, states, threads: null, from: 0, to: Infinity });
     const sums = sumBy(recording, selected, samples.thread, threadNames.length);
     const whole = sumOf(sums).first;
-    const threads = [...threadNames.keys()].filter((thread) => sums.second[thread] > 0);
-    /** @type {Map<string, {weight: number, members: number}>} */
-    const pools = new Map();
-    for (const thread of threads) {
-      const name = poolOf(threadNames[thread]);
-      const { weight, members } = pools.get(name) ?? { weight: 0, members: 0 };
-      pools.set(name, { weight: weight + sums.first[thread], members: members + 1 });
-    }
+    const entries = [...threadNames.keys()].filter((entry) => sums.second[entry] > 0).sort((a, b) => sums.first[b] - sums.first[a]);
+    /** @type {(members: number[]) => number} */
+    const weightOf = (members) => members.reduce((sum, entry) => sum + sums.first[entry], 0);
+    const threads = groupedBy(entries, (entry) => firstEntries[entry]);
+    const namesOf = new Map([...threads].map(([thread, members]) => [thread, new Set(members.map((entry) => threadNames[entry])).size]));
     /** @type {(label: string, choices: {value: string, text: string, weight: number}[]) => HTMLElement[]} */
     const group = (label, choices) => {
       const listed = choices.sort((a, b) => b.weight - a.weight).slice(0, LISTED_THREADS);
@@ -65,15 +78,18 @@ const listThreads = remembered(
       const heading = choices.length > listed.length ? `${label} (the heaviest ${listed.length})` : label;
       return options.length > 0 ? [element('optgroup', { label: heading }, ...options)] : [];
     };
-    const poolChoices = [...pools]
-      .filter(([, { members }]) => members > 1)
-      .map(([name, { weight, members }]) => ({ value: `pool:${name}`, text: `${name || 'unnamed'} (${counted(members, 'thread')})`, weight }));
-    const threadChoices = threads.map((thread) => ({
-      value: `${thread}`,
-      text: settings.labels[settings.threadLabels[thread]].slice(1, -1),
-      weight: sums.first[thread],
-    }));
-    const all = element('option', { value: '' }, threads.length > 1 ? `All ${counted(threads.length, 'thread')}` : 'All threads');
+    const poolChoices = [...groupedBy(entries, (entry) => poolOf(threadNames[entry]))].flatMap(([name, members]) => {
+      const { size } = new Set(members.map((entry) => firstEntries[entry]));
+      const isOneWholeThread = size === 1 && members.length === threads.get(firstEntries[members[0]])?.length;
+      const text = `${name || 'unnamed'} (${counted(size, 'thread')})`;
+      return isOneWholeThread ? [] : [{ value: `pool:${name}`, text, weight: weightOf(members) }];
+    });
+    const threadChoices = [...threads].map(([thread, members]) => {
+      const others = (namesOf.get(thread) ?? 1) - 1;
+      const label = settings.labels[settings.threadLabels[members[0]]].slice(1, -1);
+      return { value: `${thread}`, text: others > 0 ? `${label} (and ${counted(others, 'other name')})` : label, weight: weightOf(members) };
+    });
+    const all = element('option', { value: '' }, threads.size > 1 ? `All ${counted(threads.size, 'thread')}` : 'All threads');
     byId('thread', HTMLElement).replaceChildren(all, ...group('Pools', poolChoices), ...group('Threads', threadChoices));
   },
 );

@@ -80,7 +80,8 @@ export const MARKER_KIND = 9;
  * @typedef {object} Recording
  * @property {Origin} origin
  * @property {SampledEvent[]} events
- * @property {string[]} threadNames
+ * @property {string[]} threadNames A thread that was renamed has an entry for each name.
+ * @property {number[]} firstEntries For each entry, the first one of the same thread.
  * @property {Settings} settings
  * @property {Frames} frames
  * @property {Tree} tree
@@ -197,6 +198,17 @@ function readFrames({ frames, functions, page }) {
   return { label, kind, line, owner, isCode, file: frames.map((frame) => functions[frame[0]][3]) };
 }
 
+/** @param {Header['threads']} threads */
+function firstEntriesOf(threads) {
+  /** @type {Map<string, number>} */
+  const firsts = new Map();
+  return threads.map(([, osId, javaId], entry) => {
+    const identity = osId === 0 && javaId === 0 ? `${entry}` : `${osId} ${javaId}`;
+    if (!firsts.has(identity)) firsts.set(identity, entry);
+    return firsts.get(identity) ?? entry;
+  });
+}
+
 /**
  * @param {string} base64
  * @returns {Promise<Recording>}
@@ -215,6 +227,7 @@ export async function decodeRecording(base64) {
     origin: header.origin,
     events: header.events,
     threadNames: header.threads.map(([name]) => name),
+    firstEntries: firstEntriesOf(header.threads),
     settings: header.page,
     frames: readFrames(header),
     tree,

@@ -48,10 +48,10 @@ const sampleCounts = remembered((/** @type {Recording} */ { events, samples }) =
 });
 
 const chosenThreads = remembered(
-  /** @type {(names: string[], choice: string) => Uint8Array | null} */
-  (names, choice) => {
+  /** @type {(recording: Recording, choice: string) => Uint8Array | null} */
+  ({ threadNames, firstEntries }, choice) => {
     if (choice === '') return null;
-    return Uint8Array.from(names, (name, thread) => Number(choice === `${thread}` || choice === `pool:${poolOf(name)}`));
+    return Uint8Array.from(threadNames, (name, entry) => Number(choice === `${firstEntries[entry]}` || choice === `pool:${poolOf(name)}`));
   },
 );
 
@@ -83,7 +83,7 @@ export class Scene {
       state.states === ''
         ? ALL_STATES & ~(Number(settings.events[state.event]?.hideIdle ?? false) << IDLE)
         : STATES.reduce((bits, name, bit) => bits | (Number(named.includes(name)) << bit), 0);
-    const threads = chosenThreads(recording.threadNames, state.thread);
+    const threads = chosenThreads(recording, state.thread);
     this.filter = cachedFilter(state.event, threads, states, state.from, state.to);
     this.tally = cachedTally(state.threads ? threadedRecording(recording) : recording, this.filter);
     this.matches = cachedMatches(settings.labels, state.search);

@@ -6,8 +6,8 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use jprof_walk::{
-    Address, Caches, Definitions, End, Frame, Memory, Objects, OopMaps, Opinion, Output, Process, Registers, Request, Tables,
-    Vm, walk,
+    Address, Caches, Definitions, End, Frame, Memory, Objects, OopMaps, Opinion, Output, Process, Registers,
+    Request, Tables, Vm, walk,
 };
 use object::{Object, ObjectSymbol};
 use proptest::prelude::*;
@@ -128,7 +128,8 @@ fn a_walk_of_damaged_memory_ends_without_a_panic(jdk: &Jdk) {
         let (mut frames, mut definitions) = ([0; DEPTH], vec![0; 1 << 16]);
         let opinions = [Opinion::NextInstruction, Opinion::Safepoints(&oop_maps)];
         let second_opinion = Some(opinions[(memory.seed.get() & 1) as usize]);
-        let request = Request { registers, thread: Some(thread), native_frames: true, second_opinion, depth: DEPTH };
+        let request =
+            Request { registers, thread: Some(thread), native_frames: true, second_opinion, depth: DEPTH };
         memory.reads.set(0);
         caches.borrow_mut().forget();
         let trace = walk(

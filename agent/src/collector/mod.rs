@@ -2,17 +2,19 @@
 
 mod batches;
 mod frames;
+mod names;
 mod tables;
 mod threads;
 
 use jprof_profile::model::{EventId, FrameId, FrameKind, Function, Nanos, Sample, StackId, Thread, ThreadId};
 use jprof_profile::wire::{FrameRecord, Place};
+use jprof_walk::Compilation;
 
 pub use batches::Mark;
 pub use tables::Tables;
 
 use self::frames::FrameDecoder;
-use self::threads::ThreadNames;
+use self::threads::ThreadEntries;
 use crate::jvm::Jvm;
 use crate::jvm::jni::Jni;
 use crate::jvm::methods::MethodId;
@@ -29,6 +31,8 @@ pub struct Captured {
     pub stamp: Stamp,
     /// The sample that it makes as it stands.
     pub sample: Sample,
+    /// The code of its top Java frame, if that lacks exact debug information.
+    pub inexact: Option<Compilation>,
 }
 
 /// What one pass over the rings met.
@@ -53,7 +57,7 @@ pub struct Collector {
     /// For each event, the samples of this window that were lost.
     pub dropped: Vec<u64>,
     decoder: FrameDecoder,
-    threads: ThreadNames,
+    threads: ThreadEntries,
     depth: usize,
     /// Each frame of a recent stack, root first, with the stack up to it.
     recent: [Vec<(FrameId, StackId)>; REMEMBERED_STACKS],
@@ -76,7 +80,7 @@ impl Collector {
             window_start: crate::signal::clock::now(),
             dropped: vec![0; sampling.events.len()],
             decoder: FrameDecoder::new(jvm, jni, sampling.walker),
-            threads: ThreadNames::default(),
+            threads: ThreadEntries::new(jvm, jni),
             depth: sampling.depth,
             recent: Default::default(),
             words: Vec::new(),
@@ -87,10 +91,14 @@ impl Collector {
     /// Passes every record in the rings to `take`.
     pub fn drain(&mut self, rings: &Rings, mut take: impl FnMut(&mut Collector, Captured)) -> Drained {
         let libraries_changed = self.decoder.catch_up_with_libraries();
+        self.threads.names.begin_drain();
         let (mut words, mut total) = (std::mem::take(&mut self.words), 0);
         for (index, ring) in rings.all().iter().enumerate() {
             ring.consume(&mut words);
             total += words.len();
+            if !words.is_empty() {
+                self.threads.names.catch_up();
+            }
             let mut records = Reader(&words);
             while let Some(record) = records.counted() {
                 if let Some(captured) = self.read(index, Reader(record)) {
@@ -118,7 +126,7 @@ impl Collector {
             inexact: inexact.is_some_and(|inexact| inexact.may_be_inlined),
             ..self.sample(stamp.event, stamp.time, stamp.weight)
         };
-        Some(Captured { stamp, sample })
+        Some(Captured { stamp, sample, inexact: inexact.map(|inexact| inexact.code) })
     }
 
     /// Interns `self.leaf_first`, cut to the depth limit.
@@ -155,7 +163,7 @@ impl Collector {
 
     /// The thread that a stamp is from.
     pub fn thread(&mut self, stamp: &Stamp) -> ThreadId {
-        self.threads.of_stamp(stamp, self.jni, &self.roster, &mut self.tables)
+        self.threads.of_stamp(stamp, &self.roster, &mut self.tables)
     }
 
     /// A thread that is known by its `Thread` object.
@@ -176,10 +184,16 @@ impl Collector {
         self.dropped[usize::from(event.0)] += count;
     }
 
+    /// Stops following threads.
+    pub fn close(&mut self) {
+        self.roster.close();
+        self.threads.names.close();
+    }
+
     /// Goes on with empty tables, and gives the old ones.
     pub fn renew_tables(&mut self) -> Tables {
         self.decoder.forget_ids();
-        self.threads = ThreadNames::default();
+        self.threads.forget_ids();
         self.recent = Default::default();
         let empty = self.tables.emptied();
         std::mem::replace(&mut self.tables, empty)

@@ -82,6 +82,11 @@ impl Tables {
         self.thread_bytes < self.limit / 8
     }
 
+    /// Whether a thread still gets another entry for a new name.
+    pub fn takes_names(&self) -> bool {
+        self.thread_bytes < self.limit / 16
+    }
+
     /// Whether no more definitions are taken.
     pub fn is_full(&self) -> bool {
         self.bytes >= self.limit / 2
@@ -171,6 +176,11 @@ impl Tables {
         java.map(|frame| (&self.functions[FunctionId(frame.owner)], frame.kind()))
     }
 
+    /// Whether a stack was walked to its root, and kept whole.
+    pub fn is_whole(&self, stack: StackId) -> bool {
+        self.stacks.leaf_first(stack).last().is_some_and(|root| self.frames[root].kind() != FrameKind::Marker)
+    }
+
     /// A stack's Java methods, leaf first.
     pub fn java_frames(&self, stack: StackId) -> Vec<&Function> {
         self.each_java_frame(stack).map(|(function, _)| function).collect()
@@ -212,7 +222,7 @@ impl Tables {
                 ThreadId::from_index(self.threads.len() - 1)
             }),
             None => {
-                self.thread_bytes += size_of::<Thread>() + thread.name.len() + 3 * INDEX_BYTES;
+                self.thread_bytes += size_of::<Thread>() + 3 * thread.name.len() + 8 * INDEX_BYTES;
                 self.threads.push(thread);
                 ThreadId::from_index(self.threads.len() - 1)
             }

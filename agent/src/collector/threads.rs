@@ -1,70 +1,146 @@
-//! Gives each sampled thread one entry in the tables, under its latest name.
+//! Gives each sampled thread an entry in the tables for each name that it has when it is sampled.
 
-use jprof_profile::model::{Id, Thread, ThreadId};
+use jprof_profile::model::{Thread, ThreadId};
 use rustc_hash::FxHashMap;
 
 use super::Tables;
+use super::names::Names;
+use crate::jvm::Jvm;
 use crate::jvm::jni::Jni;
 use crate::procfs;
 use crate::roster::Roster;
 use crate::signal::clock::Tid;
 use crate::signal::stamp::Stamp;
 
-/// A thread may be renamed, and its id may pass to another, so it is looked up again after this long.
+/// A thread may be renamed unannounced, and its id may pass to another, so it is looked up again after this long.
 const FRESH_NANOS: u64 = 1_000_000_000;
+/// The same for a Java thread that runs.
+const FRESH_RUNNING_NANOS: u64 = 50_000_000;
 
 struct Known {
-    id: ThreadId,
+    /// As it was at its last sample.
+    thread: Thread,
+    /// Its entry under that name, if the present tables have one.
+    id: Option<ThreadId>,
     checked: u64,
     /// Whether it had a `JavaThread` then. A thread gains one as it starts.
     was_java: bool,
 }
 
-/// The entries made so far.
+/// The entries of the present tables. A Java thread is known by its Java id, since not every event has its tid.
 #[derive(Default)]
-pub struct ThreadNames {
-    by_tid: FxHashMap<Tid, Known>,
-    by_java_id: FxHashMap<u64, ThreadId>,
-}
+struct Entries(FxHashMap<(u64, u32), FxHashMap<String, ThreadId>>);
 
-impl ThreadNames {
-    /// The entry of the thread that a stamp is from.
-    pub fn of_stamp(&mut self, stamp: &Stamp, jni: Jni, roster: &Roster, tables: &mut Tables) -> ThreadId {
-        let (known, is_java) = (self.by_tid.get(&stamp.tid), stamp.java_thread.0 != 0);
-        if let Some(known) =
-            known.filter(|known| stamp.time < known.checked + FRESH_NANOS && (known.was_java || !is_java))
-        {
-            return known.id;
+impl Entries {
+    fn key(thread: &Thread) -> (u64, u32) {
+        (thread.java_id, if thread.java_id == 0 { thread.os_id } else { 0 })
+    }
+
+    /// `unnamed` is an entry that was made for the same thread before Java knew it.
+    fn of(&mut self, mut thread: Thread, unnamed: Option<ThreadId>, tables: &mut Tables) -> ThreadId {
+        let key = Entries::key(&thread);
+        let find = |name: &str| self.0.get(&key)?.get(name).copied();
+        if find(&thread.name).is_none() && self.0.contains_key(&key) && !tables.takes_names() {
+            thread.name.clear();
         }
-        let former = known.map(|known| known.id);
-        let unnamed = former.filter(|id| tables.threads()[id.index()].java_id == 0);
-        let id = match (roster.describe(jni, stamp.tid, stamp.java_thread), former) {
-            (Some(thread), _) => {
-                let id = self.by_java_id.get(&thread.java_id).copied().or(unnamed);
-                let (java_id, id) = (thread.java_id, tables.thread(id, thread));
-                self.by_java_id.extend(tables.takes_threads().then_some((java_id, id)));
-                id
-            }
-            (None, former) => match (procfs::thread_name(stamp.tid), former) {
-                (None, Some(former)) => former,
-                (name, _) => tables.thread(
-                    unnamed,
-                    Thread { name: name.unwrap_or_default(), os_id: stamp.tid.0, ..Thread::default() },
-                ),
-            },
-        };
-        if former.is_some() || tables.takes_threads() {
-            self.by_tid.insert(stamp.tid, Known { id, checked: stamp.time, was_java: is_java });
+        let known = find(&thread.name);
+        if let Some(known) = known.filter(|_| thread.os_id == 0) {
+            return known;
+        }
+        let (name, id) = (thread.name.clone(), tables.thread(known.or(unnamed), thread));
+        if tables.takes_threads() {
+            self.0.entry(key).or_default().insert(name, id);
         }
         id
+    }
+}
+
+/// The threads that have been sampled.
+pub struct ThreadEntries {
+    /// Their recent names.
+    pub names: Names,
+    jni: Jni,
+    by_tid: FxHashMap<Tid, Known>,
+    entries: Entries,
+}
+
+impl ThreadEntries {
+    /// It knows no thread yet.
+    pub fn new(jvm: &'static Jvm, jni: Jni) -> ThreadEntries {
+        ThreadEntries {
+            names: Names::new(jvm, jni),
+            jni,
+            by_tid: FxHashMap::default(),
+            entries: Entries::default(),
+        }
+    }
+
+    /// The entry of the thread that a stamp is from.
+    pub fn of_stamp(&mut self, stamp: &Stamp, roster: &Roster, tables: &mut Tables) -> ThreadId {
+        let (former, is_java) = (self.by_tid.remove(&stamp.tid), stamp.java_thread.0 != 0);
+        let is_kept = former.is_some() || tables.takes_threads();
+        let fresh =
+            if is_java && !stamp.system_call.was_asleep() { FRESH_RUNNING_NANOS } else { FRESH_NANOS };
+        let mut known = match former {
+            Some(known) if stamp.time < known.checked + fresh && (known.was_java || !is_java) => known,
+            former => {
+                let (thread, id) = self.look_up(stamp, former, roster, tables);
+                Known { thread, id, checked: stamp.time, was_java: is_java }
+            }
+        };
+        if let Some(name) =
+            self.names.name_at(known.thread.java_id, stamp.time).filter(|name| *name != known.thread.name)
+        {
+            (known.thread.name, known.id) = (name.to_owned(), None);
+        }
+        let id = *known.id.get_or_insert_with(|| self.entries.of(known.thread.clone(), None, tables));
+        self.by_tid.extend(is_kept.then_some((stamp.tid, known)));
+        id
+    }
+
+    /// The thread, with its entry if that is at hand.
+    fn look_up(
+        &mut self,
+        stamp: &Stamp,
+        former: Option<Known>,
+        roster: &Roster,
+        tables: &mut Tables,
+    ) -> (Thread, Option<ThreadId>) {
+        let native = |name| Thread { name, os_id: stamp.tid.0, ..Thread::default() };
+        let present = roster
+            .describe(self.jni, stamp.tid, stamp.java_thread)
+            .or_else(|| procfs::thread_name(stamp.tid).map(native));
+        let Some(Known { thread: former, id, .. }) = former else {
+            return (present.unwrap_or_else(|| native(String::new())), None);
+        };
+        let Some(present) = present else { return (former, id) };
+        match (former.java_id, present.java_id) {
+            (0, 1..) => {
+                self.entries.0.remove(&Entries::key(&former));
+                (present.clone(), Some(self.entries.of(present, id, tables)))
+            }
+            (1.., java_id) if java_id == former.java_id => {
+                let is_out_of_date = self.names.is_renamed_since(java_id, stamp.time);
+                if is_out_of_date
+                    || present.name == self.names.name_at(java_id, stamp.time).unwrap_or(&former.name)
+                {
+                    return (former, id);
+                }
+                self.names.missed_rename(java_id);
+                (present, None)
+            }
+            _ => (present, None),
+        }
     }
 
     /// The entry of a thread that is known by its `Thread` object.
     pub fn of_java(&mut self, thread: Thread, tables: &mut Tables) -> ThreadId {
-        self.by_java_id.get(&thread.java_id).copied().unwrap_or_else(|| {
-            let (java_id, id) = (thread.java_id, tables.thread(None, thread));
-            self.by_java_id.extend(tables.takes_threads().then_some((java_id, id)));
-            id
-        })
+        self.entries.of(thread, None, tables)
+    }
+
+    /// Every id of the tables has become void. Threads that those tables did not have are forgotten.
+    pub fn forget_ids(&mut self) {
+        self.by_tid.retain(|_, known| known.id.take().is_some());
+        self.entries = Entries::default();
     }
 }

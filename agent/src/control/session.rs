@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use jprof_profile::options::{Options, Setting};
+use jprof_profile::options::{Options, Recompile, Setting};
 use jprof_profile::wire::{Activity, Ending, Record, Status};
 
 use super::connection::Connection;
@@ -12,8 +12,8 @@ use crate::collector::Mark;
 use crate::entry::complain;
 use crate::jvm::Jvm;
 use crate::jvm::jni::Jni;
+use crate::recompile::preparation::Preparation;
 use crate::recording::Recording;
-use crate::recording::recompile::Recompiler;
 
 /// A finished recording has nothing to do but wait for a command.
 const AT_REST: Duration = Duration::from_secs(3600);
@@ -52,7 +52,7 @@ enum Sink {
 }
 
 enum Stage {
-    Recompiling(Box<Recompiler>, Client, Option<Files>),
+    Recompiling(Box<Preparation>, Client, Option<Files>),
     Sampling(Box<Recording>, Sink),
 }
 
@@ -87,12 +87,16 @@ impl Plan {
         status
     }
 
-    fn sample(&self, client: Client, files: Option<Files>, note: Option<String>) -> Result<Stage, String> {
-        let mut recording = match Recording::start(self.jvm, self.jni, &self.options.sampling) {
+    fn sample(&self, client: Client, files: Option<Files>, notes: Vec<String>) -> Result<Stage, String> {
+        let mut sampling = self.options.sampling.clone();
+        if sampling.recompile == Recompile::Thoroughly {
+            sampling.recompile = Recompile::Hottest;
+        }
+        let mut recording = match Recording::start(self.jvm, self.jni, &sampling) {
             Ok(recording) => Box::new(recording),
             Err(message) => return Err(client.refuse(message)),
         };
-        note.into_iter().for_each(|note| recording.note(note));
+        notes.into_iter().for_each(|note| recording.note(note));
         let sink = match client {
             Client::Foreground(connection) => {
                 Sink::Stream(Stream::new(connection, &recording, self.options.sampling.memory_limit as usize))
@@ -118,25 +122,26 @@ impl Session {
     ) -> Result<Session, String> {
         let prepare = |options: Options| {
             let files = if matches!(client, Client::Foreground(_)) { None } else { Files::open(&options)? };
-            let recompiler = options.sampling.recompile.then(|| Recompiler::start(jvm, jni)).transpose()?;
-            Ok((options, files, recompiler))
+            let is_thorough = options.sampling.recompile == Recompile::Thoroughly;
+            let preparation = is_thorough.then(|| Preparation::start(jvm, jni)).transpose()?;
+            Ok((options, files, preparation))
         };
-        let (options, files, recompiler) =
+        let (options, files, preparation) =
             match Options::from_settings(&settings).map_err(|error| error.0).and_then(prepare) {
                 Ok(prepared) => prepared,
                 Err(message) => return Err(client.refuse(message)),
             };
         let plan = Plan { jvm, jni, settings, options, written: Vec::new() };
-        let stage = match recompiler {
-            Some(recompiler) => {
+        let stage = match preparation {
+            Some(preparation) => {
                 if let Some(connection) = client.connection() {
                     connection.send_now(&Record::Progress(
                         "recompiling hot code that lacks exact debug information".into(),
                     ));
                 }
-                Stage::Recompiling(recompiler.into(), client, files)
+                Stage::Recompiling(preparation.into(), client, files)
             }
-            None => plan.sample(client, files, None)?,
+            None => plan.sample(client, files, Vec::new())?,
         };
         Ok(Session { plan, stage, windows: 0 })
     }
@@ -178,7 +183,7 @@ impl Session {
     /// How long until the next call of `tick`.
     pub fn tick_length(&self) -> Duration {
         match &self.stage {
-            Stage::Recompiling(recompiler, ..) => recompiler.tick_length(),
+            Stage::Recompiling(preparation, ..) => preparation.tick_length(),
             Stage::Sampling(recording, _) if !recording.is_running() => AT_REST,
             Stage::Sampling(recording, _) => {
                 let (window, timeout) = self.deadlines(recording.began);
@@ -213,7 +218,7 @@ impl Session {
     }
 
     fn tick_recompiling(self) -> Option<Session> {
-        let Session { plan, stage: Stage::Recompiling(mut recompiler, mut client, files), windows } = self
+        let Session { plan, stage: Stage::Recompiling(mut preparation, mut client, files), windows } = self
         else {
             return None;
         };
@@ -221,12 +226,12 @@ impl Session {
             client.refuse("interrupted before recording began".into());
             return None;
         }
-        let stage = match recompiler.tick() {
-            None => Stage::Recompiling(recompiler, client, files),
-            note => {
-                drop(recompiler);
+        let stage = match preparation.tick() {
+            None => Stage::Recompiling(preparation, client, files),
+            Some(notes) => {
+                drop(preparation);
                 let is_unheard = matches!(client, Client::None);
-                plan.sample(client, files, note)
+                plan.sample(client, files, notes)
                     .inspect_err(|message| _ = is_unheard.then(|| complain(message)))
                     .ok()?
             }

@@ -87,7 +87,7 @@ impl<T> Inbox<T> {
     }
 
     /// Gives a sighting its stack from the rings. It must be taken out before the tables are renewed.
-    pub fn take_stack(&self, Captured { stamp, sample }: Captured) {
+    pub fn take_stack(&self, Captured { stamp, sample, .. }: Captured) {
         let mut contents = lock(&self.0);
         if let Some((sighting, rest)) = contents.awaiting_stack.remove(&stamp.tag) {
             contents.complete.push((Sighting { callers: Callers::Known(sample.stack), ..sighting }, rest));

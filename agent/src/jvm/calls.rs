@@ -50,13 +50,17 @@ impl Jni {
         };
         let thread = call(bean, c"getThreadInfo", c"(J)Ljava/lang/management/ThreadInfo;")?;
         let monitor = call(thread, c"getLockInfo", c"()Ljava/lang/management/LockInfo;")?;
-        let name = call(monitor, c"getClassName", c"()Ljava/lang/String;")?;
-        // SAFETY: `name` is a string, and its characters are released after they are copied.
+        self.text(call(monitor, c"getClassName", c"()Ljava/lang/String;")?)
+    }
+
+    /// The characters of a `String`.
+    pub fn text(self, string: Object) -> Option<String> {
+        // SAFETY: the reference is valid, and the characters are released after they are copied.
         unsafe {
-            let characters = jni_call!(self, GetStringUTFChars, name.raw(), null_mut());
+            let characters = jni_call!(self, GetStringUTFChars, string.raw(), null_mut());
             self.result(characters.cast_mut().cast())?;
             let text = decode_text(CStr::from_ptr(characters).to_bytes());
-            jni_call!(self, ReleaseStringUTFChars, name.raw(), characters);
+            jni_call!(self, ReleaseStringUTFChars, string.raw(), characters);
             Some(text)
         }
     }

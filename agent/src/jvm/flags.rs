@@ -7,7 +7,7 @@ use jprof_walk::Memory;
 use super::{Jvm, layout};
 use crate::signal::fault::SafeMemory;
 
-/// The value of a flag that holds a number of bytes.
+/// The value of a flag that holds a word, such as a number of bytes.
 pub fn size(jvm: &Jvm, name: &str) -> Option<u64> {
     SafeMemory.u64(layout::tables(jvm).ok()?.flag(name)?)
 }

@@ -2,6 +2,7 @@
 
 mod calls;
 pub mod code_map;
+pub mod compiled;
 pub mod debug_info;
 pub mod flags;
 pub mod java_thread;
@@ -12,6 +13,7 @@ pub mod method_ids;
 pub mod methods;
 mod natives;
 pub mod park_hook;
+pub mod rename_hook;
 pub mod weak;
 pub mod white_box;
 

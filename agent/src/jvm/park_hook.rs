@@ -8,20 +8,12 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst};
 
-use jvmti_bindings::sys::jni::{JNIEnv, JNINativeMethod, jobject, jvalue};
+use jvmti_bindings::sys::jni::{JNIEnv, jobject, jvalue};
 
-use super::jni::{Jni, Object, jni_call};
-use super::{Jvm, natives};
+use super::Jvm;
+use super::jni::{Jni, jni_call};
+use super::natives::{self, Binding};
 
-/// `final class jprof.ParkBinder { static native void bind(); static void run() { bind(); } }`.
-///
-/// From JDK 15, HotSpot prints a warning to the application's stdout if a platform method is rebound,
-/// unless the caller of the native method that does so is in the bootstrap loader (JDK-8238460).
-const BINDER: &[u8] = b"\xca\xfe\xba\xbe\0\0\0\x34\0\x0b\
-    \x01\0\x10jprof/ParkBinder\x07\0\x01\x01\0\x10java/lang/Object\x07\0\x03\
-    \x01\0\x04bind\x01\0\x03()V\x01\0\x03run\x01\0\x04Code\x0c\0\x05\0\x06\x0a\0\x02\0\x09\
-    \0\x30\0\x02\0\x04\0\0\0\0\0\x02\x01\x08\0\x05\0\x06\0\0\
-    \0\x08\0\x07\0\x06\0\x01\0\x08\0\0\0\x10\0\0\0\0\0\0\0\x04\xb8\0\x0a\xb1\0\0\0\0\0\0";
 /// No application parks until a date before 1970, so this deadline marks the agent's own test.
 const TEST_DEADLINE: i64 = -0x006a_7072_6f66;
 
@@ -65,16 +57,17 @@ unsafe extern "system" fn hook(environment: *mut JNIEnv, receiver: jobject, abso
     }
 }
 
-fn unsafe_class(jvm: &Jvm, jni: Jni) -> Option<(Object, &'static CStr)> {
-    let (name, descriptor) = match jvm.release() {
+/// The name and the descriptor of the class that has `park`.
+fn unsafe_class(jvm: &Jvm) -> (&'static CStr, &'static CStr) {
+    match jvm.release() {
         ..=8 => (c"sun/misc/Unsafe", c"Lsun/misc/Unsafe;"),
         _ => (c"jdk/internal/misc/Unsafe", c"Ljdk/internal/misc/Unsafe;"),
-    };
-    Some((jni.class(name)?, descriptor))
+    }
 }
 
 fn reaches_hook(jvm: &Jvm, jni: Jni) -> Option<bool> {
-    let (class, descriptor) = unsafe_class(jvm, jni)?;
+    let (name, descriptor) = unsafe_class(jvm);
+    let class = jni.class(name)?;
     let (instance, park) =
         (jni.static_object(class, c"theUnsafe", descriptor)?, jni.method(class, c"park", c"(ZJ)V")?);
 
@@ -86,34 +79,13 @@ fn reaches_hook(jvm: &Jvm, jni: Jni) -> Option<bool> {
 }
 
 fn install(jvm: &Jvm, jni: Jni) -> Option<()> {
-    let (class, _) = unsafe_class(jvm, jni)?;
-    ORIGINAL.store(natives::address_of(jvm, jni, class, &[c"park"], c"(ZJ)V")?, SeqCst);
-    let binder = jni.define_class(BINDER).or_else(|| jni.class(c"jprof/ParkBinder"))?;
-    // SAFETY: `bind` takes what a static method without parameters is given.
-    unsafe { register(jni, binder, c"bind", c"()V", bind as *mut c_void) }?;
-    jni.call_static_void(binder, c"run")
-}
-
-unsafe extern "system" fn bind(environment: *mut JNIEnv, _binder: jobject) {
-    // SAFETY: the JVM passed this thread's environment.
-    let jni = unsafe { Jni::from_raw(environment) };
-    if let Some((class, _)) = Jvm::get().and_then(|jvm| unsafe_class(jvm, jni)) {
-        // SAFETY: `hook` takes `park`'s arguments.
-        unsafe { register(jni, class, c"park", c"(ZJ)V", hook as *mut c_void) };
+    let (class, _) = unsafe_class(jvm);
+    ORIGINAL.store(natives::offers(jvm, jni, jni.class(class)?).address("park", "(ZJ)V")?, SeqCst);
+    // SAFETY: `hook` takes `park`'s arguments.
+    unsafe {
+        natives::rebind(
+            jni,
+            Binding { class, name: c"park", descriptor: c"(ZJ)V", function: hook as *mut c_void },
+        )
     }
-}
-
-/// # Safety
-/// `function` takes the arguments that JNI passes to this method.
-unsafe fn register(
-    jni: Jni,
-    class: Object,
-    name: &CStr,
-    descriptor: &CStr,
-    function: *mut c_void,
-) -> Option<()> {
-    let method = JNINativeMethod { name: name.as_ptr(), signature: descriptor.as_ptr(), fnPtr: function };
-    // SAFETY: the caller's promise.
-    let status = unsafe { jni_call!(jni, RegisterNatives, class.raw(), &method, 1) };
-    (!jni.clear_exception() && status == 0).then_some(())
 }

@@ -1,22 +1,22 @@
-//! Has HotSpot discard one method's compiled code, by the entry point that its own tests use.
+//! Drives HotSpot's compilers one method at a time, by the entry points that its own tests use.
 //!
 //! The standard way, `RetransformClasses`, makes the running frames of the class obsolete. An obsolete
 //! frame is never compiled again, so a loop that does not return would stay in the interpreter. It also
-//! runs other agents' transformers, and up to JDK 21 discards all compiled code. WhiteBox's
-//! `deoptimizeMethod` is an ordinary deoptimisation, from which the JIT recovers by itself.
+//! runs other agents' transformers, and up to JDK 21 discards all compiled code. WhiteBox asks for an ordinary
+//! compilation or deoptimisation.
 
-use std::ffi::{CStr, c_void};
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::mem::transmute;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicPtr, Ordering};
 
 use jvmti_bindings::sys::jni::{JNIEnv, jmethodID, jobject};
 
 use super::flags::Flag;
 use super::jni::{Global, Jni, Object, jni_call};
-use super::{Jvm, natives};
-
 use super::methods::MethodId;
+use super::{Jvm, natives};
 
 /// `final class sun.hotspot.WhiteBox { static native void registerNatives(); }`. HotSpot links
 /// that method to its own code if the class is in the bootstrap loader.
@@ -24,70 +24,143 @@ const CLASS_FILE: &[u8] = b"\xca\xfe\xba\xbe\0\0\0\x34\0\x07\
     \x01\0\x14sun/hotspot/WhiteBox\x07\0\x01\x01\0\x10java/lang/Object\x07\0\x03\
     \x01\0\x0fregisterNatives\x01\0\x03()V\
     \0\x30\0\x02\0\x04\0\0\0\0\0\x01\x01\x08\0\x05\0\x06\0\0\0\0";
-const SIGNATURE: &CStr = c"(Ljava/lang/reflect/Executable;Z)I";
 
 type Deoptimize = unsafe extern "system" fn(*mut JNIEnv, jobject, jobject, u8) -> i32;
+type Enqueue = unsafe extern "system" fn(*mut JNIEnv, jobject, jobject, i32, i32) -> u8;
+type IsCompilable = unsafe extern "system" fn(*mut JNIEnv, jobject, jobject, i32, u8) -> u8;
+type IsQueued = unsafe extern "system" fn(*mut JNIEnv, jobject, jobject) -> u8;
+type QueueLength = unsafe extern "system" fn(*mut JNIEnv, jobject, i32) -> i32;
 
-/// The method that `FromReflectedMethod` is made to give.
-static VICTIM: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
+thread_local! {
+    /// The method that `FromReflectedMethod` is made to give.
+    static SUBJECT: Cell<MethodId> = const { Cell::new(MethodId(0)) };
+}
 
-/// HotSpot's `WB_DeoptimizeMethod`.
-pub struct Deoptimizer {
-    function: Deoptimize,
+/// The entry points. Each ignores its receiver.
+pub struct WhiteBox {
+    jvm: &'static Jvm,
+    deoptimize: Deoptimize,
+    enqueue: Enqueue,
+    is_compilable: IsCompilable,
+    is_queued: IsQueued,
+    queue_length: QueueLength,
     /// Any `Executable`. Reflecting the real method would load and initialise the application's classes.
     stand_in: Global,
 }
 
-impl Deoptimizer {
-    /// Finds the entry point, once for the life of the process. The application gains nothing that it could call.
-    pub fn find(jvm: &Jvm, jni: Jni) -> Option<&'static Deoptimizer> {
-        static ONCE: OnceLock<Option<Deoptimizer>> = OnceLock::new();
+/// A method to work on, on one thread.
+pub struct Subject {
+    white_box: &'static WhiteBox,
+    jni: Jni,
+    method: MethodId,
+    /// Keeps the method loaded.
+    _class: Global,
+}
+
+impl WhiteBox {
+    /// Finds the entry points, once for the life of the process. The application gains nothing that it could call.
+    pub fn find(jvm: &'static Jvm, jni: Jni) -> Option<&'static WhiteBox> {
+        static ONCE: OnceLock<Option<WhiteBox>> = OnceLock::new();
         let find = || {
             let flag = Flag::named(jvm, "WhiteBoxAPI")?;
             // The class exists already if another release of the agent has been here.
             let class = jni.define_class(CLASS_FILE).or_else(|| jni.class(c"sun/hotspot/WhiteBox"))?;
             let was_enabled = flag.replace(true);
-            let address =
-                natives::address_of(jvm, jni, class, &[c"deoptimizeMethod0", c"deoptimizeMethod"], SIGNATURE);
+            let offers = natives::offers(jvm, jni, class);
             flag.replace(was_enabled);
-            let method = jni.static_method(class, c"registerNatives", c"()V")?;
-            // SAFETY: HotSpot offered the address as a native method with `SIGNATURE`, and `method` is the class's.
-            let (function, stand_in) = unsafe {
-                let stand_in = jni_call!(jni, ToReflectedMethod, class.raw(), method, 1);
-                (std::mem::transmute::<*mut c_void, Deoptimize>(address?), Object::from_raw(stand_in))
+            // Most of the names gained a 0 after JDK 8.
+            let address = |name: &str, descriptor: &str| {
+                offers.address(&format!("{name}0"), descriptor).or_else(|| offers.address(name, descriptor))
             };
+            let of_method =
+                |name, rest: &str| address(name, &format!("(Ljava/lang/reflect/Executable;{rest}"));
+            let method = jni.static_method(class, c"registerNatives", c"()V")?;
+            // SAFETY: `method` is the class's.
+            let stand_in =
+                Object::from_raw(unsafe { jni_call!(jni, ToReflectedMethod, class.raw(), method, 1) });
             jni.clear_exception();
-            Some(Deoptimizer { function, stand_in: jni.global(stand_in?)? })
+            // SAFETY: HotSpot offered each address as a native method with the descriptor that the type spells.
+            Some(unsafe {
+                WhiteBox {
+                    jvm,
+                    deoptimize: transmute::<*mut c_void, Deoptimize>(of_method("deoptimizeMethod", "Z)I")?),
+                    enqueue: transmute::<*mut c_void, Enqueue>(of_method(
+                        "enqueueMethodForCompilation",
+                        "II)Z",
+                    )?),
+                    is_compilable: transmute::<*mut c_void, IsCompilable>(of_method(
+                        "isMethodCompilable",
+                        "IZ)Z",
+                    )?),
+                    is_queued: transmute::<*mut c_void, IsQueued>(of_method(
+                        "isMethodQueuedForCompilation",
+                        ")Z",
+                    )?),
+                    queue_length: transmute::<*mut c_void, QueueLength>(address(
+                        "getCompileQueueSize",
+                        "(I)I",
+                    )?),
+                    stand_in: jni.global(stand_in?)?,
+                }
+            })
         };
         ONCE.get_or_init(|| jni.frame(find)).as_ref()
     }
 
-    /// Discards a method's compiled code, its on-stack replacements, and the code that inlined it.
-    /// The caller holds a reference to its class.
-    pub fn discard(&self, jvm: &Jvm, jni: Jni, method: MethodId) {
-        VICTIM.store(method.raw(), Ordering::Relaxed);
-        natives::with_functions(
-            jvm,
-            jni,
-            |table| table.FromReflectedMethod = victim,
-            || {
-                for on_stack_replacement in [0, 1] {
-                    // SAFETY: the function ignores its receiver, and takes an `Executable`.
-                    unsafe {
-                        (self.function)(
-                            jni.raw(),
-                            null_mut(),
-                            self.stand_in.object().raw(),
-                            on_stack_replacement,
-                        )
-                    };
-                    jni.clear_exception();
-                }
-            },
-        );
+    /// How many methods wait for the compiler of a tier.
+    pub fn queue_length(&self, jni: Jni, tier: u8) -> i32 {
+        // SAFETY: the environment is this thread's.
+        unsafe { (self.queue_length)(jni.raw(), null_mut(), tier.into()) }
+    }
+
+    /// A method that JVMTI has given as one of this class's.
+    pub fn subject(&'static self, jni: Jni, class: Global, method: MethodId) -> Subject {
+        Subject { white_box: self, jni, method, _class: class }
     }
 }
 
-extern "system" fn victim(_: *mut JNIEnv, _: jobject) -> jmethodID {
-    VICTIM.load(Ordering::Relaxed)
+impl Subject {
+    /// Calls an entry point with this thread's environment and an `Executable` that stands for the method.
+    fn call<T: Default>(&self, call: impl FnOnce(*mut JNIEnv, jobject) -> T) -> T {
+        let (WhiteBox { jvm, stand_in, .. }, jni) = (self.white_box, self.jni);
+        SUBJECT.set(self.method);
+        let work = || call(jni.raw(), stand_in.object().raw());
+        let result = natives::with_functions(jvm, jni, |table| table.FromReflectedMethod = subject, work);
+        jni.clear_exception();
+        result.unwrap_or_default()
+    }
+
+    /// Whether HotSpot is still willing to compile it at this tier, whole or as an on-stack replacement.
+    pub fn is_compilable(&self, tier: u8, on_stack: bool) -> bool {
+        let function = self.white_box.is_compilable;
+        // SAFETY: see `call`.
+        self.call(|jni, method| unsafe { function(jni, null_mut(), method, tier.into(), on_stack.into()) })
+            != 0
+    }
+
+    /// Whether it waits for a compiler, or is being compiled.
+    pub fn is_queued(&self) -> bool {
+        // SAFETY: see `call`.
+        self.call(|jni, method| unsafe { (self.white_box.is_queued)(jni, null_mut(), method) }) != 0
+    }
+
+    /// Has it compiled, unless it has code of this tier. HotSpot prints a line if it refuses, so check first.
+    pub fn enqueue(&self, tier: u8, entry: i32) {
+        // SAFETY: see `call`. The tier and the entry are those of code that this JVM has made for the method.
+        self.call(|jni, method| unsafe {
+            (self.white_box.enqueue)(jni, null_mut(), method, tier.into(), entry)
+        });
+    }
+
+    /// Discards its code, or else its on-stack replacements. Frames that run them go on in the interpreter.
+    pub fn discard(&self, on_stack: bool) {
+        // SAFETY: see `call`.
+        self.call(|jni, method| unsafe {
+            (self.white_box.deoptimize)(jni, null_mut(), method, on_stack.into())
+        });
+    }
+}
+
+extern "system" fn subject(_: *mut JNIEnv, _: jobject) -> jmethodID {
+    SUBJECT.get().raw()
 }

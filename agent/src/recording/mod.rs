@@ -1,7 +1,6 @@
 //! One recording: its engines, its sampler and its collector, from start to stop.
 
 mod cadence;
-pub mod recompile;
 mod walker;
 
 use std::sync::atomic::Ordering;
@@ -13,12 +12,13 @@ use jprof_profile::wire::Header;
 
 use self::cadence::Cadence;
 use self::walker::Walker;
-use crate::collector::{Collector, Drained, Tables};
+use crate::collector::{Captured, Collector, Drained, Tables};
 use crate::dispositions::{self, Signals};
 use crate::engine::{self, Engine, Setup};
 use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::jni::Jni;
 use crate::jvm::{Jvm, debug_info};
+use crate::recompile::Recompiler;
 use crate::roster::Roster;
 use crate::signal::clock;
 use crate::signal::ring::Rings;
@@ -43,12 +43,19 @@ fn calendar_time_at(moment: u64) -> Nanos {
     Nanos(now.0.saturating_sub(clock::now() - moment))
 }
 
+/// Whether an event samples code at any instruction, and so can find it inexact.
+fn interrupts_code(event: &Event) -> bool {
+    matches!(event.kind, EventKind::Cpu | EventKind::Wall | EventKind::Counter)
+}
+
 /// A recording. It belongs to the control thread.
 pub struct Recording {
     /// What has been collected in the current window.
     pub collector: Collector,
     /// When sampling began.
     pub began: Instant,
+    /// What has hot inexact code recompiled, unless that is turned off.
+    pub recompiler: Option<Recompiler>,
     events: Vec<Event>,
     engines: Vec<Box<dyn Engine>>,
     /// `None` after the stop.
@@ -80,6 +87,7 @@ impl Recording {
         let mut recording = Recording {
             collector,
             began: Instant::now(),
+            recompiler: Recompiler::new(jvm, jni, sampling.recompile),
             events: sampling.events.iter().map(|request| request.event.clone()).collect(),
             engines: Vec::new(),
             sampler: Some(sampler),
@@ -129,8 +137,10 @@ impl Recording {
         }
         let drained = self.collect();
         let threads_changed = self.collector.roster.tick();
-        let engines_can_wait = self.engines.iter().all(|engine| engine.can_wait());
-        self.cadence.adapt(drained.words, drained.libraries_changed || threads_changed || !engines_can_wait);
+        self.recompiler.iter_mut().for_each(Recompiler::tick);
+        let can_wait = self.engines.iter().all(|engine| engine.can_wait())
+            && !self.recompiler.as_ref().is_some_and(Recompiler::is_busy);
+        self.cadence.adapt(drained.words, drained.libraries_changed || threads_changed || !can_wait);
     }
 
     fn collect(&mut self) -> Drained {
@@ -138,9 +148,17 @@ impl Recording {
         let end = self.window.closed.map_or(Nanos(u64::MAX), |(length, _)| length);
         engines.iter_mut().for_each(|engine| engine.before_drain());
         let drained = self.collector.drain(&sampler.rings, |collector, captured| {
-            if let Some(engine) = engines.get_mut(usize::from(captured.stamp.event.0))
-                && captured.sample.time <= end
+            let (Captured { stamp, sample, inexact }, index) =
+                (&captured, usize::from(captured.stamp.event.0));
+            if let Some(engine) = engines.get_mut(index)
+                && sample.time <= end
             {
+                if let Some(recompiler) = &mut self.recompiler
+                    && interrupts_code(&self.events[index])
+                    && !stamp.system_call.was_asleep()
+                {
+                    recompiler.count(stamp.tid, sample.stack, *inexact, &collector.tables);
+                }
                 engine.take(captured, collector);
             }
         });
@@ -165,13 +183,14 @@ impl Recording {
             return;
         }
         self.window.closed = Some(self.window_figures());
+        self.recompiler.iter_mut().for_each(Recompiler::close);
         self.collector.roster.dismiss_listeners();
         // Until its timer is gone, a thread needs the handler to keep that timer's period sane.
         self.engines.iter_mut().for_each(|engine| engine.stop());
         Sampler::withdraw();
         let is_quiet = wait_until(Sampler::is_quiet);
         self.flush();
-        self.collector.roster.close();
+        self.collector.close();
         self.walker.close();
         // A handler that has been stopped in the middle will go on writing to the rings.
         std::mem::forget(self.sampler.take().filter(|_| !is_quiet));
@@ -196,6 +215,7 @@ impl Recording {
             if expected.abs_diff(by_calendar.0) < CALENDAR_WAS_SET { Nanos(expected) } else { by_calendar };
         self.window = Window { start, cpu_at_start: self.window.cpu_at_start + used_cpu.0, closed: None };
         self.collector.dropped.fill(0);
+        self.recompiler.iter_mut().for_each(Recompiler::window_ended);
         self.engines.iter_mut().for_each(|engine| engine.window_ended());
         (header, self.renew_tables())
     }
@@ -214,14 +234,15 @@ impl Recording {
     pub fn header(&self) -> Header {
         let (duration, used_cpu) = self.window_figures();
         let mut events = self.events.clone();
-        let tables = &self.collector.tables;
+        let (tables, recompiled) = (&self.collector.tables, self.recompiler.as_ref().map(Recompiler::notes));
         for ((event, engine), &dropped) in events.iter_mut().zip(&self.engines).zip(&self.collector.dropped) {
+            let recompiled = recompiled.as_ref().filter(|_| interrupts_code(event));
             let coverage = &mut event.coverage;
             self.walker.describe(coverage);
             coverage.dropped = dropped;
             coverage.used_cpu = (event.kind == EventKind::Cpu).then_some(used_cpu);
             engine.describe(coverage);
-            coverage.notes.extend(self.notes.iter().cloned());
+            coverage.notes.extend(self.notes.iter().chain(recompiled.into_iter().flatten()).cloned());
             if tables.is_full() {
                 coverage
                     .notes

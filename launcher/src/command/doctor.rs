@@ -183,8 +183,8 @@ fn debug_information(jvm: &Jvm) -> Finding {
     match jvm.arguments.flag("DebugNonSafepoints").unwrap_or(began_with_agent) {
         true => Fine("exact from the start".into()),
         false => Limited(
-            "code compiled before the first attach can blame the wrong inlined method; record with --recompile, \
-             or start with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints"
+            "code compiled before the first attach shows as [inlined code] until jprof has it recompiled; for all \
+             of it record with --recompile, or start with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints"
                 .into(),
         ),
     }

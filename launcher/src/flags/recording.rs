@@ -57,13 +57,17 @@ pub struct SamplingFlags {
     /// events [agent: interval=]
     #[arg(short = 'i', long, value_name = "N", allow_negative_numbers = true)]
     pub interval: Option<String>,
-    /// What walks Java stacks: auto, agct (AsyncGetCallTrace), vm (jprof's own), or check (both,
-    /// compared) [agent: walker=]
+    /// What walks Java stacks: auto, agct (AsyncGetCallTrace), vm (jprof's own), check (both,
+    /// compared), or oracle (vm, scoring what a late attach would show) [agent: walker=]
     #[arg(long, value_name = "WALKER")]
     pub walker: Option<String>,
-    /// First have the JIT recompile hot code that lacks exact debug information [agent: recompile]
+    /// Before recording, have the JIT recompile all hot code that lacks exact debug information; by
+    /// default it recompiles only the hottest, while recording [agent: recompile]
     #[arg(long)]
     pub recompile: bool,
+    /// Have the JIT recompile nothing; what ran in such code is shown as [inlined code] [agent: norecompile]
+    #[arg(long, conflicts_with = "recompile")]
+    pub no_recompile: bool,
     /// Depth limit (2048); a cut stack has the root frame [truncated] [agent: jstackdepth=]
     #[arg(short = 'j', long = "jstackdepth", value_name = "N", allow_negative_numbers = true)]
     pub depth: Option<String>,
@@ -89,6 +93,7 @@ impl SamplingFlags {
             values("interval", &self.interval),
             values("walker", &self.walker),
             switch("recompile", self.recompile),
+            switch("norecompile", self.no_recompile),
             values("jstackdepth", &self.depth),
             switch("alluser", self.all_user),
             values("cstack", &self.cstack),

@@ -6,7 +6,7 @@ use super::methods::{Methods, Share};
 use super::sites::sum_by;
 use crate::model::{Function, Id, Profile, Sample};
 use crate::options::NameStyle;
-use crate::transform::frame_name;
+use crate::transform::{NameId, frame_name};
 
 /// One line's part of the samples.
 #[derive(Clone, Debug, Serialize)]
@@ -34,10 +34,12 @@ pub(super) fn lines(profile: &Profile, samples: &[&Sample], style: NameStyle) ->
         samples.iter().copied(),
         NameStyle { lines: true, annotate: false, ..style },
     );
-    let frame_of = |name: crate::transform::NameId| {
-        methods.tree.frames[name.index()].filter(|&frame| profile.frames[frame].line != 0)
-    };
-    let innermost = methods.innermost(|name| frame_of(name).is_some());
+    let frame_of =
+        |name: NameId| methods.tree.frames[name.index()].filter(|&frame| profile.frames[frame].line != 0);
+    // What ran as `[inlined code]` has lines of its own, so it does not count for the line that called it.
+    let is_unknown =
+        |name: NameId| methods.tree.frames[name.index()].is_some_and(|frame| profile.is_inlined_code(frame));
+    let innermost = methods.innermost(|name| frame_of(name).is_some() || is_unknown(name));
     let keyed = (methods.samples.iter())
         .filter_map(|&(node, sample)| Some((methods.name_of(innermost[node.index()])?, sample)));
     let mut own = vec![super::methods::Mass::default().share_of(methods.whole); methods.tree.names.len()];

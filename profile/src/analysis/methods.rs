@@ -165,7 +165,10 @@ impl<'a> Methods<'a> {
         samples: impl IntoIterator<Item = &'a Sample>,
         style: NameStyle,
     ) -> Methods<'a> {
-        Methods::of(CallTree::new(profile, NameStyle { dots: true, ..style }, false), samples)
+        Methods::of(
+            CallTree::new(profile, NameStyle { dots: true, ..style }, false).naming_holders(),
+            samples,
+        )
     }
 
     /// A value of some of the samples, summed for each name and over all.
@@ -293,6 +296,16 @@ mod tests {
         assert_eq!(
             figures,
             [("A.b", 7, 7), ("A.c", 3, 3), ("A.a", 0, 8), ("byte[]", 0, 3), ("[pinned]", 0, 2)]
+        );
+    }
+
+    #[test]
+    fn inlined_code_has_a_row_for_each_method_that_holds_it() {
+        let rows = rows(&sketch(&[("A.a;[inlined code]", 5), ("A.a;A.b;[inlined code]", 3), ("A.a", 1)]));
+        let figures: Vec<_> = rows.iter().map(|row| (&*row.name, row.own.samples)).collect();
+        assert_eq!(
+            figures,
+            [("[inlined code] in A.a", 5), ("[inlined code] in A.b", 3), ("A.a", 1), ("A.b", 0)]
         );
     }
 

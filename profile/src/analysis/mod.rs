@@ -11,6 +11,7 @@ mod report;
 mod samplers;
 mod sites;
 mod sources;
+mod threads;
 mod trust;
 
 pub use application::is_application;

@@ -6,9 +6,10 @@ use super::Trust;
 use super::lines::{Line, lines};
 use super::methods::{Mass, Method, Methods, Share};
 use super::sites::{Group, Site, sum_by};
+use super::threads::threads;
 use crate::model::{EventId, EventKind, FrameKind, Id, Nanos, Profile, Sample, ThreadState, Unit};
 use crate::options::View;
-use crate::transform::{selected_time, thread_root_name};
+use crate::transform::selected_time;
 
 /// Whether views for people leave out the event's idle samples: they do unless states were chosen.
 pub fn hides_idle(profile: &Profile, event: EventId, view: &View) -> bool {
@@ -69,7 +70,6 @@ impl Report {
         let samples = || methods.samples.iter().map(|&(_, sample)| sample);
         let group = |name, (share, age_ns)| Group { name, share, age_ns };
         let states = sum_by(samples().map(|sample| (sample.state, sample)), whole, None).into_iter();
-        let threads = sum_by(samples().map(|sample| (sample.thread, sample)), whole, None).into_iter();
         let pinned = methods.tree.names.iter().find(|&(name, _)| methods.is_pinned(name));
         let mut rows = methods.rows();
         rows.retain(|row| row.kind != FrameKind::Class || row.own.samples > 0);
@@ -89,9 +89,7 @@ impl Report {
             sites: if Report::has_sites(event.kind) { methods.sites(end) } else { Vec::new() },
             classes: methods.classes(end),
             states: states.map(|(state, share, age)| group(state.name().to_owned(), (share, age))).collect(),
-            threads: threads
-                .map(|(id, share, age)| group(thread_root_name(profile, id), (share, age)))
-                .collect(),
+            threads: threads(profile, samples(), whole),
         }
     }
 

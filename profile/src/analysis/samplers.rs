@@ -81,8 +81,8 @@ fn keep_java(profile: &mut Profile, events: [EventId; 2]) -> [LeftOut; 2] {
     let mut java = vec![StackId::EMPTY; old.id_limit()];
     for (stack, caller, frame) in old.nodes() {
         let caller = java[caller.index()];
-        java[stack.index()] =
-            if profile.frames[frame].kind.is_java() { profile.stacks.push(caller, frame) } else { caller };
+        let is_java = profile.frames[frame].kind.is_java() || profile.is_inlined_code(frame);
+        java[stack.index()] = if is_java { profile.stacks.push(caller, frame) } else { caller };
     }
     let mut samples = std::mem::take(&mut profile.samples);
     let (mut all, mut outside, mut native) = ([0u64; 2], [0u64; 2], [0u64; 2]);

@@ -16,6 +16,8 @@ const IDLE_BELOW: f64 = 10.0;
 const CPU_TOLERANCE: f64 = 10.0;
 /// The percentage of samples from which broken stacks get a warning.
 const MANY_BROKEN: f64 = 5.0;
+/// The same for inexact samples. A late attach takes a few before the hottest code has been recompiled.
+const MANY_INEXACT: f64 = 5.0;
 /// The percentage of samples from which a defect that has a remedy gets a warning.
 const WORTH_A_REMEDY: f64 = 1.0;
 
@@ -189,9 +191,9 @@ impl Trust {
         [
             warn(
                 self.inexact_percent.unwrap_or(0.0),
-                WORTH_A_REMEDY,
-                "of samples are in code compiled without exact debug information, where the wrong inlined \
-                 method can get the blame; add --recompile, or start the JVM with -agentpath.",
+                MANY_INEXACT,
+                "of samples are in code compiled without exact debug information, where it is not known \
+                 which inlined method ran; add --recompile, or start the JVM with -agentpath.",
             ),
             warn(
                 share(self.broken, self.samples),

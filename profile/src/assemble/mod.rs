@@ -5,6 +5,8 @@
 mod generated;
 mod naming;
 
+use rustc_hash::FxHashMap;
+
 use crate::model::{
     EventId, Frame, FrameId, FrameKind, FunctionId, Id, Nanos, Profile, Sample, StackId, Thread, ThreadId,
     ThreadState,
@@ -29,11 +31,15 @@ struct Window {
     functions: Vec<FunctionId>,
     frames: Vec<FrameId>,
     stacks: Vec<StackId>,
+    threads: Vec<ThreadId>,
+    /// The agent defines a thread anew each time that it renews its tables.
+    known_threads: FxHashMap<Thread, ThreadId>,
 }
 
 impl Window {
     fn new(profile: Profile) -> Window {
-        Window { profile, functions: Vec::new(), frames: Vec::new(), stacks: vec![StackId::EMPTY] }
+        let (functions, frames, threads, known_threads) = Default::default();
+        Window { profile, functions, frames, stacks: vec![StackId::EMPTY], threads, known_threads }
     }
 }
 
@@ -146,12 +152,17 @@ impl Assembler {
 
     fn add_thread(&mut self, record: ThreadRecord) -> Result<(), WireError> {
         let ThreadRecord { number, name, os_id, java_id, is_virtual } = record;
-        let (thread, threads) =
-            (Thread { name, os_id, java_id, is_virtual }, &mut self.window.profile.threads);
+        let thread = Thread { name, os_id, java_id, is_virtual };
+        let Window { profile, threads, known_threads, .. } = &mut self.window;
         if number as usize == threads.len() {
-            threads.push(thread);
+            threads.push(*known_threads.entry(thread).or_insert_with_key(|thread| {
+                profile.threads.push(thread.clone());
+                ThreadId::from_index(profile.threads.len() - 1)
+            }));
         } else {
-            *threads.get_mut(number as usize).ok_or_else(|| undefined("thread", number))? = thread;
+            let id = *defined("thread", threads, number)?;
+            known_threads.remove(&std::mem::replace(&mut profile.threads[id.index()], thread.clone()));
+            known_threads.entry(thread).or_insert(id);
         }
         Ok(())
     }
@@ -159,10 +170,9 @@ impl Assembler {
     fn add_sample(&mut self, record: SampleRecord) -> Result<(), WireError> {
         let profile = &mut self.window.profile;
         defined("event", &profile.events, record.event)?;
-        defined("thread", &profile.threads, record.thread)?;
         profile.samples.push(Sample {
             event: EventId::from_index(record.event as usize),
-            thread: ThreadId(record.thread),
+            thread: *defined("thread", &self.window.threads, record.thread)?,
             stack: *defined("stack", &self.window.stacks, record.stack)?,
             time: Nanos(record.time),
             weight: record.weight,

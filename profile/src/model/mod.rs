@@ -77,6 +77,11 @@ pub struct Profile {
 }
 
 impl Profile {
+    /// Whether a frame is the marker [`Function::INLINED`].
+    pub fn is_inlined_code(&self, frame: FrameId) -> bool {
+        self.frames[frame].kind == FrameKind::Marker && self.function_of(frame).name == Function::INLINED
+    }
+
     /// The frame that has no line and only this name: a marker, a stub, or a class.
     pub fn named_frame(&mut self, name: &str, kind: FrameKind) -> FrameId {
         let function = self.functions.intern(Function::named(name));

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{EventId, Nanos, StackId, ThreadId};
 
-/// A thread of the target.
+/// A thread of the target, under one name. A thread that was renamed has an entry for each.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Thread {
     /// The Java name if it has one, else the kernel's; empty if unknown.
@@ -15,6 +15,23 @@ pub struct Thread {
     pub java_id: u64,
     /// Whether this is a virtual thread.
     pub is_virtual: bool,
+}
+
+impl Thread {
+    /// What all of a thread's entries have in common, if the input says.
+    pub fn identity(&self) -> Option<(u32, u64)> {
+        Some((self.os_id, self.java_id)).filter(|&ids| ids != (0, 0))
+    }
+
+    /// `[NAME tid=N]`. A virtual thread has no kernel id, so N is its Java id.
+    pub fn label(&self) -> String {
+        match (self.name.as_str(), if self.os_id == 0 { self.java_id } else { self.os_id.into() }) {
+            ("", 0) => "[unknown thread]".to_owned(),
+            ("", id) => format!("[tid={id}]"),
+            (name, 0) => format!("[{name}]"),
+            (name, id) => format!("[{name} tid={id}]"),
+        }
+    }
 }
 
 /// What a thread was doing. The numbers are part of the wire format.

@@ -114,6 +114,17 @@ pub enum Walker {
     Oracle,
 }
 
+/// Which code the JIT is asked to compile again, because it lacks exact debug information.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recompile {
+    /// None.
+    Nothing,
+    /// The few methods that hold a real share of the samples, while recording.
+    Hottest,
+    /// All that is seen to run, before recording begins.
+    Thoroughly,
+}
+
 /// What to sample, and for how long.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sampling {
@@ -125,8 +136,8 @@ pub struct Sampling {
     pub window: Option<Duration>,
     /// Which code walks Java stacks.
     pub walker: Walker,
-    /// Whether to recompile hot code that lacks exact debug information first.
-    pub recompile: bool,
+    /// Which code is recompiled for its lack of exact debug information.
+    pub recompile: Recompile,
     /// The depth limit, in frames.
     pub depth: usize,
     /// Whether kernel frames are wanted.
@@ -179,7 +190,7 @@ impl Options {
                 timeout: None,
                 window: None,
                 walker: Walker::Auto,
-                recompile: false,
+                recompile: Recompile::Hottest,
                 depth: DEFAULT_DEPTH,
                 kernel_frames: true,
                 native_frames: true,
@@ -229,7 +240,8 @@ impl Options {
             "timeout" => sampling.timeout = Some(setting.at_least("duration", Duration::from_millis(1))?),
             "loop" => sampling.window = Some(setting.at_least("window", MIN_WINDOW)?),
             "walker" => sampling.walker = parse_walker(setting.text()?)?,
-            "recompile" => sampling.recompile = setting.switch()?,
+            "recompile" => sampling.recompile = setting.switch().map(|_| Recompile::Thoroughly)?,
+            "norecompile" => sampling.recompile = setting.switch().map(|_| Recompile::Nothing)?,
             "jstackdepth" => sampling.depth = setting.count("stack depth", MAX_DEPTH)?,
             "alluser" => sampling.kernel_frames = !setting.switch()?,
             "cstack" => sampling.native_frames = parse_native_mode(setting.text()?)?,

@@ -41,6 +41,7 @@ pub struct CallTree<'a> {
     profile: &'a Profile,
     style: NameStyle,
     per_thread: bool,
+    names_holders: bool,
     name_of_frame: Vec<Option<NameId>>,
     /// The node of each stack seen, when threads share one tree; the root stands for "not seen".
     node_of_stack: Vec<NodeId>,
@@ -64,6 +65,7 @@ impl<'a> CallTree<'a> {
             profile,
             style,
             per_thread,
+            names_holders: false,
             name_of_frame: vec![None; profile.frames.len()],
             node_of_stack: vec![NodeId::EMPTY; if per_thread { 0 } else { profile.stacks.id_limit() }],
             node_of_thread_stack: FxHashMap::default(),
@@ -73,6 +75,11 @@ impl<'a> CallTree<'a> {
             nodes: Stacks::default(),
             own: vec![Amount::default()],
         }
+    }
+
+    /// The tree in which `[inlined code]` is named with the method that holds it, for tables that show no callers.
+    pub fn naming_holders(self) -> CallTree<'a> {
+        CallTree { names_holders: true, ..self }
     }
 
     /// The profile that the samples are from.
@@ -103,7 +110,7 @@ impl<'a> CallTree<'a> {
             stack = caller;
         };
         for (stack, frame) in path.into_iter().rev() {
-            let name = self.name(frame);
+            let name = self.name_in(node, frame);
             node = self.nodes.push(node, name);
             if self.per_thread {
                 self.node_of_thread_stack.insert((sample.thread, stack), node);
@@ -172,6 +179,15 @@ impl<'a> CallTree<'a> {
     fn marker_root(&mut self, text: String) -> NodeId {
         let name = self.intern(text, None);
         self.nodes.push(NodeId::EMPTY, name)
+    }
+
+    fn name_in(&mut self, caller: NodeId, frame: FrameId) -> NameId {
+        match self.nodes.pop(caller).filter(|_| self.names_holders && self.profile.is_inlined_code(frame)) {
+            Some((_, holder)) => {
+                self.intern(format!("{} in {}", Function::INLINED, self.names[holder]), Some(frame))
+            }
+            None => self.name(frame),
+        }
     }
 
     fn name(&mut self, frame: FrameId) -> NameId {

@@ -2,19 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{FrameKind, Id, Profile, Stacks, ThreadId};
+use crate::model::{FrameKind, Id, Profile, Stacks, Thread, ThreadId};
 
-/// `[NAME tid=N]`. A virtual thread has no kernel id, so N is its Java id.
+/// The thread's [label](Thread::label).
 pub fn thread_root_name(profile: &Profile, thread: ThreadId) -> String {
-    let (name, id) = profile.threads.get(thread.index()).map_or(("", 0), |thread| {
-        (thread.name.as_str(), if thread.os_id == 0 { thread.java_id } else { u64::from(thread.os_id) })
-    });
-    match (name, id) {
-        ("", 0) => "[unknown thread]".to_owned(),
-        ("", _) => format!("[tid={id}]"),
-        (_, 0) => format!("[{name}]"),
-        _ => format!("[{name} tid={id}]"),
-    }
+    profile.threads.get(thread.index()).unwrap_or(&Thread::default()).label()
 }
 
 /// Puts the frame `[NAME tid=N]` under each sample's stack. Stack ids change.
@@ -46,7 +38,6 @@ pub fn add_thread_roots(profile: &mut Profile) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Thread;
     use crate::sketch::{collapsed, sketch};
 
     #[test]

@@ -142,16 +142,44 @@ impl CodeCache {
 
     /// Every blob. No lock is taken, so those made or freed meanwhile may be missed.
     pub fn blobs<'a>(&'a self, memory: &'a impl Memory) -> impl Iterator<Item = Blob> + 'a {
-        let blocks = move |heap: &'a Heap| {
-            let end = memory.address(heap.committed_end).unwrap_or_default().min(heap.reserved.end);
-            core::iter::successors(Some(heap.reserved.start), move |block| {
-                let segments =
-                    memory.u32(block.plus(self.layout.block_length)).filter(|&segments| segments > 0)?;
-                Some(block.plus(u64::from(segments).wrapping_shl(heap.segment_shift)))
-                    .filter(|next| *next < end)
-            })
-        };
         let heaps = self.heaps.iter().filter(|heap| heap.reserved.start != Address::NULL);
-        heaps.flat_map(blocks).filter_map(move |block| self.blob_in(memory, block))
+        heaps.flat_map(|heap| self.blocks(memory, heap)).filter_map(move |block| self.blob_in(memory, block))
+    }
+
+    /// The start of each block, free or in use, and then that of the part that has never been given out.
+    fn blocks<'a>(&'a self, memory: &'a impl Memory, heap: &'a Heap) -> impl Iterator<Item = Address> + 'a {
+        let end = memory.address(heap.committed_end).unwrap_or_default().min(heap.reserved.end);
+        core::iter::successors(Some(heap.reserved.start), move |block| {
+            let segments =
+                memory.u32(block.plus(self.layout.block_length)).filter(|&segments| segments > 0)?;
+            Some(block.plus(u64::from(segments).wrapping_shl(heap.segment_shift))).filter(|next| *next < end)
+        })
+    }
+
+    /// See [`Vm::code_heap_has_room`](super::Vm::code_heap_has_room).
+    pub fn has_room(
+        &self,
+        memory: &impl Memory,
+        blob: Address,
+        piece: u64,
+        in_all: impl Fn(u64) -> u64,
+    ) -> Option<bool> {
+        let heap = self.heaps.iter().find(|heap| heap.reserved.contains(blob))?;
+        let wanted = in_all(heap.reserved.end.since(heap.reserved.start));
+        let (mut free, mut longest) = (heap.reserved.end.since(memory.address(heap.committed_end)?), 0);
+        if free >= wanted.max(piece) {
+            return Some(true);
+        }
+        for block in self
+            .blocks(memory, heap)
+            .filter(|block| !self.is_in_use(memory, block.plus(self.layout.block_size)))
+        {
+            let bytes = match u64::from(memory.u32(block.plus(self.layout.block_length))?) {
+                0 => memory.address(heap.committed_end)?.since(block),
+                segments => segments.wrapping_shl(heap.segment_shift),
+            };
+            (free, longest) = (free.saturating_add(bytes), longest.max(bytes));
+        }
+        Some(free >= wanted && longest >= piece)
     }
 }

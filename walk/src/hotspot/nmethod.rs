@@ -1,7 +1,6 @@
 //! A compiled method, and the debug information that says which inlined methods an address is in.
 
 use super::{Blob, Vm};
-use crate::caches::MOST_SCOPES;
 use crate::memory::{Address, Memory, Reader, partition_point};
 
 /// A blob that is an `nmethod`.
@@ -87,17 +86,13 @@ impl<'a, M: Memory> Nmethod<'a, M> {
         self.row(table, Some(index).filter(|&index| index < count)?).filter(|described| described.scope != 0)
     }
 
-    /// The nearest descriptions that pass `counts`: the last before `pc`, and the first at or after it.
-    pub fn described_around(
-        &self,
-        pc: Address,
-        counts: impl Fn(&Described) -> bool,
-    ) -> Option<[Option<Described>; 2]> {
-        let (table, count) = self.table()?;
-        let index = partition_point(count, |index| Some(self.row(table, index)?.pc < pc))?;
-        let row = |index| self.row(table, index);
-        let counts = |described: &Described| described.scope != 0 && counts(described);
-        Some([(0..index).rev().map_while(row).find(counts), (index..count).map_while(row).find(counts)])
+    /// The descriptions with a scope, from the first at or after `pc` on.
+    pub fn descriptions_from(&self, pc: Address) -> impl Iterator<Item = Described> {
+        let rest = self.table().and_then(|(table, count)| {
+            let first = partition_point(count, |index| Some(self.row(table, index)?.pc < pc))?;
+            Some((first..count).map_while(move |index| self.row(table, index)))
+        });
+        rest.into_iter().flatten().filter(|described| described.scope != 0)
     }
 
     /// The set of its oop maps, if it has any.
@@ -131,23 +126,5 @@ impl<'a, M: Memory> Nmethod<'a, M> {
         let method =
             self.memory.structure(layout.metadata.of(self.memory, self.blob.address)?.words(index.into()))?;
         Some((method, bci, outer))
-    }
-
-    /// The method and bytecode index of the scope at this place and of those around it, innermost first.
-    pub fn scopes(&self, place: u32) -> impl Iterator<Item = (Address, u16)> {
-        let outer = |&(_, _, outer): &(Address, u16, u32)| self.scope(Some(outer).filter(|&outer| outer != 0)?);
-        core::iter::successors(self.scope(place), outer).take(MOST_SCOPES).map(|(method, bci, _)| (method, bci))
-    }
-
-    /// How many frames, from the outermost, the scopes at two places have in common. A method that is inlined at
-    /// two calls is two different frames.
-    pub fn shared_frames(&self, places: [u32; 2]) -> usize {
-        let depth = places.iter().map(|&place| self.scopes(place).count()).min().unwrap_or(0);
-        let [first, second] =
-            places.map(|place| self.scopes(place).skip(self.scopes(place).count().saturating_sub(depth)));
-        let differences = first.zip(second).zip((0..depth).rev()).filter_map(|((one, other), callers)| {
-            (one != other).then_some(callers.wrapping_add((one.0 == other.0).into()))
-        });
-        differences.last().unwrap_or(depth)
     }
 }

@@ -33,11 +33,18 @@ impl OopMaps {
     }
 
     /// Whether the place would be described even without `DebugNonSafepoints`.
-    pub(crate) fn is_safepoint<M: Memory>(&self, memory: &M, nmethod: &Nmethod<M>, place: &Described) -> bool {
+    pub(crate) fn is_safepoint<M: Memory>(
+        &self,
+        memory: &M,
+        nmethod: &Nmethod<M>,
+        place: &Described,
+    ) -> bool {
         let Some((maps, count)) = nmethod.oop_maps() else { return false };
         let pc_of = |index: u64| -> Option<Address> {
             let field = match self.0 {
-                Layout::Pairs { first, size, pc_offset } => maps.plus(first).element(index, size).plus(pc_offset),
+                Layout::Pairs { first, size, pc_offset } => {
+                    maps.plus(first).element(index, size).plus(pc_offset)
+                }
                 Layout::Pointers { array, pc_offset } => {
                     memory.structure(memory.structure(maps.plus(array))?.element(index, 8))?.plus(pc_offset)
                 }

@@ -67,6 +67,18 @@ impl Vm {
         self.code.blobs(memory)
     }
 
+    /// Whether the code heap that holds `blob` has `piece` free bytes in a row, and in all as many as `in_all` asks
+    /// of a heap of its size.
+    pub fn code_heap_has_room(
+        &self,
+        memory: &impl Memory,
+        blob: Address,
+        piece: u64,
+        in_all: impl Fn(u64) -> u64,
+    ) -> bool {
+        self.code.has_room(memory, blob, piece, in_all) == Some(true)
+    }
+
     /// For a compiled method, where its class name, name, signature and source file name are.
     pub fn names_of(&self, memory: &impl Memory, blob: Blob) -> Option<[Span; 4]> {
         Method::at(self, memory, Nmethod::of(self, memory, blob)?.method()?)?.names()

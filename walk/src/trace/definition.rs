@@ -91,7 +91,8 @@ impl<'a> Iterator for Definitions<'a> {
                 lines: self.rows()?,
             },
             SITE => {
-                let (nmethod, id) = (Address(u64::from_le_bytes(self.fixed()?)), u32::from_le_bytes(self.fixed()?));
+                let (nmethod, id) =
+                    (Address(u64::from_le_bytes(self.fixed()?)), u32::from_le_bytes(self.fixed()?));
                 let [tier] = self.fixed()?;
                 Definition::Site { code: Compilation { nmethod, id, tier }, scopes: self.rows()? }
             }

@@ -33,11 +33,9 @@ pub enum Frame {
     Compiled(Id),
     /// A compiled Java method between two safepoints, where its code has no debug information.
     Inexact {
-        /// The next safepoint, or else the method's entry.
+        /// The next safepoint, or else the method's entry. Only its outermost method is certain.
         site: Id,
-        /// How many of that site's methods, from the outermost, this instruction is in too.
-        certain: u16,
-        /// Whether it may be in other methods, which were inlined into the last of those.
+        /// Whether the instruction may be of another method, which was inlined into this one.
         may_be_inlined: bool,
     },
     /// Code that the JVM generated and that is no Java method.
@@ -79,8 +77,8 @@ impl Frame {
             Frame::Foreign(address) => (5, address.0),
             Frame::ContinuationEntry => (6, 0),
             Frame::Gap => (7, 0),
-            Frame::Inexact { site, certain, may_be_inlined } => {
-                (8, u64::from(may_be_inlined) << 48 | u64::from(certain) << 32 | u64::from(site.0))
+            Frame::Inexact { site, may_be_inlined } => {
+                (8, u64::from(may_be_inlined) << 32 | u64::from(site.0))
             }
         };
         tag << TAG_SHIFT | value & !(u64::MAX << TAG_SHIFT)
@@ -102,7 +100,7 @@ impl Frame {
             5 => Frame::Foreign(Address(value)),
             6 => Frame::ContinuationEntry,
             7 => Frame::Gap,
-            8 => Frame::Inexact { site: id, certain: (value >> 32) as u16, may_be_inlined: value >> 48 != 0 },
+            8 => Frame::Inexact { site: id, may_be_inlined: value >> 32 != 0 },
             _ => return None,
         })
     }

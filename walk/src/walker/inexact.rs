@@ -1,4 +1,7 @@
 //! What is certain of an instruction in code that was compiled without `DebugNonSafepoints`.
+//!
+//! Such code describes only its safepoints. The compiler orders blocks by how often they run and moves instructions
+//! freely between them, so the safepoints on either side say nothing certain about what lies between.
 
 use super::Walker;
 use crate::caches::Site;
@@ -16,19 +19,14 @@ impl<M: Memory> Walker<'_, '_, M> {
         is_safepoint: impl Fn(&Described) -> bool,
     ) -> Option<(Frame, Site)> {
         let is_in_body = pc > nmethod.frame_complete()?;
-        let [before, after] = if is_in_body { nmethod.described_around(pc, is_safepoint)? } else { [None; 2] };
-        let site = self.described_site(vm, nmethod, after)?;
-        if !is_in_body || after.is_some_and(|after| after.pc == pc) {
+        let next = nmethod.descriptions_from(pc).find(is_safepoint).filter(|_| is_in_body);
+        let site = self.described_site(vm, nmethod, next)?;
+        if !is_in_body || next.is_some_and(|next| next.pc == pc) {
             return Some((Frame::Compiled(site.id), site));
         }
-        let _ = before;
-        let certain = 1;
-        let innermost = match after {
-            Some(after) => nmethod.scopes(after.scope).nth((site.depth as usize).checked_sub(certain)?)?.0,
-            None => nmethod.method()?,
-        };
-        let may_be_inlined = !calls_nothing(self.memory, Method::at(vm, self.memory, innermost)?.code);
-        let depth = (certain as u32).wrapping_add(may_be_inlined.into());
-        Some((Frame::Inexact { site: site.id, certain: certain as u16, may_be_inlined }, Site { depth, ..site }))
+        let may_be_inlined =
+            !calls_nothing(self.memory, Method::at(vm, self.memory, nmethod.method()?)?.code);
+        let depth = if may_be_inlined { 2 } else { 1 };
+        Some((Frame::Inexact { site: site.id, may_be_inlined }, Site { depth, ..site }))
     }
 }

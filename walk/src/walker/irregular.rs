@@ -65,9 +65,9 @@ impl<M: Memory> Walker<'_, '_, M> {
         match opinion {
             Opinion::NextInstruction => Some(Frame::Compiled(self.nearest_site(vm, nmethod, pc.plus(1))?.id)),
             Opinion::Safepoints(_) if nmethod.is_wrapper() || !nmethod.is_exact()? => None,
-            Opinion::Safepoints(maps) => {
-                Some(self.inexact_frame(vm, nmethod, pc, |place| maps.is_safepoint(memory, nmethod, place))?.0)
-            }
+            Opinion::Safepoints(maps) => Some(
+                self.inexact_frame(vm, nmethod, pc, |place| maps.is_safepoint(memory, nmethod, place))?.0,
+            ),
         }
     }
 

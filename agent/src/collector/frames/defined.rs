@@ -129,10 +129,7 @@ impl Defined {
                     let scopes =
                         scopes.map(|(method, bci)| Some((Rc::clone(self.methods.get(method)?), bci)));
                     if let Some(scopes) = scopes.collect() {
-                        self.sites.insert(
-                            id,
-                            Site { code, scopes, window: self.window, frames: Vec::new() },
-                        );
+                        self.sites.insert(id, Site { code, scopes, window: self.window, frames: Vec::new() });
                     }
                 }
                 Definition::Blob { start, name } => {
@@ -179,12 +176,10 @@ impl Defined {
         Some(&site.frames)
     }
 
-    /// Appends the `certain` outermost frames of a site, innermost first. That one's line is not known.
-    pub fn append_certain(&mut self, id: Id, certain: u16, tables: &mut Tables, out: &mut Vec<FrameId>) -> Option<()> {
+    /// The frame of the method that a site's code was compiled from, with no line.
+    pub fn outermost_frame(&mut self, id: Id, tables: &mut Tables) -> Option<FrameId> {
         let site = self.sites.get(id)?;
-        let first = site.scopes.len().checked_sub(certain.into())?;
-        out.extend((first..site.scopes.len()).map(|index| site.frame(index, index > first, self.window, tables)));
-        Some(())
+        Some(site.frame(site.scopes.len().checked_sub(1)?, false, self.window, tables))
     }
 }
 

@@ -135,7 +135,7 @@ impl FrameDecoder {
         let frames = walk.words().filter_map(Frame::of_word);
         let top = frames.clone().find(is_java);
         let inexact = match top {
-            Some(Frame::Inexact { site, may_be_inlined, .. }) => {
+            Some(Frame::Inexact { site, may_be_inlined }) => {
                 self.defined[ring].compilation(site).map(|code| Inexact { code, may_be_inlined })
             }
             _ => None,
@@ -148,7 +148,10 @@ impl FrameDecoder {
         theirs.extend(by_id.iter().map(|&[bci, id]| self.by_id(MethodId(id), bci as u32, tables)));
         // AsyncGetCallTrace gives inexact code the methods of its next safepoint, which may never have run.
         let is_guess = inexact.is_some() && !matches!(end, End::Broken(_));
-        if self.walker != Walker::Check && !is_guess && check::is_agct_sound(&out[start..], end, &theirs, tables) {
+        if self.walker != Walker::Check
+            && !is_guess
+            && check::is_agct_sound(&out[start..], end, &theirs, tables)
+        {
             let native = frames.take_while(|frame| !is_java(frame)).count();
             out.truncate(start + native);
             if matches!(end, End::Broken(_)) && native == walk.words().len() && native > 0 {
@@ -164,7 +167,8 @@ impl FrameDecoder {
             End::Broken(reason) => out.push(broken(reason.text(), tables)),
         }
         if let (Walker::Oracle, Some((truth, late))) = (self.walker, top.zip(other_top)) {
-            let by_next_safepoint = if let Frame::Inexact { site, .. } = late { Frame::Compiled(site) } else { late };
+            let by_next_safepoint =
+                if let Frame::Inexact { site, .. } = late { Frame::Compiled(site) } else { late };
             let [truth, late, by_next_safepoint] = [truth, late, by_next_safepoint].map(|frame| {
                 let mut frames = Vec::new();
                 self.append(ring, frame, tables, &mut frames);
@@ -192,12 +196,9 @@ impl FrameDecoder {
                 Some(frames) => return out.extend_from_slice(frames),
                 None => None,
             },
-            Frame::Inexact { site, certain, may_be_inlined } => {
+            Frame::Inexact { site, may_be_inlined } => {
                 out.extend(may_be_inlined.then(|| tables.named_frame(Function::INLINED, FrameKind::Marker)));
-                match defined.append_certain(site, certain, tables, out) {
-                    Some(()) => return,
-                    None => None,
-                }
+                defined.outermost_frame(site, tables)
             }
             Frame::Interpreted { method, bci } => defined.interpreted_frame(method, bci, tables),
             Frame::Stub { blob, offset } => defined
@@ -218,7 +219,10 @@ impl FrameDecoder {
 }
 
 fn is_java(frame: &Frame) -> bool {
-    matches!(frame, Frame::Compiled(_) | Frame::Inexact { .. } | Frame::Interpreted { .. } | Frame::ContinuationEntry)
+    matches!(
+        frame,
+        Frame::Compiled(_) | Frame::Inexact { .. } | Frame::Interpreted { .. } | Frame::ContinuationEntry
+    )
 }
 
 fn broken(reason: &str, tables: &mut Tables) -> FrameId {

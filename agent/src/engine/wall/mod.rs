@@ -140,7 +140,7 @@ impl Kept {
 }
 
 impl Engine for Wall {
-    fn take(&mut self, Captured { stamp, mut sample }: Captured, collector: &mut Collector) {
+    fn take(&mut self, Captured { stamp, mut sample, .. }: Captured, collector: &mut Collector) {
         let frames = collector.tables.java_frames(sample.stack);
         let asleep = stamp.system_call.was_asleep();
         let pinned = asleep && state::carries_virtual_thread(&frames);

@@ -10,7 +10,9 @@ mod last_walk;
 pub mod objects;
 
 use jprof_profile::options::MAX_DEPTH;
-use jprof_walk::{Address, Break, Caches, End, Frame, OopMaps, Opinion, Output, Process, Registers, Request, Vm, walk};
+use jprof_walk::{
+    Address, Break, Caches, End, Frame, OopMaps, Opinion, Output, Process, Registers, Request, Vm, walk,
+};
 
 use self::last_walk::LastWalk;
 use super::context::Context;

@@ -22,7 +22,7 @@ use significance::{Test, inflation, verdicts};
 
 /// With fewer samples on a side, a change of 10 points can pass for noise.
 const ENOUGH_SAMPLES: u64 = 500;
-/// A gap in the percentage of inexact samples that can move blame between inlined methods.
+/// A gap in the percentage of inexact samples that can move blame to or from `[inlined code]`.
 const INEXACT_GAP: f64 = 10.0;
 
 /// One recording of one side, with the selection already applied.
@@ -228,7 +228,7 @@ impl Difference {
         {
             difference.warnings.push(format!(
                 "{base:.0}% of the base and {new:.0}% of the new samples are in inexact code, so self shares can \
-                 move between inlined methods for no reason; record both with --recompile or -agentpath."
+                 move between methods and [inlined code] for no reason; record both with --recompile or -agentpath."
             ));
         }
         Ok(difference)

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{frame_name, thread_root_name};
-use crate::model::{FrameId, FrameKind, Id, Profile, Sample, StackId, Stacks, Table, ThreadId};
+use crate::model::{FrameId, FrameKind, Function, Id, Profile, Sample, StackId, Stacks, Table, ThreadId};
 use crate::options::NameStyle;
 
 /// A name of a [`CallTree`]. Its frames are their names.

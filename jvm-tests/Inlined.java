@@ -15,6 +15,7 @@ public final class Inlined {
             case "stages": start(Inlined::stages); break;
             case "stream": start(Inlined::stream); break;
             case "crowd": for (int i = 0; i < 3; i++) start(Inlined::crowd); break;
+            case "bare": start(Inlined::bare); break;
             default: throw new IllegalArgumentException("no such shape: " + args[0]);
         }
         Thread.sleep(1500);
@@ -40,7 +41,10 @@ public final class Inlined {
     // A method that is compiled for its many short calls, and is then entered once and for all.
 
     private static long rounds(long count, long x) {
-        for (long round = 0; round < count; round++) x = culprit(x + round);
+        for (long round = 0; round < count; round++) {
+            x = culprit(x + round);
+            if (x == 0) break;
+        }
         return x;
     }
 
@@ -72,6 +76,15 @@ public final class Inlined {
     // Several threads in one loop that never returns.
 
     private static void crowd() {
+        for (long x = 1; x != 0 && sink >= 0; ) {
+            x = culprit(x + 1);
+            if (x == 1) sink++;
+        }
+    }
+
+    // A loop that ends with the call. C2 may keep no record of it, even when it is asked for exact code.
+
+    private static void bare() {
         for (long x = 1; sink >= 0; ) x = culprit(x + 1);
     }
 }

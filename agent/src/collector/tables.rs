@@ -201,11 +201,6 @@ impl Tables {
         })
     }
 
-    /// The threads, by id.
-    pub fn threads(&self) -> &[Thread] {
-        &self.threads
-    }
-
     /// Adds a thread, or updates the entry that it has.
     pub(super) fn thread(&mut self, known: Option<ThreadId>, thread: Thread) -> ThreadId {
         match known {

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use jprof_walk::{Address, Compilation, LayoutError, Memory};
+use jprof_walk::{Address, Compilation, LayoutError, Memory, Vm};
 
 use super::methods::MethodId;
 use super::{Jvm, layout};
@@ -25,8 +25,8 @@ pub struct Source {
 /// The offsets of the fields that lead from code to its method, and back.
 #[derive(Clone, Copy)]
 pub struct CompiledCode {
+    vm: &'static Vm,
     method: u64,
-    compile_id: u64,
     tier: u64,
     entry: u64,
     size: u64,
@@ -47,8 +47,8 @@ impl CompiledCode {
         let nmethod =
             |name| tables.offset("nmethod", name).or_else(|_| tables.offset("CompiledMethod", name));
         Ok(CompiledCode {
+            vm: layout::vm(jvm)?,
             method: nmethod("_method")?,
-            compile_id: nmethod("_compile_id")?,
             tier: nmethod("_comp_level")?,
             entry: nmethod("_entry_bci")?,
             size: tables.offset("CodeBlob", "_data_offset")?,
@@ -64,8 +64,7 @@ impl CompiledCode {
     }
 
     fn compilation_at(&self, nmethod: Address) -> Option<Compilation> {
-        let (id, tier) =
-            (SafeMemory.u32(nmethod.plus(self.compile_id))?, SafeMemory.u8(nmethod.plus(self.tier))?);
+        let (id, tier) = (self.vm.compile_id(&SafeMemory, nmethod)?, SafeMemory.u8(nmethod.plus(self.tier))?);
         Some(Compilation { nmethod, id, tier })
     }
 
@@ -117,28 +116,35 @@ impl CompiledCode {
         SafeMemory.u64(ids.words(i64::from(number) + 1)).map(MethodId)
     }
 
-    /// Runs `work` while the code claims to be of the tier below its own.
+    /// Runs `work` while HotSpot does not see that the method has this code, since it would refuse to compile it.
     ///
-    /// HotSpot refuses to compile a method at the tier that it has. From another tier it replaces the code as it does
-    /// at every promotion: the old code runs until the new is ready. All that reads the field meanwhile is the
-    /// policy, which can conclude only that the method should be compiled.
-    pub fn as_lower_tier<T>(&self, code: Compilation, work: impl FnOnce() -> T) -> Option<T> {
-        let lowered = Compilation { tier: code.tier.checked_sub(1)?, ..code };
-        self.change_tier(code, lowered.tier)?;
+    /// A method's code claims to be of the tier below. HotSpot then replaces it as at every promotion: it runs until
+    /// the new code is ready. A loop's code claims another loop instead, because HotSpot would put code of a lower tier
+    /// out of reach while a frame still runs it. All that reads the fields meanwhile is the compilation policy,
+    /// which can conclude only that the method should be compiled.
+    pub fn hiding<T>(&self, code: Compilation, source: Source, work: impl FnOnce() -> T) -> Option<T> {
+        let (field, real, false_value) = match source.entry {
+            ON_CALL => (self.tier, code.tier, code.tier.checked_sub(1)?),
+            // The third byte of a bytecode index is 0.
+            _ => (self.entry + 2, 0, 1),
+        };
+        self.change(code, field, real, false_value)?;
         let result = work();
-        self.change_tier(lowered, code.tier);
+        self.change(code, field, false_value, real);
         Some(result)
     }
 
-    /// Fails if the code has been freed. The write compares the whole word, which holds other fields of the header.
-    fn change_tier(&self, code: Compilation, tier: u8) -> Option<()> {
-        let field = code.nmethod.plus(self.tier).0;
+    /// Changes one byte of the header. Fails if the code has been freed: the write compares a whole word of it.
+    fn change(&self, code: Compilation, field: u64, from: u8, to: u8) -> Option<()> {
+        let field = code.nmethod.plus(field).0;
         let (word, position) = (Address(field & !7), (field & 7) as usize);
         loop {
             let old = SafeMemory.u64(word)?;
-            self.compilation_at(code.nmethod).filter(|found| *found == code)?;
             let mut new = old.to_ne_bytes();
-            new[position] = tier;
+            let is_same = self.vm.compile_id(&SafeMemory, code.nmethod) == Some(code.id);
+            if !is_same || std::mem::replace(&mut new[position], to) != from {
+                return None;
+            }
             // SAFETY: the word is aligned and in the code cache, which stays mapped and writable.
             let word = unsafe { AtomicU64::from_ptr(word.0 as *mut u64) };
             if word.compare_exchange(old, u64::from_ne_bytes(new), Ordering::SeqCst, Ordering::SeqCst).is_ok()

@@ -20,7 +20,7 @@ pub struct Hot {
     pub thread: Tid,
     /// Whether a thread has been seen to leave it. A frame that never returns keeps its code for good.
     pub returns: bool,
-    samples: u32,
+    pub samples: u32,
 }
 
 #[derive(Default)]
@@ -63,16 +63,14 @@ impl Census {
         self.last_seen.retain(|_, code| self.inexact.contains_key(code));
     }
 
-    /// The samples that the shares are of.
-    pub fn samples(&self) -> u32 {
-        self.samples
+    /// A piece of code's part of the samples.
+    pub fn share(&self, hot: &Hot) -> f64 {
+        f64::from(hot.samples) / f64::from(self.samples)
     }
 
-    /// The code with the most samples among that which passes, with its samples.
-    pub fn hottest(&self, passes: impl Fn(&Hot) -> bool) -> Option<(&Hot, u32)> {
-        let hottest =
-            self.inexact.values().filter(|hot| passes(hot)).max_by_key(|hot| (hot.samples, hot.code.id));
-        hottest.map(|hot| (hot, hot.samples))
+    /// The code with the most samples among that which passes.
+    pub fn hottest(&self, passes: impl Fn(&Hot) -> bool) -> Option<&Hot> {
+        self.inexact.values().filter(|hot| passes(hot)).max_by_key(|hot| (hot.samples, hot.code.id))
     }
 
     /// Counts this code from nothing again, to see whether it still runs.
@@ -108,7 +106,7 @@ mod tests {
 
     #[test]
     fn only_a_whole_stack_of_the_same_thread_without_the_method_shows_that_it_returns() {
-        let returns = |later| census(&[(1, "main;hot"), later]).hottest(|_| true).unwrap().0.returns;
+        let returns = |later| census(&[(1, "main;hot"), later]).hottest(|_| true).unwrap().returns;
         let later =
             [(1, "main;hot;callee"), (2, "main;other"), (1, "[broken: stub];other"), (1, "main;other")];
         assert_eq!(later.map(returns), [false, false, false, true]);
@@ -118,6 +116,6 @@ mod tests {
     fn code_that_becomes_hot_late_soon_has_its_present_share() {
         let samples = [vec![(1, "main;other"); 100_000], vec![(1, "main;hot"); 2000]].concat();
         let census = census(&samples);
-        assert!(census.hottest(|_| true).unwrap().1 * 3 > census.samples());
+        assert!(census.share(census.hottest(|_| true).unwrap()) > 0.4);
     }
 }

@@ -63,6 +63,7 @@ pub struct Jit {
     /// Without tiers, HotSpot does not expect a method that it compiles to have code.
     is_tiered: bool,
     compiles_loops: bool,
+    top_tier: u8,
     /// The code that is known to have a successor, with the time that it took to make that.
     replaced: FxHashMap<Compilation, Duration>,
 }
@@ -70,6 +71,11 @@ pub struct Jit {
 /// The tier above which this JVM does not go.
 pub fn top_tier(jvm: &Jvm) -> u8 {
     flags::size(jvm, "TieredStopAtLevel").map_or(4, |tier| tier as u8)
+}
+
+/// Whether the code only gathers a profile. The JIT soon replaces it by itself, unless the top tier has refused it.
+pub fn is_profiling(code: Compilation, top_tier: u8) -> bool {
+    (2..top_tier).contains(&code.tier)
 }
 
 impl Jit {
@@ -89,6 +95,7 @@ impl Jit {
             use_compiler: Flag::named(jvm, "UseCompiler")?,
             is_tiered: is_on("TieredCompilation"),
             compiles_loops: is_on("UseOnStackReplacement") && is_on("UseLoopCounter"),
+            top_tier: top_tier(jvm),
             replaced: FxHashMap::default(),
             white_box: WhiteBox::find(jvm, jni)?,
         })
@@ -110,16 +117,18 @@ impl Jit {
         }
         self.check_compiler(code)?;
         let subject = self.subject(&job.hot.method, source).ok_or(Obstacle::NotCompilable)?;
-        if subject.is_queued() {
+        let on_stack = source.entry != ON_CALL;
+        if subject.is_queued()
+            || is_profiling(code, self.top_tier) && subject.is_compilable(self.top_tier, on_stack)
+        {
             return Ok(Outcome::Unneeded);
         }
-        let on_stack = source.entry != ON_CALL;
         let check_method = |on_stack| subject.is_compilable(code.tier, on_stack).then_some(());
         check_method(on_stack).ok_or(Obstacle::NotCompilable)?;
         let rehearsal = self.replaced.get(&code).copied();
         if rehearsal.is_none() && (on_stack || returns && self.is_tiered) {
             let began = Instant::now();
-            let enqueued = self.compiled.as_lower_tier(code, || subject.enqueue(code.tier, source.entry));
+            let enqueued = self.compiled.hiding(code, source, || subject.enqueue(code.tier, source.entry));
             if enqueued.is_none() {
                 return Ok(Outcome::Unneeded);
             }
@@ -200,7 +209,7 @@ fn loss(outage: Duration, share: f64) -> Duration {
 }
 
 /// A class's name without the address or hash that JVMTI and HotSpot each add to a hidden class in their own way.
-fn plain_name(class: &str) -> &str {
+pub fn plain_name(class: &str) -> &str {
     let is_suffix = |suffix: &str| suffix.starts_with(|first: char| first.is_ascii_digit());
     class.rsplit_once(['.', '+', '/']).filter(|(_, suffix)| is_suffix(suffix)).map_or(class, |(name, _)| name)
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jprof_profile::model::Function;
 use rustc_hash::FxHashMap;
 
+use super::jit::plain_name;
 use super::obstacle::Obstacle;
 
 const MOST_NAMED: usize = 3;
@@ -44,7 +45,7 @@ impl Log {
 }
 
 fn short_name(method: &Function) -> String {
-    format!("{}.{}", method.class.rsplit('/').next().unwrap_or_default(), method.name)
+    format!("{}.{}", plain_name(&method.class).rsplit('/').next().unwrap_or_default(), method.name)
 }
 
 #[cfg(test)]

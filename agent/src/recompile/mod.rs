@@ -16,7 +16,7 @@ use jprof_profile::options::Recompile;
 use jprof_walk::Compilation;
 use rustc_hash::FxHashSet;
 
-use self::census::Census;
+use self::census::{Census, Hot};
 use self::jit::{Job, Outcome};
 use self::log::Log;
 use self::obstacle::{Extent, Obstacle};
@@ -46,6 +46,8 @@ const HOTTEST: Plan = Plan {
     most_loss: Duration::from_millis(250),
     purpose: "to name inlined code; --no-recompile turns that off",
 };
+/// For code that should have been promoted by the time that it has this many samples.
+const LINGERING: Plan = Plan { least_samples: 24, ..HOTTEST };
 const THOROUGH: Plan = Plan {
     least_share: 0.0005,
     least_samples: 2,
@@ -107,9 +109,7 @@ impl Recompiler {
 
     /// Takes in a sample of running code, with its top Java frame's code if that is inexact.
     pub fn count(&mut self, thread: Tid, stack: StackId, code: Option<Compilation>, tables: &Tables) {
-        // The JIT itself soon replaces hot code of the tiers that only gather a profile.
-        let is_final = |code: &Compilation| code.tier == 1 || code.tier >= self.top_tier;
-        self.census.count(thread, stack, code.filter(is_final), tables);
+        self.census.count(thread, stack, code, tables);
     }
 
     /// Whether a job is under way, or the rest after it.
@@ -146,13 +146,12 @@ impl Recompiler {
     }
 
     fn next_job(&self) -> Option<Job> {
-        let (hot, samples) = self.census.hottest(|hot| !self.settled.contains(&hot.code))?;
-        let share = f64::from(samples) / f64::from(self.census.samples());
-        (samples >= self.plan.least_samples && share >= self.plan.least_share).then(|| Job {
-            hot: hot.clone(),
-            share,
-            most_loss: self.plan.most_loss,
-        })
+        let is_worth_it = |hot: &Hot| {
+            let least = if jit::is_profiling(hot.code, self.top_tier) { &LINGERING } else { self.plan };
+            hot.samples >= least.least_samples && self.census.share(hot) >= least.least_share
+        };
+        let hot = self.census.hottest(|hot| is_worth_it(hot) && !self.settled.contains(&hot.code))?;
+        Some(Job { hot: hot.clone(), share: self.census.share(hot), most_loss: self.plan.most_loss })
     }
 
     fn take_reports(&mut self) {

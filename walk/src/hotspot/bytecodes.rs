@@ -1,6 +1,22 @@
-//! Whether a method's bytecodes call anything. One that calls nothing has nothing inlined into it.
+//! Where a method's bytecodes make calls, which is where other methods can have been inlined into it.
 
-use crate::memory::{Memory, Span};
+use crate::memory::{Address, Memory, Span};
+
+/// Enough bytes of bytecode to store a result and to step a counter.
+const LOOP_TAIL: u64 = 16;
+
+fn call_length(opcode: u8) -> Option<u64> {
+    match opcode {
+        182..=184 | 227 | 233 => Some(3),
+        185 | 186 => Some(5),
+        _ => None,
+    }
+}
+
+fn branch_target(memory: &impl Memory, at: Address) -> Option<Address> {
+    memory.u8(at).filter(|opcode| matches!(opcode, 153..=167 | 198 | 199))?;
+    Some(at.offset(i16::from_be_bytes([memory.u8(at.plus(1))?, memory.u8(at.plus(2))?]).into()))
+}
 
 /// The length of an instruction that is no call. HotSpot has rewritten some, to opcodes of its own from 203 on.
 /// A switch, `wide` and unknown opcodes have none.
@@ -20,14 +36,31 @@ fn plain_length(opcode: u8) -> Option<u64> {
 
 /// Whether these bytecodes are known to hold no call.
 pub(crate) fn calls_nothing(memory: &impl Memory, code: Span) -> bool {
-    let next = |at: &crate::memory::Address| Some(at.plus(plain_length(memory.u8(*at)?)?));
+    let next = |at: &Address| Some(at.plus(plain_length(memory.u8(*at)?)?));
     core::iter::successors(Some(code.start), next).find(|&at| at >= code.end) == Some(code.end)
+}
+
+/// Whether the instruction at `end` closes a loop whose every round ends with a call.
+pub(crate) fn loop_ends_with_call(memory: &impl Memory, end: Address) -> Option<bool> {
+    let mut at = branch_target(memory, end)?;
+    let (mut skipped_until, mut after_call) = (at, None);
+    while at < end {
+        let opcode = memory.u8(at)?;
+        if let Some(target) = branch_target(memory, at).filter(|&target| target <= end) {
+            (skipped_until, after_call) = (skipped_until.max(target), None);
+        }
+        let next = at.plus(call_length(opcode).or(plain_length(opcode))?);
+        if call_length(opcode).is_some() && at >= skipped_until {
+            after_call = Some(next);
+        }
+        at = next;
+    }
+    Some(end.since(after_call?) <= LOOP_TAIL)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::memory::Address;
     use crate::testing::Image;
 
     fn is_leaf(code: &[u8]) -> bool {
@@ -45,5 +78,20 @@ mod tests {
             assert!(!is_leaf(&[42, call, 0, 1, 177]));
         }
         assert!(!is_leaf(&[17, 0]));
+    }
+
+    #[test]
+    fn a_call_ends_a_loop_only_if_it_is_last_and_cannot_be_skipped() {
+        let ends_with_call = |body: &[u8]| {
+            let (start, [high, low]) = (Address(0x10000), (-(body.len() as i16)).to_be_bytes());
+            let image = Image::of(start, [body, &[167, high, low]].concat());
+            loop_ends_with_call(&image, start.plus(body.len() as u64)) == Some(true)
+        };
+        // ifeq, out of the loop; invokestatic; lstore_0
+        assert!(ends_with_call(&[153, 0, 10, 184, 0, 1, 63]));
+        // ifeq, past the call; invokestatic; lstore_0
+        assert!(!ends_with_call(&[153, 0, 7, 184, 0, 1, 63]));
+        // invokestatic; a long run of ladd
+        assert!(!ends_with_call(&[&[184, 0, 1][..], &[97; 20]].concat()));
     }
 }

@@ -15,7 +15,7 @@ mod tables;
 mod thread;
 mod vm;
 
-pub(crate) use bytecodes::calls_nothing;
+pub(crate) use bytecodes::{calls_nothing, loop_ends_with_call};
 pub use code_heap::Blob;
 pub(crate) use method::Method;
 pub(crate) use nmethod::{Described, Nmethod};

@@ -86,6 +86,14 @@ impl<'a, M: Memory> Nmethod<'a, M> {
         self.row(table, Some(index).filter(|&index| index < count)?).filter(|described| described.scope != 0)
     }
 
+    /// The first description at or after `pc`, with the bytes of code that it covers.
+    pub fn range_at(&self, pc: Address) -> Option<(Described, u64)> {
+        let (table, count) = self.table()?;
+        let index = partition_point(count, |index| Some(self.row(table, index)?.pc < pc))?;
+        let described = self.row(table, Some(index).filter(|&index| index < count)?)?;
+        Some((described, described.pc.since(self.row(table, index.checked_sub(1)?)?.pc)))
+    }
+
     /// The descriptions with a scope, from the first at or after `pc` on.
     pub fn descriptions_from(&self, pc: Address) -> impl Iterator<Item = Described> {
         let rest = self.table().and_then(|(table, count)| {

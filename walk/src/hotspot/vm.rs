@@ -86,7 +86,7 @@ impl Vm {
 
     /// The number of the compilation that made the nmethod at this address, unless it has been freed.
     #[inline]
-    pub(crate) fn compile_id(&self, memory: &impl Memory, nmethod: Address) -> Option<u32> {
+    pub fn compile_id(&self, memory: &impl Memory, nmethod: Address) -> Option<u32> {
         memory.u32(nmethod.plus(self.nmethods.compile_id)).filter(|_| self.code.is_in_use(memory, nmethod))
     }
 

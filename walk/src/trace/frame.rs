@@ -38,6 +38,8 @@ pub enum Frame {
         /// Whether the instruction may be of another method, which was inlined into this one.
         may_be_inlined: bool,
     },
+    /// Code that may be of a method inlined into the next frame, which the JIT failed to record.
+    Unrecorded,
     /// Code that the JVM generated and that is no Java method.
     Stub {
         /// A [`crate::Definition::Blob`].
@@ -77,6 +79,7 @@ impl Frame {
             Frame::Foreign(address) => (5, address.0),
             Frame::ContinuationEntry => (6, 0),
             Frame::Gap => (7, 0),
+            Frame::Unrecorded => (9, 0),
             Frame::Inexact { site, may_be_inlined } => {
                 (8, u64::from(may_be_inlined) << 32 | u64::from(site.0))
             }
@@ -101,6 +104,7 @@ impl Frame {
             6 => Frame::ContinuationEntry,
             7 => Frame::Gap,
             8 => Frame::Inexact { site: id, may_be_inlined: value >> 32 != 0 },
+            9 => Frame::Unrecorded,
             _ => return None,
         })
     }

@@ -4,10 +4,14 @@
 //! freely between them, so the safepoints on either side say nothing certain about what lies between.
 
 use super::Walker;
+use crate::arch::is_poll;
 use crate::caches::Site;
-use crate::hotspot::{Described, Method, Nmethod, Vm, calls_nothing};
+use crate::hotspot::{Described, Method, Nmethod, Vm, calls_nothing, loop_ends_with_call};
 use crate::memory::{Address, Memory};
 use crate::trace::Frame;
+
+/// More bytes than a loop needs to step its counter and to poll.
+const POLL_BYTES: u64 = 64;
 
 impl<M: Memory> Walker<'_, '_, M> {
     /// The frame at any address of an nmethod, by the places that pass `is_safepoint` alone.
@@ -28,5 +32,19 @@ impl<M: Memory> Walker<'_, '_, M> {
             !calls_nothing(self.memory, Method::at(vm, self.memory, nmethod.method()?)?.code);
         let depth = if may_be_inlined { 2 } else { 1 };
         Some((Frame::Inexact { site: site.id, may_be_inlined }, Site { depth, ..site }))
+    }
+
+    /// Whether exact code has lost the record of the inlined method at `pc`.
+    ///
+    /// C2 describes a run of instructions where it ends, and drops that description if a poll has one at the same
+    /// address. The run then passes for the loop's own, even if it is all of a method that the loop ends by calling.
+    pub(super) fn is_unrecorded(&self, vm: &Vm, nmethod: &Nmethod<M>, pc: Address) -> Option<bool> {
+        let (next, bytes) = nmethod.range_at(pc).filter(|(next, _)| next.scope != 0 && next.pc != pc)?;
+        if bytes <= POLL_BYTES || !is_poll(self.memory, next.pc) {
+            return Some(false);
+        }
+        let (method, bci, _) = nmethod.scope(next.scope)?;
+        let code = Method::at(vm, self.memory, method)?.code;
+        loop_ends_with_call(self.memory, Some(code.start.plus(bci.into())).filter(|&end| code.contains(end))?)
     }
 }

@@ -31,7 +31,8 @@ impl<M: Memory> Walker<'_, '_, M> {
         const BROKEN: End = End::Broken(Break::Compiled);
         let is_return = at.arrival != Arrival::Interrupted;
         let pc = if is_return { self.original_pc(nmethod, at.pc, at.sp).unwrap_or(at.pc) } else { at.pc };
-        let (frame, site) = match nmethod.is_exact().ok_or(BROKEN)? {
+        let is_exact = nmethod.is_exact().ok_or(BROKEN)?;
+        let (frame, site) = match is_exact {
             true => self.nearest_site(vm, nmethod, pc).map(|site| (Frame::Compiled(site.id), site)),
             false => self.inexact_frame(vm, nmethod, pc, |_| true),
         }
@@ -49,6 +50,13 @@ impl<M: Memory> Walker<'_, '_, M> {
         }
         if let Some(opinion) = self.request.second_opinion.filter(|_| !self.has_java_frames) {
             self.other_top = self.other_frame(vm, nmethod, pc, opinion);
+        }
+        if is_exact
+            && !is_return
+            && !nmethod.is_wrapper()
+            && self.is_unrecorded(vm, nmethod, pc) == Some(true)
+        {
+            self.push_java(Frame::Unrecorded, 1)?;
         }
         self.push_java(frame, site.depth)?;
         let at_edge = if at.arrival == Arrival::Anchor { None } else { self.caller_at_edge(at, nmethod) };

@@ -200,6 +200,7 @@ impl FrameDecoder {
                 out.extend(may_be_inlined.then(|| tables.named_frame(Function::INLINED, FrameKind::Marker)));
                 defined.outermost_frame(site, tables)
             }
+            Frame::Unrecorded => Some(tables.named_frame(Function::INLINED, FrameKind::Marker)),
             Frame::Interpreted { method, bci } => defined.interpreted_frame(method, bci, tables),
             Frame::Stub { blob, offset } => defined
                 .blob(blob)

@@ -144,3 +144,10 @@ pub fn dispatch_stub_name(memory: &impl Memory, mut pc: Address) -> &'static str
     }
     "itable stub"
 }
+
+/// Whether the instruction is a safepoint poll: a `test` of eax against memory.
+pub(crate) fn is_poll(memory: &impl Memory, pc: Address) -> bool {
+    let opcode = if memory.u8(pc) == Some(0x41) { pc.plus(1) } else { pc };
+    memory.u8(opcode) == Some(0x85)
+        && memory.u8(opcode.plus(1)).is_some_and(|operands| operands & 0x38 == 0 && operands < 0x80)
+}

@@ -43,7 +43,7 @@ public final class Inlined {
     private static long rounds(long count, long x) {
         for (long round = 0; round < count; round++) {
             x = culprit(x + round);
-            if (x == 0) break;
+            if (x == 7) break;
         }
         return x;
     }

@@ -24,16 +24,24 @@ pub fn user_cache() -> PathBuf {
     base.unwrap_or_else(|| Path::new(&env::var_os("HOME").unwrap_or_default()).join(".cache")).join("jprof")
 }
 
+fn shelf() -> PathBuf {
+    user_cache().join("fixtures")
+}
+
+/// Waits until no other thread or process holds the lock of this name, and holds it until the file is dropped.
+pub(super) fn lock(name: &str) -> File {
+    fs::create_dir_all(shelf()).unwrap();
+    let file = File::create(shelf().join(format!("{name}.lock"))).unwrap();
+    flock(&file, FlockOperation::LockExclusive).unwrap();
+    file
+}
+
 /// A directory that `build` fills once for these `inputs`, even when several tests ask at a time.
 pub(super) fn cached(name: &str, inputs: impl Hash, build: impl FnOnce(&Path)) -> PathBuf {
     let mut hasher = DefaultHasher::new();
     inputs.hash(&mut hasher);
-    let shelf = user_cache().join("fixtures");
     let entry = format!("{}-{:016x}", name.replace('/', "-"), hasher.finish());
-    fs::create_dir_all(&shelf).unwrap();
-    let lock = File::create(shelf.join(format!("{entry}.lock"))).unwrap();
-    flock(&lock, FlockOperation::LockExclusive).unwrap();
-
+    let (shelf, _lock) = (shelf(), lock(&entry));
     let directory = shelf.join(entry);
     if !directory.exists() {
         let unfinished = tempfile::tempdir_in(&shelf).unwrap();

@@ -1,11 +1,11 @@
 //! Builds and starts the projects of `gradle-fixtures/`.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::cache::cached;
+use super::cache::{cached, lock};
 use super::maven::{DOWNLOAD_PATIENCE, jars_in};
 use super::{Java, Jdk, Run, repository, tool};
 
@@ -29,6 +29,14 @@ pub fn command(project: &Path) -> Option<Command> {
     Some(command)
 }
 
+/// Waits until no other test, in any process, runs Gradle, and keeps them waiting until the result is dropped.
+///
+/// Of two builds that start at once in an empty Gradle home, one can lose its daemon from the registry.
+#[must_use]
+pub fn take_turn() -> File {
+    lock("gradle")
+}
+
 /// Builds a copy, so that the checkout stays clean.
 fn built(project: &str, task: &str) -> Option<PathBuf> {
     let root = repository().join("gradle-fixtures").join(project);
@@ -40,6 +48,7 @@ fn built(project: &str, task: &str) -> Option<PathBuf> {
             fs::create_dir_all(directory.join(path).parent().unwrap()).unwrap();
             fs::write(directory.join(path), content).unwrap();
         }
+        let _turn = take_turn();
         gradle.current_dir(directory).args(["--no-daemon", "--quiet", task]);
         gradle.start().finish_within(DOWNLOAD_PATIENCE).success();
     }))

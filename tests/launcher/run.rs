@@ -110,6 +110,7 @@ fn gradle_in_a_copy() -> Option<(tempfile::TempDir, Command)> {
 #[test]
 fn gradles_forked_test_workers_are_recorded() {
     let Some((project, gradle)) = gradle_in_a_copy() else { return };
+    let _turn = gradle::take_turn();
     let words: Vec<OsString> =
         [gradle.get_program()].into_iter().chain(gradle.get_args()).map(Into::into).collect();
     let mut command = jprof("run -f out.collapsed --");
@@ -126,6 +127,7 @@ fn gradles_forked_test_workers_are_recorded() {
 #[test]
 fn a_live_gradle_daemon_is_recorded_during_a_build() {
     let Some((project, mut gradle)) = gradle_in_a_copy() else { return };
+    let _turn = gradle::take_turn();
     // A registry of its own keeps this daemon apart from any that the user has, and it ends by itself.
     let script = project.path().join("pause.gradle");
     fs::write(&script, "println 'DAEMON ' + ProcessHandle.current().pid(); System.in.read()").unwrap();

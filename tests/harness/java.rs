@@ -117,7 +117,7 @@ impl Java {
             let mut flag = OsString::from("-Djava.library.path=");
             flag.push(env::join_paths(&self.libraries).unwrap());
             argv.push(flag);
-            argv.extend((self.jdk.version >= 25).then(|| "--enable-native-access=ALL-UNNAMED".into()));
+            argv.extend((self.jdk.version >= 24).then(|| "--enable-native-access=ALL-UNNAMED".into()));
         }
         let class_path = self.program.iter().map(|_| self.classes()).chain(self.jars.iter().cloned());
         argv.extend(["-cp".into(), env::join_paths(class_path).unwrap()]);

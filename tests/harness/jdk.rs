@@ -10,29 +10,49 @@ use super::cache::user_cache;
 use super::{Java, Run, skip};
 
 /// The supported feature releases.
-pub const JDK_VERSIONS: [u32; 5] = [8, 11, 17, 21, 25];
+pub const JDK_VERSIONS: [u32; 10] = [8, 11, 17, 21, 22, 23, 24, 25, 26, 27];
+/// Those with long-term support.
+const LTS_VERSIONS: [u32; 5] = [8, 11, 17, 21, 25];
 
 /// Makes one test of `fn name(jdk: &Jdk)` for each JDK listed: `on_jdks!(name: jdk21, jdk25)`.
+///
+/// Those after `; on request` run only with `JPROF_ALL_JDKS=1 scripts/test`, or `--include-ignored`.
 macro_rules! on_jdks {
-    ($test:ident: $($jdk:ident),+) => {
+    ($test:ident: $($jdk:ident),+ $(; on request $($other:ident),+)?) => {
         mod $test {
+            fn run(name: &str) {
+                if let Some(jdk) = crate::harness::Jdk::find(name.trim_start_matches("jdk").parse().unwrap()) {
+                    super::$test(jdk);
+                }
+            }
             $(
                 #[test]
                 fn $jdk() {
-                    let version = stringify!($jdk).trim_start_matches("jdk").parse().unwrap();
-                    if let Some(jdk) = crate::harness::Jdk::find(version) {
-                        super::$test(jdk);
-                    }
+                    run(stringify!($jdk));
                 }
             )+
+            $($(
+                #[test]
+                #[ignore = "needs JPROF_ALL_JDKS=1 scripts/test"]
+                fn $other() {
+                    run(stringify!($other));
+                }
+            )+)?
         }
     };
 }
 
-/// Makes one test of `fn name(jdk: &Jdk)` for each supported JDK.
+/// Makes one test of `fn name(jdk: &Jdk)` for each JDK with long-term support, and on request for the others.
 macro_rules! on_every_jdk {
     ($test:ident) => {
-        on_jdks!($test: jdk8, jdk11, jdk17, jdk21, jdk25);
+        on_jdks!($test: jdk8, jdk11, jdk17, jdk21, jdk25; on request jdk22, jdk23, jdk24, jdk26, jdk27);
+    };
+}
+
+/// As `on_every_jdk!`, but the newest JDK always runs too.
+macro_rules! on_every_jdk_and_newest {
+    ($test:ident) => {
+        on_jdks!($test: jdk8, jdk11, jdk17, jdk21, jdk25, jdk27; on request jdk22, jdk23, jdk24, jdk26);
     };
 }
 
@@ -57,9 +77,9 @@ impl Jdk {
         JDK_VERSIONS.into_iter().filter_map(Jdk::find).collect()
     }
 
-    /// The newest JDK here, for tests in which the release does not matter.
+    /// A JDK for tests in which the release does not matter: if possible, the newest with long-term support.
     pub fn any() -> &'static Jdk {
-        let newest = JDK_VERSIONS.into_iter().rev().find_map(Jdk::installed);
+        let newest = JDK_VERSIONS.into_iter().chain(LTS_VERSIONS).rev().find_map(Jdk::installed);
         newest.expect("no JDK was found; run scripts/test")
     }
 

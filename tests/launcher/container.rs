@@ -42,6 +42,8 @@ impl Container {
                 fi
             done
             mount --bind "$1" jdk; mount -o remount,bind,ro jdk; cp "$2"/*.class classes; chmod -R a+r classes
+            # The programs of a JDK that has its own glibc name their loader by its whole path.
+            if [ -d "$1/system" ]; then mkdir -p ".$1"; ln -s /jdk/system ".$1/system"; fi
             touch dev/null; mount --bind /dev/null dev/null
             mount -t proc proc proc; mount -t tmpfs -o mode=1777 tmp tmp
             pivot_root . old; cd /

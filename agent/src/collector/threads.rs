@@ -5,7 +5,6 @@ use rustc_hash::FxHashMap;
 
 use super::Tables;
 use crate::jvm::jni::Jni;
-use crate::procfs;
 use crate::roster::Roster;
 use crate::signal::clock::Tid;
 use crate::signal::stamp::Stamp;
@@ -45,7 +44,7 @@ impl ThreadNames {
                 self.by_java_id.extend(tables.takes_threads().then_some((java_id, id)));
                 id
             }
-            (None, former) => match (procfs::thread_name(stamp.tid), former) {
+            (None, former) => match (roster.internal_name(jni, stamp.tid, stamp.java_thread), former) {
                 (None, Some(former)) => former,
                 (name, _) => tables.thread(
                     unnamed,

@@ -5,11 +5,12 @@
 
 use super::code_heap::CodeCache;
 use super::fields::Class;
+use super::references::References;
 use super::tables::Tables;
 use crate::arch::pattern;
 use crate::memory::{Address, Memory, Span};
 
-/// The tables do not describe `ContinuationEntry`'s fields. These hold from JDK 21 to 25, and what they lead to is
+/// The tables do not describe `ContinuationEntry`'s fields. These hold from JDK 21 to 27, and what they lead to is
 /// checked frame by frame.
 const ENTRY_PARENT: u64 = 8;
 const ENTRY_CONTINUATION: u64 = 16;
@@ -48,18 +49,6 @@ impl ChunkFields {
     }
 }
 
-/// How a field of a Java object refers to another.
-#[derive(Clone, Copy, Debug)]
-enum References {
-    Plain,
-    Compressed {
-        base: Address,
-        shift: u32,
-    },
-    /// Generational ZGC: the address is shifted left, past the highest of four bits of which one is set.
-    Coloured,
-}
-
 /// What is known of this JVM's continuations.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Continuations {
@@ -73,11 +62,7 @@ pub(crate) struct Continuations {
 
 impl Continuations {
     /// `None` if this JVM has none.
-    pub(super) fn read(
-        tables: &Tables<impl Memory>,
-        code: &CodeCache,
-        release: u32,
-    ) -> Option<Continuations> {
+    pub(super) fn read(tables: &Tables<impl Memory>, code: &CodeCache) -> Option<Continuations> {
         let memory = tables.memory;
         let stubs =
             code.blobs(memory).find(|blob| blob.is_named(memory, b"StubRoutines (continuation"))?.code;
@@ -85,18 +70,7 @@ impl Continuations {
             let load = memory.find(stubs, pattern::LOAD_CONTINUATION_ENTRY)?;
             memory.u32(load.plus(pattern::LOAD_CONTINUATION_ENTRY.len() as u64)).map(u64::from)
         })?;
-        let references = if tables.is_on("UseCompressedOops") {
-            let base = tables.pointer("CompressedOops", "_base");
-            let shift = tables.int("CompressedOops", "_shift");
-            References::Compressed {
-                base: base.or_else(|_| tables.pointer("CompressedOops", "_narrow_oop._base")).ok()?,
-                shift: shift.or_else(|_| tables.int("CompressedOops", "_narrow_oop._shift")).ok()? as u32,
-            }
-        } else if tables.is_on("UseZGC") && (release >= 24 || tables.is_on("ZGenerational")) {
-            References::Coloured
-        } else {
-            References::Plain
-        };
+        let references = References::read(tables)?;
         let entry_size =
             tables.size("ContinuationEntry").unwrap_or(ENTRY_SIZE).checked_next_multiple_of(16)?;
         Some(Continuations { stubs, thread_entry, entry_size, references, fields: ChunkFields::read(tables) })
@@ -114,21 +88,10 @@ impl Continuations {
         entry.plus(self.entry_size)
     }
 
-    /// The object in a reference field, which may be null.
-    fn reference(&self, memory: &impl Memory, field: Address) -> Option<Address> {
-        Some(match self.references {
-            References::Plain => memory.address(field)?,
-            References::Compressed { base, shift } => match memory.u32(field)? {
-                0 => Address::NULL,
-                narrow => base.plus(u64::from(narrow).wrapping_shl(shift)),
-            },
-            References::Coloured => uncoloured(memory.u64(field)?),
-        })
-    }
-
     /// The chunk with the entry's youngest frozen frames; null if there is none.
     pub fn first_chunk(&self, memory: &impl Memory, entry: Address) -> Option<Address> {
-        self.reference(memory, memory.structure(entry.plus(ENTRY_CONTINUATION))?.plus(self.fields?.tail))
+        self.references
+            .load(memory, memory.structure(entry.plus(ENTRY_CONTINUATION))?.plus(self.fields?.tail))
     }
 
     /// The frames in a chunk, and the next chunk or null.
@@ -139,11 +102,6 @@ impl Continuations {
         let arguments = fields.arguments.map_or(Some(0), |field| memory.int(chunk.plus(field)))?;
         let frames =
             Span { start: place(fields.sp)?, end: place(fields.bottom)?.words(arguments.wrapping_neg()) };
-        Some((frames, self.reference(memory, chunk.plus(fields.parent))?))
+        Some((frames, self.references.load(memory, chunk.plus(fields.parent))?))
     }
-}
-
-fn uncoloured(pointer: u64) -> Address {
-    let remapped = (pointer >> 12 & 0xf).checked_ilog2().unwrap_or(3);
-    Address(pointer.wrapping_shr(remapped.wrapping_add(13)))
 }

@@ -12,6 +12,8 @@ pub(super) enum Part {
     Inside(u64),
     /// As the `int` at `offset`, counted from the pointer at `base`.
     Outside { base: u64, offset: u64 },
+    /// As the 16 bits at `offset`, counted from the section that the `int` at `section` locates in the structure.
+    InSection { section: u64, offset: u64 },
 }
 
 impl Part {
@@ -21,6 +23,10 @@ impl Part {
             Part::Inside(field) => Some(structure.offset(memory.int(structure.plus(field))?)),
             Part::Outside { base, offset } => {
                 Some(memory.address(structure.plus(base))?.offset(memory.int(structure.plus(offset))?))
+            }
+            Part::InSection { section, offset } => {
+                let section = Part::Inside(section).of(memory, structure)?;
+                Some(section.plus(memory.u16(structure.plus(offset))?.into()))
             }
         }
     }
@@ -81,12 +87,16 @@ impl NmethodLayout {
         let field = |name| tables.offset("nmethod", name).or_else(|_| tables.offset("CompiledMethod", name));
         let inside = |name| field(name).map(Part::Inside);
         let [metadata, scopes, pcs_start, pcs_end] = match field("_immutable_data") {
-            // JDK 25 keeps debug information outside the code heap, with the metadata after the relocations.
+            // From JDK 23 on, debug information is outside the code heap.
             Ok(base) => {
                 let immutable = |name| field(name).map(|offset| Part::Outside { base, offset });
-                let metadata = Part::Outside {
-                    base: tables.offset("CodeBlob", "_mutable_data")?,
-                    offset: tables.offset("CodeBlob", "_relocation_size")?,
+                let blob = |name| tables.offset("CodeBlob", name);
+                let metadata = match blob("_mutable_data") {
+                    // From JDK 25 on, so is the metadata, after the relocations.
+                    Ok(base) => Part::Outside { base, offset: blob("_relocation_size")? },
+                    Err(_) => {
+                        Part::InSection { section: blob("_data_offset")?, offset: field("_metadata_offset")? }
+                    }
                 };
                 let scopes = immutable("_scopes_data_offset")?;
                 [metadata, scopes, immutable("_scopes_pcs_offset")?, scopes]

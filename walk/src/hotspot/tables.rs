@@ -15,8 +15,6 @@ pub enum LayoutError {
     NoSymbol(&'static CStr),
     /// The tables lack this member of this type.
     NoEntry(&'static str, &'static str),
-    /// The frames of this JDK release are not known.
-    UnknownRelease(u32),
     /// This structure is not as the tables say.
     Implausible(&'static str),
 }
@@ -28,7 +26,6 @@ impl fmt::Display for LayoutError {
                 write!(f, "the JVM does not export {}", name.to_str().unwrap_or_default())
             }
             Self::NoEntry(owner, name) => write!(f, "the JVM does not describe {owner}::{name}"),
-            Self::UnknownRelease(release) => write!(f, "the frame layout of JDK {release} is not known"),
             Self::Implausible(what) => write!(f, "the JVM's {what} is not laid out as expected"),
         }
     }

@@ -1,4 +1,4 @@
-//! One running JVM: its layouts, the places of its generated code, and the check that they are understood.
+//! One running JVM: its layouts, and the places of its generated code.
 
 use super::code_heap::{Blob, CodeCache};
 use super::continuation::Continuations;
@@ -7,11 +7,6 @@ use super::layout::{DeoptimizationLayout, MethodLayout, NmethodLayout, ThreadLay
 use super::tables::{LayoutError, Tables};
 use super::{Method, Nmethod};
 use crate::memory::{Address, Memory, Span};
-
-/// The tables do not describe interpreted frames, so a later release could change them unseen.
-const KNOWN_RELEASES: core::ops::RangeInclusive<u32> = 8..=25;
-/// How many compiled methods the check decodes.
-const CHECKED_NMETHODS: usize = 64;
 
 /// All that a walk needs to know of a JVM. It does not change while the JVM runs.
 #[derive(Clone, Debug)]
@@ -32,22 +27,19 @@ impl Vm {
     /// Reads and checks the layout of a JVM that has been initialised.
     pub fn read(tables: &Tables<impl Memory>) -> Result<Vm, LayoutError> {
         let release = tables.release()?;
-        if !KNOWN_RELEASES.contains(&release) {
-            return Err(LayoutError::UnknownRelease(release));
-        }
         let code = CodeCache::read(tables)?;
         let vm = Vm {
             release,
             interpreter: Interpreter::read(tables)?,
             entry_return: tables.pointer("StubRoutines", "_call_stub_return_address")?,
-            continuations: if release >= 19 { Continuations::read(tables, &code, release) } else { None },
+            continuations: Continuations::read(tables, &code),
             code,
             nmethods: NmethodLayout::read(tables)?,
             methods: MethodLayout::read(tables)?,
             threads: ThreadLayout::read(tables)?,
             deoptimizations: DeoptimizationLayout::read(tables)?,
         };
-        vm.check(tables.memory)?;
+        vm.validate(tables)?;
         Ok(vm)
     }
 
@@ -76,33 +68,5 @@ impl Vm {
     #[inline]
     pub(crate) fn compile_id(&self, memory: &impl Memory, nmethod: Address) -> Option<u32> {
         memory.u32(nmethod.plus(self.nmethods.compile_id)).filter(|_| self.code.is_in_use(memory, nmethod))
-    }
-
-    fn check(&self, memory: &impl Memory) -> Result<(), LayoutError> {
-        let is_in = |pc, name| self.code.find(memory, pc).is_some_and(|blob| blob.is_named(memory, name));
-        if !is_in(self.interpreter.code.start, b"Interpreter") || !is_in(self.entry_return, b"StubRoutines") {
-            return Err(LayoutError::Implausible("code cache"));
-        }
-        // A few may be half made, or have lost their class, but a wrong layout fails nearly all.
-        let nmethods = self.blobs(memory).filter_map(|blob| Nmethod::of(self, memory, blob));
-        let described = nmethods.filter(|nmethod| !nmethod.is_wrapper() && nmethod.method().is_some());
-        let (mut sound, mut unsound) = (0u32, 0u32);
-        for nmethod in described.take(CHECKED_NMETHODS) {
-            let count =
-                if self.is_sound(memory, &nmethod).unwrap_or(false) { &mut sound } else { &mut unsound };
-            *count = count.wrapping_add(1);
-        }
-        if unsound > sound.max(2) { Err(LayoutError::Implausible("compiled code")) } else { Ok(()) }
-    }
-
-    /// Whether the method has a name, and is the outermost scope of its own debug information.
-    fn is_sound(&self, memory: &impl Memory, nmethod: &Nmethod<impl Memory>) -> Option<bool> {
-        let compiled = nmethod.method()?;
-        Method::at(self, memory, compiled)?.names()?;
-        let Some(described) = nmethod.described_from(nmethod.blob.code.start) else { return Some(true) };
-        let scopes = core::iter::successors(nmethod.scope(described.scope), |&(_, _, outer)| {
-            Some(outer).filter(|&outer| outer != 0).and_then(|outer| nmethod.scope(outer))
-        });
-        Some(scopes.take(1024).last()?.0 == compiled)
     }
 }

@@ -1,0 +1,60 @@
+//! References to Java objects, in the forms that the collectors give them.
+
+use super::tables::Tables;
+use crate::memory::{Address, Memory};
+
+/// How a field of a Java object refers to another.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum References {
+    Plain,
+    Compressed {
+        base: Address,
+        shift: u32,
+    },
+    /// Generational ZGC: the address is shifted left, past the highest of four bits of which one is set.
+    Coloured,
+}
+
+impl References {
+    pub fn read(tables: &Tables<impl Memory>) -> Option<References> {
+        const COMPRESSION: [(&str, &str, &str); 3] = [
+            ("CompressedOops", "_base", "_shift"),
+            ("CompressedOops", "_narrow_oop._base", "_narrow_oop._shift"),
+            ("Universe", "_narrow_oop._base", "_narrow_oop._shift"),
+        ];
+        if tables.is_on("UseCompressedOops") {
+            return COMPRESSION.into_iter().find_map(|(owner, base, shift)| {
+                let (base, shift) = (tables.pointer(owner, base).ok()?, tables.int(owner, shift).ok()?);
+                Some(References::Compressed { base, shift: shift as u32 })
+            });
+        }
+        // JDK 24 dropped the flag, with the older kind of ZGC.
+        let is_generational = tables.release().ok()? >= 24 || tables.is_on("ZGenerational");
+        Some(if tables.is_on("UseZGC") && is_generational { References::Coloured } else { References::Plain })
+    }
+
+    /// The object in a reference field, which may be null.
+    pub fn load(self, memory: &impl Memory, field: Address) -> Option<Address> {
+        Some(match self {
+            References::Plain => memory.address(field)?,
+            References::Compressed { base, shift } => match memory.u32(field)? {
+                0 => Address::NULL,
+                narrow => base.plus(u64::from(narrow).wrapping_shl(shift)),
+            },
+            References::Coloured => uncoloured(memory.u64(field)?),
+        })
+    }
+
+    /// The object in a reference that is outside the heap, where none is compressed.
+    pub fn load_root(self, memory: &impl Memory, root: Address) -> Option<Address> {
+        match self {
+            References::Compressed { .. } => memory.address(root),
+            _ => self.load(memory, root),
+        }
+    }
+}
+
+fn uncoloured(pointer: u64) -> Address {
+    let remapped = (pointer >> 12 & 0xf).checked_ilog2().unwrap_or(3);
+    Address(pointer.wrapping_shr(remapped.wrapping_add(13)))
+}

@@ -3,6 +3,7 @@
 use jprof_walk::{Address, Memory};
 
 use super::fault::SafeMemory;
+pub use super::system_call::SystemCall;
 
 /// The instruction `syscall`, and its length.
 const SYSCALL: u16 = 0x050F;
@@ -10,32 +11,11 @@ const SYSCALL_LENGTH: u64 = 2;
 /// The opcode of `mov eax, IMMEDIATE`, and that instruction's length.
 const MOVE_TO_EAX: u8 = 0xB8;
 const MOVE_LENGTH: u64 = 5;
-
-/// Where a thread was, as far as system calls go.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum SystemCall {
-    /// In user code.
-    #[default]
-    None = 0,
-    /// At the end of a call that ran to completion.
-    Returned = 1,
-    /// Asleep on a futex.
-    Futex = 2,
-    /// Asleep until a time.
-    Sleep = 3,
-    /// Asleep in any other call.
-    Blocked = 4,
-}
-
-impl SystemCall {
-    /// Every value, in the order of their numbers.
-    pub const ALL: [SystemCall; 5] = [Self::None, Self::Returned, Self::Futex, Self::Sleep, Self::Blocked];
-
-    /// Whether the signal woke the thread.
-    pub fn was_asleep(self) -> bool {
-        !matches!(self, Self::None | Self::Returned)
-    }
-}
+/// No system call has a number this high.
+const CALL_NUMBERS: u32 = 1024;
+/// The registers of a system call's arguments, which the call leaves as they were.
+const ARGUMENTS: [libc::c_int; 6] =
+    [libc::REG_RDI, libc::REG_RSI, libc::REG_RDX, libc::REG_R10, libc::REG_R8, libc::REG_R9];
 
 /// The registers and signal mask that the kernel saved.
 #[derive(Clone, Copy)]
@@ -84,13 +64,14 @@ impl Context<'_> {
         if !restarts && rax as i64 != i64::from(libc::EINTR).wrapping_neg() {
             return SystemCall::Returned;
         }
+        // EINTR takes the place of the number. Only a wrapper that serves one call has that in its code.
         let before = Address(instruction.wrapping_sub(MOVE_LENGTH));
-        let moved = || SafeMemory.u32(before.plus(1)).filter(|_| SafeMemory.u8(before) == Some(MOVE_TO_EAX));
-        match if restarts { Some(rax as i64) } else { moved().map(i64::from) } {
-            Some(libc::SYS_futex) => SystemCall::Futex,
-            Some(libc::SYS_nanosleep | libc::SYS_clock_nanosleep) => SystemCall::Sleep,
-            _ => SystemCall::Blocked,
-        }
+        let moved = || {
+            let number = SafeMemory.u32(before.plus(1)).filter(|&number| number < CALL_NUMBERS);
+            number.filter(|_| SafeMemory.u8(before) == Some(MOVE_TO_EAX)).map(i64::from)
+        };
+        let number = if restarts { Some(rax as i64) } else { moved() };
+        SystemCall::asleep_in(&SafeMemory, number, ARGUMENTS.map(|register| self.register(register)))
     }
 }
 

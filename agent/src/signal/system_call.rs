@@ -1,0 +1,80 @@
+//! Tells what kind of system call a signal woke a thread from.
+
+use jprof_walk::{Address, Memory};
+
+/// The kernel's clocks that can be slept on have ids up to that of `CLOCK_TAI`.
+const LAST_CLOCK: u32 = 11;
+/// The size of the kernel's set of signals, which `rt_sigtimedwait` takes as its fourth argument.
+const SIGNAL_SET_SIZE: u64 = 8;
+
+/// Where a thread was, as far as system calls go.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SystemCall {
+    /// In user code.
+    #[default]
+    None = 0,
+    /// At the end of a call that ran to completion.
+    Returned = 1,
+    /// Asleep on a futex.
+    Futex = 2,
+    /// Asleep until a time.
+    Sleep = 3,
+    /// Asleep in any other call.
+    Blocked = 4,
+}
+
+impl SystemCall {
+    /// Every value, in the order of their numbers.
+    pub const ALL: [SystemCall; 5] = [Self::None, Self::Returned, Self::Futex, Self::Sleep, Self::Blocked];
+
+    /// Whether the signal woke the thread.
+    pub fn was_asleep(self) -> bool {
+        !matches!(self, Self::None | Self::Returned)
+    }
+
+    /// The kind of an interrupted call. Its `number` is lost if it returned EINTR through code that serves many
+    /// calls, as in `syscall`, musl, and recent glibc. Its arguments then tell.
+    pub(super) fn asleep_in(memory: &impl Memory, number: Option<i64>, arguments: [u64; 6]) -> SystemCall {
+        let [first, second, ..] = arguments;
+        match number {
+            Some(libc::SYS_futex) => Self::Futex,
+            Some(libc::SYS_nanosleep | libc::SYS_clock_nanosleep | libc::SYS_pause) => Self::Sleep,
+            // With no descriptors, these only pass the time.
+            Some(libc::SYS_poll | libc::SYS_ppoll) if second as u32 == 0 => Self::Sleep,
+            Some(libc::SYS_select | libc::SYS_pselect6) if first as u32 == 0 => Self::Sleep,
+            Some(_) => Self::Blocked,
+            None => Self::by_arguments(memory, arguments),
+        }
+    }
+
+    /// A futex wait without a timeout is restarted, and so keeps its number. The calls on descriptors that return
+    /// EINTR have a descriptor and then a pointer, or a pointer and then a count.
+    fn by_arguments(memory: &impl Memory, [first, second, third, fourth, _, sixth]: [u64; 6]) -> SystemCall {
+        let is_time = |pointer| is_time(memory, Address(pointer));
+        // An `int` argument leaves the upper half of its register undefined.
+        let operation = second as i32 & !(libc::FUTEX_PRIVATE_FLAG | libc::FUTEX_CLOCK_REALTIME);
+        let is_futex_wait =
+            operation == libc::FUTEX_WAIT || operation == libc::FUTEX_WAIT_BITSET && sixth as u32 == u32::MAX;
+        let is_clock_sleep = || first as u32 <= LAST_CLOCK && second <= 1 && is_time(third);
+        let is_plain_sleep =
+            || (second == 0 || is_pointer(second)) && fourth != SIGNAL_SET_SIZE && is_time(first);
+        if is_pointer(first) && is_futex_wait && is_time(fourth) {
+            Self::Futex
+        } else if (first, second) == (0, 0) || is_clock_sleep() || is_plain_sleep() {
+            Self::Sleep
+        } else {
+            Self::Blocked
+        }
+    }
+}
+
+/// Whether an argument can be an address. No descriptor, count or flag that matters here is so large.
+fn is_pointer(argument: u64) -> bool {
+    (1 << 20..1 << 56).contains(&argument)
+}
+
+/// Whether there is a `timespec` at this address that a call can wait for.
+fn is_time(memory: &impl Memory, at: Address) -> bool {
+    let time = || Some((memory.u64(at)? as i64, memory.u64(at.words(1))?));
+    is_pointer(at.0) && time().is_some_and(|time| matches!(time, (0.., 0..1_000_000_000)) && time != (0, 0))
+}

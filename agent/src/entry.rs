@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::io::Write;
 use std::sync::{Mutex, Once};
+use std::time::{Duration, Instant};
 
 use jprof_profile::options::{Options, Setting};
 use jprof_profile::wire::{self, Ending};
@@ -13,6 +14,9 @@ use crate::control::{self, files};
 use crate::jvm::jni::Jni;
 use crate::jvm::{Jvm, debug_info};
 use crate::sync::lock;
+
+/// How long an attach waits for a JVM that is starting. The launcher waits longer.
+const START_WAIT: Duration = Duration::from_secs(10);
 
 /// The options of each `-agentpath` that names this library, until the JVM is ready for them.
 static AT_START: Mutex<Vec<Vec<Setting>>> = Mutex::new(Vec::new());
@@ -48,7 +52,7 @@ pub unsafe extern "system" fn Agent_OnLoad(vm: *mut JavaVM, options: *const c_ch
 #[unsafe(no_mangle)]
 pub unsafe extern "system" fn Agent_OnAttach(vm: *mut JavaVM, options: *const c_char, _: *mut c_void) -> i32 {
     // SAFETY: the JVM passes itself, and a C string or null.
-    let (jvm, text) = unsafe { (set_up(vm), text_of(options)) };
+    let (jvm, text) = unsafe { (set_up_when_live(vm), text_of(options)) };
     let outcome = jvm.and_then(|jvm| {
         let jni = jvm.jni().ok_or("the attach thread has no JNI environment")?;
         match wire::socket_of_attach_argument(&text) {
@@ -65,6 +69,18 @@ unsafe fn text_of(options: *const c_char) -> String {
     }
     // SAFETY: the caller passes a C string.
     unsafe { CStr::from_ptr(options) }.to_string_lossy().into_owned()
+}
+
+/// Some JDKs serve an attach while they are still starting, and give no JVMTI environment until they are up.
+unsafe fn set_up_when_live(vm: *mut JavaVM) -> Result<&'static Jvm, String> {
+    let began = Instant::now();
+    loop {
+        // SAFETY: the caller passes the JVM's own pointer.
+        match unsafe { set_up(vm) } {
+            Err(_) if began.elapsed() < START_WAIT => std::thread::sleep(Duration::from_millis(10)),
+            outcome => return outcome,
+        }
+    }
 }
 
 unsafe fn set_up(vm: *mut JavaVM) -> Result<&'static Jvm, String> {

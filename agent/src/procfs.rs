@@ -43,7 +43,14 @@ pub fn threads() -> std::io::Result<Vec<Tid>> {
         field(&status, "NSpid")?.split_whitespace().next_back()?.parse().ok()
     };
     let listed = std::fs::read_dir(TASKS)?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    Ok(listed.filter_map(|id| if *IS_OWN { Some(id) } else { inner(id) }).map(Tid).collect())
+    let threads: Vec<Tid> =
+        listed.filter_map(|id| if *IS_OWN { Some(id) } else { inner(id) }).map(Tid).collect();
+    if threads.is_empty() {
+        return Err(std::io::Error::other(
+            "it is that of another pid namespace, and this kernel has no NSpid",
+        ));
+    }
+    Ok(threads)
 }
 
 /// The kernel's name for a thread.

@@ -58,22 +58,20 @@ pub fn check(jvm: &Jvm) -> anyhow::Result<Readiness> {
     if jvm.arguments.flag("EnableDynamicAgentLoading") == Some(false) {
         return Err(dynamic_agents_disabled());
     }
-    // Some JDKs load an agent before JVMTI is ready for it.
     let is_young = process.age() < LONG_START;
-    if is_young && !jvm.has_started() {
+    let is_reduced = jvm.arguments.flag("ReduceSignalUsage") == Some(true);
+    // Without counters, the signs come a moment before JVMTI is ready, and the load waits for the rest.
+    let is_up = || jvm.has_dispatcher() || hotspot::is_listening(jvm);
+    if is_young && !jvm.has_started().unwrap_or_else(is_up) {
         return Ok(Readiness::Starting);
     }
-    if hotspot::has_socket(jvm) {
-        return Ok(Readiness::Ready);
+    if !jvm.knows_inner_pid() {
+        bail!(
+            "it is in another pid namespace, and this kernel does not tell its pid there; mount /proc in its \
+             container, or run jprof inside that"
+        );
     }
-    // Since JDK 17 the handler is there before the thread that acts on it. JDK 8 may not name its threads.
-    let has_dispatcher = || {
-        (jvm.has_counters() && jvm.has_started())
-            || (jvm.is_jdk_8() && jvm.has_vm())
-            || process.thread_names().any(|name| name == "Signal Dispatch")
-    };
-    let is_reduced = jvm.arguments.flag("ReduceSignalUsage") == Some(true);
-    if !is_reduced && status.catches(Signal::QUIT) && has_dispatcher() {
+    if hotspot::has_socket(jvm) || !is_reduced && status.catches(Signal::QUIT) && jvm.has_dispatcher() {
         return Ok(Readiness::Ready);
     }
     match (hotspot::is_listening(jvm), is_reduced) {
@@ -89,7 +87,7 @@ pub fn check(jvm: &Jvm) -> anyhow::Result<Readiness> {
         (false, true) => {
             bail!("the JVM runs with -Xrs and has no attach socket, so SIGQUIT would kill it; {AT_START}")
         }
-        (false, false) if jvm.has_started() => {
+        (false, false) if jvm.has_dispatcher() => {
             bail!("the JVM does not catch SIGQUIT, which would kill it; {AT_START}")
         }
         (false, false) => Ok(Readiness::Starting),

@@ -26,7 +26,7 @@ const RIVAL_WAIT: Duration = Duration::from_secs(1);
 
 /// The name of the JVM's socket, in its `/tmp` whatever `java.io.tmpdir` says.
 pub fn socket_name(jvm: &Jvm) -> String {
-    format!(".java_pid{}", jvm.process.inner_pid)
+    format!(".java_pid{}", jvm.inner_pid())
 }
 
 /// Whether the JVM's `/tmp` has a socket by that name, whoever listens on it.
@@ -129,7 +129,7 @@ struct Trigger<'a> {
 
 impl<'a> Trigger<'a> {
     fn create(jvm: &Jvm, tmp: &'a Directory) -> io::Result<Trigger<'a>> {
-        let name = format!(".attach_pid{}", jvm.process.inner_pid);
+        let name = format!(".attach_pid{}", jvm.inner_pid());
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let create =
             || jvm.process.user.act(|| Ok(rustix::fs::openat(&tmp.handle, &name, flags, Mode::RUSR)?));
@@ -174,6 +174,11 @@ pub fn send_load(mut stream: &UnixStream, library: &Path, argument: &str) -> any
         .context("the JVM closed its attach socket; run jprof as the JVM's user and group")
 }
 
+/// Whether the JVM's reply to `load` says that it is too early for an agent.
+pub fn is_too_early(reply: &str) -> bool {
+    reply.contains("live phase")
+}
+
 /// Whether the JVM's whole reply to `load` tells of a failure. Its first line can be 0 even then.
 pub fn check_reply(reply: &str) -> anyhow::Result<()> {
     let lines: Vec<&str> = reply.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
@@ -183,7 +188,6 @@ pub fn check_reply(reply: &str) -> anyhow::Result<()> {
             bail!("the JVM closed its attach socket without an answer; run jprof as the JVM's user and group")
         }
         _ if reply.contains("EnableDynamicAgentLoading") => Err(checks::dynamic_agents_disabled()),
-        _ if reply.contains("live phase") => Err(checks::still_starting()),
         ["0", code] if code.trim_start_matches("return code: ").parse::<i32>().is_ok() => {
             bail!(
                 "the agent was loaded but could not call back ({code}); check the JVM's limits with `jprof doctor`"

@@ -73,8 +73,14 @@ fn load(jvm: &Jvm, agent_dir: Option<&Path>) -> anyhow::Result<(UnixStream, Libr
     let site = Site::of(&jvm.process).context("cannot open its root directory")?;
     check_tmp(jvm)?;
     let library = place(jvm, &site, agent_dir)?;
-    let attach = hotspot::connect(jvm, &site)?;
-    let callback = Callback::for_site(&site).context("cannot make a socket that it can reach")?;
+    let connection = wait_for(jvm, START_WAIT, || request_load(jvm, &site, &library))?;
+    Ok((connection.ok_or_else(checks::still_starting)?, library))
+}
+
+/// The agent's connection; `None` if the JVM is not ready for agents yet.
+fn request_load(jvm: &Jvm, site: &Site, library: &Library) -> anyhow::Result<Option<UnixStream>> {
+    let attach = hotspot::connect(jvm, site)?;
+    let callback = Callback::for_site(site).context("cannot make a socket that it can reach")?;
     hotspot::send_load(&attach, &library.path, &wire::attach_argument(&callback.address))?;
 
     let (mut reply, mut has_replied) = (Vec::new(), false);
@@ -89,12 +95,16 @@ fn load(jvm: &Jvm, agent_dir: Option<&Path>) -> anyhow::Result<(UnixStream, Libr
         // The agent's own word counts for more than the JVM's.
         let connection = callback.accept(|peer| peer.pid == jvm.process.pid);
         if connection.is_none() && has_replied && !jvm.process.has_exited() {
-            hotspot::check_reply(&String::from_utf8_lossy(&reply))?;
+            let reply = String::from_utf8_lossy(&reply);
+            if hotspot::is_too_early(&reply) {
+                return Ok(Some(None));
+            }
+            hotspot::check_reply(&reply)?;
         }
-        Ok(connection)
+        Ok(connection.map(|(stream, _)| Some(stream)))
     })?;
     match connection {
-        Some((stream, _)) => Ok((stream, library)),
+        Some(connection) => Ok(connection),
         None if has_replied => {
             bail!("the agent was loaded but did not call back; check the JVM's limits with `jprof doctor`")
         }

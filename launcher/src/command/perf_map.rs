@@ -44,7 +44,7 @@ impl PerfMap {
             ensure!(map.len() <= LONGEST_MAP, "the JVM's map is over the limit of {LONGEST_MAP} bytes");
             Ok(())
         })?;
-        let name = format!("perf-{}.map", jvm.process.inner_pid);
+        let name = format!("perf-{}.map", jvm.inner_pid());
         let root = if jvm.process.shares_files() {
             String::new()
         } else {

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use jprof_profile::symbols::TargetRoot;
 use rustix::process::Signal;
 
-use super::Process;
 use super::arguments::{Arguments, words};
 use super::perf_data::PerfData;
+use super::{Process, inner_pid};
 
 /// The greatest `-XX:PerfDataMemorySize`, and far more than any file of options.
 const LONGEST_FILE: u64 = 2 << 20;
@@ -17,6 +17,8 @@ const LONGEST_FILE: u64 = 2 << 20;
 const LONGEST_COUNTER: usize = 1023;
 /// The creator, the VM thread, the reference handler, the finalizer and the signal dispatcher.
 const FEWEST_THREADS: usize = 5;
+/// The reference handler, the finalizer, the signal dispatcher, and one that shows the dispatcher is set up.
+const THREADS_AFTER_VM_THREAD: usize = 4;
 /// Every release of the agent exports this, and a library's exports are named near its start.
 const AGENT_EXPORT: &[u8] = b"jprof_adopt_v1";
 
@@ -42,6 +44,7 @@ pub struct Jvm {
     pub runtime: Runtime,
     /// Its options and main class.
     pub arguments: Arguments,
+    inner_pid: Option<u32>,
     mapped: Vec<PathBuf>,
     has_code_cache: bool,
     counters: Option<PerfData>,
@@ -59,19 +62,31 @@ impl Jvm {
             process,
             runtime: Runtime::None,
             arguments: Arguments::default(),
+            inner_pid: None,
             mapped,
             has_code_cache,
             counters: None,
         };
-        jvm.runtime = match maps {
+        jvm.runtime = match &maps {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Runtime::Hidden,
             _ if jvm.mapping(|name| name.starts_with("libj9vm")).is_some() => Runtime::OpenJ9,
             _ if jvm.libjvm().is_some() => Runtime::HotSpot,
             _ => return jvm,
         };
+        jvm.inner_pid = inner_pid::find(&jvm.process, &maps.unwrap_or_default());
         jvm.counters = jvm.read_counters();
         jvm.arguments = jvm.read_arguments();
         jvm
+    }
+
+    /// Its pid, as it sees it itself. Attaching is refused unless [`Jvm::knows_inner_pid`].
+    pub fn inner_pid(&self) -> u32 {
+        self.inner_pid.unwrap_or(self.process.pid)
+    }
+
+    /// Whether [`Jvm::inner_pid`] was found out. A kernel before Linux 4.1 does not tell it.
+    pub fn knows_inner_pid(&self) -> bool {
+        self.inner_pid.is_some()
     }
 
     /// The files that it has mapped, by the kernel's names for them.
@@ -101,32 +116,36 @@ impl Jvm {
         self.counters.is_some()
     }
 
-    /// Whether it has finished starting: by its counters, else by the last thread that a start creates.
-    pub fn has_started(&self) -> bool {
-        if let Some(counters) = &self.counters {
-            return counters.number("sun.rt.createVmEndTime").is_some_and(|time| time != 0);
-        }
-        // JDK 8 may not name its threads, but it handles SIGQUIT only when it is all but up.
-        if self.is_jdk_8()
-            && self.has_vm()
-            && self.process.status().is_ok_and(|status| status.catches(Signal::QUIT))
-        {
+    /// Whether its counters say that it has finished starting; `None` if it has none.
+    pub fn has_started(&self) -> Option<bool> {
+        Some(self.counters.as_ref()?.number("sun.rt.createVmEndTime").is_some_and(|time| time != 0))
+    }
+
+    /// Whether it has the thread that acts on SIGQUIT. Since JDK 17 the handler is there long before that.
+    ///
+    /// Thread names differ between releases, but signal masks do not: of HotSpot's threads, only the VM thread
+    /// accepts SIGQUIT, and none blocks SIGSEGV. The dispatcher is the third thread after the VM thread.
+    pub fn has_dispatcher(&self) -> bool {
+        if self.has_started() == Some(true) {
             return true;
         }
-        // Later JDKs start the periodic task's thread early, but they have the other.
-        let mut names = self.process.thread_names().skip_while(|name| name != "VM Thread");
-        names.any(|name| name == "VM Periodic Tas" || name == "Notification Th")
+        // Java code installs these handlers, once the VM thread exists. Until then, an agent's thread could pass
+        // for that, and a collector's for those that follow.
+        let runs_java = self.process.status().is_ok_and(|status| {
+            [Signal::TERM, Signal::INT, Signal::HUP].into_iter().any(|signal| status.catches(signal))
+                || status.ignores(Signal::TERM)
+        });
+        let from_vm_thread =
+            self.process.thread_statuses().skip(1).skip_while(|thread| thread.blocks(Signal::QUIT));
+        let mut later =
+            from_vm_thread.filter(|thread| thread.blocks(Signal::QUIT) && !thread.blocks(Signal::SEGV));
+        runs_java && self.has_vm() && later.nth(THREADS_AFTER_VM_THREAD - 1).is_some()
     }
 
     /// Whether it runs with `-XX:+DisableAttachMechanism`.
     pub fn is_attach_disabled(&self) -> bool {
         self.counter("sun.rt.jvmCapabilities").is_some_and(|capabilities| capabilities.starts_with('0'))
             || self.arguments.flag("DisableAttachMechanism") == Some(true)
-    }
-
-    /// Whether it has the layout of JDK 8, the last to keep `libjvm.so` in `lib/ARCH/server`.
-    pub fn is_jdk_8(&self) -> bool {
-        self.libjvm().and_then(|path| path.ancestors().nth(2)).is_some_and(|above| !above.ends_with("lib"))
     }
 
     /// Its Java version, such as `17.0.15`.
@@ -181,7 +200,7 @@ impl Jvm {
 
     /// A monitoring tool maps other JVMs' counters too, and a dead JVM's file may still be there.
     fn read_counters(&self) -> Option<PerfData> {
-        let own = self.process.inner_pid.to_string();
+        let own = self.inner_pid?.to_string();
         let is_counters =
             |path: &&Path| path.ends_with(&own) && path.to_string_lossy().contains("/hsperfdata_");
         let path = self.process.inner_path(self.mapped_files().find(is_counters)?)?;

@@ -20,8 +20,6 @@ const LONGEST_FILE: u64 = 256 << 20;
 pub struct Process {
     /// Its pid, as the launcher sees it.
     pub pid: u32,
-    /// Its pid, as it sees it itself.
-    pub inner_pid: u32,
     /// Whom it runs as.
     pub user: User,
     directory: OwnedFd,
@@ -49,6 +47,16 @@ impl ProcessStatus {
     /// Whether the process has a handler for the signal.
     pub fn catches(&self, signal: Signal) -> bool {
         self.has_bit("SigCgt", signal.as_raw() as u32 - 1)
+    }
+
+    /// Whether the process ignores the signal.
+    pub fn ignores(&self, signal: Signal) -> bool {
+        self.has_bit("SigIgn", signal.as_raw() as u32 - 1)
+    }
+
+    /// Whether the thread blocks the signal.
+    pub fn blocks(&self, signal: Signal) -> bool {
+        self.has_bit("SigBlk", signal.as_raw() as u32 - 1)
     }
 
     /// Whether a signal or a debugger has stopped it.
@@ -82,12 +90,11 @@ impl Process {
 
     fn at(path: &str, pid: u32) -> io::Result<Process> {
         let directory = File::open(path)?.into();
-        let mut process = Process { pid, inner_pid: pid, user: User::default(), directory };
+        let mut process = Process { pid, user: User::default(), directory };
         let status = process.status()?;
         let effective = |name| status.numbers(name).get(1).copied().ok_or(io::ErrorKind::InvalidData);
         process.user =
             User { uid: effective("Uid")?, gid: effective("Gid")?, groups: status.numbers("Groups") };
-        process.inner_pid = status.numbers("NSpid").last().copied().unwrap_or(pid);
         Ok(process)
     }
 
@@ -154,10 +161,10 @@ impl Process {
         self.read("comm").unwrap_or_default().trim_end().to_owned()
     }
 
-    /// Its threads' names, oldest first, each cut to 15 bytes.
-    pub fn thread_names(&self) -> impl Iterator<Item = String> {
-        let names = self.numbered("task").filter_map(|tid| self.read(&format!("task/{tid}/comm")).ok());
-        names.map(|name| name.trim_end().to_owned())
+    /// The status of each of its threads, oldest first.
+    pub fn thread_statuses(&self) -> impl Iterator<Item = ProcessStatus> {
+        self.numbered("task")
+            .filter_map(|tid| self.read(&format!("task/{tid}/status")).ok().map(ProcessStatus))
     }
 
     /// When it began, in clock ticks since boot.

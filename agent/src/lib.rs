@@ -7,6 +7,7 @@ mod control;
 mod dispositions;
 mod engine;
 mod entry;
+mod internal_threads;
 mod jvm;
 mod libraries;
 #[cfg(not(test))]

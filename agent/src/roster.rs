@@ -12,6 +12,7 @@ use jvmti_bindings::sys::jni::{JNIEnv, jthread};
 use jvmti_bindings::sys::jvmti::{JVMTI_EVENT_THREAD_END, JVMTI_EVENT_THREAD_START, jvmtiEnv, jvmtiEvent};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::internal_threads::InternalThreads;
 use crate::jvm::Jvm;
 use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::jni::{Global, Jni, Object};
@@ -70,6 +71,7 @@ pub struct Roster {
     jvm: &'static Jvm,
     jvmti: Jvmti,
     shared: Arc<Shared>,
+    internal: Mutex<InternalThreads>,
     last_scan: Instant,
     scan_cost: Duration,
 }
@@ -81,7 +83,9 @@ impl Roster {
         let jvmti = ENVIRONMENT.get_or_init(|| jvm.new_jvmti()).clone()?;
         let shared = Arc::new(Shared { java_threads, threads: Mutex::default() });
         *lock(&CURRENT) = Some(shared.clone());
-        let mut roster = Roster { jvm, jvmti, shared, last_scan: Instant::now(), scan_cost: Duration::ZERO };
+        let internal = Mutex::new(InternalThreads::new(jvm, java_threads));
+        let mut roster =
+            Roster { jvm, jvmti, shared, internal, last_scan: Instant::now(), scan_cost: Duration::ZERO };
         jvmti.set_callbacks(|callbacks| {
             callbacks.ThreadStart = Some(on_thread_start);
             callbacks.ThreadEnd = Some(on_thread_end);
@@ -149,6 +153,7 @@ impl Roster {
         self.scan_cost = Duration::from_nanos(crate::signal::clock::thread_cpu_time() - cpu_before);
         missing.retain(|tid| tid.cpu_time().is_none());
         self.shared.forget(&missing);
+        lock(&self.internal).retain(|tid| listed.contains(&tid));
         new.into_iter().for_each(|tid| self.shared.announce(tid));
         Ok(())
     }
@@ -162,6 +167,11 @@ impl Roster {
             live.map(|(_, object)| object).or(threads.ended.get(&tid).map(|(_, object)| object)).cloned()
         }?;
         Some(Thread { os_id: tid.0, ..self.shared.java_threads.describe(self.jvm, jni, object.object()) })
+    }
+
+    /// The name of a sampled thread that [`Roster::describe`] does not know: HotSpot's, or else the kernel's.
+    pub fn internal_name(&self, jni: Jni, tid: Tid, java_thread: Address) -> Option<String> {
+        lock(&self.internal).name(jni, tid, java_thread)
     }
 
     /// Stops telling the engines anything.

@@ -43,7 +43,8 @@ impl JavaThreads {
             Some(JavaThreads { key, environment, functions, pending_monitor, eetop, id })
         });
         found.ok_or_else(|| {
-            "its threads are not laid out as HotSpot's are; jprof supports HotSpot 8 to 25".to_owned()
+            "its threads are not laid out as HotSpot's are; jprof supports HotSpot 8, 11, 17 and 21 to 27"
+                .to_owned()
         })
     }
 
@@ -52,10 +53,15 @@ impl JavaThreads {
     /// HotSpot sets the key after it has touched its own thread-local, so on a thread that passes
     /// this test, code in libjvm does not make the loader allocate.
     pub fn current(&self) -> Option<Address> {
-        // SAFETY: reads the calling thread's own table, and takes no lock.
-        let thread = Address(unsafe { libc::pthread_getspecific(self.key) } as u64);
+        let thread = self.current_of_any_kind();
         (thread.0 != 0 && SafeMemory.u64(self.environment_of(thread)) == Some(self.functions))
             .then_some(thread)
+    }
+
+    /// The calling thread's HotSpot `Thread`, or null. Safe in a signal handler.
+    pub fn current_of_any_kind(&self) -> Address {
+        // SAFETY: reads the calling thread's own table, and takes no lock.
+        Address(unsafe { libc::pthread_getspecific(self.key) } as u64)
     }
 
     /// A thread's `JNIEnv`.

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering};
 
 use super::capture::{Capture, Origin};
 use super::fault::GUARDS;
+use super::native_threads;
 use super::perf_ring::KernelStack;
 use super::ring::Rings;
 use super::stamp::{EventIndex, Stamp};
@@ -60,6 +61,8 @@ impl Sampler {
         if let Some(thread) = thread {
             stamp.java_thread = thread;
             stamp.entering_monitor = self.java_threads.is_entering_monitor(thread);
+        } else if can_read {
+            native_threads::remember(stamp.tid, self.java_threads.current_of_any_kind());
         }
         let fitted = self.rings.all().iter().zip(&GUARDS).find_map(|(ring, guard)| {
             ring.produce(|writer, workspace| {

@@ -43,7 +43,7 @@ fn bytes_are_unbiased_by_the_size_of_objects(jdk: &Jdk) {
         assert!(profile.under(&frame).self_share(class) > 99.0);
     }
 }
-on_jdks!(bytes_are_unbiased_by_the_size_of_objects: jdk11, jdk17, jdk21, jdk25);
+on_jdks!(bytes_are_unbiased_by_the_size_of_objects: jdk11, jdk17, jdk21, jdk25; newest);
 
 fn the_own_walker_gives_the_stacks_and_lines_that_jvmti_does(jdk: &Jdk) {
     let [own, by_jvmti] = ["vm", "agct"].map(|walker| {
@@ -53,7 +53,7 @@ fn the_own_walker_gives_the_stacks_and_lines_that_jvmti_does(jdk: &Jdk) {
     });
     assert!(own.len() == 3 && own == by_jvmti, "{own:#?} {by_jvmti:#?}");
 }
-on_jdks!(the_own_walker_gives_the_stacks_and_lines_that_jvmti_does: jdk11, jdk25);
+on_jdks!(the_own_walker_gives_the_stacks_and_lines_that_jvmti_does: jdk11, jdk25; others);
 
 fn threads_older_than_the_recording_are_counted_in_full(jdk: &Jdk) {
     let (profile, counted) = record_scenario(jdk, "pool", "-i 64k");
@@ -61,7 +61,7 @@ fn threads_older_than_the_recording_are_counted_in_full(jdk: &Jdk) {
     assert_bytes("pool", profile.among(&["Allocations.tiny", "[not sampled]"]).total(), counted("tiny"), 5.0);
     println!("not sampled: {:.1}%", profile.share("[not sampled]"));
 }
-on_jdks!(threads_older_than_the_recording_are_counted_in_full: jdk11, jdk21, jdk25);
+on_jdks!(threads_older_than_the_recording_are_counted_in_full: jdk11, jdk21, jdk25; others);
 
 #[test]
 fn a_thread_for_each_task_is_counted() {
@@ -92,7 +92,7 @@ fn a_leak_is_told_from_garbage(jdk: &Jdk) {
     println!("retained: {:.1}%", profile.share("Truth.retained"));
     assert!(profile.share("Truth.retained") >= 95.0, "{profile:?}");
 }
-on_jdks!(a_leak_is_told_from_garbage: jdk11, jdk17, jdk21, jdk25);
+on_jdks!(a_leak_is_told_from_garbage: jdk11, jdk17, jdk21, jdk25; others);
 
 #[test]
 fn only_objects_that_a_collection_has_kept_are_live_under_every_collector() {

@@ -44,7 +44,7 @@ fn monitors_and_locks_share_the_time_waited(jdk: &Jdk) {
     );
     assert_no_jni_warning(&output.stdout);
 }
-on_every_jdk!(monitors_and_locks_share_the_time_waited);
+on_every_jdk_and_newest!(monitors_and_locks_share_the_time_waited);
 
 fn waits_that_cross_an_end_count_for_their_part_and_other_waits_do_not(jdk: &Jdk) {
     let mut jvm = jdk.java("Locks stuck").flag("-Xcheck:jni").start();
@@ -83,7 +83,7 @@ fn waits_that_cross_an_end_count_for_their_part_and_other_waits_do_not(jdk: &Jdk
     // The hook is now in place, and these threads parked while it was watching for the last recording.
     assert!(record(&jvm, "-d 0.2 -e lock").count("lateRead") > 0);
 }
-on_jdks!(waits_that_cross_an_end_count_for_their_part_and_other_waits_do_not: jdk8, jdk17, jdk25);
+on_jdks!(waits_that_cross_an_end_count_for_their_part_and_other_waits_do_not: jdk8, jdk17, jdk25; others);
 
 fn stuck_virtual_threads_are_seen_without_a_safepoint(jdk: &Jdk) {
     // On JDK 21 each thread that waits for a monitor takes a carrier with it.
@@ -108,7 +108,7 @@ fn stuck_virtual_threads_are_seen_without_a_safepoint(jdk: &Jdk) {
     assert!(!std::fs::read_to_string(jvm.path("safepoints.log")).unwrap().contains("StackTrace"));
     assert_no_jni_warning(&jvm.stdout());
 }
-on_jdks!(stuck_virtual_threads_are_seen_without_a_safepoint: jdk21, jdk25);
+on_jdks!(stuck_virtual_threads_are_seen_without_a_safepoint: jdk21, jdk25; others);
 
 fn assert_crowd_is_measured(jdk: &Jdk, scenario: &str, percent: f64) {
     let mut jvm = jdk.java(&format!("Locks {scenario}")).start();
@@ -129,13 +129,13 @@ fn assert_crowd_is_measured(jdk: &Jdk, scenario: &str, percent: f64) {
 fn the_time_that_a_crowd_waits_adds_up(jdk: &Jdk) {
     assert_crowd_is_measured(jdk, "crowd", 10.0);
 }
-on_jdks!(the_time_that_a_crowd_waits_adds_up: jdk11, jdk25);
+on_jdks!(the_time_that_a_crowd_waits_adds_up: jdk11, jdk25; others);
 
 /// Parks are seen at 200 moments, at each of which 128 of the 200 threads are looked at.
 fn the_time_that_virtual_threads_wait_adds_up(jdk: &Jdk) {
     assert_crowd_is_measured(jdk, "crowd virtual", 25.0);
 }
-on_jdks!(the_time_that_virtual_threads_wait_adds_up: jdk21, jdk25);
+on_jdks!(the_time_that_virtual_threads_wait_adds_up: jdk21, jdk25; others);
 
 #[test]
 fn each_window_has_its_own_part_of_a_deadlock() {

@@ -44,7 +44,7 @@ impl InternalThreads {
         if let Some((_, name)) = self.known.get(&tid).filter(|(then, _)| short.is_none() || *then == short) {
             return Some(name.clone());
         }
-        // JDK 8 does not give the kernel these names, so a thread has that of the thread that made it.
+        // Some builds of JDK 8 do not give the kernel these names, so a thread keeps its creator's.
         let is_unset = self.jvm.release() == 8;
         let fits = |name: &String| short.as_ref().is_none_or(|short| is_unset || is_shortening(short, name));
         let fixed = || {

@@ -31,7 +31,7 @@ fn the_jdk_reads_every_event(jdk: &Jdk) {
     assert_counts_of_varied(&read);
     assert_eq!(count_in(&read, "main/app.Work.spin:20"), 1);
 }
-on_jdks!(the_jdk_reads_every_event: jdk11, jdk17, jdk21, jdk25);
+on_jdks!(the_jdk_reads_every_event: jdk11, jdk17, jdk21, jdk25; others);
 
 #[test]
 fn jmc_reads_every_event_and_totals_the_allocations() {

@@ -16,9 +16,16 @@ const LTS_VERSIONS: [u32; 5] = [8, 11, 17, 21, 25];
 
 /// Makes one test of `fn name(jdk: &Jdk)` for each JDK listed: `on_jdks!(name: jdk21, jdk25)`.
 ///
-/// Those after `; on request` run only with `JPROF_ALL_JDKS=1 scripts/test`, or `--include-ignored`.
+/// `; others` after the list adds the JDKs without long-term support, which run only with
+/// `JPROF_ALL_JDKS=1 scripts/test` or `--include-ignored`. `; newest` is the same, but the newest always runs.
 macro_rules! on_jdks {
-    ($test:ident: $($jdk:ident),+ $(; on request $($other:ident),+)?) => {
+    ($test:ident: $($jdk:ident),+; others) => {
+        on_jdks!($test: $($jdk),+; ignored jdk22, jdk23, jdk24, jdk26, jdk27);
+    };
+    ($test:ident: $($jdk:ident),+; newest) => {
+        on_jdks!($test: $($jdk),+, jdk27; ignored jdk22, jdk23, jdk24, jdk26);
+    };
+    ($test:ident: $($jdk:ident),+ $(; ignored $($other:ident),+)?) => {
         mod $test {
             fn run(name: &str) {
                 if let Some(jdk) = crate::harness::Jdk::find(name.trim_start_matches("jdk").parse().unwrap()) {
@@ -45,14 +52,14 @@ macro_rules! on_jdks {
 /// Makes one test of `fn name(jdk: &Jdk)` for each JDK with long-term support, and on request for the others.
 macro_rules! on_every_jdk {
     ($test:ident) => {
-        on_jdks!($test: jdk8, jdk11, jdk17, jdk21, jdk25; on request jdk22, jdk23, jdk24, jdk26, jdk27);
+        on_jdks!($test: jdk8, jdk11, jdk17, jdk21, jdk25; others);
     };
 }
 
 /// As `on_every_jdk!`, but the newest JDK always runs too.
 macro_rules! on_every_jdk_and_newest {
     ($test:ident) => {
-        on_jdks!($test: jdk8, jdk11, jdk17, jdk21, jdk25, jdk27; on request jdk22, jdk23, jdk24, jdk26);
+        on_jdks!($test: jdk8, jdk11, jdk17, jdk21, jdk25; newest);
     };
 }
 

@@ -50,7 +50,7 @@ fn attaching_records_and_leaves_nothing_behind(jdk: &Jdk) {
     assert_eq!(fs::read_dir(jvm.path("")).unwrap().count(), 1);
     assert_unharmed(&mut jvm);
 }
-on_every_jdk!(attaching_records_and_leaves_nothing_behind);
+on_every_jdk_and_newest!(attaching_records_and_leaves_nothing_behind);
 
 #[test]
 fn a_name_must_match_exactly_one_jvm() {

@@ -63,6 +63,25 @@ impl Container {
         Some(Container { process, pid })
     }
 
+    /// As [`Container::start`], but the JVM is the child of the container's first process.
+    #[track_caller]
+    pub fn start_as_child(jdk: &Jdk, namespaces: &str, wrapper: &str) -> Option<Container> {
+        let mut container =
+            Container::start(jdk, namespaces, "", &format!("sh -c '\"$@\"; true' sh {wrapper}"))?;
+        let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", container.pid)).unwrap();
+        container.pid = children.trim().to_owned();
+        Some(container)
+    }
+
+    /// Hides a directory of the container under an empty one.
+    pub fn cover(&self, directory: &str) {
+        let mut command = Command::new("nsenter");
+        command.args([
+            "--mount", "--pid", "--target", &self.pid, "mount", "-n", "-t", "tmpfs", "empty", directory,
+        ]);
+        command.run().success();
+    }
+
     /// A path in the container, for the host.
     pub fn path(&self, inner: &str) -> PathBuf {
         format!("/proc/{}/root{inner}", self.pid).into()

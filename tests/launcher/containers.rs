@@ -53,7 +53,44 @@ fn root_records_a_jvm_in_a_user_namespace(jdk: &Jdk) {
     assert_eq!(path.trim_end(), container.path("/tmp/perf-1.map").to_str().unwrap());
     assert_eq!(container.litter("/tmp"), ["jprof-65534", "perf-1.map"]);
 }
-on_jdks!(root_records_a_jvm_in_a_user_namespace: jdk8, jdk25);
+on_jdks!(root_records_a_jvm_in_a_user_namespace: jdk8, jdk25; others);
+
+/// jprof, to which the JVM's `status` looks as it does before Linux 4.1. The mount ends with the command.
+fn jprof_without_nspid(container: &Container, directory: &TempDir) -> Command {
+    let (status, copy) = (format!("/proc/{}/status", container.pid), directory.path().join("status"));
+    let text = fs::read_to_string(&status).unwrap();
+    fs::write(&copy, text.split_inclusive('\n').filter(|line| !line.starts_with("NS")).collect::<String>())
+        .unwrap();
+    let mut command = Command::new("unshare");
+    command.args(["--mount", "sh", "-c", r#"mount --bind "$1" "$2" && shift 2 && exec "$@""#, "sh"]);
+    command.arg(copy).arg(status).arg(jprof_binary());
+    command
+}
+
+#[test]
+fn without_nspid_the_inner_pid_comes_from_the_counters_or_the_containers_proc() {
+    let directory = scratch();
+    let no_counters = format!("{AS_NOBODY} env _JAVA_OPTIONS=-XX:-UsePerfData");
+    for (wrapper, hides_proc) in [(AS_NOBODY, true), (&no_counters, false)] {
+        let Some(mut container) = Container::start_as_child(Jdk::any(), APART, wrapper) else { return };
+        if hides_proc {
+            container.cover("/proc/1");
+        }
+        let mut launcher = jprof_without_nspid(&container, &directory);
+        assert_recorded(&mut container, &mut launcher);
+    }
+}
+
+#[test]
+fn a_jvm_whose_inner_pid_nothing_tells_is_not_signalled() {
+    let wrapper = "env _JAVA_OPTIONS=-XX:-UsePerfData";
+    let Some(mut container) = Container::start(Jdk::any(), APART, "", wrapper) else { return };
+    container.cover("/proc");
+    let directory = scratch();
+    let mut launcher = jprof_without_nspid(&container, &directory);
+    assert_refused(launcher.args(["-d", "1", &container.pid]), 1, "does not tell its pid there");
+    assert_unharmed(&mut container.process);
+}
 
 #[test]
 fn with_a_noexec_tmp_the_agent_borrows_a_volume_and_leaves_it_clean() {

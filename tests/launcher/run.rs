@@ -37,7 +37,7 @@ fn every_jvm_gets_a_root_frame_and_the_status_is_the_commands(jdk: &Jdk) {
         assert_eq!(merged.total(), Collapsed::read(directory.path().join(name)).total());
     }
 }
-on_jdks!(every_jvm_gets_a_root_frame_and_the_status_is_the_commands: jdk8, jdk25);
+on_jdks!(every_jvm_gets_a_root_frame_and_the_status_is_the_commands: jdk8, jdk25; newest);
 
 #[test]
 fn the_users_options_input_and_output_are_kept_and_signals_forwarded() {

@@ -109,7 +109,7 @@ fn xrs_is_attached_without_a_signal_until_its_socket_is_deleted(jdk: &Jdk) {
     assert_blocked(&jvm.pid(), "was deleted");
     assert_unharmed(&mut jvm);
 }
-on_jdks!(xrs_is_attached_without_a_signal_until_its_socket_is_deleted: jdk8, jdk25);
+on_jdks!(xrs_is_attached_without_a_signal_until_its_socket_is_deleted: jdk8, jdk25; others);
 
 fn a_deleted_socket_is_made_again(jdk: &Jdk) {
     let mut jvm = jdk.java("Obedient").start();
@@ -138,7 +138,21 @@ fn attaching_in_a_jvms_first_moment_waits_for_it(jdk: &Jdk) {
         assert_unharmed(&mut jvm);
     }
 }
-on_every_jdk!(attaching_in_a_jvms_first_moment_waits_for_it);
+on_every_jdk_and_newest!(attaching_in_a_jvms_first_moment_waits_for_it);
+
+/// Some JDKs refuse an agent at that point, and others load it.
+fn a_jvm_that_handles_sigquit_before_it_takes_agents_is_waited_for(jdk: &Jdk) {
+    let stall = format!("-agentpath:{}=late", jni_library("stall_start", &[]).display());
+    let mut jvm = jdk.java("Obedient").flags(["-XX:-UsePerfData", &stall]).spawn();
+    jvm.wait_for_line("STALLED");
+    let mut launcher = jprof("-d 10ms").arg(jvm.pid()).start();
+    let socket = format!("/tmp/.java_pid{}", jvm.pid());
+    wait_until("jprof has woken the listener", || fs::exists(&socket).unwrap());
+    jvm.send_line("");
+    launcher.finish().success();
+    assert_unharmed(&mut jvm);
+}
+on_jdks!(a_jvm_that_handles_sigquit_before_it_takes_agents_is_waited_for: jdk11, jdk17, jdk21, jdk25; newest);
 
 #[test]
 fn launchers_that_attach_at_once_cause_no_thread_dump() {

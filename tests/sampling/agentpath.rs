@@ -24,7 +24,7 @@ fn the_profile_is_written_at_exit_and_stdout_is_left_alone(jdk: &Jdk) {
     assert!(output.stdout.lines().all(|line| line == "READY" || line.starts_with("TRUTH ")), "{output}");
     assert!(Collapsed::read(jvm.path(&format!("out-{}.collapsed", jvm.pid()))).count("Truth.spin") > 0);
 }
-on_jdks!(the_profile_is_written_at_exit_and_stdout_is_left_alone: jdk8, jdk25);
+on_jdks!(the_profile_is_written_at_exit_and_stdout_is_left_alone: jdk8, jdk25; others);
 
 #[test]
 fn the_profile_is_written_at_the_timeout_and_the_application_goes_on() {

@@ -18,7 +18,7 @@ fn page_faults_are_counted_where_they_happen(jdk: &Jdk) {
         assert!((47_500..=52_500).contains(&faults), "{faults} faults");
     }
 }
-on_jdks!(page_faults_are_counted_where_they_happen: jdk8, jdk25);
+on_jdks!(page_faults_are_counted_where_they_happen: jdk8, jdk25; others);
 
 #[test]
 fn each_sleep_is_a_context_switch() {

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use std::collections::BTreeSet;
+
 use super::{assert_shares, order, system_calls, truth};
 use crate::harness::trial::stress;
-use crate::harness::{Jdk, Jvm, Recorded, Recording, c_program, gradle, perf_sees_kernel};
+use crate::harness::{Jdk, Jvm, Recorded, Recording, c_program, gradle, perf_sees_kernel, record};
 
 const SPLIT: [(&str, f64); 3] = [("Truth.large", 60.0), ("Truth.medium", 30.0), ("Truth.small", 10.0)];
 
@@ -35,7 +37,7 @@ fn shares_and_total_match_the_truth(jdk: &Jdk) {
     });
     assert_shares(&recorded.collapsed(""), &SPLIT, 3.0);
 }
-on_every_jdk!(shares_and_total_match_the_truth);
+on_every_jdk_and_newest!(shares_and_total_match_the_truth);
 
 /// Timers fire only at the kernel's tick, so each sample here may stand for several intervals.
 fn assert_timer_profile(jvm: &mut Jvm, event: &str, engine: &str) -> Recorded {
@@ -58,20 +60,41 @@ fn timers_take_over_when_seccomp_refuses_perf_events(jdk: &Jdk) {
     assert_eq!(trust["kernel_frames"], false);
     assert!(trust["notes"].to_string().contains("perf"), "{trust}");
 }
-on_jdks!(timers_take_over_when_seccomp_refuses_perf_events: jdk8, jdk25);
+on_jdks!(timers_take_over_when_seccomp_refuses_perf_events: jdk8, jdk25; others);
 
 fn collector_and_compiler_threads_and_threads_born_later_are_sampled(jdk: &Jdk) {
     let mut jvm = stress(jdk, "exit").collector("-XX:+UseParallelGC").start();
     let profile = Recording::of_cpu_seconds(&mut jvm, "-i 1ms", 3.0).collapsed("-t");
     let in_thread =
         |names: &[&str]| profile.filter(|stack| names.iter().any(|name| stack.frames[0].contains(name)));
-    // JDK 8 gives its own threads no names that the kernel knows, so frames identify them there.
-    let collector = in_thread(&["GC "]).total() + profile.count("GCTaskThread::run");
-    let compiler = in_thread(&["Compiler"]).total() + profile.count("CompileBroker::compiler_thread_loop");
+    let collector = in_thread(&["GC "]).total();
+    let compiler = in_thread(&["[C1 CompilerThread", "[C2 CompilerThread"]).total();
     assert!(collector > 0 && compiler > 0, "{collector} and {compiler} samples: {profile}");
     assert!(in_thread(&["[Thread-"]).count("Stress.sumTo") > 0, "{profile}");
 }
-on_every_jdk!(collector_and_compiler_threads_and_threads_born_later_are_sampled);
+on_every_jdk_and_newest!(collector_and_compiler_threads_and_threads_born_later_are_sampled);
+
+fn the_jvms_own_threads_have_their_whole_names(jdk: &Jdk) {
+    let plain = ["-XX:-UseCompressedOops", if jdk.version > 8 { "-XX:-CompactStrings" } else { "-Xmixed" }];
+    let mut javas: Vec<_> =
+        jdk.collectors().iter().map(|flag| jdk.java("Obedient").collector(flag)).collect();
+    javas.push(jdk.java("Obedient").flag("-XX:+UseG1GC").flags(plain));
+    for java in javas {
+        let jvm = java.start();
+        let profile = record(&jvm, "-e wall --state all -i 10ms -d 300ms -t");
+        let has = |name: &str| profile.stacks.iter().any(|stack| stack.frames[0].starts_with(name));
+        let mut wanted = vec!["[VM Thread ", "[Service Thread ", "[C2 CompilerThread0 "];
+        // Builds of JDK 8 differ in these.
+        if jdk.version > 8 {
+            wanted.push("[VM Periodic Task Thread ");
+            wanted.extend(java.argv().contains(&"-XX:+UseG1GC".into()).then_some("[GC Thread#0 "));
+        }
+        let roots: BTreeSet<&String> = profile.stacks.iter().map(|stack| &stack.frames[0]).collect();
+        assert!(wanted.into_iter().all(has), "{:?}: {roots:?}", java.argv());
+        assert!(!roots.iter().any(|root| root.contains("..")), "{roots:?}");
+    }
+}
+on_every_jdk_and_newest!(the_jvms_own_threads_have_their_whole_names);
 
 fn kernel_frames_follow_native_and_java_frames(jdk: &Jdk) {
     if !perf_sees_kernel() {
@@ -89,7 +112,7 @@ fn kernel_frames_follow_native_and_java_frames(jdk: &Jdk) {
     let profile = read_zeros("-i 1ms --all-user");
     assert_eq!(profile.count("_[k]"), 0, "{profile}");
 }
-on_jdks!(kernel_frames_follow_native_and_java_frames: jdk8, jdk25);
+on_jdks!(kernel_frames_follow_native_and_java_frames: jdk8, jdk25; others);
 
 #[test]
 fn java_frames_have_signatures_and_lines() {

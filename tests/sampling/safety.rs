@@ -30,7 +30,7 @@ fn nothing_is_left_after_stop(jdk: &Jdk) {
         wait_until(&format!("{event} has left only {before:?}"), || Footprint::of(&jvm) == before);
     }
 }
-on_jdks!(nothing_is_left_after_stop: jdk8, jdk25);
+on_jdks!(nothing_is_left_after_stop: jdk8, jdk25; others);
 
 fn attaching_again_and_again_leaves_nothing_to_grow(jdk: &Jdk) {
     trial::attach_cycles(jdk, 12);
@@ -68,12 +68,12 @@ fn a_slice_of_the_soak_passes(jdk: &Jdk) {
         survives(jdk, scenario, "agct", None);
     }
 }
-on_every_jdk!(a_slice_of_the_soak_passes);
+on_every_jdk_and_newest!(a_slice_of_the_soak_passes);
 
 fn jni_checks_find_nothing(jdk: &Jdk) {
     survives(jdk, "gc", "auto", Some(Neighbour::CheckJni));
 }
-on_jdks!(jni_checks_find_nothing: jdk8, jdk25);
+on_jdks!(jni_checks_find_nothing: jdk8, jdk25; others);
 
 fn stack_overflows_work_under_libjsig(jdk: &Jdk) {
     survives(jdk, "deep", "auto", Some(Neighbour::Libjsig));
@@ -84,12 +84,12 @@ fn a_java_agent_may_retransform_sampled_classes(jdk: &Jdk) {
     survives(jdk, "gc", "vm", Some(Neighbour::Retransformer));
     survives(jdk, "gc", "agct", Some(Neighbour::Retransformer));
 }
-on_jdks!(a_java_agent_may_retransform_sampled_classes: jdk11, jdk25);
+on_jdks!(a_java_agent_may_retransform_sampled_classes: jdk11, jdk25; others);
 
 fn the_flight_recorder_may_run_at_once(jdk: &Jdk) {
     survives(jdk, "deopt", "auto", Some(Neighbour::FlightRecorder));
 }
-on_jdks!(the_flight_recorder_may_run_at_once: jdk17, jdk25);
+on_jdks!(the_flight_recorder_may_run_at_once: jdk17, jdk25; others);
 
 #[test]
 fn a_foreign_sigprof_handler_gets_its_own_signals_and_no_others() {

@@ -158,4 +158,4 @@ fn a_walk_of_damaged_memory_ends_without_a_panic(jdk: &Jdk) {
         walk_from(thread, registers.as_ref());
     });
 }
-on_jdks!(a_walk_of_damaged_memory_ends_without_a_panic: jdk8, jdk25);
+on_jdks!(a_walk_of_damaged_memory_ends_without_a_panic: jdk8, jdk25; others);

@@ -59,7 +59,7 @@ fn stubs_are_named_and_have_their_callers(jdk: &Jdk) {
     }
     assert!(busy.filter(|stack| stack.leaf().ends_with("_arraycopy")).share("Stacks.copy") > 90.0);
 }
-on_every_jdk!(stubs_are_named_and_have_their_callers);
+on_every_jdk_and_newest!(stubs_are_named_and_have_their_callers);
 
 /// `java.lang.Thread.run:829`, with a generated class's name cut where the JVM's spellings of it part.
 fn comparable(frame: &str) -> String {
@@ -85,7 +85,7 @@ fn parked_stacks_are_those_of_get_stack_trace(jdk: &Jdk) {
         assert_eq!(frames, stack.split(';').map(comparable).collect::<Vec<_>>(), "{thread}");
     }
 }
-on_every_jdk!(parked_stacks_are_those_of_get_stack_trace);
+on_every_jdk_and_newest!(parked_stacks_are_those_of_get_stack_trace);
 
 fn stacks_stay_whole_through_deoptimisation(jdk: &Jdk) {
     let workers = of_threads(&profile(jdk.java("Stress deopt 1"), "threads"), "stress-");
@@ -93,7 +93,7 @@ fn stacks_stay_whole_through_deoptimisation(jdk: &Jdk) {
         is_cut(stack) || stack.has("Stress") && stack.frames[0] != "java/lang/Thread.run"
     });
 }
-on_every_jdk!(stacks_stay_whole_through_deoptimisation);
+on_every_jdk_and_newest!(stacks_stay_whole_through_deoptimisation);
 
 fn names_survive_class_unloading(jdk: &Jdk) {
     for walker in ["vm", "agct"] {
@@ -109,7 +109,7 @@ fn names_survive_class_unloading(jdk: &Jdk) {
         assert!(worker.count("Payload") > 0);
     }
 }
-on_jdks!(names_survive_class_unloading: jdk8, jdk25);
+on_jdks!(names_survive_class_unloading: jdk8, jdk25; newest);
 
 fn a_virtual_thread_has_its_frozen_frames_and_its_carriers(jdk: &Jdk) {
     let runs = [("-XX:+UseG1GC", "vm"), ("-XX:+UseZGC", "agct")];
@@ -127,7 +127,7 @@ fn a_virtual_thread_has_its_frozen_frames_and_its_carriers(jdk: &Jdk) {
         });
     }
 }
-on_jdks!(a_virtual_thread_has_its_frozen_frames_and_its_carriers: jdk21, jdk25);
+on_jdks!(a_virtual_thread_has_its_frozen_frames_and_its_carriers: jdk21, jdk25; newest);
 
 #[test]
 fn a_deep_stack_is_whole_within_the_limit_and_marked_past_it() {

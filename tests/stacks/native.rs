@@ -80,7 +80,7 @@ fn a_method_that_was_redefined_while_it_runs_keeps_its_name(jdk: &Jdk) {
         stack.frames[..2] != ["NativeStacks.main", "NativeStacks$Redefined.run"]
     });
 }
-on_jdks!(a_method_that_was_redefined_while_it_runs_keeps_its_name: jdk8, jdk17, jdk25);
+on_jdks!(a_method_that_was_redefined_while_it_runs_keeps_its_name: jdk8, jdk17, jdk25; others);
 
 fn foreign_calls_and_upcalls_are_walked_through(jdk: &Jdk) {
     let java = jdk.java("foreign/Upcalls").flag("--enable-native-access=ALL-UNNAMED");
@@ -92,4 +92,4 @@ fn foreign_calls_and_upcalls_are_walked_through(jdk: &Jdk) {
         upcalls.stacks.iter().all(|stack| has_in_order(stack, &["Upcalls.main", "qsort", "Upcalls.compare"]))
     );
 }
-on_jdks!(foreign_calls_and_upcalls_are_walked_through: jdk25);
+on_jdks!(foreign_calls_and_upcalls_are_walked_through: jdk25; newest);

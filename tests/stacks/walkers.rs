@@ -1,7 +1,7 @@
 //! The two walkers on a large real program: how many stacks are whole, and whether they agree.
 
 use super::{assert_at_most, is_cut, of_threads, profile};
-use crate::harness::{Collapsed, Java, Jdk, Run, Stack, jni_library, jprof, repository};
+use crate::harness::{Collapsed, Java, Jdk, Jvm, Run, Stack, jni_library, jprof, repository};
 
 /// One round of javac on the workloads.
 fn compile(jdk: &Jdk) -> Java {
@@ -22,7 +22,7 @@ fn the_walkers_agree_on_one_signal_and_the_own_reaches_the_root(jdk: &Jdk) {
     // The JVM's own threads have only native frames.
     assert_at_most(&samples.among(&["CompileBroker", "[broken"]), 0.3, is_cut);
 }
-on_every_jdk!(the_walkers_agree_on_one_signal_and_the_own_reaches_the_root);
+on_every_jdk_and_newest!(the_walkers_agree_on_one_signal_and_the_own_reaches_the_root);
 
 #[test]
 fn the_own_walker_rescues_what_agct_refuses() {
@@ -42,15 +42,39 @@ fn stacks_are_whole_under_every_collector(jdk: &Jdk) {
         });
     }
 }
-on_jdks!(stacks_are_whole_under_every_collector: jdk17, jdk25);
+on_jdks!(stacks_are_whole_under_every_collector: jdk17, jdk25; others);
+
+/// A JVM whose tables have been changed as `hide_layout.c` describes.
+fn disguised(jdk: &Jdk, change: &str) -> Jvm {
+    let agent = format!("-agentpath:{}={change}", jni_library("hide_layout", &[]).display());
+    jdk.java("Truth split 600").flag(agent).start()
+}
+
+#[test]
+fn an_unknown_release_with_a_known_layout_gets_the_own_walker() {
+    let jvm = disguised(Jdk::any(), "future");
+    let output = jprof("-d 1 -i 1ms -o collapsed").arg(jvm.pid()).run().success();
+    assert!(output.stderr.contains("walker vm"), "{}", output.stderr);
+    assert_at_most(&Collapsed::parse(&output.stdout).under("Truth.spin"), 0.3, |stack| {
+        stack.frames[0] != "Truth.main"
+    });
+}
 
 #[test]
 fn an_unknown_layout_falls_back_to_agct_and_says_so() {
-    let hiding = format!("-agentpath:{}", jni_library("hide_layout", &[]).display());
-    let jvm = Jdk::any().java("Truth split 600").flag(hiding).start();
+    assert_falls_back(&disguised(Jdk::any(), "missing"), "PcDesc");
+}
+
+fn interpreted_frames_that_are_not_as_described_are_noticed(jdk: &Jdk) {
+    assert_falls_back(&disguised(jdk, "moved"), "interpreted frame");
+}
+on_jdks!(interpreted_frames_that_are_not_as_described_are_noticed: jdk8, jdk25; newest);
+
+#[track_caller]
+fn assert_falls_back(jvm: &Jvm, cause: &str) {
     let output = jprof("-d 1 -i 1ms -o collapsed").arg(jvm.pid()).run().success();
     assert!(
-        output.stderr.contains("Only AsyncGetCallTrace") && output.stderr.contains("PcDesc"),
+        output.stderr.contains("Only AsyncGetCallTrace") && output.stderr.contains(cause),
         "{}",
         output.stderr
     );

@@ -86,16 +86,28 @@ impl<'a, M: Memory> Nmethod<'a, M> {
         self.row(table, Some(index).filter(|&index| index < count)?).filter(|described| described.scope != 0)
     }
 
+    /// The descriptions with a scope, from the first at or after `pc` on.
+    pub fn descriptions_from(&self, pc: Address) -> impl Iterator<Item = Described> {
+        let rest = self.table().and_then(|(table, count)| {
+            let first = partition_point(count, |index| Some(self.row(table, index)?.pc < pc))?;
+            Some((first..count).map_while(move |index| self.row(table, index)))
+        });
+        rest.into_iter().flatten().filter(|described| described.scope != 0)
+    }
+
+    /// The set of its oop maps, if it has any.
+    pub(super) fn oop_maps(&self) -> Option<(Address, u32)> {
+        let layout = &self.vm.nmethods;
+        let maps = self.memory.structure(self.field(layout.oop_maps))?;
+        Some((maps, self.memory.u32(maps.plus(layout.oop_map_count))?))
+    }
+
     /// Whether it was compiled with descriptions of more than its safepoints, each of which has one oop map.
     pub fn is_exact(&self) -> Option<bool> {
         if self.is_wrapper() {
             return Some(true);
         }
-        let layout = &self.vm.nmethods;
-        let safepoints = match self.memory.structure(self.field(layout.oop_maps)) {
-            Some(maps) => self.memory.u32(maps.plus(layout.oop_map_count))?,
-            None => 0,
-        };
+        let safepoints = self.oop_maps().map_or(0, |(_, count)| count);
         let (table, count) = self.table()?;
         let after_safepoints = u64::from(safepoints).wrapping_add(1);
         Some(after_safepoints < count && self.row(table, after_safepoints)?.scope != 0)

@@ -31,6 +31,13 @@ pub enum Frame {
     },
     /// A compiled Java method, with those inlined into it: a [`crate::Definition::Site`].
     Compiled(Id),
+    /// A compiled Java method between two safepoints, where its code has no debug information.
+    Inexact {
+        /// The next safepoint, or else the method's entry. Only its outermost method is certain.
+        site: Id,
+        /// Whether the instruction may be of another method, which was inlined into this one.
+        may_be_inlined: bool,
+    },
     /// Code that the JVM generated and that is no Java method.
     Stub {
         /// A [`crate::Definition::Blob`].
@@ -70,6 +77,9 @@ impl Frame {
             Frame::Foreign(address) => (5, address.0),
             Frame::ContinuationEntry => (6, 0),
             Frame::Gap => (7, 0),
+            Frame::Inexact { site, may_be_inlined } => {
+                (8, u64::from(may_be_inlined) << 32 | u64::from(site.0))
+            }
         };
         tag << TAG_SHIFT | value & !(u64::MAX << TAG_SHIFT)
     }
@@ -90,6 +100,7 @@ impl Frame {
             5 => Frame::Foreign(Address(value)),
             6 => Frame::ContinuationEntry,
             7 => Frame::Gap,
+            8 => Frame::Inexact { site: id, may_be_inlined: value >> 32 != 0 },
             _ => return None,
         })
     }

@@ -26,7 +26,14 @@ impl Stub {
 pub fn routines(jvm: &Jvm) -> Vec<Stub> {
     static LIST: OnceLock<Option<Routines>> = OnceLock::new();
     let list = LIST.get_or_init(|| Routines::find(&layout::tables(jvm).ok()?, layout::vm(jvm).ok()?));
-    list.iter().flat_map(|list| list.all(&SafeMemory)).map(|(code, name)| Stub::new(code, name)).collect()
+    let stubs = list.iter().flat_map(|list| list.all(&SafeMemory)).map(|(code, name)| Stub::new(code, name));
+    stubs.map(|stub| Stub { name: plain_name(&stub.name).to_owned(), ..stub }).collect()
+}
+
+/// A routine's name as it is up to JDK 25, so that profiles of different releases can be compared.
+fn plain_name(name: &str) -> &str {
+    let decorated = name.strip_prefix("Stub Generator ").or_else(|| name.strip_suffix(" (stub gen)"));
+    decorated.map_or(name, |name| name.strip_suffix("_stub").unwrap_or(name))
 }
 
 /// One line for each stub and compiled method that exists now. Where ranges overlap, the narrower comes later.

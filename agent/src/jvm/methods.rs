@@ -1,12 +1,16 @@
 //! What JVMTI knows of a method, by its id.
 
 use std::ptr::null_mut;
+use std::sync::OnceLock;
 
 use jprof_profile::model::Function;
+use jprof_walk::{Address, Memory};
 use jvmti_bindings::sys::jni::jmethodID;
 
 use super::jni::{Jni, Object};
 use super::jvmti::{Jvmti, jvmti_call};
+use super::{Jvm, layout};
+use crate::signal::fault::SafeMemory;
 
 /// A jmethodID. HotSpot never frees one, and JVMTI refuses one whose class is gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,6 +20,22 @@ impl MethodId {
     /// The id as JVMTI takes it.
     pub fn raw(self) -> jmethodID {
         self.0 as jmethodID
+    }
+
+    /// Whether JVMTI may be asked about it.
+    ///
+    /// Up to JDK 25 an id is a pointer, which JVMTI follows unchecked, and that of a redefined method can outlive
+    /// it (JDK-8313816). Later it is a key in a table. The id of a method that is always there shows which.
+    pub fn is_sound(self, jvm: &Jvm, jni: Jni) -> bool {
+        static ARE_POINTERS: OnceLock<bool> = OnceLock::new();
+        let Ok(vm) = layout::vm(jvm) else { return self.0 != 0 };
+        let points_to_method =
+            |id| SafeMemory.structure(Address(id)).is_some_and(|method| vm.is_method(&SafeMemory, method));
+        let are_pointers = ARE_POINTERS.get_or_init(|| {
+            let known = jni.frame(|| jni.method(jni.class(c"java/lang/Object")?, c"hashCode", c"()I"));
+            known.is_none_or(|id| points_to_method(id as u64))
+        });
+        if *are_pointers { points_to_method(self.0) } else { self.0 != 0 }
     }
 }
 

@@ -12,6 +12,7 @@ const REACH: i64 = 8192;
 const MOST_ROUTINES: usize = 4096;
 /// A description begins with the next one, the name of its group, and its own name.
 const NAME_SLOT: i64 = 2;
+const CALL_STUB: &[u8] = b"call_stub";
 
 /// Where the list is.
 #[derive(Clone, Copy, Debug)]
@@ -32,7 +33,11 @@ impl Routines {
             (1..REACH).flat_map(|distance| [near.words(distance), near.words(distance.wrapping_neg())]);
         places.map(|head| Routines { head, code_slot }).find(|routines| {
             let mut sound = routines.all(memory).take_while(|(code, _)| vm.code.bounds.contains(code.start));
-            sound.any(|(code, name)| code.contains(vm.entry_return) && memory.holds(name, b"call_stub\0"))
+            // From JDK 26 on, there are more words around the name.
+            let is_call_stub = |name| {
+                memory.c_string(name, &mut [0; 64]).windows(CALL_STUB.len()).any(|part| part == CALL_STUB)
+            };
+            sound.any(|(code, name)| code.contains(vm.entry_return) && is_call_stub(name))
         })
     }
 

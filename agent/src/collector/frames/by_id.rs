@@ -1,15 +1,13 @@
 //! Names the frames that AsyncGetCallTrace and JVMTI give by jmethodID.
 
 use jprof_profile::model::{FrameId, FrameKind, FunctionId};
-use jprof_walk::{Address, Memory};
 use rustc_hash::FxHashMap;
 
 use super::UNKNOWN_METHOD;
 use crate::collector::Tables;
+use crate::jvm::Jvm;
 use crate::jvm::jni::Jni;
 use crate::jvm::methods::{Method, MethodId};
-use crate::jvm::{Jvm, layout};
-use crate::signal::fault::SafeMemory;
 
 /// These caches are outside the tables' limit of memory, so they start again at this many frames.
 const MOST_FRAMES: usize = 1 << 16;
@@ -37,7 +35,8 @@ impl MethodsById {
         }
         *self.frames.entry((id, bci)).or_insert_with(|| {
             let method = self.methods.entry(id).or_insert_with(|| {
-                let method = is_sound(self.jvm, id).then(|| self.jvm.jvmti.method(self.jni, id))??;
+                let method =
+                    id.is_sound(self.jvm, self.jni).then(|| self.jvm.jvmti.method(self.jni, id))??;
                 Some((tables.function(method.function.clone()), method))
             });
             match method {
@@ -48,10 +47,4 @@ impl MethodsById {
             }
         })
     }
-}
-
-/// JVMTI follows an id's pointer unchecked, and that of a redefined method can outlive it (JDK-8313816).
-fn is_sound(jvm: &Jvm, id: MethodId) -> bool {
-    let Ok(vm) = layout::vm(jvm) else { return id.0 != 0 };
-    SafeMemory.structure(Address(id.0)).is_some_and(|method| vm.is_method(&SafeMemory, method))
 }

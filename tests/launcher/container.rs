@@ -42,6 +42,8 @@ impl Container {
                 fi
             done
             mount --bind "$1" jdk; mount -o remount,bind,ro jdk; cp "$2"/*.class classes; chmod -R a+r classes
+            # The programs of a JDK that has its own glibc name their loader by its whole path.
+            if [ -d "$1/system" ]; then mkdir -p ".$1"; ln -s /jdk/system ".$1/system"; fi
             touch dev/null; mount --bind /dev/null dev/null
             mount -t proc proc proc; mount -t tmpfs -o mode=1777 tmp tmp
             pivot_root . old; cd /
@@ -59,6 +61,25 @@ impl Container {
             .trim()
             .to_owned();
         Some(Container { process, pid })
+    }
+
+    /// As [`Container::start`], but the JVM is the child of the container's first process.
+    #[track_caller]
+    pub fn start_as_child(jdk: &Jdk, namespaces: &str, wrapper: &str) -> Option<Container> {
+        let mut container =
+            Container::start(jdk, namespaces, "", &format!("sh -c '\"$@\"; true' sh {wrapper}"))?;
+        let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", container.pid)).unwrap();
+        container.pid = children.trim().to_owned();
+        Some(container)
+    }
+
+    /// Hides a directory of the container under an empty one.
+    pub fn cover(&self, directory: &str) {
+        let mut command = Command::new("nsenter");
+        command.args([
+            "--mount", "--pid", "--target", &self.pid, "mount", "-n", "-t", "tmpfs", "empty", directory,
+        ]);
+        command.run().success();
     }
 
     /// A path in the container, for the host.

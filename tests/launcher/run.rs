@@ -37,7 +37,7 @@ fn every_jvm_gets_a_root_frame_and_the_status_is_the_commands(jdk: &Jdk) {
         assert_eq!(merged.total(), Collapsed::read(directory.path().join(name)).total());
     }
 }
-on_jdks!(every_jvm_gets_a_root_frame_and_the_status_is_the_commands: jdk8, jdk25);
+on_jdks!(every_jvm_gets_a_root_frame_and_the_status_is_the_commands: jdk8, jdk25; newest);
 
 #[test]
 fn the_users_options_input_and_output_are_kept_and_signals_forwarded() {
@@ -110,6 +110,7 @@ fn gradle_in_a_copy() -> Option<(tempfile::TempDir, Command)> {
 #[test]
 fn gradles_forked_test_workers_are_recorded() {
     let Some((project, gradle)) = gradle_in_a_copy() else { return };
+    let _turn = gradle::take_turn();
     let words: Vec<OsString> =
         [gradle.get_program()].into_iter().chain(gradle.get_args()).map(Into::into).collect();
     let mut command = jprof("run -f out.collapsed --");
@@ -126,6 +127,7 @@ fn gradles_forked_test_workers_are_recorded() {
 #[test]
 fn a_live_gradle_daemon_is_recorded_during_a_build() {
     let Some((project, mut gradle)) = gradle_in_a_copy() else { return };
+    let _turn = gradle::take_turn();
     // A registry of its own keeps this daemon apart from any that the user has, and it ends by itself.
     let script = project.path().join("pause.gradle");
     fs::write(&script, "println 'DAEMON ' + ProcessHandle.current().pid(); System.in.read()").unwrap();

@@ -7,7 +7,6 @@ use super::Tables;
 use super::names::Names;
 use crate::jvm::Jvm;
 use crate::jvm::jni::Jni;
-use crate::procfs;
 use crate::roster::Roster;
 use crate::signal::clock::Tid;
 use crate::signal::stamp::Stamp;
@@ -109,7 +108,7 @@ impl ThreadEntries {
         let native = |name| Thread { name, os_id: stamp.tid.0, ..Thread::default() };
         let present = roster
             .describe(self.jni, stamp.tid, stamp.java_thread)
-            .or_else(|| procfs::thread_name(stamp.tid).map(native));
+            .or_else(|| roster.internal_name(self.jni, stamp.tid, stamp.java_thread).map(native));
         let Some(Known { thread: former, id, .. }) = former else {
             return (present.unwrap_or_else(|| native(String::new())), None);
         };

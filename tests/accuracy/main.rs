@@ -2,11 +2,13 @@
 //! JFR, and prints the table of `docs/accuracy.md`.
 //!
 //! Arguments: the seconds for each cell, then JDKs (`jdk21`) and scenarios (`brief`); by default all of them.
+//! `shapes` and `oracle` ask for the tables on late attaches instead.
 
 #[path = "../harness/mod.rs"]
 #[allow(dead_code, unused_imports, unused_macros, reason = "the harness serves the tests too")]
 mod harness;
 
+mod late_attach;
 mod profiler;
 mod scenario;
 
@@ -18,10 +20,14 @@ use harness::{JDK_VERSIONS, Jdk};
 use profiler::Profiler;
 use scenario::{SCENARIOS, Scenario};
 
+type Table = fn(&[&Jdk]);
+
 const DEFAULT_SECONDS: u64 = 16;
+const TABLES: [(&str, Table); 2] = [("shapes", late_attach::shapes), ("oracle", late_attach::oracle)];
 
 fn main() -> ExitCode {
     let (mut seconds, mut versions, mut scenarios) = (DEFAULT_SECONDS, Vec::new(), Vec::new());
+    let mut tables = Vec::new();
     for argument in env::args().skip(1).filter(|argument| argument != "--bench") {
         if let Ok(number) = argument.parse() {
             seconds = number;
@@ -30,8 +36,10 @@ fn main() -> ExitCode {
             versions.push(*version);
         } else if let Some(scenario) = SCENARIOS.iter().find(|scenario| scenario.name == argument) {
             scenarios.push(scenario);
+        } else if let Some((_, table)) = TABLES.iter().find(|(name, _)| *name == argument) {
+            tables.push(table);
         } else {
-            let names = SCENARIOS.map(|scenario| scenario.name).join("|");
+            let names = SCENARIOS.map(|scenario| scenario.name).join("|") + "|shapes|oracle";
             eprintln!("bad argument '{argument}'; usage: scripts/accuracy [SECONDS] [jdkN]... [{names}]...");
             return ExitCode::from(2);
         }
@@ -39,13 +47,17 @@ fn main() -> ExitCode {
     if versions.is_empty() {
         versions.extend(JDK_VERSIONS);
     }
+    let jdks: Vec<&Jdk> = versions.into_iter().filter_map(Jdk::find).collect();
+    tables.iter().for_each(|table| table(&jdks));
     if scenarios.is_empty() {
+        if !tables.is_empty() {
+            return ExitCode::SUCCESS;
+        }
         scenarios.extend(&SCENARIOS);
     }
 
     println!("| Scenario | Share of | JDK | Truth | jprof | Safepoint sampler | async-profiler | JFR |");
     println!("| --- | --- | --: | --: | --: | --: | --: | --: |");
-    let jdks: Vec<&Jdk> = versions.into_iter().filter_map(Jdk::find).collect();
     for scenario in scenarios {
         jdks.iter()
             .filter(|jdk| jdk.version >= scenario.since)

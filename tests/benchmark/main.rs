@@ -29,7 +29,7 @@ const MEASURES: [(&str, Measure); 12] = [
     ("size", files::jfr_size),
     ("launcher", files::launcher),
     ("convert", files::convert),
-    ("recompile", throughput::after_recompile),
+    ("recompile", throughput::recompiling),
     ("throughput", throughput::lost),
 ];
 

@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal};
+use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use crate::harness::{Java, Jvm};
@@ -19,7 +19,7 @@ pub struct Twins {
 }
 
 /// The work that a JVM with `-Dprogress=true` has done.
-pub fn progress(jvm: &Jvm) -> f64 {
+fn progress(jvm: &Jvm) -> f64 {
     let output = jvm.stdout();
     let whole_lines = &output[..output.rfind('\n').unwrap_or(0)];
     whole_lines.lines().rev().find_map(|line| line.strip_prefix("PROGRESS ")?.parse().ok()).unwrap_or(0.0)
@@ -58,14 +58,5 @@ impl Twins {
         }
         let [first, second] = [0, 1].map(|side| progress(&self.jvms[side]) - before[side]);
         first / second
-    }
-
-    /// Runs `job` while the first has both cores and the second is stopped.
-    pub fn with_first_alone<T>(&self, job: impl FnOnce(&Jvm) -> T) -> T {
-        self.jvms[1].signal(Signal::STOP);
-        confine(&self.jvms[0], &self.cores);
-        let result = job(&self.jvms[0]);
-        self.jvms[1].signal(Signal::CONT);
-        result
     }
 }

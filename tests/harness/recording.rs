@@ -41,10 +41,16 @@ impl Recording {
         let mut taken = 0;
         while taken < count {
             target.wait_for_cpu(Duration::from_millis(10 * (count - taken + SPARE)));
-            let now = self.save("dump").collapsed("-e cpu").count(text);
+            let now = self.dump().collapsed("-e cpu").count(text);
             assert!(now > taken, "{text} gets no samples");
             taken = now;
         }
+    }
+
+    /// Runs `jprof dump`.
+    #[track_caller]
+    pub fn dump(&self) -> Recorded {
+        self.save("dump")
     }
 
     /// Runs `jprof stop`.

@@ -1,10 +1,10 @@
-//! The four biases: brief threads, work in step with the interval, inexact code and safepoints.
+//! Three biases: brief threads, work in step with the interval, and safepoints.
 
 use std::time::Duration;
 
 use super::cpu::record_all_cpu;
 use super::{assert_shares, truth};
-use crate::harness::{Jdk, Jvm, Recording, Run, jprof, perf_sees_kernel, sampling_error};
+use crate::harness::{Jdk, Jvm, Recording, perf_sees_kernel, sampling_error};
 
 fn threads_that_live_for_less_than_an_interval_get_their_share(jdk: &Jdk) {
     let work = |jvm: &mut Jvm, recording: &Recording| recording.wait_for_samples(jvm, "Truth.in", 1600);
@@ -72,49 +72,6 @@ fn compiled_inlined(jdk: &Jdk) -> Jvm {
     jvm.wait_for_cpu(Duration::from_secs(1));
     jvm
 }
-
-fn a_late_attach_with_recompile_finds_the_culprit(jdk: &Jdk) {
-    let recorded = Recording::of_cpu_seconds(&mut compiled_inlined(jdk), "--recompile -i 1ms", 2.0);
-    let driver = recorded.collapsed("").under("Truth.driver");
-    println!("culprit: {:.1}%", driver.share("Truth.culprit"));
-    assert!(driver.share("Truth.culprit") >= 85.0, "{driver}");
-}
-on_every_jdk!(a_late_attach_with_recompile_finds_the_culprit);
-
-#[test]
-fn a_late_attach_reports_inexact_code_and_names_the_remedy() {
-    let trust = Recording::of_cpu_seconds(&mut compiled_inlined(Jdk::any()), "-i 1ms", 1.0).trust().remove(0);
-    assert!(trust["inexact_percent"].as_f64().unwrap() > 70.0, "{trust}");
-    assert!(trust["warnings"].to_string().contains("--recompile"), "{trust}");
-}
-
-/// The tier of the hot code, and whether its debug information is exact.
-fn hot_code(jvm: &mut Jvm) -> (String, bool) {
-    let recorded = Recording::of_cpu_seconds(jvm, "-i 1ms", 0.3);
-    let profile = recorded.collapsed("-a");
-    let hottest = profile.stacks.iter().max_by_key(|stack| stack.count).unwrap();
-    let compiled = hottest
-        .frames
-        .iter()
-        .rfind(|frame| frame.starts_with("HotLoop") && !frame.ends_with("_[i]"))
-        .unwrap();
-    let is_exact = recorded.trust()[0]["inexact_percent"].as_f64().unwrap() < 5.0;
-    (compiled.rsplit_once('_').unwrap().1.to_owned(), is_exact)
-}
-
-/// Code that stayed in a lower tier would be many times slower. The benchmark measures the speed itself.
-fn recompile_leaves_every_shape_of_loop_in_its_tier(jdk: &Jdk) {
-    for shape in ["returning", "looping", "endless"] {
-        let mut jvm = jdk.java("HotLoop").arg(shape).start();
-        jprof("--recompile -d 1ms").arg(jvm.pid()).run().success();
-        jvm.wait_for_cpu(Duration::from_secs(1));
-        // JDK 8's C2 refuses a loop without an exit, and jprof leaves that loop's code alone.
-        let expected = if (jdk.version, shape) == (8, "endless") { ("[1]", false) } else { ("[j]", true) };
-        let (tier, is_exact) = hot_code(&mut jvm);
-        assert_eq!((tier.as_str(), is_exact), expected, "{shape}");
-    }
-}
-on_every_jdk!(recompile_leaves_every_shape_of_loop_in_its_tier);
 
 fn the_safepoint_sampler_blames_the_bystander(jdk: &Jdk) {
     let recorded = Recording::of_cpu_seconds(&mut compiled_inlined(jdk), "-e safepoint -i 5ms", 2.0);

@@ -4,8 +4,10 @@ mod agentpath;
 mod bias;
 mod counters;
 mod cpu;
+mod late_attach;
 mod perf_map;
 mod safety;
+mod threads;
 mod wall;
 
 use crate::harness::{Collapsed, Jdk, Jvm, assert_share};

@@ -1,6 +1,6 @@
 //! The soak: every stress scenario under every event, walker, JDK and collector, for a given time.
 //!
-//! Arguments: the seconds for the trials, and the parts to run (`trials`, `cycles`, `memory`, `windows`);
+//! Arguments: the seconds for the trials, and the parts to run (`trials`, `recompile`, `cycles`, `memory`, `windows`);
 //! by default all of them. See `docs/safety.md`.
 
 #[path = "../harness/mod.rs"]
@@ -8,6 +8,7 @@
 mod harness;
 
 mod memory;
+mod recompiling;
 mod trials;
 
 use std::env;
@@ -18,10 +19,11 @@ use std::time::Duration;
 
 use harness::Jdk;
 
-const PARTS: [&str; 4] = ["trials", "cycles", "memory", "windows"];
+const PARTS: [&str; 5] = ["trials", "recompile", "cycles", "memory", "windows"];
 const DEFAULT_BUDGET: Duration = Duration::from_secs(3600);
 /// The other parts shrink with a budget below this, so that a short soak is short throughout.
 const FULL_FROM: Duration = Duration::from_secs(600);
+const RECOMPILING: Duration = Duration::from_secs(900);
 const ATTACH_CYCLES: f64 = 500.0;
 const WINDOWS: f64 = 500.0;
 const MEMORY_WATCH: Duration = Duration::from_secs(600);
@@ -63,6 +65,9 @@ fn main() -> ExitCode {
 
     if wanted("trials") {
         trials::run(&jdks, budget, &failures);
+    }
+    if wanted("recompile") {
+        recompiling::run(&jdks, budget.min(RECOMPILING), &failures);
     }
     if wanted("cycles") {
         let cycles = (ATTACH_CYCLES * scale / jdks.len() as f64).ceil() as usize;

@@ -1,0 +1,258 @@
+//! Code that was compiled before the attach: no wrong name, the right one soon, and no harm where that is not safe.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use rustix::thread::{CpuSet, sched_getaffinity};
+
+use crate::harness::{Collapsed, Java, Jdk, Jvm, Recorded, Recording, Run, jprof, repository, wait_until};
+
+const INLINED: &str = "[inlined code]";
+
+fn warm(java: Java) -> Jvm {
+    let mut jvm = java.start();
+    jvm.wait_for_cpu(Duration::from_millis(500));
+    jvm
+}
+
+/// The application's samples.
+fn application(recorded: &Recorded, arguments: &str) -> Collapsed {
+    recorded.collapsed(arguments).among(&["Truth.driver", "Inlined.", "HotLoop$Work.", "BusyJit.hot"])
+}
+
+fn untouched(jvm: &mut Jvm) -> Recorded {
+    Recording::of_cpu_seconds(jvm, "-i 1ms --no-recompile", 0.4)
+}
+
+fn notes(recorded: &Recorded) -> String {
+    recorded.trust()[0]["notes"].to_string()
+}
+
+/// Records with no flag but these until a note has this text, however loaded the machine is.
+fn record_until_note(jvm: &mut Jvm, arguments: &str, text: &str) -> Recorded {
+    let recording = Recording::start(jvm, arguments);
+    wait_until(&format!("a note says '{text}'"), || {
+        jvm.wait_for_cpu(Duration::from_millis(300));
+        let notes = notes(&recording.dump());
+        println!("{notes}");
+        notes.contains(text)
+    });
+    recording.stop()
+}
+
+/// Records by default until the newest samples are exact, and gives the summary's notes.
+fn record_until_exact(jvm: &mut Jvm, arguments: &str) -> String {
+    let recording = Recording::start(jvm, arguments);
+    let mut before = [0, 0];
+    wait_until("the hot code is exact", || {
+        jvm.wait_for_cpu(Duration::from_millis(600));
+        let recorded = recording.dump();
+        println!("{}", notes(&recorded));
+        let samples = application(&recorded, "");
+        let now = [samples.count(INLINED), samples.total()];
+        let [inlined, all] = [0, 1].map(|index| now[index] - before[index]);
+        before = now;
+        all > 0 && inlined == 0
+    });
+    notes(&recording.stop())
+}
+
+#[track_caller]
+fn assert_culprit_is_named(jvm: &mut Jvm) {
+    let samples = application(&untouched(jvm), "");
+    assert!(samples.self_share(".culprit") >= 80.0, "{samples}");
+}
+
+/// Code that had been discarded for good would be interpreted.
+#[track_caller]
+fn assert_code_is_kept(jvm: &mut Jvm) {
+    let samples = application(&untouched(jvm), "-a");
+    assert!(samples.self_share(INLINED) >= 80.0, "{samples}");
+}
+
+fn the_culprit_is_named_with_no_flag(jdk: &Jdk) {
+    for program in ["Truth inlined 900", "Inlined printing", "Inlined entered", "Inlined stages"] {
+        let mut jvm = warm(jdk.java(program));
+        let notes = record_until_exact(&mut jvm, "");
+        assert!(
+            notes.contains("recompiled to name") && notes.contains("--no-recompile"),
+            "{program}: {notes}"
+        );
+        assert_culprit_is_named(&mut jvm);
+        assert!(
+            jvm.stdout().lines().all(|line| line == "READY" || line.starts_with("round")),
+            "{}",
+            jvm.stdout()
+        );
+    }
+}
+on_every_jdk_and_newest!(the_culprit_is_named_with_no_flag);
+
+fn the_culprit_is_named_under_any_compilation_policy(jdk: &Jdk) {
+    for flag in ["-XX:-TieredCompilation", "-Xbatch"] {
+        let mut jvm = warm(jdk.java("Inlined stream").flag(flag));
+        record_until_exact(&mut jvm, "-i 1ms");
+        assert_culprit_is_named(&mut jvm);
+    }
+}
+on_jdks!(the_culprit_is_named_under_any_compilation_policy: jdk8, jdk21);
+
+#[test]
+fn running_samples_of_wall_and_counters_are_treated_alike() {
+    for event in ["-e wall -i 2ms", "-e task-clock -i 2000000"] {
+        let mut jvm = warm(Jdk::any().java("Inlined printing"));
+        let recorded = Recording::of_cpu_seconds(&mut jvm, &format!("{event} --no-recompile"), 0.4);
+        assert!(application(&recorded, "").self_share(INLINED) >= 90.0, "{event}");
+        record_until_exact(&mut jvm, event);
+        assert_culprit_is_named(&mut jvm);
+    }
+}
+
+fn without_recompiling_no_inlined_method_is_named(jdk: &Jdk) {
+    let mut jvm = warm(jdk.java("Inlined printing"));
+    for walker in ["vm", "agct"] {
+        let recorded =
+            Recording::of_cpu_seconds(&mut jvm, &format!("-i 1ms --no-recompile --walker {walker}"), 0.5);
+        let (samples, trust) = (application(&recorded, ""), recorded.trust().remove(0));
+        let is_certain = |frames: &[String]| frames.ends_with(&["Inlined.printing".into(), INLINED.into()]);
+        assert!(samples.share_where(|stack| is_certain(&stack.frames)) >= 90.0, "{samples}");
+        assert!(trust["warnings"].to_string().contains("--recompile"), "{trust}");
+        let report = jprof("report").arg(recorded.path()).run().success().stdout;
+        assert!(report.contains("[inlined code] in Inlined.printing"), "{report}");
+    }
+}
+on_every_jdk!(without_recompiling_no_inlined_method_is_named);
+
+fn a_loop_is_not_blamed_for_a_call_that_the_jit_left_unrecorded(jdk: &Jdk) {
+    let samples = application(&untouched(&mut warm(jdk.java("Inlined bare").agent(""))), "");
+    assert!(samples.self_share("Inlined.bare") <= 10.0, "{samples}");
+}
+on_jdks!(a_loop_is_not_blamed_for_a_call_that_the_jit_left_unrecorded: jdk8, jdk25; newest);
+
+fn by_the_oracle_no_leaf_of_javac_is_wrong(jdk: &Jdk) {
+    let java = jdk.java("Compile 3").arg(repository().join("jvm-tests/Stress.java"));
+    let mut jvm = java.agent("start,interval=1ms,walker=oracle,file=oracle.collapsed").spawn();
+    jvm.finish().success();
+    let scored = Collapsed::read(jvm.path("oracle.collapsed")).under("[jprof: ");
+    assert!(scored.share("[jprof: wrong]") < 1.0, "{scored}");
+    assert!(
+        scored.share("[next safepoint: wrong]") > 5.0 && scored.share("[jprof: right]") > 5.0,
+        "{scored}"
+    );
+}
+on_jdks!(by_the_oracle_no_leaf_of_javac_is_wrong: jdk8, jdk25; newest);
+
+/// The tier of the hottest code.
+fn tier(jvm: &mut Jvm) -> String {
+    let samples = application(&untouched(jvm), "-a");
+    let hottest = samples.stacks.iter().max_by_key(|stack| stack.count).unwrap();
+    let compiled =
+        hottest.frames.iter().rfind(|frame| frame.starts_with("HotLoop") && !frame.ends_with("_[i]"));
+    compiled.unwrap().rsplit_once('_').unwrap().1.to_owned()
+}
+
+/// Code that stayed in a lower tier would be many times slower. The soak measures the speed itself.
+fn recompile_leaves_every_shape_of_loop_in_its_tier(jdk: &Jdk) {
+    let shapes = [
+        ("returning", None),
+        ("looping", None),
+        ("endless", None),
+        ("looping", Some("-XX:TieredStopAtLevel=1")),
+    ];
+    for (shape, flag) in shapes {
+        let mut jvm = jdk.java("HotLoop").arg(shape).flags(flag).start();
+        let before = tier(&mut jvm);
+        jprof("--recompile -d 1ms").arg(jvm.pid()).run().success();
+        record_until_exact(&mut jvm, "-i 1ms");
+        assert_eq!(tier(&mut jvm), before, "{shape} {flag:?}");
+    }
+}
+on_every_jdk!(recompile_leaves_every_shape_of_loop_in_its_tier);
+
+#[test]
+fn recompile_names_the_culprit_from_the_first_sample() {
+    let recorded =
+        Recording::of_cpu_seconds(&mut warm(Jdk::any().java("Inlined stages")), "--recompile -i 1ms", 0.4);
+    let samples = application(&recorded, "");
+    assert!(samples.self_share(".culprit") >= 90.0, "{samples}");
+    assert!(notes(&recorded).contains("recompiled before recording began"), "{}", notes(&recorded));
+}
+
+fn nothing_is_discarded_once_the_jit_has_no_room(jdk: &Jdk) {
+    let flags = "-XX:ReservedCodeCacheSize=4m -XX:-UseCodeCacheFlushing -XX:-TieredCompilation -XX:CompileThreshold=200 -Xbatch";
+    let mut jvm = jdk.java("BusyJit full").flags(flags.split(' ')).start();
+    let notes = notes(&record_until_note(&mut jvm, "--recompile", "not recompiled"));
+    assert!(notes.contains("the JIT is off") || notes.contains("code cache"), "{notes}");
+    assert_code_is_kept(&mut jvm);
+}
+on_jdks!(nothing_is_discarded_once_the_jit_has_no_room: jdk8, jdk17, jdk25; newest);
+
+fn nothing_is_discarded_behind_a_long_queue(jdk: &Jdk) {
+    let flags = ["-XX:-TieredCompilation", "-XX:CompileThreshold=200", "-XX:CICompilerCount=1"];
+    let mut jvm = jdk.java("BusyJit queued").flags(flags).start();
+    record_until_note(&mut jvm, "-i 1ms", "long queue");
+    assert_code_is_kept(&mut jvm);
+}
+on_jdks!(nothing_is_discarded_behind_a_long_queue: jdk11);
+
+#[test]
+fn nothing_is_discarded_that_the_jvm_would_not_compile_again() {
+    let jdk = Jdk::any();
+    let mut jvm = warm(jdk.java("Inlined entered").flag("-XX:-UseOnStackReplacement"));
+    record_until_note(&mut jvm, "-i 1ms", "may be in a loop");
+    assert_code_is_kept(&mut jvm);
+
+    let mut jvm = warm(jdk.java("Truth inlined 900"));
+    let directives = jvm.path("directives.json");
+    fs::write(&directives, r#"[{match: "Truth.driver", Exclude: true}]"#).unwrap();
+    jdk.tool("jcmd").args([&jvm.pid(), "Compiler.directives_add"]).arg(directives).run().success();
+    let printed = jvm.stdout();
+    record_until_note(&mut jvm, "-i 1ms", "will not compile it again");
+    assert_code_is_kept(&mut jvm);
+    assert_eq!(jvm.stdout(), printed);
+}
+
+#[test]
+fn nothing_is_discarded_in_a_starved_process() {
+    let allowed = sched_getaffinity(None).unwrap();
+    let core = (0..CpuSet::MAX_CPU).find(|&core| allowed.is_set(core)).unwrap().to_string();
+    let java = Jdk::any().java("Truth inlined 900").flag("-XX:ActiveProcessorCount=2");
+    let mut jvm = warm(java.under(["taskset", "-c", &core, "nice", "-n", "9"]));
+    let rival = Command::new("taskset").args(["-c", &core, "sh", "-c", "while :; do :; done"]).start();
+    record_until_note(&mut jvm, "-i 1ms", "starved");
+    drop(rival);
+    assert_code_is_kept(&mut jvm);
+}
+
+/// A cgroup with a CPU limit, where this user can make one.
+struct Limit(PathBuf);
+
+impl Limit {
+    fn of_a_tenth() -> Option<Limit> {
+        [("/sys/fs/cgroup/cpu", "cpu.cfs_quota_us"), ("/sys/fs/cgroup", "cpu.max")].into_iter().find_map(
+            |(root, file)| {
+                let group = Path::new(root).join(format!("jprof-test-{}", std::process::id()));
+                let limit = fs::create_dir(&group).ok().map(|()| Limit(group))?;
+                let quota = Some(limit.0.join(file)).filter(|quota| quota.exists())?;
+                fs::write(quota, "10000").ok().map(|()| limit)
+            },
+        )
+    }
+}
+
+impl Drop for Limit {
+    fn drop(&mut self) {
+        wait_until("the cgroup is empty", || fs::remove_dir(&self.0).is_ok());
+    }
+}
+
+#[test]
+fn nothing_is_discarded_in_a_throttled_process() {
+    let Some(limit) = Limit::of_a_tenth() else { return };
+    let mut jvm = warm(Jdk::any().java("Truth inlined 900"));
+    fs::write(limit.0.join("cgroup.procs"), jvm.pid()).unwrap();
+    record_until_note(&mut jvm, "-i 1ms", "throttled");
+    assert_code_is_kept(&mut jvm);
+}

@@ -21,9 +21,9 @@ public final class BusyJit {
         for (int i = 0; i < 200_000; i++) sink = hot(sink, 20);
         Thread.sleep(500);
         if (args[0].equals("full")) {
-            for (long before = -1; before != (before = jit.getTotalCompilationTime()); ) fill(filler, 100);
+            for (long before = -1; before != (before = jit.getTotalCompilationTime()); ) fill(filler, 50, 5_000);
         } else {
-            fill(filler, 3_000);
+            fill(filler, 3_000, 300);
         }
         System.out.println("READY");
         while (true) sink = hot(sink, 1_000);
@@ -44,11 +44,11 @@ public final class BusyJit {
         return bytes.toByteArray();
     }
 
-    private static void fill(byte[] classFile, int copies) throws ReflectiveOperationException {
+    private static void fill(byte[] classFile, int copies, int calls) throws ReflectiveOperationException {
         for (int copy = 0; copy < copies; copy++) {
             Runnable filler = (Runnable) new Loader().define(classFile).getConstructor().newInstance();
             KEPT.add(filler);
-            for (int call = 0; call < 300; call++) filler.run();
+            for (int call = 0; call < calls; call++) filler.run();
         }
     }
 

@@ -118,6 +118,8 @@ fn a_profile_s_page_gives_its_known_answers() {
     let mut known = File::create(pages.path().join("known.html")).unwrap();
     flamegraph::write(&known_profile(), &View::default(), &mut known).unwrap();
     fs::write(pages.path().join("deep.collapsed"), format!("{}leaf 1\n", "A.again;".repeat(2047))).unwrap();
+    let renamed = "[import tid=5];A.load 30\n[export tid=5];A.save 20\n[main tid=1];A.main 50\n";
+    fs::write(pages.path().join("renamed.collapsed"), renamed).unwrap();
     let convert = |arguments| jprof(&format!("convert {arguments}"));
     let styles = "known.html -f styled.html --reverse --minwidth 16 -t --total --lines -s -a --title";
     for command in [
@@ -125,6 +127,7 @@ fn a_profile_s_page_gives_its_known_answers() {
         &mut convert("known.html -f states.html -e wall --state all"),
         &mut convert("known.html -f empty.html -I nothing"),
         &mut convert("deep.collapsed -f deep.html"),
+        &mut convert("renamed.collapsed -f renamed.html"),
         convert(styles).arg(MARKUP),
     ] {
         command.current_dir(pages.path()).run().success();

@@ -105,6 +105,22 @@ test('the timeline and the pickers select samples', async (t) => {
   assert.match(await reader.text('#zoomed'), /^900 samples shown/);
 });
 
+test('a renamed thread is listed once with all its samples, and each name can be picked too', async (t) => {
+  const reader = await open(t, 'renamed');
+  const picker = reader.page.getByLabel('Thread', { exact: true });
+  assert.deepEqual(await picker.locator('option').allTextContents(), [
+    'All 2 threads',
+    'import (1 thread) · 30.0%',
+    'export (1 thread) · 20.0%',
+    'main tid=1 · 50.0%',
+    'import tid=5 (and 1 other name) · 50.0%',
+  ]);
+  await picker.selectOption({ index: 4 });
+  assertShare(await reader.box('A.save'), 0.4);
+  await picker.selectOption({ index: 2 });
+  assertShare(await reader.box('A.save'), 1);
+});
+
 test('a wall profile hides idle samples, says how many, and leads with the waits', async (t) => {
   const reader = await open(t, 'plain');
   await reader.page.getByLabel('Event').selectOption('wall');

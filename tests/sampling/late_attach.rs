@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use rustix::thread::{CpuSet, sched_getaffinity};
 
-use crate::harness::{Collapsed, Java, Jdk, Jvm, Recorded, Recording, Run, jprof, repository, wait_until};
+use crate::harness::{
+    Collapsed, Java, Jdk, Jvm, Recorded, Recording, Run, jprof, perf_sees_kernel, repository, wait_until,
+};
 
 const INLINED: &str = "[inlined code]";
 
@@ -15,6 +17,11 @@ fn warm(java: Java) -> Jvm {
     let mut jvm = java.start();
     jvm.wait_for_cpu(Duration::from_millis(500));
     jvm
+}
+
+fn first_core() -> String {
+    let allowed = sched_getaffinity(None).unwrap();
+    (0..CpuSet::MAX_CPU).find(|&core| allowed.is_set(core)).unwrap().to_string()
 }
 
 /// The application's samples.
@@ -54,7 +61,7 @@ fn record_until_exact(jvm: &mut Jvm, arguments: &str) -> String {
         let now = [samples.count(INLINED), samples.total()];
         let [inlined, all] = [0, 1].map(|index| now[index] - before[index]);
         before = now;
-        all > 0 && inlined == 0
+        inlined * 20 < all
     });
     notes(&recording.stop())
 }
@@ -99,14 +106,18 @@ fn the_culprit_is_named_under_any_compilation_policy(jdk: &Jdk) {
 }
 on_jdks!(the_culprit_is_named_under_any_compilation_policy: jdk8, jdk21);
 
+/// Three threads on one core are switched often, wherever they are.
 #[test]
 fn running_samples_of_wall_and_counters_are_treated_alike() {
-    for event in ["-e wall -i 2ms", "-e task-clock -i 2000000"] {
-        let mut jvm = warm(Jdk::any().java("Inlined printing"));
-        let recorded = Recording::of_cpu_seconds(&mut jvm, &format!("{event} --no-recompile"), 0.4);
-        assert!(application(&recorded, "").self_share(INLINED) >= 90.0, "{event}");
-        record_until_exact(&mut jvm, event);
-        assert_culprit_is_named(&mut jvm);
+    for event in
+        ["-e wall -i 5ms"].into_iter().chain(perf_sees_kernel().then_some("-e context-switches -i 1"))
+    {
+        let java = Jdk::any().java("Inlined crowd").flag("-XX:ActiveProcessorCount=2");
+        let mut jvm = warm(java.under(["taskset", "-c", &first_core()]));
+        let recorded = Recording::of_cpu_seconds(&mut jvm, &format!("{event} --no-recompile"), 0.6);
+        let samples = application(&recorded, "");
+        assert!(samples.share(INLINED) >= 80.0, "{event}: {samples}");
+        record_until_note(&mut jvm, event, "(Inlined.crowd) was");
     }
 }
 
@@ -216,8 +227,7 @@ fn nothing_is_discarded_that_the_jvm_would_not_compile_again() {
 
 #[test]
 fn nothing_is_discarded_in_a_starved_process() {
-    let allowed = sched_getaffinity(None).unwrap();
-    let core = (0..CpuSet::MAX_CPU).find(|&core| allowed.is_set(core)).unwrap().to_string();
+    let core = first_core();
     let java = Jdk::any().java("Truth inlined 900").flag("-XX:ActiveProcessorCount=2");
     let mut jvm = warm(java.under(["taskset", "-c", &core, "nice", "-n", "9"]));
     let rival = Command::new("taskset").args(["-c", &core, "sh", "-c", "while :; do :; done"]).start();

@@ -12,6 +12,7 @@ use crate::trace::Frame;
 
 /// More bytes than a loop needs to step its counter and to poll.
 const POLL_BYTES: u64 = 64;
+const C2: u8 = 4;
 
 impl<M: Memory> Walker<'_, '_, M> {
     /// The frame at any address of an nmethod, by the places that pass `is_safepoint` alone.
@@ -40,7 +41,7 @@ impl<M: Memory> Walker<'_, '_, M> {
     /// address. The run then passes for the loop's own, even if it is all of a method that the loop ends by calling.
     pub(super) fn is_unrecorded(&self, vm: &Vm, nmethod: &Nmethod<M>, pc: Address) -> Option<bool> {
         let (next, bytes) = nmethod.range_at(pc).filter(|(next, _)| next.scope != 0 && next.pc != pc)?;
-        if bytes <= POLL_BYTES || !is_poll(self.memory, next.pc) {
+        if bytes <= POLL_BYTES || nmethod.tier()? < C2 || !is_poll(self.memory, next.pc) {
             return Some(false);
         }
         let (method, bci, _) = nmethod.scope(next.scope)?;

@@ -18,7 +18,7 @@ fn misnamed(jvm: &mut Jvm, arguments: &str) -> (f64, Recorded) {
 }
 
 fn thread_rows(recorded: &Recorded) -> Vec<String> {
-    let report = jprof("report -t --json -n 1000").arg(recorded.path()).run().success();
+    let report = jprof("report -t --json").arg(recorded.path()).run().success();
     let report: Value = serde_json::from_str(&report.stdout).unwrap();
     let rows = report["events"][0]["threads"].as_array().unwrap();
     rows.iter().map(|row| row["name"].as_str().unwrap().to_owned()).collect()

@@ -76,6 +76,22 @@ fn a_retraction_removes_one_events_samples_and_leaves_the_others_to_be_named() {
 }
 
 #[test]
+fn a_thread_that_renewed_tables_define_again_keeps_its_entry() {
+    let thread =
+        |number, name: &str| ThreadRecord { number, name: name.into(), os_id: 5, ..ThreadRecord::default() };
+    let samples = [1, 2, 3].map(|thread| SampleRecord { thread, ..sample(3) }).into();
+    let renewed =
+        Batch { threads: vec![thread(1, "a"), thread(2, "b"), thread(3, "a")], samples, ..Batch::default() };
+    let mut assembler = Assembler::new(TargetFiles::own());
+    for record in [header(), first_batch("/x"), Record::Batch(renewed)] {
+        assembler.apply(record).unwrap();
+    }
+    let profile = assembler.take();
+    let threads: Vec<u32> = profile.samples.iter().map(|sample| sample.thread.0).collect();
+    assert_eq!((threads, profile.threads.len()), (vec![0, 1, 2, 1], 3));
+}
+
+#[test]
 fn what_could_not_be_read_is_noted() {
     let mut assembler = Assembler::new(TargetFiles::own().with_perf_map(Some("/no/such.map".into())));
     for record in [header(), first_batch("/no/such/libx.so"), header()] {

@@ -76,7 +76,9 @@ fn compiled_inlined(jdk: &Jdk) -> Jvm {
 fn the_safepoint_sampler_blames_the_bystander(jdk: &Jdk) {
     let recorded = Recording::of_cpu_seconds(&mut compiled_inlined(jdk), "-e safepoint -i 5ms", 2.0);
     let driver = recorded.collapsed("").under("Truth.driver");
-    println!("bystander: {:.1}%", driver.share("Truth.bystander"));
-    assert!(driver.share("Truth.bystander") > 50.0 && driver.share("Truth.culprit") < 10.0, "{driver}");
+    // On JDK 27 the next safepoint is in the caller of both.
+    let blamed = if jdk.version >= 27 { "Truth.driver" } else { "Truth.bystander" };
+    println!("{blamed}: {:.1}%", driver.self_share(blamed));
+    assert!(driver.self_share(blamed) > 50.0 && driver.share("Truth.culprit") < 10.0, "{driver}");
 }
 on_every_jdk!(the_safepoint_sampler_blames_the_bystander);

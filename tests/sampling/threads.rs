@@ -54,7 +54,7 @@ fn renewing_the_tables_splits_no_thread() {
     let mut jvm = Jdk::any().java("Compile 900").arg(repository().join("jvm-tests/Stress.java")).start();
     let (recorded, page) = (Recorded::empty(), jvm.path("page.html"));
     // The tables are renewed at a sixteenth of the limit, which is many times a second here.
-    let mut command = jprof("-i 1ms --wall 5ms --memlimit 1m -f");
+    let mut command = jprof("-e cpu -i 1ms --wall 5ms --memlimit 1m -f");
     let mut launcher = command.arg(recorded.path()).arg("-f").arg(&page).arg(jvm.pid()).start();
     jvm.wait_for_cpu(Duration::from_secs(3));
     launcher.signal(rustix::process::Signal::INT);

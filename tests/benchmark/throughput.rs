@@ -43,23 +43,26 @@ pub fn recompiling(table: &Table) {
     let names = [
         "throughput in the first 30 s, %",
         "in the worst second, %",
-        "in the 20 s after, %",
+        "in the worst of the 30 s before, %",
+        "in the 30 s after it all, %",
         "inexact samples, %",
     ];
     for (what, flag) in [("Recompiling by default", None), ("`--recompile`", Some("--recompile"))] {
         table.rows(names.map(|name| format!("{what} on the service: {name}")), &[Contender::Jprof], |_| {
             let twins = Twins::start(service());
-            let lead = twins.race(20);
-            let recorded = Recorded::empty();
+            let race = || [(); 30].map(|()| twins.race(1));
+            let (before, recorded) = (race(), Recorded::empty());
             let mut first =
                 jprof("-d 30 -f").arg(recorded.path()).args(flag).arg(twins.jvms[0].pid()).start();
             let mut second = jprof("-d 30 --no-recompile").arg(twins.jvms[1].pid()).start();
-            let seconds = [(); 30].map(|()| 100.0 * twins.race(1) / lead);
-            let after = 100.0 * twins.race(20) / lead;
+            let during = race();
+            eprintln!("{}{during:.2?}", first.finish().success().stderr);
             second.finish().success();
-            eprintln!("{}{seconds:.0?}", first.finish().success().stderr);
-            let inexact = recorded.trust()[0]["inexact_percent"].as_f64().unwrap();
-            [seconds.iter().sum::<f64>() / 30.0, seconds.into_iter().fold(f64::MAX, f64::min), after, inexact]
+            let mean = |seconds: [f64; 30]| seconds.iter().sum::<f64>() / 30.0;
+            let worst = |seconds: [f64; 30]| seconds.into_iter().fold(f64::MAX, f64::min);
+            let [a, b, c, d] = [mean(during), worst(during), worst(before), mean(race())]
+                .map(|it| 100.0 * it / mean(before));
+            [a, b, c, d, recorded.trust()[0]["inexact_percent"].as_f64().unwrap()]
         });
     }
 }

@@ -211,7 +211,8 @@ on_jdks!(nothing_is_discarded_behind_a_long_queue: jdk11);
 #[test]
 fn nothing_is_discarded_that_the_jvm_would_not_compile_again() {
     let jdk = Jdk::any();
-    let mut jvm = warm(jdk.java("Inlined entered").flag("-XX:-UseOnStackReplacement"));
+    let mut jvm =
+        warm(jdk.java("Inlined entered").flags(["-XX:-UseOnStackReplacement", "-XX:-TieredCompilation"]));
     record_until_note(&mut jvm, "-i 1ms", "may be in a loop");
     assert_code_is_kept(&mut jvm);
 

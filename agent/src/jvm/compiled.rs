@@ -36,8 +36,13 @@ pub struct CompiledCode {
     number: u64,
     pool: u64,
     pool_holder: u64,
+    class_pool: u64,
     replacements: u64,
     method_ids: u64,
+}
+
+fn follow(structure: Address, fields: &[u64]) -> Option<Address> {
+    fields.iter().try_fold(structure, |structure, &field| SafeMemory.structure(structure.plus(field)))
 }
 
 impl CompiledCode {
@@ -58,6 +63,7 @@ impl CompiledCode {
             number: tables.offset("ConstMethod", "_method_idnum")?,
             pool: tables.offset("ConstMethod", "_constants")?,
             pool_holder: tables.offset("ConstantPool", "_pool_holder")?,
+            class_pool: tables.offset("InstanceKlass", "_constants")?,
             replacements: tables.offset("InstanceKlass", "_osr_nmethods_head")?,
             method_ids: tables.offset("InstanceKlass", "_methods_jmethod_ids")?,
         })
@@ -70,6 +76,7 @@ impl CompiledCode {
 
     fn source_at(&self, nmethod: Address) -> Option<Source> {
         let entry = SafeMemory.int(nmethod.plus(self.entry))? as i32;
+        (ON_CALL..=u16::MAX.into()).contains(&entry).then_some(())?;
         Some(Source { method: SafeMemory.structure(nmethod.plus(self.method))?, entry })
     }
 
@@ -84,9 +91,13 @@ impl CompiledCode {
     }
 
     fn class_of(&self, method: Address) -> Option<Address> {
-        [self.constant_part, self.pool, self.pool_holder]
-            .into_iter()
-            .try_fold(method, |structure, field| SafeMemory.structure(structure.plus(field)))
+        follow(method, &[self.constant_part, self.pool, self.pool_holder])
+    }
+
+    /// Whether the method's class still has it. A class that is redefined gets a new constant pool.
+    pub fn is_current(&self, method: Address) -> bool {
+        let pool = follow(method, &[self.constant_part, self.pool]);
+        pool.is_some_and(|pool| follow(pool, &[self.pool_holder, self.class_pool]) == Some(pool))
     }
 
     /// The code that a thread would enter now, the newest first.
@@ -122,16 +133,21 @@ impl CompiledCode {
     /// the new code is ready. A loop's code claims another loop instead, because HotSpot would put code of a lower tier
     /// out of reach while a frame still runs it. All that reads the fields meanwhile is the compilation policy,
     /// which can conclude only that the method should be compiled.
-    pub fn hiding<T>(&self, code: Compilation, source: Source, work: impl FnOnce() -> T) -> Option<T> {
-        let (field, real, false_value) = match source.entry {
-            ON_CALL => (self.tier, code.tier, code.tier.checked_sub(1)?),
+    pub fn hiding<T>(&self, codes: &[Compilation], source: Source, work: impl FnOnce() -> T) -> T {
+        let disguise = |code: &Compilation| match source.entry {
+            ON_CALL => (self.tier, code.tier, code.tier.saturating_sub(1)),
             // The third byte of a bytecode index is 0.
             _ => (self.entry + 2, 0, 1),
         };
-        self.change(code, field, real, false_value)?;
+        let mut hidden: Vec<_> = codes.iter().map(|code| (*code, disguise(code))).collect();
+        hidden.retain(|&(code, (field, real, false_value))| {
+            self.change(code, field, real, false_value).is_some()
+        });
         let result = work();
-        self.change(code, field, false_value, real);
-        Some(result)
+        for (code, (field, real, false_value)) in hidden {
+            self.change(code, field, false_value, real);
+        }
+        result
     }
 
     /// Changes one byte of the header. Fails if the code has been freed: the write compares a whole word of it.

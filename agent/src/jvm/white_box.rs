@@ -52,7 +52,8 @@ pub struct WhiteBox {
 pub struct Subject {
     white_box: &'static WhiteBox,
     jni: Jni,
-    method: MethodId,
+    /// The method.
+    pub method: MethodId,
     /// Keeps the method loaded.
     _class: Global,
 }
@@ -146,7 +147,7 @@ impl Subject {
 
     /// Has it compiled, unless it has code of this tier. HotSpot prints a line if it refuses, so check first.
     pub fn enqueue(&self, tier: u8, entry: i32) {
-        // SAFETY: see `call`. The tier and the entry are those of code that this JVM has made for the method.
+        // SAFETY: see `call`. The tier is one that this JVM has used, and the entry is a call or a loop's head.
         self.call(|jni, method| unsafe {
             (self.white_box.enqueue)(jni, null_mut(), method, tier.into(), entry)
         });

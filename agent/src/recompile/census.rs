@@ -1,11 +1,12 @@
 //! Counts the running samples in each piece of inexact code, to find those that are worth recompiling.
 
 use jprof_profile::model::{FrameKind, Function, StackId};
-use jprof_walk::Compilation;
+use jprof_walk::{Address, Compilation};
 use rustc_hash::FxHashMap;
 
 use crate::collector::Tables;
 use crate::signal::clock::Tid;
+use crate::signal::stamp::Stamp;
 
 /// At this many samples every count is halved, so that code which has become hot stands out.
 const MOST_SAMPLES: u32 = 4000;
@@ -18,6 +19,8 @@ pub struct Hot {
     pub method: Function,
     /// The thread that was last seen in it.
     pub thread: Tid,
+    /// Its `JavaThread`.
+    pub java_thread: Address,
     /// Whether a thread has been seen to leave it. A frame that never returns keeps its code for good.
     pub returns: bool,
     pub samples: u32,
@@ -33,7 +36,8 @@ pub struct Census {
 
 impl Census {
     /// Takes in a sample of running code, with its top Java frame's code if that is inexact.
-    pub fn count(&mut self, thread: Tid, stack: StackId, code: Option<Compilation>, tables: &Tables) {
+    pub fn count(&mut self, stamp: &Stamp, stack: StackId, code: Option<Compilation>, tables: &Tables) {
+        let Stamp { tid: thread, java_thread, .. } = *stamp;
         let left = self.last_seen.get(&thread).filter(|&&last| Some(last) != code);
         if let Some(hot) = left.and_then(|last| self.inexact.get_mut(last))
             && (hot.returns || has_left(&hot.method, stack, tables))
@@ -45,9 +49,10 @@ impl Census {
             && let Some((method, _)) =
                 tables.each_java_frame(stack).find(|&(_, kind)| kind != FrameKind::Inlined)
         {
-            let new = || Hot { code, method: method.clone(), thread, returns: false, samples: 0 };
+            let new =
+                || Hot { code, method: method.clone(), thread, java_thread, returns: false, samples: 0 };
             let hot = self.inexact.entry(code).or_insert_with(new);
-            (hot.samples, hot.thread) = (hot.samples + 1, thread);
+            (hot.samples, hot.thread, hot.java_thread) = (hot.samples + 1, thread, java_thread);
             self.last_seen.extend((!hot.returns).then_some((thread, code)));
         }
         self.samples += 1;
@@ -85,8 +90,6 @@ fn has_left(method: &Function, stack: StackId, tables: &Tables) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use jprof_walk::Address;
-
     use super::*;
 
     const CODE: Compilation = Compilation { nmethod: Address(0x1000), id: 7, tier: 4 };
@@ -99,7 +102,12 @@ mod tests {
                 let frame = tables.named_frame(name, kind);
                 tables.push(caller, frame)
             });
-            census.count(Tid(thread), stack, frames.ends_with("hot").then_some(CODE), &tables);
+            census.count(
+                &Stamp { tid: Tid(thread), ..Stamp::default() },
+                stack,
+                frames.ends_with("hot").then_some(CODE),
+                &tables,
+            );
         }
         census
     }

@@ -7,6 +7,7 @@ mod load;
 mod log;
 mod obstacle;
 pub mod preparation;
+mod replacement;
 mod worker;
 
 use std::time::{Duration, Instant};
@@ -17,14 +18,14 @@ use jprof_walk::Compilation;
 use rustc_hash::FxHashSet;
 
 use self::census::{Census, Hot};
-use self::jit::{Job, Outcome};
 use self::log::Log;
 use self::obstacle::{Extent, Obstacle};
+use self::replacement::{Job, Outcome};
 use self::worker::{Report, Worker};
 use crate::collector::Tables;
 use crate::jvm::Jvm;
 use crate::jvm::jni::Jni;
-use crate::signal::clock::Tid;
+use crate::signal::stamp::Stamp;
 
 /// Which code is recompiled, and at what cost.
 struct Plan {
@@ -51,7 +52,7 @@ const LINGERING: Plan = Plan { least_samples: 24, ..HOTTEST };
 const THOROUGH: Plan = Plan {
     least_share: 0.0005,
     least_samples: 2,
-    budget: Duration::from_secs(6),
+    budget: Duration::from_secs(12),
     most_loss: Duration::from_secs(1),
     purpose: "before recording began",
 };
@@ -108,8 +109,8 @@ impl Recompiler {
     }
 
     /// Takes in a sample of running code, with its top Java frame's code if that is inexact.
-    pub fn count(&mut self, thread: Tid, stack: StackId, code: Option<Compilation>, tables: &Tables) {
-        self.census.count(thread, stack, code, tables);
+    pub fn count(&mut self, stamp: &Stamp, stack: StackId, code: Option<Compilation>, tables: &Tables) {
+        self.census.count(stamp, stack, code, tables);
     }
 
     /// Whether a job is under way, or the rest after it.
@@ -168,13 +169,13 @@ impl Recompiler {
         let extent = outcome.err().map(Obstacle::extent);
         if let State::Working(Job { hot, share, .. }) = std::mem::replace(&mut self.state, State::Resting) {
             match outcome {
-                Ok(Outcome::Unneeded) => {}
+                Ok(Outcome::Passing | Outcome::Unneeded) => {}
                 // A few samples in code that has been replaced are from frames that have yet to return.
                 Err(Obstacle::OutOfReach) if share < HOTTEST.least_share => {}
                 _ => self.log.record(&hot.method, outcome.err()),
             }
             match outcome {
-                Ok(Outcome::Replaced | Outcome::Unneeded) => self.census.forget(hot.code),
+                Ok(Outcome::Replaced | Outcome::Passing) => self.census.forget(hot.code),
                 _ if extent == Some(Extent::Moment) => {}
                 _ => _ = self.settled.insert(hot.code),
             }

@@ -9,7 +9,7 @@ use crate::jvm::jni::Jni;
 use crate::recording::Recording;
 
 /// Recording begins by then, whatever is left.
-const LONGEST: Duration = Duration::from_secs(25);
+const LONGEST: Duration = Duration::from_secs(30);
 /// It is over when no code has been worth a job for this long.
 const QUIET: Duration = Duration::from_secs(1);
 /// How long it waits for an obstacle to pass.

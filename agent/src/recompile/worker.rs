@@ -4,15 +4,16 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, TryRecvError};
 
-use super::jit::{Jit, Job, Outcome};
+use super::jit::Jit;
 use super::load::{Reading, SHORTEST_WATCH};
 use super::obstacle::{Extent, Obstacle};
+use super::replacement::{Job, Outcome, Replacer};
 use crate::jvm::Jvm;
 use crate::jvm::jni::Jni;
 use crate::signal::clock::Tid;
 
-/// The rest after a job, as a multiple of the time that it took.
-const REST: u32 = 3;
+/// The rest after a job is as long as the job, or longer so that the application loses no more than this over both.
+const MOST_LOSS: f64 = 0.15;
 /// The wait after an obstacle that may pass.
 const RETRY: Duration = Duration::from_millis(500);
 /// How long what was seen of the load counts as the present.
@@ -36,7 +37,8 @@ impl Worker {
     pub fn start(jvm: &'static Jvm, jni: Jni) -> Option<Worker> {
         let ((jobs, to_do), (to_tell, reports)) =
             (crossbeam_channel::unbounded(), crossbeam_channel::unbounded());
-        let work = move |jni| _ = Jit::find(jvm, jni).and_then(|jit| work(jit, &to_do, &to_tell));
+        let work =
+            move |jni| _ = Jit::find(jvm, jni).and_then(|jit| work(Replacer::new(jit), &to_do, &to_tell));
         jvm.spawn(jni, c"jprof-recompile", work).ok().map(|_| Worker { jobs, reports })
     }
 
@@ -56,24 +58,28 @@ impl Worker {
 }
 
 /// Gives `None` as soon as the recording has stopped.
-fn work(mut jit: Jit, jobs: &Receiver<Job>, reports: &Sender<Report>) -> Option<()> {
+fn work(mut replacer: Replacer, jobs: &Receiver<Job>, reports: &Sender<Report>) -> Option<()> {
     let rest = |span| matches!(jobs.recv_timeout(span), Err(RecvTimeoutError::Timeout)).then_some(());
     let watch = |thread: Tid| {
         let reading = Reading::take(thread);
-        rest(SHORTEST_WATCH).map(|()| (reading.time, reading.processor_share()))
+        rest(SHORTEST_WATCH).map(|()| (reading.time, reading.load()))
     };
     let mut last_watch = None;
     loop {
         let job = jobs.recv().ok()?;
         let fresh = last_watch
-            .filter(|(time, share): &(Instant, Result<_, _>)| share.is_ok() && time.elapsed() < FRESH);
-        let (_, processor_share) = *last_watch.insert(fresh.or_else(|| watch(job.hot.thread))?);
+            .filter(|(time, load): &(Instant, Result<_, _>)| load.is_ok() && time.elapsed() < FRESH);
+        let (_, load) = *last_watch.insert(fresh.or_else(|| watch(job.hot.thread))?);
         let began = Instant::now();
-        let outcome = processor_share.and_then(|share| jit.run(&job, share));
-        let (took, may_pass) =
-            (began.elapsed(), outcome.as_ref().is_err_and(|why| why.extent() == Extent::Moment));
+        let outcome = load.and_then(|load| replacer.run(&job, load));
+        let took = began.elapsed();
         reports.send(Report::Done(outcome, took)).ok()?;
-        rest(if may_pass { RETRY.max(took * 100) } else { took * REST })?;
+        rest(match load {
+            Ok(load) if outcome.err().is_none_or(|obstacle| obstacle.extent() != Extent::Moment) => {
+                took.mul_f64((load.crowding / MOST_LOSS - 1.0).max(1.0))
+            }
+            _ => RETRY.max(took * 100),
+        })?;
         reports.send(Report::Rested).ok()?;
     }
 }

@@ -157,7 +157,7 @@ impl Recording {
                     && interrupts_code(&self.events[index])
                     && !stamp.system_call.was_asleep()
                 {
-                    recompiler.count(stamp.tid, sample.stack, *inexact, &collector.tables);
+                    recompiler.count(stamp, sample.stack, *inexact, &collector.tables);
                 }
                 engine.take(captured, collector);
             }

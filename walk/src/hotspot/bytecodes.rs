@@ -40,6 +40,20 @@ pub(crate) fn calls_nothing(memory: &impl Memory, code: Span) -> bool {
     core::iter::successors(Some(code.start), next).find(|&at| at >= code.end) == Some(code.end)
 }
 
+/// The head of the innermost loop around an instruction. The search ends at a switch.
+pub(crate) fn loop_around(memory: &impl Memory, code: Span, bci: u16) -> Option<u16> {
+    let from = code.start.plus(bci.into());
+    let next = |at: &Address| {
+        memory
+            .u8(*at)
+            .and_then(|opcode| call_length(opcode).or(plain_length(opcode)))
+            .map(|length| at.plus(length))
+    };
+    let rest = core::iter::successors(Some(from), next).take_while(|&at| code.contains(at));
+    let head = rest.filter_map(|at| branch_target(memory, at)).find(|&target| target <= from)?;
+    code.contains(head).then(|| head.since(code.start) as u16)
+}
+
 /// Whether the instruction at `end` closes a loop whose every round ends with a call.
 pub(crate) fn loop_ends_with_call(memory: &impl Memory, end: Address) -> Option<bool> {
     let mut at = branch_target(memory, end)?;
@@ -78,6 +92,15 @@ mod tests {
             assert!(!is_leaf(&[42, call, 0, 1, 177]));
         }
         assert!(!is_leaf(&[17, 0]));
+    }
+
+    #[test]
+    fn a_loop_that_comes_later_is_not_around_an_instruction() {
+        // 0: nop; 1: nop; 2: nop; 3: ifeq 2; 6: goto 1; 9: return
+        let (start, code) = (Address(0x10000), [0, 0, 0, 153, 0xff, 0xff, 167, 0xff, 0xfb, 177]);
+        let head =
+            |bci| loop_around(&Image::of(start, code.to_vec()), Span { start, end: start.plus(10) }, bci);
+        assert_eq!([0, 1, 2, 3, 6, 9].map(head), [None, Some(1), Some(2), Some(2), Some(1), None]);
     }
 
     #[test]

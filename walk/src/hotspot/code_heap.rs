@@ -157,29 +157,18 @@ impl CodeCache {
     }
 
     /// See [`Vm::code_heap_has_room`](super::Vm::code_heap_has_room).
-    pub fn has_room(
-        &self,
-        memory: &impl Memory,
-        blob: Address,
-        piece: u64,
-        in_all: impl Fn(u64) -> u64,
-    ) -> Option<bool> {
+    pub fn has_room(&self, memory: &impl Memory, blob: Address, wanted: impl Fn(u64) -> u64) -> Option<bool> {
         let heap = self.heaps.iter().find(|heap| heap.reserved.contains(blob))?;
-        let wanted = in_all(heap.reserved.end.since(heap.reserved.start));
-        let (mut free, mut longest) = (heap.reserved.end.since(memory.address(heap.committed_end)?), 0);
-        if free >= wanted.max(piece) {
-            return Some(true);
-        }
-        for block in self
-            .blocks(memory, heap)
-            .filter(|block| !self.is_in_use(memory, block.plus(self.layout.block_size)))
-        {
-            let bytes = match u64::from(memory.u32(block.plus(self.layout.block_length))?) {
-                0 => memory.address(heap.committed_end)?.since(block),
-                segments => segments.wrapping_shl(heap.segment_shift),
-            };
-            (free, longest) = (free.saturating_add(bytes), longest.max(bytes));
-        }
-        Some(free >= wanted && longest >= piece)
+        let wanted = wanted(heap.reserved.end.since(heap.reserved.start));
+        let free_bytes = |block: Address| match memory.u32(block.plus(self.layout.block_length))? {
+            0 => Some(heap.reserved.end.since(block)),
+            _ if self.is_in_use(memory, block.plus(self.layout.block_size)) => None,
+            segments => Some(u64::from(segments).wrapping_shl(heap.segment_shift)),
+        };
+        let uncommitted = heap.reserved.end.since(memory.address(heap.committed_end)?);
+        Some(
+            uncommitted >= wanted
+                || self.blocks(memory, heap).filter_map(free_bytes).any(|free| free >= wanted),
+        )
     }
 }

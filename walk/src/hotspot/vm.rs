@@ -59,16 +59,19 @@ impl Vm {
         self.code.blobs(memory)
     }
 
-    /// Whether the code heap that holds `blob` has `piece` free bytes in a row, and in all as many as `in_all` asks
-    /// of a heap of its size.
+    /// Whether the code heap that holds `blob` has as many free bytes in a row as `wanted` asks of a heap of its size.
     pub fn code_heap_has_room(
         &self,
         memory: &impl Memory,
         blob: Address,
-        piece: u64,
-        in_all: impl Fn(u64) -> u64,
+        wanted: impl Fn(u64) -> u64,
     ) -> bool {
-        self.code.has_room(memory, blob, piece, in_all) == Some(true)
+        self.code.has_room(memory, blob, wanted) == Some(true)
+    }
+
+    /// The head of the innermost loop around an instruction of this `Method*`, if one is found.
+    pub fn loop_around(&self, memory: &impl Memory, method: Address, bci: u16) -> Option<u16> {
+        super::bytecodes::loop_around(memory, Method::at(self, memory, method)?.code, bci)
     }
 
     /// For a compiled method, where its class name, name, signature and source file name are.

@@ -25,7 +25,7 @@ impl Preparation {
     /// Begins to sample.
     pub fn start(jvm: &'static Jvm, jni: Jni) -> Result<Preparation, String> {
         let defaults =
-            Options::from_settings(&[Setting::new("interval", "1ms")]).map_err(|error| error.0)?.sampling;
+            Options::from_settings(&[Setting::new("interval", "2ms")]).map_err(|error| error.0)?.sampling;
         let sampling = Sampling {
             walker: Walker::Vm,
             kernel_frames: false,

@@ -23,7 +23,7 @@ const COMPILE_TIME: (Duration, Duration) = (Duration::from_millis(5), Duration::
 /// How many times as long the interpreter takes.
 const INTERPRETER_SLOWDOWN: f64 = 20.0;
 /// The most of one second's work that a compilation may take from the application.
-const MOST_CROWDING: f64 = 0.2;
+const MOST_CROWDING: f64 = 0.15;
 
 /// The compile ids of the code that was made on request, which is as exact as it can be. The lock also keeps a
 /// recording's job apart from the last one of the recording before.

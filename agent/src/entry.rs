@@ -35,7 +35,7 @@ pub unsafe extern "system" fn Agent_OnLoad(vm: *mut JavaVM, options: *const c_ch
     // SAFETY: the JVM passes itself, and a C string or null.
     let (jvm, text) = unsafe { (set_up(vm), text_of(options)) };
     let checked = jvm.and_then(|jvm| {
-        debug_info::make_exact(jvm);
+        debug_info::make_exact(jvm, true);
         let settings = Setting::split(&text);
         files::prepare_ahead(&check(&settings)?);
         lock(&AT_START).push(settings);

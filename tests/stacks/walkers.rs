@@ -78,6 +78,7 @@ fn assert_falls_back(jvm: &Jvm, cause: &str) {
         "{}",
         output.stderr
     );
+    assert!(output.stderr.contains("wrong inlined method"), "{}", output.stderr);
     let spinning = Collapsed::parse(&output.stdout).under("Truth.spin");
     assert!(spinning.share_where(|stack| stack.frames[0] == "Truth.main") > 90.0);
 

@@ -197,6 +197,9 @@ impl Recompiler {
     /// The recording has stopped, so no job begins.
     pub fn close(&mut self) {
         self.take_reports();
+        if let State::Working(job) = &self.state {
+            self.log.record_unfinished(&job.hot.method);
+        }
         self.stop(Obstacle::Budget);
     }
 

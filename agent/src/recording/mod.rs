@@ -73,7 +73,7 @@ impl Recording {
     pub fn start(jvm: &'static Jvm, jni: Jni, sampling: &Sampling) -> Result<Recording, String> {
         dispositions::guard_faults()?;
         let java_threads = JavaThreads::discover(jvm, jni)?;
-        debug_info::make_exact(jvm);
+        debug_info::make_exact(jvm, false);
         let (walker, capture) = Walker::choose(jvm, jni, java_threads, sampling)?;
         let own_walker = capture.choice.is_own();
         let rings =

@@ -7,7 +7,7 @@ use jprof_walk::{Address, LayoutError, OopMaps};
 use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::jni::Jni;
 use crate::jvm::method_ids::{self, MethodIds};
-use crate::jvm::{Jvm, layout};
+use crate::jvm::{Jvm, debug_info, layout};
 use crate::signal::capture::{Capture, Choice};
 
 /// What the chosen walker holds in the JVM.
@@ -56,6 +56,11 @@ impl Walker {
         coverage.inexact_known = self.layout_error.is_none();
         if let Some(error) = self.layout_error {
             coverage.notes.push(format!("Only AsyncGetCallTrace walked Java stacks, because {error}."));
+            if !debug_info::is_all_exact() {
+                let note = "Code that was compiled before the attach may be shown as the wrong inlined method; \
+                            start the JVM with -agentpath.";
+                coverage.notes.push(note.into());
+            }
             if method_ids::are_used_up() {
                 coverage.notes.push("Classes past the limit on method ids have frames without names.".into());
             }

@@ -26,6 +26,7 @@ supply! {
     "fstat" | "fstat64" => fstat,
     "fstatat" | "fstatat64" => fstatat,
     "realpath" => realpath,
+    "sched_getaffinity" => sched_getaffinity,
     "_Unwind_Backtrace" => empty_backtrace,
     "_Unwind_Resume" | "_Unwind_RaiseException" | "_Unwind_DeleteException" => never_unwinds,
     "_Unwind_GetIP" | "_Unwind_GetIPInfo" | "_Unwind_SetIP" | "_Unwind_SetGR" | "_Unwind_GetCFA" => never_unwinds,
@@ -63,6 +64,15 @@ unsafe extern "C" fn realpath(path: *const c_char, resolved: *mut c_char) -> *mu
         let current = libc::dlsym(libc::RTLD_DEFAULT, c"realpath".as_ptr());
         std::mem::transmute::<*mut c_void, Option<Realpath>>(current)
             .map_or(std::ptr::null_mut(), |realpath| realpath(path, resolved))
+    }
+}
+
+/// glibc's oldest `sched_getaffinity` takes no size.
+unsafe extern "C" fn sched_getaffinity(thread: c_int, bytes: usize, set: *mut u8) -> c_int {
+    // SAFETY: the caller keeps the contract of sched_getaffinity(2), so `set` has this many bytes.
+    unsafe {
+        set.write_bytes(0, bytes);
+        libc::syscall(libc::SYS_sched_getaffinity, thread, bytes, set).min(0) as c_int
     }
 }
 

@@ -41,6 +41,8 @@ JNIEXPORT void JNICALL Java_SystemCalls_pollForGood(JNIEnv *env, jclass type) {
     int ends[2];
     if (pipe(ends) != 0) abort();
     struct pollfd silent = {.fd = ends[0], .events = POLLIN};
+    // The first use of each can sleep in a page fault, and a thread that has slept elsewhere is sampled again.
+    interruptions = errno = 0;
     while (poll(&silent, 1, -1) < 0 && errno == EINTR) interruptions++;
     abort();
 }

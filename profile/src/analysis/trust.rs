@@ -193,7 +193,7 @@ impl Trust {
                 self.inexact_percent.unwrap_or(0.0),
                 MANY_INEXACT,
                 "of samples are in code compiled without exact debug information, where it is not known \
-                 which inlined method ran; add --recompile, or start the JVM with -agentpath.",
+                 which inlined method ran; --recompile names most of it, and -agentpath all.",
             ),
             warn(
                 share(self.broken, self.samples),

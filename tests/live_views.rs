@@ -82,14 +82,16 @@ impl Drop for Terminal {
 fn top_follows_its_keys_and_gives_the_terminal_and_the_jvm_back() {
     let jvm = Jdk::any().java("Regression").start();
     let Some(terminal) = Terminal::run(&format!("top -i 2ms {}", jvm.pid())) else { return };
-    terminal.wait_for(&["cpu: ", "Regression.spin", "Regression.parse", "q quit"], &[]);
+    terminal.wait_for(&["cpu: ", "Regression.spin", "q quit"], &[]);
     terminal.press("Enter");
     terminal.wait_for(&["CALLER", "Regression.validate", "Regression.java:"], &[]);
-    terminal.press("Enter / s t o r e Enter");
+    terminal.press("Enter Right");
+    terminal.wait_for(&["Regression.parse", "Regression.store"], &["CALLER"]);
+    terminal.press("/ s t o r e Enter");
     terminal.wait_for(&["Regression.store", "/ filter: store"], &["Regression.parse"]);
     terminal.press("Escape");
     terminal.wait_for(&["Regression.parse"], &[]);
-    terminal.press("Left Space");
+    terminal.press("Left Left Space");
     terminal.wait_for(&["[worker tid=", "PAUSED"], &["Regression.parse"]);
     terminal.command("resize-window -x 12 -y 3").run().success();
     terminal.wait_for(&[], &["[worker tid="]);
@@ -97,6 +99,21 @@ fn top_follows_its_keys_and_gives_the_terminal_and_the_jvm_back() {
     terminal.press("q");
     terminal.wait_for(&["status 0 echo"], &["q quit"]);
     jprof("-d 100ms").arg(jvm.pid()).run().success();
+}
+
+#[test]
+fn top_loses_no_key_that_follows_a_resize() {
+    let jvm = Jdk::any().java("Regression").start();
+    let Some(terminal) = Terminal::run(&format!("top {}", jvm.pid())) else { return };
+    terminal.wait_for(&["q quit"], &[]);
+    terminal.press("/");
+    let mut typed = String::from("filter: ");
+    for (width, key) in (80..).zip('a'..='z') {
+        terminal.command(&format!("resize-window -x {width}")).run().success();
+        terminal.press(&key.to_string());
+        typed.push(key);
+        terminal.wait_for(&[&typed], &[]);
+    }
 }
 
 #[test]

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use clap::Args;
+use crossterm::event::{self, Event, KeyEventKind};
 use jprof_profile::options::{Options, Setting, View};
 use jprof_profile::render::text;
 use ratatui::DefaultTerminal;
-use ratatui::crossterm::event::{self, Event, KeyEventKind};
 use ratatui::widgets::TableState;
 
 use crate::exit::{Exit, usage};
@@ -21,6 +21,8 @@ use crate::{attach, console, interrupt};
 const WINDOW: &str = "1s";
 /// How long records may keep the keyboard waiting.
 const TURN: Duration = Duration::from_millis(40);
+/// With no time at all, crossterm does not look for a key.
+const KEY_WAIT: Duration = Duration::from_millis(1);
 
 /// Watch a JVM's hot methods live, in the terminal
 #[derive(Args)]
@@ -104,7 +106,7 @@ fn watch(
         is_stale |= !windows.is_empty();
         state.add(windows);
         // After a hang-up the terminal has no more keys to give.
-        while !interrupt::is_requested() && event::poll(Duration::ZERO)? {
+        while !interrupt::is_requested() && event::poll(KEY_WAIT)? {
             is_stale = true;
             if let Event::Key(key) = event::read()?
                 && key.kind == KeyEventKind::Press

@@ -46,7 +46,9 @@ fn each_frame_has_its_tier() {
 fn stubs_are_named_and_have_their_callers(jdk: &Jdk) {
     // C2 records no inlined method for a call to a copying routine, so `copy` gets a frame of its own.
     let flags = ["-Xbatch", "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Stacks::copy"];
-    let samples = profile(jdk.java("Stacks stubs 0.6").flags(flags), "threads");
+    // In older JDKs, a call goes through `InlineCacheBuffer` until the next safepoint, which hides its stub.
+    let safepoints = ["-XX:+UnlockDiagnosticVMOptions", "-XX:GuaranteedSafepointInterval=20"];
+    let samples = profile(jdk.java("Stacks stubs 0.6").flags(flags).flags(safepoints), "threads");
     let main = of_threads(&samples, "main");
     assert_at_most(&main, 0.3, is_cut);
     let busy = main.under("Stacks.stubs");
@@ -57,7 +59,9 @@ fn stubs_are_named_and_have_their_callers(jdk: &Jdk) {
             "{found:?}"
         );
     }
-    assert!(busy.filter(|stack| stack.leaf().ends_with("_arraycopy")).share("Stacks.copy") > 90.0);
+    // Some JDKs give the routine a suffix on a processor with AVX-512.
+    let copying = busy.filter(|stack| stack.leaf().trim_end_matches("_avx3").ends_with("_arraycopy"));
+    assert!(copying.share("Stacks.copy") > 90.0);
 }
 on_every_jdk_and_newest!(stubs_are_named_and_have_their_callers);
 

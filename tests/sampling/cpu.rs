@@ -117,7 +117,7 @@ on_jdks!(kernel_frames_follow_native_and_java_frames: jdk8, jdk25; others);
 #[test]
 fn java_frames_have_signatures_and_lines() {
     let source = include_str!("../../jvm-tests/Truth.java");
-    let line = 1 + source.lines().position(|line| line.contains("void large()")).unwrap();
+    let line = 1 + source.lines().position(|line| line.contains("void large(")).unwrap();
     let recorded = Recording::of_cpu_seconds(&mut truth(Jdk::any(), "split"), "-i 2ms", 0.5);
     assert!(recorded.collapsed("-g").count("Truth.spin(I)J") > 0);
     assert!(recorded.collapsed("--lines").count(&format!("Truth.large:{line}")) > 0);

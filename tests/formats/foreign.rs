@@ -36,14 +36,14 @@ fn assert_counts_are_the_summarys(jdk: &Jdk, file: &Path) -> Profile {
 fn the_jdks_recording_has_the_counts_of_jfr_summary(jdk: &Jdk) {
     let cpu_time = if jdk.version >= 25 { ",jdk.CPUTimeSample#enabled=true" } else { "" };
     let flag = format!("-XX:StartFlightRecording=settings=profile,filename=jdk.jfr{cpu_time}");
-    let mut jvm = jdk.java("Truth alloc 0.5").flag(flag).spawn();
+    let mut jvm = jdk.java("Truth alloc 1.5").flag(flag).spawn();
     jvm.finish().success();
     let file = jvm.path("jdk.jfr");
     let profile = assert_counts_are_the_summarys(jdk, &file);
     assert_eq!((profile.events[0].name.as_str(), profile.events[0].interval), ("cpu", 10_000_000));
     assert_eq!(
         (profile.origin.command.as_str(), samples(&profile, &["cpu-time"]) > 0),
-        ("Truth alloc 0.5", jdk.version >= 25)
+        ("Truth alloc 1.5", jdk.version >= 25)
     );
     assert!(collapse(&file, "-e cpu --thread main").count("Truth.alloc") > 0);
     assert!(

@@ -63,7 +63,7 @@ fn timers_take_over_when_seccomp_refuses_perf_events(jdk: &Jdk) {
 on_jdks!(timers_take_over_when_seccomp_refuses_perf_events: jdk8, jdk25; others);
 
 fn collector_and_compiler_threads_and_threads_born_later_are_sampled(jdk: &Jdk) {
-    let mut jvm = stress(jdk, "exit").collector("-XX:+UseParallelGC").start();
+    let mut jvm = stress(jdk, "exit").flag("-Dstress.terms=1000000").collector("-XX:+UseParallelGC").start();
     let profile = Recording::of_cpu_seconds(&mut jvm, "-i 1ms", 3.0).collapsed("-t");
     let in_thread =
         |names: &[&str]| profile.filter(|stack| names.iter().any(|name| stack.frames[0].contains(name)));

@@ -18,7 +18,8 @@ fn skips_a_link(stack: &Stack) -> bool {
 }
 
 fn no_frame_is_lost_between_interpreted_and_compiled_methods(jdk: &Jdk) {
-    let samples = profile(jdk.java("Stacks chain 0.6").flags(MIXED_CHAIN), "threads");
+    // The last link and the adapters each take under 1% of the time.
+    let samples = profile(jdk.java("Stacks chain 2").flags(MIXED_CHAIN), "threads,interval=100us");
     let chain = of_threads(&samples, "main").among(&["Stacks.link", "[broken"]);
     assert_at_most(&chain, 0.3, skips_a_link);
     assert!(chain.count("Stacks.link7") > 0 && chain.count("I2C/C2I adapters") > 0);
@@ -48,7 +49,8 @@ fn stubs_are_named_and_have_their_callers(jdk: &Jdk) {
     let flags = ["-Xbatch", "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Stacks::copy"];
     // In older JDKs, a call goes through `InlineCacheBuffer` until the next safepoint, which hides its stub.
     let safepoints = ["-XX:+UnlockDiagnosticVMOptions", "-XX:GuaranteedSafepointInterval=20"];
-    let samples = profile(jdk.java("Stacks stubs 0.6").flags(flags).flags(safepoints), "threads");
+    let samples =
+        profile(jdk.java("Stacks stubs 0.6").flags(flags).flags(safepoints), "threads,interval=100us");
     let main = of_threads(&samples, "main");
     assert_at_most(&main, 0.3, is_cut);
     let busy = main.under("Stacks.stubs");

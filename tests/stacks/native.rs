@@ -33,7 +33,8 @@ fn cstack_no_drops_native_frames_from_java_stacks_only() {
     let expected =
         ["NativeStacks.main", "NativeStacks.callBack", "NativeStacks.calledBack", "NativeStacks.spin"];
     assert_at_most(&samples.under("NativeStacks.spin"), 0.0, |stack| stack.frames != expected);
-    assert!(samples.count("CompileBroker::compiler_thread_loop") > 0);
+    let compiling = profile(Jdk::any().java("Stacks chain 0.01").flag("-Xcomp"), "cstack=no");
+    assert!(compiling.count("CompileBroker::compiler_thread_loop") > 0, "{compiling}");
 }
 
 #[test]
@@ -84,7 +85,7 @@ on_jdks!(a_method_that_was_redefined_while_it_runs_keeps_its_name: jdk8, jdk17, 
 
 fn foreign_calls_and_upcalls_are_walked_through(jdk: &Jdk) {
     let java = jdk.java("foreign/Upcalls").flag("--enable-native-access=ALL-UNNAMED");
-    let main = of_threads(&profile(java, "threads"), "main");
+    let main = of_threads(&profile(java, "threads,interval=100us"), "main");
     assert_at_most(&main, 0.5, is_cut);
     let upcalls = main.among(&["upcall_stub", "UpcallStub"]).under("Upcalls.compare");
     assert!(upcalls.total() > 0 && upcalls.total() == main.count("Upcalls.compare"), "{upcalls:?}");

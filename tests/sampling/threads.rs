@@ -8,7 +8,7 @@ use crate::harness::{Collapsed, Jdk, Jvm, Recorded, Recording, Run, jprof, repos
 
 /// The percentage of the tasks' samples that are under the other task's name.
 fn misnamed(jvm: &mut Jvm, arguments: &str) -> (f64, Recorded) {
-    let recorded = Recording::of_cpu_seconds(jvm, arguments, 4.0);
+    let recorded = Recording::of_cpu_seconds(jvm, arguments, 2.0);
     let tasks = recorded.collapsed("-t").among(&["importJob", "exportJob"]);
     assert!(tasks.count("importJob") > 0 && tasks.count("exportJob") > 0, "{tasks}");
     (

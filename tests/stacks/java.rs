@@ -18,7 +18,7 @@ fn skips_a_link(stack: &Stack) -> bool {
 }
 
 fn no_frame_is_lost_between_interpreted_and_compiled_methods(jdk: &Jdk) {
-    // The last link and the adapters each take under 1% of the time.
+    // On some JDKs, the last link and the adapters each take under 1% of the time.
     let samples = profile(jdk.java("Stacks chain 2").flags(MIXED_CHAIN), "threads,interval=100us");
     let chain = of_threads(&samples, "main").among(&["Stacks.link", "[broken"]);
     assert_at_most(&chain, 0.3, skips_a_link);

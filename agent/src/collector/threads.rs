@@ -15,12 +15,17 @@ use crate::signal::stamp::Stamp;
 const FRESH_NANOS: u64 = 1_000_000_000;
 /// The same for a Java thread that runs.
 const FRESH_RUNNING_NANOS: u64 = 50_000_000;
+/// The same in its first second of being sampled. A thread that alternates between two names is caught by only every
+/// other look, and its samples are misnamed until then.
+const FRESH_NEWCOMER_NANOS: u64 = 5_000_000;
+const NEWCOMER_NANOS: u64 = 1_000_000_000;
 
 struct Known {
     /// As it was at its last sample.
     thread: Thread,
     /// Its entry under that name, if the present tables have one.
     id: Option<ThreadId>,
+    first_seen: u64,
     checked: u64,
     /// Whether it had a `JavaThread` then. A thread gains one as it starts.
     was_java: bool,
@@ -78,13 +83,17 @@ impl ThreadEntries {
     pub fn of_stamp(&mut self, stamp: &Stamp, roster: &Roster, tables: &mut Tables) -> ThreadId {
         let (former, is_java) = (self.by_tid.remove(&stamp.tid), stamp.java_thread.0 != 0);
         let is_kept = former.is_some() || tables.takes_threads();
-        let fresh =
-            if is_java && !stamp.system_call.was_asleep() { FRESH_RUNNING_NANOS } else { FRESH_NANOS };
+        let first_seen = former.as_ref().map_or(stamp.time, |known| known.first_seen);
+        let fresh = match is_java && !stamp.system_call.was_asleep() {
+            true if stamp.time < first_seen + NEWCOMER_NANOS => FRESH_NEWCOMER_NANOS,
+            true => FRESH_RUNNING_NANOS,
+            false => FRESH_NANOS,
+        };
         let mut known = match former {
             Some(known) if stamp.time < known.checked + fresh && (known.was_java || !is_java) => known,
             former => {
                 let (thread, id) = self.look_up(stamp, former, roster, tables);
-                Known { thread, id, checked: stamp.time, was_java: is_java }
+                Known { thread, id, first_seen, checked: stamp.time, was_java: is_java }
             }
         };
         if let Some(name) =

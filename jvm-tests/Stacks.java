@@ -9,7 +9,7 @@ import java.util.concurrent.locks.LockSupport;
 import java.util.stream.IntStream;
 
 /**
- * Programs whose every stack is known. Usage: {@code java Stacks chain|stubs|deep|parked SECONDS}.
+ * Programs whose every stack is known. Usage: {@code java Stacks chain|stubs|tiers|deep|parked SECONDS}.
  *
  * <p>The time is the main thread's processor time, so that a loaded machine gives as many samples.
  */
@@ -28,6 +28,7 @@ public final class Stacks {
         System.out.println("READY");
         Budget budget = new Budget(args[1]);
         if (args[0].equals("deep")) deep(2_500, budget);
+        if (args[0].equals("tiers")) tiers(budget);
         while (budget.remains()) {
             for (int i = 0; i < 2_000; i++) {
                 sink += args[0].equals("chain") ? link1(i) : stubs(i);
@@ -44,6 +45,20 @@ public final class Stacks {
     private static void bottom(Budget budget) {
         while (budget.remains()) sink++;
     }
+
+    // tiers: the leaf is short enough for either compiler to inline, and slow enough to take most of the time.
+
+    private static double level;
+
+    private static void tiers(Budget budget) {
+        while (budget.remains()) {
+            for (int i = 0; i < 2_000; i++) outer();
+        }
+    }
+
+    private static void outer() { inner(); }
+
+    private static void inner() { level = level / 3.1 / 1.7 / 2.3 + 1; }
 
     // chain: link N calls only link N + 1. The links are so short that most time goes on entering and leaving them.
 

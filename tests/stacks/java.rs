@@ -34,9 +34,9 @@ fn each_frame_has_its_tier() {
         ("-XX:-TieredCompilation", "_[j]", "_[i]"),
     ] {
         let flags =
-            [flag, "-Xbatch", "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Stacks::link6"];
-        let leaves = profile(Jdk::any().java("Stacks chain 0.5").flags(flags), "ann").under("Stacks.link7");
-        let expected = [format!("Stacks.link6{outer}"), format!("Stacks.link7{inner}")];
+            [flag, "-Xbatch", "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Stacks::outer"];
+        let leaves = profile(Jdk::any().java("Stacks tiers 0.5").flags(flags), "ann").under("Stacks.inner");
+        let expected = [format!("Stacks.outer{outer}"), format!("Stacks.inner{inner}")];
         assert!(
             leaves.share_where(|stack| has_run(stack, &[&expected[0], &expected[1]])) > 50.0,
             "{flag}: {leaves:?}"

@@ -25,6 +25,8 @@ public final class Stacks {
             parked();
             return;
         }
+        // Loading classes passes through stubs too, so it is kept out of `stubs`.
+        if (args[0].equals("stubs")) Polygons.next();
         System.out.println("READY");
         Budget budget = new Budget(args[1]);
         if (args[0].equals("deep")) deep(2_500, budget);
@@ -97,12 +99,26 @@ public final class Stacks {
         abstract int corners();
     }
 
-    private static final Polygon[] POLYGONS = {
-        new Polygon() { public int sides() { return 3; } int corners() { return 3; } },
-        new Polygon() { public int sides() { return 4; } int corners() { return 4; } },
-        new Polygon() { public int sides() { return 5; } int corners() { return 5; } },
-        new Polygon() { public int sides() { return 6; } int corners() { return 6; } },
-    };
+    /** Too many for the processor's nearer caches, so that a stub waits for its receiver and so gets samples. */
+    private static final class Polygons {
+        private static final Polygon[] ALL = new Polygon[1 << 19];
+        private static int place;
+
+        static {
+            for (int i = 0; i < ALL.length; i += 4) {
+                ALL[i] = new Polygon() { public int sides() { return 3; } int corners() { return 3; } };
+                ALL[i + 1] = new Polygon() { public int sides() { return 4; } int corners() { return 4; } };
+                ALL[i + 2] = new Polygon() { public int sides() { return 5; } int corners() { return 5; } };
+                ALL[i + 3] = new Polygon() { public int sides() { return 6; } int corners() { return 6; } };
+            }
+        }
+
+        static Polygon next() {
+            place = place * 1_664_525 + 1_013_904_223;
+            return ALL[place >>> 13];
+        }
+    }
+
     private static final long[] FROM = new long[2_048];
     private static final long[] TO = new long[2_048];
 
@@ -114,7 +130,7 @@ public final class Stacks {
 
     private static long stubs(int length) {
         long sum = 0;
-        for (int i = 0; i < 32; i++) sum += byInterface(POLYGONS[i & 3]) + byClass(POLYGONS[i & 3]);
+        for (int i = 0; i < 8; i++) sum += byInterface(Polygons.next()) + byClass(Polygons.next());
         copy(length);
         return sum;
     }

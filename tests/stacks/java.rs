@@ -119,8 +119,12 @@ on_jdks!(names_survive_class_unloading: jdk8, jdk25; newest);
 
 fn a_virtual_thread_has_its_frozen_frames_and_its_carriers(jdk: &Jdk) {
     let runs = [("-XX:+UseG1GC", "vm"), ("-XX:+UseZGC", "agct")];
+    // C2 moves instructions of inlined methods up into the recursion, where any depth is right.
+    let calls = ["*::sumTo", "java.lang.Thread::yield", "*::parkNanos"];
+    let flags = calls.map(|call| format!("-XX:CompileCommand=dontinline,{call}"));
     for (collector, walker) in runs {
-        let samples = profile(jdk.java("Stress virtual 1").collector(collector), &format!("walker={walker}"));
+        let java = jdk.java("Stress virtual 1").flag("-XX:CompileCommand=quiet").flags(&flags);
+        let samples = profile(java.collector(collector), &format!("walker={walker}"));
         let tasks = samples.among(&["switchAtDepth", "[broken"]);
         let way_in =
             ["ForkJoinWorkerThread.run", "Continuation.enterSpecial", "VirtualThread.run", "switchAtDepth"];

@@ -72,7 +72,8 @@ fn code_without_unwinding_rules_is_walked_through() {
     let bare = jni_library("plugin", &["-DWORK=bare_work", "-DFRAME=512", "-fno-asynchronous-unwind-tables"]);
     let samples = profile(native_stacks(Jdk::any(), "plugins").arg(bare), "").under("bare_work");
     let expected = ["NativeStacks.runPlugin", "Java_NativeStacks_runPlugin", "plugin_run", "bare_work"];
-    assert_at_most(&samples, 1.0, |stack| !has_run(stack, &expected));
+    // That includes the first samples, from before the walker knows the library.
+    assert_at_most(&samples, 0.0, |stack| !has_run(stack, &expected));
 }
 
 fn a_method_that_was_redefined_while_it_runs_keeps_its_name(jdk: &Jdk) {

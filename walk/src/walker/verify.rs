@@ -120,8 +120,13 @@ impl<'a, M: Memory> Walker<'a, '_, M> {
                 self.first_proven(vm, [on_top, extended, thrown])
             }
         };
-        // The caller may be irregular too. Code that returns to just after a call is proof enough.
-        proven.or(on_top.filter(|caller| exit == Exit::Return && self.is_return_address(vm, caller.pc)))
+        // The caller may be irregular too. Code that returns to just after a call is proof enough. Foreign code
+        // may return to more of its kind, as in a library that has only just been loaded.
+        let is_caller = |caller: &Cursor| {
+            self.is_return_address(vm, caller.pc)
+                || (caller.sp > at.sp && self.is_foreign(vm, at.pc) && self.is_foreign_return(vm, caller.pc))
+        };
+        proven.or(on_top.filter(|caller| exit == Exit::Return && is_caller(caller)))
     }
 
     /// The caller of a stub, or of native code that has no rule.
@@ -152,13 +157,15 @@ impl<'a, M: Memory> Walker<'a, '_, M> {
             .or_else(|| linked.filter(|caller| self.is_foreign_return(vm, caller.pc)))
     }
 
-    /// Whether `pc` is just after a call in code that nothing is known of, such as another JIT's.
-    fn is_foreign_return(&self, vm: Option<&Vm>, pc: Address) -> bool {
+    /// Whether `pc` is in code that nothing is known of, such as another JIT's.
+    fn is_foreign(&self, vm: Option<&Vm>, pc: Address) -> bool {
         let is_jvms = vm.is_some_and(|vm| vm.code.bounds.contains(pc));
-        !is_jvms
-            && Span::ALL.contains(pc)
-            && self.objects.index_of(pc).is_none()
-            && follows_call(self.memory, pc)
+        !is_jvms && Span::ALL.contains(pc) && self.objects.index_of(pc).is_none()
+    }
+
+    /// Whether `pc` is just after a call in such code.
+    fn is_foreign_return(&self, vm: Option<&Vm>, pc: Address) -> bool {
+        self.is_foreign(vm, pc) && follows_call(self.memory, pc)
     }
 
     /// The nearest return address on the stack, before `limit`, that many regular frames follow from.

@@ -2,12 +2,14 @@
 
 mod event;
 mod frame;
+mod parts;
 mod sample;
 mod stack;
 mod table;
 
 pub use event::{Coverage, Event, EventKind, Pauses, Tally, Unit};
 pub use frame::{Frame, FrameKind, Function};
+pub use parts::Parts;
 pub use sample::{Sample, Thread, ThreadState};
 pub use stack::Stacks;
 pub use table::{EventId, FrameId, FunctionId, Id, StackId, Table, ThreadId};

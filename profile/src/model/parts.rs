@@ -1,0 +1,42 @@
+//! A profile that comes in parts, so that it need never be in memory all at once.
+
+use std::borrow::Cow;
+use std::io;
+
+use super::{Event, Origin, Profile};
+
+/// One window's samples, divided among profiles that each have tables of their own.
+///
+/// A thread, function or stack may be in several parts, under other ids. Event ids and sample times mean
+/// the same in all of them. A part's own `origin` and `events` may be out of date.
+pub trait Parts {
+    /// What was profiled, and when, for the whole window.
+    fn origin(&self) -> &Origin;
+
+    /// The events, with their coverage of the whole window.
+    fn events(&self) -> &[Event];
+
+    /// How many parts there are: at least one.
+    fn count(&self) -> usize;
+
+    /// A part, the oldest first. It may be asked for again, and may then be read from disk again.
+    fn part(&mut self, index: usize) -> io::Result<Cow<'_, Profile>>;
+}
+
+impl Parts for &Profile {
+    fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
+    fn events(&self) -> &[Event] {
+        &self.events
+    }
+
+    fn count(&self) -> usize {
+        1
+    }
+
+    fn part(&mut self, _: usize) -> io::Result<Cow<'_, Profile>> {
+        Ok(Cow::Borrowed(self))
+    }
+}

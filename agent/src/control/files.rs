@@ -46,7 +46,7 @@ pub fn open_outputs(options: &Options) -> Result<Option<Outputs>, String> {
         );
     }
     (!files.is_empty())
-        .then(|| Outputs::open(&options.destination, std::process::id()).map_err(|error| error.0))
+        .then(|| Outputs::open(&options.destination, std::process::id()).map_err(|error| error.to_string()))
         .transpose()
 }
 
@@ -141,10 +141,10 @@ impl Writer {
             match job {
                 Job::Append(records) => {
                     records.into_iter().for_each(|record| self.apply(record));
-                    if let Err(error) = self.outputs.append(self.assembler.profile())
+                    if let Err(error) = self.outputs.append(&mut self.assembler.profile(), &self.view)
                         && !std::mem::replace(&mut has_complained, true)
                     {
-                        complain(&error.0);
+                        complain(&error.to_string());
                     }
                 }
                 Job::Restart => {
@@ -171,6 +171,6 @@ impl Writer {
     }
 
     fn write(&mut self) -> Result<Vec<PathBuf>, String> {
-        self.outputs.write(self.assembler.take(), &self.view).map_err(|error| error.0)
+        self.outputs.write(self.assembler.take(), &self.view).map_err(|error| error.to_string())
     }
 }

@@ -1,6 +1,7 @@
 //! Puts profiles where the options say, in the formats that they say.
 
 mod draft;
+mod error;
 mod interim;
 mod name;
 mod rescue;
@@ -12,9 +13,10 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+pub use error::{Cause, OutputError};
 pub use sink::{Sink, is_colour_allowed};
 
-use crate::model::{Event, EventId, Nanos, Origin, Profile};
+use crate::model::{Event, EventId, Nanos, Origin, Parts, Profile};
 use crate::options::{Destination, Format, View};
 use crate::transform;
 use interim::Interim;
@@ -23,11 +25,6 @@ use name::{Pattern, Stamp};
 /// A recording in windows must not fill every other disk too.
 const MOST_RESCUES: usize = 3;
 const MOST_NAMES_TRIED: u64 = 10_000_000;
-
-/// An output that cannot be written. The message names it, the cause and the fix.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{0}")]
-pub struct OutputError(pub String);
 
 /// One `-f`.
 #[derive(Debug)]
@@ -60,15 +57,27 @@ impl Outputs {
     ///
     /// A destination without files means standard output, and one without a format the summary.
     pub fn open(destination: &Destination, pid: u32) -> Result<Outputs, OutputError> {
-        let stdout = ["-".to_owned()];
+        let (outputs, refusals) = Outputs::open_despite_refusals(destination, pid)?;
+        refusals.into_iter().next().map_or(Ok(outputs), Err)
+    }
+
+    /// Like [`Self::open`], but fails only for [`Cause::Mistyped`], and returns the other errors.
+    ///
+    /// An output that the machine refuses now is tried again at each write.
+    pub fn open_despite_refusals(
+        destination: &Destination,
+        pid: u32,
+    ) -> Result<(Outputs, Vec<OutputError>), OutputError> {
+        let (stdout, mut refusals) = (["-".to_owned()], Vec::new());
         let mut outputs: Vec<Output> = Vec::new();
         for name in if destination.files.is_empty() { &stdout[..] } else { &destination.files } {
-            let output = Output::open(name, destination, pid)?;
+            let (output, refusal) = Output::open(name, destination, pid)?;
             if outputs.iter().all(|other| other.pattern != output.pattern) {
                 outputs.push(output);
+                refusals.extend(refusal);
             }
         }
-        Ok(Outputs {
+        let outputs = Outputs {
             outputs,
             pid,
             looping: destination.looping,
@@ -78,7 +87,8 @@ impl Outputs {
             kept: VecDeque::new(),
             rescues: 0,
             warnings: Vec::new(),
-        })
+        };
+        Ok((outputs, refusals))
     }
 
     /// Saves nothing elsewhere when a write fails, as suits a profile that was read from a file.
@@ -120,10 +130,14 @@ impl Outputs {
             }
         }
         self.delete_old_windows(files);
-        match failures.first() {
-            None => Ok(written),
-            Some(first) => Err(OutputError(format!("{first}{}", self.rescue(&profile, view, &written)))),
-        }
+        let Some(mut error) = failures.into_iter().next() else { return Ok(written) };
+        (error.written, error.rescued) = (written, self.rescue(&profile, view));
+        Err(error)
+    }
+
+    /// Like [`Self::write`], for a window that comes in parts.
+    pub fn write_parts(&mut self, parts: &mut dyn Parts, view: &View) -> Result<Vec<PathBuf>, OutputError> {
+        self.write(joined(parts)?, view)
     }
 
     /// Fails if a device is known to refuse every write. Nothing is written.
@@ -144,7 +158,10 @@ impl Outputs {
     /// Brings every JFR file up to date with the window so far, which [`Self::write`] will complete.
     ///
     /// Only what is new since the last call is written. The selection applies when the window ends.
-    pub fn append(&mut self, profile: &Profile) -> Result<(), OutputError> {
+    pub fn append(&mut self, parts: &mut dyn Parts, view: &View) -> Result<(), OutputError> {
+        let profile = &mut joined(parts)?;
+        transform::select(profile, &view.selection);
+        self.restart_appending();
         let stamp = self.stamp.unwrap_or_else(|| self.next_stamp(profile));
         self.stamp = Some(stamp);
         let mut result = Ok(());
@@ -194,52 +211,63 @@ impl Outputs {
         }
     }
 
-    /// Saves the profile as JFR, from which `convert` makes any format, and says what became of it.
-    fn rescue(&mut self, profile: &Profile, view: &View, written: &[PathBuf]) -> String {
-        let mut outcome: String =
-            written.iter().map(|path| format!("; {} was written", path.display())).collect();
-        if self.rescues < MOST_RESCUES
-            && let Some(path) = rescue(profile, view, self.pid)
-        {
-            self.rescues += 1;
-            outcome +=
-                &format!("; the recording is saved in {}, which `jprof convert` reads", path.display());
-        }
-        outcome
+    /// Saves the profile as JFR, from which `convert` makes any format.
+    fn rescue(&mut self, profile: &Profile, view: &View) -> Option<PathBuf> {
+        let path = (self.rescues < MOST_RESCUES).then(|| rescue(profile, view, self.pid))??;
+        self.rescues += 1;
+        Some(path)
     }
 }
 
+fn joined(parts: &mut dyn Parts) -> Result<Profile, OutputError> {
+    let mut whole = Profile::default();
+    let (origin, events) = (parts.origin().clone(), parts.events().to_vec());
+    for index in 0..parts.count() {
+        let part = parts.part(index).map_err(|error| OutputError::of("the profile".as_ref(), &error))?;
+        let origin = Origin { start: Nanos(1), ..origin.clone() };
+        transform::merge(&mut whole, Profile { origin, events: events.clone(), ..part.into_owned() });
+    }
+    Ok(Profile { origin, events, ..whole })
+}
+
 impl Output {
-    fn open(name: &str, destination: &Destination, pid: u32) -> Result<Output, OutputError> {
+    /// The output, and the machine's refusal of it if there is one.
+    fn open(
+        name: &str,
+        destination: &Destination,
+        pid: u32,
+    ) -> Result<(Output, Option<OutputError>), OutputError> {
         let mut pattern = Pattern::parse(name, pid)?;
-        let first = Stamp { start: now(), ..Stamp::default() };
-        let sink = Sink::open(pattern.path(first, None))?;
+        let path = pattern.path(Stamp { start: now(), ..Stamp::default() }, None);
+        let (stream, refusal) = match Sink::open(&path) {
+            Ok(sink) => (Some(sink).filter(|sink| !sink.is_regular()), None),
+            Err(error) => (None, Some(error)),
+        };
+        let is_device = stream.is_some() || path.exists() && !path.is_file() && !path.is_dir();
         // Among several files, `-o` is for those whose names do not settle their format.
         let by_name = Format::of_file(name).map(|(format, _)| format);
         let settled = by_name.filter(|&format| destination.files.len() > 1 && format != Format::Text);
-        let format =
-            settled.or(destination.format).or(by_name).or((!sink.is_regular()).then_some(Format::Text));
-        let shown = sink.path().map_or("to standard output", |_| name);
-        let refuse = |reason: &str| OutputError(format!("cannot write {shown}: {reason}"));
+        let format = settled.or(destination.format).or(by_name).or(is_device.then_some(Format::Text));
+        let is_stdout = stream.as_ref().is_some_and(|sink| sink.path().is_none());
+        let mistyped =
+            |reason: &str| OutputError::mistyped(if is_stdout { "to standard output" } else { name }, reason);
         let format = format.ok_or_else(|| {
+            if path.is_dir() || name.ends_with('/') {
+                return mistyped("it is a directory; name a file in it");
+            }
             let extensions = Format::extensions().collect::<Vec<_>>().join(" ");
-            refuse(&format!("its extension names no format; use one of {extensions}, or add -o FORMAT"))
+            mistyped(&format!("its extension names no format; use one of {extensions}, or add -o FORMAT"))
         })?;
-        if writers::is_binary(format) && sink.is_terminal() {
-            return Err(refuse("the format is binary and this is a terminal; add -f FILE, or redirect it"));
+        if writers::is_binary(format) && stream.as_ref().is_some_and(Sink::is_terminal) {
+            return Err(mistyped("the format is binary and this is a terminal; add -f FILE, or redirect it"));
         }
-        if writers::holds_one_event(format) && destination.events > 1 && !sink.is_regular() {
-            return Err(refuse("the format holds one event; add -f FILE to get a file for each"));
+        if writers::holds_one_event(format) && destination.events > 1 && stream.is_some() {
+            return Err(mistyped("the format holds one event; add -f FILE to get a file for each"));
         }
-        if destination.looping && sink.is_regular() {
+        if destination.looping && stream.is_none() {
             pattern.number_windows();
         }
-        Ok(Output {
-            format,
-            pattern,
-            stream: Some(sink).filter(|sink| !sink.is_regular()),
-            interim: Interim::default(),
-        })
+        Ok((Output { format, pattern, stream, interim: Interim::default() }, refusal))
     }
 
     fn can_append(&self) -> bool {

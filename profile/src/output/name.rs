@@ -34,9 +34,7 @@ impl Pattern {
     /// Reads a pattern. `%%` is a percent sign, and so is a `%` before any other character.
     pub(super) fn parse(text: &str, pid: u32) -> Result<Pattern, OutputError> {
         if text.contains("%n{") {
-            return Err(OutputError(format!(
-                "cannot write {text}: %n takes no limit; write %n and add --keep N"
-            )));
+            return Err(OutputError::mistyped(text, "%n takes no limit; write %n and add --keep N"));
         }
         let other_extension = || {
             let (stem, extension) = text.rsplit_once('.')?;

@@ -10,7 +10,7 @@ use rustix::fs::{self, Access, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::OutputError;
-use super::draft::{Draft, check_owner, directory_of, follow_links, shared_directory_owner};
+use super::draft::{Draft, check_owner, follow_links, shared_directory_owner};
 
 const BUFFER_SIZE: usize = 64 << 10;
 const READER_POLL: Duration = Duration::from_millis(50);
@@ -157,31 +157,4 @@ fn await_reader(path: &Path) -> io::Result<File> {
         }
     }
     Err(Errno::PIPE.into())
-}
-
-impl OutputError {
-    /// Names the path, the cause and the fix.
-    pub(super) fn of(path: &Path, error: &io::Error) -> OutputError {
-        let directory = directory_of(path).display();
-        let reason = match error.kind() {
-            ErrorKind::NotFound if !directory_of(path).exists() => {
-                format!("the directory {directory} does not exist; create it, or choose another with -f")
-            }
-            ErrorKind::IsADirectory => "it is a directory; name a file in it".into(),
-            ErrorKind::PermissionDenied => {
-                format!(
-                    "permission denied; make it and the directory {directory} writable, or choose another with -f"
-                )
-            }
-            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
-                "no space left on the device; free some, or choose another with -f".into()
-            }
-            ErrorKind::BrokenPipe => {
-                "nothing reads the pipe; keep its reader running, or write to a file".into()
-            }
-            _ => format!("{error}; choose another file with -f"),
-        };
-        let name = if path == Path::new("-") { "to standard output".into() } else { path.to_string_lossy() };
-        OutputError(format!("cannot write {name}: {reason}"))
-    }
 }

@@ -36,12 +36,12 @@ fn a_bad_destination_is_refused_with_its_cause_and_leaves_nothing() {
         ("a.xyz", "names no format"),
         ("a%n{3}.jfr", "--keep"),
     ] {
-        let error = Outputs::open(&to(directory.path(), &["good.jfr", name]), 1).unwrap_err().0;
+        let error = Outputs::open(&to(directory.path(), &["good.jfr", name]), 1).unwrap_err().to_string();
         assert!(error.contains(name) && error.contains(cause), "{error}");
     }
     assert_eq!(listing(directory.path()), [""; 0]);
     let two_events = Destination { format: Some(Format::Collapsed), events: 2, ..Destination::default() };
-    assert!(Outputs::open(&two_events, 1).unwrap_err().0.contains("holds one event"));
+    assert!(Outputs::open(&two_events, 1).unwrap_err().to_string().contains("holds one event"));
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn a_failed_write_leaves_the_old_file_whole_and_nothing_beside_it() {
         out.write_all(&[0; 1 << 20])?;
         Err(io::ErrorKind::StorageFull.into())
     });
-    assert!(result.unwrap_err().0.contains("no space left"));
+    assert!(result.unwrap_err().to_string().contains("no space left"));
     assert_eq!((fs::read_to_string(&path).unwrap().as_str(), listing(directory.path()).len()), ("old", 1));
 }
 
@@ -83,7 +83,7 @@ fn a_pipe_is_written_in_place_and_closing_it_is_an_error() {
         fs::File::open(path).unwrap().read_exact(&mut bytes).map(|()| bytes).unwrap()
     });
     let error = sink.write(|out| out.write_all(&b"ab".repeat(1 << 20))).unwrap_err();
-    assert!(error.0.contains("nothing reads the pipe"), "{error}");
+    assert!(error.to_string().contains("nothing reads the pipe"), "{error}");
     assert_eq!(&reader.join().unwrap(), b"ab");
 }
 
@@ -142,7 +142,7 @@ fn an_unfinished_window_is_readable_under_the_name_that_it_ends_with() {
     for window in ["a-0.jfr", "a-1.jfr"] {
         let mut profile = sketch(&[("A.run", 1)]);
         for expected in 1..=3 {
-            outputs.append(&profile).unwrap();
+            outputs.append(&mut &profile, &View::default()).unwrap();
             assert_eq!(samples_in(&directory.path().join(window)), expected);
             profile.samples.push(profile.samples[0]);
         }
@@ -156,7 +156,7 @@ fn an_unfinished_window_is_readable_under_the_name_that_it_ends_with() {
 fn a_full_disk_is_an_error_that_says_where_the_recording_went() {
     let directory = tempfile::tempdir().unwrap();
     let mut outputs = Outputs::open(&to(directory.path(), &["/dev/full", "a.folded"]), 1).unwrap();
-    let error = write(&mut outputs, 3).unwrap_err().0;
+    let error = write(&mut outputs, 3).unwrap_err().to_string();
     let saved = error.split_once("saved in ").and_then(|(_, rest)| rest.split_once(", which")).unwrap().0;
     let rescued = samples_in(Path::new(saved));
     fs::remove_file(saved).unwrap();
@@ -180,4 +180,17 @@ fn another_users_file_is_refused_only_in_a_shared_directory() {
     for count in 1..=2 {
         write(&mut Outputs::open(&to(directory.path(), &["own.folded"]), 1).unwrap(), count).unwrap();
     }
+}
+
+#[test]
+fn only_a_mistyped_output_fails_to_open_despite_refusals() {
+    let directory = tempfile::tempdir().unwrap();
+    let cause = |names: &[&str]| Outputs::open(&to(directory.path(), names), 1).unwrap_err().cause;
+    assert_eq!(cause(&["missing/a.jfr"]), Cause::Refused);
+    assert_eq!(cause(&["missing/a.jfr", "missing/a.xyz"]), Cause::Mistyped);
+    let (mut outputs, refusals) =
+        Outputs::open_despite_refusals(&to(directory.path(), &["later/a.folded"]), 1).unwrap();
+    assert!(refusals[0].to_string().contains("does not exist"));
+    fs::create_dir(directory.path().join("later")).unwrap();
+    assert_eq!(write(&mut outputs, 3).unwrap(), [directory.path().join("later/a.folded")]);
 }

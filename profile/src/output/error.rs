@@ -1,0 +1,74 @@
+//! Why an output was not written, and what became of the profile.
+
+use std::fmt;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use super::draft::directory_of;
+
+/// An output that cannot be written. Its text names the output, the cause, the fix and what was saved.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub struct OutputError {
+    message: String,
+    /// Whether the options or the machine are at fault.
+    pub cause: Cause,
+    /// The window's other outputs, which were written.
+    pub written: Vec<PathBuf>,
+    /// The JFR file in which the window was saved instead.
+    pub rescued: Option<PathBuf>,
+}
+
+/// The two kinds of [`OutputError`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cause {
+    /// The options are wrong, as with an unknown extension or a bad pattern.
+    Mistyped,
+    /// The machine refuses, as with a missing directory, a permission or a full disk.
+    Refused,
+}
+
+impl fmt::Display for OutputError {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.message)?;
+        self.written.iter().try_for_each(|path| write!(out, "; {} was written", path.display()))?;
+        self.rescued.iter().try_for_each(|path| {
+            write!(out, "; the recording is saved in {}, which `jprof convert` reads", path.display())
+        })
+    }
+}
+
+impl OutputError {
+    pub(super) fn mistyped(name: &str, reason: &str) -> OutputError {
+        OutputError::new(Cause::Mistyped, name, reason)
+    }
+
+    fn new(cause: Cause, name: &str, reason: &str) -> OutputError {
+        let message = format!("cannot write {name}: {reason}");
+        OutputError { message, cause, written: Vec::new(), rescued: None }
+    }
+
+    /// Names the path, the cause and the fix.
+    pub(super) fn of(path: &Path, error: &io::Error) -> OutputError {
+        let directory = directory_of(path).display();
+        let reason = match error.kind() {
+            ErrorKind::NotFound if !directory_of(path).exists() => {
+                format!("the directory {directory} does not exist; create it, or choose another with -f")
+            }
+            ErrorKind::IsADirectory => "it is a directory; name a file in it".into(),
+            ErrorKind::PermissionDenied => {
+                format!(
+                    "permission denied; make it and the directory {directory} writable, or choose another with -f"
+                )
+            }
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+                "no space left on the device; free some, or choose another with -f".into()
+            }
+            ErrorKind::BrokenPipe => {
+                "nothing reads the pipe; keep its reader running, or write to a file".into()
+            }
+            _ => format!("{error}; choose another file with -f"),
+        };
+        let name = if path == Path::new("-") { "to standard output".into() } else { path.to_string_lossy() };
+        OutputError::new(Cause::Refused, &name, &reason)
+    }
+}

@@ -11,6 +11,7 @@ use jprof_profile::symbols::PerfMap;
 use jprof_profile::{read, transform};
 
 use crate::console;
+use crate::flags::ArgumentFlags;
 
 const LARGEST_PERF_MAP: u64 = 1 << 30;
 
@@ -24,6 +25,8 @@ pub struct InputFlags {
     /// Name the generated code in `perf script` output through this perf-PID.map
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub perf_map: Option<PathBuf>,
+    #[command(flatten)]
+    pub arguments: ArgumentFlags,
 }
 
 impl InputFlags {
@@ -37,6 +40,9 @@ impl InputFlags {
         for file in files {
             let read::Loaded { mut profile, warnings } = read::file_with_perf_map(file, perf_map.as_ref())?;
             warnings.iter().for_each(console::warn);
+            if !self.arguments.with_args {
+                profile.origin.drop_arguments();
+            }
             if (selection.from.is_some() || selection.to.is_some()) && !has_times(&profile) {
                 bail!("{} has no times for --from or --to to select by; give a JFR file", file.display());
             }
@@ -53,6 +59,9 @@ impl InputFlags {
             offered.sort();
             offered.dedup();
             bail!("the input has no event '{name}'; choose from {}", offered.join(", "));
+        }
+        if self.arguments.with_args && merged.origin.arguments().is_empty() {
+            console::warn("the input holds no arguments for --with-args to keep; record with --with-args");
         }
         let had_samples = !merged.samples.is_empty();
         transform::select(&mut merged, selection);

@@ -1,5 +1,6 @@
 //! The launcher: its commands, the targets that it refuses, bad days, containers, and `run`.
 
+mod arguments;
 mod bad_days;
 mod commands;
 mod container;

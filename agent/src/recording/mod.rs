@@ -1,6 +1,7 @@
 //! One recording: its engines, its sampler and its collector, from start to stop.
 
 mod cadence;
+mod origin;
 mod walker;
 
 use std::sync::atomic::Ordering;
@@ -93,13 +94,7 @@ impl Recording {
             sampler: Some(sampler),
             walker,
             signals: Signals::default(),
-            origin: Origin {
-                jvm_name: jvm.jvmti.property(c"java.vm.name"),
-                jvm_version: jvm.jvmti.property(c"java.vm.version"),
-                command: jvm.jvmti.property(c"sun.java.command"),
-                pid: std::process::id(),
-                ..Origin::default()
-            },
+            origin: origin::of(jvm, sampling.with_arguments),
             window: Window { start, cpu_at_start: clock::process_cpu_time(), closed: None },
             cadence: Cadence::new(),
             notes: Vec::new(),

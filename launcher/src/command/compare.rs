@@ -53,6 +53,11 @@ impl Compare {
         if self.target.is_some() != self.command.is_empty() {
             return Err(usage("compare samples one thing; give a TARGET, or -- COMMAND..."));
         }
+        if self.sampling.arguments.with_args && self.table.json && self.files.is_empty() {
+            return Err(usage(
+                "the JSON of compare does not name the program; add -f FILE, or remove --with-args",
+            ));
+        }
         let duration = self.target.iter().map(|_| Setting::new("timeout", DEFAULT_DURATION)).collect();
         let settings =
             [vec![Setting::new("event", "cpu,safepoint")], duration, self.sampling.settings()].concat();

@@ -90,6 +90,11 @@ impl Diff {
                 return Err(usage("diff compares two sides; give BASE NEW, or --base FILE... --new FILE..."));
             }
         };
+        if self.input.arguments.with_args && self.files.is_empty() {
+            return Err(usage(
+                "only the page of diff names the programs; add -f FILE, or remove --with-args",
+            ));
+        }
         let settings = [self.selection.settings(), self.names.settings(), self.graph.settings()].concat();
         let mut view = Options::from_settings(&settings)?.view;
         let base_selection = self.base_selection(&view.selection)?;

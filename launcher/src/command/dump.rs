@@ -4,8 +4,8 @@ use clap::Args;
 use jprof_profile::options::{Options, Setting};
 use jprof_profile::wire::{Status, Verb};
 
-use crate::exit::Exit;
-use crate::flags::{AgentFlags, OutputFlags, ViewFlags};
+use crate::exit::{Exit, usage};
+use crate::flags::{AgentFlags, ArgumentFlags, OutputFlags, ViewFlags};
 use crate::session::kept::{self, Receipt};
 use crate::session::{Delivery, Outcome};
 use crate::target::Jvm;
@@ -32,6 +32,8 @@ pub struct KeptFlags {
     #[command(flatten)]
     view: ViewFlags,
     #[command(flatten)]
+    arguments: ArgumentFlags,
+    #[command(flatten)]
     pub agent: AgentFlags,
 }
 
@@ -50,7 +52,7 @@ impl KeptFlags {
     /// The settings that the flags stand for.
     pub fn settings(&self) -> Vec<Setting> {
         let perf_map = self.perf_map.iter().map(|path| Setting::new("perfmap", path)).collect();
-        [perf_map, self.output.settings(), self.view.settings()].concat()
+        [perf_map, self.output.settings(), self.view.settings(), self.arguments.settings()].concat()
     }
 
     /// The JVM, and its recording.
@@ -58,6 +60,13 @@ impl KeptFlags {
         Options::from_settings(&self.settings())?;
         let jvm = attach::find(&self.target)?;
         let status = kept::require(&jvm, self.agent.agent_dir.as_deref())?;
+        let has_arguments = status.settings.iter().any(|setting| setting.key == "withargs")
+            || !status.header.origin.arguments().is_empty();
+        if self.arguments.with_args && !has_arguments {
+            return Err(usage(
+                "this recording does not hold the program's arguments; give --with-args to `jprof start`, or withargs to the agent",
+            ));
+        }
         Ok((jvm, status))
     }
 

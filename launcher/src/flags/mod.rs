@@ -3,6 +3,7 @@
 //! A flag only becomes the [`Setting`] of the same meaning. The grammar that `-agentpath` uses then
 //! checks it, so both give the same answers and the same messages.
 
+mod arguments;
 mod output;
 mod recording;
 mod table;
@@ -10,6 +11,7 @@ mod view;
 
 use jprof_profile::options::Setting;
 
+pub use arguments::ArgumentFlags;
 pub use output::OutputFlags;
 pub use recording::{AgentFlags, RecordingFlags, SamplingFlags, WindowFlags};
 pub use table::TableFlags;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueHint};
 use jprof_profile::options::Setting;
 
-use super::{switch, values};
+use super::{ArgumentFlags, switch, values};
 
 /// The events to record, and how to sample them.
 #[derive(Args, Debug, Default)]
@@ -83,6 +83,8 @@ pub struct SamplingFlags {
     /// The most memory for the agent's tables and stored samples (128m) [agent: memlimit=]
     #[arg(long, value_name = "SIZE")]
     pub memlimit: Option<String>,
+    #[command(flatten)]
+    pub arguments: ArgumentFlags,
 }
 
 impl SamplingFlags {
@@ -99,6 +101,7 @@ impl SamplingFlags {
             values("cstack", &self.cstack),
             values("perfmap", &self.perf_map),
             values("memlimit", &self.memlimit),
+            self.arguments.settings(),
         ]
         .concat()
     }

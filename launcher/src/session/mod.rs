@@ -261,7 +261,8 @@ fn assembler(process: &Process, options: &Options) -> anyhow::Result<Assembler> 
     check_perf_map(options)?;
     let files = process.look(|| TargetFiles::of_process(process.pid));
     let files = files.with_context(|| format!("cannot read the files of JVM {}", process.pid))?;
-    Ok(Assembler::new(files.with_perf_map(options.perf_map.clone())))
+    Ok(Assembler::new(files.with_perf_map(options.perf_map.clone()))
+        .with_arguments(options.sampling.with_arguments))
 }
 
 /// A map may appear while recording, but a mistyped directory will not.

@@ -27,7 +27,7 @@ pub(crate) fn vendor(class: &str) -> &str {
 
 /// The vendor of the main class, unless the JVM runs a jar or does not say.
 pub(crate) fn main_vendor(profile: &Profile) -> Option<String> {
-    let main = profile.origin.command.split_whitespace().next().filter(|main| !main.ends_with(".jar"))?;
+    let main = Some(profile.origin.main()).filter(|main| !main.is_empty() && !main.ends_with(".jar"))?;
     let class = main.rsplit('/').next()?.trim_end_matches(".java").replace('.', "/");
     Some(vendor(&class).to_owned())
 }

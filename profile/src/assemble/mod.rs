@@ -23,6 +23,7 @@ pub struct Assembler {
     namer: Namer,
     generated: GeneratedCode,
     window: Window,
+    with_arguments: bool,
 }
 
 /// A profile, and what each of the agent's numbers stands for in it.
@@ -50,7 +51,13 @@ impl Assembler {
             namer: Namer::new(files),
             generated: GeneratedCode::default(),
             window: Window::new(Profile::default()),
+            with_arguments: true,
         }
+    }
+
+    /// Says whether to keep the program's arguments, which the agent of an earlier release always sends.
+    pub fn with_arguments(self, with_arguments: bool) -> Assembler {
+        Assembler { with_arguments, ..self }
     }
 
     /// Adds a header or a batch, and ignores other records: on `WindowEnd`, call [`Self::take`].
@@ -93,6 +100,9 @@ impl Assembler {
             first.coverage.notes.extend(self.namer.notes(origin.pid));
         }
         (profile.origin, profile.events) = (origin, events);
+        if !self.with_arguments {
+            profile.origin.drop_arguments();
+        }
         Ok(())
     }
 

@@ -31,6 +31,7 @@ pub(crate) fn varied() -> Profile {
         jvm_name: "OpenJDK 64-Bit Server VM".into(),
         jvm_version: "21.0.1+12".into(),
         command: "app.Main --größe 3".into(),
+        main_path: String::new(),
         pid: 4121,
         start: Nanos(1_770_000_000 * SECOND),
         duration: Nanos(30 * SECOND),

@@ -2,6 +2,7 @@
 
 mod event;
 mod frame;
+mod origin;
 mod parts;
 mod sample;
 mod stack;
@@ -9,6 +10,7 @@ mod table;
 
 pub use event::{Coverage, Event, EventKind, Pauses, Tally, Unit};
 pub use frame::{Frame, FrameKind, Function};
+pub use origin::Origin;
 pub use parts::Parts;
 pub use sample::{Sample, Thread, ThreadState};
 pub use stack::Stacks;
@@ -29,31 +31,6 @@ impl From<std::time::Duration> for Nanos {
 impl From<Nanos> for std::time::Duration {
     fn from(nanos: Nanos) -> Self {
         std::time::Duration::from_nanos(nanos.0)
-    }
-}
-
-/// What was profiled, and when. A field that the input does not give is empty or zero.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Origin {
-    /// The JVM's name, such as `OpenJDK 64-Bit Server VM`.
-    pub jvm_name: String,
-    /// The JVM's version, such as `17.0.15+6`.
-    pub jvm_version: String,
-    /// The main class or jar, with its arguments.
-    pub command: String,
-    /// The process id.
-    pub pid: u32,
-    /// The start of the recording, since the Unix epoch.
-    pub start: Nanos,
-    /// The length of the recording.
-    pub duration: Nanos,
-}
-
-impl Origin {
-    /// The main class, or the jar without its directory; `None` if the input does not say.
-    pub fn main_name(&self) -> Option<&str> {
-        self.command.split_whitespace().next()?.rsplit('/').next().filter(|main| !main.is_empty())
     }
 }
 

@@ -146,6 +146,8 @@ pub struct Sampling {
     pub native_frames: bool,
     /// The most memory, in bytes, that the agent's tables and stored samples may take.
     pub memory_limit: u64,
+    /// Whether the program's arguments are kept.
+    pub with_arguments: bool,
 }
 
 /// Where the result goes.
@@ -195,6 +197,7 @@ impl Options {
                 kernel_frames: true,
                 native_frames: true,
                 memory_limit: DEFAULT_MEMORY_LIMIT,
+                with_arguments: false,
             },
             destination: Destination::default(),
             view: View::default(),
@@ -246,6 +249,7 @@ impl Options {
             "alluser" => sampling.kernel_frames = !setting.switch()?,
             "cstack" => sampling.native_frames = parse_native_mode(setting.text()?)?,
             "memlimit" => sampling.memory_limit = parse_memory_limit(setting.text()?)?,
+            "withargs" => sampling.with_arguments = setting.switch()?,
             "perfmap" => self.perf_map = Some(setting.text()?.into()),
             "connect" => self.connect = Some(setting.text()?.into()),
             "file" => self.destination.files.push(setting.text()?.to_owned()),

@@ -163,11 +163,10 @@ fn merge_origins(into: &mut Origin, from: Origin) -> (Nanos, Nanos) {
     if into.pid != from.pid {
         into.pid = 0;
     }
-    for (kept, other) in [
-        (&mut into.jvm_name, from.jvm_name),
-        (&mut into.jvm_version, from.jvm_version),
-        (&mut into.command, from.command),
-    ] {
+    if into.command.is_empty() {
+        (into.command, into.main_path) = (from.command, from.main_path);
+    }
+    for (kept, other) in [(&mut into.jvm_name, from.jvm_name), (&mut into.jvm_version, from.jvm_version)] {
         if kept.is_empty() {
             *kept = other;
         }

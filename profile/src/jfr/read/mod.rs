@@ -155,7 +155,7 @@ fn read_chunk(header: &Header, window: &mut Window, builder: &mut Builder) -> Re
         builder.warn("a newer jprof wrote it, so weights may be misread; upgrade jprof".to_owned());
     }
     if builder.profile.origin.jvm_name.is_empty() {
-        builder.profile.origin = description.origin;
+        builder.profile.origin = description.origin();
     }
     Ok(!description.own_events.is_empty())
 }

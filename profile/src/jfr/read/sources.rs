@@ -56,13 +56,20 @@ pub const SAMPLE_TYPES: &[SampleType] = &[
 ];
 
 /// The types that `Description::add` takes.
-pub const DESCRIBING_TYPES: [&str; 4] =
-    ["jdk.JVMInformation", "jdk.ActiveSetting", "jdk.CPUTimeSamplesLost", "jprof.Trust"];
+pub const DESCRIBING_TYPES: [&str; 5] = [
+    "jdk.JVMInformation",
+    "jdk.InitialSystemProperty",
+    "jdk.ActiveSetting",
+    "jdk.CPUTimeSamplesLost",
+    "jprof.Trust",
+];
 
 /// What a chunk says about itself.
 #[derive(Default)]
 pub struct Description {
-    pub origin: Origin,
+    origin: Origin,
+    /// `java.class.path`, which tells where the path of a jar ends.
+    class_path: String,
     /// jprof's events by number, with the source of the standard type that each is stored as.
     pub own_events: Vec<(Event, Option<Source>)>,
     pub is_from_newer_jprof: bool,
@@ -81,7 +88,13 @@ impl Description {
                 self.origin.jvm_name = record.text("jvmName").to_owned();
                 self.origin.jvm_version = short_version(record.text("jvmVersion")).to_owned();
                 self.origin.command = record.text("javaArguments").to_owned();
+                self.origin.main_path = record.text("mainPath").to_owned();
                 self.origin.pid = record.number("pid") as u32;
+            }
+            "jdk.InitialSystemProperty" => {
+                if record.text("key") == "java.class.path" {
+                    self.class_path = record.text("value").to_owned();
+                }
             }
             "jdk.ActiveSetting" => {
                 let (name, value) = (record.text("name"), record.text("value"));
@@ -114,6 +127,13 @@ impl Description {
             None => self.own_events.push((event, stored_as)),
         }
         limits::EVENTS.check(self.own_events.len())
+    }
+
+    /// The JVM and its program. Its options and system properties, which may hold passwords, are never read.
+    pub fn origin(&self) -> Origin {
+        let mut origin = self.origin.clone();
+        origin.set_command(&self.origin.command, [self.origin.main_path.as_str(), &self.class_path]);
+        origin
     }
 
     /// Whether the JDK's recorder wrote the chunk.

@@ -148,6 +148,6 @@ impl Chunk {
 fn describe_jvm(origin: &Origin, out: &mut Encoder) {
     out.event(Type::JvmInformation, |out| {
         out.nothing().text(&origin.jvm_name).text(&origin.jvm_version).nothing().nothing();
-        out.text(&origin.command).number(ABSENT).number(origin.pid)
+        out.text(&origin.command).number(ABSENT).number(origin.pid).text(&origin.main_path)
     });
 }

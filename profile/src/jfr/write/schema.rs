@@ -194,6 +194,7 @@ pub const DECLARATIONS: &[Declaration] = &[
         ("jvmFlags", "JVM Settings File Arguments", Value(Text)),
         ("javaArguments", "Java Application Arguments", Value(Text)),
         ("jvmStartTime", "JVM Start Time", Epoch), ("pid", "Process Identifier", Value(Long)),
+        ("mainPath", "Jar or Source File With Spaces in Its Path", Value(Text)),
     ]),
     Declaration(ActiveSetting, "jdk.ActiveSetting", Role::Event("Recording Setting", &["Flight Recorder"]), &[
         START, ("id", "Event Id", Value(Long)), NAME, ("value", "Setting Value", Value(Text)),

@@ -63,6 +63,7 @@ fn resource(origin: &Origin, labels: &[(String, String)]) -> message::Resource {
     let known = [
         (SERVICE_NAME, text(service_name(origin))),
         ("process.pid", number(origin.pid)),
+        ("process.command_line", text(if origin.arguments().is_empty() { "" } else { &origin.command })),
         ("process.runtime.name", text(&origin.jvm_name)),
         ("process.runtime.version", text(&origin.jvm_version)),
     ];

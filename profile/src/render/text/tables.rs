@@ -22,7 +22,8 @@ const APPLICATION_PREFERENCE: u64 = 10;
 pub fn describe_origin(origin: &Origin) -> Option<String> {
     let pid = (origin.pid != 0).then(|| format!("pid {}", origin.pid));
     let jvm = format!("{} {}", origin.jvm_name, origin.jvm_version);
-    let parts = [origin.main_name(), pid.as_deref(), Some(jvm.trim())];
+    let program = format!("{} {}", origin.main_name().unwrap_or_default(), origin.arguments());
+    let parts = [Some(program.trim()), pid.as_deref(), Some(jvm.trim())];
     let parts: Vec<&str> = parts.into_iter().flatten().filter(|part| !part.is_empty()).collect();
     (!parts.is_empty()).then(|| parts.join(" · "))
 }

@@ -53,7 +53,7 @@ fn a_wall_summary_hides_idle_workers_and_names_the_lock_and_the_call() {
     ];
     stacks.extend(noise.iter().map(|name| (name.as_str(), 5)));
     let mut profile = recording(EventKind::Wall, "wall", &stacks);
-    profile.origin.command = "shop.app.Main 8080".into();
+    profile.origin.command = "shop.app.Main".into();
     let states = [ThreadState::Idle, ThreadState::Lock, ThreadState::Io, ThreadState::Lock];
     profile.samples.iter_mut().zip(states).for_each(|(sample, state)| sample.state = state);
     let text = words(&profile, &View::default());

@@ -9,8 +9,8 @@ import java.util.List;
  * and then obeys each line of its input until that ends.
  *
  * <p>{@code spin} starts a thread that stays in {@code churn}; {@code work} spends 300 ms of processor
- * time in {@code labour}; {@code ping} prints {@code PONG}; {@code hoard} fills the heap; {@code exit=N}
- * exits.
+ * time in {@code labour}; {@code ping} prints {@code PONG}; {@code hoard} fills the heap; {@code collect}
+ * collects it; {@code exit=N} exits.
  */
 public final class Obedient {
     private static final long WORK_NANOS = 300_000_000;
@@ -31,6 +31,7 @@ public final class Obedient {
             case "work": labour(); break;
             case "ping": System.out.println("PONG"); break;
             case "hoard": hoard(); break;
+            case "collect": System.gc(); break;
             case "exit": System.exit(Integer.parseInt(words[1])); break;
             default: throw new IllegalArgumentException("no such order: " + order);
         }

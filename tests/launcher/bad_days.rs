@@ -48,11 +48,13 @@ fn a_recording_under_nohup_outlives_its_terminal() {
 
 #[test]
 fn a_killed_jvm_leaves_its_profile_and_status_4() {
-    for signal in [Signal::KILL, Signal::TERM] {
+    for (signal, name) in [(Signal::KILL, "SIGKILL"), (Signal::TERM, "SIGTERM")] {
         let mut jvm = spinner();
         let mut launcher = well_under_way(&mut jvm);
         jvm.signal(signal);
-        assert_spinning(&Collapsed::parse(&launcher.finish().exits_with(4).stdout));
+        let output = launcher.finish().exits_with(4);
+        assert!(output.stderr.contains(&format!("was ended by {name}")), "{output}");
+        assert_spinning(&Collapsed::parse(&output.stdout));
         let _ = fs::remove_file(format!("/tmp/.java_pid{}", jvm.pid()));
     }
 }
@@ -72,7 +74,7 @@ fn an_application_that_ends_by_itself_is_no_failure() {
     let mut launcher = begin(&mut jprof("-o collapsed"), &jvm.pid());
     jvm.send_line("exit=7");
     let output = launcher.finish().success();
-    assert!(output.stderr.contains("ended"), "{output}");
+    assert!(output.stderr.contains("ended with status 7"), "{output}");
     assert_spinning(&Collapsed::parse(&output.stdout));
     jvm.finish().exits_with(7);
 }

@@ -5,14 +5,17 @@ mod bad_days;
 mod commands;
 mod container;
 mod containers;
+mod endings;
 mod portability;
+mod replaced_jdk;
 mod run;
+mod thread_dumps;
 mod wrong_targets;
 
 use std::process::Command;
 use std::time::Duration;
 
-use crate::harness::{Collapsed, Output, Process, Run, Signal, jprof, wait_until};
+use crate::harness::{Collapsed, Jdk, Output, Process, Run, Signal, c_program, jprof, wait_until};
 
 /// At `-i 2ms`, about 150 samples.
 const SOME_WORK: Duration = Duration::from_millis(300);
@@ -31,6 +34,16 @@ fn assert_unharmed(jvm: &mut Process) {
     jvm.send_line("ping");
     jvm.wait_for_line("PONG");
     assert!(!jvm.stdout().contains("Full thread dump"), "{}", jvm.stdout());
+}
+
+/// A C program that embeds a JVM, in which `Obedient` works and spins.
+fn host(jdk: &Jdk) -> Command {
+    let include = Jdk::any().home.join("include");
+    let includes = [format!("-I{}", include.display()), format!("-I{}/linux", include.display())];
+    let library = if jdk.version == 8 { "jre/lib/amd64/server/libjvm.so" } else { "lib/server/libjvm.so" };
+    let mut command = Command::new(c_program("host", &[&includes[0], &includes[1]]));
+    command.arg(jdk.home.join(library)).arg(jdk.java("Obedient").classes());
+    command
 }
 
 fn has_agent(pid: &str) -> bool {

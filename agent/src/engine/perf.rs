@@ -166,6 +166,10 @@ impl Drop for PerfEvent {
 /// Why the kernel refused a perf event, and the fix.
 pub fn explain_refusal(error: &io::Error) -> String {
     match (error.raw_os_error(), procfs::perf_event_paranoid()) {
+        // Debian's and Ubuntu's kernels add these levels, and CAP_PERFMON does not lift them.
+        (Some(libc::EACCES), Some(level)) if level > 2 => {
+            format!("kernel.perf_event_paranoid is {level}; set it to 1, or give the JVM CAP_SYS_ADMIN")
+        }
         (Some(libc::EACCES), Some(level)) if level > 1 => {
             format!("kernel.perf_event_paranoid is {level}; set it to 1, or give the JVM CAP_PERFMON")
         }

@@ -29,6 +29,11 @@ pub fn check(jvm: &Jvm) -> anyhow::Result<Readiness> {
     if status.is_zombie() {
         bail!("it has exited, and is a zombie until its parent collects it; `jprof ps` lists the JVMs here");
     }
+    if status.has_lost_first_thread() {
+        bail!(
+            "its first thread has ended, so the kernel shows neither its files nor its memory map; {AT_START}"
+        );
+    }
     match jvm.runtime {
         Runtime::HotSpot => {}
         Runtime::OpenJ9 => {

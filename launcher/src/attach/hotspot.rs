@@ -15,8 +15,9 @@ use rustix::process::Signal;
 use super::callback::Peer;
 use super::checks::{self, AT_START};
 use super::directory::{Directory, Site};
+use super::trigger::Trigger;
 use super::wait_for;
-use crate::target::{Jvm, path_of};
+use crate::target::{Jvm, Stall, path_of};
 
 /// The JVM ignores a request with a longer argument.
 const LONGEST_ARGUMENT: usize = 1024;
@@ -31,10 +32,12 @@ pub fn socket_name(jvm: &Jvm) -> String {
 
 /// Whether the JVM's `/tmp` has a socket by that name, whoever listens on it.
 pub fn has_socket(jvm: &Jvm) -> bool {
-    Site::of(&jvm.process).and_then(|site| site.open(Path::new("/tmp"))).is_ok_and(|tmp| {
-        let stat = rustix::fs::statat(tmp, socket_name(jvm), AtFlags::SYMLINK_NOFOLLOW);
-        stat.is_ok_and(|stat| stat.st_mode & libc::S_IFMT == libc::S_IFSOCK)
-    })
+    socket_file_type(jvm) == Some(libc::S_IFSOCK)
+}
+
+fn socket_file_type(jvm: &Jvm) -> Option<u32> {
+    let tmp = Site::of(&jvm.process).and_then(|site| site.open(Path::new("/tmp"))).ok()?;
+    Some(rustix::fs::statat(tmp, socket_name(jvm), AtFlags::SYMLINK_NOFOLLOW).ok()?.st_mode & libc::S_IFMT)
 }
 
 /// Whether the JVM holds an attach socket, with or without a file for it.
@@ -63,45 +66,81 @@ pub fn connect(jvm: &Jvm, site: &Site) -> anyhow::Result<UnixStream> {
         return Ok(stream);
     }
     let path = format!("/tmp/{}", socket_name(jvm));
-    let was_listening = is_listening(jvm);
-    if was_listening && has_socket(jvm) {
+    if is_listening(jvm) && has_socket(jvm) {
         // The listener has a short queue, and may be busy with another tool.
-        return wait_for(jvm, LISTENER_WAIT, attempt)?.with_context(|| {
-            format!(
-                "its attach socket {path} is busy or was replaced; if another JVM shares this /tmp, \
-                     remove that file"
-            )
+        return wait_for(jvm, LISTENER_WAIT, attempt)?.with_context(|| match try_connect(jvm, &tmp) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                format!("its attach listener takes no more requests: {}", Stall::of(&jvm.process))
+            }
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                format!("its attach socket {path} is closed to its own user; remove that file")
+            }
+            _ => {
+                format!("{path} is another process's socket, as when two JVMs share a /tmp; remove that file")
+            }
         });
     }
-    let trigger = Trigger::create(jvm, &tmp).map_err(unusable_tmp)?;
-    if let Some(stream) = wait_for(jvm, if trigger.was_there { RIVAL_WAIT } else { Duration::ZERO }, attempt)?
+    let mut trigger = Trigger::create(jvm, site)?;
+    let stream = match wait_for(jvm, if trigger.was_there() { RIVAL_WAIT } else { Duration::ZERO }, attempt)?
     {
+        Some(stream) => Some(stream),
+        None => {
+            if !trigger.is_pending() || is_listening(jvm) {
+                wake(jvm, &mut trigger)?;
+            }
+            wait_for(jvm, LISTENER_WAIT, attempt)?
+        }
+    };
+    if let Some(stream) = stream {
+        trigger.withdraw();
         return Ok(stream);
     }
-    if !jvm.process.status().is_ok_and(|status| status.catches(Signal::QUIT)) {
-        bail!("{path} is not this JVM's socket, and the JVM does not catch SIGQUIT; {AT_START}");
+    let stall = Stall::of(&jvm.process);
+    let failure = format!("the JVM did not open {path} within {LISTENER_WAIT:?}: {stall}");
+    if stall.is_shortage() {
+        trigger.withdraw();
+        bail!(failure);
     }
-    jvm.process.signal(Signal::QUIT).context("cannot signal it")?;
-    wait_for(jvm, LISTENER_WAIT, attempt)?.ok_or_else(|| match was_listening {
-        true => anyhow!(
-            "its attach socket {path} was deleted, and this JVM makes no other; restart it, and keep cleaners \
-             away from /tmp/.java_pid*"
-        ),
-        false => anyhow!(
-            "the JVM did not open {path} within {LISTENER_WAIT:?}; it may be hung, in a long pause, or out of \
-             descriptors or threads, so try again, or {AT_START}"
-        ),
-    })
+    bail!(
+        "{failure}; while {} is there, jprof sends no second SIGQUIT, which could print a thread dump",
+        trigger.path()
+    )
 }
 
-/// Whether the JVM has its socket, or is able to make one.
-pub fn check_tmp(jvm: &Jvm) -> anyhow::Result<()> {
-    if has_socket(jvm) {
+fn wake(jvm: &Jvm, trigger: &mut Trigger) -> anyhow::Result<()> {
+    if !jvm.process.status().is_ok_and(|status| status.catches(Signal::QUIT)) {
+        let name = socket_name(jvm);
+        bail!("/tmp/{name} is not this JVM's socket, and the JVM does not catch SIGQUIT; {AT_START}");
+    }
+    trigger.arm()?;
+    // Another tool may have woken the listener since the last look.
+    if is_listening(jvm) && has_socket(jvm) {
         return Ok(());
     }
-    let tmp = Site::of(&jvm.process).and_then(|site| site.open(Path::new("/tmp"))).map_err(unusable_tmp)?;
+    jvm.process.signal(Signal::QUIT).context("cannot signal it")
+}
+
+/// Whether the JVM has its socket, or can be asked for one without printing a thread dump.
+pub fn check_listener(jvm: &Jvm) -> anyhow::Result<()> {
+    let (file_type, name) = (socket_file_type(jvm), socket_name(jvm));
+    if file_type == Some(libc::S_IFSOCK) {
+        return Ok(());
+    }
+    let site = Site::of(&jvm.process).map_err(unusable_tmp)?;
+    let tmp = site.open(Path::new("/tmp")).map_err(unusable_tmp)?;
     let access = || Ok(rustix::fs::accessat(&tmp, ".", rustix::fs::Access::WRITE_OK, AtFlags::EACCESS)?);
-    jvm.process.user.act(access).map_err(unusable_tmp)
+    jvm.process.user.act(access).map_err(unusable_tmp)?;
+    match file_type {
+        Some(kind) if kind == libc::S_IFDIR || is_listening(jvm) && !has_socket(jvm) => {
+            bail!("/tmp/{name} is no socket, and the JVM makes none while that is there; remove it")
+        }
+        // A listener that is just starting has its socket under a temporary name.
+        None if is_listening(jvm) && !jvm.can_reopen_socket() && !has_socket(jvm) => bail!(
+            "its attach socket /tmp/{name} was deleted, and this JDK is too old to make another; restart it, and \
+             keep cleaners away from /tmp/.java_pid*"
+        ),
+        _ => Trigger::check(jvm, &site),
+    }
 }
 
 fn unusable_tmp(error: io::Error) -> anyhow::Error {
@@ -118,45 +157,6 @@ fn try_connect(jvm: &Jvm, tmp: &Directory) -> io::Result<UnixStream> {
     let stream = UnixStream::from(socket);
     // Containers that share a /tmp can hold JVMs with the same pid.
     if Peer::of(&stream)?.pid == jvm.process.pid { Ok(stream) } else { Err(Errno::ADDRINUSE.into()) }
-}
-
-/// The file that makes SIGQUIT start the listener, where it would print a thread dump.
-struct Trigger<'a> {
-    tmp: &'a Directory,
-    name: String,
-    was_there: bool,
-}
-
-impl<'a> Trigger<'a> {
-    fn create(jvm: &Jvm, tmp: &'a Directory) -> io::Result<Trigger<'a>> {
-        let name = format!(".attach_pid{}", jvm.inner_pid());
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let create =
-            || jvm.process.user.act(|| Ok(rustix::fs::openat(&tmp.handle, &name, flags, Mode::RUSR)?));
-        let was_there = match create() {
-            Ok(_) => false,
-            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
-            Err(_) => {
-                // The JVM takes no notice of a dangling link, or of another user's file.
-                let stat = rustix::fs::statat(&tmp.handle, &name, AtFlags::SYMLINK_NOFOLLOW);
-                let is_valid = stat.is_ok_and(|stat| {
-                    stat.st_uid == jvm.process.user.uid && stat.st_mode & libc::S_IFMT == libc::S_IFREG
-                });
-                if !is_valid {
-                    tmp.remove(&name);
-                    create().map_err(|_| io::Error::other(format!("another user's {name} is in the way")))?;
-                }
-                is_valid
-            }
-        };
-        Ok(Trigger { tmp, name, was_there })
-    }
-}
-
-impl Drop for Trigger<'_> {
-    fn drop(&mut self) {
-        self.tmp.remove(&self.name);
-    }
 }
 
 /// Asks the JVM to load a library and call its `Agent_OnAttach`.
@@ -190,7 +190,7 @@ pub fn check_reply(reply: &str) -> anyhow::Result<()> {
         _ if reply.contains("EnableDynamicAgentLoading") => Err(checks::dynamic_agents_disabled()),
         ["0", code] if code.trim_start_matches("return code: ").parse::<i32>().is_ok() => {
             bail!(
-                "the agent was loaded but could not call back ({code}); check the JVM's limits with `jprof doctor`"
+                "the agent was loaded but could not call back ({code}); the JVM's standard error has the cause"
             )
         }
         _ => bail!(

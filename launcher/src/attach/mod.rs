@@ -8,6 +8,7 @@ mod checks;
 mod directory;
 mod hotspot;
 mod library;
+mod trigger;
 
 use std::io::{ErrorKind, Read};
 use std::os::unix::net::UnixStream;
@@ -20,11 +21,11 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 
 pub use callback::Callback;
 pub use directory::{Site, write_whole};
-pub use hotspot::check_tmp;
+pub use hotspot::check_listener;
 pub use library::Library;
 
 use crate::interrupt;
-use crate::target::{self, Jvm};
+use crate::target::{self, Jvm, Stall};
 use checks::Readiness;
 
 const START_WAIT: Duration = Duration::from_secs(10);
@@ -71,7 +72,7 @@ fn refusal(pid: u32) -> String {
 
 fn load(jvm: &Jvm, agent_dir: Option<&Path>) -> anyhow::Result<(UnixStream, Library)> {
     let site = Site::of(&jvm.process).context("cannot open its root directory")?;
-    check_tmp(jvm)?;
+    check_listener(jvm)?;
     let library = place(jvm, &site, agent_dir)?;
     let connection = wait_for(jvm, START_WAIT, || request_load(jvm, &site, &library))?;
     Ok((connection.ok_or_else(checks::still_starting)?, library))
@@ -106,11 +107,9 @@ fn request_load(jvm: &Jvm, site: &Site, library: &Library) -> anyhow::Result<Opt
     match connection {
         Some(connection) => Ok(connection),
         None if has_replied => {
-            bail!("the agent was loaded but did not call back; check the JVM's limits with `jprof doctor`")
+            bail!("the agent was loaded but did not call back: {}", Stall::of(&jvm.process))
         }
-        None => bail!(
-            "the JVM did not answer within {LOAD_WAIT:?}; it may be hung or in a long pause, so try again"
-        ),
+        None => bail!("the JVM did not answer within {LOAD_WAIT:?}: {}", Stall::of(&jvm.process)),
     }
 }
 

@@ -7,7 +7,7 @@ use crate::attach;
 use crate::exit::{self, Exit, usage};
 use crate::export::{ExportFlags, Exporter};
 use crate::flags::{AgentFlags, OutputFlags, RecordingFlags, ViewFlags, WindowFlags};
-use crate::session::{DEFAULT_DURATION, Delivery, Outcome, Session};
+use crate::session::{DEFAULT_DURATION, Delivery, Session};
 
 /// Attach, record for -d (30 s) or until Ctrl-C, and write the output; the default command
 #[derive(Args)]
@@ -55,9 +55,7 @@ impl Collect {
         let outcome = outcome?;
         delivery.map_or(Ok(()), Delivery::finish)?;
         match exported {
-            Err(error) if outcome != Outcome::Done && outcome != Outcome::JvmExited => {
-                _ = exit::report(&error)
-            }
+            Err(error) if !outcome.is_success() => _ = exit::report(&error),
             exported => exported?,
         }
         outcome.conclude(jvm.process.pid)

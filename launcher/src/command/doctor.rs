@@ -4,20 +4,18 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use clap::Args;
+use jprof_profile::symbols::{Names, TargetFiles};
 use jprof_profile::transform::printable;
 use jprof_profile::wire::Activity;
-use object::{Object, ObjectSymbolTable, ReadCache};
 
 use crate::attach::{self, Library, Site};
 use crate::console;
 use crate::exit::Exit;
 use crate::flags::AgentFlags;
-use crate::perf_access::{self, CPU_CLOCK};
+use crate::perf_access::{self, Access, CPU_CLOCK, Policy};
 use crate::session::kept;
 use crate::target::{self, Jvm, Process, Runtime};
 
-const CAP_SYS_ADMIN: u32 = 21;
-const CAP_PERFMON: u32 = 38;
 /// The agent's socket, and the files that it opens for a moment.
 const DESCRIPTORS_NEEDED: u64 = 16;
 
@@ -82,7 +80,7 @@ fn examine(jvm: Jvm, agent_dir: Option<&Path>) -> Vec<(&'static str, Finding)> {
     let (jvm, readiness) = attach::await_start(jvm);
     let is_ready = readiness.is_ok();
     let version = jvm.version().unwrap_or_else(|| "of unknown version".into());
-    let readiness = readiness.and_then(|()| attach::check_tmp(&jvm));
+    let readiness = readiness.and_then(|()| attach::check_listener(&jvm));
     let mut findings = vec![(
         "attach",
         readiness.map(|()| format!("HotSpot {version}, run by {}", jvm.process.user)).into(),
@@ -129,40 +127,41 @@ fn recording(jvm: &Jvm, agent_dir: Option<&Path>) -> Finding {
 fn own_perf_events() -> Finding {
     match perf_access::try_open(CPU_CLOCK, true) {
         Ok(()) => Fine("open for this user, with kernel frames".into()),
-        Err(error) => no_perf_events(&format!("refused ({error})")),
+        Err(error) => no_perf_events(&format!("refused ({error})"), Policy::read()),
     }
 }
 
 /// The JVM opens the events itself, so its rights count and not the launcher's.
 fn perf_events(process: &Process) -> Finding {
-    let Some((status, paranoid)) =
-        process.status().ok().zip(perf_access::kernel_setting("perf_event_paranoid"))
-    else {
-        return no_perf_events("not in this kernel");
-    };
-    let is_capable = [CAP_SYS_ADMIN, CAP_PERFMON].iter().any(|&bit| status.has_bit("CapEff", bit));
-    match (is_capable && process.shares_namespace("user"), paranoid) {
-        (false, 2..) => no_perf_events(&format!("refused, since kernel.perf_event_paranoid is {paranoid}")),
-        (false, _) if status.field("Seccomp") == "2" => no_perf_events(&format!(
-            "probably refused by the JVM's seccomp filter (`jprof list {}` tries them)",
-            process.pid
+    let Some(policy) = Policy::read() else { return no_perf_events("not in this kernel", None) };
+    match policy.access_of(process) {
+        Access::Open => Fine("open to the JVM, with kernel frames".into()),
+        Access::Refused => no_perf_events(
+            &format!("refused, since kernel.perf_event_paranoid is {}", policy.paranoid),
+            Some(policy),
+        ),
+        Access::UpToSeccomp => Limited(format!(
+            "the JVM has a seccomp filter, which cannot be read from here; `jprof list {}` tries them, and in a \
+             container {} opens them",
+            process.pid,
+            policy.capability()
         )),
-
-        _ => Fine("open to the JVM, with kernel frames".into()),
     }
 }
 
-fn no_perf_events(cause: &str) -> Finding {
-    Limited(format!(
-        "{cause}, so cpu uses CPU timers and has no kernel frames; run `sysctl kernel.perf_event_paranoid=1`, \
-         and in a container add CAP_PERFMON"
-    ))
+fn no_perf_events(cause: &str, policy: Option<Policy>) -> Finding {
+    let fix = match policy {
+        Some(policy) if policy.paranoid > 1 => {
+            format!("run `sysctl kernel.perf_event_paranoid=1`, or give the JVM {}", policy.capability())
+        }
+        Some(policy) => format!("allow perf_event_open, or give the container {}", policy.capability()),
+        None => "use a kernel with CONFIG_PERF_EVENTS".into(),
+    };
+    Limited(format!("{cause}, so cpu uses CPU timers and has no kernel frames; {fix}"))
 }
 
 fn descriptors(process: &Process) -> Finding {
-    let limits = process.read("limits").unwrap_or_default();
-    let line = limits.lines().find_map(|line| line.strip_prefix("Max open files"));
-    let limit = line.and_then(|line| line.split_whitespace().next()?.parse().ok()).unwrap_or(u64::MAX);
+    let limit = process.descriptor_limit().unwrap_or(u64::MAX);
     let used = process.numbered("fd").count() as u64;
     let figures = format!("{used} of {limit} in use, by {} threads", process.numbered("task").count());
     match used + DESCRIPTORS_NEEDED <= limit {
@@ -190,26 +189,28 @@ fn debug_information(jvm: &Jvm) -> Finding {
     }
 }
 
+/// Looks for names in the way that a recording does.
 fn jvm_symbols(jvm: &Jvm) -> Finding {
     let path = jvm.libjvm().and_then(|path| jvm.process.inner_path(path)).unwrap_or_default();
-    let file = match jvm.root().and_then(|root| root.open_file(&path)) {
-        Ok(file) => ReadCache::new(file),
-        Err(error) => {
-            return Limited(format!(
-                "cannot read {} ({error}); restart a JVM whose JDK was replaced",
-                path.display()
-            ));
+    let files = jvm.process.look(|| TargetFiles::of_process(jvm.process.pid));
+    let names = files.map_or(Names::None, |files| Names::of(&path, jvm.libjvm_start().unwrap_or(0), &files));
+    let is_replaced = jvm.libjvm_on_disk().is_none();
+    match names {
+        Names::All if is_replaced => {
+            Fine("libjvm.so was deleted or replaced on disk, but the symbols of the loaded one can be read".into())
         }
-    };
-    let has_table =
-        |elf: object::File<_>| elf.symbol_table().is_some_and(|table| table.symbols().next().is_some());
-    match object::File::parse(&file).is_ok_and(has_table) {
-        true => Fine("libjvm.so has its symbol table".into()),
-        false => Limited(
-            "libjvm.so is stripped, so GC and JIT frames have names only if \
-             the JDK's debug symbols are installed"
+        Names::All => Fine("libjvm.so has its symbol table".into()),
+        _ if is_replaced => Limited(
+            "libjvm.so was deleted or replaced on disk, so GC and JIT frames have no names; restart the JVM, or \
+             if that file was not stripped, run jprof with CAP_SYS_ADMIN"
                 .into(),
         ),
+        Names::Exported => Limited(
+            "libjvm.so is stripped, so GC and JIT frames have no names; install the JDK's debug symbols".into(),
+        ),
+        Names::None => {
+            Limited(format!("cannot read {}, so GC and JIT frames have no names; make it readable", path.display()))
+        }
     }
 }
 

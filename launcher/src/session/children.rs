@@ -154,7 +154,7 @@ impl<'a> Recorder<'a> {
                 Step::Ended(Outcome::Done) if !self.is_over.load(Ordering::Relaxed) => {
                     return Ok(self.news.send(News::TimeUp)?);
                 }
-                Step::Ended(Outcome::JvmExited) => return Ok(()),
+                Step::Ended(Outcome::JvmExited(_)) => return Ok(()),
                 Step::Ended(outcome) => return outcome.conclude(pid).map(drop),
             }
         }

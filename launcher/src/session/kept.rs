@@ -84,9 +84,7 @@ pub fn fetch(jvm: &Jvm, agent_dir: Option<&Path>, verb: Verb, options: &Options)
         Ok(())
     });
     let outcome = match answer {
-        Err(error) if error.is::<HungUp>() && explain_hang_up(&jvm.process) == Outcome::JvmDied => {
-            Outcome::JvmDied
-        }
+        Err(error) if error.is::<HungUp>() && jvm.process.is_exiting() => explain_hang_up(&jvm.process),
         answer => answer.map(|()| Outcome::Done)?,
     };
     Ok(Fetched { status, outcome, assembler, records })

@@ -14,7 +14,7 @@ use jprof_profile::wire::{Decoder, Record, Request, Verb};
 use super::{ANSWER_WAIT, TICK};
 use crate::attach::{self, Library};
 use crate::interrupt;
-use crate::target::Jvm;
+use crate::target::{Jvm, Process, Stall};
 
 const CHUNK: usize = 64 << 10;
 /// Beyond these 64 MB the agent is left to drop samples, and count them.
@@ -169,7 +169,8 @@ fn read_answer(
             bail!("JVM {pid} did not finish its answer within {WHOLE_ANSWER_WAIT:?}; try again");
         }
     }
-    bail!("JVM {pid} did not answer within {ANSWER_WAIT:?}; it may be hung or stopped, so try again")
+    let stall = Process::open(pid).map_or("it has exited".into(), |process| Stall::of(&process).to_string());
+    bail!("JVM {pid} did not answer within {ANSWER_WAIT:?}: {stall}")
 }
 
 #[cfg(test)]

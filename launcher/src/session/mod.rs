@@ -4,6 +4,7 @@ pub mod children;
 mod delivery;
 pub mod kept;
 mod link;
+mod outcome;
 mod progress;
 
 use std::os::unix::net::UnixStream;
@@ -15,15 +16,16 @@ use jprof_profile::assemble::Assembler;
 use jprof_profile::model::Profile;
 use jprof_profile::options::{Options, Setting};
 use jprof_profile::symbols::TargetFiles;
-use jprof_profile::wire::{Ending, Record, Request, Verb};
+use jprof_profile::wire::{Record, Request, Verb};
 
 pub use delivery::Delivery;
 pub use link::ask;
+pub use outcome::Outcome;
 
-use crate::exit::Exit;
-use crate::target::{Jvm, Process};
+use crate::target::{Jvm, Process, Stall};
 use crate::{console, interrupt};
 use link::{Incoming, Link};
+use outcome::explain_hang_up;
 use progress::Progress;
 
 /// How long a TARGET is recorded without `-d`.
@@ -69,37 +71,6 @@ pub enum Step {
     Window(Box<Profile>),
     /// It is over, and every window has been handed out.
     Ended(Outcome),
-}
-
-/// Why a recording ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    /// Its time was up, or it was stopped.
-    Done,
-    /// The application ended by itself.
-    JvmExited,
-    /// The JVM crashed or was killed.
-    JvmDied,
-    /// It was refused, or the JVM stopped answering; with the cause and the fix.
-    Failed(String),
-}
-
-impl Outcome {
-    /// Tells the user of an early end, and gives the exit status. Call it after writing the output.
-    pub fn conclude(self, pid: u32) -> anyhow::Result<Exit> {
-        match self {
-            Outcome::Done => Ok(Exit::DONE),
-            Outcome::JvmExited => {
-                console::note(format_args!("the application in JVM {pid} ended, and the recording with it"));
-                Ok(Exit::DONE)
-            }
-            Outcome::JvmDied => {
-                console::note(format_args!("JVM {pid} died or was killed; the profile ends there"));
-                Ok(Exit::JVM_DIED)
-            }
-            Outcome::Failed(cause) => Err(anyhow!("JVM {pid}: {cause}")),
-        }
-    }
 }
 
 impl Session {
@@ -201,9 +172,10 @@ impl Session {
             Record::Progress(text) => Ok(Step::Progress(text)),
             Record::WindowEnd => Ok(self.end_window()),
             Record::Refused(cause) => Err(Outcome::Failed(cause)),
-            Record::End(Ending::Done) => Err(Outcome::Done),
-            Record::End(Ending::JvmExited) => Err(Outcome::JvmExited),
-            Record::End(Ending::JvmKilled) => Err(Outcome::JvmDied),
+            Record::End(ending) => {
+                self.link.hang_up();
+                Err(Outcome::of_ending(ending, &self.process))
+            }
             record => {
                 if matches!(record, Record::Header(_)) {
                     self.began.get_or_insert_with(Instant::now);
@@ -227,38 +199,26 @@ impl Session {
     fn bear_silence(&mut self) -> Result<Step, Outcome> {
         self.silence += TICK;
         let limit = if self.is_stopping { LAST_WORDS_WAIT } else { ANSWER_WAIT };
-        let cause = if !self.is_awaited() || self.silence < SUSPENDED_WAIT {
-            return Ok(Step::Recording);
-        } else if self.process.is_suspended() {
-            "it is stopped, so the profile ends early; resume it with `kill -CONT`".to_owned()
-        } else if self.process.has_exited() {
-            return Err(Outcome::JvmDied);
-        } else if self.silence >= limit {
-            format!(
-                "it has not answered for {limit:?}, so the profile ends early; it may be hung or in a long pause"
-            )
-        } else {
-            return Ok(Step::Recording);
-        };
-        Err(Outcome::Failed(cause))
-    }
-}
-
-/// The kernel closes a dying process's sockets some time before it shows as dead.
-fn explain_hang_up(process: &Process) -> Outcome {
-    let began = Instant::now();
-    while began.elapsed() < LAST_WORDS_WAIT {
-        if process.has_exited() {
-            return Outcome::JvmDied;
+        // A child that the JVM has forked may hold the socket open.
+        if self.silence >= SUSPENDED_WAIT && self.process.has_exited() {
+            return Err(explain_hang_up(&self.process));
         }
-        std::thread::sleep(TICK / 10);
+        let has_stalled =
+            self.silence >= limit || self.silence >= SUSPENDED_WAIT && self.process.is_suspended();
+        match self.is_awaited() && has_stalled {
+            true => Err(Outcome::Failed(format!(
+                "it does not answer, so the profile ends early: {}",
+                Stall::of(&self.process)
+            ))),
+            false => Ok(Step::Recording),
+        }
     }
-    Outcome::Failed("the agent's connection was closed, so the profile ends early; record again".into())
 }
 
 /// An assembler that names addresses from the process's own files.
 fn assembler(process: &Process, options: &Options) -> anyhow::Result<Assembler> {
     check_perf_map(options)?;
+    process.watch();
     let files = process.look(|| TargetFiles::of_process(process.pid));
     let files = files.with_context(|| format!("cannot read the files of JVM {}", process.pid))?;
     Ok(Assembler::new(files.with_perf_map(options.perf_map.clone()))

@@ -71,7 +71,11 @@ impl Arguments {
             Some(text) => words(&text),
             None => vec![option],
         };
-        Arguments { options: options.into_iter().flat_map(expand).collect(), main }
+        let options: Vec<String> = options.into_iter().flat_map(expand).collect();
+        // The flags of this file have no `-XX:`, and every other option overrides them.
+        let flags = options.iter().rev().find_map(|option| option.strip_prefix("-XX:Flags=")).and_then(file);
+        let flags = words(&flags.unwrap_or_default()).into_iter().map(|flag| format!("-XX:{flag}"));
+        Arguments { options: flags.chain(options).collect(), main }
     }
 
     /// The last word on a boolean `-XX` flag, if there is any.
@@ -144,6 +148,12 @@ mod tests {
             assert_eq!(arguments.main, main);
             assert!(arguments.is_called(name) && !arguments.is_called("jar") && !arguments.is_called("acme"));
         }
+    }
+
+    #[test]
+    fn a_file_of_flags_counts_for_less_than_any_option() {
+        let arguments = Arguments::parse("java\0-XX:-A\0-XX:Flags=f\0App", "", |_| Some("+A\n+B".into()));
+        assert_eq!(["A", "B"].map(|name| arguments.flag(name)), [Some(false), Some(true)]);
     }
 
     #[test]

@@ -13,6 +13,9 @@ use super::{Process, inner_pid};
 
 /// The greatest `-XX:PerfDataMemorySize`, and far more than any file of options.
 const LONGEST_FILE: u64 = 2 << 20;
+const LONGEST_LIBJVM: u64 = 256 << 20;
+/// What `maps` adds to the path of a file that has been deleted or replaced.
+const DELETED: &str = " (deleted)";
 /// HotSpot cuts a string counter at `PerfMaxStringConstLength`.
 const LONGEST_COUNTER: usize = 1023;
 /// The creator, the VM thread, the reference handler, the finalizer and the signal dispatcher.
@@ -55,7 +58,7 @@ impl Jvm {
     pub fn inspect(process: Process) -> Jvm {
         let maps = process.read("maps");
         let paths = maps.iter().flat_map(|maps| maps.lines()).filter_map(|line| line.get(line.find('/')?..));
-        let mut mapped: Vec<PathBuf> = paths.map(|path| path.trim_end_matches(" (deleted)").into()).collect();
+        let mut mapped: Vec<PathBuf> = paths.map(|path| path.trim_end_matches(DELETED).into()).collect();
         mapped.dedup();
         let has_code_cache = maps.iter().flat_map(|maps| maps.lines()).any(is_generated_code);
         let mut jvm = Jvm {
@@ -151,12 +154,52 @@ impl Jvm {
     /// Its Java version, such as `17.0.15`.
     pub fn version(&self) -> Option<String> {
         self.counter("java.property.java.version").or_else(|| {
-            let libjvm = self.process.inner_path(self.libjvm()?)?;
+            // After an upgrade, the files at that path are another JDK's.
+            let libjvm = self.libjvm_on_disk()?;
             let release =
                 libjvm.ancestors().skip(3).take(3).find_map(|home| self.read_file(&home.join("release")))?;
             let release = String::from_utf8_lossy(&release);
             Some(release.lines().find_map(|line| line.strip_prefix("JAVA_VERSION="))?.replace('"', ""))
         })
+    }
+
+    /// Its release: 8, 11, 17 and so on.
+    pub fn release(&self) -> Option<u32> {
+        self.version()?.trim_start_matches("1.").split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+    }
+
+    /// Where `libjvm.so` begins in its memory.
+    pub fn libjvm_start(&self) -> Option<u64> {
+        u64::from_str_radix(self.libjvm_line()?.split('-').next()?, 16).ok()
+    }
+
+    /// Its path for `libjvm.so`, unless that file has since been deleted or replaced.
+    pub fn libjvm_on_disk(&self) -> Option<PathBuf> {
+        self.libjvm_line().filter(|line| !line.ends_with(DELETED))?;
+        self.process.inner_path(self.libjvm()?)
+    }
+
+    /// Whether SIGQUIT makes it open its attach socket again, once that was deleted (JDK-8225690).
+    ///
+    /// Updates of 8 and 11 have the fix too, and their library then holds its message or its function's name.
+    pub fn can_reopen_socket(&self) -> bool {
+        let has_fix = || {
+            let mut bytes = Vec::new();
+            let (root, path) = (self.root().ok()?, self.libjvm_on_disk()?);
+            let file = self.process.look(|| root.open_file(&path)).ok()?;
+            file.take(LONGEST_LIBJVM).read_to_end(&mut bytes).ok()?;
+            let text = String::from_utf8_lossy(&bytes);
+            Some(text.contains("Restart Attach Listener") || text.contains("check_socket_file"))
+        };
+        self.release() >= Some(14) || has_fix() == Some(true)
+    }
+
+    /// Whether its counters say that the old generation is as large as it may be, and all but full.
+    pub fn has_full_heap(&self) -> bool {
+        let number = |name| self.counters.as_ref()?.number(&format!("sun.gc.generation.1.space.0.{name}"));
+        number("used")
+            .zip(number("maxCapacity"))
+            .is_some_and(|(used, most)| most > 0 && used >= most - most / 20)
     }
 
     /// Its root directory, which is not to be trusted.
@@ -168,6 +211,11 @@ impl Jvm {
     pub fn absolute(&self, path: &Path) -> PathBuf {
         let current = self.process.link("cwd").ok().and_then(|outer| self.process.inner_path(&outer));
         current.unwrap_or_else(|| "/".into()).join(path)
+    }
+
+    fn libjvm_line(&self) -> Option<String> {
+        let maps = self.process.read("maps").ok()?;
+        maps.lines().find(|line| line.trim_end_matches(DELETED).ends_with("/libjvm.so")).map(String::from)
     }
 
     fn mapping(&self, is_wanted: impl Fn(&str) -> bool) -> Option<&Path> {

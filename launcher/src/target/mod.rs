@@ -5,12 +5,16 @@ mod inner_pid;
 mod jvm;
 mod perf_data;
 mod process;
+mod stall;
+mod termination;
 mod user;
 
 use anyhow::{Context, bail};
 
 pub use jvm::{Jvm, Runtime};
 pub use process::{Process, path_of};
+pub use stall::Stall;
+pub use termination::Termination;
 pub use user::User;
 
 /// The process that TARGET names: a pid, or a main class or jar that exactly one JVM has.

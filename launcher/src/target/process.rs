@@ -4,13 +4,15 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use rustix::fs::{AtFlags, Dir, Mode, OFlags};
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal};
+use rustix::process::{Pid, PidfdFlags, Signal};
 
 use super::User;
+use super::termination::stat_field;
 
 /// Enough for the `maps` of a JVM at a raised `vm.max_map_count`.
 const LONGEST_FILE: u64 = 256 << 20;
@@ -23,6 +25,7 @@ pub struct Process {
     /// Whom it runs as.
     pub user: User,
     directory: OwnedFd,
+    pidfd: OnceLock<OwnedFd>,
 }
 
 /// The text of `/proc/PID/status` at one moment.
@@ -64,9 +67,14 @@ impl ProcessStatus {
         self.field("State").starts_with(['T', 't'])
     }
 
+    /// Whether its first thread has ended. The others may run on.
+    pub fn has_lost_first_thread(&self) -> bool {
+        self.field("State").starts_with(['Z', 'X'])
+    }
+
     /// Whether it has ended, and only waits for its parent.
     pub fn is_zombie(&self) -> bool {
-        self.field("State").starts_with(['Z', 'X'])
+        self.has_lost_first_thread() && self.numbers("Threads").iter().all(|&threads| threads <= 1)
     }
 }
 
@@ -90,7 +98,7 @@ impl Process {
 
     fn at(path: &str, pid: u32) -> io::Result<Process> {
         let directory = File::open(path)?.into();
-        let mut process = Process { pid, user: User::default(), directory };
+        let mut process = Process { pid, user: User::default(), directory, pidfd: OnceLock::new() };
         let status = process.status()?;
         let effective = |name| status.numbers(name).get(1).copied().ok_or(io::ErrorKind::InvalidData);
         process.user =
@@ -136,7 +144,40 @@ impl Process {
 
     /// Whether it has ended.
     pub fn has_exited(&self) -> bool {
-        self.status().map_or(true, |status| status.is_zombie())
+        match self.status() {
+            Ok(status) => status.is_zombie(),
+            Err(error) => matches!(error.raw_os_error(), Some(libc::ESRCH | libc::ENOENT)),
+        }
+    }
+
+    /// Holds on to it, so that its exit status can still be read when its parent has collected it.
+    pub fn watch(&self) {
+        let pidfd = Pid::from_raw(self.pid as i32)
+            .and_then(|pid| rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok());
+        // While the process is there, its pid is nobody else's.
+        if let Some(pidfd) = pidfd.filter(|_| self.status().is_ok()) {
+            let _ = self.pidfd.set(pidfd);
+        }
+    }
+
+    pub(super) fn pidfd(&self) -> Option<&OwnedFd> {
+        self.pidfd.get()
+    }
+
+    pub(super) fn directory(&self) -> &OwnedFd {
+        &self.directory
+    }
+
+    /// The most file descriptors that it may have.
+    pub fn descriptor_limit(&self) -> Option<u64> {
+        let limits = self.read("limits").ok()?;
+        limits
+            .lines()
+            .find_map(|line| line.strip_prefix("Max open files"))?
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()
     }
 
     /// Whether it cannot run: stopped by a signal or a debugger, or frozen with its cgroup.
@@ -169,9 +210,7 @@ impl Process {
 
     /// When it began, in clock ticks since boot.
     pub fn start_ticks(&self) -> u64 {
-        // The name, in parentheses, may hold anything; the start is the twentieth field after it.
-        let stat = self.read("stat").unwrap_or_default();
-        stat.rsplit(')').next().and_then(|rest| rest.split_whitespace().nth(19)?.parse().ok()).unwrap_or(0)
+        stat_field(&self.read("stat").unwrap_or_default(), 22).unwrap_or(0)
     }
 
     /// How long it has run.

@@ -71,6 +71,33 @@ pub(crate) enum Entry {
     Unnamed,
 }
 
+/// Which functions of a library get names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Names {
+    /// All: it or its debug file has a symbol table.
+    All,
+    /// Only those that it exports.
+    Exported,
+    /// None: it cannot be read.
+    None,
+}
+
+impl Names {
+    /// What a recording would find for the library that the target has loaded from `path` to `start`.
+    pub fn of(path: &Path, start: u64, files: &TargetFiles) -> Names {
+        let mut record =
+            LibraryRecord { path: path.as_os_str().as_bytes().to_vec(), start, ..LibraryRecord::default() };
+        let loaded = Source::open(Location::Memory, &record, files).and_then(|source| source.elf);
+        record.build_id = loaded.as_ref().map(Elf::build_id).unwrap_or_default();
+        let library = Library::load(record, files);
+        match library.debug.or(library.binary).and_then(|source| source.elf) {
+            Some(elf) if SymbolArray::full(&elf).is_some() => Names::All,
+            Some(_) => Names::Exported,
+            None => Names::None,
+        }
+    }
+}
+
 /// The symbols of one library.
 pub(crate) struct Library {
     record: LibraryRecord,
@@ -176,7 +203,8 @@ impl Library {
         }
         // Without a build id, only the kernel can say that the path now names another file.
         let Some(mapping) = self.mapping(files) else { return by_path() };
-        let unchanged = if mapping.is_deleted { None } else { by_path() };
+        // A file that was moved aside, as an upgrade may do, is found under the kernel's name for it.
+        let unchanged = mapping.path.and_then(|path| open(Location::Path(path)).or_else(by_path));
         unchanged.or_else(|| open(Location::MapFile(mapping.range))).or_else(|| open(Location::Memory))
     }
 
@@ -193,7 +221,8 @@ impl Library {
         }
         let end = str::from_utf8(line.get(start.len()..)?.split(|&byte| byte == b' ').next()?).ok()?;
         let range = format!("{:x}-{:x}", self.record.start, u64::from_str_radix(end, 16).ok()?);
-        Some(Mapping { range, is_deleted: named.is_some() })
+        let path = &line[line.iter().position(|&byte| byte == b'/').unwrap_or(line.len())..];
+        Some(Mapping { range, path: named.is_none().then(|| OsStr::from_bytes(path).into()) })
     }
 
     /// Looks where gdb looks: by build id, then by the debug link beside the library.
@@ -225,5 +254,6 @@ impl Library {
 struct Mapping {
     /// Its name in `map_files`.
     range: String,
-    is_deleted: bool,
+    /// Where its file is now; `None` if that was deleted.
+    path: Option<PathBuf>,
 }

@@ -17,6 +17,7 @@ pub use demangle::demangle;
 pub use files::TargetFiles;
 pub(crate) use kernel::KernelSymbols;
 pub use kernel::read_kernel_names_ahead;
+pub use library::Names;
 pub(crate) use library::{Entry, Library};
 pub use perf_map::PerfMap;
 pub(crate) use perf_map::PerfMapFollower;

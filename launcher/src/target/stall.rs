@@ -1,0 +1,140 @@
+//! Why a JVM does not answer, as far as that can be seen from outside.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::time::Duration;
+
+use super::termination::stat_field;
+use super::{Jvm, Process};
+
+/// How long the threads are watched, to see which of them run.
+const WATCH: Duration = Duration::from_millis(200);
+/// How the names of HotSpot's threads begin that work while the application is paused.
+const PAUSE_THREADS: [&str; 3] = ["VM Thread", "GC Thread", "ParGC Thread"];
+
+/// What a JVM that does not answer was seen to be doing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stall {
+    /// A signal or a debugger has stopped it.
+    Stopped,
+    /// Its cgroup is frozen.
+    Frozen,
+    /// It has as many descriptors as this limit allows.
+    NoDescriptors(u64),
+    /// Its cgroup has as many tasks as this limit allows.
+    NoThreads(u64),
+    /// Its heap has no room for the object of another thread.
+    FullHeap,
+    /// Of its threads, this one of the collector's or the VM's works the most.
+    Paused(String),
+    /// This thread stays in a sleep that no signal ends.
+    InKernel(String),
+    /// This thread works the most.
+    Busy(String),
+    /// None of its threads runs.
+    Idle,
+}
+
+impl Stall {
+    /// Looks at the process for a moment.
+    pub fn of(process: &Process) -> Stall {
+        if process.status().is_ok_and(|status| status.is_stopped()) {
+            return Stall::Stopped;
+        } else if process.is_frozen() {
+            return Stall::Frozen;
+        }
+        let activity = watch_threads(process);
+        if matches!(activity, Stall::Paused(_)) {
+            return activity;
+        }
+        let used = process.numbered("fd").count() as u64;
+        let shortage = (process.descriptor_limit().filter(|&limit| used >= limit).map(Stall::NoDescriptors))
+            .or_else(|| reached_task_limit(process).map(Stall::NoThreads));
+        let is_full = || Process::open(process.pid).is_ok_and(|again| Jvm::inspect(again).has_full_heap());
+        shortage.or_else(|| is_full().then_some(Stall::FullHeap)).unwrap_or(activity)
+    }
+
+    /// Whether the JVM has had to drop a request, where otherwise it will still get to it.
+    pub fn is_shortage(&self) -> bool {
+        matches!(self, Stall::NoDescriptors(_) | Stall::NoThreads(_) | Stall::FullHeap)
+    }
+}
+
+/// The cause, and the next step.
+impl fmt::Display for Stall {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&match self {
+            Stall::Stopped => "it is stopped; resume it with `kill -CONT`, or detach its debugger".to_owned(),
+            Stall::Frozen => "its cgroup is frozen; resume it, as with `docker unpause`".to_owned(),
+            Stall::NoDescriptors(limit) => {
+                format!(
+                    "all of its {limit} file descriptors are in use; raise the limit with `prlimit --nofile`"
+                )
+            }
+            Stall::NoThreads(limit) => {
+                format!("its cgroup has reached pids.max of {limit}; raise that limit")
+            }
+            Stall::FullHeap => {
+                "its Java heap is full; try again when there is room, or raise -Xmx".to_owned()
+            }
+            Stall::Paused(name) => {
+                format!("it is in a pause, and its busiest thread is '{name}'; try again when that is over")
+            }
+            Stall::InKernel(name) => {
+                format!("its thread '{name}' is in uninterruptible sleep; check its disks and network mounts")
+            }
+            Stall::Busy(name) => format!("it runs, and its busiest thread is '{name}'; try again"),
+            Stall::Idle => {
+                format!("none of its threads ran in {WATCH:?}; a native debugger shows what they wait for")
+            }
+        })
+    }
+}
+
+struct Thread {
+    name: String,
+    ticks: u64,
+    is_in_kernel: bool,
+}
+
+fn threads(process: &Process) -> HashMap<u32, Thread> {
+    let read = |tid| {
+        let stat = process.read(&format!("task/{tid}/stat")).ok()?;
+        let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
+        let ticks = stat_field(&stat, 14)? + stat_field(&stat, 15)?;
+        Some((tid, Thread { name: name.to_owned(), ticks, is_in_kernel: rest.starts_with('D') }))
+    };
+    process.numbered("task").filter_map(read).collect()
+}
+
+fn watch_threads(process: &Process) -> Stall {
+    let before = threads(process);
+    std::thread::sleep(WATCH);
+    let after = threads(process);
+    let pairs = || after.iter().filter_map(|(tid, now)| Some((before.get(tid)?, now)));
+    let busiest =
+        pairs().filter(|(then, now)| now.ticks > then.ticks).max_by_key(|(then, now)| now.ticks - then.ticks);
+    let stuck = pairs().find(|(then, now)| then.is_in_kernel && now.is_in_kernel && then.ticks == now.ticks);
+    match (busiest, stuck) {
+        (Some((_, thread)), _) if PAUSE_THREADS.iter().any(|start| thread.name.starts_with(start)) => {
+            Stall::Paused(thread.name.clone())
+        }
+        (_, Some((_, thread))) => Stall::InKernel(thread.name.clone()),
+        (Some((_, thread)), None) => Stall::Busy(thread.name.clone()),
+        (None, None) => Stall::Idle,
+    }
+}
+
+/// The `pids.max` that its cgroup, or one above that, has reached.
+fn reached_task_limit(process: &Process) -> Option<u64> {
+    process.read("cgroup").ok()?.lines().find_map(|line| {
+        let group = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [_, controller @ ("" | "pids"), group] => format!("/sys/fs/cgroup/{controller}{group}"),
+            _ => return None,
+        };
+        std::path::Path::new(&group).ancestors().find_map(|group| {
+            let number = |name| std::fs::read_to_string(group.join(name)).ok()?.trim().parse::<u64>().ok();
+            number("pids.max").filter(|&limit| number("pids.current") >= Some(limit))
+        })
+    })
+}

@@ -16,8 +16,9 @@ const NEEDED: [(&str, &str); 5] = [
     ("rt", "librt.so.1"),
     ("m", "libm.so.6"),
 ];
-/// Libraries that std asks for, and that a small image does not have.
-const NOT_NEEDED: [&str; 2] = ["gcc_s", "util"];
+/// Libraries that std asks for and that a small image does not have, each with the linker script that stands for it.
+/// The unwinder is linked in, so that a panic can be caught.
+const REPLACED: [(&str, &str); 2] = [("gcc_s", "INPUT(-lgcc_eh)"), ("util", "/* Nothing. */")];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=build.rs");
@@ -35,8 +36,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         }
         link_with(format!("-l{name}"));
     }
-    for name in NOT_NEEDED {
-        fs::write(stand_ins.join(format!("lib{name}.so")), "/* A linker script that adds nothing. */\n")?;
+    for (name, script) in REPLACED {
+        fs::write(stand_ins.join(format!("lib{name}.so")), script)?;
     }
     Ok(())
 }

@@ -1,7 +1,6 @@
 //! The functions that the JVM calls: at load, at attach, at start-up and at exit.
 
 use std::ffi::{CStr, c_char, c_void};
-use std::io::Write;
 use std::sync::{Mutex, Once};
 use std::time::{Duration, Instant};
 
@@ -10,6 +9,7 @@ use jprof_profile::wire::{self, Ending};
 use jvmti_bindings::sys::jni::{JNI_ERR, JNI_OK, JNIEnv, JavaVM, jthread};
 use jvmti_bindings::sys::jvmti::{JVMTI_EVENT_VM_DEATH, JVMTI_EVENT_VM_INIT, jvmtiEnv};
 
+use crate::console::complain;
 use crate::control::{self, files};
 use crate::jvm::jni::Jni;
 use crate::jvm::{Jvm, debug_info};
@@ -20,11 +20,6 @@ const START_WAIT: Duration = Duration::from_secs(10);
 
 /// The options of each `-agentpath` that names this library, until the JVM is ready for them.
 static AT_START: Mutex<Vec<Vec<Setting>>> = Mutex::new(Vec::new());
-
-/// Tells the user, on the application's standard error, what no launcher is there to hear.
-pub fn complain(message: &str) {
-    let _ = writeln!(std::io::stderr(), "jprof: {}", jprof_profile::transform::printable(message));
-}
 
 /// The entry point of `-agentpath`.
 ///
@@ -85,7 +80,7 @@ unsafe fn set_up_when_live(vm: *mut JavaVM) -> Result<&'static Jvm, String> {
 
 unsafe fn set_up(vm: *mut JavaVM) -> Result<&'static Jvm, String> {
     static HOOK: Once = Once::new();
-    HOOK.call_once(|| std::panic::set_hook(Box::new(on_panic)));
+    HOOK.call_once(|| std::panic::set_hook(Box::new(crate::failure::on_panic)));
     // SAFETY: the caller passes the JVM's own pointer.
     let jvm = unsafe { Jvm::adopt(vm) }?;
     jvm.jvmti.set_callbacks(|callbacks| {
@@ -94,17 +89,6 @@ unsafe fn set_up(vm: *mut JavaVM) -> Result<&'static Jvm, String> {
     })?;
     jvm.jvmti.set_events(&[JVMTI_EVENT_VM_INIT, JVMTI_EVENT_VM_DEATH], true)?;
     Ok(jvm)
-}
-
-/// A panic aborts the process when this returns, so on one of the agent's own threads it never does.
-/// The rings then fill, and handlers do nothing but count.
-fn on_panic(panic: &std::panic::PanicHookInfo) {
-    complain(&format!("profiling has stopped on an internal error; please report it: {panic}"));
-    if std::thread::current().name().is_some_and(|name| name.starts_with("jprof")) {
-        loop {
-            std::thread::park();
-        }
-    }
 }
 
 /// Refuses options that are wrong, or that would do nothing.

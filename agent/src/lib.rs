@@ -2,11 +2,15 @@
 //!
 //! Data flows one way: engine → walker → ring → collector → records, to the launcher or to files.
 
+mod allocator;
 mod collector;
+mod console;
 mod control;
 mod dispositions;
 mod engine;
 mod entry;
+mod failure;
+mod headroom;
 mod internal_threads;
 mod jvm;
 mod libraries;
@@ -18,3 +22,4 @@ mod recording;
 mod roster;
 mod signal;
 mod sync;
+mod threads;

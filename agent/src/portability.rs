@@ -1,4 +1,4 @@
-//! The symbols that std imports but that some C library lacks, or has in an older form.
+//! The symbols that std and the unwinder import but that some C library lacks, or has in an older form.
 //!
 //! Each is hidden, so it binds inside the agent and the application never sees it. `build.rs` does the
 //! rest, and a test holds what is still imported to a list.
@@ -27,11 +27,7 @@ supply! {
     "fstatat" | "fstatat64" => fstatat,
     "realpath" => realpath,
     "sched_getaffinity" => sched_getaffinity,
-    "_Unwind_Backtrace" => empty_backtrace,
-    "_Unwind_Resume" | "_Unwind_RaiseException" | "_Unwind_DeleteException" => never_unwinds,
-    "_Unwind_GetIP" | "_Unwind_GetIPInfo" | "_Unwind_SetIP" | "_Unwind_SetGR" | "_Unwind_GetCFA" => never_unwinds,
-    "_Unwind_GetDataRelBase" | "_Unwind_GetTextRelBase" | "_Unwind_GetRegionStart" => never_unwinds,
-    "_Unwind_GetLanguageSpecificData" | "_Unwind_FindEnclosingFunction" => never_unwinds,
+    "_dl_find_object" => find_own_object,
 }
 
 /// glibc exports the `stat` family only since 2.33. Its structure is the kernel's.
@@ -76,12 +72,35 @@ unsafe extern "C" fn sched_getaffinity(thread: c_int, bytes: usize, set: *mut u8
     }
 }
 
-/// Gives `_URC_END_OF_STACK` before the first frame.
-extern "C" fn empty_backtrace() -> c_int {
-    5
+/// The start of glibc's `struct dl_find_object`.
+#[repr(C)]
+struct FoundObject {
+    flags: u64,
+    start: usize,
+    end: usize,
+    link_map: usize,
+    eh_frame_hdr: usize,
 }
 
-/// The agent is built with `panic=abort`, so it has no use for libgcc's unwinder.
-extern "C" fn never_unwinds() -> ! {
-    std::process::abort()
+/// libgcc's unwinder asks this of glibc 2.35. Every panic is caught within the agent, so it need know no other object.
+unsafe extern "C" fn find_own_object(pc: usize, found: *mut FoundObject) -> c_int {
+    unsafe extern "C" {
+        static __ehdr_start: libc::Elf64_Ehdr;
+    }
+    // SAFETY: the linker puts this symbol at the agent's ELF header, which is mapped with the program headers.
+    let (start, headers) = unsafe {
+        let header = &raw const __ehdr_start;
+        let first = header.byte_add((*header).e_phoff as usize).cast::<libc::Elf64_Phdr>();
+        (header.addr(), std::slice::from_raw_parts(first, (*header).e_phnum.into()))
+    };
+    let end = headers.iter().map(|header| start + (header.p_vaddr + header.p_memsz) as usize).max();
+    match (end, headers.iter().find(|header| header.p_type == libc::PT_GNU_EH_FRAME)) {
+        (Some(end), Some(index)) if (start..end).contains(&pc) => {
+            let eh_frame_hdr = start + index.p_vaddr as usize;
+            // SAFETY: the caller passes room for the structure.
+            unsafe { found.write(FoundObject { flags: 0, start, end, link_map: 0, eh_frame_hdr }) };
+            0
+        }
+        _ => -1,
+    }
 }

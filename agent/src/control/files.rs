@@ -12,7 +12,7 @@ use jprof_profile::symbols::{TargetFiles, read_kernel_names_ahead};
 use jprof_profile::wire::{Header, Record};
 
 use crate::collector::{Mark, Tables};
-use crate::entry::complain;
+use crate::console::complain;
 use crate::jvm::spawn_unattached;
 use crate::recording::Recording;
 

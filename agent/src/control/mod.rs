@@ -18,7 +18,7 @@ use jprof_profile::wire::Ending;
 
 use self::connection::Connection;
 use self::session::Session;
-use crate::entry::complain;
+use crate::console::complain;
 use crate::jvm::Jvm;
 use crate::jvm::jni::Jni;
 use crate::sync::lock;

@@ -9,7 +9,7 @@ use super::connection::Connection;
 use super::files::Files;
 use super::stream::Stream;
 use crate::collector::Mark;
-use crate::entry::complain;
+use crate::console::complain;
 use crate::jvm::Jvm;
 use crate::jvm::jni::Jni;
 use crate::recompile::preparation::Preparation;

@@ -86,14 +86,16 @@ impl Jni {
 
     /// Runs `work`, and frees the local references that it made.
     pub fn frame<T>(self, work: impl FnOnce() -> T) -> T {
-        // SAFETY: takes no pointer.
-        let pushed = unsafe { jni_call!(self, PushLocalFrame, FRAME_CAPACITY) } == 0;
-        let result = work();
-        if pushed {
-            // SAFETY: pops the frame pushed above.
-            unsafe { jni_call!(self, PopLocalFrame, null_mut()) };
+        struct Frame(Jni);
+        impl Drop for Frame {
+            fn drop(&mut self) {
+                // SAFETY: pops the frame that was pushed for this value.
+                unsafe { jni_call!(self.0, PopLocalFrame, null_mut()) };
+            }
         }
-        result
+        // SAFETY: takes no pointer.
+        let _frame = (unsafe { jni_call!(self, PushLocalFrame, FRAME_CAPACITY) } == 0).then(|| Frame(self));
+        work()
     }
 
     /// Tells `-Xcheck:jni` that JVMTI has just made this many local references on purpose.

@@ -28,9 +28,12 @@ use libloading::os::unix::Library;
 
 use self::jni::Jni;
 use self::jvmti::Jvmti;
+use crate::failure;
+pub use crate::threads::spawn as spawn_unattached;
 
-/// Enough for the JVM's guard and shadow zones and for the writers, none of which recurses deeply.
-const THREAD_STACK_BYTES: usize = 1 << 20;
+/// HotSpot fails an attach when it cannot make the `Thread` object, and does not say why.
+const REFUSED_THREAD: &str = "the JVM could not make a Thread object for jprof, as happens when its heap is full; \
+                              try again, or start it with -agentpath";
 
 static JVM: OnceLock<Jvm> = OnceLock::new();
 
@@ -98,14 +101,24 @@ impl Jvm {
     }
 
     /// Runs `work` on a new thread that is attached as a daemon. `work` is dropped if the JVM refuses it.
-    ///
-    /// The thread joins the system thread group, so that the application's `Thread.activeCount()`
-    /// does not change.
     pub fn spawn(
         &'static self,
         caller: Jni,
         name: &'static CStr,
         work: impl FnOnce(Jni) + Send + 'static,
+    ) -> Result<JoinHandle<()>, String> {
+        self.spawn_to_attach(caller, name, |jni| jni.map_or((), work))
+    }
+
+    /// Runs `work` on a new thread, with its environment as a daemon or the reason why it has none.
+    ///
+    /// The thread joins the system thread group, so that the application's `Thread.activeCount()`
+    /// does not change.
+    pub fn spawn_to_attach(
+        &'static self,
+        caller: Jni,
+        name: &'static CStr,
+        work: impl FnOnce(Result<Jni, String>) + Send + 'static,
     ) -> Result<JoinHandle<()>, String> {
         let group = caller.frame(|| self.jvmti.system_thread_group().and_then(|group| caller.global(group)));
         spawn_unattached(&name.to_string_lossy(), move || {
@@ -114,16 +127,16 @@ impl Jvm {
                 name: name.as_ptr().cast_mut(),
                 group: group.as_ref().map_or(null_mut(), |group| group.object().raw()),
             };
-            let mut raw = null_mut();
-            // SAFETY: the arguments outlive the call, and the environment is used by this thread alone.
+            let (attach, mut raw) = (self.table().AttachCurrentThreadAsDaemon, null_mut());
+            // SAFETY: the arguments outlive the call.
+            if unsafe { attach(self.vm, &mut raw, (&raw mut arguments).cast()) } != JNI_OK {
+                return work(Err(REFUSED_THREAD.into()));
+            }
+            drop(group);
+            // SAFETY: the environment is this thread's, and is not used after the thread has detached.
             unsafe {
-                if (self.table().AttachCurrentThreadAsDaemon)(self.vm, &mut raw, (&raw mut arguments).cast())
-                    == JNI_OK
-                {
-                    drop(group);
-                    work(Jni::from_raw(raw.cast()));
-                    (self.table().DetachCurrentThread)(self.vm);
-                }
+                failure::catch(|| work(Ok(Jni::from_raw(raw.cast()))));
+                (self.table().DetachCurrentThread)(self.vm);
             }
         })
     }
@@ -132,14 +145,6 @@ impl Jvm {
         // SAFETY: the table lives as long as the JVM.
         unsafe { &**self.vm }
     }
-}
-
-/// Runs `work` on a new thread that the JVM does not know, and that no safepoint stops.
-pub fn spawn_unattached(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>, String> {
-    let builder = std::thread::Builder::new().name(name.to_owned()).stack_size(THREAD_STACK_BYTES);
-    builder
-        .spawn(work)
-        .map_err(|error| format!("cannot start a thread in the JVM: {error}; raise its process limit"))
 }
 
 /// # Safety

@@ -10,7 +10,8 @@ use jvmti_bindings::sys::jni::{JNI_ERR, JNI_OK, JNIEnv, JavaVM, jthread};
 use jvmti_bindings::sys::jvmti::{JVMTI_EVENT_VM_DEATH, JVMTI_EVENT_VM_INIT, jvmtiEnv};
 
 use crate::console::complain;
-use crate::control::{self, files};
+use crate::control::{self, exit, files, losses};
+use crate::failure;
 use crate::jvm::jni::Jni;
 use crate::jvm::{Jvm, debug_info};
 use crate::sync::lock;
@@ -19,7 +20,7 @@ use crate::sync::lock;
 const START_WAIT: Duration = Duration::from_secs(10);
 
 /// The options of each `-agentpath` that names this library, until the JVM is ready for them.
-static AT_START: Mutex<Vec<Vec<Setting>>> = Mutex::new(Vec::new());
+static AT_START: Mutex<Vec<(Vec<Setting>, Options)>> = Mutex::new(Vec::new());
 
 /// The entry point of `-agentpath`.
 ///
@@ -27,16 +28,15 @@ static AT_START: Mutex<Vec<Vec<Setting>>> = Mutex::new(Vec::new());
 /// Only the JVM calls this.
 #[unsafe(no_mangle)]
 pub unsafe extern "system" fn Agent_OnLoad(vm: *mut JavaVM, options: *const c_char, _: *mut c_void) -> i32 {
-    // SAFETY: the JVM passes itself, and a C string or null.
-    let (jvm, text) = unsafe { (set_up(vm), text_of(options)) };
-    let checked = jvm.and_then(|jvm| {
+    failure::catch(|| {
+        // SAFETY: the JVM passes itself, and a C string or null.
+        let (jvm, settings) = unsafe { (set_up(vm), Setting::split(&text_of(options))) };
+        let options = check(&settings).unwrap_or_else(|mistake| refuse_to_start(&mistake));
+        let Ok(jvm) = jvm.map_err(losses::tell) else { return };
         debug_info::make_exact(jvm, true);
-        let settings = Setting::split(&text);
-        files::prepare_ahead(&check(&settings)?);
-        lock(&AT_START).push(settings);
-        Ok(())
+        files::prepare_ahead(&options);
+        lock(&AT_START).push((settings, options));
     });
-    checked.unwrap_or_else(|message| refuse_to_start(&message));
     JNI_OK
 }
 
@@ -46,16 +46,18 @@ pub unsafe extern "system" fn Agent_OnLoad(vm: *mut JavaVM, options: *const c_ch
 /// Only the JVM calls this.
 #[unsafe(no_mangle)]
 pub unsafe extern "system" fn Agent_OnAttach(vm: *mut JavaVM, options: *const c_char, _: *mut c_void) -> i32 {
-    // SAFETY: the JVM passes itself, and a C string or null.
-    let (jvm, text) = unsafe { (set_up_when_live(vm), text_of(options)) };
-    let outcome = jvm.and_then(|jvm| {
+    let attach = || {
+        // SAFETY: the JVM passes itself, and a C string or null.
+        let (jvm, text) = unsafe { (set_up_when_live(vm)?, text_of(options)) };
         let jni = jvm.jni().ok_or("the attach thread has no JNI environment")?;
-        match wire::socket_of_attach_argument(&text) {
-            Some(socket) => control::connect(jvm, jni, socket.as_ref()).map(drop),
-            None => begin(jvm, jni, Setting::split(&text)),
+        if let Some(socket) = wire::socket_of_attach_argument(&text) {
+            return control::connect(jvm, jni, socket.as_ref()).map(drop);
         }
-    });
-    outcome.inspect_err(|message| complain(message)).map_or(JNI_ERR, |()| JNI_OK)
+        let settings = Setting::split(&text);
+        begin(jvm, jni, check(&settings)?, settings, false)
+    };
+    let outcome = failure::catch(|| attach().inspect_err(|message| complain(message)));
+    if outcome == Some(Ok(())) { JNI_OK } else { JNI_ERR }
 }
 
 unsafe fn text_of(options: *const c_char) -> String {
@@ -80,9 +82,10 @@ unsafe fn set_up_when_live(vm: *mut JavaVM) -> Result<&'static Jvm, String> {
 
 unsafe fn set_up(vm: *mut JavaVM) -> Result<&'static Jvm, String> {
     static HOOK: Once = Once::new();
-    HOOK.call_once(|| std::panic::set_hook(Box::new(crate::failure::on_panic)));
+    HOOK.call_once(|| std::panic::set_hook(Box::new(failure::on_panic)));
     // SAFETY: the caller passes the JVM's own pointer.
     let jvm = unsafe { Jvm::adopt(vm) }?;
+    exit::watch();
     jvm.jvmti.set_callbacks(|callbacks| {
         callbacks.VMInit = Some(on_vm_init);
         callbacks.VMDeath = Some(on_vm_death);
@@ -91,7 +94,7 @@ unsafe fn set_up(vm: *mut JavaVM) -> Result<&'static Jvm, String> {
     Ok(jvm)
 }
 
-/// Refuses options that are wrong, or that would do nothing.
+/// Refuses options that are mistyped, or that would do nothing. What the machine refuses is not found here.
 fn check(settings: &[Setting]) -> Result<Options, String> {
     let options = Options::from_settings(settings).map_err(|error| error.0)?;
     match settings.iter().find(|setting| setting.key != "connect") {
@@ -105,20 +108,25 @@ fn check(settings: &[Setting]) -> Result<Options, String> {
 }
 
 /// Does what agent options ask for, and returns once sampling has begun.
-fn begin(jvm: &'static Jvm, jni: Jni, settings: Vec<Setting>) -> Result<(), String> {
-    let options = check(&settings)?;
+fn begin(
+    jvm: &'static Jvm,
+    jni: Jni,
+    options: Options,
+    settings: Vec<Setting>,
+    is_start_up: bool,
+) -> Result<(), String> {
     match options.connect {
         // A JVM may outlive the `jprof run` whose environment it inherited. It then runs unprofiled.
         Some(socket) => {
             let _ = control::connect(jvm, jni, &socket).map(control::Answer::wait);
             Ok(())
         }
-        None if options.start => control::start(jvm, jni, settings),
+        None if options.start => control::start(jvm, jni, settings, is_start_up),
         None => Ok(()),
     }
 }
 
-/// Returning an error would make the JVM print its own message to standard output.
+/// For a mistake in the options, and nothing else. Returning an error would make the JVM print its own message to standard output.
 fn refuse_to_start(message: &str) -> ! {
     complain(message);
     // SAFETY: no application code has run, so there is nothing to flush.
@@ -130,8 +138,8 @@ unsafe extern "system" fn on_vm_init(_: *mut jvmtiEnv, jni: *mut JNIEnv, _: jthr
     // SAFETY: JVMTI passes this thread's environment.
     let jni = unsafe { Jni::from_raw(jni) };
     let requests = std::mem::take(&mut *lock(&AT_START));
-    for settings in requests {
-        begin(jvm, jni, settings).unwrap_or_else(|message| refuse_to_start(&message));
+    for (settings, options) in requests {
+        failure::catch(|| begin(jvm, jni, options, settings, true).unwrap_or_else(losses::tell));
     }
 }
 
@@ -140,7 +148,7 @@ unsafe extern "system" fn on_vm_death(_: *mut jvmtiEnv, jni: *mut JNIEnv) {
     // SAFETY: JVMTI passes this thread's environment.
     let jni = unsafe { Jni::from_raw(jni) };
     // The JDK shuts down for a signal on a thread that it names after the signal.
-    let name = jni.frame(|| jvm.jvmti.thread_name(jvm.jvmti.current_thread()?)).unwrap_or_default();
-    let by_signal = name.starts_with("SIG") && name.ends_with(" handler");
-    control::finish(if by_signal { Ending::JvmKilled } else { Ending::JvmExited });
+    let name = failure::catch(|| jni.frame(|| jvm.jvmti.thread_name(jvm.jvmti.current_thread()?))).flatten();
+    let by_signal = name.is_some_and(|name| name.starts_with("SIG") && name.ends_with(" handler"));
+    exit::finish(if by_signal { Ending::JvmKilled } else { Ending::JvmExited });
 }

@@ -19,7 +19,9 @@ fn cgroups(controller: &str) -> Vec<PathBuf> {
     let listed = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let groups = listed.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
     let mut directories = Vec::new();
-    for (names, group) in groups.filter(|(names, _)| names.split(',').any(|name| ["", controller].contains(&name))) {
+    for (names, group) in
+        groups.filter(|(names, _)| names.split(',').any(|name| ["", controller].contains(&name)))
+    {
         let directory = |group: &Path| PathBuf::from(format!("/sys/fs/cgroup/{names}{}", group.display()));
         directories.extend(Path::new(group).ancestors().map(directory));
     }
@@ -58,8 +60,11 @@ pub fn memory() -> Option<u64> {
         NAMES.iter().find_map(|[limit, usage, prefix]| {
             let limit = number(group.join(limit)).filter(|&limit| limit < UNLIMITED_FROM)?;
             let statistics = fs::read_to_string(group.join("memory.stat")).ok()?;
-            let files = ["active", "inactive"].map(|list| field(&statistics, &format!("{prefix}{list}_file ")));
-            Some((limit + files.into_iter().flatten().sum::<u64>()).saturating_sub(number(group.join(usage))?))
+            let files =
+                ["active", "inactive"].map(|list| field(&statistics, &format!("{prefix}{list}_file ")));
+            Some(
+                (limit + files.into_iter().flatten().sum::<u64>()).saturating_sub(number(group.join(usage))?),
+            )
         })
     };
     let address_space = getrlimit(Resource::As).current.and_then(|limit| {

@@ -22,6 +22,10 @@ pub struct Library {
     pub bias: u64,
     /// Its `.eh_frame_hdr`.
     pub unwind_index: Option<Address>,
+    /// Its dynamic section.
+    pub dynamic: Option<Address>,
+    /// The data that the loader made read-only after it had relocated it.
+    pub relro: Range<u64>,
     /// Where its build id is.
     pub build_id_at: Option<Address>,
     /// How the launcher finds its symbols.
@@ -170,6 +174,8 @@ impl Library {
             code,
             bias,
             unwind_index,
+            dynamic: of_type(libc::PT_DYNAMIC).next().map(|header| Address(span(header).start)),
+            relro: of_type(libc::PT_GNU_RELRO).next().map_or(0..0, span),
             build_id_at,
             record: LibraryRecord { path, build_id, start, image },
         })

@@ -12,6 +12,7 @@ use jvmti_bindings::sys::jni::{JNIEnv, jthread};
 use jvmti_bindings::sys::jvmti::{JVMTI_EVENT_THREAD_END, JVMTI_EVENT_THREAD_START, jvmtiEnv, jvmtiEvent};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::failure::callback;
 use crate::internal_threads::InternalThreads;
 use crate::jvm::Jvm;
 use crate::jvm::java_thread::JavaThreads;
@@ -87,8 +88,8 @@ impl Roster {
         let mut roster =
             Roster { jvm, jvmti, shared, internal, last_scan: Instant::now(), scan_cost: Duration::ZERO };
         jvmti.set_callbacks(|callbacks| {
-            callbacks.ThreadStart = Some(on_thread_start);
-            callbacks.ThreadEnd = Some(on_thread_end);
+            callbacks.ThreadStart = callback!(on_thread_start(thread: jthread));
+            callbacks.ThreadEnd = callback!(on_thread_end(thread: jthread));
         })?;
         jvmti.set_events(&EVENTS, true)?;
         jni.frame(|| {
@@ -219,7 +220,7 @@ fn current() -> Option<Arc<Shared>> {
     lock(&CURRENT).clone()
 }
 
-unsafe extern "system" fn on_thread_start(_: *mut jvmtiEnv, jni: *mut JNIEnv, thread: jthread) {
+unsafe fn on_thread_start(_: *mut jvmtiEnv, jni: *mut JNIEnv, thread: jthread) {
     let (Some(shared), Some(thread)) = (current(), Object::from_raw(thread)) else { return };
     // SAFETY: JVMTI passes this thread's environment.
     let (jni, tid) = (unsafe { Jni::from_raw(jni) }, Tid::current());
@@ -230,7 +231,7 @@ unsafe extern "system" fn on_thread_start(_: *mut jvmtiEnv, jni: *mut JNIEnv, th
     shared.announce(tid);
 }
 
-extern "system" fn on_thread_end(_: *mut jvmtiEnv, _: *mut JNIEnv, _: jthread) {
+fn on_thread_end(_: *mut jvmtiEnv, _: *mut JNIEnv, _: jthread) {
     let Some(shared) = current() else { return };
     let (address, tid) = (shared.java_threads.current().unwrap_or_default(), Tid::current());
     let replaced = {

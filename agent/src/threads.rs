@@ -20,7 +20,9 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHan
         ));
     }
     if headroom::memory().is_some_and(|left| left < RESERVED_BYTES) {
-        return Err("cannot start a thread in the JVM: its process is at its limit of memory; raise that".into());
+        return Err(
+            "cannot start a thread in the JVM: its process is at its limit of memory; raise that".into()
+        );
     }
     let builder = std::thread::Builder::new().name(name.to_owned()).stack_size(STACK_BYTES);
     builder

@@ -186,3 +186,30 @@ fn a_user_records_their_own_jvm_and_no_other() {
         &mut jprof_under("setpriv --bounding-set -sys_ptrace,-sys_admin", &directory),
     );
 }
+
+#[test]
+fn the_file_of_start_is_written_on_the_host_when_the_container_ends_first() {
+    let directory = crate::harness::scratch();
+    for ending in ["exit", "kill", "stop"] {
+        let Some(mut container) = Container::start(Jdk::any(), "--pid", "", "") else { return };
+        let file = directory.path().join(format!("{ending}.collapsed"));
+        let started = jprof("start -i 2ms -f").arg(&file).arg(&container.pid).run().success();
+        assert!(!started.stderr.contains("warning"), "{started}");
+        let is_follower = |process: std::fs::DirEntry| {
+            let line = std::fs::read(process.path().join("cmdline")).unwrap_or_default();
+            line.ends_with(format!("\0follow\0{}\0", container.pid).as_bytes())
+        };
+        let is_followed = || std::fs::read_dir("/proc").unwrap().flatten().any(is_follower);
+        assert!(is_followed());
+        // A kill loses the last second.
+        let enough = if ending == "kill" { 800 } else { 50 };
+        crate::harness::wait_until("there are samples", || super::samples(&container.pid) >= enough);
+        match ending {
+            "exit" => container.process.send_line("exit=0"),
+            "kill" => container.process.kill(),
+            _ => _ = jprof("stop").arg(&container.pid).run().success(),
+        }
+        crate::harness::wait_until("the follower has gone", || !is_followed());
+        assert_spinning(&Collapsed::read(&file));
+    }
+}

@@ -15,7 +15,7 @@ use crate::harness::{
 ///
 /// An import without a version binds to the oldest. So `realpath`, `timer_*`, `pthread_cond_*`,
 /// `sched_getaffinity` and `posix_spawn` must stay out: use a system call, or agent/src/portability.rs.
-const IMPORTS: &str = "__errno_location __tls_get_addr __xpg_strerror_r _exit abort bcmp calloc clock_gettime \
+const IMPORTS: &str = "__cxa_atexit __errno_location __tls_get_addr __xpg_strerror_r _exit abort bcmp calloc clock_gettime \
     clock_nanosleep close closedir dirfd dl_iterate_phdr dladdr dlclose dlerror dlopen dlsym fchmod fchown fcntl \
     fdatasync free fsync ftruncate64 getauxval getcwd getenv getpid getrusage getsockopt ioctl isatty lseek64 \
     madvise malloc memchr memcmp memcpy memmove memrchr memset mmap64 mprotect munmap nanosleep open64 opendir \

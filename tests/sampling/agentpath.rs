@@ -42,7 +42,7 @@ fn a_mistyped_option_stops_the_jvm_and_is_named() {
         ("start,evnt=cpu,file=out.jfr", "evnt"),
         ("start,event=cpus,file=out.jfr", "cpus"),
         ("start,interval=fast,file=out.jfr", "fast"),
-        ("start,file=no/such/folder/out.jfr", "no/such/folder"),
+        ("start,file=out.jrf", "out.jrf"),
     ] {
         let output = Jdk::any().java("Truth split 0").agent(options).run().exits_with(1);
         assert!(output.stderr.contains(named) && !output.stdout.contains("READY"), "{output}");

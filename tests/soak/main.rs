@@ -1,12 +1,13 @@
 //! The soak: every stress scenario under every event, walker, JDK and collector, for a given time.
 //!
-//! Arguments: the seconds for the trials, and the parts to run (`trials`, `recompile`, `cycles`, `memory`, `windows`);
-//! by default all of them. See `docs/safety.md`.
+//! Arguments: the seconds for the trials, and the parts to run of those in `PARTS`; by default all of them.
+//! See `docs/safety.md`.
 
 #[path = "../harness/mod.rs"]
 #[allow(dead_code, unused_imports, unused_macros, reason = "the harness serves the tests too")]
 mod harness;
 
+mod faults;
 mod memory;
 mod recompiling;
 mod trials;
@@ -19,11 +20,12 @@ use std::time::Duration;
 
 use harness::Jdk;
 
-const PARTS: [&str; 5] = ["trials", "recompile", "cycles", "memory", "windows"];
+const PARTS: [&str; 7] = ["trials", "recompile", "faults", "peak", "cycles", "memory", "windows"];
 const DEFAULT_BUDGET: Duration = Duration::from_secs(3600);
 /// The other parts shrink with a budget below this, so that a short soak is short throughout.
 const FULL_FROM: Duration = Duration::from_secs(600);
 const RECOMPILING: Duration = Duration::from_secs(900);
+const PEAK_RECORDING: Duration = Duration::from_secs(12);
 const ATTACH_CYCLES: f64 = 500.0;
 const WINDOWS: f64 = 500.0;
 const MEMORY_WATCH: Duration = Duration::from_secs(600);
@@ -68,6 +70,19 @@ fn main() -> ExitCode {
     }
     if wanted("recompile") {
         recompiling::run(&jdks, budget.min(RECOMPILING), &failures);
+    }
+    if wanted("faults") {
+        faults::run(&jdks, budget, &failures);
+    }
+    if wanted("peak") {
+        for (limit, format) in [16 << 20, 128 << 20]
+            .into_iter()
+            .flat_map(|limit| harness::peak::FORMATS.map(|format| (limit, format)))
+        {
+            failures.attempt(format, || {
+                memory::peaks_within_the_limit(Jdk::any(), format, limit, PEAK_RECORDING.mul_f64(scale))
+            });
+        }
     }
     if wanted("cycles") {
         let cycles = (ATTACH_CYCLES * scale / jdks.len() as f64).ceil() as usize;

@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use crate::harness::trial::{assert_verdict, stress};
-use crate::harness::{Jdk, Process, Recorded, Run, Signal, jprof, scratch};
+use crate::harness::{Jdk, Process, Recorded, Run, Signal, jprof, peak, scratch};
 
 const READINGS: u32 = 60;
 /// A JVM's own memory wanders by a few mebibytes while it loads classes and compiles.
@@ -67,4 +67,19 @@ fn median(readings: &[f64]) -> f64 {
     let mut sorted = readings.to_vec();
     sorted.sort_by(f64::total_cmp);
     sorted[sorted.len() / 2]
+}
+
+/// Ten times the stacks of a usual profile, written in each format within `--memlimit`.
+pub fn peaks_within_the_limit(jdk: &Jdk, format: &str, limit: u64, cpu_time: Duration) {
+    let options = format!("memlimit={}m,{format}", limit >> 20);
+    let (jvm, above) = peak::of_recording(&peak::branches(jdk, 100), &options, cpu_time);
+    let file = jvm.path(format.trim_start_matches("file=").split(',').next().unwrap());
+    let mebibytes = |bytes: u64| bytes as f64 / f64::from(1 << 20);
+    let size = std::fs::metadata(file).unwrap().len();
+    println!(
+        "{options}: {:.1} MiB above the JVM alone, for a file of {:.1} MiB",
+        mebibytes(above),
+        mebibytes(size)
+    );
+    assert!(above <= limit + peak::FIXED_BYTES);
 }

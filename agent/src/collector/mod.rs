@@ -10,7 +10,7 @@ use jprof_profile::model::{EventId, FrameId, FrameKind, Function, Nanos, Sample,
 use jprof_profile::wire::{FrameRecord, Place};
 use jprof_walk::Compilation;
 
-pub use batches::Mark;
+pub use batches::{Mark, Renumbering};
 pub use tables::Tables;
 
 use self::frames::FrameDecoder;

@@ -1,7 +1,10 @@
 //! The frames, stacks, threads and samples that the agent holds, within a limit of memory.
 //!
-//! Definitions get half of the limit. Past it, a stack that is new becomes `[broken: memory_limit]` and
-//! its leaf. Samples get the other half. Past it, equal ones that are close in time are added up.
+//! Definitions get half of the limit. Past it, the tables are renewed if they have somewhere to go. If not, a stack
+//! that is new becomes `[broken: memory_limit]` and its leaf. Samples get the other half. Past it, equal ones that are
+//! close in time are added up.
+
+use std::time::{Duration, Instant};
 
 use jprof_profile::model::{
     EventId, FrameId, FrameKind, Function, FunctionId, Id, Nanos, Sample, StackId, Stacks, Table, Thread,
@@ -11,6 +14,10 @@ use jprof_profile::wire::{FrameRecord, LibraryRecord, Place};
 
 /// What an entry costs beyond its own size, in the tables' indexes and in the caches that lead to it.
 const INDEX_BYTES: usize = 24;
+/// What tables that are about to be renewed may take beyond their limit: far more than one drain of the rings adds.
+const OVERDRAFT_BYTES: usize = 4 << 20;
+/// Tables that are full as soon as they are renewed are renewed no more often than this.
+const LEAST_LIFE: Duration = Duration::from_secs(1);
 const MILLISECOND: u64 = 1_000_000;
 
 /// The samples of an event that reports a state, such as the live objects, and not what has happened.
@@ -37,8 +44,14 @@ pub struct Tables {
     pub added: u64,
     /// Samples within this span are added up; 0 while each has its own time.
     pub resolution: Nanos,
+    /// Whether a stack of this window has found no room.
+    pub has_overflowed: bool,
     bytes: usize,
+    /// The part of `bytes` that came from the tables before.
+    carried: usize,
     limit: usize,
+    overdraft: usize,
+    made: Instant,
     /// Threads may come without end, so they have a share of their own and cannot crowd stacks out.
     thread_bytes: usize,
     overflow_thread: Option<ThreadId>,
@@ -60,8 +73,12 @@ impl Tables {
             snapshot: Snapshot::default(),
             added,
             resolution,
+            has_overflowed: false,
             bytes,
+            carried: 0,
             limit,
+            overdraft: 0,
+            made: Instant::now(),
             thread_bytes,
             overflow_thread,
         }
@@ -69,30 +86,48 @@ impl Tables {
 
     /// Empty tables with the same limit, that go on counting.
     pub(super) fn emptied(&self) -> Tables {
-        Tables { added: self.added, ..Tables::new(self.limit) }
+        let Tables { added, resolution, has_overflowed, overdraft, .. } = *self;
+        Tables { added, resolution, has_overflowed, overdraft, ..Tables::new(self.limit) }
     }
 
-    /// The bytes that definitions take.
+    /// Sets how many bytes they may take, and whether they will be renewed when they are crowded.
+    pub fn set_limit(&mut self, limit: usize, is_renewable: bool) {
+        (self.limit, self.overdraft) = (limit, if is_renewable { OVERDRAFT_BYTES } else { 0 });
+    }
+
+    /// What they hold now was carried over, and would be again.
+    pub fn end_carrying(&mut self) {
+        self.carried = self.bytes;
+    }
+
+    /// The bytes that they take.
     pub fn bytes(&self) -> usize {
-        self.bytes + self.thread_bytes
+        self.bytes + self.thread_bytes + size_of_val(self.samples.as_slice())
+    }
+
+    /// Whether the definitions have outgrown their share, and new tables would have room.
+    pub fn is_crowded(&self) -> bool {
+        self.bytes >= (self.limit / 2).max(self.carried + self.limit / 8)
+            || self.thread_bytes >= self.limit / 16 + self.overdraft / 8
+            || self.is_full() && self.made.elapsed() > LEAST_LIFE
     }
 
     /// Whether new threads still get an entry of their own.
     pub fn takes_threads(&self) -> bool {
-        self.thread_bytes < self.limit / 8
+        self.thread_bytes < self.limit / 8 + self.overdraft / 2
     }
 
     /// Whether a thread still gets another entry for a new name.
     pub fn takes_names(&self) -> bool {
-        self.thread_bytes < self.limit / 16
+        self.thread_bytes < self.limit / 16 + self.overdraft / 4
     }
 
-    /// Whether no more definitions are taken.
-    pub fn is_full(&self) -> bool {
-        self.bytes >= self.limit / 2
+    fn is_full(&self) -> bool {
+        self.bytes >= self.limit / 2 + self.overdraft
     }
 
     fn overflow_function(&mut self) -> FunctionId {
+        self.has_overflowed = true;
         self.functions.intern(Function::named(&Function::broken_name("memory_limit")))
     }
 
@@ -211,17 +246,20 @@ impl Tables {
                 self.renamed.push(id);
                 id
             }
-            None if !self.takes_threads() => *self.overflow_thread.get_or_insert_with(|| {
-                self.threads
-                    .push(Thread { name: "[threads past the memory limit]".into(), ..Thread::default() });
-                ThreadId::from_index(self.threads.len() - 1)
-            }),
+            None if !self.takes_threads() => self.thread_past_the_limit(),
             None => {
                 self.thread_bytes += size_of::<Thread>() + 3 * thread.name.len() + 8 * INDEX_BYTES;
                 self.threads.push(thread);
                 ThreadId::from_index(self.threads.len() - 1)
             }
         }
+    }
+
+    fn thread_past_the_limit(&mut self) -> ThreadId {
+        *self.overflow_thread.get_or_insert_with(|| {
+            self.threads.push(Thread { name: "[threads past the memory limit]".into(), ..Thread::default() });
+            ThreadId::from_index(self.threads.len() - 1)
+        })
     }
 
     /// Adds a sample.
@@ -234,6 +272,13 @@ impl Tables {
     pub fn set_snapshot(&mut self, event: EventId, samples: Vec<Sample>) {
         self.added = self.added - self.snapshot.samples.len() as u64 + samples.len() as u64;
         self.snapshot = Snapshot { event, samples, version: self.snapshot.version + 1 };
+    }
+
+    /// Takes back the snapshot, which belongs in a window's last tables only.
+    pub fn retract_snapshot(&mut self) {
+        if !self.snapshot.samples.is_empty() {
+            self.set_snapshot(self.snapshot.event, Vec::new());
+        }
     }
 
     /// The samples that are held.
@@ -251,9 +296,10 @@ impl Tables {
         self.samples.len() * size_of::<Sample>() > self.limit / 2
     }
 
-    /// Coarsens time, and at last forgets threads, until the samples take half of their share.
+    /// Coarsens time, then forgets threads, and at last the callers of rare stacks, until the samples take half of their share.
     pub fn compact(&mut self) {
-        let has_room = |samples: &Vec<Sample>| samples.len() * size_of::<Sample>() <= self.limit / 4;
+        let room = self.limit / 4 / size_of::<Sample>();
+        let has_room = |samples: &Vec<Sample>| samples.len() <= room;
         let latest = self.samples.iter().map(|sample| sample.time).max().unwrap_or_default();
         self.resolution = self.resolution.max(Nanos(100 * MILLISECOND));
         merge(&mut self.samples, self.resolution);
@@ -262,15 +308,29 @@ impl Tables {
             merge(&mut self.samples, self.resolution);
         }
         if !has_room(&self.samples) {
-            self.thread_bytes = usize::MAX / 2;
-            let thread = self.thread(None, Thread::default());
+            let thread = self.thread_past_the_limit();
             self.samples.iter_mut().for_each(|sample| sample.thread = thread);
             merge(&mut self.samples, self.resolution);
         }
-        if self.samples.len() * size_of::<Sample>() > self.limit / 3 {
-            // There are more distinct stacks than there is room for samples. No more are taken.
-            self.limit = self.samples.len() * size_of::<Sample>() * 3;
-            self.bytes = self.bytes.max(self.limit / 2);
+        for rare in (0..u32::BITS).map(|power| 1 << power) {
+            if has_room(&self.samples) {
+                break;
+            }
+            self.forget_callers(rare);
+            merge(&mut self.samples, self.resolution);
+        }
+    }
+
+    /// Leaves a stack that was seen at most this often only its leaf, and one that is far rarer not even that.
+    fn forget_callers(&mut self, rare: u32) {
+        let marker = self.overflow_frame();
+        for index in 0..self.samples.len() {
+            let Sample { stack, count, .. } = self.samples[index];
+            if count <= rare {
+                let leaf =
+                    self.stacks.pop(stack).filter(|_| count > rare / 16).map_or(marker, |(_, leaf)| leaf);
+                self.samples[index].stack = self.overflow(leaf);
+            }
         }
     }
 }
@@ -323,5 +383,26 @@ mod tests {
         assert_eq!(tables.samples.iter().map(|sample| sample.weight).sum::<u64>(), 700_000);
         let last = tables.stacks.pop(tables.samples.last().unwrap().stack).unwrap().1;
         assert_eq!(tables.functions[FunctionId(tables.frames[last].owner)].name, "[broken: memory_limit]");
+    }
+
+    #[test]
+    fn more_stacks_than_there_is_room_for_samples_cost_the_rare_ones_their_callers() {
+        let mut tables = Tables::new(1 << 20);
+        let frames: Vec<_> =
+            (0..120).map(|n| tables.named_frame(&format!("m{n}"), FrameKind::Java)).collect();
+        let hot = tables.push(StackId::EMPTY, frames[0]);
+        tables.add(Sample { stack: hot, weight: 1000, count: 1000, ..Sample::default() });
+        for &root in &frames {
+            for &leaf in &frames {
+                let caller = tables.push(StackId::EMPTY, root);
+                let stack = tables.push(caller, leaf);
+                tables.add(Sample { stack, weight: 1, count: 1, ..Sample::default() });
+            }
+        }
+        assert!(tables.needs_compaction() && !tables.has_overflowed);
+        tables.compact();
+        assert_eq!(tables.samples.len(), 1 + 120);
+        assert_eq!(tables.samples.iter().map(|sample| sample.weight).sum::<u64>(), 1000 + 120 * 120);
+        assert!(tables.has_overflowed && tables.samples.iter().any(|sample| sample.stack == hot));
     }
 }

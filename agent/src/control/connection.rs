@@ -1,19 +1,30 @@
 //! The socket to one launcher. It never blocks unless asked to, and then not for long.
 
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::fs::File;
+use std::io::{IoSlice, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use jprof_profile::wire::{Decoder, Ending, Record, Request};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::Errno;
-use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
+use rustix::net::{
+    AddressFamily, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketAddrUnix,
+    SocketFlags, SocketType,
+};
 
+use super::exit;
 use crate::procfs;
 
 /// A launcher that neither asks nor reads for this long is given up.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// How often a wait for the launcher looks whether the JVM is exiting.
+const WAIT_SLICE: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
+const AT_ONCE: SendFlags = SendFlags::DONTWAIT.union(SendFlags::NOSIGNAL);
 
 /// Connects to a path, or to `@name` in the abstract namespace, if this user or root listens there.
 pub fn connect(path: &Path) -> Result<OwnedFd, String> {
@@ -101,6 +112,11 @@ impl Connection {
         }
     }
 
+    /// Whether the launcher has gone, or has been given up.
+    pub fn is_broken(&self) -> bool {
+        self.is_broken
+    }
+
     /// Queues a record.
     pub fn send(&mut self, record: &Record) {
         if !self.is_broken {
@@ -117,11 +133,7 @@ impl Connection {
     /// Sends what the socket has room for, and gives the bytes that remain.
     pub fn pump(&mut self) -> usize {
         while self.sent < self.outbox.len() && !self.is_broken {
-            match rustix::net::send(
-                &self.socket,
-                &self.outbox[self.sent..],
-                SendFlags::DONTWAIT | SendFlags::NOSIGNAL,
-            ) {
+            match rustix::net::send(&self.socket, &self.outbox[self.sent..], AT_ONCE) {
                 Ok(length) => self.sent += length,
                 Err(Errno::INTR) => {}
                 Err(Errno::AGAIN) => break,
@@ -134,23 +146,43 @@ impl Connection {
         if self.is_broken { 0 } else { self.outbox.len() - self.sent }
     }
 
-    /// Sends all that is queued, and says whether it could.
-    fn flush(&mut self) -> bool {
-        let patience = Timespec { tv_sec: PATIENCE.as_secs() as i64, tv_nsec: 0 };
+    /// Sends all that is queued, unless the launcher stalls or the JVM is exiting.
+    fn flush(&mut self) {
+        let mut last_room = Instant::now();
         while self.pump() > 0 {
-            self.is_broken = poll(&mut [PollFd::new(&self.socket, PollFlags::OUT)], Some(&patience)) == Ok(0);
+            match poll(&mut [PollFd::new(&self.socket, PollFlags::OUT)], Some(&WAIT_SLICE)) {
+                Ok(1..) => last_room = Instant::now(),
+                _ => self.is_broken = last_room.elapsed() > PATIENCE || exit::is_under_way(),
+            }
         }
-        !self.is_broken
     }
 
-    /// Sends the last record, and says whether everything went.
-    pub fn end(&mut self, ending: Ending) -> bool {
-        self.send(&Record::End(ending));
-        self.flush()
+    /// Sends the last record without waiting, and says whether the launcher has everything to read.
+    pub fn close_with(mut self, last: &Record) -> bool {
+        self.send(last);
+        if self.pump() > 0 { self.pass_rest().is_ok() } else { !self.is_broken }
+    }
+
+    /// Puts what the socket has no room for into a memory file, which travels with the byte before.
+    fn pass_rest(&self) -> std::io::Result<()> {
+        let (next, rest) = self.outbox[self.sent..].split_at(1);
+        let mut file = File::from(memfd_create(c"jprof", MemfdFlags::CLOEXEC)?);
+        file.write_all(rest)?;
+        // The kernel grants twice its usual size, which makes room for that byte.
+        rustix::net::sockopt::set_socket_send_buffer_size(&self.socket, i32::MAX as usize / 2)?;
+        let (mut space, files) = ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [file.as_fd()]);
+        let mut attached = SendAncillaryBuffer::new(&mut space);
+        attached.push(SendAncillaryMessage::ScmRights(&files));
+        Ok(rustix::net::sendmsg(&self.socket, &[IoSlice::new(next)], &mut attached, AT_ONCE).map(drop)?)
+    }
+
+    /// Says that the request is complete, and whether the launcher has everything to read.
+    pub fn end(self) -> bool {
+        self.close_with(&Record::End(Ending::Done))
     }
 
     /// Tells the launcher why its request failed.
-    pub fn refuse(mut self, message: String) {
-        self.send_now(&Record::Refused(message));
+    pub fn refuse(self, message: String) {
+        self.close_with(&Record::Refused(message));
     }
 }

@@ -1,40 +1,34 @@
-//! Writes a kept recording's files from inside the JVM, on a thread of its own, so that a slow disk
-//! holds up nothing else.
+//! The files that a kept recording is written to from inside the JVM: checking them, and the way to their writer.
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender};
-use jprof_profile::assemble::Assembler;
-use jprof_profile::options::{CpuEngine, EventRequest, Options, Source, View};
-use jprof_profile::output::Outputs;
-use jprof_profile::symbols::{TargetFiles, read_kernel_names_ahead};
-use jprof_profile::wire::{Header, Record};
+use crossbeam_channel::{Sender, TryRecvError};
+use jprof_profile::analysis::figure;
+use jprof_profile::options::{CpuEngine, EventRequest, Options, Source};
+use jprof_profile::output::{OutputError, Outputs};
+use jprof_profile::symbols::read_kernel_names_ahead;
+use jprof_profile::wire::{Record, Status};
 
-use crate::collector::{Mark, Tables};
-use crate::console::complain;
-use crate::jvm::spawn_unattached;
-use crate::recording::Recording;
+use super::exit;
+use super::writer::{self, Job, Progress, Written};
+use crate::signal::clock::Tid;
+use crate::sync::lock;
+use crate::threads;
 
-/// A JFR file is readable up to this long before the JVM was killed.
-const APPEND_EVERY: Duration = Duration::from_secs(2);
-const WRITE_PATIENCE: Duration = Duration::from_secs(15);
-/// While this many jobs wait for the disk, the current window just goes on.
-const MOST_WAITING: usize = 4;
+/// The longest wait for a writer that is at work. The launcher waits longer.
+const WRITE_PATIENCE: Duration = Duration::from_secs(45);
+/// While this many jobs wait for the disk, no more samples are sent.
+const MOST_WAITING: usize = 8;
+const STILL_WRITING: &str = "the profile is still being written; check the disk, or the pipe's reader";
 
-enum Job {
-    /// More of the current window, for the files that grow.
-    Append(Vec<Record>),
-    /// What was appended of the current window is void, and will come again.
-    Restart,
-    /// The rest of a window.
-    Write(Header, Box<Tables>, Mark),
-    /// The rest of the last window, and where to say which files were written.
-    WriteLast(Vec<Record>, Sender<Result<Vec<PathBuf>, String>>),
-}
+/// The current recording's writer, for the thread that ends the JVM.
+static CURRENT: Mutex<Option<Writer>> = Mutex::new(None);
 
-/// Checks the files that options name; `None` if they name none.
-pub fn open_outputs(options: &Options) -> Result<Option<Outputs>, String> {
+/// The outputs that options name, if any, with the machine's refusals of them. An error is a mistake in the options.
+pub fn open_outputs(options: &Options) -> Result<Option<(Outputs, Vec<OutputError>)>, String> {
     let files = &options.destination.files;
     if files.iter().any(|file| file == "-") {
         return Err("the agent never writes to the application's output; give a file's name".into());
@@ -45,9 +39,8 @@ pub fn open_outputs(options: &Options) -> Result<Option<Outputs>, String> {
                 .into(),
         );
     }
-    (!files.is_empty())
-        .then(|| Outputs::open(&options.destination, std::process::id()).map_err(|error| error.to_string()))
-        .transpose()
+    let open = || Outputs::open_despite_refusals(&options.destination, std::process::id());
+    (!files.is_empty()).then(open).transpose().map_err(|error| error.to_string())
 }
 
 /// Does, while the JVM starts, the slowest part of what writing the files would do while it exits.
@@ -60,117 +53,110 @@ pub fn prepare_ahead(options: &Options) {
         && sampling.kernel_frames
         && sampling.events.iter().any(sees_kernel)
     {
-        let _ = spawn_unattached("jprof-write", read_kernel_names_ahead);
+        let _ = threads::spawn("jprof-write", read_kernel_names_ahead);
     }
 }
 
-/// The control thread's side.
-pub struct Files {
+/// The way to the writing thread, which lives for as long as any of these.
+#[derive(Clone)]
+pub struct Writer {
     jobs: Sender<Job>,
-    mark: Mark,
-    /// `None` if no file grows.
-    last_append: Option<Instant>,
-}
-
-impl Files {
-    /// Starts the writing thread, if there are files.
-    pub fn open(options: &Options) -> Result<Option<Files>, String> {
-        let Some(outputs) = open_outputs(options)? else { return Ok(None) };
-        let last_append = outputs.can_append().then(Instant::now);
-        let (view, perf_map, (jobs, queue)) =
-            (options.view.clone(), options.perf_map.clone(), crossbeam_channel::unbounded());
-        spawn_unattached("jprof-write", move || {
-            Writer { assembler: Assembler::new(TargetFiles::own().with_perf_map(perf_map)), outputs, view }
-                .run(&queue);
-        })?;
-        Ok(Some(Files { jobs, mark: Mark::default(), last_append }))
-    }
-
-    /// Whether the disk keeps up.
-    pub fn has_room(&self) -> bool {
-        self.jobs.len() < MOST_WAITING
-    }
-
-    fn unsent(&mut self, recording: &Recording) -> Vec<Record> {
-        let mut records = vec![Record::Header(recording.header())];
-        self.mark.advance(&recording.collector.tables, |batch| records.push(Record::Batch(batch)));
-        records
-    }
-
-    /// Brings the files that grow up to date, if that is due.
-    pub fn tick(&mut self, recording: &Recording) {
-        if self.last_append.is_some_and(|last| last.elapsed() >= APPEND_EVERY) && self.jobs.is_empty() {
-            let records = self.unsent(recording);
-            let _ = self.jobs.send(Job::Append(records));
-            self.last_append = Some(Instant::now());
-        }
-    }
-
-    /// The tables' samples have been added up, so the writer must start the window again.
-    pub fn restart(&mut self) {
-        self.mark = Mark::default();
-        let _ = self.jobs.send(Job::Restart);
-    }
-
-    /// Has the window, which has been flushed, written, and begins the next.
-    pub fn next_window(&mut self, recording: &mut Recording) {
-        let (header, tables) = recording.next_window();
-        let _ = self.jobs.send(Job::Write(header, tables.into(), std::mem::take(&mut self.mark)));
-    }
-
-    /// Writes the last window of a recording that has stopped, and gives the files.
-    pub fn finish(mut self, recording: &Recording) -> Result<Vec<PathBuf>, String> {
-        let ((reply, answer), records) = (crossbeam_channel::bounded(1), self.unsent(recording));
-        let _ = self.jobs.send(Job::WriteLast(records, reply));
-        answer
-            .recv_timeout(WRITE_PATIENCE)
-            .unwrap_or_else(|_| Err("the profile is still being written; check the disk".into()))
-    }
-}
-
-struct Writer {
-    assembler: Assembler,
-    outputs: Outputs,
-    view: View,
+    progress: Arc<Progress>,
 }
 
 impl Writer {
-    fn run(mut self, jobs: &Receiver<Job>) {
-        let mut has_complained = false;
-        for job in jobs {
-            match job {
-                Job::Append(records) => {
-                    records.into_iter().for_each(|record| self.apply(record));
-                    if let Err(error) = self.outputs.append(&mut self.assembler.profile(), &self.view)
-                        && !std::mem::replace(&mut has_complained, true)
-                    {
-                        complain(&error.to_string());
-                    }
+    /// The current recording's.
+    pub fn current() -> Option<Writer> {
+        lock(&CURRENT).clone()
+    }
+
+    /// Queues a job.
+    pub fn send(&self, job: Job) {
+        let _ = self.jobs.send(job);
+    }
+
+    /// Queues records that take about this many bytes.
+    pub fn apply(&self, records: Vec<Record>, bytes: usize) {
+        self.progress.backlog.fetch_add(bytes, Relaxed);
+        self.send(Job::Apply(records, bytes));
+    }
+
+    /// Has the last window written, and waits for as long as the thread works at it, unless `gives_up`.
+    pub fn finish(&self, longest: Duration, gives_up: impl Fn() -> bool) -> Option<Written> {
+        let ((reply, answer), mut written) = (crossbeam_channel::bounded(1), None);
+        self.send(Job::Finish(reply));
+        let is_over = || {
+            written = match answer.try_recv() {
+                Ok(written) => Some(written),
+                Err(TryRecvError::Empty) => None,
+                Err(TryRecvError::Disconnected) => {
+                    Some(Err("the profile was not written: its writer failed".into()))
                 }
-                Job::Restart => {
-                    self.assembler.take();
-                    self.outputs.restart_appending();
-                }
-                Job::Write(header, tables, mut mark) => {
-                    self.apply(Record::Header(header));
-                    mark.advance(&tables, |batch| self.apply(Record::Batch(batch)));
-                    drop(tables);
-                    let _ = self.write().inspect_err(|message| complain(message));
-                }
-                Job::WriteLast(records, reply) => {
-                    records.into_iter().for_each(|record| self.apply(record));
-                    let _ = reply.send(self.write());
-                }
+            };
+            written.is_some() || gives_up()
+        };
+        exit::wait_while_working(|| Tid(self.progress.tid.load(Relaxed)), longest, is_over);
+        written
+    }
+}
+
+/// A recording's hold on its files.
+pub struct Files {
+    /// Their writer.
+    pub writer: Writer,
+    /// Whether any of them grows while the window lasts.
+    pub can_append: bool,
+}
+
+impl Files {
+    /// Starts the writing thread, if there are files. `on_refusal` says whether to go on with one that the machine
+    /// refuses for now.
+    pub fn open(
+        options: &Options,
+        on_refusal: impl Fn(String) -> Result<(), String>,
+    ) -> Result<Option<Files>, String> {
+        let Some((outputs, refusals)) = open_outputs(options)? else { return Ok(None) };
+        refusals.iter().try_for_each(|refusal| on_refusal(refusal.to_string()))?;
+        let ((jobs, queue), progress) = (crossbeam_channel::unbounded(), Arc::new(Progress::default()));
+        lock(&progress.failures).current = refusals.first().map(OutputError::to_string);
+        let (options, can_append, shared) = (options.clone(), outputs.can_append(), progress.clone());
+        threads::spawn("jprof-write", move || writer::run(options, outputs, shared, &queue))?;
+        let writer = Writer { jobs, progress };
+        *lock(&CURRENT) = Some(writer.clone());
+        exit::watch_out_of_memory();
+        Ok(Some(Files { writer, can_append }))
+    }
+
+    /// Whether no more than this many bytes wait for the writer.
+    pub fn has_room(&self, bytes: usize) -> bool {
+        self.writer.jobs.len() < MOST_WAITING && self.writer.progress.backlog.load(Relaxed) <= bytes
+    }
+
+    /// Writes the last window, all of which has been sent, and gives its files. After a failure it may be tried again.
+    pub fn finish(&self) -> Option<Vec<PathBuf>> {
+        let written = self.writer.finish(WRITE_PATIENCE, exit::is_under_way);
+        let unanswered = || (!exit::is_under_way()).then(|| STILL_WRITING.into());
+        lock(&self.writer.progress.failures).current = written.clone().map_or_else(unanswered, Result::err);
+        written?.ok()
+    }
+
+    /// Adds the writes that have failed.
+    pub fn describe(&self, status: &mut Status) {
+        let failures = lock(&self.writer.progress.failures);
+        status.write_error.clone_from(&failures.current);
+        if let Some((count, cause)) = &failures.windows {
+            let mut loss = format!("{} could not be written: {cause}", figure::counted(*count, "window"));
+            let rescued: Vec<_> = failures.rescued.iter().map(|path| path.to_string_lossy()).collect();
+            if !rescued.is_empty() {
+                loss += &format!("; {} saved in {}", rescued.len(), rescued.join(", "));
             }
-            self.outputs.take_warnings().iter().for_each(|warning| complain(warning));
+            status.losses.push(loss);
         }
     }
+}
 
-    fn apply(&mut self, record: Record) {
-        let _ = self.assembler.apply(record).inspect_err(|error| complain(&error.to_string()));
-    }
-
-    fn write(&mut self) -> Result<Vec<PathBuf>, String> {
-        self.outputs.write(self.assembler.take(), &self.view).map_err(|error| error.to_string())
+impl Drop for Files {
+    fn drop(&mut self) {
+        lock(&CURRENT).take_if(|current| Arc::ptr_eq(&current.progress, &self.writer.progress));
     }
 }

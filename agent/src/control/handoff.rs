@@ -7,7 +7,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{Command, send_if_running};
-use crate::libraries;
+use crate::{failure, libraries};
 
 const EXPORT: &CStr = c"jprof_adopt_v1";
 const ONLY_ASKING: c_int = -1;
@@ -34,7 +34,8 @@ pub unsafe extern "C" fn jprof_adopt_v1(socket: c_int) -> c_int {
             send_if_running(Command::Serve(socket, crossbeam_channel::bounded(1).0)).is_ok()
         })
     };
-    (RECORDING.load(Ordering::Acquire) && (socket == ONLY_ASKING || serve())).into()
+    (RECORDING.load(Ordering::Acquire) && (socket == ONLY_ASKING || failure::catch(serve) == Some(true)))
+        .into()
 }
 
 fn export_of(library: &CStr) -> Option<Adopt> {

@@ -1,15 +1,21 @@
 //! The control thread: the one place where recordings start and stop. It exists only while it has work.
 
 mod connection;
+pub mod exit;
 pub mod files;
 pub mod handoff;
+mod kept;
+pub mod losses;
 mod requests;
 mod session;
+mod spool;
 mod stream;
+mod writer;
 
 use std::os::fd::OwnedFd;
 use std::path::Path;
-use std::sync::{Mutex, mpsc};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
@@ -17,23 +23,26 @@ use jprof_profile::options::Setting;
 use jprof_profile::wire::Ending;
 
 use self::connection::Connection;
+use self::session::Client;
 use self::session::Session;
 use crate::console::complain;
+use crate::failure;
 use crate::jvm::Jvm;
 use crate::jvm::jni::Jni;
+use crate::signal::clock::Tid;
 use crate::sync::lock;
 
 /// How the refusal of a second recording begins.
 const BUSY: &str = "a recording is already active in this JVM";
 /// The longest that the application waits for sampling to begin.
 const START_PATIENCE: Duration = Duration::from_secs(10);
-/// The longest that the JVM's exit waits for the last samples to be written.
-const EXIT_PATIENCE: Duration = Duration::from_secs(20);
 /// How often a launcher that has connected is checked for its request.
 const REQUEST_POLL: Duration = Duration::from_micros(500);
 
 /// The way to the control thread, while there is one. `crossbeam`'s queue would spin and yield before each sleep.
 static COMMANDS: Mutex<Option<mpsc::Sender<Command>>> = Mutex::new(None);
+/// The id of the latest control thread.
+static CONTROL_TID: AtomicU32 = AtomicU32::new(0);
 
 type Reply = Sender<Result<(), String>>;
 
@@ -41,9 +50,11 @@ enum Command {
     /// A launcher has been connected to, and will send a request.
     Serve(OwnedFd, Reply),
     /// Agent options say `start`.
-    Start(Vec<Setting>, Reply),
+    Start(Vec<Setting>, Client, Reply),
     /// The JVM is about to exit.
     Finish(Ending, Reply),
+    /// The process is about to end, in a thread that holds up every safepoint. Stopping would need one.
+    HandOver(Reply),
 }
 
 /// The control thread's word that a command has been carried out.
@@ -60,30 +71,25 @@ impl Answer {
 pub fn connect(jvm: &'static Jvm, jni: Jni, socket: &Path) -> Result<Answer, String> {
     let (socket, (reply, answer)) = (connection::connect(socket)?, crossbeam_channel::bounded(1));
     if let Some(socket) = handoff::offer(socket) {
-        submit(jvm, jni, Command::Serve(socket, reply))?;
+        submit(jvm, jni, Command::Serve(socket, reply));
     }
     Ok(Answer(answer))
 }
 
-/// Starts a recording that the agent keeps. An error means that the options cannot work in this JVM;
-/// trouble that may pass is only reported, because it is no reason to stop an application.
-pub fn start(jvm: &'static Jvm, jni: Jni, settings: Vec<Setting>) -> Result<(), String> {
+/// Starts a recording that the agent keeps, for agent options at start-up or in an attach.
+pub fn start(jvm: &'static Jvm, jni: Jni, settings: Vec<Setting>, is_start_up: bool) -> Result<(), String> {
     let (reply, answer) = crossbeam_channel::bounded(1);
-    match submit(jvm, jni, Command::Start(settings, reply)).map(|()| Answer(answer).wait()) {
-        Ok(Some(Err(message))) if !message.starts_with(BUSY) => return Err(message),
-        Ok(Some(Err(message))) | Err(message) => complain(&message),
-        Ok(None) => complain("sampling has not begun yet; the application goes on without waiting"),
-        Ok(Some(Ok(()))) => {}
+    let client = if is_start_up { Client::StartUp } else { Client::Attach };
+    submit(jvm, jni, Command::Start(settings, client, reply));
+    match Answer(answer).wait() {
+        Some(Err(message)) if message.starts_with(BUSY) => complain(&message),
+        Some(result) => return result,
+        None => {
+            failure::check()?;
+            complain("sampling has not begun yet; the application goes on without waiting");
+        }
     }
     Ok(())
-}
-
-/// Ends the recording, if there is one, and waits for its output.
-pub fn finish(ending: Ending) {
-    let (reply, answer) = crossbeam_channel::bounded(1);
-    if send_if_running(Command::Finish(ending, reply)).is_ok() {
-        let _ = answer.recv_timeout(EXIT_PATIENCE);
-    }
 }
 
 fn send_if_running(command: Command) -> Result<(), Command> {
@@ -93,17 +99,35 @@ fn send_if_running(command: Command) -> Result<(), Command> {
     }
 }
 
-fn submit(jvm: &'static Jvm, jni: Jni, command: Command) -> Result<(), String> {
+fn submit(jvm: &'static Jvm, jni: Jni, command: Command) {
     static SPAWNING: Mutex<()> = Mutex::new(());
     let _one_at_a_time = lock(&SPAWNING);
-    let Err(command) = send_if_running(command) else { return Ok(()) };
+    let Err(command) = send_if_running(command) else { return };
     let (sender, commands) = mpsc::channel();
     let _ = sender.send(command);
     *lock(&COMMANDS) = Some(sender);
-    jvm.spawn(jni, c"jprof", move |jni| {
-        Control { jvm, jni, session: None, waiting: Vec::new() }.run(&commands)
-    })
-    .map(drop)
+    let commands = Arc::new(Mutex::new(commands));
+    let shared = commands.clone();
+    let work = move |jni: Result<Jni, String>| match jni {
+        Ok(jni) => Control { jvm, jni, session: None, waiting: Vec::new() }.run(&lock(&shared)),
+        Err(cause) => refuse_all(&lock(&shared), &cause),
+    };
+    if let Err(cause) = jvm.spawn_to_attach(jni, c"jprof", work) {
+        refuse_all(&lock(&commands), &cause);
+    }
+}
+
+/// Answers the commands that were meant for a control thread that there will not be.
+fn refuse_all(commands: &mpsc::Receiver<Command>, cause: &str) {
+    *lock(&COMMANDS) = None;
+    for command in commands.try_iter() {
+        match command {
+            Command::Serve(socket, _) => Connection::new(socket).refuse(cause.into()),
+            Command::Start(_, _, reply) | Command::Finish(_, reply) | Command::HandOver(reply) => {
+                _ = reply.send(Err(cause.into()))
+            }
+        }
+    }
 }
 
 /// The control thread's state.
@@ -116,38 +140,64 @@ struct Control {
 }
 
 impl Control {
+    /// After a panic, the next turn ends the recording and delivers what it has. If that panics too, it is given up.
     fn run(mut self, commands: &mpsc::Receiver<Command>) {
+        CONTROL_TID.store(Tid::current().0, Ordering::Relaxed);
+        let mut has_panicked = false;
         loop {
-            let command = match &self.session {
-                _ if !self.waiting.is_empty() => commands.recv_timeout(REQUEST_POLL).ok(),
-                Some(session) => commands.recv_timeout(session.tick_length()).ok(),
-                None => {
-                    let mut sender = lock(&COMMANDS);
-                    let Ok(command) = commands.try_recv() else {
-                        *sender = None;
-                        return;
-                    };
-                    Some(command)
-                }
-            };
-            if let Some(command) = command {
-                self.obey(command);
+            match failure::catch(|| self.turn(commands)) {
+                Some(true) => has_panicked = false,
+                Some(false) => return,
+                None if std::mem::replace(&mut has_panicked, true) => self.give_up(),
+                None => {}
             }
-            self.read_requests();
-            self.session = self.session.take().and_then(Session::tick);
+            self.session.take_if(|session| session.is_over());
             handoff::set_recording(self.session.is_some());
         }
+    }
+
+    fn give_up(&mut self) {
+        self.waiting.clear();
+        if let Some(session) = self.session.take() {
+            failure::catch(|| drop(session));
+            failure::check().unwrap_or_else(|cause| losses::tell(cause.into()));
+        }
+    }
+
+    /// Waits for a command or for the next tick, and says whether there is more to do.
+    fn turn(&mut self, commands: &mpsc::Receiver<Command>) -> bool {
+        let command = match &self.session {
+            _ if !self.waiting.is_empty() => commands.recv_timeout(REQUEST_POLL).ok(),
+            Some(session) => commands.recv_timeout(session.tick_length()).ok(),
+            None => {
+                let mut sender = lock(&COMMANDS);
+                let Ok(command) = commands.try_recv() else {
+                    *sender = None;
+                    return false;
+                };
+                Some(command)
+            }
+        };
+        if let Some(command) = command {
+            self.obey(command);
+        }
+        self.read_requests();
+        self.session.iter_mut().for_each(Session::tick);
+        true
     }
 
     fn obey(&mut self, command: Command) {
         match command {
             Command::Serve(socket, reply) => self.waiting.push((Connection::new(socket), reply)),
-            Command::Start(settings, reply) => _ = reply.send(self.begin(settings, session::Client::None)),
+            Command::Start(settings, client, reply) => _ = reply.send(self.begin(settings, client)),
             Command::Finish(ending, reply) => {
                 self.waiting.clear();
-                if let Some(session) = self.session.take() {
-                    session.finish(ending);
-                }
+                self.session.iter_mut().for_each(Session::hand_over);
+                self.session.iter_mut().for_each(|session| session.close(ending));
+                let _ = reply.send(Ok(()));
+            }
+            Command::HandOver(reply) => {
+                self.session.iter_mut().for_each(Session::hand_over);
                 let _ = reply.send(Ok(()));
             }
         }
@@ -158,6 +208,7 @@ impl Control {
             match connection.poll_request() {
                 Ok(Some(request)) => {
                     self.serve(request, connection);
+                    self.session.take_if(|session| session.is_over());
                     let _ = reply.send(Ok(()));
                 }
                 Ok(None) => self.waiting.push((connection, reply)),

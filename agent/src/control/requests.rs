@@ -1,40 +1,71 @@
 //! What the control thread does for each request of a launcher.
 
 use jprof_profile::options::{Options, Sampling, Setting, Source};
-use jprof_profile::wire::{Activity, Ending, Probe, Record, Request, Status, Verb};
+use jprof_profile::wire::{Activity, Ending, Probe, Record, RecordingId, Request, Status, Verb};
 
 use super::connection::Connection;
 use super::session::{Client, Session};
-use super::{BUSY, Control, handoff};
+use super::{BUSY, Control, handoff, losses};
 use crate::jvm::code_map;
 use crate::recording::Recording;
 
 const NONE_RUNNING: &str = "no recording is running in this JVM; begin one with `jprof start`";
+const GONE: &str = "that recording has just ended, by its timeout or by another `jprof stop`";
 const FOREGROUND: &str =
     "another jprof is recording this JVM in the foreground; end it with Ctrl-C, or wait for it";
 const LINES_PER_RECORD: usize = 1000;
 
 impl Control {
     /// Carries out a request, and answers it.
-    pub(super) fn serve(&mut self, Request { verb, settings }: Request, mut connection: Connection) {
+    pub(super) fn serve(
+        &mut self,
+        Request { verb, settings, recording }: Request,
+        mut connection: Connection,
+    ) {
         let outcome = match verb {
             Verb::Record => return self.begin(settings, Client::Foreground(connection)).unwrap_or(()),
             Verb::Start => return self.begin(settings, Client::Starter(connection)).unwrap_or(()),
             Verb::Status => {
-                connection.send(&Record::Status(
-                    self.session.as_ref().map_or_else(Status::default, Session::status),
-                ));
+                let idle = || Status { losses: losses::last(), ..Status::default() };
+                connection.send(&Record::Status(self.session.as_ref().map_or_else(idle, Session::status)));
                 Ok(())
             }
-            Verb::Dump => self.kept_session().map(|session| session.dump(&mut connection)),
-            Verb::Halt | Verb::Stop => self.kept_session().map(|session| session.stop(&mut connection)),
+            Verb::Dump => self.kept_session(recording).and_then(|session| session.dump(&mut connection)),
+            Verb::Halt => self.kept_session(recording).and_then(|session| {
+                session.halt();
+                session.dump(&mut connection)
+            }),
+            Verb::Stop => return self.stop(recording, connection),
+            Verb::Follow => match self.kept_session(recording) {
+                Ok(session) => return session.follow(connection),
+                Err(message) => Err(message),
+            },
             Verb::PerfMap => self.send_perf_map(&mut connection),
             Verb::Probe => self.probe(&settings, &mut connection),
         };
         match outcome {
-            // A recording that did not reach the launcher stays for the next `stop`.
-            Ok(()) if connection.end(Ending::Done) && verb == Verb::Stop => self.session = None,
-            Ok(()) => {}
+            Ok(()) => _ = connection.end(),
+            Err(message) => connection.refuse(message),
+        }
+    }
+
+    /// Frees the recording that the launcher has written, or else the present one once the launcher has it.
+    fn stop(&mut self, written: Option<RecordingId>, mut connection: Connection) {
+        match self.kept_session(written) {
+            Ok(session) if written.is_some() => {
+                session.close(Ending::Done);
+                connection.end();
+            }
+            Ok(session) => {
+                session.halt();
+                if let Err(message) = session.dump(&mut connection) {
+                    connection.refuse(message);
+                } else if connection.end() {
+                    session.close(Ending::Done);
+                }
+            }
+            // Another `stop` has freed it.
+            Err(_) if written.is_some() => _ = connection.end(),
             Err(message) => connection.refuse(message),
         }
     }
@@ -45,6 +76,7 @@ impl Control {
             return Err(client.refuse(message));
         }
         self.session = Some(Session::begin(self.jvm, self.jni, settings, client)?);
+        losses::remember(Vec::new());
         handoff::set_recording(true);
         Ok(())
     }
@@ -60,8 +92,9 @@ impl Control {
         }
     }
 
-    fn kept_session(&mut self) -> Result<&mut Session, String> {
+    fn kept_session(&mut self, meant: Option<RecordingId>) -> Result<&mut Session, String> {
         match &mut self.session {
+            session if meant.is_some() && meant != session.as_ref().map(Session::id) => Err(GONE.into()),
             Some(session) if session.activity() == Activity::Foreground => Err(FOREGROUND.into()),
             Some(session) if session.is_preparing() => {
                 Err("the recording is still recompiling; try again in a few seconds".into())

@@ -3,25 +3,30 @@
 use std::time::{Duration, Instant};
 
 use jprof_profile::options::{Options, Recompile, Setting};
-use jprof_profile::wire::{Activity, Ending, Record, Status};
+use jprof_profile::wire::{Activity, Ending, Record, RecordingId, Status};
 
 use super::connection::Connection;
 use super::files::Files;
+use super::kept::Kept;
+use super::losses;
 use super::stream::Stream;
-use crate::collector::Mark;
 use crate::console::complain;
 use crate::jvm::Jvm;
 use crate::jvm::jni::Jni;
 use crate::recompile::preparation::Preparation;
 use crate::recording::Recording;
+use crate::signal::clock;
+use crate::{failure, headroom};
 
 /// A finished recording has nothing to do but wait for a command.
 const AT_REST: Duration = Duration::from_secs(3600);
 
 /// Who asked for the recording.
 pub enum Client {
-    /// Agent options did.
-    None,
+    /// The options of `-agentpath` did.
+    StartUp,
+    /// The options of an attach did, as from `jcmd`.
+    Attach,
     /// `jprof start`, which leaves once sampling has begun.
     Starter(Connection),
     /// A launcher that takes the samples.
@@ -40,20 +45,28 @@ impl Client {
     fn connection(&mut self) -> Option<&mut Connection> {
         match self {
             Client::Starter(connection) | Client::Foreground(connection) => Some(connection),
-            Client::None => None,
+            Client::StartUp | Client::Attach => None,
+        }
+    }
+
+    fn open_files(&self, options: &Options) -> Result<Option<Files>, String> {
+        match self {
+            Client::Foreground(_) => Ok(None),
+            // Nobody is there to try again, and the disk may be back by the time that it is needed.
+            Client::StartUp => Files::open(options, |refusal| {
+                complain(&format!("{refusal}; recording all the same"));
+                Ok(())
+            }),
+            Client::Attach | Client::Starter(_) => Files::open(options, Err),
         }
     }
 }
 
-enum Sink {
-    Stream(Stream),
-    /// The tables keep the samples. The files, if any, have not been finished.
-    Kept(Option<Files>),
-}
-
 enum Stage {
     Recompiling(Box<Preparation>, Client, Option<Files>),
-    Sampling(Box<Recording>, Sink),
+    Streaming(Box<Recording>, Stream),
+    Keeping(Box<Recording>, Kept),
+    Over,
 }
 
 /// The JVM's one recording.
@@ -62,22 +75,31 @@ pub struct Session {
     stage: Stage,
     /// The windows that have been completed.
     windows: u32,
+    /// Whether a kept recording has stopped, and waits for `stop`.
+    is_finished: bool,
+    /// The files that were written then.
+    written: Option<Vec<String>>,
 }
 
 struct Plan {
+    id: RecordingId,
     jvm: &'static Jvm,
     jni: Jni,
     settings: Vec<Setting>,
     options: Options,
-    /// The files that were written when the recording was halted.
-    written: Vec<String>,
 }
 
 impl Plan {
     fn status(&self, activity: Activity, recording: Option<&Recording>) -> Status {
-        let mut status = Status { activity, settings: self.settings.clone(), ..Status::default() };
+        let mut status = Status {
+            activity,
+            settings: self.settings.clone(),
+            recording: Some(self.id),
+            ..Status::default()
+        };
         if let Some(recording) = recording {
             (status.header, status.samples) = (recording.header(), recording.collector.tables.added);
+            status.losses.extend(recording.failure.clone());
             status.elapsed = if recording.is_running() {
                 recording.began.elapsed().into()
             } else {
@@ -97,18 +119,20 @@ impl Plan {
             Err(message) => return Err(client.refuse(message)),
         };
         notes.into_iter().for_each(|note| recording.note(note));
-        let sink = match client {
+        match client {
             Client::Foreground(connection) => {
-                Sink::Stream(Stream::new(connection, &recording, self.options.sampling.memory_limit as usize))
+                let limit = sampling.memory_limit.min(headroom::memory().unwrap_or(u64::MAX) / 2);
+                let stream = Stream::new(connection, &mut recording, limit as usize);
+                return Ok(Stage::Streaming(recording, stream));
             }
             Client::Starter(mut connection) => {
                 connection.send(&Record::Status(self.status(Activity::Running, Some(&recording))));
-                connection.end(Ending::Done);
-                Sink::Kept(files)
+                connection.end();
             }
-            Client::None => Sink::Kept(files),
-        };
-        Ok(Stage::Sampling(recording, sink))
+            Client::StartUp | Client::Attach => {}
+        }
+        let kept = Kept::new(&self.options, files, &mut recording);
+        Ok(Stage::Keeping(recording, kept))
     }
 }
 
@@ -120,8 +144,9 @@ impl Session {
         settings: Vec<Setting>,
         mut client: Client,
     ) -> Result<Session, String> {
+        failure::clear();
         let prepare = |options: Options| {
-            let files = if matches!(client, Client::Foreground(_)) { None } else { Files::open(&options)? };
+            let files = client.open_files(&options)?;
             let is_thorough = options.sampling.recompile == Recompile::Thoroughly;
             let preparation = is_thorough.then(|| Preparation::start(jvm, jni)).transpose()?;
             Ok((options, files, preparation))
@@ -131,7 +156,7 @@ impl Session {
                 Ok(prepared) => prepared,
                 Err(message) => return Err(client.refuse(message)),
             };
-        let plan = Plan { jvm, jni, settings, options, written: Vec::new() };
+        let plan = Plan { id: RecordingId(clock::now()), jvm, jni, settings, options };
         let stage = match preparation {
             Some(preparation) => {
                 if let Some(connection) = client.connection() {
@@ -143,7 +168,12 @@ impl Session {
             }
             None => plan.sample(client, files, Vec::new())?,
         };
-        Ok(Session { plan, stage, windows: 0 })
+        Ok(Session { plan, stage, windows: 0, is_finished: false, written: None })
+    }
+
+    /// Which recording this is.
+    pub fn id(&self) -> RecordingId {
+        self.plan.id
     }
 
     /// Whether sampling has yet to begin.
@@ -151,172 +181,189 @@ impl Session {
         matches!(self.stage, Stage::Recompiling(..))
     }
 
+    /// Whether nothing is left of it.
+    pub fn is_over(&self) -> bool {
+        matches!(self.stage, Stage::Over)
+    }
+
     /// What kind of recording this is.
     pub fn activity(&self) -> Activity {
         match &self.stage {
-            Stage::Recompiling(_, Client::Foreground(_), _) | Stage::Sampling(_, Sink::Stream(_)) => {
-                Activity::Foreground
-            }
-            Stage::Sampling(recording, _) if !recording.is_running() => Activity::Finished,
+            Stage::Recompiling(_, Client::Foreground(_), _) | Stage::Streaming(..) => Activity::Foreground,
+            _ if self.is_finished => Activity::Finished,
             _ => Activity::Running,
+        }
+    }
+
+    fn recording(&self) -> Option<&Recording> {
+        match &self.stage {
+            Stage::Streaming(recording, _) | Stage::Keeping(recording, _) => Some(recording),
+            Stage::Recompiling(..) | Stage::Over => None,
         }
     }
 
     /// The answer to `status`.
     pub fn status(&self) -> Status {
-        match &self.stage {
-            Stage::Recompiling(..) => self.plan.status(self.activity(), None),
-            Stage::Sampling(recording, _) => self.plan.status(self.activity(), Some(recording)),
+        let mut status = Status {
+            written: self.written.clone().unwrap_or_default(),
+            ..self.plan.status(self.activity(), self.recording())
+        };
+        if let Stage::Keeping(_, kept) = &self.stage {
+            kept.describe(&mut status);
         }
+        status
     }
 
     /// When the current window and the whole recording are over.
-    fn deadlines(&self, began: Instant) -> (Option<Instant>, Option<Instant>) {
+    fn deadlines(&self) -> [Option<Instant>; 2] {
         let sampling = &self.plan.options.sampling;
-        let after = |span: Option<Duration>| span.and_then(|span| began.checked_add(span));
-        (
-            after(sampling.window.and_then(|window| window.checked_mul(self.windows + 1))),
-            after(sampling.timeout),
-        )
+        let window_end = sampling.window.and_then(|window| window.checked_mul(self.windows + 1));
+        [window_end, sampling.timeout].map(|span| self.recording()?.began.checked_add(span?))
     }
 
     /// How long until the next call of `tick`.
     pub fn tick_length(&self) -> Duration {
-        match &self.stage {
-            Stage::Recompiling(preparation, ..) => preparation.tick_length(),
-            Stage::Sampling(recording, _) if !recording.is_running() => AT_REST,
-            Stage::Sampling(recording, _) => {
-                let (window, timeout) = self.deadlines(recording.began);
-                let left = window
-                    .into_iter()
-                    .chain(timeout)
-                    .map(|end| end.saturating_duration_since(Instant::now()));
-                left.fold(recording.tick_length(), Duration::min)
-            }
+        if let Stage::Recompiling(preparation, ..) = &self.stage {
+            return preparation.tick_length();
         }
+        let Some(recording) = self.recording().filter(|_| !self.is_finished) else { return AT_REST };
+        let left =
+            self.deadlines().into_iter().flatten().map(|end| end.saturating_duration_since(Instant::now()));
+        left.fold(recording.tick_length(), Duration::min)
     }
 
-    /// Does what is due, and gives the session back unless it is over.
-    pub fn tick(mut self) -> Option<Session> {
-        let Stage::Sampling(recording, _) = &self.stage else { return self.tick_recompiling() };
-        let (window_end, timeout) = self.deadlines(recording.began);
-        let Stage::Sampling(recording, sink) = &mut self.stage else { return None };
+    /// Does what is due.
+    pub fn tick(&mut self) {
+        let [window_end, timeout] = self.deadlines();
+        let (recording, hung_up) = match &mut self.stage {
+            Stage::Streaming(recording, stream) => (recording, stream.connection.has_hung_up()),
+            Stage::Keeping(recording, _) if !self.is_finished => (recording, false),
+            Stage::Recompiling(..) => return self.tick_recompiling(),
+            Stage::Keeping(..) | Stage::Over => return,
+        };
         recording.tick();
-        let hung_up = if let Sink::Stream(stream) = sink { stream.connection.has_hung_up() } else { false };
         let now = Instant::now();
         if hung_up || timeout.is_some_and(|timeout| now >= timeout) || !recording.is_running() {
-            return self.finish(Ending::Done);
+            return self.finish();
         }
-        if let Some(window) =
-            self.plan.options.sampling.window.filter(|_| window_end.is_some_and(|end| now >= end))
-        {
+        let window = self.plan.options.sampling.window.filter(|_| window_end.is_some_and(|end| now >= end));
+        if let Some(window) = window {
             self.windows = ((now - recording.began).as_nanos() / window.as_nanos()) as u32;
-            sink.next_window(recording);
+            recording.flush();
         }
-        sink.tick(recording);
-        Some(self)
-    }
-
-    fn tick_recompiling(self) -> Option<Session> {
-        let Session { plan, stage: Stage::Recompiling(mut preparation, mut client, files), windows } = self
-        else {
-            return None;
-        };
-        if client.connection().is_some_and(Connection::has_hung_up) {
-            client.refuse("interrupted before recording began".into());
-            return None;
-        }
-        let stage = match preparation.tick() {
-            None => Stage::Recompiling(preparation, client, files),
-            Some(notes) => {
-                drop(preparation);
-                let is_unheard = matches!(client, Client::None);
-                plan.sample(client, files, notes)
-                    .inspect_err(|message| _ = is_unheard.then(|| complain(message)))
-                    .ok()?
+        match &mut self.stage {
+            Stage::Streaming(recording, stream) => {
+                // While the launcher is behind, the window just goes on, so that nothing piles up.
+                if window.is_some() && stream.has_room() {
+                    stream.next_window(recording);
+                }
+                stream.tick(recording);
             }
-        };
-        Some(Session { plan, stage, windows })
+            Stage::Keeping(recording, kept) => {
+                window.inspect(|_| kept.next_window(recording));
+                kept.tick(recording);
+            }
+            Stage::Recompiling(..) | Stage::Over => {}
+        }
     }
 
-    /// Stops, and delivers the recording. It is given back if it has nowhere to go but a later `stop`.
-    pub fn finish(self, ending: Ending) -> Option<Session> {
-        let (mut recording, sink) = match self.stage {
-            Stage::Sampling(recording, sink) => (recording, sink),
+    fn tick_recompiling(&mut self) {
+        let Stage::Recompiling(preparation, client, _) = &mut self.stage else { return };
+        let outcome = match failure::check() {
+            Ok(()) if client.connection().is_some_and(Connection::has_hung_up) => {
+                Err("interrupted before recording began")
+            }
+            sound => sound.map(|()| preparation.tick()),
+        };
+        let Some(outcome) = outcome.transpose() else { return };
+        let Stage::Recompiling(preparation, mut client, files) = self.take_stage() else { return };
+        drop(preparation);
+        let is_unheard = client.connection().is_none();
+        let stage = match outcome {
+            Ok(notes) => self.plan.sample(client, files, notes),
+            Err(message) => Err(client.refuse(message.into())),
+        };
+        match stage {
+            Ok(stage) => self.stage = stage,
+            Err(message) if is_unheard => losses::tell(message),
+            Err(_) => {}
+        }
+    }
+
+    fn take_stage(&mut self) -> Stage {
+        std::mem::replace(&mut self.stage, Stage::Over)
+    }
+
+    /// The recording has ended by itself. One that is kept stays for `stop`, unless its files have been written.
+    fn finish(&mut self) {
+        self.halt();
+        if let Stage::Keeping(recording, _) = &self.stage {
+            let status = self.status();
+            recording.failure.iter().chain(&status.write_error).for_each(|message| complain(message));
+            if self.written.is_none() {
+                return;
+            }
+            losses::remember(status.losses);
+        }
+        self.close(Ending::Done);
+    }
+
+    /// Stops a kept recording and writes its files, unless that has been done.
+    pub fn halt(&mut self) {
+        let Stage::Keeping(recording, kept) = &mut self.stage else { return };
+        self.is_finished = true;
+        recording.stop();
+        if self.written.is_none()
+            && let Some(paths) = kept.write(recording)
+        {
+            self.written = Some(paths.iter().map(|path| path.display().to_string()).collect());
+        }
+    }
+
+    /// Sends a kept recording's samples to whoever is to write it: first those that are at hand, then the rest.
+    pub fn hand_over(&mut self) {
+        if let Stage::Keeping(recording, kept) = &mut self.stage {
+            kept.send(recording);
+            recording.flush();
+            kept.send(recording);
+        }
+    }
+
+    /// Stops, sends the rest to whoever waits for it, and lets go of everything.
+    pub fn close(&mut self, ending: Ending) {
+        match self.take_stage() {
+            Stage::Streaming(mut recording, stream) => {
+                recording.stop();
+                stream.finish(&recording, ending);
+            }
+            Stage::Keeping(mut recording, kept) => {
+                recording.stop();
+                kept.close(&recording, ending);
+            }
             Stage::Recompiling(_, client, _) => {
-                client.refuse("the JVM exited before recording began".into());
-                return None;
+                _ = client.refuse("the JVM exited before recording began".into())
             }
-        };
-        recording.stop();
-        match sink {
-            Sink::Stream(stream) => stream.finish(&mut recording, ending),
-            Sink::Kept(files) => {
-                if files.is_none_or(|files| {
-                    files.finish(&recording).inspect_err(|message| complain(message)).is_err()
-                }) {
-                    return Some(Session { stage: Stage::Sampling(recording, Sink::Kept(None)), ..self });
-                }
-            }
-        }
-        None
-    }
-
-    /// Sends the current window of a kept recording.
-    pub fn dump(&mut self, connection: &mut Connection) {
-        self.send_window(connection);
-    }
-
-    /// Stops a kept recording, writes its files, and sends its last window.
-    pub fn stop(&mut self, connection: &mut Connection) {
-        let Stage::Sampling(recording, Sink::Kept(files)) = &mut self.stage else { return };
-        recording.stop();
-        match files.take().map(|files| files.finish(recording)) {
-            Some(Ok(paths)) => {
-                self.plan.written = paths.iter().map(|path| path.display().to_string()).collect()
-            }
-            Some(Err(message)) => connection.send(&Record::Progress(message)),
-            None => {}
-        }
-        self.send_window(connection);
-    }
-
-    fn send_window(&mut self, connection: &mut Connection) {
-        let activity = self.activity();
-        let Stage::Sampling(recording, _) = &mut self.stage else { return };
-        recording.flush();
-        let status =
-            Status { written: self.plan.written.clone(), ..self.plan.status(activity, Some(recording)) };
-        let header = Record::Header(status.header.clone());
-        connection.send(&Record::Status(status));
-        connection.send(&header);
-        Mark::default()
-            .advance(&recording.collector.tables, |batch| connection.send_now(&Record::Batch(batch)));
-        connection.send(&Record::WindowEnd);
-    }
-}
-
-impl Sink {
-    fn tick(&mut self, recording: &mut Recording) {
-        match self {
-            Sink::Stream(stream) => stream.tick(recording),
-            Sink::Kept(files) => {
-                if recording.collector.tables.needs_compaction() {
-                    recording.collector.tables.compact();
-                    files.iter_mut().for_each(Files::restart);
-                }
-                files.iter_mut().for_each(|files| files.tick(recording));
-            }
+            Stage::Over => {}
         }
     }
 
-    /// While the receiver is behind, the window just goes on, so that nothing piles up.
-    fn next_window(&mut self, recording: &mut Recording) {
-        recording.flush();
-        match self {
-            Sink::Stream(stream) => _ = stream.has_room().then(|| stream.next_window(recording)),
-            Sink::Kept(Some(files)) if files.has_room() => files.next_window(recording),
-            Sink::Kept(_) => {}
+    /// Sends the status and the current window of a kept recording.
+    pub fn dump(&mut self, connection: &mut Connection) -> Result<(), String> {
+        if let Stage::Keeping(recording, _) = &mut self.stage {
+            recording.flush();
+        }
+        connection.send(&Record::Status(self.status()));
+        match &self.stage {
+            Stage::Keeping(recording, kept) => kept.send_window(connection, recording),
+            _ => Ok(()),
+        }
+    }
+
+    /// Keeps a launcher's copy of a kept recording current.
+    pub fn follow(&mut self, connection: Connection) {
+        let status = self.status();
+        if let Stage::Keeping(recording, kept) = &mut self.stage {
+            kept.follow(connection, status, recording);
         }
     }
 }

@@ -9,6 +9,7 @@ use jvmti_bindings::sys::jvmti::{JVMTI_EVENT_CLASS_LOAD, JVMTI_EVENT_CLASS_PREPA
 use super::Jvm;
 use super::jni::{Jni, Object};
 use super::jvmti::Jvmti;
+use crate::failure::callback;
 
 /// AsyncGetCallTrace refuses every sample unless ClassLoad is enabled.
 const EVENTS: [jvmtiEvent; 2] = [JVMTI_EVENT_CLASS_LOAD, JVMTI_EVENT_CLASS_PREPARE];
@@ -41,7 +42,7 @@ impl MethodIds {
         let jvmti = ENVIRONMENT.get_or_init(|| jvm.new_jvmti()).clone()?;
         jvmti.set_callbacks(|callbacks| {
             callbacks.ClassLoad = Some(on_class_load);
-            callbacks.ClassPrepare = Some(on_class_prepare);
+            callbacks.ClassPrepare = callback!(on_class_prepare(thread: jthread, class: jclass));
         })?;
         COUNT.store(0, Ordering::Relaxed);
         jvmti.set_events(&EVENTS, true)?;
@@ -58,7 +59,7 @@ impl Drop for MethodIds {
 
 extern "system" fn on_class_load(_: *mut jvmtiEnv, _: *mut JNIEnv, _: jthread, _: jclass) {}
 
-extern "system" fn on_class_prepare(jvmti: *mut jvmtiEnv, _: *mut JNIEnv, _: jthread, class: jclass) {
+fn on_class_prepare(jvmti: *mut jvmtiEnv, _: *mut JNIEnv, _: jthread, class: jclass) {
     if let Some(class) = Object::from_raw(class) {
         give_ids(Jvmti::from_raw(jvmti), class);
     }

@@ -4,6 +4,7 @@ mod calls;
 pub mod code_map;
 pub mod compiled;
 pub mod debug_info;
+pub mod exit_hook;
 pub mod flags;
 pub mod java_thread;
 pub mod jni;

@@ -50,11 +50,12 @@ unsafe extern "system" fn hook(environment: *mut JNIEnv, receiver: jobject, abso
     let park = || unsafe {
         std::mem::transmute::<*mut c_void, Park>(ORIGINAL.load(SeqCst))(environment, receiver, absolute, time)
     };
-    match OBSERVER.get().filter(|_| OBSERVED.load(SeqCst)) {
-        // SAFETY: the JVM passed this thread's environment.
-        Some(observer) => observer(unsafe { Jni::from_raw(environment) }, &park),
-        None => park(),
-    }
+    let Some(observer) = OBSERVER.get().filter(|_| OBSERVED.load(SeqCst)) else { return park() };
+    // SAFETY: the JVM passed this thread's environment.
+    let (jni, has_parked) = (unsafe { Jni::from_raw(environment) }, std::cell::Cell::new(false));
+    let park_once = || _ = (!has_parked.replace(true)).then(park);
+    crate::failure::observe(|| observer(jni, &park_once));
+    park_once();
 }
 
 /// The name and the descriptor of the class that has `park`.

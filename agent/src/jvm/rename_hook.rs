@@ -77,7 +77,7 @@ impl Drop for Renames {
 unsafe extern "system" fn hook(environment: *mut JNIEnv, thread: jobject, name: jobject) {
     if OBSERVED.load(SeqCst) {
         // SAFETY: the JVM passed this thread's environment.
-        keep(unsafe { Jni::from_raw(environment) }, thread, name);
+        crate::failure::observe(|| _ = keep(unsafe { Jni::from_raw(environment) }, thread, name));
     }
     // SAFETY: the JVM offered this address for the method before the hook was bound, and these are its arguments.
     unsafe {

@@ -13,9 +13,10 @@ use jprof_profile::wire::Header;
 
 use self::cadence::Cadence;
 use self::walker::Walker;
-use crate::collector::{Captured, Collector, Drained, Tables};
+use crate::collector::{Captured, Collector, Drained};
 use crate::dispositions::{self, Signals};
 use crate::engine::{self, Engine, Setup};
+use crate::failure;
 use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::jni::Jni;
 use crate::jvm::{Jvm, debug_info};
@@ -36,6 +37,7 @@ struct Window {
     cpu_at_start: u64,
     /// Its length and the CPU time used in it, once the recording has stopped.
     closed: Option<(Nanos, Nanos)>,
+    notes: Vec<String>,
 }
 
 /// The time since the Unix epoch of a past moment by `clock::now()`.
@@ -57,6 +59,8 @@ pub struct Recording {
     pub began: Instant,
     /// What has hot inexact code recompiled, unless that is turned off.
     pub recompiler: Option<Recompiler>,
+    /// Why it stopped early, if it did.
+    pub failure: Option<String>,
     events: Vec<Event>,
     engines: Vec<Box<dyn Engine>>,
     /// `None` after the stop.
@@ -90,12 +94,18 @@ impl Recording {
             began: Instant::now(),
             recompiler: Recompiler::new(jvm, jni, sampling.recompile),
             events: sampling.events.iter().map(|request| request.event.clone()).collect(),
+            failure: None,
             engines: Vec::new(),
             sampler: Some(sampler),
             walker,
             signals: Signals::default(),
             origin: origin::of(jvm, sampling.with_arguments),
-            window: Window { start, cpu_at_start: clock::process_cpu_time(), closed: None },
+            window: Window {
+                start,
+                cpu_at_start: clock::process_cpu_time(),
+                closed: None,
+                notes: Vec::new(),
+            },
             cadence: Cadence::new(),
             notes: Vec::new(),
         };
@@ -121,13 +131,21 @@ impl Recording {
         self.cadence.pause()
     }
 
-    /// Collects the samples taken since the last call. It stops the recording if sampling has become unsafe.
+    /// How many events it has.
+    pub fn event_count(&self) -> usize {
+        self.events.len()
+    }
+
+    /// Collects the samples taken since the last call. It stops the recording if the agent has failed, or sampling has
+    /// become unsafe.
     pub fn tick(&mut self) {
         if !self.is_running() {
             return;
         }
-        if let Err(reason) = dispositions::guard_faults().and_then(|()| self.signals.check()) {
+        let is_sound = failure::check().map_err(String::from).and_then(|()| dispositions::guard_faults());
+        if let Err(reason) = is_sound.and_then(|()| self.signals.check()) {
             self.notes.push(format!("The recording stopped early: {reason}."));
+            self.failure = Some(format!("the recording stopped early: {reason}"));
             return self.stop();
         }
         let drained = self.collect();
@@ -172,47 +190,53 @@ impl Recording {
         }
     }
 
-    /// Ends sampling and collects the last samples. It may be repeated.
+    /// Ends sampling and collects the last samples. It may be repeated, and a step that panics does not stop the rest.
     pub fn stop(&mut self) {
         if !self.is_running() {
             return;
         }
-        self.window.closed = Some(self.window_figures());
-        self.recompiler.iter_mut().for_each(Recompiler::close);
+        self.window.closed = failure::catch(|| self.window_figures());
+        failure::catch(|| self.recompiler.iter_mut().for_each(Recompiler::close));
         self.collector.roster.dismiss_listeners();
         // Until its timer is gone, a thread needs the handler to keep that timer's period sane.
-        self.engines.iter_mut().for_each(|engine| engine.stop());
+        self.engines.iter_mut().for_each(|engine| _ = failure::catch(|| engine.stop()));
         Sampler::withdraw();
-        let is_quiet = wait_until(Sampler::is_quiet);
-        self.flush();
-        self.collector.close();
-        self.walker.close();
+        let is_quiet = failure::catch(|| wait_until(Sampler::is_quiet)) == Some(true);
+        failure::catch(|| self.flush());
+        failure::catch(|| self.collector.close());
+        failure::catch(|| self.walker.close());
         // A handler that has been stopped in the middle will go on writing to the rings.
         std::mem::forget(self.sampler.take().filter(|_| !is_quiet));
     }
 
-    /// Goes on with empty tables, and gives the old ones.
-    pub fn renew_tables(&mut self) -> Tables {
+    /// Goes on with empty tables.
+    pub fn renew_tables(&mut self) {
         let (old, new) = (self.collector.renew_tables(), &mut self.collector.tables);
         self.engines.iter_mut().for_each(|engine| engine.carry_over(&mut |stack| new.import(&old, stack)));
-        old
+        new.end_carrying();
     }
 
-    /// Begins the next window at the instant that this one ends, and gives this one's header and tables.
-    pub fn next_window(&mut self) -> (Header, Tables) {
+    /// Hands over the complete window, which has been flushed, and begins the next at the instant that it ended.
+    pub fn next_window(&mut self, complete: impl FnOnce(&Recording)) {
         let (length, used_cpu) = self.window_figures();
         self.window.closed = Some((length, used_cpu));
-        let header = self.header();
+        complete(self);
         self.collector.window_start += length.0;
         let (expected, by_calendar) =
             (self.window.start.0 + length.0, calendar_time_at(self.collector.window_start));
         let start =
             if expected.abs_diff(by_calendar.0) < CALENDAR_WAS_SET { Nanos(expected) } else { by_calendar };
-        self.window = Window { start, cpu_at_start: self.window.cpu_at_start + used_cpu.0, closed: None };
+        self.window = Window {
+            start,
+            cpu_at_start: self.window.cpu_at_start + used_cpu.0,
+            closed: None,
+            notes: Vec::new(),
+        };
         self.collector.dropped.fill(0);
         self.recompiler.iter_mut().for_each(Recompiler::window_ended);
         self.engines.iter_mut().for_each(|engine| engine.window_ended());
-        (header, self.renew_tables())
+        (self.collector.tables.resolution, self.collector.tables.has_overflowed) = Default::default();
+        self.renew_tables();
     }
 
     fn window_figures(&self) -> (Nanos, Nanos) {
@@ -223,6 +247,11 @@ impl Recording {
     /// Adds a sentence to the coverage of every event.
     pub fn note(&mut self, note: String) {
         self.notes.push(note);
+    }
+
+    /// The same, for the current window only.
+    pub fn note_on_window(&mut self, note: String) {
+        self.window.notes.push(note);
     }
 
     /// The current window so far.
@@ -237,8 +266,10 @@ impl Recording {
             coverage.dropped = dropped;
             coverage.used_cpu = (event.kind == EventKind::Cpu).then_some(used_cpu);
             engine.describe(coverage);
-            coverage.notes.extend(self.notes.iter().chain(recompiled.into_iter().flatten()).cloned());
-            if tables.is_full() {
+            coverage.notes.extend(
+                self.notes.iter().chain(&self.window.notes).chain(recompiled.into_iter().flatten()).cloned(),
+            );
+            if tables.has_overflowed {
                 coverage
                     .notes
                     .push("The agent reached its memory limit; raise --memlimit, or use --loop.".into());

@@ -2,7 +2,7 @@
 
 use clap::Args;
 use jprof_profile::options::{Options, Setting};
-use jprof_profile::wire::{Status, Verb};
+use jprof_profile::wire::{Request, Status, Verb};
 
 use crate::exit::{Exit, usage};
 use crate::flags::{AgentFlags, ArgumentFlags, OutputFlags, ViewFlags};
@@ -44,7 +44,9 @@ impl Dump {
         let mut inherited = kept::inherited(&jvm, &status.settings);
         inherited
             .extend(Receipt::of(&jvm).iter().flat_map(Receipt::read).filter(|setting| setting.key != "file"));
-        self.kept.write(&jvm, Verb::Dump, inherited)?.conclude(jvm.process.pid)
+        let (status, outcome) = self.kept.write(&jvm, &kept::request(Verb::Dump, &status), inherited)?;
+        status.losses.iter().chain(&status.write_error).for_each(console::warn);
+        outcome.conclude(jvm.process.pid)
     }
 }
 
@@ -71,19 +73,24 @@ impl KeptFlags {
     }
 
     /// Fetches the recording with `Dump` or `Halt`, and writes it by these settings and the flags'.
-    pub fn write(&self, jvm: &Jvm, verb: Verb, inherited: Vec<Setting>) -> anyhow::Result<Outcome> {
+    pub fn write(
+        &self,
+        jvm: &Jvm,
+        request: &Request,
+        inherited: Vec<Setting>,
+    ) -> anyhow::Result<(Status, Outcome)> {
         let options = Options::from_settings(&[inherited, self.settings()].concat())?;
         let mut delivery = Delivery::open(&options, jvm.process.pid)?;
         // Sampling that has been halted cannot be resumed.
-        if verb == Verb::Halt {
+        if request.verb == Verb::Halt {
             delivery.probe()?;
         }
-        let window = kept::fetch(jvm, self.agent.agent_dir.as_deref(), verb, &options)?;
-        let outcome = window.outcome.clone();
+        let window = kept::fetch(jvm, self.agent.agent_dir.as_deref(), request, &options)?;
+        let answer = (window.status.clone(), window.outcome.clone());
         match window.assemble(jvm)? {
             Some(profile) => delivery.deliver(profile)?,
             None => console::warn("none of the recording arrived, so nothing is written"),
         }
-        delivery.finish().map(|()| outcome)
+        delivery.finish().map(|()| answer)
     }
 }

@@ -8,6 +8,7 @@ mod convert;
 mod diff;
 mod doctor;
 mod dump;
+mod follow;
 mod list;
 mod man_pages;
 mod perf_map;
@@ -58,6 +59,7 @@ enum Command {
     Stop(stop::Stop),
     Dump(dump::Dump),
     Status(status::Status),
+    Follow(follow::Follow),
     Run(run::Run),
     Compare(compare::Compare),
     Top(top::Top),
@@ -81,6 +83,7 @@ impl Command {
             Command::Stop(command) => command.run(),
             Command::Dump(command) => command.run(),
             Command::Status(command) => command.run(),
+            Command::Follow(command) => command.run(),
             Command::Run(command) => command.run(),
             Command::Compare(command) => command.run(),
             Command::Top(command) => command.run(),

@@ -6,6 +6,7 @@ use jprof_profile::options::{Options, Setting};
 use jprof_profile::output::Outputs;
 use jprof_profile::wire::Verb;
 
+use super::follow;
 use crate::exit::{Exit, usage};
 use crate::flags::{AgentFlags, OutputFlags, RecordingFlags, ViewFlags, WindowFlags};
 use crate::session::kept::{self, Receipt};
@@ -49,8 +50,8 @@ impl Start {
         }
         let jvm = attach::find(&self.target)?;
         let pid = jvm.process.pid;
-        // For another user's JVM or a container's, the paths are the launcher's. But what falls due while no
-        // launcher is there, only the JVM can write.
+        // For another user's JVM or a container's, the paths are the launcher's. `stop` writes them, or a
+        // follower if the JVM exits first. But windows and timeouts fall due in the JVM, which writes those itself.
         let is_for_stop =
             !kept::is_equal(&jvm) && !destination.looping && self.recording.sampling.duration.is_none();
         if has_files && (is_for_stop || jvm.process.shares_files()) {
@@ -66,6 +67,8 @@ impl Start {
             console::warn(format_args!(
                 "cannot note the file names ({error}); give -f to `jprof stop` again"
             ));
+        } else if has_files && let Err(error) = follow::detach(pid, self.agent.agent_dir.as_deref()) {
+            console::warn(format_args!("nothing is written if the JVM exits before `jprof stop`: {error:#}"));
         }
         if has_files && !is_for_stop && !kept::is_equal(&jvm) {
             console::note("the JVM writes the files itself: as its own user, and under its own root");

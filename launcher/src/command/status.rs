@@ -33,6 +33,8 @@ impl Status {
         }
         let files = status.settings.iter().filter(|setting| setting.key == "file");
         lines.extend(files.filter_map(|setting| Some(format!("  file: {}", setting.value.as_ref()?))));
+        lines.extend(status.write_error.iter().map(|error| format!("  not written yet: {error}")));
+        lines.extend(status.losses.iter().map(|loss| format!("  lost: {loss}")));
         console::print_with(|out| lines.iter().try_for_each(|line| writeln!(out, "{}", printable(line))))?;
         Ok(Exit::DONE)
     }

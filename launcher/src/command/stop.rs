@@ -2,9 +2,9 @@
 
 use anyhow::{anyhow, bail};
 use clap::Args;
-use jprof_profile::options::{Format, Options, Setting};
+use jprof_profile::options::{OptionError, Options, Setting};
 use jprof_profile::output;
-use jprof_profile::wire::{Status, Verb};
+use jprof_profile::wire::{Activity, Request, Status, Verb};
 
 use super::dump::KeptFlags;
 use crate::console;
@@ -24,64 +24,66 @@ pub struct Stop {
 impl Stop {
     /// The agent lets go of the recording only once it is written, so a failed write loses nothing.
     pub fn run(self) -> anyhow::Result<Exit> {
-        let (jvm, status) = self.kept.find()?;
+        let (jvm, begun) = self.kept.find()?;
+        let (receipt, halt) = (Receipt::of(&jvm).ok(), kept::request(Verb::Halt, &begun));
+        let mut noted: Vec<Setting> = receipt.iter().flat_map(Receipt::read).collect();
         let has_output = !self.kept.output.settings().is_empty();
-        if !has_output && status.settings.iter().any(|setting| setting.key == "file") {
-            return self.leave_to_agent(&jvm);
-        }
-        let receipt = Receipt::of(&jvm).ok();
-        let mut inherited = kept::inherited(&jvm, &status.settings);
-        inherited.extend(
-            receipt.iter().flat_map(Receipt::read).filter(|setting| !has_output || setting.key != "file"),
-        );
-        let is_format = |setting: &&Setting| setting.key == "format" || setting.key.parse::<Format>().is_ok();
-        inherited.extend(status.settings.iter().filter(|_| !has_output).filter(is_format).cloned());
-        let outcome =
-            self.kept.write(&jvm, Verb::Halt, inherited).map_err(|error| match jvm.process.has_exited() {
-                true => error,
-                false => anyhow!("{error:#}; the JVM still has the recording"),
-            })?;
+        let is_left_to_agent = !has_output && begun.settings.iter().any(|setting| setting.key == "file");
+        let written = if is_left_to_agent {
+            self.leave_to_agent(&jvm, &halt)
+        } else if has_output {
+            noted.retain(|setting| setting.key != "file");
+            self.kept.write(&jvm, &halt, [kept::inherited(&jvm, &begun.settings), noted].concat())
+        } else {
+            self.kept.write(&jvm, &halt, kept::as_begun(&jvm, &begun, noted))
+        };
+        let agent_dir = self.kept.agent.agent_dir.as_deref();
+        let present = || kept::status(&jvm, agent_dir).unwrap_or_default();
+        let (status, outcome) = written.map_err(|error| match present() {
+            _ if error.is::<OptionError>() => error,
+            now if now.activity == Activity::None || now.recording != begun.recording => error,
+            _ => anyhow!("{error:#}; the JVM still has the recording"),
+        })?;
         if outcome == Outcome::Done {
-            match kept::status_after(&jvm, self.kept.agent.agent_dir.as_deref(), Verb::Stop, Vec::new()) {
-                Ok(status) => report_written(&status),
-                Err(_) if jvm.process.has_exited() => {}
-                Err(error) => {
-                    bail!("{error:#}; sampling has ended, and another `jprof stop` frees the JVM's copy")
-                }
+            // A later recording's note is not this one's to remove.
+            if present().recording == begun.recording {
+                receipt.iter().for_each(Receipt::remove);
             }
+            kept::free(&jvm, agent_dir, &begun)?;
         }
-        receipt.iter().for_each(Receipt::remove);
-        outcome.conclude(jvm.process.pid)
+        if !status.written.is_empty() {
+            console::note(format_args!("the JVM wrote {}", status.written.join(", ")));
+        }
+        status.write_error.iter().filter(|_| !is_left_to_agent).for_each(console::warn);
+        status.losses.iter().for_each(console::note);
+        let is_whole = status.losses.is_empty() && (!is_left_to_agent || status.write_error.is_none());
+        let exit = outcome.conclude(jvm.process.pid)?;
+        Ok(if exit == Exit::DONE && !is_whole { Exit::FAILED } else { exit })
     }
 
-    /// The JVM writes the files that it was given, with its own rights.
-    fn leave_to_agent(&self, jvm: &Jvm) -> anyhow::Result<Exit> {
+    /// The JVM writes the files that it was given, with its own rights. If it cannot, the recording is saved here.
+    fn leave_to_agent(&self, jvm: &Jvm, halt: &Request) -> anyhow::Result<(Status, Outcome)> {
         if !self.kept.settings().is_empty() {
             return Err(usage(
                 "the JVM writes its files as it was told at the start; add -f FILE for other options",
             ));
         }
         let (options, pid) = (Options::from_settings(&[])?, jvm.process.pid);
-        let window = kept::fetch(jvm, self.kept.agent.agent_dir.as_deref(), Verb::Stop, &options)?;
-        if !window.status.written.is_empty() {
-            report_written(&window.status);
-            return Ok(Exit::DONE);
+        let window = kept::fetch(jvm, self.kept.agent.agent_dir.as_deref(), halt, &options)?;
+        let (mut status, outcome) = (window.status.clone(), window.outcome.clone());
+        if !status.written.is_empty() {
+            return Ok((status, if jvm.process.has_exited() { Outcome::JvmExited } else { outcome }));
         }
-        let outcome = window.outcome.clone();
-        let Some(profile) = window.assemble(jvm)? else { return outcome.conclude(pid) };
+        let Some(profile) = window.assemble(jvm)? else { return Ok((status, outcome)) };
+        let cause = status.write_error.get_or_insert_with(|| "the JVM could not write its files".into());
         let Some(path) = output::rescue(&profile, &options.view, pid) else {
-            bail!("the JVM could not write its files, and no directory here has room for the recording");
+            bail!("{cause}; no directory here has room for the recording either");
         };
+        console::note(&cause);
         console::note(format_args!(
-            "the JVM could not write its files; the recording is saved in {}, which `jprof convert` reads",
+            "the recording is saved in {}, which `jprof convert` reads",
             path.display()
         ));
-        if outcome == Outcome::Done { Ok(Exit::FAILED) } else { outcome.conclude(pid) }
-    }
-}
-
-fn report_written(status: &Status) {
-    if !status.written.is_empty() {
-        console::note(format_args!("the JVM wrote {}", status.written.join(", ")));
+        Ok((status, outcome))
     }
 }

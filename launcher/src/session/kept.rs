@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use anyhow::bail;
 use jprof_profile::assemble::Assembler;
 use jprof_profile::model::Profile;
-use jprof_profile::options::{Options, Setting, View};
-use jprof_profile::wire::{Activity, Record, Status, Verb};
+use jprof_profile::options::{Format, Options, Setting, View};
+use jprof_profile::wire::{Activity, Record, Request, Status, Verb};
 
-use super::link::HungUp;
+use super::link::{HungUp, ask_for};
 use super::{Outcome, ask, assembler, explain_hang_up, take_window};
 use crate::attach::Site;
 use crate::console;
@@ -56,11 +56,29 @@ fn take_status(record: Record, status: &mut Status) -> Option<Record> {
 pub fn require(jvm: &Jvm, agent_dir: Option<&Path>) -> anyhow::Result<Status> {
     let (status, pid) = (status(jvm, agent_dir)?, jvm.process.pid);
     match status.activity {
+        Activity::None if !status.losses.is_empty() => {
+            bail!("JVM {pid} has no recording, and of its last: {}", status.losses.join("; "))
+        }
         Activity::None => bail!("JVM {pid} has no recording; begin one with `jprof start {pid}`"),
         Activity::Foreground => {
             bail!("another jprof is recording JVM {pid} in the foreground; end it with Ctrl-C")
         }
         Activity::Running | Activity::Finished => Ok(status),
+    }
+}
+
+/// A request about the recording that has this status, and no later one.
+pub fn request(verb: Verb, status: &Status) -> Request {
+    Request { recording: status.recording, ..Request::new(verb, Vec::new()) }
+}
+
+/// Lets the agent free a recording that has been written.
+pub fn free(jvm: &Jvm, agent_dir: Option<&Path>, status: &Status) -> anyhow::Result<()> {
+    match ask_for(jvm, agent_dir, &request(Verb::Stop, status), |_| Ok(())) {
+        Err(error) if !jvm.process.has_exited() => {
+            bail!("{error:#}; sampling has ended, and another `jprof stop` frees the JVM's copy")
+        }
+        _ => Ok(()),
     }
 }
 
@@ -74,12 +92,17 @@ pub struct Fetched {
     records: Vec<Record>,
 }
 
-/// Asks for `Dump`, `Halt` or `Stop`. If the JVM dies meanwhile, what has arrived is kept.
-pub fn fetch(jvm: &Jvm, agent_dir: Option<&Path>, verb: Verb, options: &Options) -> anyhow::Result<Fetched> {
+/// Asks for `Dump` or `Halt`. If the JVM dies meanwhile, what has arrived is kept.
+pub fn fetch(
+    jvm: &Jvm,
+    agent_dir: Option<&Path>,
+    request: &Request,
+    options: &Options,
+) -> anyhow::Result<Fetched> {
     // The JVM's files can be opened only while it lives.
     let assembler = assembler(&jvm.process, options)?;
     let (mut status, mut records) = (Status::default(), Vec::new());
-    let answer = ask(jvm, agent_dir, verb, Vec::new(), |record| {
+    let answer = ask_for(jvm, agent_dir, request, |record| {
         records.extend(take_status(record, &mut status));
         Ok(())
     });
@@ -111,6 +134,13 @@ pub fn inherited(jvm: &Jvm, begun: &[Setting]) -> Vec<Setting> {
         _ => (View::default().apply(setting) == Ok(true)).then(|| setting.clone()),
     };
     begun.iter().filter_map(inherit).collect()
+}
+
+/// The settings by which a recording goes where `start` said, given those that were noted in its [`Receipt`].
+pub fn as_begun(jvm: &Jvm, status: &Status, noted: Vec<Setting>) -> Vec<Setting> {
+    let is_format = |setting: &&Setting| setting.key == "format" || setting.key.parse::<Format>().is_ok();
+    [inherited(jvm, &status.settings), noted, status.settings.iter().filter(is_format).cloned().collect()]
+        .concat()
 }
 
 /// Whether the JVM has the launcher's user and sees the launcher's files.

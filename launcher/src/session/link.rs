@@ -1,7 +1,10 @@
 //! One request to the agent, and the records that answer it.
 
-use std::io::{ErrorKind, Read, Write};
+use std::fs::File;
+use std::io::{IoSliceMut, Write};
+use std::mem::MaybeUninit;
 use std::net::Shutdown;
+use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -10,6 +13,9 @@ use anyhow::{Context, bail};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use jprof_profile::options::Setting;
 use jprof_profile::wire::{Decoder, Record, Request, Verb};
+use rustix::fs::fcntl_get_seals;
+use rustix::io::Errno;
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 
 use super::{ANSWER_WAIT, TICK};
 use crate::attach::{self, Library};
@@ -19,6 +25,8 @@ use crate::target::{Jvm, Process, Stall};
 const CHUNK: usize = 64 << 10;
 /// Beyond these 64 MB the agent is left to drop samples, and count them.
 const MOST_CHUNKS: usize = 1024;
+/// Far more than an agent holds back.
+const LONGEST_REST: u64 = 1 << 30;
 /// The most that an answer may take up, if it holds a window or a map; and if it does not.
 const LONGEST_ANSWER: usize = 2 << 30;
 const LONGEST_SHORT_ANSWER: usize = 16 << 20;
@@ -102,12 +110,27 @@ impl Drop for Link {
     }
 }
 
-fn read_all(mut stream: UnixStream, chunks: &Sender<Vec<u8>>) {
-    let mut buffer = vec![0; CHUNK];
+/// Reads the socket, and then the file with the rest that an agent passes when it cannot wait for room.
+fn read_all(stream: UnixStream, chunks: &Sender<Vec<u8>>) {
+    let (mut buffer, mut rest) = (vec![0; CHUNK], None);
     loop {
-        match stream.read(&mut buffer) {
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut attached = RecvAncillaryBuffer::new(&mut space);
+        let received =
+            recvmsg(&stream, &mut [IoSliceMut::new(&mut buffer)], &mut attached, RecvFlags::CMSG_CLOEXEC);
+        if let Some(RecvAncillaryMessage::ScmRights(mut files)) = attached.drain().next() {
+            // Only a memory file has seals, and a read of one cannot hang.
+            rest = files.next().filter(|file| fcntl_get_seals(file).is_ok()).map(File::from);
+        }
+        match received.map(|message| message.bytes) {
+            Err(Errno::INTR) => {}
             Ok(length @ 1..) if chunks.send(buffer[..length].to_vec()).is_ok() => {}
+            _ => break,
+        }
+    }
+    for start in (0..LONGEST_REST).step_by(CHUNK) {
+        match rest.as_ref().map(|rest| rest.read_at(&mut buffer, start)) {
+            Some(Ok(length @ 1..)) if chunks.send(buffer[..length].to_vec()).is_ok() => {}
             _ => return,
         }
     }
@@ -133,9 +156,19 @@ pub fn ask(
     settings: Vec<Setting>,
     on_record: impl FnMut(Record) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
-    let is_short = matches!(verb, Verb::Start | Verb::Status | Verb::Probe);
+    ask_for(jvm, agent_dir, &Request::new(verb, settings), on_record)
+}
+
+/// As [`ask`], for any request.
+pub fn ask_for(
+    jvm: &Jvm,
+    agent_dir: Option<&Path>,
+    request: &Request,
+    on_record: impl FnMut(Record) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let is_short = matches!(request.verb, Verb::Start | Verb::Status | Verb::Probe);
     let longest = if is_short { LONGEST_SHORT_ANSWER } else { LONGEST_ANSWER };
-    read_answer(Link::open(jvm, agent_dir, &Request { verb, settings })?, jvm.process.pid, longest, on_record)
+    read_answer(Link::open(jvm, agent_dir, request)?, jvm.process.pid, longest, on_record)
 }
 
 fn read_answer(
@@ -184,7 +217,7 @@ mod tests {
         for message in [known, b"?\0\0\0\0".to_vec()] {
             let (ours, mut agent) = UnixStream::pair().unwrap();
             std::thread::spawn(move || while agent.write_all(&message.repeat(1000)).is_ok() {});
-            let link = Link::over(ours, &Request { verb: Verb::Status, settings: Vec::new() }).unwrap();
+            let link = Link::over(ours, &Request::new(Verb::Status, Vec::new())).unwrap();
             let error = read_answer(link, 1, 1 << 20, |_| Ok(())).unwrap_err();
             assert!(error.to_string().contains("over the limit of 1 MiB"), "{error}");
         }

@@ -19,12 +19,11 @@ use jprof_profile::symbols::TargetFiles;
 use jprof_profile::wire::{Record, Request, Verb};
 
 pub use delivery::Delivery;
-pub use link::ask;
+pub use link::{Incoming, Link, ask};
 pub use outcome::Outcome;
 
 use crate::target::{Jvm, Process, Stall};
 use crate::{console, interrupt};
-use link::{Incoming, Link};
 use outcome::explain_hang_up;
 use progress::Progress;
 
@@ -95,7 +94,7 @@ impl Session {
         let settings =
             settings.iter().filter(|setting| !PRIVATE.contains(&setting.key.as_str())).cloned().collect();
         Ok(Session {
-            link: connect(&Request { verb: Verb::Record, settings })?,
+            link: connect(&Request::new(Verb::Record, settings))?,
             process,
             assembler,
             timeout: options.sampling.timeout,
@@ -216,7 +215,7 @@ impl Session {
 }
 
 /// An assembler that names addresses from the process's own files.
-fn assembler(process: &Process, options: &Options) -> anyhow::Result<Assembler> {
+pub fn assembler(process: &Process, options: &Options) -> anyhow::Result<Assembler> {
     check_perf_map(options)?;
     process.watch();
     let files = process.look(|| TargetFiles::of_process(process.pid));

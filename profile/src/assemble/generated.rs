@@ -88,8 +88,10 @@ impl GeneratedCode {
         });
     }
 
-    pub(super) fn end_window(&mut self) {
-        *self = GeneratedCode { follower: std::mem::take(&mut self.follower), ..GeneratedCode::default() };
+    /// Exchanges all that is about one window. The map stays.
+    pub(super) fn swap_window(&mut self, mut other: GeneratedCode) -> GeneratedCode {
+        std::mem::swap(&mut self.follower, &mut other.follower);
+        std::mem::replace(self, other)
     }
 
     fn frame_at(&self, address: u64, profile: &mut Profile) -> FrameId {

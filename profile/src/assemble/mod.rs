@@ -78,14 +78,41 @@ impl Assembler {
         &self.window.profile
     }
 
+    /// Names the generated code that the perf map has listed since it was sampled.
+    pub fn catch_up(&mut self) {
+        self.generated.catch_up(&mut self.window, self.namer.files());
+    }
+
+    /// The profile of the batches that `apply` gives to an assembler, as if they began a window. This one's is kept.
+    pub fn aside<E>(&mut self, apply: impl FnOnce(&mut Assembler) -> Result<(), E>) -> Result<Profile, E> {
+        let Profile { origin, events, .. } = self.profile();
+        let empty = Profile { origin: origin.clone(), events: events.clone(), ..Profile::default() };
+        let window = std::mem::replace(&mut self.window, Window::new(empty));
+        let (numbers, generated) =
+            (self.namer.swap_numbers(Default::default()), self.generated.swap_window(Default::default()));
+        let result = apply(self);
+        self.namer.swap_numbers(numbers);
+        self.generated.swap_window(generated);
+        let profile = std::mem::replace(&mut self.window, window).profile;
+        result.map(|()| profile)
+    }
+
+    /// Ends a part of the window. The next has the same header, and nothing else.
+    pub fn next_part(&mut self) -> Profile {
+        let part = self.take();
+        self.window.profile.origin.clone_from(&part.origin);
+        self.window.profile.events.clone_from(&part.events);
+        part
+    }
+
     /// Ends the window. The next one starts with the same JVM and events, and nothing else.
     pub fn take(&mut self) -> Profile {
-        self.generated.catch_up(&mut self.window, self.namer.files());
+        self.catch_up();
         let mut next = Profile { origin: self.profile().origin.clone(), ..Profile::default() };
         next.origin.start.0 = next.origin.start.0.saturating_add(std::mem::take(&mut next.origin.duration).0);
         next.events.clone_from(&self.profile().events);
         next.events.iter_mut().for_each(|event| event.coverage = Default::default());
-        self.generated.end_window();
+        self.generated.swap_window(Default::default());
         self.namer.end_window();
         std::mem::replace(&mut self.window, Window::new(next)).profile
     }
@@ -114,7 +141,7 @@ impl Assembler {
             let frame = self.frame(record)?;
             self.window.frames.push(frame);
         }
-        self.generated.catch_up(&mut self.window, self.namer.files());
+        self.catch_up();
         if batch.stack_callers.len() != batch.stack_frames.len() {
             return Err(WireError("stacks without frames".into()));
         }

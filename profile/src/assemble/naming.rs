@@ -21,15 +21,21 @@ struct Known {
     window: u64,
 }
 
+/// What holds for one window only.
+#[derive(Default)]
+pub(super) struct Numbers {
+    /// The position in `known` of each of its libraries.
+    libraries: Vec<usize>,
+    functions: FxHashMap<(usize, Entry), FunctionId>,
+}
+
 pub(super) struct Namer {
     files: TargetFiles,
     kernel: Option<KernelSymbols>,
     known: Vec<Known>,
     positions: FxHashMap<LibraryRecord, usize>,
     window: u64,
-    /// The position in `known` of each of this window's libraries.
-    numbered: Vec<usize>,
-    functions: FxHashMap<(usize, Entry), FunctionId>,
+    numbers: Numbers,
     /// The libraries that were read since the last rest.
     in_use: Vec<usize>,
 }
@@ -42,8 +48,7 @@ impl Namer {
             known: Vec::new(),
             positions: FxHashMap::default(),
             window: 0,
-            numbered: Vec::new(),
-            functions: FxHashMap::default(),
+            numbers: Numbers::default(),
             in_use: Vec::new(),
         }
     }
@@ -63,7 +68,7 @@ impl Namer {
             self.known.len() - 1
         });
         self.known[position].window = self.window;
-        self.numbered.push(position);
+        self.numbers.libraries.push(position);
     }
 
     pub(super) fn in_library(
@@ -72,7 +77,8 @@ impl Namer {
         address: u64,
         profile: &mut Profile,
     ) -> Result<FunctionId, WireError> {
-        let position = *self.numbered.get(number as usize).ok_or_else(|| undefined("library", number))?;
+        let position =
+            *self.numbers.libraries.get(number as usize).ok_or_else(|| undefined("library", number))?;
         if !self.in_use.contains(&position) {
             if self.in_use.len() >= MOST_OPEN {
                 self.rest();
@@ -82,7 +88,7 @@ impl Namer {
         let Known { record, library, .. } = &mut self.known[position];
         let library = library.get_or_insert_with(|| Library::load(record.clone(), &self.files));
         let entry = library.entry_at(address, &self.files);
-        let function = self.functions.entry((position, entry));
+        let function = self.numbers.functions.entry((position, entry));
         Ok(*function.or_insert_with(|| profile.functions.intern(library.function(entry, &self.files))))
     }
 
@@ -121,11 +127,14 @@ impl Namer {
         notes
     }
 
+    pub(super) fn swap_numbers(&mut self, other: Numbers) -> Numbers {
+        std::mem::replace(&mut self.numbers, other)
+    }
+
     pub(super) fn end_window(&mut self) {
         self.window += 1;
         self.known.retain(|known| self.window - known.window <= WINDOWS_KEPT);
         self.positions = self.known.iter().map(|known| known.record.clone()).zip(0..).collect();
-        self.numbered.clear();
-        self.functions.clear();
+        self.numbers = Numbers::default();
     }
 }

@@ -4,6 +4,9 @@
 //! [`attach_argument`] makes. The agent connects, reads one [`Request`], and answers with
 //! [`Record`]s up to `End` or `Refused`. End of file from the launcher stops a foreground recording.
 //!
+//! An agent whose last records do not fit into the socket does not wait: it passes a memory file with them, to be read
+//! after the socket's end of file.
+//!
 //! Every message is a tag byte, a little-endian `u32` length, and a body: protobuf for a batch and
 //! JSON for the rest. Both skip unknown fields and a reader skips unknown tags, so that one release
 //! can stop a recording that another began.
@@ -39,12 +42,15 @@ pub enum Verb {
     Record,
     /// Begin a recording that the agent keeps: `Progress`*, `Status`, `End`.
     Start,
-    /// End the kept recording and send it: `Status`, one window, `End`.
+    /// End the kept recording and send it: `Status`, one window, `End`. A request that names the recording says
+    /// that it has been written, and gets no window.
     Stop,
     /// As `Stop`, but the agent keeps the finished recording until a `Stop`.
     Halt,
     /// Send the kept recording so far: `Status`, one window, `End`.
     Dump,
+    /// Keep a copy of the kept recording up to date: `Status`, then parts for as long as it lasts, then `End`.
+    Follow,
     /// Say what is running: `Status`, `End`.
     Status,
     /// List the JVM's generated code: `PerfMap`*, `End`.
@@ -60,7 +66,21 @@ pub struct Request {
     pub verb: Verb,
     /// For `Record` and `Start`, the options; for `Probe`, an `event` setting for each event to try.
     pub settings: Vec<Setting>,
+    /// The kept recording that is meant. No other is touched.
+    #[serde(default)]
+    pub recording: Option<RecordingId>,
 }
+
+impl Request {
+    /// A request that is not about a particular recording.
+    pub fn new(verb: Verb, settings: Vec<Setting>) -> Request {
+        Request { verb, settings, recording: None }
+    }
+}
+
+/// Tells a JVM's recordings apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RecordingId(pub u64);
 
 /// What a window has recorded so far. Each one replaces the one before.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -103,6 +123,12 @@ pub struct Status {
     pub samples: u64,
     /// After `Halt` or `Stop`, the files that the agent has itself written, as the target sees them.
     pub written: Vec<String>,
+    /// Which recording this is.
+    pub recording: Option<RecordingId>,
+    /// What the recording has lost for good, a sentence each. With no recording, what the last one lost.
+    pub losses: Vec<String>,
+    /// Why the agent's files are not up to date, while it still has their samples.
+    pub write_error: Option<String>,
 }
 
 /// Whether an event works in the target.
@@ -133,7 +159,7 @@ pub enum Ending {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Record {
-    /// The request failed; the text names the cause and the fix.
+    /// The request failed, or the recording cannot go on; the text names the cause and the fix.
     Refused(String),
     /// What the agent is doing before it can record, for the user.
     Progress(String),
@@ -144,6 +170,8 @@ pub enum Record {
     Batch(Batch),
     /// The window is complete. Every table starts again from nothing.
     WindowEnd,
+    /// To a follower: the tables start again from nothing, and later batches retract nothing from before.
+    PartEnd,
     /// The answer to `status`.
     Status(Status),
     /// Whole lines of a `perf-<pid>.map`.

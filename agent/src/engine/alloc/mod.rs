@@ -19,6 +19,7 @@ use super::sieve::Sieve;
 use super::sighting::{self, Callers, Observer, Sighting, UNKNOWN_CLASS};
 use super::{Engine, Setup};
 use crate::collector::{Captured, Collector};
+use crate::failure::callback;
 use crate::jvm::jni::{Jni, Object};
 use crate::jvm::jvmti::Jvmti;
 use crate::signal::clock;
@@ -105,7 +106,7 @@ impl Alloc {
             Some(shared) => shared,
             None => {
                 let events = jvm.new_jvmti()?;
-                events.set_callbacks(|callbacks| callbacks.SampledObjectAlloc = Some(on_allocation))?;
+                events.set_callbacks(|callbacks| callbacks.SampledObjectAlloc = callback!(on_allocation(thread: jobject, object: jobject, class: jobject, size: i64)))?;
                 let (interval, fine_interval, live) = Default::default();
                 let (observer, sieve, backlog, inbox) =
                     (Observer::new(&setup), Sieve::new(), Backlog::new(jvm), Inbox::new());
@@ -156,7 +157,7 @@ impl Alloc {
     }
 }
 
-unsafe extern "system" fn on_allocation(
+unsafe fn on_allocation(
     _: *mut jvmtiEnv,
     environment: *mut JNIEnv,
     thread: jobject,

@@ -11,6 +11,7 @@ use super::waits::{Wait, Waits};
 use crate::engine::Setup;
 use crate::engine::inbox::Inbox;
 use crate::engine::sighting::{Observer, Sighting};
+use crate::failure::callback;
 use crate::jvm::jni::{Jni, Object};
 use crate::jvm::jvmti::Jvmti;
 use crate::signal::clock::{self, Tid};
@@ -44,8 +45,8 @@ impl Shared {
         let events = setup.jvm.new_jvmti()?;
         events.add_capabilities(|wanted| wanted.set_can_generate_monitor_events(true))?;
         events.set_callbacks(|callbacks| {
-            callbacks.MonitorContendedEnter = Some(on_enter);
-            callbacks.MonitorContendedEntered = Some(on_entered);
+            callbacks.MonitorContendedEnter = callback!(on_enter(thread: jobject, monitor: jobject));
+            callbacks.MonitorContendedEntered = callback!(on_entered(thread: jobject, monitor: jobject));
         })?;
         let (observer, waits, inbox) = (Observer::new(setup), Waits::new(), Inbox::new());
         Ok(SHARED.get_or_init(|| Shared { events, observer, kinds, waits, threshold: 0.into(), inbox }))
@@ -73,12 +74,7 @@ impl Shared {
     }
 }
 
-unsafe extern "system" fn on_enter(
-    _: *mut jvmtiEnv,
-    environment: *mut JNIEnv,
-    thread: jobject,
-    monitor: jobject,
-) {
+unsafe fn on_enter(_: *mut jvmtiEnv, environment: *mut JNIEnv, thread: jobject, monitor: jobject) {
     if let (Some(shared), Some(thread), Some(monitor)) =
         (SHARED.get(), Object::from_raw(thread), Object::from_raw(monitor))
     {
@@ -88,12 +84,7 @@ unsafe extern "system" fn on_enter(
     }
 }
 
-unsafe extern "system" fn on_entered(
-    _: *mut jvmtiEnv,
-    environment: *mut JNIEnv,
-    thread: jobject,
-    monitor: jobject,
-) {
+unsafe fn on_entered(_: *mut jvmtiEnv, environment: *mut JNIEnv, thread: jobject, monitor: jobject) {
     if let (Some(shared), Some(thread), Some(monitor)) =
         (SHARED.get(), Object::from_raw(thread), Object::from_raw(monitor))
     {

@@ -1,0 +1,131 @@
+//! The JVM's exit, by whichever way. It waits for the last samples to be written only while that work goes on.
+
+use std::ffi::{c_int, c_void};
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::TryRecvError;
+use jprof_profile::wire::Ending;
+
+use super::files::Writer;
+use super::{CONTROL_TID, Command, Reply, send_if_running};
+use crate::console::complain;
+use crate::failure;
+use crate::jvm::flags::Flag;
+use crate::jvm::{Jvm, exit_hook};
+use crate::signal::clock::Tid;
+
+/// The longest that the exit waits for sampling to stop, and then for the files.
+const STOP_PATIENCE: Duration = Duration::from_secs(2);
+const WRITE_PATIENCE: Duration = Duration::from_secs(30);
+/// A thread that has slept for this long waits for something that may never come: a safepoint, memory, a pipe.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+/// A thread that only polls is not at work: it runs for less than one part in this many.
+const POLLING_PARTS: u32 = 50;
+const POLL: Duration = Duration::from_micros(500);
+const POLLS_PER_LOOK: u32 = 100;
+
+static IS_UNDER_WAY: AtomicBool = AtomicBool::new(false);
+/// The JVM's pid. A forked child has the exit handlers too, and none of the agent's threads.
+static PID: AtomicU32 = AtomicU32::new(0);
+
+/// Whether the JVM is exiting, so that nothing may wait any more.
+pub fn is_under_way() -> bool {
+    IS_UNDER_WAY.load(Relaxed)
+}
+
+/// Has [`finish`] run when the process calls `exit` without ending the JVM, as a program that embeds one may.
+pub fn watch() {
+    unsafe extern "C" {
+        fn __cxa_atexit(handler: extern "C" fn(*mut c_void), _: *mut c_void, library: *mut c_void) -> c_int;
+    }
+    extern "C" fn at_exit(_: *mut c_void) {
+        finish(Ending::JvmExited);
+    }
+    if PID.swap(std::process::id(), Relaxed) == 0 {
+        // SAFETY: the agent is never unloaded.
+        unsafe { __cxa_atexit(at_exit, std::ptr::null_mut(), std::ptr::null_mut()) };
+    }
+}
+
+/// Has the files written when HotSpot ends the process for an `OutOfMemoryError`, which it tells no agent of.
+pub fn watch_out_of_memory() {
+    static HOOKED: Once = Once::new();
+    let Some(jvm) = Jvm::get() else { return };
+    let is_set = |name| Flag::named(jvm, name).is_some_and(|flag| flag.is_set());
+    if is_set("ExitOnOutOfMemoryError") || is_set("CrashOnOutOfMemoryError") {
+        HOOKED.call_once(|| {
+            if let Err(cause) = exit_hook::install(jvm, || write_after(Command::HandOver)) {
+                complain(&format!("only a .jfr file will outlast an OutOfMemoryError: {cause}"));
+            }
+        });
+    }
+}
+
+/// Ends the recording, if there is one, and has it written.
+pub fn finish(ending: Ending) {
+    write_after(|reply| Command::Finish(ending, reply));
+}
+
+/// Only the first call does anything.
+fn write_after(command: impl FnOnce(Reply) -> Command) {
+    if PID.load(Relaxed) == std::process::id() && !IS_UNDER_WAY.swap(true, Relaxed) {
+        failure::catch(|| {
+            let writer = Writer::current();
+            let is_complete = ask_control_thread(command);
+            match writer.map(|writer| writer.finish(WRITE_PATIENCE, || false)) {
+                Some(Some(Ok(_))) if !is_complete => {
+                    complain("the JVM ended abruptly, so the profile may lack its last second");
+                }
+                Some(Some(Ok(_))) | None => {}
+                Some(Some(Err(message))) => complain(&message),
+                Some(None) => complain(&format!(
+                    "the profile is lost, because the JVM's exit could not wait for it to be written: {}",
+                    failure::check().err().unwrap_or("check the disk or the pipe's reader, or use --loop")
+                )),
+            }
+        });
+    }
+}
+
+/// Says whether the control thread has handed everything over.
+fn ask_control_thread(command: impl FnOnce(Reply) -> Command) -> bool {
+    let (reply, answer) = crossbeam_channel::bounded(1);
+    send_if_running(command(reply)).is_err()
+        || wait_while_working(
+            || Tid(CONTROL_TID.load(Relaxed)),
+            STOP_PATIENCE,
+            || answer.try_recv() != Err(TryRecvError::Empty),
+        )
+}
+
+/// Waits for one of the agent's threads, but not while it sleeps, and says whether `is_over` came true.
+pub fn wait_while_working(
+    thread: impl Fn() -> Tid,
+    longest: Duration,
+    mut is_over: impl FnMut() -> bool,
+) -> bool {
+    let (began, cpu_time) = (Instant::now(), || Duration::from_nanos(thread().cpu_time().unwrap_or(0)));
+    let mut last_work = (began, cpu_time());
+    loop {
+        for _ in 0..POLLS_PER_LOOK {
+            if is_over() {
+                return true;
+            }
+            std::thread::sleep(POLL);
+        }
+        if !is_asleep(thread()) || cpu_time() > last_work.1 + LONGEST_SLEEP / POLLING_PARTS {
+            last_work = (Instant::now(), cpu_time());
+        }
+        if last_work.0.elapsed() > LONGEST_SLEEP || began.elapsed() > longest {
+            return is_over();
+        }
+    }
+}
+
+/// A thread that waits for a processor or a disk is not.
+fn is_asleep(thread: Tid) -> bool {
+    let stat = std::fs::read_to_string(format!("/proc/self/task/{}/stat", thread.0)).unwrap_or_default();
+    stat.rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with('S'))
+}

@@ -1,0 +1,266 @@
+//! A recording that the agent keeps: holds it within its memory, and keeps the copy of whoever is to write it current.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use jprof_profile::model::Sample;
+use jprof_profile::options::Options;
+use jprof_profile::wire::{Ending, Record, Status};
+
+use super::connection::Connection;
+use super::files::Files;
+use super::spool::Spool;
+use super::writer::Job;
+use crate::collector::{Mark, Renumbering};
+use crate::headroom;
+use crate::recording::Recording;
+
+/// A follower, or a writer that the control thread cannot reach at the end, lacks at most this much.
+const SEND_EVERY: Duration = Duration::from_secs(1);
+/// A JFR file is readable up to this long before the JVM was killed.
+const APPEND_EVERY: Duration = Duration::from_secs(2);
+/// With files, the tables are one of this many shares of the limit. The others are for the records on their way to the
+/// writer, its copy of them, an earlier part that it has loaded, and its working memory.
+const SHARES_WITH_FILES: usize = 5;
+/// With a follower: the tables, and the records on their way.
+const SHARES_WITH_FOLLOWER: usize = 2;
+/// The process's headroom is looked at each time that the tables have grown by this much, and they may always have it.
+const STEP_BYTES: usize = 1 << 20;
+
+/// Who gets the window as it grows, in order to write it.
+enum Receiver {
+    Files(Files),
+    /// A launcher that waits for the JVM to exit.
+    Follower(Connection),
+}
+
+/// All that goes with the tables of a kept recording.
+pub struct Kept {
+    receiver: Option<Receiver>,
+    /// How much of the tables the receiver has had.
+    mark: Mark,
+    /// Whether the samples have been added up since it had them.
+    was_compacted: bool,
+    last_sent: Instant,
+    last_append: Instant,
+    spool: Spool,
+    /// Whether the spool has refused tables in this window.
+    is_spool_full: bool,
+    /// `--memlimit`, or less where the process has less to spare.
+    memory_limit: usize,
+    /// The size of the tables at which the headroom is looked at next.
+    next_look: usize,
+}
+
+impl Kept {
+    /// Takes charge of a recording that has just begun.
+    pub fn new(options: &Options, files: Option<Files>, recording: &mut Recording) -> Kept {
+        let mut kept = Kept {
+            receiver: files.map(Receiver::Files),
+            mark: Mark::default(),
+            was_compacted: false,
+            last_sent: recording.began,
+            last_append: recording.began,
+            spool: Spool::new(&options.destination.files),
+            is_spool_full: false,
+            memory_limit: options.sampling.memory_limit as usize,
+            next_look: STEP_BYTES,
+        };
+        kept.limit_tables(recording);
+        kept.send(recording);
+        kept
+    }
+
+    fn shares(&self) -> usize {
+        match self.receiver {
+            Some(Receiver::Files(_)) => SHARES_WITH_FILES,
+            Some(Receiver::Follower(_)) => SHARES_WITH_FOLLOWER,
+            None => 1,
+        }
+    }
+
+    fn table_limit(&self) -> usize {
+        (self.memory_limit / self.shares()).max(STEP_BYTES)
+    }
+
+    fn can_spill(&self) -> bool {
+        self.receiver.is_some() && !self.is_spool_full
+    }
+
+    fn limit_tables(&self, recording: &mut Recording) {
+        recording.collector.tables.set_limit(self.table_limit(), self.can_spill());
+    }
+
+    /// Takes at most half of what the application has left to grow into.
+    fn spare_the_process(&mut self, recording: &mut Recording) {
+        let bytes = recording.collector.tables.bytes();
+        if bytes >= self.next_look {
+            self.next_look = bytes + STEP_BYTES;
+            let affordable = headroom::memory().map_or(usize::MAX, |left| (left as usize + bytes) / 2);
+            self.memory_limit = self.memory_limit.min(affordable);
+            self.limit_tables(recording);
+        }
+    }
+
+    /// Whether the receiver keeps up.
+    fn has_room(&mut self) -> bool {
+        let most = self.table_limit() / 4;
+        match &mut self.receiver {
+            Some(Receiver::Files(files)) => files.has_room(most),
+            Some(Receiver::Follower(connection)) => connection.pump() <= most,
+            None => false,
+        }
+    }
+
+    /// Makes room in the tables, and sends what is due.
+    pub fn tick(&mut self, recording: &mut Recording) {
+        if let Some(Receiver::Follower(connection)) = &mut self.receiver
+            && connection.has_hung_up()
+        {
+            self.receiver = None;
+            self.limit_tables(recording);
+        }
+        self.spare_the_process(recording);
+        let tables = &recording.collector.tables;
+        // Samples keep their own times until there are as many as half of the limit would hold.
+        let keeps_times = self.spool.samples * size_of::<Sample>() < self.memory_limit / 2;
+        if self.can_spill() && (tables.is_crowded() || tables.needs_compaction() && keeps_times) {
+            self.spill(recording);
+        }
+        if recording.collector.tables.needs_compaction() {
+            recording.collector.tables.compact();
+            self.mark.resend_samples(recording.event_count());
+            self.was_compacted = true;
+        }
+        if self.has_room() && self.last_sent.elapsed() >= SEND_EVERY {
+            self.send(recording);
+            if let Some(Receiver::Files(Files { writer, can_append: true })) = &self.receiver
+                && self.last_append.elapsed() >= APPEND_EVERY - SEND_EVERY / 2
+            {
+                writer.send(Job::Append);
+                self.last_append = self.last_sent;
+            }
+        }
+    }
+
+    /// Brings the receiver's copy up to date. This calls nothing of the JVM's, which could wait for a safepoint.
+    pub fn send(&mut self, recording: &Recording) {
+        let (tables, header) = (&recording.collector.tables, || Record::Header(recording.header()));
+        match &mut self.receiver {
+            Some(Receiver::Files(files)) => {
+                let mut records = vec![header()];
+                let bytes = self.mark.advance(tables, |batch| records.push(Record::Batch(batch)));
+                files.writer.apply(records, bytes);
+                if std::mem::take(&mut self.was_compacted) {
+                    files.writer.send(Job::Restart);
+                }
+            }
+            Some(Receiver::Follower(connection)) => {
+                connection.send(&header());
+                self.mark.advance(tables, |batch| connection.send(&Record::Batch(batch)));
+                connection.pump();
+            }
+            None => {}
+        }
+        self.last_sent = Instant::now();
+    }
+
+    /// Moves the tables to disk, and goes on with empty ones.
+    fn spill(&mut self, recording: &mut Recording) {
+        // The writer reads the part from disk, but a follower has to be sent the rest of it.
+        if matches!(self.receiver, Some(Receiver::Follower(_))) && !self.has_room() {
+            return;
+        }
+        recording.collector.tables.retract_snapshot();
+        match self.spool.store(&recording.collector.tables) {
+            Ok(part) => {
+                if let Some(Receiver::Files(files)) = &self.receiver {
+                    if std::mem::take(&mut self.was_compacted) {
+                        files.writer.send(Job::Restart);
+                    }
+                    files.writer.send(Job::EndPart(part));
+                } else {
+                    self.send(recording);
+                }
+                if let Some(Receiver::Follower(connection)) = &mut self.receiver {
+                    connection.send(&Record::PartEnd);
+                }
+                recording.renew_tables();
+                self.mark = Mark::default();
+            }
+            Err(reason) => {
+                recording.note_on_window(format!("No more stacks can be moved out of memory: {reason}."));
+                self.is_spool_full = true;
+                self.limit_tables(recording);
+            }
+        }
+        // This takes the snapshot anew.
+        recording.flush();
+    }
+
+    /// Has the window, which has been flushed, written. While the writer is behind, the window just goes on.
+    pub fn next_window(&mut self, recording: &mut Recording) {
+        if self.has_room() {
+            self.is_spool_full = false;
+            self.limit_tables(recording);
+            recording.next_window(|complete| self.send(complete));
+            self.mark = Mark::default();
+            self.spool.clear();
+            self.files().inspect(|files| files.writer.send(Job::EndWindow));
+        }
+    }
+
+    fn files(&self) -> Option<&Files> {
+        if let Some(Receiver::Files(files)) = &self.receiver { Some(files) } else { None }
+    }
+
+    /// Sends the rest of a recording that has stopped, and gives its files if it has any and they are written.
+    pub fn write(&mut self, recording: &Recording) -> Option<Vec<PathBuf>> {
+        self.send(recording);
+        self.files()?.finish()
+    }
+
+    /// Sends the rest of a recording that has stopped for good. The JVM's exit waits for the files itself.
+    pub fn close(mut self, recording: &Recording, ending: Ending) {
+        if ending != Ending::Done {
+            self.send(recording);
+        }
+        if let Some(Receiver::Follower(connection)) = self.receiver {
+            connection.close_with(&Record::End(ending));
+        }
+    }
+
+    /// Keeps a launcher's copy current from now on, unless something else is to write the recording.
+    pub fn follow(&mut self, mut connection: Connection, status: Status, recording: &mut Recording) {
+        if self.receiver.is_some() || !self.spool.parts.is_empty() {
+            return connection.refuse("this recording has another place to go".into());
+        }
+        connection.send(&Record::Status(status));
+        (self.receiver, self.mark) = (Some(Receiver::Follower(connection)), Mark::default());
+        self.limit_tables(recording);
+        self.send(recording);
+    }
+
+    /// Sends the whole window, waiting for the launcher to take it.
+    pub fn send_window(&self, connection: &mut Connection, recording: &Recording) -> Result<(), String> {
+        connection.send(&Record::Header(recording.header()));
+        let mut numbers = Renumbering::default();
+        for part in &self.spool.parts {
+            let sent = part.read(|batch| {
+                connection.send_now(&Record::Batch(numbers.apply(batch)));
+                if connection.is_broken() { Err(std::io::ErrorKind::BrokenPipe.into()) } else { Ok(()) }
+            });
+            sent.map_err(|error| format!("cannot read the recording back from disk: {error}"))?;
+            numbers.next_tables();
+        }
+        let send = |batch| connection.send_now(&Record::Batch(numbers.apply(batch)));
+        Mark::default().advance(&recording.collector.tables, send);
+        connection.send(&Record::WindowEnd);
+        Ok(())
+    }
+
+    /// Adds the writes that have failed.
+    pub fn describe(&self, status: &mut Status) {
+        self.files().inspect(|files| files.describe(status));
+    }
+}

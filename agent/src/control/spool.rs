@@ -1,0 +1,118 @@
+//! A nameless file that takes a window's tables each time that they fill, so that `--memlimit` costs no stack.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use jprof_profile::wire::{Batch, Decoder, Record};
+use rustix::fs::{Mode, OFlags};
+
+use crate::collector::{Mark, Tables};
+
+/// About sixty million calls. The JVM's exit has to wait while they are written.
+const MOST_BYTES: u64 = 256 << 20;
+/// The spool leaves this much of its disk to the application, and room for a profile of its own size.
+const RESERVED_BYTES: u64 = 256 << 20;
+const READ_BYTES: usize = 64 << 10;
+/// `TMPFS_MAGIC` and `RAMFS_MAGIC`: a file there is memory too.
+const IN_MEMORY: [i64; 2] = [0x0102_1994, 0x8584_58f6];
+
+/// One set of tables on disk, as wire batches.
+#[derive(Clone)]
+pub struct Part {
+    file: Arc<File>,
+    bytes: Range<u64>,
+}
+
+impl Part {
+    /// Reads its batches in order.
+    pub fn read(&self, mut visit: impl FnMut(Batch) -> io::Result<()>) -> io::Result<()> {
+        let (mut decoder, mut buffer) = (Decoder::default(), vec![0; READ_BYTES]);
+        for start in self.bytes.clone().step_by(READ_BYTES) {
+            let piece = &mut buffer[..READ_BYTES.min((self.bytes.end - start) as usize)];
+            self.file.read_exact_at(piece, start)?;
+            decoder.feed(piece);
+            while let Some(Record::Batch(batch)) = decoder.next_record().map_err(io::Error::other)? {
+                visit(batch)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The earlier parts of the current window.
+pub struct Spool {
+    /// Where the file may be made, the best place first.
+    directories: Vec<PathBuf>,
+    /// The parts, the oldest first.
+    pub parts: Vec<Part>,
+    /// How many sample records they hold.
+    pub samples: usize,
+}
+
+impl Spool {
+    /// An empty spool, which has no file yet. A local disk is preferred to that of the outputs, which may hang.
+    pub fn new(outputs: &[String]) -> Spool {
+        let beside =
+            outputs.iter().filter_map(|output| Some(Path::new(".").join(Path::new(output).parent()?)));
+        let directories = [std::env::temp_dir(), "/var/tmp".into()].into_iter().chain(beside).collect();
+        Spool { directories, parts: Vec::new(), samples: 0 }
+    }
+
+    /// Begins the next window. The disk has its space back once the last window is written.
+    pub fn clear(&mut self) {
+        (self.parts, self.samples) = Default::default();
+    }
+
+    /// Stores the tables as the next part. An error is the reason why there is no room.
+    pub fn store(&mut self, tables: &Tables) -> Result<Part, String> {
+        let (file, start) = match self.parts.last() {
+            Some(last) => (last.file.clone(), last.bytes.end),
+            None => {
+                let file = self.directories.iter().find_map(|directory| create(directory));
+                (Arc::new(file.ok_or("no disk has room for them; set TMPDIR to one that has")?), 0)
+            }
+        };
+        if start >= MOST_BYTES {
+            return Err(format!("{} MiB of them are on disk already; use --loop", MOST_BYTES >> 20));
+        } else if !has_room(&file, start) {
+            return Err("the disk is nearly full".into());
+        }
+        let (mut end, mut result, mut bytes) = (start, Ok(()), Vec::new());
+        Mark::default().advance(tables, |batch| {
+            bytes.clear();
+            Record::Batch(batch).encode(&mut bytes);
+            if result.is_ok() {
+                result = file.write_all_at(&bytes, end);
+                end += bytes.len() as u64;
+            }
+        });
+        result.map_err(|error| format!("the disk refused them: {error}"))?;
+        let part = Part { file, bytes: start..end };
+        self.parts.push(part.clone());
+        self.samples += tables.samples().len();
+        Ok(part)
+    }
+}
+
+fn has_room(file: &File, used: u64) -> bool {
+    rustix::fs::fstatfs(file).is_ok_and(|disk| {
+        !IN_MEMORY.contains(&disk.f_type) && disk.f_bavail * disk.f_bsize as u64 > RESERVED_BYTES + used
+    })
+}
+
+fn create(directory: &Path) -> Option<File> {
+    let (flags, private) = (OFlags::RDWR | OFlags::CLOEXEC | OFlags::EXCL, Mode::RUSR | Mode::WUSR);
+    // Not every file system can make a file without a name.
+    let unlinked = |_| {
+        let path =
+            directory.join(format!(".jprof-{}-{}.tmp", std::process::id(), crate::signal::clock::now()));
+        rustix::fs::open(&path, flags | OFlags::CREATE, private).inspect(|_| _ = std::fs::remove_file(&path))
+    };
+    let file =
+        File::from(rustix::fs::open(directory, flags | OFlags::TMPFILE, private).or_else(unlinked).ok()?);
+    has_room(&file, 0).then_some(file)
+}

@@ -1,0 +1,173 @@
+//! The thread that writes a kept recording's files.
+//!
+//! It has its own copy of the window, and calls nothing of the JVM's. So a slow disk holds up nothing else, and the
+//! files can be written even while the control thread waits for a safepoint that will never end.
+
+use std::borrow::Cow;
+use std::io;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use crossbeam_channel::{Receiver, Sender};
+use jprof_profile::assemble::Assembler;
+use jprof_profile::model::{Event, Origin, Parts, Profile};
+use jprof_profile::options::{Options, View};
+use jprof_profile::output::{OutputError, Outputs};
+use jprof_profile::symbols::TargetFiles;
+use jprof_profile::wire::Record;
+
+use super::spool::Part;
+use crate::allocator;
+use crate::console::complain;
+use crate::signal::clock::Tid;
+use crate::sync::lock;
+
+/// The files of the last window, or why they could not be written.
+pub type Written = Result<Vec<PathBuf>, String>;
+
+/// What the thread is asked to do.
+pub enum Job {
+    /// More of the window's last part, which takes about this many bytes.
+    Apply(Vec<Record>, usize),
+    /// The last part is complete, and is on disk.
+    EndPart(Part),
+    /// The last part's samples have been added up, and have come again.
+    Restart,
+    /// Bring the files that grow up to date.
+    Append,
+    /// Write the window, and begin the next.
+    EndWindow,
+    /// Write the last window, unless that has been done.
+    Finish(Sender<Written>),
+}
+
+/// What the thread lets the others see.
+#[derive(Default)]
+pub struct Progress {
+    /// Its id, once it runs.
+    pub tid: AtomicU32,
+    /// The bytes of the jobs that wait.
+    pub backlog: AtomicUsize,
+    /// What has gone wrong.
+    pub failures: Mutex<Failures>,
+}
+
+/// The writes that have failed.
+#[derive(Default)]
+pub struct Failures {
+    /// How many windows were not written, and why the last of them was not.
+    pub windows: Option<(u64, String)>,
+    /// The files in which some of those were saved instead.
+    pub rescued: Vec<PathBuf>,
+    /// Why the files of the current window are not up to date.
+    pub current: Option<String>,
+}
+
+/// The window: its earlier parts on disk, and its last in the assembler.
+struct Window {
+    earlier: Vec<Part>,
+    assembler: Assembler,
+}
+
+impl Parts for Window {
+    fn origin(&self) -> &Origin {
+        &self.assembler.profile().origin
+    }
+
+    fn events(&self) -> &[Event] {
+        &self.assembler.profile().events
+    }
+
+    fn count(&self) -> usize {
+        self.earlier.len() + 1
+    }
+
+    fn part(&mut self, index: usize) -> io::Result<Cow<'_, Profile>> {
+        let Some(part) = self.earlier.get(index) else { return Ok(Cow::Borrowed(self.assembler.profile())) };
+        let load = |assembler: &mut Assembler| {
+            part.read(|batch| assembler.apply(Record::Batch(batch)).map_err(io::Error::other))
+        };
+        self.assembler.aside(load).map(Cow::Owned)
+    }
+}
+
+struct Writer {
+    window: Window,
+    outputs: Outputs,
+    view: View,
+    progress: Arc<Progress>,
+    /// The files of the last window, once they are written.
+    finished: Option<Vec<PathBuf>>,
+}
+
+/// Does the jobs until there can be no more.
+pub fn run(options: Options, outputs: Outputs, progress: Arc<Progress>, jobs: &Receiver<Job>) {
+    allocator::spare_the_reserve();
+    progress.tid.store(Tid::current().0, Relaxed);
+    let assembler = Assembler::new(TargetFiles::own().with_perf_map(options.perf_map));
+    let window = Window { earlier: Vec::new(), assembler };
+    let mut writer = Writer { window, outputs, view: options.view, progress, finished: None };
+    jobs.iter().for_each(|job| writer.obey(job));
+}
+
+impl Writer {
+    fn obey(&mut self, job: Job) {
+        match job {
+            Job::Apply(records, bytes) => {
+                for record in records {
+                    let _ =
+                        self.window.assembler.apply(record).inspect_err(|error| complain(&error.to_string()));
+                }
+                self.progress.backlog.fetch_sub(bytes, Relaxed);
+            }
+            Job::EndPart(part) => {
+                self.window.earlier.push(part);
+                self.window.assembler.next_part();
+            }
+            Job::Restart => self.outputs.restart_appending(),
+            Job::Append if self.finished.is_some() => {}
+            Job::Append => {
+                let error =
+                    self.outputs.append(&mut self.window, &self.view).err().map(|error| error.to_string());
+                let earlier = std::mem::replace(&mut lock(&self.progress.failures).current, error.clone());
+                error.filter(|_| earlier.is_none()).inspect(|error| complain(error));
+            }
+            Job::EndWindow => self.end_window(),
+            Job::Finish(reply) if self.window.events().is_empty() => {
+                let _ = reply.send(Err("the JVM exited before recording began".into()));
+            }
+            Job::Finish(reply) => {
+                let written =
+                    self.finished.take().map_or_else(|| self.write(), Ok).map_err(|error| error.to_string());
+                self.finished = written.clone().ok();
+                let _ = reply.send(written);
+            }
+        }
+        self.tell_warnings();
+    }
+
+    fn tell_warnings(&mut self) {
+        self.outputs.take_warnings().iter().for_each(|warning| complain(warning));
+    }
+
+    fn write(&mut self) -> Result<Vec<PathBuf>, OutputError> {
+        self.window.assembler.catch_up();
+        let written = self.outputs.write_parts(&mut self.window, &self.view);
+        self.tell_warnings();
+        written
+    }
+
+    fn end_window(&mut self) {
+        let error = self.write().err().inspect(|error| complain(&error.to_string()));
+        self.window.earlier.clear();
+        self.window.assembler.take();
+        let failures = &mut *lock(&self.progress.failures);
+        failures.current = None;
+        if let Some(mut error) = error {
+            failures.rescued.extend(error.rescued.take());
+            let before = failures.windows.as_ref().map_or(0, |(count, _)| *count);
+            failures.windows = Some((before + 1, error.to_string()));
+        }
+    }
+}

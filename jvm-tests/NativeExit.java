@@ -1,0 +1,21 @@
+import java.lang.management.ManagementFactory;
+
+/** Spends 300 ms of processor time in {@code work}, and has native code call {@code exit(7)} behind the JVM's back. */
+public final class NativeExit {
+    static volatile long sink;
+
+    public static void main(String[] args) {
+        System.loadLibrary("native_exit");
+        work();
+        leave();
+    }
+
+    private static void work() {
+        long end = ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime() + 300_000_000;
+        while (ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime() < end) {
+            for (int i = 0; i < 100_000; i++) sink = sink * 31 + i;
+        }
+    }
+
+    private static native void leave();
+}

@@ -66,11 +66,12 @@ impl Follow {
         let link = Link::open(&jvm, agent_dir, &kept::request(Verb::Follow, &status))?;
         std::env::set_current_dir("/")?;
         let mut parts = Vec::new();
-        if receive(link, &mut assembler, &mut parts)? != Some(Ending::Done) {
+        let ending = receive(link, &mut assembler, &mut parts)?;
+        if ending != Some(Ending::Done) {
             let mut last = assembler.take();
             last.origin.pid = jvm.process.pid;
             outputs.write_parts(&mut Window { earlier: parts, last }, &options.view)?;
-            if jvm.process.has_exited() || !interrupt::is_requested() {
+            if ending.is_some() || jvm.process.has_exited() {
                 receipt.remove();
             }
         }

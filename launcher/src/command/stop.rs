@@ -72,7 +72,7 @@ impl Stop {
         let window = kept::fetch(jvm, self.kept.agent.agent_dir.as_deref(), halt, &options)?;
         let (mut status, outcome) = (window.status.clone(), window.outcome.clone());
         if !status.written.is_empty() {
-            return Ok((status, if jvm.process.has_exited() { Outcome::JvmExited } else { outcome }));
+            return Ok((status, Outcome::Done));
         }
         let Some(profile) = window.assemble(jvm)? else { return Ok((status, outcome)) };
         let cause = status.write_error.get_or_insert_with(|| "the JVM could not write its files".into());

@@ -3,15 +3,22 @@
 //! A handler is never removed: a signal may still be on its way, and its default action is to kill.
 
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use crate::control::handoff;
-use crate::signal::{fault, handler};
+use crate::signal::{fault, handler, stacks};
+use crate::sync::lock;
 
 /// Those that other libraries want least come first, so that JFR and other profilers find SIGPROF free.
 /// Real-time signals will not do: when their queue overflows, the kernel sends SIGIO, which kills.
-const SAMPLING_SIGNALS: [c_int; 5] =
-    [libc::SIGSTKFLT, libc::SIGPWR, libc::SIGVTALRM, libc::SIGURG, libc::SIGPROF];
+const TIMER_SIGNALS: [c_int; 4] = [libc::SIGSTKFLT, libc::SIGPWR, libc::SIGVTALRM, libc::SIGPROF];
+/// A perf event may fire during `execve`, and the new program inherits the pending signal but not the handler. So the
+/// signal's default action must be to ignore it.
+const PERF_SIGNALS: [c_int; 2] = [libc::SIGURG, libc::SIGWINCH];
+/// glibc and musl keep this signal for themselves, and leave it out of the masks that an application builds. A mask that
+/// has it is a handler's, or the C library's own.
+pub const LIBC_SIGNAL: c_int = 32;
 /// The signals that the processor raises. Blocking one turns its fault into the end of the process.
 const SYNCHRONOUS_SIGNALS: [c_int; 6] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
@@ -38,9 +45,15 @@ impl Action {
         action
     }
 
-    fn install(self, signal: c_int) {
-        // SAFETY: the handler is one of the agent's, which is never unloaded, and the restorer is libc's.
-        unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, &raw const self, 0usize, size_of::<u64>()) };
+    /// Gives the action that it replaces.
+    fn install(self, signal: c_int) -> Action {
+        let mut former = Action::default();
+        // SAFETY: the action is one that the kernel gave, or has a handler of the agent's, which is never unloaded, and
+        // libc's restorer.
+        unsafe {
+            libc::syscall(libc::SYS_rt_sigaction, signal, &raw const self, &raw mut former, size_of::<u64>())
+        };
+        former
     }
 
     fn has_handler(self) -> bool {
@@ -48,7 +61,8 @@ impl Action {
     }
 }
 
-fn mask_of(signals: &[c_int]) -> u64 {
+/// The kernel's form of a set of signals.
+pub fn mask_of(signals: &[c_int]) -> u64 {
     signals.iter().fold(0, |mask, signal| mask | 1 << (signal - 1))
 }
 
@@ -64,8 +78,8 @@ pub fn guard_faults() -> Result<(), String> {
             "another library keeps replacing the JVM's SIGSEGV handler, so sampling is not safe; preload libjsig",
         )?;
         fault::SUCCESSORS[installed][which].store(current.handler, Ordering::Release);
-        let (flags, mask) =
-            (current.flags | libc::SA_SIGINFO as u64, current.mask | mask_of(&SAMPLING_SIGNALS));
+        let flags = current.flags | libc::SA_SIGINFO as u64;
+        let mask = current.mask | mask_of(&TIMER_SIGNALS) | mask_of(&PERF_SIGNALS) | mask_of(&[LIBC_SIGNAL]);
         Action { handler: *handler as usize, flags, mask, ..current }.install(signal);
         FAULT_INSTALLATIONS[which].store(installed + 1, Ordering::Relaxed);
     }
@@ -74,38 +88,86 @@ pub fn guard_faults() -> Result<(), String> {
 
 /// Whether a fault would kill the process, because native code on the calling thread has blocked its signal.
 pub fn faults_are_blocked() -> bool {
+    blocked_signals() & mask_of(&fault::SIGNALS) != 0
+}
+
+/// The calling thread's mask.
+pub fn blocked_signals() -> u64 {
     let mut blocked = 0u64;
     // SAFETY: with no new set, the kernel only writes `blocked`.
     unsafe {
         libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_BLOCK, 0usize, &raw mut blocked, size_of::<u64>())
     };
-    blocked & mask_of(&fault::SIGNALS) != 0
+    blocked
 }
 
-/// The signals of one recording. Each event has its own, because two equal signals that are pending merge.
-#[derive(Default)]
-pub struct Signals(Vec<c_int>);
+/// Discards a sampling signal on every thread where it is pending, which POSIX does when a signal becomes ignored.
+///
+/// The other threads' timers and the wall-clock sampler make up for the signals that they lose by it.
+pub fn discard_pending(signal: c_int) {
+    let _changing = lock(&CHANGING);
+    if is_ours(signal) {
+        // A child that is forked just now keeps `SIG_IGN` for good, so the default is used where it does the same.
+        let handler = if PERF_SIGNALS.contains(&signal) { libc::SIG_DFL } else { libc::SIG_IGN };
+        let between = Action { handler, ..Action::default() }.install(signal).install(signal);
+        if between.handler != handler {
+            between.install(signal);
+        }
+    }
+}
 
-impl Signals {
-    /// A signal that leads to the agent's handler: a free one if possible, else one shared with its owner.
-    pub fn claim(&mut self) -> Result<c_int, String> {
-        let unclaimed = || SAMPLING_SIGNALS.into_iter().filter(|signal| !self.0.contains(signal));
-        let free = unclaimed().find(|&signal| is_ours(signal) || !Action::of(signal).has_handler());
-        let signal =
-            free.or_else(|| unclaimed().find(|&signal| !was_taken_over(signal))).ok_or_else(|| {
-                format!("each event needs a signal, and only {} are to be had; record fewer", self.0.len())
-            })?;
-        self.claim_exactly(signal).map(|()| signal)
+/// What raises a signal.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sender {
+    /// A perf event.
+    Perf,
+    /// Only what has the code `SI_TIMER`. `execve` discards such signals.
+    Timer,
+}
+
+/// An event's signal. It changes if another library takes it.
+#[derive(Clone)]
+pub struct Signal(Arc<AtomicI32>);
+
+impl Signal {
+    /// Its number now.
+    pub fn number(&self) -> c_int {
+        self.0.load(Ordering::Relaxed)
     }
 
-    /// Makes this signal lead to the agent's handler, which passes on what it did not send.
-    pub fn claim_exactly(&mut self, signal: c_int) -> Result<(), String> {
+    /// The samples that the handler has had to drop since the last call, for want of a stack.
+    pub fn take_dropped(&self) -> u64 {
+        handler::DROPPED[self.number() as usize].swap(0, Ordering::Relaxed)
+    }
+}
+
+/// The signals of one recording. Each event has its own if possible, because two equal signals that are pending merge.
+#[derive(Default)]
+pub struct Signals(Vec<(Sender, Signal)>);
+
+impl Signals {
+    /// A signal that leads to the agent's handler, which passes on what it did not send.
+    pub fn claim(&mut self, sender: Sender) -> Result<Signal, String> {
+        stacks::map()
+            .map_err(|error| format!("cannot map stacks for the signal handler in the JVM: {error}"))?;
+        let signal = Signal(Arc::new(self.install(sender)?.into()));
+        signal.take_dropped();
+        self.0.push((sender, signal.clone()));
+        Ok(signal)
+    }
+
+    /// Takes a free signal if possible, else one shared with its owner, else one shared with another event.
+    fn install(&self, sender: Sender) -> Result<c_int, String> {
         const SA_RESTORER: u64 = 0x0400_0000;
-        if was_taken_over(signal) {
-            return Err(format!(
-                "another library has taken signal {signal}; use -e cpu, which finds a free one"
-            ));
-        }
+        let _changing = lock(&CHANGING);
+        let (candidates, names): (&[c_int], _) = match sender {
+            Sender::Perf => (&PERF_SIGNALS, "SIGURG and SIGWINCH"),
+            Sender::Timer => (&TIMER_SIGNALS, "SIGSTKFLT, SIGPWR, SIGVTALRM and SIGPROF"),
+        };
+        let events_on = |signal| self.0.iter().filter(|(_, claimed)| claimed.number() == signal).count();
+        let signal = (candidates.iter().copied().filter(|&signal| !was_taken_over(signal)))
+            .min_by_key(|&signal| (events_on(signal), !is_ours(signal) && Action::of(signal).has_handler()))
+            .ok_or_else(|| format!("other libraries have taken {names} from jprof"))?;
         if !is_ours(signal) {
             EVER_INSTALLED.fetch_or(1 << signal, Ordering::Relaxed);
             handler::SUCCESSORS[signal as usize].store(Action::of(signal).handler, Ordering::Release);
@@ -118,19 +180,28 @@ impl Signals {
             }
             .install(signal);
         }
-        self.0.push(signal);
-        Ok(())
+        is_ours(signal)
+            .then_some(signal)
+            .ok_or_else(|| format!("cannot install a handler for signal {signal}"))
     }
 
-    /// Fails if another library has taken one of the signals since.
+    /// Moves each event whose signal another library has taken to another one. Fails if there is none.
     pub fn check(&self) -> Result<(), String> {
-        match self.0.iter().find(|&&signal| !is_ours(signal)) {
-            Some(signal) => Err(format!("another library took signal {signal}, which jprof was using")),
-            None => Ok(()),
+        for (sender, signal) in &self.0 {
+            let is_lost = {
+                let _changing = lock(&CHANGING);
+                !is_ours(signal.number())
+            };
+            if is_lost {
+                signal.0.store(self.install(*sender)?, Ordering::Relaxed);
+            }
         }
+        Ok(())
     }
 }
 
+/// Held while the action of a sampling signal is changed or judged. Only the agent's own threads take it.
+static CHANGING: Mutex<()> = Mutex::new(());
 /// A bit for each sampling signal on which the agent's handler has ever been.
 static EVER_INSTALLED: AtomicUsize = AtomicUsize::new(0);
 

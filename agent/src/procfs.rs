@@ -6,6 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use jprof_walk::Address;
+
 use crate::signal::clock::Tid;
 
 const TASKS: &str = "/proc/self/task";
@@ -74,6 +76,62 @@ pub fn stack_pointer(tid: Tid) -> Option<u64> {
     u64::from_str_radix(fields.split_whitespace().nth_back(1)?.strip_prefix("0x")?, 16).ok()
 }
 
+/// A thread's signals up to number 31.
+pub struct SignalState {
+    /// Whether the thread is in a sleep that a signal would end.
+    pub is_asleep: bool,
+    /// Those that have been sent to it, and not yet taken.
+    pub pending: u64,
+    /// Its mask.
+    pub blocked: u64,
+}
+
+/// The state of a thread's signals, from the file that is cheapest to read.
+pub fn signal_state(tid: Tid) -> Option<SignalState> {
+    const BETWEEN_STATE_AND_PENDING: usize = 27;
+    let stat = task_file(tid, "stat")?;
+    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+    Some(SignalState {
+        is_asleep: fields.next()? == "S",
+        pending: fields.nth(BETWEEN_STATE_AND_PENDING)?.parse().ok()?,
+        blocked: fields.next()?.parse().ok()?,
+    })
+}
+
+/// A thread's whole signal mask.
+pub fn blocked_signals(tid: Tid) -> Option<u64> {
+    u64::from_str_radix(field(&task_file(tid, "status")?, "SigBlk")?, 16).ok()
+}
+
+/// What a thread that was seen asleep is waiting in.
+pub enum Call {
+    /// `rt_sigtimedwait`, with the address of its set if that is known.
+    SignalWait(Option<Address>),
+    /// Anything else, or it is not known.
+    Other,
+    /// The thread has woken.
+    Over,
+}
+
+/// The call that a thread is asleep in. A process that has changed its user or gained capabilities may not read its own
+/// `syscall` files, and has only the name of the kernel's function.
+pub fn call(tid: Tid) -> Call {
+    let Some(text) = task_file(tid, "syscall") else {
+        let is_signal_wait =
+            task_file(tid, "wchan").is_some_and(|function| function.contains("sigtimedwait"));
+        return if is_signal_wait { Call::SignalWait(None) } else { Call::Other };
+    };
+    let mut fields = text.split_whitespace();
+    match fields.next().map(str::parse) {
+        Some(Ok(libc::SYS_rt_sigtimedwait)) => {
+            let set = fields.next().and_then(|set| u64::from_str_radix(set.strip_prefix("0x")?, 16).ok());
+            Call::SignalWait(set.map(Address))
+        }
+        Some(Ok(_)) => Call::Other,
+        _ => Call::Over,
+    }
+}
+
 /// The nanoseconds for which a thread has run, and has waited for a processor.
 pub fn scheduled_time(tid: Tid) -> Option<[u64; 2]> {
     let text = task_file(tid, "schedstat")?;
@@ -104,6 +162,34 @@ pub fn open_descriptors() -> Option<usize> {
     match std::fs::metadata(DESCRIPTORS).ok()?.len() {
         0 => Some(std::fs::read_dir(DESCRIPTORS).ok()?.count()),
         count => Some(count as usize),
+    }
+}
+
+/// The signals and timers of all this user's processes that count against `RLIMIT_SIGPENDING`.
+pub fn queued_signals() -> Option<usize> {
+    field(&read("/proc/self/status".into())?, "SigQ")?.split_once('/')?.0.parse().ok()
+}
+
+/// Whether `RLIMIT_MEMLOCK` does not apply, because the process has `CAP_IPC_LOCK` in the first user namespace.
+pub fn may_lock_any_memory() -> bool {
+    const CAP_IPC_LOCK: u64 = 1 << 14;
+    let effective = || u64::from_str_radix(field(&read("/proc/self/status".into())?, "CapEff")?, 16).ok();
+    effective().is_some_and(|effective| effective & CAP_IPC_LOCK != 0) && unmapped_uid().is_none()
+}
+
+/// The setting `vm.max_map_count`.
+pub fn mapping_limit() -> Option<usize> {
+    read("/proc/sys/vm/max_map_count".into())?.trim().parse().ok()
+}
+
+/// The number of mappings. The list may be many megabytes long, and is not kept.
+pub fn mappings() -> Option<usize> {
+    let (mut list, mut piece, mut lines) = (File::open("/proc/self/maps").ok()?, [0; USUAL_FILE_SIZE], 0);
+    loop {
+        match list.read(&mut piece).ok()? {
+            0 => return Some(lines),
+            length => lines += piece[..length].iter().filter(|&&byte| byte == b'\n').count(),
+        }
     }
 }
 

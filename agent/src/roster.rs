@@ -7,19 +7,20 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use jprof_profile::model::Thread;
-use jprof_walk::Address;
+use jprof_walk::{Address, ThreadNames};
 use jvmti_bindings::sys::jni::{JNIEnv, jthread};
 use jvmti_bindings::sys::jvmti::{JVMTI_EVENT_THREAD_END, JVMTI_EVENT_THREAD_START, jvmtiEnv, jvmtiEvent};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::failure::callback;
 use crate::internal_threads::InternalThreads;
-use crate::jvm::Jvm;
 use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::jni::{Global, Jni, Object};
 use crate::jvm::jvmti::Jvmti;
+use crate::jvm::{Jvm, layout};
 use crate::procfs;
 use crate::signal::clock::Tid;
+use crate::signal::fault::SafeMemory;
 use crate::sync::lock;
 
 const EVENTS: [jvmtiEvent; 2] = [JVMTI_EVENT_THREAD_START, JVMTI_EVENT_THREAD_END];
@@ -54,6 +55,8 @@ struct Threads {
     known: FxHashSet<Tid>,
     /// By `JavaThread`. The id is unknown for a thread that is older than the recording.
     java: FxHashMap<Address, (Option<Tid>, Arc<Global>)>,
+    /// The `JavaThread` of each, for samples that no handler has taken.
+    java_by_tid: FxHashMap<Tid, Address>,
     ended: FxHashMap<Tid, (Instant, Arc<Global>)>,
     /// Ended in Java, and perhaps dead by now.
     dying: Vec<Tid>,
@@ -92,14 +95,15 @@ impl Roster {
             callbacks.ThreadEnd = callback!(on_thread_end(thread: jthread));
         })?;
         jvmti.set_events(&EVENTS, true)?;
+        let names = layout::tables(jvm).ok().and_then(|tables| ThreadNames::read(&tables));
         jni.frame(|| {
             for thread in jvmti.all_threads(jni) {
                 let address = java_threads.address_of(jni, thread);
                 if let Some(object) = jni.global(thread).map(Arc::new).filter(|_| address.0 != 0) {
-                    lock(&roster.shared.threads)
-                        .java
-                        .entry(address)
-                        .or_insert_with(|| (None, object.clone()));
+                    let tid = names.and_then(|names| names.os_id(&SafeMemory, address)).map(Tid);
+                    let mut threads = lock(&roster.shared.threads);
+                    threads.java.entry(address).or_insert_with(|| (None, object.clone()));
+                    threads.java_by_tid.extend(tid.map(|tid| (tid, address)));
                 }
             }
         });
@@ -157,6 +161,11 @@ impl Roster {
         lock(&self.internal).retain(|tid| listed.contains(&tid));
         new.into_iter().for_each(|tid| self.shared.announce(tid));
         Ok(())
+    }
+
+    /// The `JavaThread` of a live thread that JVMTI shows.
+    pub fn java_thread_of(&self, tid: Tid) -> Option<Address> {
+        lock(&self.shared.threads).java_by_tid.get(&tid).copied()
     }
 
     /// The Java name and id of a sampled thread, if Java knows it.
@@ -225,7 +234,10 @@ unsafe fn on_thread_start(_: *mut jvmtiEnv, jni: *mut JNIEnv, thread: jthread) {
     // SAFETY: JVMTI passes this thread's environment.
     let (jni, tid) = (unsafe { Jni::from_raw(jni) }, Tid::current());
     if let (Some(address), Some(object)) = (shared.java_threads.current(), jni.global(thread)) {
-        let replaced = lock(&shared.threads).java.insert(address, (Some(tid), Arc::new(object)));
+        let mut threads = lock(&shared.threads);
+        threads.java_by_tid.insert(tid, address);
+        let replaced = threads.java.insert(address, (Some(tid), Arc::new(object)));
+        drop(threads);
         drop(replaced);
     }
     shared.announce(tid);
@@ -236,6 +248,7 @@ fn on_thread_end(_: *mut jvmtiEnv, _: *mut JNIEnv, _: jthread) {
     let (address, tid) = (shared.java_threads.current().unwrap_or_default(), Tid::current());
     let replaced = {
         let mut threads = lock(&shared.threads);
+        threads.java_by_tid.remove(&tid);
         let object = threads.java.remove(&address);
         let replaced = object.and_then(|(_, object)| threads.ended.insert(tid, (Instant::now(), object)));
         threads.dying.extend(replaced.is_none().then_some(tid));

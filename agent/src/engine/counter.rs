@@ -1,16 +1,19 @@
 //! perf's counters and tracepoints, by name.
 
+use std::ffi::c_int;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use jprof_profile::model::Coverage;
 use perf_event_open_sys::bindings::PERF_TYPE_TRACEPOINT;
 
-use super::descriptors::{self, Need, Permit};
 use super::per_thread::{PerThread, Starter};
-use super::perf::{PerfEvent, PerfSource, explain_refusal};
+use super::perf::{LACKS_BUFFERS, PerfEvent, PerfSource, explain_refusal};
+use super::quota::{BUFFERS, DESCRIPTORS, Need};
+use super::stackless::{Amount, Cause, Stackless};
 use super::{Engine, Setup};
 use crate::collector::{Captured, Collector};
-use crate::roster::Age;
+use crate::dispositions::Sender;
 use crate::signal::clock::Tid;
 use crate::signal::random::Random;
 use crate::signal::tap::{Counter, Driver};
@@ -22,18 +25,42 @@ const SWITCHES: [&str; 2] = ["context-switches", "sched:sched_switch"];
 struct Counters {
     source: PerfSource,
     counts_switches: bool,
+    lacks_buffers: AtomicBool,
+    stackless: Stackless,
 }
 
 impl Starter for Counters {
     type Running = PerfEvent;
 
-    fn start(&self, tid: Tid, _: Age) -> Option<PerfEvent> {
-        let permit = Permit::take(Need::Busy)?;
+    fn start(&self, tid: Tid, signal: c_int, _: Need) -> Option<(PerfEvent, u64)> {
+        let permit = DESCRIPTORS.take(Need::Busy)?;
         // A random first period gives a thread with few events its fair chance of a sample.
         let (interval, counts_switches) = (self.source.interval, self.counts_switches);
         let period = 1 + Random::seeded(tid.0.into()).below(interval);
         let counter = Counter { interval, period, counts_switches, ..Counter::default() };
-        self.source.start(tid, period, permit, |descriptor| Driver::Counter(descriptor, counter))
+        let driver = |descriptor| Driver::Counter(descriptor, counter);
+        let event = self.source.start(tid, signal, period, permit, Need::Busy, driver)?;
+        self.lacks_buffers.fetch_or(!event.is_mapped(), Ordering::Relaxed);
+        Some((event, tid.cpu_time()?))
+    }
+
+    /// A counter does not follow CPU time, so all that is known is whether its signal is outstanding.
+    fn lateness(&self, event: &PerfEvent, _: u64) -> u64 {
+        event.may_be_unheard().into()
+    }
+
+    fn finish(&self, tid: Tid, event: PerfEvent, cause: Cause) {
+        if let count @ 1.. = event.take_unheard() {
+            let weight = count.saturating_mul(self.source.interval);
+            self.stackless.add(tid, cause, Amount { weight, count, is_asleep: false });
+        }
+    }
+
+    /// The events of that time were not counted, so the thread can only be named.
+    fn account(&self, tid: Tid, _: u64, cause: Cause) {
+        if cause != Cause::ThreadStart {
+            self.stackless.add(tid, cause, Amount::default());
+        }
     }
 }
 
@@ -67,16 +94,8 @@ impl Counting {
     pub fn start(setup: Setup, name: &str, perf_type: u32, config: u64) -> Result<Counting, String> {
         let (kernel_frames, counts_switches) = (setup.sampling.kernel_frames, SWITCHES.contains(&name));
         let (event, interval) = (setup.event, setup.interval);
-        let mut source = PerfSource {
-            perf_type,
-            config,
-            user_only: false,
-            kernel_frames,
-            mapped: true,
-            signal: 0,
-            event,
-            interval,
-        };
+        let mut source =
+            PerfSource { perf_type, config, user_only: false, kernel_frames, mapped: true, event, interval };
         let refusal = source.probe().err().map(|error| explain_refusal(&error));
         if let Some(refusal) = &refusal {
             (source.user_only, source.kernel_frames) = (true, false);
@@ -88,9 +107,17 @@ impl Counting {
                 return Err(cannot(refusal));
             }
         }
-        source.signal = setup.signals.claim()?;
-        let threads = Arc::new(PerThread::new(Counters { source, counts_switches }));
-        descriptors::recount();
+        let counters = Counters {
+            source,
+            counts_switches,
+            lacks_buffers: false.into(),
+            stackless: Stackless::new(event),
+        };
+        let signal =
+            setup.signals.claim(Sender::Perf).map_err(|reason| format!("cannot record {name}: {reason}"))?;
+        let threads = Arc::new(PerThread::new(counters, signal));
+        DESCRIPTORS.recount();
+        BUFFERS.recount();
         setup.roster.subscribe(threads.clone());
         Ok(Counting { threads, refusal, longest_interval: 0 })
     }
@@ -102,10 +129,22 @@ impl Engine for Counting {
         collector.tables.add(captured.sample);
     }
 
-    fn tick(&mut self, _: &mut Collector) {
-        for tid in self.threads.find(descriptors::excess(), |_| true) {
-            self.threads.replace(tid, None);
-        }
+    fn tick(&mut self, collector: &mut Collector) {
+        let threads = &self.threads;
+        threads.restart(DESCRIPTORS.excess(), |_| true);
+        threads.restart(BUFFERS.excess(), PerfEvent::is_mapped);
+        threads.tick();
+        threads.starter.stackless.collect(collector);
+        collector.count_dropped(threads.starter.source.event, threads.signal().take_dropped());
+    }
+
+    fn flush(&mut self, collector: &mut Collector) {
+        self.threads.check();
+        self.threads.starter.stackless.collect(collector);
+    }
+
+    fn window_ended(&mut self) {
+        self.threads.starter.stackless.window_ended();
     }
 
     fn describe(&self, coverage: &mut Coverage) {
@@ -121,11 +160,14 @@ impl Engine for Counting {
                 "The event was so frequent that some threads were sampled once in {longest}; the weights allow for it."
             ));
         }
-        if let missed @ 1.. = self.threads.missed() {
-            coverage.notes.push(format!(
-                "{missed} threads were not sampled, to leave the application its file descriptors; raise `ulimit -n`."
-            ));
+        if counters.lacks_buffers.load(Ordering::Relaxed) && counters.source.kernel_frames {
+            coverage.notes.push(LACKS_BUFFERS.into());
         }
+        let no_event =
+            "were not sampled for a time, to leave the application its file descriptors; raise `ulimit -n`";
+        coverage.notes.extend(counters.stackless.note(Cause::NoTimer, no_event));
+        let blocked = "ran with signals blocked, and the events of that time are missing";
+        coverage.notes.extend(counters.stackless.note(Cause::SignalsBlocked, blocked));
     }
 
     fn stop(&mut self) {

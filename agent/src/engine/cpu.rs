@@ -1,32 +1,41 @@
 //! The event `cpu`: a perf `cpu-clock` event on each thread, or a CPU timer where there can be none.
 
+use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use jprof_profile::model::{Coverage, FrameKind, Sample, StackId};
+use jprof_profile::model::Coverage;
+use jprof_profile::options::CpuEngine;
 use perf_event_open_sys::bindings::{PERF_COUNT_SW_CPU_CLOCK, PERF_TYPE_SOFTWARE};
 
-use super::descriptors::{self, Need, Permit};
 use super::per_thread::{PerThread, Starter};
-use super::perf::{PerfEvent, PerfSource, explain_refusal};
+use super::perf::{LACKS_BUFFERS, PerfEvent, PerfSource, explain_refusal};
+use super::quota::{self, BUFFERS, DESCRIPTORS, Need, TIMERS};
+use super::stackless::{Amount, Cause, Stackless};
 use super::strata::Strata;
 use super::timer::CpuTimer;
 use super::{Engine, Setup};
 use crate::collector::{Captured, Collector};
-use crate::roster::Age;
+use crate::dispositions::Sender;
 use crate::signal::clock::{self, Tid};
 use crate::signal::pacing::Pacing;
 use crate::signal::random::Random;
-use crate::signal::stamp::Stamp;
 use crate::signal::tap::{Driver, FROM_TIMER};
 use crate::sync::lock;
 
-const THREAD_START: &str = "[thread start]";
-const THREAD_EXIT: &str = "[thread exit]";
-
 enum Clock {
     Perf(PerfEvent),
-    Timer(#[expect(dead_code, reason = "it is held for its `Drop`")] CpuTimer),
+    Timer(CpuTimer),
+}
+
+impl Clock {
+    /// The thread's CPU time at which the next signal should come.
+    fn due(&self) -> u64 {
+        match self {
+            Clock::Perf(event) => event.due(),
+            Clock::Timer(timer) => timer.due(),
+        }
+    }
 }
 
 struct Clocks {
@@ -34,19 +43,18 @@ struct Clocks {
     use_perf: bool,
     lacks_buffers: AtomicBool,
     first_offsets: Mutex<Strata>,
-    /// Samples for the time in which a thread takes no signal, each with the name of its one frame.
-    unsignalled: Mutex<Vec<(Stamp, &'static str)>>,
+    stackless: Stackless,
 }
 
 impl Clocks {
     /// A perf clock, and the thread's CPU time when it began. Opening one takes a good part of a brief thread's life.
-    fn perf(&self, tid: Tid, need: Need) -> Option<(Clock, u64)> {
-        let permit = self.use_perf.then(|| Permit::take(need))??;
+    fn perf(&self, tid: Tid, signal: c_int, need: Need) -> Option<(Clock, u64)> {
+        let permit = self.use_perf.then(|| DESCRIPTORS.take(need))??;
         let (interval, random) = (self.source.interval, Random::seeded(tid.0.into()));
         let offset = lock(&self.first_offsets).next(interval);
         let (pacing, first) = Pacing::with_first_offset(offset, interval, 0, 0, random);
         let mut began = None;
-        let event = self.source.start(tid, first, permit, |descriptor| {
+        let event = self.source.start(tid, signal, first, permit, need, |descriptor| {
             began = tid.cpu_time();
             Driver::PerfClock(descriptor, pacing.delayed(began.unwrap_or(0)))
         })?;
@@ -56,37 +64,52 @@ impl Clocks {
         Some((Clock::Perf(event), began?))
     }
 
-    fn timer(&self, tid: Tid) -> Option<Clock> {
-        CpuTimer::start(tid, self.source.signal, self.source.event, self.source.interval).map(Clock::Timer)
-    }
-
-    fn add_unsignalled(&self, tid: Tid, intervals: u64, name: &'static str) {
-        let (event, weight) = (self.source.event, intervals * self.source.interval);
-        let stamp = Stamp { event, tid, time: clock::now(), weight, ..Stamp::default() };
-        lock(&self.unsignalled).extend((intervals > 0).then_some((stamp, name)));
+    fn add_stackless(&self, tid: Tid, count: u64, cause: Cause) {
+        self.stackless.add(
+            tid,
+            cause,
+            Amount { weight: count * self.source.interval, count, is_asleep: false },
+        );
     }
 }
 
 impl Starter for Clocks {
     type Running = Clock;
 
-    fn start(&self, tid: Tid, age: Age) -> Option<Clock> {
-        let (clock, began) = match self.perf(tid, Need::Exists) {
-            Some((clock, began)) => (Some(clock), began),
-            None => tid.cpu_time().map(|began| (self.timer(tid), began))?,
-        };
-        if age == Age::New {
-            let interval = self.source.interval;
-            let intervals = (began + Random::seeded(tid.0.into()).below(interval)) / interval;
-            self.add_unsignalled(tid, intervals, THREAD_START);
-        }
-        clock
+    fn start(&self, tid: Tid, signal: c_int, need: Need) -> Option<(Clock, u64)> {
+        self.perf(tid, signal, need).or_else(|| {
+            let (permit, began) = (TIMERS.take(need)?, tid.cpu_time()?);
+            let timer = CpuTimer::start(tid, signal, self.source.event, self.source.interval, permit)?;
+            Some((Clock::Timer(timer), began))
+        })
     }
 
-    /// The C library blocks every signal before it frees an ending thread's stack.
-    fn finish(&self, tid: Tid, clock: Clock) {
-        if matches!(&clock, Clock::Perf(event) if event.fired_unheard()) {
-            self.add_unsignalled(tid, 1, THREAD_EXIT);
+    fn lateness(&self, clock: &Clock, cpu_time: u64) -> u64 {
+        cpu_time.saturating_sub(clock.due())
+    }
+
+    fn revive(&self, clock: &mut Clock, cpu_time: u64) {
+        if let Clock::Timer(timer) = clock {
+            timer.revive(cpu_time);
+        }
+    }
+
+    fn finish(&self, tid: Tid, clock: Clock, cause: Cause) {
+        let count = match (tid.cpu_time().filter(|_| cause != Cause::ThreadExit), &clock) {
+            (Some(cpu_time), _) => self.lateness(&clock, cpu_time).div_ceil(self.source.interval),
+            (None, Clock::Perf(event)) => event.take_unheard().min(1),
+            (None, Clock::Timer(_)) => 0,
+        };
+        if count > 0 {
+            self.add_stackless(tid, count, cause);
+        }
+    }
+
+    /// A part of an interval is a sample by chance.
+    fn account(&self, tid: Tid, nanos: u64, cause: Cause) {
+        let interval = self.source.interval;
+        if let count @ 1.. = (nanos + Random::seeded(tid.0.into()).below(interval)) / interval {
+            self.add_stackless(tid, count, cause);
         }
     }
 }
@@ -94,6 +117,7 @@ impl Starter for Clocks {
 /// The engine.
 pub struct Cpu {
     threads: Arc<PerThread<Clocks>>,
+    requested: CpuEngine,
     /// Why perf events could not be used.
     refusal: Option<String>,
     samples: u64,
@@ -102,68 +126,91 @@ pub struct Cpu {
 
 impl Cpu {
     /// Starts sampling, with perf events if they are wanted and permitted.
-    pub fn start(setup: Setup, prefer_perf: bool) -> Result<Cpu, String> {
+    ///
+    /// `ITIMER_PROF` is never used, even for `itimer`. It outlives `execve`, and then kills the new program; and its
+    /// signal goes to any thread that waits for one.
+    pub fn start(setup: Setup, requested: CpuEngine) -> Result<Cpu, String> {
         let kernel_frames = setup.sampling.kernel_frames;
-        let mut source = PerfSource {
+        let source = PerfSource {
             perf_type: PERF_TYPE_SOFTWARE,
             config: PERF_COUNT_SW_CPU_CLOCK.into(),
             user_only: false,
             kernel_frames,
             mapped: kernel_frames,
-            signal: 0,
             event: setup.event,
             interval: setup.interval,
         };
-        source.signal = setup.signals.claim()?;
         // An unprivileged perf event would skip the time spent in the kernel. A timer counts all of it.
-        let refusal =
-            prefer_perf.then(|| source.probe().err()).flatten().map(|error| explain_refusal(&error));
-        let use_perf = prefer_perf && refusal.is_none();
-        let threads = Arc::new(PerThread::new(Clocks {
+        let for_perf = (requested == CpuEngine::Auto).then(|| {
+            source.probe().map_err(|error| explain_refusal(&error))?;
+            setup.signals.claim(Sender::Perf)
+        });
+        let (use_perf, refusal, signal) = match for_perf {
+            Some(Ok(signal)) => (true, None, signal),
+            refused => (false, refused.and_then(Result::err), setup.signals.claim(Sender::Timer)?),
+        };
+        let clocks = Clocks {
             source,
             use_perf,
             lacks_buffers: AtomicBool::new(false),
             first_offsets: Mutex::new(Strata::new(Random::seeded(0))),
-            unsignalled: Mutex::default(),
-        }));
-        descriptors::recount();
+            stackless: Stackless::new(setup.event),
+        };
+        let threads = Arc::new(PerThread::new(clocks, signal));
+        TIMERS.recount();
+        if use_perf {
+            DESCRIPTORS.recount();
+            BUFFERS.recount();
+        }
         setup.roster.subscribe(threads.clone());
-        Ok(Cpu { threads, refusal, samples: 0, timer_samples: 0 })
+        Ok(Cpu { threads, requested, refusal, samples: 0, timer_samples: 0 })
     }
 }
 
 impl Engine for Cpu {
     fn take(&mut self, captured: Captured, collector: &mut Collector) {
         let (tid, clocks) = (captured.stamp.tid, &self.threads.starter);
+        let is_from_timer = captured.stamp.tag == FROM_TIMER;
         self.samples += 1;
-        if captured.stamp.tag == FROM_TIMER {
-            self.timer_samples += 1;
-            if self.threads.holds(tid, |clock| matches!(clock, Clock::Timer(_)))
-                && let Some((better, _)) = clocks.perf(tid, Need::Busy)
-            {
-                self.threads.replace(tid, Some(better));
-            }
+        self.timer_samples += u64::from(is_from_timer);
+        let has_spare_buffer = clocks.lacks_buffers.load(Ordering::Relaxed) && BUFFERS.has_room();
+        if clocks.use_perf && (is_from_timer || has_spare_buffer) {
+            self.threads.improve(tid, |clock| {
+                let is_lacking = match clock {
+                    Clock::Timer(_) => true,
+                    Clock::Perf(event) => has_spare_buffer && event.had_no_room_for_buffer(),
+                };
+                let better = || clocks.perf(tid, self.threads.signal().number(), Need::Busy);
+                is_lacking.then(better)?.map(|(clock, _)| clock)
+            });
         }
         collector.tables.add(captured.sample);
     }
 
     fn tick(&mut self, collector: &mut Collector) {
-        let unsignalled = std::mem::take(&mut *lock(&self.threads.starter.unsignalled));
-        for (stamp, name) in unsignalled {
-            let frame = collector.tables.named_frame(name, FrameKind::Marker);
-            let (thread, stack) = (collector.thread(&stamp), collector.tables.push(StackId::EMPTY, frame));
-            let sample = Sample { thread, stack, ..collector.sample(stamp.event, stamp.time, stamp.weight) };
-            collector.tables.add(sample);
+        let (threads, clocks) = (&self.threads, &self.threads.starter);
+        if clocks.use_perf {
+            threads.restart(DESCRIPTORS.excess(), |clock| matches!(clock, Clock::Perf(_)));
+            threads
+                .restart(BUFFERS.excess(), |clock| matches!(clock, Clock::Perf(event) if event.is_mapped()));
         }
-        if self.threads.starter.use_perf {
-            for tid in self.threads.find(descriptors::excess(), |clock| matches!(clock, Clock::Perf(_))) {
-                self.threads.replace(tid, self.threads.starter.timer(tid));
-            }
-        }
+        threads.restart(TIMERS.excess(), |clock| matches!(clock, Clock::Timer(_)));
+        threads.tick();
+        clocks.stackless.collect(collector);
+        collector.count_dropped(clocks.source.event, threads.signal().take_dropped());
     }
 
     fn can_wait(&self) -> bool {
-        descriptors::are_negligible()
+        quota::descriptors_are_negligible()
+    }
+
+    fn flush(&mut self, collector: &mut Collector) {
+        self.threads.check();
+        self.threads.starter.stackless.collect(collector);
+    }
+
+    fn window_ended(&mut self) {
+        self.threads.starter.stackless.window_ended();
     }
 
     fn describe(&self, coverage: &mut Coverage) {
@@ -172,10 +219,17 @@ impl Engine for Cpu {
             "CPU timers see no kernel frames, and fire only at the scheduler's tick, every {} ms.",
             clock::tick_length().div_ceil(100_000) as f64 / 10.0
         );
-        coverage.engine = if clocks.use_perf { "perf" } else { "ctimer" }.into();
+        coverage.engine = match self.requested {
+            _ if clocks.use_perf => "perf",
+            CpuEngine::Itimer => "itimer",
+            _ => "ctimer",
+        }
+        .into();
         coverage.kernel_frames = Some(clocks.use_perf && clocks.source.kernel_frames);
         if let Some(refusal) = &self.refusal {
             coverage.notes.push(format!("perf events were refused: {refusal}. {limits}"));
+        } else if self.requested == CpuEngine::Itimer {
+            coverage.notes.push(format!("itimer gives each thread a CPU timer, as ctimer does. {limits}"));
         } else if !clocks.use_perf {
             coverage.notes.push(limits);
         } else if self.timer_samples * 100 > self.samples {
@@ -185,15 +239,12 @@ impl Engine for Cpu {
             ));
         }
         if clocks.lacks_buffers.load(Ordering::Relaxed) {
-            coverage
-                .notes
-                .push("Some threads have no kernel frames; raise the JVM's limit of locked memory.".into());
+            coverage.notes.push(LACKS_BUFFERS.into());
         }
-        if let missed @ 1.. = self.threads.missed() {
-            coverage
-                .notes
-                .push(format!("{missed} threads got no timer and were not sampled; raise `ulimit -i`."));
-        }
+        let no_timer = "ran while no timer was to be had, so that time has no stack; raise `ulimit -i`";
+        coverage.notes.extend(clocks.stackless.note(Cause::NoTimer, no_timer));
+        let blocked = "ran with signals blocked, so that time has no stack";
+        coverage.notes.extend(clocks.stackless.note(Cause::SignalsBlocked, blocked));
     }
 
     fn stop(&mut self) {

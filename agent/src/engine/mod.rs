@@ -3,15 +3,16 @@
 mod alloc;
 mod counter;
 mod cpu;
-mod descriptors;
 mod inbox;
-mod itimer;
 mod lock;
 mod per_thread;
 mod perf;
+mod quota;
 mod safepoint;
 mod sieve;
 mod sighting;
+mod signal_mask;
+mod stackless;
 mod state;
 mod strata;
 mod timer;
@@ -21,7 +22,7 @@ mod wall;
 mod worker;
 
 use jprof_profile::model::{Coverage, StackId};
-use jprof_profile::options::{CpuEngine, EventRequest, Sampling, Source};
+use jprof_profile::options::{EventRequest, Sampling, Source};
 
 use crate::collector::{Captured, Collector};
 use crate::dispositions::Signals;
@@ -90,8 +91,7 @@ pub struct Setup<'a> {
 /// Starts the engine for an event. An error names the cause and the fix.
 pub fn start(request: &EventRequest, setup: Setup) -> Result<Box<dyn Engine>, String> {
     Ok(match &request.source {
-        Source::Cpu(CpuEngine::Itimer) => Box::new(itimer::Itimer::start(setup)?),
-        Source::Cpu(engine) => Box::new(cpu::Cpu::start(setup, *engine == CpuEngine::Auto)?),
+        Source::Cpu(engine) => Box::new(cpu::Cpu::start(setup, *engine)?),
         Source::Wall => Box::new(wall::Wall::start(setup)?),
         Source::Safepoint => Box::new(safepoint::Safepoint::start(setup)?),
         Source::Counter(named) => {

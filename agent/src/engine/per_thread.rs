@@ -1,89 +1,272 @@
-//! Keeps one timer or counter running on every thread.
+//! Keeps one timer or counter running on every thread that may have one, and accounts for the time of the others.
+//!
+//! A thread that blocks the signal has none: its signal would stay pending, where `sigwait` or `signalfd` finds it. Nor
+//! has a thread for which the quota had no room, until it runs and takes the place of one that is idle.
 
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 
+use super::quota::Need;
+use super::signal_mask::{Mask, MaskWatch};
+use super::stackless::Cause;
+use crate::dispositions::Signal;
 use crate::roster::{Age, Listener};
-use crate::signal::clock::Tid;
+use crate::signal::clock::{self, Tid};
 use crate::sync::lock;
 
-/// Starts something on a thread, which runs until it is dropped.
+const SECOND: u64 = 1_000_000_000;
+/// Checking on the threads takes at most one part in this many of the time.
+const CHECK_DUTY: u64 = 200;
+/// A running thread's mask is read this often, and more often while it is younger or its signal is late.
+const LOOK_AGAIN: u64 = SECOND;
+/// A signal that is held back for this much CPU time is not held back in passing.
+const LONGEST_PASSING: u64 = SECOND / 5;
+/// A thread that has not run for this long gives way to one that runs.
+const IDLE_AFTER: u64 = SECOND / 2;
+
+/// Starts something on a thread, which signals the thread until it is dropped.
 pub trait Starter: Send + Sync {
     /// What runs.
     type Running: Send;
 
-    /// Starts it, if possible.
-    fn start(&self, tid: Tid, age: Age) -> Option<Self::Running>;
+    /// Starts it, if possible. Also gives the thread's CPU time when it began.
+    fn start(&self, tid: Tid, signal: c_int, need: Need) -> Option<(Self::Running, u64)>;
 
-    /// Takes what ran on a thread that is now dead.
-    fn finish(&self, _tid: Tid, _running: Self::Running) {}
+    /// By how much of the thread's CPU time its next signal is late.
+    fn lateness(&self, running: &Self::Running, cpu_time: u64) -> u64;
+
+    /// Its signal is late, though nothing holds it back.
+    fn revive(&self, _running: &mut Self::Running, _cpu_time: u64) {}
+
+    /// Takes what ran on a thread that has died or has blocked the signal, and accounts for what it did not deliver.
+    fn finish(&self, tid: Tid, running: Self::Running, cause: Cause);
+
+    /// Accounts for CPU time in which nothing ran on the thread.
+    fn account(&self, tid: Tid, nanos: u64, cause: Cause);
 }
 
-/// What runs on each thread. Starting and dropping are slow, so neither happens under the lock.
+struct Followed<R> {
+    tid: Tid,
+    /// What runs, or why nothing does.
+    running: Result<R, Cause>,
+    watch: MaskWatch,
+    /// The thread's CPU time at the last check.
+    cpu_time: u64,
+    found: u64,
+    last_ran: u64,
+    next_look: u64,
+}
+
+/// Starting and dropping are slow, so each thread has a lock of its own. No other thread of the application takes it.
+type Entry<R> = Arc<Mutex<Followed<R>>>;
+
+/// What runs on each thread. All but the [`Listener`] belongs to the control thread.
 pub struct PerThread<S: Starter> {
     /// What starts it.
     pub starter: S,
-    /// `None` after `stop`. A thread has `None` while it is being started, or if that failed.
-    running: Mutex<Option<FxHashMap<Tid, Option<S::Running>>>>,
-    missed: AtomicUsize,
+    signal: Signal,
+    /// The signal's number at the last check.
+    number: AtomicI32,
+    /// `None` after `stop`.
+    threads: Mutex<Option<FxHashMap<Tid, Entry<S::Running>>>>,
+    next_check: AtomicU64,
 }
 
 impl<S: Starter> PerThread<S> {
     /// Nothing runs yet.
-    pub fn new(starter: S) -> Self {
-        PerThread { starter, running: Mutex::new(Some(FxHashMap::default())), missed: AtomicUsize::new(0) }
+    pub fn new(starter: S, signal: Signal) -> Self {
+        let (number, threads) = (signal.number().into(), Mutex::new(Some(FxHashMap::default())));
+        PerThread { starter, signal, number, threads, next_check: 0.into() }
     }
 
-    /// Replaces what runs on a known thread.
-    pub fn replace(&self, tid: Tid, mut running: Option<S::Running>) {
-        if running.is_none() && tid.cpu_time().is_some() {
-            self.missed.fetch_add(1, Ordering::Relaxed);
+    /// The signal.
+    pub fn signal(&self) -> &Signal {
+        &self.signal
+    }
+
+    fn entries(&self) -> Vec<Entry<S::Running>> {
+        lock(&self.threads).iter().flat_map(FxHashMap::values).cloned().collect()
+    }
+
+    /// Starts anew on a thread, and accounts under `cause` for its time since the last check.
+    fn start(&self, thread: &mut Followed<S::Running>, need: Need, cause: Cause) {
+        let started = self.starter.start(thread.tid, self.signal.number(), need);
+        if let Some((_, began)) = started {
+            self.account(thread, began, cause);
         }
-        if let Some(place) = lock(&self.running).as_mut().and_then(|all| all.get_mut(&tid)) {
-            std::mem::swap(place, &mut running);
+        thread.running = started.map(|(running, _)| running).ok_or(Cause::NoTimer);
+    }
+
+    fn account(&self, thread: &mut Followed<S::Running>, cpu_time: u64, cause: Cause) {
+        if let used @ 1.. = cpu_time.saturating_sub(std::mem::replace(&mut thread.cpu_time, cpu_time)) {
+            self.starter.account(thread.tid, used, cause);
         }
     }
 
-    /// Whether what runs on a thread passes a test.
-    pub fn holds(&self, tid: Tid, test: impl FnOnce(&S::Running) -> bool) -> bool {
-        lock(&self.running).as_ref().and_then(|all| all.get(&tid)?.as_ref()).is_some_and(test)
+    /// Ends what runs on a thread, whose time up to now has been sampled.
+    fn release(&self, thread: &mut Followed<S::Running>) {
+        thread.running = Err(Cause::NoTimer);
+        thread.cpu_time = thread.tid.cpu_time().unwrap_or(thread.cpu_time);
     }
 
-    /// Up to `most` threads on which what runs passes a test.
-    pub fn find(&self, most: usize, test: impl Fn(&S::Running) -> bool) -> Vec<Tid> {
-        let running = lock(&self.running);
-        let passing = running.iter().flatten().filter(|(_, running)| running.as_ref().is_some_and(&test));
-        passing.map(|(&tid, _)| tid).take(most).collect()
+    /// Replaces what runs on a thread, if `better` gives something.
+    pub fn improve(&self, tid: Tid, better: impl FnOnce(&S::Running) -> Option<S::Running>) {
+        let entry = lock(&self.threads).as_ref().and_then(|all| all.get(&tid).cloned());
+        if let Some(mut thread) = entry.as_ref().and_then(|entry| entry.try_lock().ok())
+            && let Some(better) = thread.running.as_ref().ok().and_then(better)
+        {
+            thread.running = Ok(better);
+        }
     }
 
-    /// How many live threads have been left with nothing.
-    pub fn missed(&self) -> usize {
-        self.missed.load(Ordering::Relaxed)
+    /// Starts anew on up to `most` threads on which what runs passes a test, the longest idle first.
+    pub fn restart(&self, most: usize, test: impl Fn(&S::Running) -> bool) {
+        if most == 0 {
+            return;
+        }
+        let mut entries = self.entries();
+        entries.sort_by_cached_key(|entry| lock(entry).last_ran);
+        let passing = entries.iter().map(|entry| lock(entry));
+        for mut thread in passing.filter(|thread| thread.running.as_ref().is_ok_and(&test)).take(most) {
+            self.release(&mut thread);
+            // The little time that this takes is not worth a mention.
+            let started = self.starter.start(thread.tid, self.signal.number(), Need::Exists);
+            thread.running = started.map(|(running, _)| running).ok_or(Cause::NoTimer);
+        }
     }
 
-    /// Ends everything, for good.
+    /// Checks on the threads, if that is due.
+    pub fn tick(&self) {
+        if self.number.swap(self.signal.number(), Relaxed) != self.signal.number() {
+            self.restart(usize::MAX, |_| true);
+        }
+        if clock::now() >= self.next_check.load(Relaxed) {
+            self.check();
+        }
+    }
+
+    /// Accounts for the threads on which nothing runs, and starts and ends what their masks and their work call for.
+    pub fn check(&self) {
+        let (now, cpu_before, entries) = (clock::now(), clock::thread_cpu_time(), self.entries());
+        let (mut idle, mut wanting) = (Vec::new(), Vec::new());
+        for entry in &entries {
+            // A thread that holds its own lock is only just starting.
+            let Ok(mut thread) = entry.try_lock() else { continue };
+            match thread.tid.cpu_time() {
+                Some(cpu_time) if cpu_time > thread.cpu_time => {
+                    thread.last_ran = now;
+                    wanting.extend(self.check_running(&mut thread, cpu_time, now).then_some(entry));
+                }
+                _ if thread.running.is_ok() && thread.last_ran + IDLE_AFTER < now => idle.push(entry),
+                _ => {}
+            }
+        }
+        for mut thread in wanting.into_iter().map(|entry| lock(entry)) {
+            let cause = thread.running.as_ref().err().copied().unwrap_or(Cause::NoTimer);
+            self.start(&mut thread, Need::Busy, cause);
+            if let Some(other) = idle.pop_if(|_| thread.running.is_err()) {
+                self.release(&mut lock(other));
+                self.start(&mut thread, Need::Busy, cause);
+                if thread.running.is_err() {
+                    idle.clear();
+                }
+            }
+        }
+        let cost = clock::thread_cpu_time().saturating_sub(cpu_before);
+        self.next_check.store(now + cost * CHECK_DUTY, Relaxed);
+    }
+
+    /// Checks on a thread that has run, and says whether something should be started on it.
+    fn check_running(&self, thread: &mut Followed<S::Running>, cpu_time: u64, now: u64) -> bool {
+        let (tid, signal) = (thread.tid, self.signal.number());
+        let running = match &mut thread.running {
+            Ok(running) => running,
+            &mut Err(cause) => {
+                self.account(thread, cpu_time, cause);
+                thread.watch.look(tid, signal, cpu_time);
+                if thread.watch.mask == Mask::Blocked {
+                    thread.running = Err(Cause::SignalsBlocked);
+                }
+                return thread.watch.mask == Mask::Open;
+            }
+        };
+        thread.cpu_time = cpu_time;
+        let lateness = self.starter.lateness(running, cpu_time);
+        if lateness == 0 && now < thread.next_look {
+            return false;
+        }
+        thread.next_look = now + now.saturating_sub(thread.found).min(LOOK_AGAIN);
+        thread.watch.look(tid, signal, cpu_time);
+        match thread.watch.mask {
+            Mask::Open if lateness > 0 && !thread.watch.is_pending => self.starter.revive(running, cpu_time),
+            Mask::Open => {}
+            Mask::Passing if lateness < LONGEST_PASSING => {}
+            Mask::Passing | Mask::Blocked => {
+                if let Ok(running) = std::mem::replace(&mut thread.running, Err(Cause::SignalsBlocked)) {
+                    self.starter.finish(tid, running, Cause::SignalsBlocked);
+                }
+                thread.cpu_time = tid.cpu_time().unwrap_or(cpu_time);
+                thread.watch.retract(tid, signal);
+            }
+        }
+        false
+    }
+
+    /// Ends everything, for good, and leaves no signal pending on a thread that has blocked it.
     pub fn stop(&self) {
-        let all = lock(&self.running).take();
-        drop(all);
+        let threads = lock(&self.threads).take();
+        for entry in threads.into_iter().flat_map(FxHashMap::into_values) {
+            let mut thread = lock(&entry);
+            if let Some(cpu_time) = thread.tid.cpu_time().filter(|&cpu_time| cpu_time > thread.cpu_time) {
+                self.check_running(&mut thread, cpu_time, clock::now());
+            }
+            thread.running = Err(Cause::NoTimer);
+        }
     }
 }
 
 impl<S: Starter> Listener for PerThread<S> {
     fn thread_found(&self, tid: Tid, age: Age) {
-        let is_new = lock(&self.running)
+        let Some(cpu_time) = tid.cpu_time() else { return };
+        let now = clock::now();
+        let entry = Arc::new(Mutex::new(Followed {
+            tid,
+            running: Err(Cause::SignalsBlocked),
+            watch: MaskWatch::default(),
+            cpu_time: if age == Age::New { 0 } else { cpu_time },
+            found: now,
+            last_ran: now,
+            next_look: now,
+        }));
+        let mut thread = lock(&entry);
+        let is_new = lock(&self.threads)
             .as_mut()
-            .is_some_and(|all| !all.contains_key(&tid) && all.insert(tid, None).is_none());
-        if is_new {
-            self.replace(tid, self.starter.start(tid, age));
+            .is_some_and(|all| !all.contains_key(&tid) && all.insert(tid, entry.clone()).is_none());
+        if !is_new {
+            return;
+        }
+        thread.watch.look(tid, self.signal.number(), cpu_time);
+        if thread.watch.mask == Mask::Blocked {
+            return;
+        }
+        let started = self.starter.start(tid, self.signal.number(), Need::Exists);
+        thread.cpu_time = started.as_ref().map_or(cpu_time, |&(_, began)| began);
+        thread.running = started.map(|(running, _)| running).ok_or(Cause::NoTimer);
+        if age == Age::New {
+            self.starter.account(tid, thread.cpu_time, Cause::ThreadStart);
         }
     }
 
     fn thread_gone(&self, tid: Tid) {
-        let running = lock(&self.running).as_mut().and_then(|all| all.remove(&tid));
-        if let Some(running) = running.flatten() {
-            self.starter.finish(tid, running);
+        let Some(entry) = lock(&self.threads).as_mut().and_then(|all| all.remove(&tid)) else { return };
+        let running = std::mem::replace(&mut lock(&entry).running, Err(Cause::ThreadExit));
+        match running {
+            Ok(running) => self.starter.finish(tid, running, Cause::ThreadExit),
+            // How long it ran after the last check is not known.
+            Err(cause) => self.starter.account(tid, 0, cause),
         }
     }
 }

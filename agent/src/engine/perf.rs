@@ -8,13 +8,17 @@ use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_SAMPLE_CALLCHAIN,
 use perf_event_open_sys::{ioctls, perf_event_open};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
-use super::descriptors::{self, Permit};
+use super::quota::{self, BUFFERS, Need, Permit};
 use crate::procfs;
 use crate::signal::clock::Tid;
 use crate::signal::perf_ring::{MAPPING_BYTES, PerfRing};
 use crate::signal::stamp::EventIndex;
 use crate::signal::tap::{Driver, Slot, Tap};
 use crate::sync::wait_until;
+
+/// The note for a recording in which some event had no buffer.
+pub const LACKS_BUFFERS: &str = "Some threads have no kernel frames, to leave the application its locked memory and \
+                                 its mappings; raise `ulimit -l`, or `vm.max_map_count`.";
 
 const F_SETSIG: c_int = 10;
 const F_SETOWN_EX: c_int = 15;
@@ -33,15 +37,13 @@ pub struct PerfSource {
     pub kernel_frames: bool,
     /// Whether the handler needs the event's buffer.
     pub mapped: bool,
-    /// The signal.
-    pub signal: c_int,
     /// The event of the recording.
     pub event: EventIndex,
     /// Its mean interval.
     pub interval: u64,
 }
 
-struct Mapping(*mut c_void);
+struct Mapping(*mut c_void, #[expect(dead_code, reason = "it is held for its `Drop`")] Permit);
 
 // SAFETY: the mapping is owned.
 unsafe impl Send for Mapping {}
@@ -56,6 +58,7 @@ impl Drop for Mapping {
 /// One thread's running event.
 pub struct PerfEvent {
     slot: &'static Slot,
+    had_no_room_for_buffer: bool,
     /// Taken only on drop.
     held: Option<(OwnedFd, Option<Mapping>, Permit)>,
 }
@@ -93,29 +96,29 @@ impl PerfSource {
     pub fn start(
         &self,
         tid: Tid,
+        signal: c_int,
         period: u64,
         permit: Permit,
+        need: Need,
         driver: impl FnOnce(RawFd) -> Driver,
     ) -> Option<PerfEvent> {
-        let descriptor = descriptors::move_aside(self.open(tid, period).ok()?);
+        let descriptor = quota::move_aside(self.open(tid, period).ok()?);
         let raw = descriptor.as_raw_fd();
+        let buffer = self.mapped.then(|| BUFFERS.take(need));
+        let had_no_room_for_buffer = matches!(buffer, Some(None));
         // This fails when the user's allowance of locked memory is spent, and the event then does without.
-        // SAFETY: a new mapping.
-        let mapping = self.mapped.then(|| unsafe {
-            mmap(
-                std::ptr::null_mut(),
-                MAPPING_BYTES,
-                ProtFlags::READ | ProtFlags::WRITE,
-                MapFlags::SHARED,
-                &descriptor,
-                0,
-            )
+        let mapping = buffer.flatten().and_then(|buffer| {
+            let access = ProtFlags::READ | ProtFlags::WRITE;
+            // SAFETY: a new mapping.
+            let start = unsafe {
+                mmap(std::ptr::null_mut(), MAPPING_BYTES, access, MapFlags::SHARED, &descriptor, 0)
+            };
+            Some(Mapping(start.ok()?, buffer))
         });
-        let mapping = mapping.and_then(Result::ok).map(Mapping);
         let owner: [c_int; 2] = [F_OWNER_TID, tid.0 as c_int];
         // SAFETY: the descriptor is open, and `owner` is a `struct f_owner_ex`.
         let signals = unsafe {
-            libc::fcntl(raw, F_SETSIG, self.signal) == 0
+            libc::fcntl(raw, F_SETSIG, signal) == 0
                 && libc::fcntl(raw, F_SETOWN_EX, &raw const owner) == 0
                 && libc::fcntl(raw, libc::F_SETFL, libc::O_ASYNC) == 0
         };
@@ -130,7 +133,7 @@ impl PerfSource {
             ring,
         };
         let slot = Slot::of_descriptor(raw).filter(|slot| signals && slot.fill(tap))?;
-        let event = PerfEvent { slot, held: Some((descriptor, mapping, permit)) };
+        let event = PerfEvent { slot, had_no_room_for_buffer, held: Some((descriptor, mapping, permit)) };
         // SAFETY: the descriptor is open.
         (unsafe { ioctls::ENABLE(raw, 0) } == 0).then_some(event)
     }
@@ -142,11 +145,30 @@ impl PerfEvent {
         self.held.as_ref().is_some_and(|(_, mapping, _)| mapping.is_some())
     }
 
-    /// Whether the event of a dead thread fired after the last signal that the thread took.
-    pub fn fired_unheard(&self) -> bool {
-        let Some((_, Some(mapping), _)) = &self.held else { return false };
+    /// Whether it has no buffer only because the share of those was used up.
+    pub fn had_no_room_for_buffer(&self) -> bool {
+        self.had_no_room_for_buffer
+    }
+
+    /// For a clock, the thread's CPU time at which the next signal should come.
+    pub fn due(&self) -> u64 {
+        self.slot.due()
+    }
+
+    fn with_ring<T>(&self, work: impl FnOnce(PerfRing) -> T) -> Option<T> {
+        let Some((_, Some(mapping), _)) = &self.held else { return None };
         // SAFETY: the mapping outlives this call.
-        unsafe { PerfRing::new(mapping.0) }.consume(|overflows, _| overflows > 0)
+        Some(work(unsafe { PerfRing::new(mapping.0) }))
+    }
+
+    /// Whether the event may have fired since the last signal that the thread took.
+    pub fn may_be_unheard(&self) -> bool {
+        self.with_ring(PerfRing::has_records).unwrap_or(true)
+    }
+
+    /// How often it has, on a thread that takes no more signals.
+    pub fn take_unheard(&self) -> u64 {
+        self.with_ring(|ring| ring.consume(|overflows, _| overflows)).unwrap_or(0)
     }
 }
 

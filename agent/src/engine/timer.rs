@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use super::quota::Permit;
 use crate::signal::clock::{self, Tid};
 use crate::signal::handler::signed;
 use crate::signal::pacing::Pacing;
@@ -19,11 +20,21 @@ pub struct CpuTimer {
     /// The kernel's id. libc's wrappers are avoided: before glibc 2.34 they are in another library.
     id: i32,
     slot: Option<&'static Slot>,
+    interval: u64,
+    /// The signal that was late when the timer was last revived, by the time that it was due.
+    revived_for: u64,
+    _permit: Permit,
 }
 
 impl CpuTimer {
     /// Starts sampling a thread.
-    pub fn start(tid: Tid, signal: c_int, event: EventIndex, interval: u64) -> Option<CpuTimer> {
+    pub fn start(
+        tid: Tid,
+        signal: c_int,
+        event: EventIndex,
+        interval: u64,
+        permit: Permit,
+    ) -> Option<CpuTimer> {
         let next = || NEXT_NUMBER.fetch_add(1, Ordering::Relaxed) % TAPS_PER_KIND as u32;
         let mut candidates = std::iter::repeat_with(next).take(TAPS_PER_KIND);
         let (number, slot) = candidates
@@ -38,9 +49,10 @@ impl CpuTimer {
             notification.sigev_value.sival_ptr = signed(number) as *mut _;
             libc::syscall(libc::SYS_timer_create, tid.cpu_clock(), &raw const notification, &raw mut id) == 0
         };
-        let mut timer = created.then(|| CpuTimer { id, slot: None })?;
         // Each tick that finds the thread stands for a whole one, or brief threads would get too little.
         let interval = interval.max(clock::tick_length());
+        let mut timer =
+            created.then(|| CpuTimer { id, slot: None, interval, revived_for: 0, _permit: permit })?;
         let (pacing, first) =
             Pacing::start(interval, clock::tick_length(), tid.cpu_time()?, Random::seeded(tid.0.into()));
         let tap =
@@ -48,6 +60,22 @@ impl CpuTimer {
         timer.slot = Some(slot.fill(tap).then_some(slot)?);
         set_timer(id, first, interval);
         Some(timer)
+    }
+
+    /// The thread's CPU time at which the next signal should come.
+    pub fn due(&self) -> u64 {
+        self.slot.map_or(u64::MAX, Slot::due)
+    }
+
+    /// Sets the timer again if its signal is very late. The kernel does that when the signal is delivered, and so never
+    /// for one that was discarded.
+    pub fn revive(&mut self, cpu_time: u64) {
+        let due = self.due();
+        if cpu_time.saturating_sub(due) > 2 * self.interval
+            && std::mem::replace(&mut self.revived_for, due) != due
+        {
+            set_timer(self.id, clock::tick_length(), self.interval);
+        }
     }
 }
 

@@ -1,10 +1,12 @@
 //! Survives the agent's own memory faults, and passes every other fault on.
 //!
 //! Both kinds of recovery edit the saved registers and return: a [`SafeMemory`] load resumes after
-//! itself, and a [`Guard::call`] resumes as if the function had returned.
+//! itself, and a [`Guard::call`] resumes as if the function had returned. The handler uses no stack at all,
+//! so HotSpot's is entered just as the kernel would have entered it.
 
 use std::arch::{asm, naked_asm};
 use std::ffi::{c_int, c_void};
+use std::mem::offset_of;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use jprof_walk::{Address, Memory};
@@ -81,26 +83,6 @@ impl Memory for SafeMemory {
     }
 }
 
-/// Where to resume, if `pc` is one of the loads above.
-fn resume_after_load(pc: u64) -> Option<u64> {
-    let (start, stop): (*const Load, *const Load);
-    // SAFETY: the linker defines both symbols, around an array of `Load`. They are hidden, so that
-    // two copies of the agent each find their own.
-    let loads = unsafe {
-        asm!(
-            ".hidden __start_jprof_loads, __stop_jprof_loads",
-            "lea {}, [rip + __start_jprof_loads]",
-            "lea {}, [rip + __stop_jprof_loads]",
-            out(reg) start,
-            out(reg) stop,
-            options(nostack, nomem, pure, preserves_flags),
-        );
-        std::slice::from_raw_parts(start, stop.offset_from_unsigned(start))
-    };
-    let target = |field: &i32| (std::ptr::from_ref(field) as u64).wrapping_add_signed((*field).into());
-    loads.iter().find(|load| target(&load.instruction) == pc).map(|load| target(&load.resume))
-}
-
 /// The way back from a function that may fault. Each ring has one.
 #[repr(C)]
 pub struct Guard {
@@ -156,61 +138,87 @@ unsafe extern "C" fn leave_call() {
     )
 }
 
-/// Edits the registers if the fault is the agent's own.
-fn recover(registers: &mut [libc::greg_t; 23]) -> bool {
-    const RIP: usize = libc::REG_RIP as usize;
-    const RSP: usize = libc::REG_RSP as usize;
-    const RAX: usize = libc::REG_RAX as usize;
-    // Every fault of the agent's is under its own code, which is not where HotSpot's null checks and
-    // safepoint polls fault. Those must stay cheap, so they skip the search.
-    if is_agent_code(registers[RIP] as u64)
-        && let Some(resume) = resume_after_load(registers[RIP] as u64)
-    {
-        registers[RIP] = resume as i64;
-        return true;
-    }
-    let thread = thread_pointer();
-    let stack = |guard: &Guard| guard.stack.load(Ordering::Relaxed);
-    let own = GUARDS.iter().find(|guard| stack(guard) != 0 && guard.thread.load(Ordering::Relaxed) == thread);
-    own.is_some_and(|guard| {
-        (registers[RIP], registers[RSP], registers[RAX]) =
-            (leave_call as *const () as i64, stack(guard) as i64, 0);
-        true
-    })
+/// The offset in a `ucontext_t` of a saved register.
+const fn saved(register: c_int) -> usize {
+    let registers = offset_of!(libc::ucontext_t, uc_mcontext.gregs);
+    registers.wrapping_add(size_of::<libc::greg_t>().wrapping_mul(register as usize))
 }
 
-/// Whether an address is near enough to this function to be in the same library.
-fn is_agent_code(pc: u64) -> bool {
-    const LARGEST_AGENT: u64 = 64 << 20;
-    pc.abs_diff(is_agent_code as *const () as u64) < LARGEST_AGENT
-}
-
+/// Edits the saved registers if the fault is the agent's own, and otherwise jumps to the previous handler.
+#[unsafe(naked)]
 unsafe extern "C" fn on_fault<const INSTALLATION: usize>(
     signal: c_int,
     info: *mut libc::siginfo_t,
     context: *mut c_void,
 ) {
-    // SAFETY: the kernel, or a handler that forwards, passes its own `siginfo_t` and `ucontext_t`.
-    // A positive code means that the processor raised the signal, and that nobody sent it.
-    if unsafe { (*info).si_code > 0 && recover(&mut (*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs) }
-    {
-        return;
-    }
-    let successor =
-        SUCCESSORS.get(INSTALLATION).and_then(|pair| pair.get(usize::from(signal == libc::SIGBUS)));
-    if let Some(successor) = successor {
-        // SAFETY: the address was stored before this handler was installed.
-        unsafe { forward(successor.load(Ordering::Acquire), signal, info, context) };
-    }
-}
-
-/// Calls a handler that ours replaced.
-///
-/// # Safety
-/// `handler` came from `sigaction`. One that takes a single argument ignores the other registers.
-pub unsafe fn forward(handler: usize, signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    if handler != libc::SIG_DFL && handler != libc::SIG_IGN {
-        // SAFETY: the caller's promise.
-        unsafe { std::mem::transmute::<usize, Handler>(handler)(signal, info, context) };
-    }
+    /// An address this near to the table of loads may be in the same library.
+    const LARGEST_AGENT: u64 = 64 << 20;
+    naked_asm!(
+        // A positive code means that the processor raised the signal, and that nobody sent it.
+        "cmp dword ptr [rsi + {code}], 0",
+        "jle 7f",
+        // The linker defines these around the array of `Load`. Hidden, each copy of the agent finds its own.
+        ".hidden __start_jprof_loads, __stop_jprof_loads",
+        "lea r8, [rip + __start_jprof_loads]",
+        "lea r9, [rip + __stop_jprof_loads]",
+        // HotSpot's null checks and safepoint polls fault far from the agent. They must stay cheap, and skip the search.
+        "mov rcx, [rdx + {rip}]",
+        "lea rax, [rcx + {largest_agent}]",
+        "sub rax, r8",
+        "cmp rax, 2 * {largest_agent}",
+        "jae 4f",
+        "2: movsxd rax, dword ptr [r8 + {instruction}]",
+        "lea rax, [rax + r8 + {instruction}]",
+        "cmp rax, rcx",
+        "jne 3f",
+        "movsxd rax, dword ptr [r8 + {resume}]",
+        "lea rax, [rax + r8 + {resume}]",
+        "mov [rdx + {rip}], rax",
+        "ret",
+        "3: add r8, {load_size}",
+        "cmp r8, r9",
+        "jb 2b",
+        // Look for a guarded call that this thread is in.
+        "4: lea r8, [rip + {guards}]",
+        "lea r9, [r8 + {guard_count} * {guard_size}]",
+        "mov rcx, fs:0",
+        "5: mov rax, [r8 + {guard_stack}]",
+        "test rax, rax",
+        "jz 6f",
+        "cmp rcx, [r8 + {guard_thread}]",
+        "jne 6f",
+        "mov [rdx + {rsp}], rax",
+        "lea rax, [rip + {leave}]",
+        "mov [rdx + {rip}], rax",
+        "mov qword ptr [rdx + {rax}], 0",
+        "ret",
+        "6: add r8, {guard_size}",
+        "cmp r8, r9",
+        "jb 5b",
+        // The handler that this installation replaced is a function, and was stored first.
+        "7: xor eax, eax",
+        "cmp edi, {sigbus}",
+        "sete al",
+        "lea rcx, [rip + {successors} + 16 * {installation}]",
+        "mov rcx, [rcx + rax * 8]",
+        "xor eax, eax",
+        "jmp rcx",
+        code = const offset_of!(libc::siginfo_t, si_code),
+        rip = const saved(libc::REG_RIP),
+        rsp = const saved(libc::REG_RSP),
+        rax = const saved(libc::REG_RAX),
+        largest_agent = const LARGEST_AGENT,
+        instruction = const offset_of!(Load, instruction),
+        resume = const offset_of!(Load, resume),
+        load_size = const size_of::<Load>(),
+        guards = sym GUARDS,
+        guard_count = const RING_COUNT,
+        guard_size = const size_of::<Guard>(),
+        guard_stack = const offset_of!(Guard, stack),
+        guard_thread = const offset_of!(Guard, thread),
+        leave = sym leave_call,
+        sigbus = const libc::SIGBUS,
+        successors = sym SUCCESSORS,
+        installation = const INSTALLATION,
+    )
 }

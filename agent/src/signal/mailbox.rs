@@ -21,6 +21,8 @@ pub struct Mailbox {
     pub event: AtomicU32,
     /// The nanoseconds that the next sample stands for. They add up while the signal is on its way.
     pub owed: AtomicU64,
+    /// Since when some of that has been owed.
+    pub owed_since: AtomicU64,
     /// The request's serial number, which becomes the sample's tag.
     pub asked: AtomicU64,
     /// The serial number of the last request that was answered. The fields below belong to it.
@@ -45,6 +47,7 @@ impl Mailbox {
             tid: AtomicU32::new(0),
             event: AtomicU32::new(0),
             owed: AtomicU64::new(0),
+            owed_since: AtomicU64::new(0),
             asked: AtomicU64::new(0),
             answered: AtomicU64::new(0),
             asleep: AtomicBool::new(false),
@@ -54,6 +57,21 @@ impl Mailbox {
             stack_pointer: AtomicU64::new(0),
             sleeps: AtomicU64::new(0),
         }
+    }
+
+    /// Adds to what the next sample stands for.
+    pub fn owe(&self, nanos: u64, now: u64) {
+        if self.owed.load(Ordering::Relaxed) == 0 {
+            self.owed_since.store(now, Ordering::Relaxed);
+        }
+        self.owed.fetch_add(nanos, Ordering::Release);
+    }
+
+    /// Takes what has been owed since this time or before, because no sample is going to stand for it.
+    pub fn take_owed(&self, since: u64) -> u64 {
+        let is_old =
+            self.owed.load(Ordering::Acquire) > 0 && self.owed_since.load(Ordering::Relaxed) <= since;
+        if is_old { self.owed.swap(0, Ordering::Relaxed) } else { 0 }
     }
 
     /// Takes the sample that was asked for.

@@ -23,6 +23,7 @@ pub mod perf_ring;
 pub mod random;
 pub mod ring;
 pub mod sampler;
+pub mod stacks;
 pub mod stamp;
 mod system_call;
 pub mod tap;

@@ -39,7 +39,7 @@ pub struct Pacing {
     free_running: bool,
     /// When the last sample was taken, or about.
     sampled_at: u64,
-    /// No sample is taken before this, because the last one was slow.
+    /// No sample is taken before this, because the last one was slow or restarted a call.
     rest_until: u64,
     /// The wall-clock time of the last signal.
     last_signal: u64,
@@ -81,6 +81,11 @@ impl Pacing {
         Pacing { due: self.due.saturating_add(nanos), ..self }
     }
 
+    /// When the next sample is taken.
+    pub fn due(&self) -> u64 {
+        self.due.max(self.rest_until)
+    }
+
     /// Accounts for a signal. `cpu_now` is a system call, and most signals do without it.
     pub fn step(&mut self, wall_now: u64, cpu_now: impl FnOnce() -> u64) -> Step {
         let elapsed = wall_now.wrapping_sub(std::mem::replace(&mut self.last_signal, wall_now));
@@ -113,8 +118,9 @@ impl Pacing {
 
     /// Replaces a step's period by one twice as long as the call that the signal interrupted.
     pub fn back_off(&mut self, step: &mut Step) {
-        self.free_running = false;
-        step.period = Some(step.intervals.saturating_add(1).saturating_mul(self.interval).saturating_mul(2));
+        let period = step.intervals.saturating_add(1).saturating_mul(self.interval).saturating_mul(2);
+        (self.rest_until, self.free_running) = (self.sampled_at.saturating_add(period), false);
+        step.period = Some(period);
     }
 
     /// After a sample that took `elapsed`, makes sure that the thread gets most of its time to itself.
@@ -149,7 +155,7 @@ impl Pacing {
 
     /// A ticking timer fires at the first tick after it expires, so its period is rounded down to whole ticks.
     fn period_until_due(&self, now: u64) -> u64 {
-        let gap = self.due.max(self.rest_until).saturating_sub(now);
+        let gap = self.due().saturating_sub(now);
         match gap.checked_rem(self.tick) {
             Some(part_of_a_tick) => gap.saturating_sub(part_of_a_tick).max(1),
             None => gap.max(SHORTEST_PERIOD),

@@ -35,15 +35,26 @@ impl PerfRing {
         }
     }
 
-    /// Gives `visit` the number of overflows since the last call and the newest chain, then frees the records.
-    pub fn consume<T>(self, visit: impl FnOnce(u64, KernelStack) -> T) -> T {
+    /// The positions up to which the kernel has written, and the handler has read.
+    fn positions<'a>(self) -> (&'a AtomicU64, &'a AtomicU64) {
         // SAFETY: both fields are aligned words of the header page, which the kernel accesses atomically.
-        let (head, tail) = unsafe {
+        unsafe {
             (
                 AtomicU64::from_ptr(&raw mut (*self.0).data_head),
                 AtomicU64::from_ptr(&raw mut (*self.0).data_tail),
             )
-        };
+        }
+    }
+
+    /// Whether the event has fired since the handler last ran. Any thread may ask.
+    pub fn has_records(self) -> bool {
+        let (head, tail) = self.positions();
+        tail.load(Ordering::Acquire) != head.load(Ordering::Acquire)
+    }
+
+    /// Gives `visit` the number of overflows since the last call and the newest chain, then frees the records.
+    pub fn consume<T>(self, visit: impl FnOnce(u64, KernelStack) -> T) -> T {
+        let (head, tail) = self.positions();
         let (end, mut position) = (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed));
         let (mut overflows, mut newest) = (0u64, None);
         while position < end {

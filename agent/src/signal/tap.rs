@@ -6,7 +6,7 @@
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 use std::os::fd::RawFd;
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 
 use perf_event_open_sys::ioctls;
 
@@ -24,12 +24,13 @@ pub const TAPS_PER_KIND: usize = 1 << 15;
 const BURST_SAMPLES: u32 = 64;
 const BURST_NANOS: u64 = 8_000_000;
 
-const FREE: u8 = 0;
+/// The state of a slot that has no tap.
+pub(super) const FREE: u8 = 0;
 const READY: u8 = 1;
 const BUSY: u8 = 2;
 
 /// Taps for perf events, by descriptor.
-static PERF_TAPS: [Slot; TAPS_PER_KIND] = [const { Slot::free() }; TAPS_PER_KIND];
+pub(super) static PERF_TAPS: [Slot; TAPS_PER_KIND] = [const { Slot::free() }; TAPS_PER_KIND];
 /// Taps for CPU timers, by the number in the timer's `sigev_value`.
 static TIMER_TAPS: [Slot; TAPS_PER_KIND] = [const { Slot::free() }; TAPS_PER_KIND];
 
@@ -82,6 +83,8 @@ pub struct Tap {
 /// A place for a tap.
 pub struct Slot {
     state: AtomicU8,
+    /// A copy of [`Tap::due`], for other threads to read.
+    due: AtomicU64,
     tap: UnsafeCell<MaybeUninit<Tap>>,
 }
 
@@ -89,8 +92,15 @@ pub struct Slot {
 unsafe impl Sync for Slot {}
 
 impl Slot {
+    /// Where the handler's entry point finds the state.
+    pub(super) const STATE_OFFSET: usize = std::mem::offset_of!(Slot, state);
+
     const fn free() -> Slot {
-        Slot { state: AtomicU8::new(FREE), tap: UnsafeCell::new(MaybeUninit::uninit()) }
+        Slot {
+            state: AtomicU8::new(FREE),
+            due: AtomicU64::new(0),
+            tap: UnsafeCell::new(MaybeUninit::uninit()),
+        }
     }
 
     /// The place for a perf event's tap.
@@ -112,12 +122,18 @@ impl Slot {
         self.state.load(Ordering::Relaxed) == FREE
     }
 
+    /// The thread's CPU time at which a clock should next signal it.
+    pub fn due(&self) -> u64 {
+        self.due.load(Ordering::Relaxed)
+    }
+
     /// Puts a tap here, unless there is one.
     pub fn fill(&self, tap: Tap) -> bool {
         let free = self.change(FREE, BUSY);
         if free {
             // SAFETY: this thread made the slot busy.
             unsafe { (*self.tap.get()).write(tap) };
+            self.due.store(tap.due(), Ordering::Relaxed);
             self.state.store(READY, Ordering::Release);
         }
         free
@@ -144,6 +160,7 @@ impl Slot {
                 }
                 None => tap.sample(sampler, context, time, 1, KernelStack::default()),
             }
+            self.due.store(tap.due(), Ordering::Relaxed);
         }
         self.state.store(READY, Ordering::Release);
         own
@@ -151,6 +168,13 @@ impl Slot {
 }
 
 impl Tap {
+    fn due(&self) -> u64 {
+        match &self.driver {
+            Driver::PerfClock(_, pacing) | Driver::Timer(_, pacing) => pacing.due(),
+            Driver::Counter(..) => 0,
+        }
+    }
+
     fn sample(
         &mut self,
         sampler: &Sampler,

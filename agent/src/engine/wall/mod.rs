@@ -1,9 +1,11 @@
 //! The event `wall`: every thread, running or not, with what it is waiting for.
 
+mod followed;
 mod sweep;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use jprof_profile::model::{Coverage, FrameKind, Function, Sample, StackId, ThreadState};
 use jvmti_bindings::sys::jvmti::{JVMTI_THREAD_STATE_BLOCKED_ON_MONITOR_ENTER, JVMTI_THREAD_STATE_RUNNABLE};
@@ -15,6 +17,7 @@ use super::virtual_threads::VirtualThreads;
 use super::worker::Worker;
 use super::{Engine, Setup, state};
 use crate::collector::{Captured, Collector};
+use crate::dispositions::{Sender, Signal};
 use crate::jvm::spawn_unattached;
 use crate::signal::clock::{self, Tid};
 use crate::signal::context::SystemCall;
@@ -23,6 +26,8 @@ use crate::sync::lock;
 
 /// The repeats of a sleeping thread's sample are added up over this many nanoseconds.
 const HOLD_REPEATS: u64 = 500_000_000;
+/// At a dump or the end of a window, a signal that has had no answer for this long is given up.
+const PATIENCE: u64 = 1_000_000_000;
 /// The stacks of unmounted virtual threads that are taken in a second, however many there are.
 const VIRTUAL_PER_SECOND: u64 = 2000;
 const LEAST_VIRTUAL_PER_TICK: u64 = 4;
@@ -41,6 +46,9 @@ struct Kept {
 /// The engine.
 pub struct Wall {
     event: EventIndex,
+    interval: u64,
+    signal: Signal,
+    /// Empty after the stop.
     workers: Vec<Worker>,
     news: Arc<News>,
     /// Taken before the rings are drained, so that the sample that each one repeats is at hand after.
@@ -55,9 +63,12 @@ pub struct Wall {
 impl Wall {
     /// Starts the thread that signals platform threads, and the one that looks at virtual threads.
     pub fn start(setup: Setup) -> Result<Wall, String> {
-        let sweep = Sweep::new(setup.signals.claim()?, setup.event, setup.interval);
+        let signal = setup.signals.claim(Sender::Timer)?;
+        let sweep = Sweep::new(signal.clone(), setup.event, setup.interval);
         let mut wall = Wall {
             event: setup.event,
+            interval: setup.interval,
+            signal,
             workers: Vec::new(),
             news: sweep.news(),
             repeats: Vec::new(),
@@ -184,6 +195,11 @@ impl Engine for Wall {
         if clock::now() >= self.next_release {
             self.release(collector);
         }
+        self.news.stackless.collect(collector);
+        collector.count_dropped(
+            self.event,
+            self.news.dropped.swap(0, Ordering::Relaxed) + self.signal.take_dropped(),
+        );
         self.virtual_traces.collect(self.event, collector, |collector, sample, bits| {
             sample.state = match bits {
                 _ if bits & JVMTI_THREAD_STATE_BLOCKED_ON_MONITOR_ENTER != 0 => ThreadState::Lock,
@@ -195,6 +211,17 @@ impl Engine for Wall {
 
     fn flush(&mut self, collector: &mut Collector) {
         self.release(collector);
+        // At the stop, the samples of the last tick may still be on their way, and fall after the end.
+        self.news.give_up_after(if self.workers.is_empty() {
+            PATIENCE.min(2 * self.interval)
+        } else {
+            PATIENCE
+        });
+        self.news.stackless.collect(collector);
+    }
+
+    fn window_ended(&mut self) {
+        self.news.stackless.window_ended();
     }
 
     fn carry_over(&mut self, carry: &mut dyn FnMut(StackId) -> StackId) {
@@ -204,7 +231,7 @@ impl Engine for Wall {
     fn describe(&self, coverage: &mut Coverage) {
         coverage.engine = "signal".into();
         coverage.notes.extend(self.notes.iter().cloned());
-        coverage.notes.extend(self.news.note());
+        coverage.notes.extend(self.news.notes());
     }
 
     fn stop(&mut self) {

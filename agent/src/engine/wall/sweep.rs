@@ -4,17 +4,17 @@
 //! threads, each tick visits a random subset and weights it up. Threads that ran lately are drawn apart
 //! from the rest, so that a few busy ones are not lost among thousands that sleep.
 
-use std::ffi::c_int;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
+use super::followed::{Followed, Visit};
+use crate::dispositions::Signal;
+use crate::engine::stackless::{Amount, Cause, Stackless};
 use crate::engine::worker::Ticks;
-use crate::procfs;
 use crate::roster::{Age, Listener};
 use crate::signal::clock::{self, Tid};
-use crate::signal::handler::{SignalInfo, signed};
 use crate::signal::mailbox::{MAILBOXES, Mailbox};
 use crate::signal::random::Random;
 use crate::signal::stamp::EventIndex;
@@ -34,14 +34,8 @@ const DORMANT_VISITS: u64 = 1000;
 const FEW_DORMANT: usize = 256;
 const FEW_DORMANT_VISITS: u64 = 30_000;
 const LEAST_VISITS_PER_TICK: usize = 16;
-/// The most CPU time that the way from the handler back to sleep is taken to need.
-const WAY_BACK: u64 = 300_000;
-/// The CPU time that it seldom exceeds.
-const USUAL_WAY_BACK: u64 = WAY_BACK / 4;
-/// A thread whose `fork` a signal has restarted gets no other for this long.
-const FORK_PATIENCE: u64 = SECOND;
 /// Repeats wait for the control thread, which a safepoint may hold up.
-const MOST_WAITING: usize = 1 << 18;
+const MOST_WAITING: usize = 1 << 17;
 
 /// A thread is where its sample with this serial number found it.
 #[derive(Clone, Copy)]
@@ -57,23 +51,53 @@ pub struct Repeat {
 }
 
 /// What the sweep's thread shares with the others.
-#[derive(Default)]
 pub struct News {
+    interval: u64,
     /// Threads found (true) and gone (false), in order.
     changes: Mutex<Vec<(Tid, bool)>>,
     /// The repeats since they were last taken.
     pub repeats: Mutex<Vec<Repeat>>,
     /// Threads that will have no more repeats.
     pub forgotten: Mutex<Vec<Tid>>,
+    /// The samples of threads that took no signal.
+    pub stackless: Stackless,
+    /// The repeats that found no room, and the visits to threads past the last mailbox.
+    pub dropped: AtomicU64,
+    /// How many mailboxes have been used.
+    mailboxes: AtomicUsize,
     took_subset: AtomicBool,
 }
 
 impl News {
     /// What the user should know.
-    pub fn note(&self) -> Option<String> {
-        let note =
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let subset =
             "There were so many threads that each tick sampled a random subset; the weights allow for it.";
-        self.took_subset.load(Ordering::Relaxed).then(|| note.into())
+        let blocked = "had signals blocked, so that time has no stack";
+        let notes = [
+            self.took_subset.load(Ordering::Relaxed).then(|| subset.into()),
+            self.stackless.note(Cause::SignalsBlocked, blocked),
+            self.stackless.note(Cause::NoAnswer, "did not answer a signal, so that time has no stack"),
+        ];
+        notes.into_iter().flatten()
+    }
+
+    /// Stops waiting for the answers that have been outstanding for this many nanoseconds.
+    pub fn give_up_after(&self, patience: u64) {
+        let since = clock::now().saturating_sub(patience);
+        for mailbox in MAILBOXES.iter().take(self.mailboxes.load(Ordering::Relaxed)) {
+            self.write_off(mailbox, since, Cause::NoAnswer);
+        }
+    }
+
+    fn write_off(&self, mailbox: &Mailbox, since: u64, cause: Cause) {
+        if let weight @ 1.. = mailbox.take_owed(since) {
+            self.add_stackless(Tid(mailbox.tid.load(Ordering::Relaxed)), cause, weight, false);
+        }
+    }
+
+    fn add_stackless(&self, tid: Tid, cause: Cause, weight: u64, is_asleep: bool) {
+        self.stackless.add(tid, cause, Amount { weight, count: (weight / self.interval).max(1), is_asleep });
     }
 }
 
@@ -87,44 +111,34 @@ impl Listener for News {
     }
 }
 
-struct Followed {
-    tid: Tid,
-    mailbox: u32,
-    /// The serial number of the last request; 0 before the first.
-    serial: u64,
-    /// The CPU time at which the thread was last known to be asleep, where that request found it.
-    settled: Option<u64>,
-    /// How often it had gone to sleep by the sample before the last.
-    earlier_sleeps: Option<u64>,
-    /// When the thread was last seen to have run.
-    last_ran: u64,
-}
-
 /// The state of the sweeping thread.
 pub struct Sweep {
-    signal: c_int,
+    signal: Signal,
     event: EventIndex,
     interval: u64,
     news: Arc<News>,
     followed: Vec<Followed>,
     known: FxHashSet<Tid>,
-    /// The CPU time of threads that have not been sampled yet.
-    first_seen: FxHashMap<Tid, u64>,
+    /// Threads that wait for a mailbox.
+    unfollowed: Vec<Tid>,
     free_mailboxes: Vec<u32>,
     random: Random,
 }
 
 impl Sweep {
     /// A sweep that knows no thread yet.
-    pub fn new(signal: c_int, event: EventIndex, interval: u64) -> Sweep {
+    pub fn new(signal: Signal, event: EventIndex, interval: u64) -> Sweep {
+        let (changes, repeats, forgotten, dropped, mailboxes, took_subset) = Default::default();
+        let stackless = Stackless::new(event);
+        let news = News { interval, changes, repeats, forgotten, stackless, dropped, mailboxes, took_subset };
         Sweep {
             signal,
             event,
             interval,
-            news: Arc::default(),
+            news: Arc::new(news),
             followed: Vec::new(),
             known: FxHashSet::default(),
-            first_seen: FxHashMap::default(),
+            unfollowed: Vec::new(),
             free_mailboxes: Vec::new(),
             random: Random::seeded(interval),
         }
@@ -153,7 +167,9 @@ impl Sweep {
                 if dormant.len() <= FEW_DORMANT { FEW_DORMANT_VISITS } else { DORMANT_VISITS };
             self.visit_some(active, ACTIVE_VISITS, span, now);
             self.visit_some(dormant, dormant_visits, span, now);
+            self.news.dropped.fetch_add(self.unfollowed.len() as u64, Ordering::Relaxed);
         }
+        self.followed.iter_mut().for_each(|followed| followed.retract_if_blocked(self.signal.number()));
     }
 
     fn take_changes(&mut self, now: u64) {
@@ -162,44 +178,30 @@ impl Sweep {
         if !gone.is_empty() {
             for followed in self.followed.extract_if(.., |followed| gone.contains(&followed.tid)) {
                 self.known.remove(&followed.tid);
-                self.first_seen.remove(&followed.tid);
-                self.free_mailboxes.push(followed.mailbox);
+                self.news.write_off(followed.mailbox(), u64::MAX, Cause::ThreadExit);
+                self.free_mailboxes.push(followed.number);
                 lock(&self.news.forgotten).push(followed.tid);
             }
+            for tid in self.unfollowed.extract_if(.., |tid| gone.contains(tid)) {
+                self.known.remove(&tid);
+            }
         }
-        for (tid, _) in changes.into_iter().filter(|&(_, found)| found) {
-            let Some(cpu_time) =
-                tid.cpu_time().filter(|_| self.followed.len() < MAILBOXES.len() && self.known.insert(tid))
-            else {
+        let found = changes.into_iter().filter(|&(tid, found)| found && self.known.insert(tid));
+        self.unfollowed.extend(found.map(|(tid, _)| tid));
+        while let Some(tid) = self.unfollowed.pop_if(|_| self.followed.len() < MAILBOXES.len()) {
+            let Some(cpu_time) = tid.cpu_time() else {
+                self.known.remove(&tid);
                 continue;
             };
-            let mailbox = self.free_mailboxes.pop().unwrap_or(self.followed.len() as u32);
-            let shared = &MAILBOXES[mailbox as usize];
-            shared.tid.store(tid.0, Ordering::Relaxed);
-            shared.event.store(self.event.0.into(), Ordering::Relaxed);
-            [&shared.owed, &shared.asked, &shared.answered]
-                .iter()
-                .for_each(|field| field.store(0, Ordering::Relaxed));
-            self.first_seen.insert(tid, cpu_time);
-            self.followed.push(Followed {
-                tid,
-                mailbox,
-                serial: 0,
-                settled: None,
-                earlier_sleeps: None,
-                last_ran: now,
-            });
+            let number = self.free_mailboxes.pop().unwrap_or(self.followed.len() as u32);
+            self.followed.push(Followed::new(tid, number, self.event, cpu_time, now));
+            self.news.mailboxes.fetch_max(number as usize + 1, Ordering::Relaxed);
         }
     }
 
     fn call_roll(&mut self, now: u64) {
         for followed in self.followed.iter_mut().filter(|followed| now - followed.last_ran >= DORMANT_AFTER) {
-            let before = if followed.serial == 0 {
-                self.first_seen.get(&followed.tid).copied()
-            } else {
-                followed.settled
-            };
-            if before.is_some() && followed.tid.cpu_time() != before {
+            if followed.has_woken() {
                 followed.last_ran = now;
             }
         }
@@ -217,77 +219,21 @@ impl Sweep {
             let pick = drawn + self.random.below((group.len() - drawn) as u64) as usize;
             group.swap(drawn, pick);
             let weight = span * group.len() as u64 / count as u64;
-            repeats.extend(self.followed[group[drawn]].visit(self.signal, weight, now));
+            let followed = &mut self.followed[group[drawn]];
+            let tid = followed.tid;
+            match followed.visit(self.signal.number(), weight, now) {
+                Some(Visit::Repeat { serial }) => repeats.push(Repeat { tid, serial, time: now, weight }),
+                Some(Visit::Blocked { weight, is_asleep }) => {
+                    self.news.add_stackless(tid, Cause::SignalsBlocked, weight, is_asleep)
+                }
+                None => {}
+            }
         }
         let mut waiting = lock(&self.news.repeats);
-        if waiting.len() < MOST_WAITING {
+        if waiting.len() + repeats.len() <= MOST_WAITING && waiting.try_reserve(repeats.len()).is_ok() {
             waiting.extend(repeats);
+        } else {
+            self.news.dropped.fetch_add(repeats.len() as u64, Ordering::Relaxed);
         }
     }
-}
-
-impl Followed {
-    fn visit(&mut self, signal: c_int, weight: u64, now: u64) -> Option<Repeat> {
-        let mailbox = &MAILBOXES[self.mailbox as usize];
-        let is_answered = mailbox.answered.load(Ordering::Acquire) == self.serial;
-        if is_answered && self.serial > 0 {
-            let is_spared = mailbox.forking.load(Ordering::Relaxed) && now - self.last_ran < FORK_PATIENCE;
-            if is_spared || self.sleeps_on(mailbox)? {
-                return Some(Repeat { tid: self.tid, serial: self.serial, time: now, weight });
-            }
-            self.last_ran = now;
-        }
-        // A thread that has not answered is waiting for a processor or a disk, and has not moved either.
-        mailbox.owed.fetch_add(weight, Ordering::Relaxed);
-        if is_answered && now >= mailbox.rest_until.load(Ordering::Relaxed) {
-            self.earlier_sleeps = (self.serial > 0).then(|| mailbox.sleeps.load(Ordering::Relaxed));
-            (self.serial, self.settled) = (self.serial + 1, None);
-            mailbox.asked.store(self.serial, Ordering::Release);
-            send(self.tid, signal, self.mailbox);
-        }
-        None
-    }
-
-    /// Whether the thread is still in the call that the last signal interrupted; `None` if it is gone.
-    ///
-    /// The way back into that call moves the thread's clock, as would a short task between two waits. The
-    /// number of times that it has gone to sleep tells them apart. Reading that costs more than a signal, so a
-    /// thread that also worked between its last two samples is judged by its clock, if that has moved far.
-    fn sleeps_on(&mut self, mailbox: &Mailbox) -> Option<bool> {
-        if !mailbox.asleep.load(Ordering::Relaxed) {
-            return Some(false);
-        }
-        let cpu_time = self.tid.cpu_time()?;
-        if let Some(settled) = self.settled {
-            return Some(cpu_time == settled);
-        }
-        let used = cpu_time.saturating_sub(mailbox.cpu_time.load(Ordering::Relaxed));
-        let sleeps_then = mailbox.sleeps.load(Ordering::Relaxed);
-        if used >= USUAL_WAY_BACK && self.earlier_sleeps.is_some_and(|earlier| sleeps_then > earlier + 1) {
-            return Some(false);
-        }
-        let is_back = match (used < 10 * WAY_BACK).then(|| procfs::sleeps(self.tid)).flatten() {
-            Some((_, sleeps)) if sleeps == sleeps_then => return Some(used < WAY_BACK),
-            // The wait may have ended while the handler ran, and this sleep be another.
-            Some((true, sleeps)) if sleeps == sleeps_then + 1 => procfs::stack_pointer(self.tid)
-                .is_none_or(|now| now == mailbox.stack_pointer.load(Ordering::Relaxed)),
-            Some(_) => false,
-            None => used < USUAL_WAY_BACK,
-        };
-        self.settled = is_back.then(|| self.tid.cpu_time()).flatten();
-        Some(is_back)
-    }
-}
-
-fn send(tid: Tid, signal: c_int, mailbox: u32) {
-    let info = SignalInfo {
-        signal,
-        errno: 0,
-        code: libc::SI_QUEUE,
-        sender: 0,
-        value: signed(mailbox),
-        unused: [0; 12],
-    };
-    // SAFETY: the kernel only reads `info`, and delivers only to a thread of this process.
-    unsafe { libc::syscall(libc::SYS_rt_tgsigqueueinfo, std::process::id(), tid.0, signal, &raw const info) };
 }

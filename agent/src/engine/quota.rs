@@ -1,0 +1,147 @@
+//! The agent's share of each limit that it draws on beside the application.
+//!
+//! A share is a fixed part of the limit, and is given back when the application itself uses much of that.
+
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use rustix::process::{Resource, getrlimit};
+
+use crate::procfs;
+use crate::signal::clock;
+use crate::signal::perf_ring::MAPPING_BYTES;
+use crate::signal::tap::TAPS_PER_KIND;
+
+/// Each perf event also costs kernel memory, whatever the limit.
+const MOST_EVENTS: usize = 4096;
+/// So many descriptors or mappings make no difference to an application.
+const FEW: usize = 64;
+/// `select` cannot use a descriptor from here on, so the ones below are left to the application.
+const FD_SETSIZE: i32 = 1024;
+/// Counting takes at most one part in this many of the time.
+const COUNT_DUTY: u64 = 1000;
+const SECOND: u64 = 1_000_000_000;
+
+/// The descriptors of perf events.
+pub static DESCRIPTORS: Quota = Quota::new(share_of_descriptors, 0);
+/// CPU timers. Each takes one of the user's queued signals for as long as it exists.
+pub static TIMERS: Quota = Quota::new(share_of_timers, SECOND);
+/// The buffers of perf events. Each is a mapping, and locked memory.
+pub static BUFFERS: Quota = Quota::new(share_of_buffers, SECOND);
+
+static DESCRIPTOR_LIMIT: AtomicUsize = AtomicUsize::new(0);
+
+/// Why a thread should have a part of a share.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    /// It exists. Such threads get three quarters of the share.
+    Exists,
+    /// It has been seen to run.
+    Busy,
+}
+
+/// One share.
+pub struct Quota {
+    held: AtomicUsize,
+    allowed: AtomicUsize,
+    next_count: AtomicU64,
+    /// Works the share out, given what is held.
+    share: fn(usize) -> usize,
+    /// The least nanoseconds between two counts.
+    pause: u64,
+}
+
+/// The right to hold one unit of a share.
+pub struct Permit(&'static Quota);
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        self.0.held.fetch_sub(1, Relaxed);
+    }
+}
+
+impl Quota {
+    const fn new(share: fn(usize) -> usize, pause: u64) -> Quota {
+        let (held, allowed) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        Quota { held, allowed, next_count: AtomicU64::new(0), share, pause }
+    }
+
+    /// Takes one unit, if the share allows.
+    pub fn take(&'static self, need: Need) -> Option<Permit> {
+        let allowed = self.allowed.load(Relaxed);
+        let allowed = if need == Need::Busy { allowed } else { allowed - allowed / 4 };
+        let more = |held: usize| (held < allowed).then_some(held + 1);
+        self.held.fetch_update(Relaxed, Relaxed, more).ok().map(|_| Permit(self))
+    }
+
+    /// Whether a busy thread could take one.
+    pub fn has_room(&self) -> bool {
+        self.held.load(Relaxed) < self.allowed.load(Relaxed)
+    }
+
+    /// Works the share out anew.
+    pub fn recount(&self) {
+        let cpu_before = clock::thread_cpu_time();
+        self.allowed.store((self.share)(self.held.load(Relaxed)), Relaxed);
+        let cost = clock::thread_cpu_time().saturating_sub(cpu_before);
+        self.next_count.store(clock::now() + self.pause.max(cost * COUNT_DUTY), Relaxed);
+    }
+
+    /// The number of units that must be given back.
+    pub fn excess(&self) -> usize {
+        if clock::now() >= self.next_count.load(Relaxed) {
+            self.recount();
+        }
+        self.held.load(Relaxed).saturating_sub(self.allowed.load(Relaxed))
+    }
+}
+
+fn limit_of(resource: Resource) -> usize {
+    getrlimit(resource).current.map_or(usize::MAX, |limit| limit as usize)
+}
+
+/// An eighth of the limit, and none once the application uses more than half.
+fn share_of_descriptors(held: usize) -> usize {
+    let limit = limit_of(Resource::Nofile);
+    DESCRIPTOR_LIMIT.store(limit, Relaxed);
+    let has_room = procfs::open_descriptors().is_some_and(|open| open.saturating_sub(held) <= limit / 2);
+    if has_room { (limit / 8).min(MOST_EVENTS) } else { 0 }
+}
+
+/// A quarter of the limit, and none once the user's processes otherwise use more than half. The JDK needs a queued
+/// signal to close a channel on which a thread is blocked.
+fn share_of_timers(held: usize) -> usize {
+    let limit = limit_of(Resource::Sigpending);
+    let has_room = procfs::queued_signals().is_none_or(|queued| queued.saturating_sub(held) <= limit / 2);
+    if has_room { (limit / 4).min(TAPS_PER_KIND) } else { 0 }
+}
+
+/// Half of the locked memory, since io_uring and RDMA are charged to the same accounts as perf's buffers. A sixteenth of
+/// the mappings, and only a few once the application uses more than three quarters.
+fn share_of_buffers(held: usize) -> usize {
+    let by_memory = match procfs::may_lock_any_memory() {
+        true => MOST_EVENTS,
+        false => limit_of(Resource::Memlock) / 2 / MAPPING_BYTES,
+    };
+    // Listing the mappings is slow, and the number of buffers is at most that of threads.
+    let is_few = by_memory <= FEW || procfs::thread_count().is_some_and(|threads| threads <= FEW);
+    let by_mappings = procfs::mapping_limit().map_or(MOST_EVENTS, |limit| {
+        let is_crowded = || procfs::mappings().is_some_and(|used| used.saturating_sub(held) > limit / 4 * 3);
+        if !is_few && is_crowded() { FEW } else { limit / 16 }
+    });
+    by_memory.min(by_mappings)
+}
+
+/// Whether the descriptors that are held are so few that the application would hardly miss them.
+pub fn descriptors_are_negligible() -> bool {
+    DESCRIPTORS.held.load(Relaxed) <= DESCRIPTOR_LIMIT.load(Relaxed) / 64
+}
+
+/// Moves a descriptor out of the range that `select` needs, once the agent holds more than a few.
+/// Growing the kernel's table takes milliseconds, which a small process is spared.
+pub fn move_aside(descriptor: OwnedFd) -> OwnedFd {
+    if descriptor.as_raw_fd() >= FD_SETSIZE || DESCRIPTORS.held.load(Relaxed) <= FEW {
+        return descriptor;
+    }
+    rustix::io::fcntl_dupfd_cloexec(&descriptor, FD_SETSIZE).unwrap_or(descriptor)
+}

@@ -1,0 +1,148 @@
+//! Samples for the time in which a thread took no signal. Each has one frame, which says why.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use jprof_profile::model::{FrameKind, Function, Sample, StackId, ThreadState};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::collector::Collector;
+use crate::signal::clock::{self, Tid};
+use crate::signal::stamp::{EventIndex, Stamp};
+use crate::sync::lock;
+
+/// The most threads that wait for the control thread, and the most that a note counts.
+const MOST_THREADS: usize = 1 << 14;
+/// The threads that a note names.
+const MOST_NAMES: usize = 3;
+
+/// Why there is no stack.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Cause {
+    /// The thread had yet to be found.
+    ThreadStart,
+    /// The C library blocks every signal before it frees an ending thread's stack.
+    ThreadExit,
+    /// The application has blocked the signal on this thread.
+    SignalsBlocked,
+    /// The thread had no timer or perf event.
+    NoTimer,
+    /// It was sent a signal, and has not run the handler.
+    NoAnswer,
+}
+
+impl Cause {
+    fn frame_name(self) -> String {
+        match self {
+            Cause::ThreadStart => "[thread start]".into(),
+            Cause::ThreadExit => "[thread exit]".into(),
+            Cause::SignalsBlocked => Function::broken_name("signals blocked"),
+            Cause::NoTimer => Function::broken_name("no timer"),
+            Cause::NoAnswer => Function::broken_name("no answer"),
+        }
+    }
+}
+
+/// What some samples of one thread add up to. With no weight, the thread is only named in a note.
+#[derive(Clone, Copy, Default)]
+pub struct Amount {
+    /// In the event's unit.
+    pub weight: u64,
+    /// The samples.
+    pub count: u64,
+    /// Whether the thread was asleep.
+    pub is_asleep: bool,
+}
+
+#[derive(Default)]
+struct Waiting {
+    /// Each with the time of its first sample.
+    amounts: FxHashMap<(Tid, Cause, bool), (u64, Amount)>,
+    dropped: u64,
+}
+
+/// The threads that one cause has affected in this window.
+#[derive(Default)]
+struct Affected {
+    threads: FxHashSet<Tid>,
+    names: Vec<String>,
+}
+
+/// One event's queue of such samples.
+pub struct Stackless {
+    event: EventIndex,
+    waiting: Mutex<Waiting>,
+    /// Only the control thread takes this lock.
+    affected: Mutex<BTreeMap<Cause, Affected>>,
+}
+
+impl Stackless {
+    /// An empty queue.
+    pub fn new(event: EventIndex) -> Stackless {
+        Stackless { event, waiting: Mutex::default(), affected: Mutex::default() }
+    }
+
+    /// Adds samples, from any thread.
+    pub fn add(&self, tid: Tid, cause: Cause, amount: Amount) {
+        let (mut waiting, key) = (lock(&self.waiting), (tid, cause, amount.is_asleep));
+        if let Some((_, sum)) = waiting.amounts.get_mut(&key) {
+            (sum.weight, sum.count) = (sum.weight + amount.weight, sum.count + amount.count);
+        } else if waiting.amounts.len() < MOST_THREADS && waiting.amounts.try_reserve(1).is_ok() {
+            waiting.amounts.insert(key, (clock::now(), amount));
+        } else {
+            waiting.dropped += amount.count;
+        }
+    }
+
+    /// Moves the samples into the tables.
+    pub fn collect(&self, collector: &mut Collector) {
+        let Waiting { amounts, dropped } = std::mem::take(&mut *lock(&self.waiting));
+        collector.count_dropped(self.event, dropped);
+        for ((tid, cause, _), (time, Amount { weight, count, is_asleep })) in amounts {
+            let java_thread = collector.roster.java_thread_of(tid).unwrap_or_default();
+            let stamp = Stamp { event: self.event, tid, time, java_thread, ..Stamp::default() };
+            if !matches!(cause, Cause::ThreadStart | Cause::ThreadExit) {
+                lock(&self.affected).entry(cause).or_default().add(&stamp, collector);
+            }
+            if weight > 0 {
+                let frame = collector.tables.named_frame(&cause.frame_name(), FrameKind::Marker);
+                let (thread, stack) =
+                    (collector.thread(&stamp), collector.tables.push(StackId::EMPTY, frame));
+                let mut sample = collector.sample(self.event, time, weight);
+                sample.count = count.clamp(1, u32::MAX.into()) as u32;
+                if is_asleep {
+                    sample.state = if java_thread.0 == 0 { ThreadState::Idle } else { ThreadState::Wait };
+                }
+                collector.tables.add(Sample { thread, stack, ..sample });
+            }
+        }
+    }
+
+    /// A sentence that counts and names the threads that a cause has affected, and goes on with `rest`.
+    pub fn note(&self, cause: Cause, rest: &str) -> Option<String> {
+        let affected = lock(&self.affected);
+        let Affected { threads, names } = affected.get(&cause)?;
+        let count = match threads.len() {
+            1 => "1 thread".into(),
+            MOST_THREADS => format!("At least {MOST_THREADS} threads"),
+            count => format!("{count} threads"),
+        };
+        let more = if threads.len() > names.len() { ", ..." } else { "" };
+        Some(format!("{count} ({}{more}) {rest}.", names.join(", ")))
+    }
+
+    /// A window of `--loop` is complete.
+    pub fn window_ended(&self) {
+        lock(&self.affected).clear();
+    }
+}
+
+impl Affected {
+    fn add(&mut self, &Stamp { tid, java_thread, .. }: &Stamp, Collector { roster, jni, .. }: &Collector) {
+        if self.threads.len() < MOST_THREADS && self.threads.insert(tid) && self.names.len() < MOST_NAMES {
+            let name = roster.describe(*jni, tid, java_thread).map(|thread| thread.name);
+            let name = name.or_else(|| roster.internal_name(*jni, tid, java_thread));
+            self.names.push(name.unwrap_or_else(|| format!("tid {}", tid.0)));
+        }
+    }
+}

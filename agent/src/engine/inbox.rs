@@ -32,6 +32,18 @@ struct Contents<T> {
     dropped: u64,
 }
 
+impl<T> Contents<T> {
+    /// Gives the item back, and counts it, if there is no memory for it.
+    fn add_complete(&mut self, item: (Sighting, T)) -> Option<(Sighting, T)> {
+        if self.complete.try_reserve(1).is_err() {
+            self.dropped += 1;
+            return Some(item);
+        }
+        self.complete.push(item);
+        None
+    }
+}
+
 impl<T> Inbox<T> {
     /// A closed inbox.
     pub const fn new() -> Inbox<T> {
@@ -57,6 +69,11 @@ impl<T> Inbox<T> {
         lock(&self.0).wanted = None;
     }
 
+    /// Counts a sample that could not even be begun.
+    pub fn count_dropped(&self) {
+        lock(&self.0).dropped += 1;
+    }
+
     /// Adds what `make` makes. Without room it is not called, and a drop is counted.
     pub fn post(&self, make: impl FnOnce(Tracing) -> Option<(Sighting, T)>) {
         let mut contents = lock(&self.0);
@@ -69,10 +86,12 @@ impl<T> Inbox<T> {
         let Some(item) = make(tracing) else { return };
         let mut contents = lock(&self.0);
         let Some((event, _)) = contents.wanted else { return };
-        contents.bytes += 2 * size_of_val(&item);
+        contents.bytes += 2 * size_of_val(&item) + item.0.class.len() + item.0.thread.name.len();
         if let Callers::ById(frames) = &item.0.callers {
             contents.bytes += size_of_val(frames.as_slice());
-            return contents.complete.push(item);
+            let refused = contents.add_complete(item);
+            drop(contents);
+            return drop(refused);
         }
         contents.posted += 1;
         let (tag, time) = (contents.posted, item.0.time);
@@ -90,7 +109,10 @@ impl<T> Inbox<T> {
     pub fn take_stack(&self, Captured { stamp, sample, .. }: Captured) {
         let mut contents = lock(&self.0);
         if let Some((sighting, rest)) = contents.awaiting_stack.remove(&stamp.tag) {
-            contents.complete.push((Sighting { callers: Callers::Known(sample.stack), ..sighting }, rest));
+            let refused =
+                contents.add_complete((Sighting { callers: Callers::Known(sample.stack), ..sighting }, rest));
+            drop(contents);
+            drop(refused);
         }
     }
 

@@ -107,7 +107,8 @@ pub struct Observer {
     pub jvm: &'static Jvm,
     /// The way to a thread's id and `JavaThread`.
     pub java_threads: JavaThreads,
-    release: u32,
+    /// The JVM's release.
+    pub release: u32,
 }
 
 impl Observer {

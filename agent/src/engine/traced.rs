@@ -1,16 +1,16 @@
 //! Stacks that JVMTI gave to an engine's own thread, on their way to the collector.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
-use crossbeam_channel::{Receiver, Sender};
 use jprof_profile::model::{Sample, Thread};
 
 use crate::collector::Collector;
 use crate::jvm::methods::MethodId;
 use crate::signal::stamp::EventIndex;
+use crate::sync::lock;
 
-const MOST_WAITING: usize = 4096;
+/// The most that waits for the control thread.
+const MOST_BYTES: usize = 8 << 20;
 
 /// One thread's stack.
 pub struct Trace {
@@ -31,25 +31,32 @@ pub fn copy_frames(frames: &[jvmti_bindings::sys::jvmti::jvmtiFrameInfo]) -> Vec
     frames.iter().map(|frame| (MethodId(frame.method as u64), frame.location.max(0) as u32)).collect()
 }
 
+#[derive(Default)]
+struct Waiting {
+    traces: Vec<Trace>,
+    bytes: usize,
+    dropped: u64,
+}
+
 /// A bounded queue of traces.
 #[derive(Clone)]
-pub struct Traces {
-    sender: Sender<Trace>,
-    receiver: Receiver<Trace>,
-    dropped: Arc<AtomicU64>,
-}
+pub struct Traces(Arc<Mutex<Waiting>>);
 
 impl Traces {
     /// An empty queue.
     pub fn new() -> Traces {
-        let (sender, receiver) = crossbeam_channel::unbounded();
-        Traces { sender, receiver, dropped: Arc::default() }
+        Traces(Arc::default())
     }
 
     /// Adds a trace, or counts it as dropped.
     pub fn send(&self, trace: Trace) {
-        if self.sender.len() >= MOST_WAITING || self.sender.send(trace).is_err() {
-            self.dropped.fetch_add(1, Ordering::Relaxed);
+        let bytes = 2 * size_of::<Trace>() + size_of_val(trace.frames.as_slice()) + trace.thread.name.len();
+        let mut waiting = lock(&self.0);
+        if waiting.bytes + bytes <= MOST_BYTES && waiting.traces.try_reserve(1).is_ok() {
+            waiting.bytes += bytes;
+            waiting.traces.push(trace);
+        } else {
+            waiting.dropped += 1;
         }
     }
 
@@ -60,8 +67,9 @@ impl Traces {
         collector: &mut Collector,
         mut finish: impl FnMut(&mut Collector, &mut Sample, i32),
     ) {
-        collector.count_dropped(event, self.dropped.swap(0, Ordering::Relaxed));
-        for trace in self.receiver.try_iter().take(self.receiver.len()) {
+        let Waiting { traces, dropped, .. } = std::mem::take(&mut *lock(&self.0));
+        collector.count_dropped(event, dropped);
+        for trace in traces {
             let (thread, stack) = (collector.java_thread(trace.thread), collector.java_stack(&trace.frames));
             let mut sample = Sample { thread, stack, ..collector.sample(event, trace.time, trace.weight) };
             finish(collector, &mut sample, trace.state);

@@ -6,6 +6,7 @@ pub mod compiled;
 pub mod debug_info;
 pub mod exit_hook;
 pub mod flags;
+pub mod hook;
 pub mod java_thread;
 pub mod jni;
 pub mod jvmti;

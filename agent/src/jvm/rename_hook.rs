@@ -2,24 +2,27 @@
 //! event for it.
 //!
 //! From JDK 19 it is called only when a platform thread renames itself. Like the hook on `park`, it stays for the
-//! life of the JVM, and costs a load and a jump while nothing observes it.
+//! life of the JVM, and costs a few loads and a jump while nothing observes it.
 
+use std::cell::Cell;
 use std::ffi::c_void;
-use std::ptr::null_mut;
-use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Mutex, OnceLock};
 
-use jvmti_bindings::sys::jni::{JNIEnv, jobject};
+use jvmti_bindings::sys::jni::{JNIEnv, jobject, jvalue};
 
 use super::Jvm;
+use super::hook::{Bound, Hook, MOST_BINDINGS};
 use super::java_thread::JavaThreads;
-use super::jni::{Jni, Object};
-use super::natives::{self, Binding};
+use super::jni::{Jni, Object, jni_call};
+use super::natives::Binding;
 use crate::signal::clock;
 use crate::sync::lock;
 
 /// Renames that come while this many bytes of them wait are dropped.
 const MOST_WAITING_BYTES: usize = 4 << 20;
+/// The hook is tested this often, in nanoseconds, in case another agent has bound its own function.
+const TEST_EVERY: u64 = 100_000_000;
 
 type SetNativeName = unsafe extern "system" fn(*mut JNIEnv, jobject, jobject);
 
@@ -33,36 +36,58 @@ pub struct Rename {
     pub name: String,
 }
 
-static ORIGINAL: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
+static HOOK: Hook = Hook::new();
 static THREADS: OnceLock<JavaThreads> = OnceLock::new();
 static OBSERVED: AtomicBool = AtomicBool::new(false);
 /// With their bytes.
 static WAITING: Mutex<(Vec<Rename>, usize)> = Mutex::new((Vec::new(), 0));
 
 /// While this lives, renames are kept for it.
-pub struct Renames(());
+pub struct Renames {
+    jvm: &'static Jvm,
+    jni: Jni,
+    next_test: Cell<u64>,
+    bindings: Cell<u32>,
+}
 
 impl Renames {
-    /// Binds the hook, anew in case another profiler has put the original back.
-    pub fn observe(jvm: &Jvm, jni: Jni) -> Option<Renames> {
+    /// Binds the hook.
+    pub fn observe(jvm: &'static Jvm, jni: Jni) -> Option<Renames> {
         let threads = JavaThreads::discover(jvm, jni).ok()?;
         THREADS.get_or_init(|| threads);
-        let (class, name, descriptor) = (c"java/lang/Thread", c"setNativeName", c"(Ljava/lang/String;)V");
-        jni.frame(|| {
-            let offers = natives::offers(jvm, jni, jni.class(class)?);
-            ORIGINAL.store(offers.address(name.to_str().ok()?, descriptor.to_str().ok()?)?, SeqCst);
-            // SAFETY: `hook` takes the arguments of `setNativeName`.
-            unsafe {
-                natives::rebind(jni, Binding { class, name, descriptor, function: hook as *mut c_void })
-            }
-        })?;
+        let renames = Renames { jvm, jni, next_test: Cell::new(0), bindings: Cell::new(0) };
+        renames.bind()?;
         *lock(&WAITING) = Default::default();
         OBSERVED.store(true, SeqCst);
-        Some(Renames(()))
+        Some(renames)
+    }
+
+    fn bind(&self) -> Option<()> {
+        let &Renames { jvm, jni, .. } = self;
+        // HotSpot leaves the name of an attached thread as it is.
+        let rename_own_thread = |_, method| {
+            let thread = jvm.jvmti.current_thread()?;
+            // SAFETY: the text is a C string.
+            let name = unsafe { jni_call!(jni, NewStringUTF, c"jprof".as_ptr()) };
+            let name = Object::from_raw(name)?;
+            // SAFETY: the method takes one string.
+            unsafe { jni_call!(jni, CallVoidMethodA, thread.raw(), method, &jvalue { l: name.raw() }) };
+            Some(())
+        };
+        let (class, name, descriptor) = (c"java/lang/Thread", c"setNativeName", c"(Ljava/lang/String;)V");
+        let binding = Binding { class, name, descriptor, function: hook as *mut c_void };
+        // SAFETY: `hook` takes the arguments of `setNativeName`.
+        let bound = unsafe { HOOK.bind(jvm, jni, binding, rename_own_thread) };
+        self.bindings.set(self.bindings.get() + u32::from(bound != Some(Bound::Already)));
+        self.next_test.set(clock::now() + TEST_EVERY);
+        bound.map(drop)
     }
 
     /// The renames since the last call.
     pub fn take(&self) -> Vec<Rename> {
+        if clock::now() >= self.next_test.get() && self.bindings.get() < MOST_BINDINGS {
+            self.bind();
+        }
         std::mem::take(&mut *lock(&WAITING)).0
     }
 }
@@ -70,19 +95,18 @@ impl Renames {
 impl Drop for Renames {
     fn drop(&mut self) {
         OBSERVED.store(false, SeqCst);
-        self.take();
+        *lock(&WAITING) = Default::default();
     }
 }
 
 unsafe extern "system" fn hook(environment: *mut JNIEnv, thread: jobject, name: jobject) {
+    let Some(next) = HOOK.next(environment) else { return };
     if OBSERVED.load(SeqCst) {
         // SAFETY: the JVM passed this thread's environment.
         crate::failure::observe(|| _ = keep(unsafe { Jni::from_raw(environment) }, thread, name));
     }
-    // SAFETY: the JVM offered this address for the method before the hook was bound, and these are its arguments.
-    unsafe {
-        std::mem::transmute::<*mut c_void, SetNativeName>(ORIGINAL.load(SeqCst))(environment, thread, name)
-    }
+    // SAFETY: this was the method's function before the hook was bound, and these are its arguments.
+    unsafe { std::mem::transmute::<*mut c_void, SetNativeName>(next)(environment, thread, name) }
 }
 
 fn keep(jni: Jni, thread: jobject, name: jobject) -> Option<()> {
@@ -90,5 +114,6 @@ fn keep(jni: Jni, thread: jobject, name: jobject) -> Option<()> {
     let name = jni.text(Object::from_raw(name)?)?;
     let (renames, bytes) = &mut *lock(&WAITING);
     *bytes += size_of::<Rename>() + name.len();
-    (*bytes < MOST_WAITING_BYTES).then(|| renames.push(Rename { java_id, time, name }))
+    (*bytes < MOST_WAITING_BYTES && renames.try_reserve(1).is_ok())
+        .then(|| renames.push(Rename { java_id, time, name }))
 }

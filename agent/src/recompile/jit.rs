@@ -1,5 +1,7 @@
 //! The JVM's compilers: whether they can take a method now, and asking them to. Any of this may block.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use jprof_profile::model::Function;
@@ -35,6 +37,8 @@ pub struct Jit {
     java_threads: JavaThreads,
     /// Reads false once the JVM has given up compiling for good.
     use_compiler: Flag,
+    /// Set once the recording has stopped.
+    is_cancelled: Arc<AtomicBool>,
     pub compiled: CompiledCode,
     /// Without tiers, HotSpot does not retire a method's code when it has made new.
     pub is_tiered: bool,
@@ -55,7 +59,7 @@ pub fn is_profiling(code: Compilation, top_tier: u8) -> bool {
 
 impl Jit {
     /// Fails for a compiler that is not HotSpot's own, and for a debug build, which asserts what is bent here.
-    pub fn find(jvm: &'static Jvm, jni: Jni) -> Option<Jit> {
+    pub fn find(jvm: &'static Jvm, jni: Jni, is_cancelled: Arc<AtomicBool>) -> Option<Jit> {
         let is_on = |name| Flag::named(jvm, name).is_some_and(|flag| flag.is_set());
         let is_debug =
             [c"java.vm.version", c"jdk.debug"].iter().any(|&name| jvm.jvmti.property(name).contains("debug"));
@@ -69,11 +73,16 @@ impl Jit {
             java_threads: JavaThreads::discover(jvm, jni).ok()?,
             compiled: CompiledCode::find(jvm).ok()?,
             use_compiler: Flag::named(jvm, "UseCompiler")?,
+            is_cancelled,
             is_tiered: is_on("TieredCompilation"),
             compiles_loops: is_on("UseOnStackReplacement") && is_on("UseLoopCounter"),
             top_tier: top_tier(jvm),
             white_box: WhiteBox::find(jvm, jni)?,
         })
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.is_cancelled.load(Ordering::Relaxed)
     }
 
     /// Whether code like this could be made now.
@@ -83,7 +92,9 @@ impl Jit {
     pub fn check(&self, code: Compilation) -> Result<(), Obstacle> {
         let new_code = GROWTH * self.compiled.size_of(code);
         let wanted = |heap_bytes: u64| (heap_bytes / HEAP_RESERVE).max(LEAST_FREE_BYTES) + new_code;
-        if !self.use_compiler.is_set() {
+        if self.is_cancelled() {
+            Err(Obstacle::Cancelled)
+        } else if !self.use_compiler.is_set() {
             Err(Obstacle::JitOff)
         } else if !self.vm.code_heap_has_room(&SafeMemory, code.nmethod, wanted) {
             Err(Obstacle::CodeCacheFull)
@@ -98,7 +109,7 @@ impl Jit {
     pub fn subject(&self, names: &Function, method: Address) -> Option<Subject> {
         let (jni, jvmti, wanted) = (self.jni, self.jvm.jvmti, plain_name(&names.class));
         jni.frame(|| {
-            let classes = jvmti.loaded_classes(jni).into_iter();
+            let classes = jvmti.loaded_classes(jni).into_iter().take_while(|_| !self.is_cancelled());
             let mut named = classes
                 .filter(|&class| jvmti.class_name(class).is_some_and(|name| plain_name(&name) == wanted));
             named.find_map(|class| {
@@ -147,6 +158,10 @@ impl Jit {
                 let is_refused = !subject.is_compilable(tier, source.entry != ON_CALL);
                 let is_unchanged = hidden.iter().any(|code| entrant.contains(code));
                 return if is_refused || is_unchanged { Err(Obstacle::NoResult) } else { Ok(None) };
+            }
+            if self.is_cancelled() {
+                // The compiler finishes by itself.
+                return Ok(None);
             }
             std::thread::sleep(POLL);
         }

@@ -15,6 +15,7 @@ pub enum Obstacle {
     TooCostly,
     OutOfReach,
     Budget,
+    Cancelled,
 }
 
 /// How far an obstacle goes.
@@ -31,7 +32,9 @@ pub enum Extent {
 impl Obstacle {
     pub fn extent(self) -> Extent {
         match self {
-            Self::NoControl | Self::JitOff | Self::NoResult | Self::Budget => Extent::Recording,
+            Self::NoControl | Self::JitOff | Self::NoResult | Self::Budget | Self::Cancelled => {
+                Extent::Recording
+            }
             Self::CodeCacheFull | Self::LongQueue | Self::Throttled | Self::Starved => Extent::Moment,
             Self::NotCompilable | Self::NoOnStackReplacement | Self::TooCostly | Self::OutOfReach => {
                 Extent::Code
@@ -54,6 +57,7 @@ impl Obstacle {
             Self::TooCostly => "the application would be slow for too long meanwhile",
             Self::OutOfReach => "the JIT has replaced it, and a thread stays in the old code",
             Self::Budget => "the time for recompiling was used up",
+            Self::Cancelled => "the recording ended",
         }
     }
 }

@@ -117,6 +117,8 @@ impl Replacer {
         if loss(outage, job.share) > job.most_loss {
             return Err(Obstacle::TooCostly);
         }
+        // The compilation above may have filled the code cache, or outlasted the recording.
+        jit.check(code)?;
         subject.discard(on_stack);
         for source in running_loop.into_iter().chain((!on_stack).then_some(source)) {
             if jit.compiled.entrant(source).iter().all(|new| new.tier != code.tier) {

@@ -1,5 +1,7 @@
 //! The thread that does one job at a time, and rests after each so that the application keeps its speed.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, TryRecvError};
@@ -27,19 +29,30 @@ pub enum Report {
     Rested,
 }
 
-/// The control thread's hold on the thread, which ends after its present job once this is dropped.
+/// The control thread's hold on the thread, which ends once this is dropped. It still asks for any code that it has
+/// just discarded.
 pub struct Worker {
     jobs: Sender<Job>,
     reports: Receiver<Report>,
+    is_cancelled: Arc<AtomicBool>,
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.is_cancelled.store(true, Ordering::Relaxed);
+    }
 }
 
 impl Worker {
     pub fn start(jvm: &'static Jvm, jni: Jni) -> Option<Worker> {
         let ((jobs, to_do), (to_tell, reports)) =
             (crossbeam_channel::unbounded(), crossbeam_channel::unbounded());
-        let work =
-            move |jni| _ = Jit::find(jvm, jni).and_then(|jit| work(Replacer::new(jit), &to_do, &to_tell));
-        jvm.spawn(jni, c"jprof-recompile", work).ok().map(|_| Worker { jobs, reports })
+        let is_cancelled = Arc::new(AtomicBool::new(false));
+        let flag = is_cancelled.clone();
+        let work = move |jni| {
+            _ = Jit::find(jvm, jni, flag).and_then(|jit| work(Replacer::new(jit), &to_do, &to_tell))
+        };
+        jvm.spawn(jni, c"jprof-recompile", work).ok().map(|_| Worker { jobs, reports, is_cancelled })
     }
 
     /// Gives it a job. It must have rested since the last.

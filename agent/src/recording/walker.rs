@@ -6,7 +6,7 @@ use jprof_walk::{Address, LayoutError, OopMaps};
 
 use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::jni::Jni;
-use crate::jvm::method_ids::{self, MethodIds};
+use crate::jvm::method_ids::MethodIds;
 use crate::jvm::{Jvm, debug_info, layout};
 use crate::signal::capture::{Capture, Choice};
 
@@ -21,7 +21,7 @@ pub struct Walker {
 impl Walker {
     /// The walker that the options ask for, and its part in the handler.
     pub fn choose(
-        jvm: &Jvm,
+        jvm: &'static Jvm,
         jni: Jni,
         java_threads: JavaThreads,
         sampling: &Sampling,
@@ -61,14 +61,16 @@ impl Walker {
                             start the JVM with -agentpath.";
                 coverage.notes.push(note.into());
             }
-            if method_ids::are_used_up() {
-                coverage.notes.push("Classes past the limit on method ids have frames without names.".into());
+            if self.method_ids.as_ref().is_some_and(MethodIds::were_lacking) {
+                coverage.notes.push(
+                    "There were too many methods to give each an id, so some frames have no names.".into(),
+                );
             }
         }
     }
 
     /// Gives back what it holds.
     pub fn close(&mut self) {
-        self.method_ids = None;
+        self.method_ids.iter().for_each(MethodIds::cancel);
     }
 }

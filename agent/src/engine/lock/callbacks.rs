@@ -52,11 +52,18 @@ impl Shared {
         Ok(SHARED.get_or_init(|| Shared { events, observer, kinds, waits, threshold: 0.into(), inbox }))
     }
 
+    /// Notes a wait, or counts it as dropped.
+    pub fn add_wait(&self, java_id: u64, wait: Wait) {
+        if !self.waits.begin(java_id, wait) {
+            self.inbox.count_dropped();
+        }
+    }
+
     fn begin(&self, jni: Jni, thread: Object, wait: Wait) {
         let is_virtual = self.observer.is_virtual(jni, thread);
         let virtual_thread = is_virtual.then(|| jni.global(thread)).flatten().map(Arc::new);
         let tid = if is_virtual { Tid(0) } else { Tid::current() };
-        self.waits.begin(self.observer.java_threads.id_of(jni, thread), Wait { virtual_thread, tid, ..wait });
+        self.add_wait(self.observer.java_threads.id_of(jni, thread), Wait { virtual_thread, tid, ..wait });
     }
 
     /// The thread holds the lock or is next in line, so as little as possible is done for most waits.

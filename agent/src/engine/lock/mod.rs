@@ -7,6 +7,7 @@
 mod callbacks;
 mod kinds;
 mod ongoing;
+mod park_watch;
 mod unmounted;
 mod waits;
 
@@ -20,6 +21,7 @@ use jvmti_bindings::sys::jvmti::{
 
 use self::callbacks::Shared;
 use self::ongoing::Ongoing;
+use self::park_watch::ParkWatch;
 use super::sighting::{self, Sighting};
 use super::virtual_threads::VirtualThreads;
 use super::worker::Worker;
@@ -80,6 +82,7 @@ pub struct Lock {
     own_walker: bool,
     is_on: bool,
     pace: Pace,
+    park: ParkWatch,
     notes: Vec<String>,
 }
 
@@ -100,17 +103,14 @@ impl Lock {
             own_walker: setup.own_walker,
             is_on: true,
             pace,
+            park: ParkWatch::default(),
             notes,
         };
         shared.threshold.store(*interval, Relaxed);
         shared.waits.reset(true);
         shared.inbox.open(&setup);
         shared.events.set_events(&EVENTS, true)?;
-        if !park_hook::observe(jvm, *jni, callbacks::around_park) {
-            lock.notes.push(
-                "Waits for java.util.concurrent locks are missing; -e wall --state lock shows them.".into(),
-            );
-        }
+        lock.park.check(shared, *jni);
         let mut virtual_threads = VirtualThreads::find(jvm, *jni).unwrap_or_else(|note| {
             lock.notes.push(note);
             None
@@ -154,6 +154,9 @@ impl Engine for Lock {
         self.add(ended.into_iter().map(|(sighting, ())| sighting), collector);
         let Some(ongoing) = &mut self.ongoing else { return };
         let mut sightings = ongoing.look_for_ends();
+        if self.park.check(self.shared, collector.jni) {
+            sightings.extend(ongoing.inherit_parks());
+        }
         if now >= self.next_long_waits {
             self.next_long_waits = now + SECOND;
             sightings.extend(ongoing.account(LONG_WAIT));
@@ -171,11 +174,12 @@ impl Engine for Lock {
 
     fn window_ended(&mut self) {
         self.pace.highest = 0;
+        self.park.window_ended();
     }
 
     fn describe(&self, coverage: &mut Coverage) {
         sighting::describe(coverage, self.own_walker);
-        coverage.notes.extend(self.notes.iter().cloned());
+        coverage.notes.extend(self.notes.iter().cloned().chain(self.park.note()));
         if self.pace.highest > 2 * self.pace.interval {
             let highest = Duration::from_nanos(self.pace.highest);
             coverage.notes.push(format!(

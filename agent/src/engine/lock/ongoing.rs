@@ -21,6 +21,8 @@ use crate::sync::{lock, wait_until};
 const MOST_STACKS: usize = 256;
 /// The virtual threads that are looked at for waits that began before the recording.
 const MOST_VIRTUAL: usize = 2048;
+/// One look asks for monitors' classes for this many nanoseconds after the first answer, since the JVM may be exiting.
+const LONGEST_ASKING: u64 = 500_000_000;
 
 /// A park that began before the hook was watching. Its end is found by looking.
 struct InheritedPark {
@@ -62,36 +64,45 @@ impl Ongoing {
         };
         let (observer, inherited) = (&shared.observer, Wait { is_inherited: true, ..Wait::since(now) });
         jni.frame(|| {
-            let mut parked = Vec::new();
             for thread in observer.jvm.jvmti.all_threads(jni) {
                 if ongoing.is_blocked(thread) {
-                    shared.waits.begin(observer.java_threads.id_of(jni, thread), inherited.clone());
-                } else if ongoing.is_parked_unseen(thread) {
-                    parked.push(thread);
+                    shared.add_wait(observer.java_threads.id_of(jni, thread), inherited.clone());
                 }
             }
-            let step = parked.len().div_ceil(MOST_STACKS).max(1);
-            let mut random = Random::seeded(now);
-            for group in parked.chunks(step) {
-                ongoing.inherit_park(
-                    group[random.below(group.len() as u64) as usize],
-                    group.len() as f64,
-                    now,
-                );
-            }
         });
+        ongoing.inherit_parks_since(now);
         if let Some(virtual_threads) = virtual_threads {
             virtual_threads.sample(jni, MOST_VIRTUAL, |thread, stands_for, is_mounted| {
                 if ongoing.is_blocked(thread) {
                     let virtual_thread = jni.global(thread).map(Arc::new);
                     let wait = Wait { stands_for, virtual_thread, ..inherited.clone() };
-                    shared.waits.begin(observer.java_threads.id_of(jni, thread), wait);
+                    shared.add_wait(observer.java_threads.id_of(jni, thread), wait);
                 } else if is_mounted && ongoing.is_parked_unseen(thread) {
                     ongoing.inherit_park(thread, stands_for, now);
                 }
             });
         }
         ongoing
+    }
+
+    /// Finds the parks that began while the hook was not bound, and accounts for those that were being followed.
+    pub fn inherit_parks(&mut self) -> Vec<Sighting> {
+        let now = clock::now();
+        let sightings = self.parks.drain(..).filter_map(|mut park| park.account(now)).collect();
+        self.inherit_parks_since(now);
+        sightings
+    }
+
+    fn inherit_parks_since(&mut self, now: u64) {
+        let jni = self.jni;
+        jni.frame(|| {
+            let mut parked = self.shared.observer.jvm.jvmti.all_threads(jni);
+            parked.retain(|&thread| self.is_parked_unseen(thread));
+            let mut random = Random::seeded(now);
+            for group in parked.chunks(parked.len().div_ceil(MOST_STACKS).max(1)) {
+                self.inherit_park(group[random.below(group.len() as u64) as usize], group.len() as f64, now);
+            }
+        });
     }
 
     fn is_blocked(&self, thread: Object) -> bool {
@@ -160,11 +171,13 @@ impl Ongoing {
             for (id, wait) in offered.into_iter().filter(|(id, _)| !kept.contains(id)) {
                 waits.advance(id, wait, now);
             }
+            let mut deadline = None;
             for (weight, thread, id, wait) in found {
                 let seen = observer.look(jni, thread, wait.tid, self.depth);
                 // If the wait ended just now, the stack is of other code, and its own thread has reported it all.
                 if waits.advance(id, wait, now) && !(wait.is_inherited && self.is_in_object_wait(&seen)) {
-                    let class = wait.monitor.clone().or_else(|| self.class_awaited(thread, id, wait));
+                    let class =
+                        wait.monitor.clone().or_else(|| self.class_awaited(thread, id, wait, &mut deadline));
                     let class = class.unwrap_or_else(|| UNKNOWN_CLASS.into());
                     sightings.push(Sighting {
                         class,
@@ -187,11 +200,20 @@ impl Ongoing {
         top.is_some_and(|top| top.function.class == "java/lang/Object")
     }
 
-    fn class_awaited(&mut self, thread: Object, java_id: u64, wait: &Wait) -> Option<String> {
+    fn class_awaited(
+        &mut self,
+        thread: Object,
+        java_id: u64,
+        wait: &Wait,
+        deadline: &mut Option<u64>,
+    ) -> Option<String> {
         if !wait.is_inherited {
             return self.awaited_lock(thread);
         }
-        if self.monitors_are_hidden || wait.virtual_thread.is_some() {
+        if self.monitors_are_hidden
+            || wait.virtual_thread.is_some()
+            || deadline.is_some_and(|deadline| clock::now() > deadline)
+        {
             return None;
         }
         let answer = Arc::new(Mutex::new(None));
@@ -199,6 +221,7 @@ impl Ongoing {
         let ask = move |jni: Jni| *lock(&slot) = Some(jni.frame(|| jni.contended_monitor_class(java_id)));
         let asker = self.shared.observer.jvm.spawn(self.jni, c"jprof-monitor", ask).ok()?;
         self.monitors_are_hidden = !wait_until(|| asker.is_finished());
+        deadline.get_or_insert(clock::now() + LONGEST_ASKING);
         let class = lock(&answer).take()??.replace('.', "/");
         self.shared.waits.with(java_id, |wait| wait.is_inherited.then(|| wait.monitor = Some(class.clone())));
         Some(class)

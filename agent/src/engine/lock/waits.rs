@@ -12,6 +12,8 @@ use crate::sync::lock;
 
 /// Enough that the profiler adds no contention of its own.
 const SHARDS: usize = 64;
+/// Any number of virtual threads may be waiting for a monitor.
+const MOST_PER_SHARD: usize = 896;
 
 /// One thread's wait.
 #[derive(Clone)]
@@ -77,15 +79,17 @@ impl Waits {
         &self.shard(java_id).sieve
     }
 
-    /// Notes a wait. An inherited one gives way to any that the thread has announced itself.
-    pub fn begin(&self, java_id: u64, wait: Wait) {
-        let unused = match &mut *lock(&self.shard(java_id).waits) {
+    /// Notes a wait, unless there is no room. An inherited one gives way to any that the thread has announced itself.
+    pub fn begin(&self, java_id: u64, wait: Wait) -> bool {
+        let (has_room, unused) = match &mut *lock(&self.shard(java_id).waits) {
             Some(waits) if !(wait.is_inherited && waits.contains_key(&java_id)) => {
-                waits.insert(java_id, wait)
+                let has_room = waits.len() < MOST_PER_SHARD && waits.try_reserve(1).is_ok();
+                (has_room, if has_room { waits.insert(java_id, wait) } else { Some(wait) })
             }
-            _ => Some(wait),
+            _ => (true, Some(wait)),
         };
         drop(unused);
+        has_room
     }
 
     /// Takes out a thread's wait.

@@ -1,0 +1,106 @@
+//! Keeps a function of the agent's in front of one of the JDK's native methods, beside other agents that do the same.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst};
+
+use jprof_walk::{Address, Memory};
+use jvmti_bindings::sys::jni::{JNIEnv, jmethodID};
+
+use super::jni::{Jni, Object};
+use super::natives::{self, Binding};
+use super::{Jvm, layout};
+use crate::signal::fault::SafeMemory;
+
+/// A recording binds a hook this often at most, lest it fight with another agent: each time discards compiled code.
+pub const MOST_BINDINGS: u32 = 16;
+
+/// How the hook came to be reached.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Bound {
+    /// It was in place, perhaps behind another agent's function.
+    Already,
+    /// It has just been put in front.
+    Anew,
+}
+
+/// The state of one hook.
+pub struct Hook {
+    /// The function that the hook calls.
+    next: AtomicPtr<c_void>,
+    /// The environment of a thread that is testing the hook, and whether its call has arrived.
+    tester: AtomicPtr<JNIEnv>,
+    was_reached: AtomicBool,
+}
+
+impl Hook {
+    /// A hook that is not bound.
+    pub const fn new() -> Hook {
+        let (next, tester) = (AtomicPtr::new(null_mut()), AtomicPtr::new(null_mut()));
+        Hook { next, tester, was_reached: AtomicBool::new(false) }
+    }
+
+    /// For the hook's function: the one that it must call, or `None` if this call is only the agent's own test.
+    pub fn next(&self, environment: *mut JNIEnv) -> Option<*mut c_void> {
+        if environment == self.tester.load(SeqCst) {
+            self.was_reached.store(true, SeqCst);
+            return None;
+        }
+        Some(self.next.load(SeqCst))
+    }
+
+    /// Binds the hook, unless a call of the method reaches it. `call` makes such a call, which must be harmless.
+    ///
+    /// The function that was bound is called by the hook from then on, so the other agent goes on working. It has just
+    /// been seen not to lead to the hook, so no loop can form.
+    ///
+    /// # Safety
+    /// The binding's function takes the arguments that JNI passes to the method, which is not static.
+    pub unsafe fn bind(
+        &self,
+        jvm: &Jvm,
+        jni: Jni,
+        binding: Binding,
+        call: impl Fn(Object, jmethodID) -> Option<()>,
+    ) -> Option<Bound> {
+        jni.frame(|| {
+            let class = jni.class(binding.class)?;
+            let method = jni.method(class, binding.name, binding.descriptor)?;
+            let is_reached = || {
+                self.was_reached.store(false, SeqCst);
+                self.tester.store(jni.raw(), SeqCst);
+                let called = call(class, method);
+                self.tester.store(null_mut(), SeqCst);
+                (!jni.clear_exception() && called.is_some()).then(|| self.was_reached.load(SeqCst))
+            };
+            if is_reached()? {
+                return Some(Bound::Already);
+            }
+            let (name, descriptor) = (binding.name.to_str().ok()?, binding.descriptor.to_str().ok()?);
+            let original = natives::offers(jvm, jni, class).address(name, descriptor)?;
+            let others = bound_function(jvm, method).filter(|&function| {
+                library_of(function).is_some_and(|library| Some(library) != library_of(binding.function))
+            });
+            self.next.store(others.unwrap_or(original), SeqCst);
+            // SAFETY: the caller's promise.
+            unsafe { natives::rebind(jni, binding) }?;
+            is_reached()?.then_some(Bound::Anew)
+        })
+    }
+}
+
+/// The function of a native method, which HotSpot keeps just after the `Method`. Only up to JDK 25 is an id a pointer.
+fn bound_function(jvm: &Jvm, method: jmethodID) -> Option<*mut c_void> {
+    let size = layout::tables(jvm).ok()?.size("Method").ok().filter(|_| jvm.release() <= 25)?;
+    let method = SafeMemory.structure(Address(method as u64))?;
+    SafeMemory.u64(method.plus(size)).map(|function| function as *mut c_void)
+}
+
+/// The base of the loaded library that holds an address.
+fn library_of(address: *mut c_void) -> Option<*mut c_void> {
+    // SAFETY: `dladdr` fills the plain struct.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(address, &mut info) != 0).then_some(info.dli_fbase)
+    }
+}

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use rustix::thread::{CpuSet, sched_getaffinity};
 
+use super::notes;
 use crate::harness::{
     Collapsed, Java, Jdk, Jvm, Recorded, Recording, Run, jprof, perf_sees_kernel, repository, wait_until,
 };
@@ -31,10 +32,6 @@ fn application(recorded: &Recorded, arguments: &str) -> Collapsed {
 
 fn untouched(jvm: &mut Jvm) -> Recorded {
     Recording::of_cpu_seconds(jvm, "-i 1ms --no-recompile", 0.4)
-}
-
-fn notes(recorded: &Recorded) -> String {
-    recorded.trust()[0]["notes"].to_string()
 }
 
 /// Records with no flag but these until a note has this text, however loaded the machine is.

@@ -4,13 +4,16 @@ mod agentpath;
 mod bias;
 mod counters;
 mod cpu;
+mod hooks;
 mod late_attach;
 mod perf_map;
+mod quotas;
 mod safety;
+mod signals;
 mod threads;
 mod wall;
 
-use crate::harness::{Collapsed, Jdk, Jvm, assert_share};
+use crate::harness::{Collapsed, Java, Jdk, Jvm, Recorded, assert_share};
 
 /// Starts a scenario of `Truth.java` that outlasts any test.
 fn truth(jdk: &Jdk, scenario: &str) -> Jvm {
@@ -27,7 +30,7 @@ fn assert_shares(profile: &Collapsed, shares: &[(&str, f64)], points: f64) {
     }
 }
 
-/// Has `SystemCalls.java` obey one line, and returns the number in its answer.
+/// Has a program such as `SystemCalls.java` obey one line, and returns the number in its answer.
 fn order(jvm: &mut Jvm, line: &str) -> u64 {
     jvm.send_line(line);
     jvm.wait_for_line("DONE").parse().unwrap()
@@ -35,4 +38,13 @@ fn order(jvm: &mut Jvm, line: &str) -> u64 {
 
 fn system_calls(jdk: &Jdk) -> Jvm {
     jdk.java("SystemCalls").native("system_calls").start()
+}
+
+fn thread_signals(jdk: &Jdk) -> Java {
+    jdk.java("ThreadSignals").native("thread_signals")
+}
+
+/// The notes on the first event.
+fn notes(recorded: &Recorded) -> String {
+    recorded.trust()[0]["notes"].to_string()
 }

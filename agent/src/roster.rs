@@ -46,6 +46,8 @@ pub enum Age {
 pub trait Listener: Send + Sync {
     /// A thread exists. This is called from any thread, and may be repeated.
     fn thread_found(&self, tid: Tid, age: Age);
+    /// The calling thread, a Java thread, is about to end.
+    fn thread_ending(&self, _tid: Tid) {}
     /// The thread is dead.
     fn thread_gone(&self, tid: Tid);
 }
@@ -246,13 +248,14 @@ unsafe fn on_thread_start(_: *mut jvmtiEnv, jni: *mut JNIEnv, thread: jthread) {
 fn on_thread_end(_: *mut jvmtiEnv, _: *mut JNIEnv, _: jthread) {
     let Some(shared) = current() else { return };
     let (address, tid) = (shared.java_threads.current().unwrap_or_default(), Tid::current());
-    let replaced = {
+    let (replaced, listeners) = {
         let mut threads = lock(&shared.threads);
         threads.java_by_tid.remove(&tid);
         let object = threads.java.remove(&address);
         let replaced = object.and_then(|(_, object)| threads.ended.insert(tid, (Instant::now(), object)));
         threads.dying.extend(replaced.is_none().then_some(tid));
-        replaced
+        (replaced, threads.listeners.clone())
     };
     drop(replaced);
+    listeners.iter().for_each(|listener| listener.thread_ending(tid));
 }

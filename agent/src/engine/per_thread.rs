@@ -87,6 +87,10 @@ impl<S: Starter> PerThread<S> {
         &self.signal
     }
 
+    fn entry(&self, tid: Tid) -> Option<Entry<S::Running>> {
+        lock(&self.threads).as_ref()?.get(&tid).cloned()
+    }
+
     fn entries(&self) -> Vec<Entry<S::Running>> {
         lock(&self.threads).iter().flat_map(FxHashMap::values).cloned().collect()
     }
@@ -114,7 +118,7 @@ impl<S: Starter> PerThread<S> {
 
     /// Replaces what runs on a thread, if `better` gives something.
     pub fn improve(&self, tid: Tid, better: impl FnOnce(&S::Running) -> Option<S::Running>) {
-        let entry = lock(&self.threads).as_ref().and_then(|all| all.get(&tid).cloned());
+        let entry = self.entry(tid);
         if let Some(mut thread) = entry.as_ref().and_then(|entry| entry.try_lock().ok())
             && let Some(better) = thread.running.as_ref().ok().and_then(better)
         {
@@ -132,7 +136,6 @@ impl<S: Starter> PerThread<S> {
         let passing = entries.iter().map(|entry| lock(entry));
         for mut thread in passing.filter(|thread| thread.running.as_ref().is_ok_and(&test)).take(most) {
             self.release(&mut thread);
-            // The little time that this takes is not worth a mention.
             let started = self.starter.start(thread.tid, self.signal.number(), Need::Exists);
             thread.running = started.map(|(running, _)| running).ok_or(Cause::NoTimer);
         }
@@ -153,7 +156,7 @@ impl<S: Starter> PerThread<S> {
         let (now, cpu_before, entries) = (clock::now(), clock::thread_cpu_time(), self.entries());
         let (mut idle, mut wanting) = (Vec::new(), Vec::new());
         for entry in &entries {
-            // A thread that holds its own lock is only just starting.
+            // A thread that holds its own lock is starting or ending.
             let Ok(mut thread) = entry.try_lock() else { continue };
             match thread.tid.cpu_time() {
                 Some(cpu_time) if cpu_time > thread.cpu_time => {
@@ -260,13 +263,21 @@ impl<S: Starter> Listener for PerThread<S> {
         }
     }
 
+    /// A brief thread may begin and end between two checks.
+    fn thread_ending(&self, tid: Tid) {
+        let entry = self.entry(tid);
+        if let Some(mut thread) = entry.as_ref().and_then(|entry| entry.try_lock().ok())
+            && let Err(cause) = thread.running
+        {
+            self.account(&mut thread, clock::thread_cpu_time(), cause);
+        }
+    }
+
     fn thread_gone(&self, tid: Tid) {
         let Some(entry) = lock(&self.threads).as_mut().and_then(|all| all.remove(&tid)) else { return };
         let running = std::mem::replace(&mut lock(&entry).running, Err(Cause::ThreadExit));
-        match running {
-            Ok(running) => self.starter.finish(tid, running, Cause::ThreadExit),
-            // How long it ran after the last check is not known.
-            Err(cause) => self.starter.account(tid, 0, cause),
+        if let Ok(running) = running {
+            self.starter.finish(tid, running, Cause::ThreadExit);
         }
     }
 }

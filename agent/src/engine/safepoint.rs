@@ -19,6 +19,7 @@ use crate::sync::lock;
 pub struct Safepoint {
     event: EventIndex,
     worker: Option<Worker>,
+    failure: Option<String>,
     traces: Traces,
     pauses: Arc<Mutex<Pauses>>,
 }
@@ -58,7 +59,7 @@ impl Safepoint {
                 }
             })
         })?;
-        Ok(Safepoint { event, worker: Some(worker), traces, pauses })
+        Ok(Safepoint { event, worker: Some(worker), failure: None, traces, pauses })
     }
 }
 
@@ -72,6 +73,8 @@ fn count(pauses: &mut Pauses, pause: Nanos) {
 
 impl Engine for Safepoint {
     fn tick(&mut self, collector: &mut Collector) {
+        let failure = self.worker.as_mut().and_then(|worker| worker.take_failure("samples"));
+        self.failure = failure.or(self.failure.take());
         self.traces.collect(self.event, collector, |collector, sample, bits| {
             // Java calls a thread runnable while it is blocked in native I/O.
             if bits & JVMTI_THREAD_STATE_IN_NATIVE != 0 {
@@ -88,6 +91,7 @@ impl Engine for Safepoint {
     fn describe(&self, coverage: &mut Coverage) {
         (coverage.engine, coverage.walker) = ("jvmti".into(), "jvmti".into());
         coverage.inexact_known = false;
+        coverage.notes.extend(self.failure.clone());
         coverage.pauses = Some(*lock(&self.pauses));
         coverage
             .notes

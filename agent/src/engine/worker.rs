@@ -16,6 +16,7 @@ const LONGEST_DOZE: u64 = 100_000_000;
 pub struct Worker {
     stop: Option<Sender<()>>,
     thread: JoinHandle<()>,
+    has_failed: bool,
 }
 
 /// The thread's schedule. Each item is the nanoseconds that the tick stands for.
@@ -45,7 +46,13 @@ impl Worker {
             random: Random::seeded(interval),
             duty: None,
         };
-        Ok(Worker { stop: Some(stop), thread: spawn(ticks)? })
+        Ok(Worker { stop: Some(stop), thread: spawn(ticks)?, has_failed: false })
+    }
+
+    /// Gives a note, once, if the thread has ended by itself, as it does when the JVM refuses to attach it.
+    pub fn take_failure(&mut self, missing: &str) -> Option<String> {
+        let is_news = self.thread.is_finished() && !std::mem::replace(&mut self.has_failed, true);
+        is_news.then(|| format!("One of jprof's threads could not run in the JVM, so {missing} are missing."))
     }
 }
 

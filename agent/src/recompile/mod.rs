@@ -142,7 +142,7 @@ impl Recompiler {
                 self.state = State::Working(job.clone());
                 worker.send(job);
             }
-            (_, None) => self.stop(Obstacle::NoControl),
+            (_, None) => self.stop(Obstacle::NoThread),
         }
     }
 

@@ -4,6 +4,7 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Obstacle {
     NoControl,
+    NoThread,
     JitOff,
     NoResult,
     CodeCacheFull,
@@ -32,9 +33,12 @@ pub enum Extent {
 impl Obstacle {
     pub fn extent(self) -> Extent {
         match self {
-            Self::NoControl | Self::JitOff | Self::NoResult | Self::Budget | Self::Cancelled => {
-                Extent::Recording
-            }
+            Self::NoControl
+            | Self::NoThread
+            | Self::JitOff
+            | Self::NoResult
+            | Self::Budget
+            | Self::Cancelled => Extent::Recording,
             Self::CodeCacheFull | Self::LongQueue | Self::Throttled | Self::Starved => Extent::Moment,
             Self::NotCompilable | Self::NoOnStackReplacement | Self::TooCostly | Self::OutOfReach => {
                 Extent::Code
@@ -46,6 +50,7 @@ impl Obstacle {
     pub fn text(self) -> &'static str {
         match self {
             Self::NoControl => "jprof cannot drive this JVM's compiler",
+            Self::NoThread => "the JVM could not start a thread for it",
             Self::JitOff => "the JIT is off",
             Self::NoResult => "the JIT gave no new code when asked",
             Self::CodeCacheFull => "the code cache is nearly full",

@@ -10,6 +10,9 @@ use super::perf_ring::KernelStack;
 use super::sampler::Sampler;
 use super::stamp::{EventIndex, Stamp};
 
+/// An answer that takes longer than this many nanoseconds is from a thread that was not running meanwhile.
+const PROMPT: u64 = 1_000_000;
+
 /// One for each thread that the wall-clock sampler follows. The signal carries the number.
 pub static MAILBOXES: [Mailbox; 1 << 15] = [const { Mailbox::empty() }; 1 << 15];
 
@@ -23,6 +26,8 @@ pub struct Mailbox {
     pub owed: AtomicU64,
     /// Since when some of that has been owed.
     pub owed_since: AtomicU64,
+    /// When the last signal was sent.
+    pub sent: AtomicU64,
     /// The request's serial number, which becomes the sample's tag.
     pub asked: AtomicU64,
     /// The serial number of the last request that was answered. The fields below belong to it.
@@ -48,6 +53,7 @@ impl Mailbox {
             event: AtomicU32::new(0),
             owed: AtomicU64::new(0),
             owed_since: AtomicU64::new(0),
+            sent: AtomicU64::new(0),
             asked: AtomicU64::new(0),
             answered: AtomicU64::new(0),
             asleep: AtomicBool::new(false),
@@ -83,6 +89,9 @@ impl Mailbox {
         let (event, weight) =
             (EventIndex(self.event.load(Ordering::Relaxed) as u8), self.owed.swap(0, Ordering::Relaxed));
         let (system_call, cpu_before) = (context.system_call(), clock::thread_cpu_time());
+        // The thread has been here since the signal, which may have been before the recording's end.
+        let sent = self.sent.load(Ordering::Relaxed);
+        let time = if time.saturating_sub(sent) > PROMPT { sent } else { time };
         let stamp = Stamp { event, tid, time, weight, tag, system_call, ..Stamp::default() };
         let asleep = sampler.record(stamp, Origin::Signal(context), KernelStack::default())
             && system_call.was_asleep();

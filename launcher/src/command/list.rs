@@ -15,7 +15,7 @@ use crate::{attach, console, session};
 const DESCRIBED: [(&str, &str); 8] = [
     ("cpu", "processor time, by perf events or else by CPU timers"),
     ("ctimer", "processor time, by a CPU timer per thread"),
-    ("itimer", "processor time, by the process's one profiling timer"),
+    ("itimer", "the same as ctimer"),
     ("wall", "elapsed time, running or waiting"),
     ("alloc", "allocated bytes (JDK 11 and later); with --live, those still reachable"),
     ("lock", "time waited for monitors and java.util.concurrent locks"),

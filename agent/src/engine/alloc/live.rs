@@ -86,6 +86,9 @@ impl Live {
         if self.unproven.len() >= MOST_TRACKED {
             self.sweep(collector.jni);
         }
+        if self.unproven.try_reserve(1).is_err() {
+            return collector.count_dropped(self.event, 1);
+        }
         let (thread, born) = (sighting.thread.clone(), sighting.time);
         let sample = sighting.into_sample(self.event, collector);
         self.unproven.push(Tracked { object, witness: Some(witness), thread, born, sample, _claim: claim });
@@ -105,17 +108,22 @@ impl Live {
     }
 
     fn sort_unproven(&mut self, jni: Jni) {
-        for mut tracked in std::mem::take(&mut self.unproven) {
+        self.unproven.retain_mut(|tracked| {
             // The witness is asked first, lest a collection come between the two questions.
             if tracked.witness.take_if(|witness| witness.is_cleared(jni)).is_some() {
                 self.was_collected = true;
                 self.due = Some(self.published + PUBLISH_NANOS);
             }
-            match tracked.witness {
-                _ if tracked.object.is_cleared(jni) => {}
-                Some(_) => self.unproven.push(tracked),
-                None => self.survivors.push(tracked),
-            }
+            !tracked.object.is_cleared(jni)
+        });
+        // Without memory for them among the survivors, they wait for a later collection.
+        let is_proven = |tracked: &Tracked| tracked.witness.is_none();
+        if self
+            .survivors
+            .try_reserve(self.unproven.iter().filter(|tracked| is_proven(tracked)).count())
+            .is_ok()
+        {
+            self.survivors.extend(self.unproven.extract_if(.., |tracked| is_proven(tracked)));
         }
         if self.survivors.len() > MOST_TRACKED {
             self.survivors.retain(|tracked| !tracked.object.is_cleared(jni));

@@ -152,6 +152,8 @@ impl Engine for Lock {
         let ended = self.shared.inbox.empty(self.event, collector);
         threshold.store(self.pace.adjust(threshold.load(Relaxed), ended.len() as u64, now), Relaxed);
         self.add(ended.into_iter().map(|(sighting, ())| sighting), collector);
+        let missing = "the waits of unmounted virtual threads";
+        self.notes.extend(self.unmounted.as_mut().and_then(|worker| worker.take_failure(missing)));
         let Some(ongoing) = &mut self.ongoing else { return };
         let mut sightings = ongoing.look_for_ends();
         if self.park.check(self.shared, collector.jni) {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use crate::engine::signal_mask::{Mask, MaskWatch};
 use crate::procfs;
-use crate::signal::clock::Tid;
+use crate::signal::clock::{self, Tid};
 use crate::signal::handler::{FOR_MAILBOX, SignalInfo, signed};
 use crate::signal::mailbox::{MAILBOXES, Mailbox};
 use crate::signal::stamp::EventIndex;
@@ -40,8 +40,6 @@ pub struct Followed {
     pub last_ran: u64,
     /// The serial number of the last request; 0 before the first.
     serial: u64,
-    /// When the last signal was sent.
-    sent: u64,
     /// Its CPU time when it was found.
     first_seen: u64,
     /// The CPU time at which the thread was last known to be asleep, where that request found it.
@@ -61,7 +59,7 @@ impl Followed {
         let mailbox = &MAILBOXES[number as usize];
         mailbox.tid.store(tid.0, Ordering::Relaxed);
         mailbox.event.store(event.0.into(), Ordering::Relaxed);
-        for field in [&mailbox.owed, &mailbox.asked, &mailbox.answered] {
+        for field in [&mailbox.owed, &mailbox.sent, &mailbox.asked, &mailbox.answered] {
             field.store(0, Ordering::Relaxed);
         }
         Followed {
@@ -69,7 +67,6 @@ impl Followed {
             number,
             last_ran: now,
             serial: 0,
-            sent: 0,
             first_seen: cpu_time,
             settled: None,
             earlier_sleeps: None,
@@ -125,7 +122,9 @@ impl Followed {
         // What a new thread's mask will be is not known until the C library has started it.
         let may_ask =
             now >= mailbox.rest_until.load(Ordering::Relaxed) && (mask == Mask::Open || self.serial > 0);
-        let is_lost = mask == Mask::Open && !self.watch.is_pending && now - self.sent > RESEND_AFTER;
+        let is_lost = mask == Mask::Open
+            && !self.watch.is_pending
+            && now.saturating_sub(mailbox.sent.load(Ordering::Relaxed)) > RESEND_AFTER;
         if is_answered && may_ask {
             self.earlier_sleeps = (self.serial > 0).then(|| mailbox.sleeps.load(Ordering::Relaxed));
             (self.serial, self.settled) = (self.serial + 1, None);
@@ -133,9 +132,14 @@ impl Followed {
         } else if !is_lost || self.is_answered() {
             return None;
         }
-        self.sent = now;
+        mailbox.sent.store(clock::now(), Ordering::Release);
         send(self.tid, signal, self.number);
         None
+    }
+
+    /// Whether a signal is on its way to the handler.
+    pub fn is_awaited(&self) -> bool {
+        !self.is_answered() && !self.is_blocking && self.tid.cpu_time().is_some()
     }
 
     /// Takes back a signal that was not answered, if the thread has blocked it.

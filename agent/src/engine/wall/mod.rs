@@ -48,7 +48,8 @@ pub struct Wall {
     event: EventIndex,
     interval: u64,
     signal: Signal,
-    /// Empty after the stop.
+    /// When the engine was stopped.
+    stopped: Option<u64>,
     workers: Vec<Worker>,
     news: Arc<News>,
     /// Taken before the rings are drained, so that the sample that each one repeats is at hand after.
@@ -69,6 +70,7 @@ impl Wall {
             event: setup.event,
             interval: setup.interval,
             signal,
+            stopped: None,
             workers: Vec::new(),
             news: sweep.news(),
             repeats: Vec::new(),
@@ -195,6 +197,8 @@ impl Engine for Wall {
         if clock::now() >= self.next_release {
             self.release(collector);
         }
+        let workers = self.workers.iter_mut().zip(["platform threads", "unmounted virtual threads"]);
+        self.notes.extend(workers.filter_map(|(worker, missing)| worker.take_failure(missing)));
         self.news.stackless.collect(collector);
         collector.count_dropped(
             self.event,
@@ -211,12 +215,10 @@ impl Engine for Wall {
 
     fn flush(&mut self, collector: &mut Collector) {
         self.release(collector);
-        // At the stop, the samples of the last tick may still be on their way, and fall after the end.
-        self.news.give_up_after(if self.workers.is_empty() {
-            PATIENCE.min(2 * self.interval)
-        } else {
-            PATIENCE
-        });
+        // At the stop, what is owed for the last tick alone falls after the end.
+        self.news.give_up_on(self.stopped.map_or(clock::now().saturating_sub(PATIENCE), |stopped| {
+            stopped.saturating_sub(PATIENCE.min(2 * self.interval))
+        }));
         self.news.stackless.collect(collector);
     }
 
@@ -235,6 +237,7 @@ impl Engine for Wall {
     }
 
     fn stop(&mut self) {
+        self.stopped.get_or_insert_with(clock::now);
         self.workers.clear();
     }
 }

@@ -6,6 +6,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
@@ -34,6 +35,8 @@ const DORMANT_VISITS: u64 = 1000;
 const FEW_DORMANT: usize = 256;
 const FEW_DORMANT_VISITS: u64 = 30_000;
 const LEAST_VISITS_PER_TICK: usize = 16;
+/// At the stop, threads that are waiting for a processor get this long to answer.
+const LAST_ANSWERS: u64 = SECOND / 10;
 /// Repeats wait for the control thread, which a safepoint may hold up.
 const MOST_WAITING: usize = 1 << 17;
 
@@ -82,9 +85,8 @@ impl News {
         notes.into_iter().flatten()
     }
 
-    /// Stops waiting for the answers that have been outstanding for this many nanoseconds.
-    pub fn give_up_after(&self, patience: u64) {
-        let since = clock::now().saturating_sub(patience);
+    /// Stops waiting for the answers that have been outstanding since this time or before.
+    pub fn give_up_on(&self, since: u64) {
         for mailbox in MAILBOXES.iter().take(self.mailboxes.load(Ordering::Relaxed)) {
             self.write_off(mailbox, since, Cause::NoAnswer);
         }
@@ -170,6 +172,10 @@ impl Sweep {
             self.news.dropped.fetch_add(self.unfollowed.len() as u64, Ordering::Relaxed);
         }
         self.followed.iter_mut().for_each(|followed| followed.retract_if_blocked(self.signal.number()));
+        let deadline = clock::now() + LAST_ANSWERS;
+        while self.followed.iter().any(Followed::is_awaited) && clock::now() < deadline {
+            std::thread::sleep(Duration::from_millis(1));
+        }
     }
 
     fn take_changes(&mut self, now: u64) {

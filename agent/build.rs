@@ -19,6 +19,10 @@ const NEEDED: [(&str, &str); 5] = [
 /// Libraries that std asks for and that a small image does not have, each with the linker script that stands for it.
 /// The unwinder is linked in, so that a panic can be caught.
 const REPLACED: [(&str, &str); 2] = [("gcc_s", "INPUT(-lgcc_eh)"), ("util", "/* Nothing. */")];
+/// The functions whose failure would end the process. `src/allocator/malloc.rs` has wrappers for all but the last,
+/// which std then finds missing and does without.
+const WRAPPED: [&str; 6] =
+    ["malloc", "calloc", "realloc", "posix_memalign", "free", "__cxa_thread_atexit_impl"];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=build.rs");
@@ -27,6 +31,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     link_with(format!("-L{}", stand_ins.display()));
     // JDK 17 and later unload an agent whose attach failed, even while its signal handlers are installed.
     link_with("-Wl,-z,nodelete,--no-as-needed".into());
+    for name in WRAPPED {
+        link_with(format!("-Wl,--wrap={name}"));
+    }
     let compiler = env::var("RUSTC_LINKER").unwrap_or_else(|_| "cc".into());
     for (name, soname) in NEEDED {
         let mut compile = Command::new(&compiler);

@@ -5,6 +5,8 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
+use crate::allocator::malloc;
+
 /// Defines each name, for this library only, as a jump to a function.
 macro_rules! supply {
     ($($($name:literal)|+ => $function:path,)+) => {
@@ -27,6 +29,11 @@ supply! {
     "fstatat" | "fstatat64" => fstatat,
     "realpath" => realpath,
     "sched_getaffinity" => sched_getaffinity,
+    "__wrap_malloc" => malloc::malloc,
+    "__wrap_calloc" => malloc::calloc,
+    "__wrap_realloc" => malloc::realloc,
+    "__wrap_posix_memalign" => malloc::posix_memalign,
+    "__wrap_free" => malloc::free,
     "_dl_find_object" => find_own_object,
 }
 

@@ -42,7 +42,7 @@ fn a_suspended_launcher_gets_the_whole_recording_after_the_jvm_has_gone() {
     launcher.signal(Signal::CONT);
     let output = launcher.finish().success();
     assert!(output.stderr.contains(" 0 dropped") && output.stderr.contains("ended"), "{}", output.stderr);
-    assert!(Collapsed::parse(&output.stdout).count("Branches.leaf") >= 5000, "{}", output.stderr);
+    assert!(Collapsed::parse(&output.stdout).count("Branches.trunk") >= 5000, "{}", output.stderr);
 }
 
 #[test]

@@ -18,7 +18,7 @@ use jprof_profile::symbols::TargetFiles;
 use jprof_profile::wire::Record;
 
 use super::spool::Part;
-use crate::allocator;
+use crate::allocator::reserve;
 use crate::console::complain;
 use crate::signal::clock::Tid;
 use crate::sync::lock;
@@ -103,7 +103,7 @@ struct Writer {
 
 /// Does the jobs until there can be no more.
 pub fn run(options: Options, outputs: Outputs, progress: Arc<Progress>, jobs: &Receiver<Job>) {
-    allocator::spare_the_reserve();
+    reserve::spare();
     progress.tid.store(Tid::current().0, Relaxed);
     let assembler = Assembler::new(TargetFiles::own().with_perf_map(options.perf_map));
     let window = Window { earlier: Vec::new(), assembler };

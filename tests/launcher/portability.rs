@@ -18,7 +18,7 @@ use crate::harness::{
 const IMPORTS: &str = "__cxa_atexit __errno_location __tls_get_addr __xpg_strerror_r _exit abort bcmp calloc clock_gettime \
     clock_nanosleep close closedir dirfd dl_iterate_phdr dladdr dlclose dlerror dlopen dlsym fchmod fchown fcntl \
     fdatasync free fsync ftruncate64 getauxval getcwd getenv getpid getrusage getsockopt ioctl isatty lseek64 \
-    madvise malloc memchr memcmp memcpy memmove memrchr memset mmap64 mprotect munmap nanosleep open64 opendir \
+    madvise malloc malloc_usable_size memchr memcmp memcpy memmove memrchr memset mmap64 mprotect munmap nanosleep open64 opendir \
     pause poll posix_memalign pread64 pthread_attr_destroy pthread_attr_getguardsize pthread_attr_getstack \
     pthread_attr_init pthread_attr_setstacksize pthread_create pthread_detach pthread_getattr_np \
     pthread_getspecific pthread_join pthread_key_create pthread_key_delete pthread_self pthread_setname_np \

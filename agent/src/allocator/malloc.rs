@@ -47,21 +47,24 @@ pub unsafe extern "C" fn posix_memalign(out: *mut *mut c_void, alignment: usize,
     }
 }
 
-/// realloc(3). It may fail for a block of the system's, whose size only the global allocator knows; that then moves it.
+/// realloc(3), for a size other than 0.
 ///
 /// # Safety
 /// As for that function.
 pub unsafe extern "C" fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
     // SAFETY: the caller's promise; and the copy is of no more than both blocks hold.
     unsafe {
-        if !reserve::holds(block) {
-            return __real_realloc(block, size);
-        }
-        let moved = malloc(size);
+        let (moved, held) = if reserve::holds(block) {
+            (malloc(size), reserve::layout_of(block).size())
+        } else {
+            let resized = allocate(size, ALIGNMENT, || __real_realloc(block, size));
+            if !reserve::holds(resized) || block.is_null() {
+                return resized;
+            }
+            (resized, libc::malloc_usable_size(block))
+        };
         if !moved.is_null() {
-            moved
-                .cast::<u8>()
-                .copy_from_nonoverlapping(block.cast(), reserve::layout_of(block).size().min(size));
+            moved.cast::<u8>().copy_from_nonoverlapping(block.cast(), held.min(size));
             free(block);
         }
         moved

@@ -19,10 +19,10 @@ const NEEDED: [(&str, &str); 5] = [
 /// Libraries that std asks for and that a small image does not have, each with the linker script that stands for it.
 /// The unwinder is linked in, so that a panic can be caught.
 const REPLACED: [(&str, &str); 2] = [("gcc_s", "INPUT(-lgcc_eh)"), ("util", "/* Nothing. */")];
-/// The functions whose failure would end the process. `src/allocator/malloc.rs` has wrappers for all but the last,
-/// which std then finds missing and does without.
-const WRAPPED: [&str; 6] =
-    ["malloc", "calloc", "realloc", "posix_memalign", "free", "__cxa_thread_atexit_impl"];
+/// The functions that would end the process, or whose failure would. `src/portability.rs` has wrappers for all but the
+/// last, which std then finds missing and does without.
+const WRAPPED: [&str; 7] =
+    ["abort", "malloc", "calloc", "realloc", "posix_memalign", "free", "__cxa_thread_atexit_impl"];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=build.rs");

@@ -1,6 +1,5 @@
 //! Contains the agent's own failures. A panic or a refused allocation ends the recording, and the application runs on.
 
-use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, PanicHookInfo};
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
@@ -8,11 +7,6 @@ use crate::console::complain;
 
 /// The first [`Failure`] since [`clear`], or 0.
 static FAILURE: AtomicU8 = AtomicU8::new(0);
-
-thread_local! {
-    /// Whether a panic is on its way to [`catch`].
-    static IS_UNWINDING: Cell<bool> = const { Cell::new(false) };
-}
 
 /// What ends a recording, on whichever thread it happens.
 #[derive(Clone, Copy)]
@@ -49,7 +43,7 @@ pub fn clear() {
 /// Runs `work`; `None` if it panics. Every way from the JVM into the agent, and every thread, begins here.
 pub fn catch<T>(work: impl FnOnce() -> T) -> Option<T> {
     // Whatever a panic leaves half changed belongs to a recording that now ends.
-    std::panic::catch_unwind(AssertUnwindSafe(work)).inspect_err(|_| IS_UNWINDING.set(false)).ok()
+    std::panic::catch_unwind(AssertUnwindSafe(work)).ok()
 }
 
 /// Does a recording's work on an application's thread, unless the recording has failed.
@@ -76,8 +70,14 @@ pub(crate) use callback;
 pub fn on_panic(panic: &PanicHookInfo) {
     Failure::Panic.report();
     complain(&format!("profiling has stopped on an internal error; please report it: {panic}"));
-    // A second panic, in a destructor or where nothing can unwind, would abort the process when this returns.
-    while IS_UNWINDING.replace(true) {
-        std::thread::park();
+}
+
+/// Stands in for the agent's calls of `abort`, which std makes where a panic cannot unwind. One thread is given up.
+#[cfg(not(test))]
+pub extern "C" fn abort() -> ! {
+    Failure::Panic.report();
+    loop {
+        // SAFETY: takes no argument.
+        unsafe { libc::pause() };
     }
 }

@@ -1,4 +1,5 @@
-//! The symbols that std and the unwinder import but that some C library lacks, or has in an older form.
+//! The symbols that std and the unwinder import but that some C library lacks, or has in an older form, and
+//! the wrappers that `build.rs` asks for.
 //!
 //! Each is hidden, so it binds inside the agent and the application never sees it. `build.rs` does the
 //! rest, and a test holds what is still imported to a list.
@@ -29,6 +30,7 @@ supply! {
     "fstatat" | "fstatat64" => fstatat,
     "realpath" => realpath,
     "sched_getaffinity" => sched_getaffinity,
+    "__wrap_abort" => crate::failure::abort,
     "__wrap_malloc" => malloc::malloc,
     "__wrap_calloc" => malloc::calloc,
     "__wrap_realloc" => malloc::realloc,

@@ -3,9 +3,9 @@
 //! `-XX:+ExitOnOutOfMemoryError` and `-XX:+CrashOnOutOfMemoryError` end there, before JVMTI's `ResourceExhausted`.
 //! Only libjvm's own slots in its global offset table change, so no other library's calls do.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 
 use jprof_walk::{Address, Memory};
 use rustix::mm::{MprotectFlags, mprotect};
@@ -24,6 +24,7 @@ const DT_JMPREL: u64 = 23;
 const ENTRY_BYTES: u64 = 24;
 
 static BEFORE_END: OnceLock<fn()> = OnceLock::new();
+static ABORT: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
 
 extern "C" fn exit_hook(status: c_int) -> ! {
     BEFORE_END.get().inspect(|before_end| before_end());
@@ -33,13 +34,15 @@ extern "C" fn exit_hook(status: c_int) -> ! {
 
 extern "C" fn abort_hook() -> ! {
     BEFORE_END.get().inspect(|before_end| before_end());
-    std::process::abort()
+    // SAFETY: this is the call that libjvm was making. The agent's own `abort` is another function.
+    unsafe { std::mem::transmute::<*mut c_void, extern "C" fn() -> !>(ABORT.load(Ordering::SeqCst))() }
 }
 
 /// Has `before_end` run first from now on.
 pub fn install(jvm: &Jvm, before_end: fn()) -> Result<(), String> {
     crate::dispositions::guard_faults()?;
     BEFORE_END.get_or_init(|| before_end);
+    ABORT.store(jvm.symbol(c"abort").ok_or("the C library has no abort")?, Ordering::SeqCst);
     let mut libraries = Libraries::default();
     libraries.refresh();
     let libjvm = jvm.symbol(c"JNI_CreateJavaVM").and_then(|export| libraries.at(Address(export as u64)));

@@ -9,8 +9,9 @@ use jprof_profile::model::{
     Event, EventId, EventKind, Frame, FrameId, FrameKind, Function, Nanos, Origin, Profile, Sample, Thread,
     ThreadId, ThreadState, Unit,
 };
-use jprof_profile::options::View;
+use jprof_profile::options::{Selection, View};
 use jprof_profile::render::flamegraph;
+use jprof_profile::transform::Selected;
 
 use crate::harness::{Jdk, Run, Signal, gradle, jprof, repository, scratch, skip, tool};
 
@@ -116,7 +117,13 @@ fn click_through(tests: &str, pages: &Path) -> Option<()> {
 fn a_profile_s_page_gives_its_known_answers() {
     let pages = scratch();
     let mut known = File::create(pages.path().join("known.html")).unwrap();
-    flamegraph::write(&known_profile(), &View::default(), &mut known).unwrap();
+    flamegraph::write(&Selected::whole(&known_profile()), &View::default(), &mut known).unwrap();
+    let whole = known_profile();
+    let in_part = |samples: &[Sample]| Profile { samples: samples.to_vec(), ..whole.clone() };
+    let parts: Vec<Profile> = whole.samples.chunks(350).map(in_part).collect();
+    let (window, mut page) = (Selected::new(&parts[..], &Selection::default()), Vec::new());
+    flamegraph::write(&window.unwrap(), &View::default(), &mut page).unwrap();
+    fs::write(pages.path().join("parts.html"), page).unwrap();
     fs::write(pages.path().join("deep.collapsed"), format!("{}leaf 1\n", "A.again;".repeat(2047))).unwrap();
     let renamed = "[import tid=5];A.load 30\n[export tid=5];A.save 20\n[main tid=1];A.main 50\n";
     fs::write(pages.path().join("renamed.collapsed"), renamed).unwrap();
@@ -126,6 +133,7 @@ fn a_profile_s_page_gives_its_known_answers() {
         &mut convert("known.html -f plain.html"),
         &mut convert("known.html -f states.html -e wall --state all"),
         &mut convert("known.html -f empty.html -I nothing"),
+        &mut convert("known.html -f known.svg -e cpu"),
         &mut convert("deep.collapsed -f deep.html"),
         &mut convert("renamed.collapsed -f renamed.html"),
         convert(styles).arg(MARKUP),

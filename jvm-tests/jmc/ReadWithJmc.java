@@ -14,11 +14,17 @@ import org.openjdk.jmc.flightrecorder.JfrAttributes;
 import org.openjdk.jmc.flightrecorder.JfrLoaderToolkit;
 import org.openjdk.jmc.flightrecorder.jdk.JdkAggregators;
 
-/** Prints {@code TYPE COUNT} for each event type and the bytes allocated, as JMC reads a recording. */
+/** Prints {@code TYPE COUNT} for each event type and the bytes allocated, as JMC reads recordings. */
 public final class ReadWithJmc {
     public static void main(String[] args) throws Exception {
-        IItemCollection events = JfrLoaderToolkit.loadEvents(new File(args[0]));
         Map<String, Long> counts = new TreeMap<>();
+        for (String file : args) {
+            count(JfrLoaderToolkit.loadEvents(new File(file)), counts);
+        }
+        counts.forEach((type, count) -> System.out.println(type + " " + count));
+    }
+
+    private static void count(IItemCollection events, Map<String, Long> counts) {
         for (IItemIterable ofType : events) {
             counts.merge(ofType.getType().getIdentifier(), ofType.getItemCount(), Long::sum);
             IMemberAccessor<IMCStackTrace, IItem> stack = JfrAttributes.EVENT_STACKTRACE.getAccessor(ofType.getType());
@@ -26,9 +32,8 @@ public final class ReadWithJmc {
                 ofType.forEach(event -> stack.getMember(event).getFrames().forEach(ReadWithJmc::show));
             }
         }
-        counts.forEach((type, count) -> System.out.println(type + " " + count));
         IQuantity allocated = events.getAggregate(JdkAggregators.ALLOCATION_TOTAL);
-        System.out.println("allocated " + (allocated == null ? 0 : allocated.longValueIn(UnitLookup.BYTE)));
+        counts.merge("allocated", allocated == null ? 0 : allocated.clampedLongValueIn(UnitLookup.BYTE), Long::sum);
     }
 
     /** Formats a frame as JMC's views do, which fails on a malformed one. */

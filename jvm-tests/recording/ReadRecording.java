@@ -1,15 +1,21 @@
 import java.nio.file.Paths;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 import jdk.jfr.consumer.RecordedEvent;
 import jdk.jfr.consumer.RecordedFrame;
 import jdk.jfr.consumer.RecordingFile;
 
-/** Prints {@code NAME COUNT} for each event type and each top Java frame, as the JDK's API reads a recording. */
+/** Prints {@code NAME COUNT} for each event type and each top Java frame, as the JDK's API reads recordings. */
 public final class ReadRecording {
     public static void main(String[] args) throws Exception {
         Map<String, Long> counts = new TreeMap<>();
-        for (RecordedEvent event : RecordingFile.readAllEvents(Paths.get(args[0]))) {
+        List<RecordedEvent> events = new ArrayList<>();
+        for (String file : args) {
+            events.addAll(RecordingFile.readAllEvents(Paths.get(file)));
+        }
+        for (RecordedEvent event : events) {
             String type = event.getEventType().getName();
             counts.merge(type, 1L, Long::sum);
             if (type.equals("jdk.ExecutionSample") && !event.getStackTrace().getFrames().isEmpty()) {

@@ -11,6 +11,7 @@ use jprof_profile::model::{
 };
 use jprof_profile::options::View;
 use jprof_profile::render::flamegraph;
+use jprof_profile::transform::Selected;
 use rustix::time::{ClockId, clock_gettime};
 
 const SAMPLES: u64 = 600_000;
@@ -85,7 +86,7 @@ fn main() -> io::Result<()> {
     std::fs::write("/proc/self/clear_refs", "5")?;
     let (resident, start) = (memory("VmRSS:")?, cpu_time());
     let mut out = BufWriter::new(io::stdout().lock());
-    flamegraph::write(&profile, &View::default(), &mut out)?;
+    flamegraph::write(&Selected::whole(&profile), &View::default(), &mut out)?;
     out.flush()?;
     let (nodes, time, more) = (profile.stacks.id_limit(), cpu_time() - start, memory("VmHWM:")? - resident);
     eprintln!(

@@ -1,5 +1,6 @@
 // Decodes the profile that the page holds. `stored.rs` describes the bytes and `presentation.rs` the settings.
 
+import { joinParts } from './join.js';
 import { splitByThread, treeOf } from './tree.js';
 /** @import { Tree } from './tree.js' */
 
@@ -76,6 +77,8 @@ export const MARKER_KIND = 9;
  * @property {Float64Array} weight
  * @property {Float64Array} count
  * @property {Int32Array} state
+ *
+ * @typedef {{header: Header, tree: Tree, samples: Samples}} Part
  *
  * @typedef {object} Recording
  * @property {Origin} origin
@@ -181,6 +184,19 @@ function readSamples(numbers, length) {
 }
 
 /**
+ * @param {Numbers} numbers
+ * @returns {Part}
+ */
+function readPart(numbers) {
+  const length = numbers.next();
+  /** @type {Header} */
+  const header = JSON.parse(new TextDecoder().decode(numbers.bytes.subarray(numbers.at, numbers.at + length)));
+  numbers.at += length;
+  const tree = readTree(numbers, header);
+  return { header, tree, samples: readSamples(numbers, header.samples) };
+}
+
+/**
  * @param {Header} header
  * @returns {Frames}
  */
@@ -215,12 +231,9 @@ function firstEntriesOf(threads) {
  */
 export async function decodeRecording(base64) {
   const numbers = new Numbers(await inflate(bytesOf(base64)));
-  const length = numbers.next();
-  /** @type {Header} */
-  const header = JSON.parse(new TextDecoder().decode(numbers.bytes.subarray(numbers.at, numbers.at + length)));
-  numbers.at += length;
-  const tree = readTree(numbers, header);
-  const samples = readSamples(numbers, header.samples);
+  const parts = [];
+  while (numbers.at < numbers.bytes.length) parts.push(readPart(numbers));
+  const { header, tree, samples } = joinParts(parts);
   let last = 0;
   for (let sample = 0; sample < header.samples; sample++) last = Math.max(last, samples.time[sample]);
   return {

@@ -4,6 +4,7 @@
 
 pub mod analysis;
 pub mod assemble;
+pub mod bounded;
 pub mod jfr;
 pub mod model;
 pub mod options;

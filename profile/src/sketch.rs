@@ -1,9 +1,10 @@
 //! Small profiles for unit tests, written as collapsed stacks.
 
 use crate::model::{
-    Event, EventId, EventKind, Frame, FrameId, FrameKind, Function, Profile, Sample, Thread, Unit,
+    Event, EventId, EventKind, Frame, FrameId, FrameKind, Function, Profile, Sample, Thread, ThreadId, Unit,
 };
 use crate::options::View;
+use crate::transform::Selected;
 
 /// A second, in nanoseconds.
 pub const SECOND: u64 = 1_000_000_000;
@@ -47,6 +48,32 @@ fn frame(profile: &mut Profile, text: &str) -> FrameId {
     }
 }
 
+/// The profile in parts that begin at these samples. Each has only the entries that it uses, under new ids.
+pub fn split(whole: &Profile, cuts: &[usize]) -> Vec<Profile> {
+    let edges = [&[0], cuts, &[whole.samples.len()]].concat();
+    let part = |edges: &[usize]| {
+        let mut part =
+            Profile { threads: whole.threads.iter().rev().cloned().collect(), ..Profile::default() };
+        for sample in &whole.samples[edges[0]..edges[1]] {
+            let copy = |frame| {
+                let function = part.functions.intern(whole.function_of(frame).clone());
+                part.frames.intern(Frame { function, ..whole.frames[frame] })
+            };
+            let frames: Vec<FrameId> = whole.stacks.leaf_first(sample.stack).map(copy).collect();
+            let thread = ThreadId(whole.threads.len() as u32 - 1 - sample.thread.0);
+            part.samples.push(Sample {
+                stack: part.stacks.intern(frames.into_iter().rev()),
+                thread,
+                ..*sample
+            });
+        }
+        part
+    };
+    let mut parts: Vec<Profile> = edges.windows(2).map(part).collect();
+    (parts[cuts.len()].origin, parts[cuts.len()].events) = (whole.origin.clone(), whole.events.clone());
+    parts
+}
+
 /// What a writer writes.
 pub fn written(write: impl FnOnce(&mut dyn std::io::Write) -> std::io::Result<()>) -> String {
     let mut bytes = Vec::new();
@@ -56,5 +83,7 @@ pub fn written(write: impl FnOnce(&mut dyn std::io::Write) -> std::io::Result<()
 
 /// The first event as collapsed text.
 pub fn collapsed(profile: &Profile) -> String {
-    written(|out| crate::render::collapsed::write(profile, EventId(0), &View::default(), out))
+    written(|out| {
+        crate::render::collapsed::write(&Selected::whole(profile), EventId(0), &View::default(), out)
+    })
 }

@@ -210,3 +210,37 @@ test('a profile without samples gets a sentence', async (t) => {
   const reader = await open(t, 'empty');
   assert.equal(await reader.text('#view'), 'This profile has no samples.');
 });
+
+test('a page that was written in parts shows what a page of one part does', async (t) => {
+  const shown = async (name) => {
+    const reader = await open(t, name);
+    const seen = [await reader.text('#subject'), await reader.text('#trust'), await reader.labels()];
+    seen.push(await reader.page.locator('option').allTextContents());
+    for (const button of ['By thread', 'Reversed']) {
+      await reader.press(button);
+      seen.push(await reader.labels());
+    }
+    await reader.press('Methods');
+    seen.push(await reader.rows(/./));
+    await reader.page.getByText('lib.text.Json.write').first().click();
+    seen.push(await reader.rows(/./));
+    return seen;
+  };
+  const whole = await shown('known');
+  assert.match(whole.at(-1).join(), /12.*30|30.*12/);
+  assert.deepEqual(await shown('parts'), whole);
+});
+
+test('an SVG picture zooms and searches', async (t) => {
+  const { page } = await open(t, 'known', { extension: 'svg' });
+  const box = (name) => page.locator('#frames > svg').filter({ hasText: `${name} (` });
+  const share = async (name) => (await box(name).locator('rect').boundingBox()).width / (1400 * 0.98);
+  assert.ok(Math.abs((await share('Sql.query')) - 0.3) < 0.005);
+  await box('Sql.query').click();
+  assert.ok(Math.abs((await share('read_[k]')) - 1) < 0.005);
+  await page.locator('#reset').click();
+  assert.ok(Math.abs((await share('read_[k]')) - 0.3) < 0.005);
+  await page.evaluate(() => (window.prompt = () => 'Json|Sql'));
+  await page.locator('#search').click();
+  assert.equal(await page.locator('#search').textContent(), 'Matched 80.0%');
+});

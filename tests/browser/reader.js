@@ -92,10 +92,10 @@ class Reader {
 }
 
 /** Opens a page for one test, which fails if the page reports an error, opens a dialog or asks for anything. */
-export async function open(test, name, { fragment = '', ...options } = {}) {
+export async function open(test, name, { fragment = '', extension = 'html', ...options } = {}) {
   const context = await browser.newContext({ viewport: { width: 1400, height: 900 }, reducedMotion: 'reduce', ...options });
   const page = await context.newPage();
-  const url = pathToFileURL(join(process.env.PAGES, `${name}.html`)).href;
+  const url = pathToFileURL(join(process.env.PAGES, `${name}.${extension}`)).href;
   const faults = [];
   page.setDefaultTimeout(PATIENCE);
   page.on('pageerror', (error) => faults.push(error.stack));
@@ -109,7 +109,7 @@ export async function open(test, name, { fragment = '', ...options } = {}) {
   await page.addInitScript(watchCanvases);
   await page.goto(url + fragment);
   const reader = new Reader(page);
-  await reader.settle();
+  if (extension === 'html') await reader.settle();
   return reader;
 }
 

@@ -1,8 +1,10 @@
 //! Files: jprof's as other people's readers see them, and other people's as jprof does.
 
 mod convert;
+mod files;
 mod foreign;
 mod jfr;
+mod parts;
 mod viewers;
 
 use std::path::{Path, PathBuf};

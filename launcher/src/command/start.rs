@@ -3,7 +3,7 @@
 use anyhow::Context;
 use clap::Args;
 use jprof_profile::options::{Options, Setting};
-use jprof_profile::output::Outputs;
+use jprof_profile::output::{Outputs, expand_variables};
 use jprof_profile::wire::Verb;
 
 use super::follow;
@@ -83,15 +83,16 @@ impl Start {
     }
 }
 
-/// The JVM has another working directory, and so may whoever stops the recording.
+/// The JVM has another working directory and environment, and so may whoever stops the recording.
 fn with_absolute_path(setting: Setting) -> anyhow::Result<Setting> {
     let ("file" | "perfmap", Some(path)) = (setting.key.as_str(), &setting.value) else { return Ok(setting) };
+    let path = &if setting.key == "file" { expand_variables(path)? } else { path.clone() };
     if path == "-" || ["/dev/std", "/dev/fd/", "/proc/self/"].iter().any(|stream| path.starts_with(stream)) {
         return Err(usage(format!(
             "'{path}' would be the JVM's own stream; give it to `jprof stop` instead"
         )));
     } else if path.starts_with('/') {
-        return Ok(setting);
+        return Ok(Setting::new(&setting.key, path));
     }
     let current =
         std::env::current_dir().ok().and_then(|current| current.into_os_string().into_string().ok());

@@ -8,6 +8,7 @@ use clap::Args;
 use crossterm::event::{self, Event, KeyEventKind};
 use jprof_profile::options::{Options, Setting, View};
 use jprof_profile::render::text;
+use jprof_profile::transform::Selected;
 use ratatui::DefaultTerminal;
 use ratatui::widgets::TableState;
 
@@ -75,7 +76,7 @@ impl Top {
             outcome.and_then(|outcome| restored.map(|()| outcome)).context("cannot use the terminal")?;
         if state.report.is_some() {
             let view = View { colour: console::has_colour(&stdout()), ..view };
-            console::print_with(|out| text::summary(&state.profile, &view, out))?;
+            console::print_with(|out| text::summary(&Selected::whole(&state.profile), &view, out))?;
         }
         outcome.conclude(jvm.process.pid)
     }

@@ -1,6 +1,6 @@
 //! Tells the application's frames from those of the JDK, the JVM and the system.
 
-use crate::model::{FrameId, Profile};
+use crate::model::{FrameId, Origin, Profile};
 use crate::transform::stable_class_name;
 
 /// The JDK's packages, and those of the other JVM languages' standard libraries.
@@ -26,8 +26,8 @@ pub(crate) fn vendor(class: &str) -> &str {
 }
 
 /// The vendor of the main class, unless the JVM runs a jar or does not say.
-pub(crate) fn main_vendor(profile: &Profile) -> Option<String> {
-    let main = Some(profile.origin.main()).filter(|main| !main.is_empty() && !main.ends_with(".jar"))?;
+pub(crate) fn main_vendor(origin: &Origin) -> Option<String> {
+    let main = Some(origin.main()).filter(|main| !main.is_empty() && !main.ends_with(".jar"))?;
     let class = main.rsplit('/').next()?.trim_end_matches(".java").replace('.', "/");
     Some(vendor(&class).to_owned())
 }

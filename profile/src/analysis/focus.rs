@@ -72,10 +72,9 @@ impl Methods<'_> {
             };
         }
         let groups = |neighbours: &mut dyn Iterator<Item = (Option<NameId>, &Sample)>| {
-            let sums =
-                sum_by(neighbours.filter_map(|(name, sample)| Some((name?, sample))), self.whole, None);
+            let sums = sum_by(neighbours.filter_map(|(name, sample)| Some((name?, sample))), self.whole);
             let group =
-                |(name, share, age_ns)| Group { name: String::clone(&self.tree.names[name]), share, age_ns };
+                |(name, share)| Group { name: String::clone(&self.tree.names[name]), share, age_ns: None };
             sums.into_iter().map(group).collect()
         };
         let method = self.row(focus);

@@ -43,7 +43,7 @@ pub(super) fn lines(profile: &Profile, samples: &[&Sample], style: NameStyle) ->
     let keyed = (methods.samples.iter())
         .filter_map(|&(node, sample)| Some((methods.name_of(innermost[node.index()])?, sample)));
     let mut own = vec![super::methods::Mass::default().share_of(methods.whole); methods.tree.names.len()];
-    for (name, share, _) in sum_by(keyed, methods.whole, None) {
+    for (name, share) in sum_by(keyed, methods.whole) {
         own[name.index()] = share;
     }
     let line = |(name, _)| {

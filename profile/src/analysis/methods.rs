@@ -3,18 +3,17 @@
 use std::ops::AddAssign;
 
 use rustc_hash::FxHashMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::application::{is_application, main_vendor, vendor};
 use super::figure::share;
+use crate::bounded::Combine;
 use crate::model::{FrameKind, Function, Id, Profile, Sample};
 use crate::options::NameStyle;
 use crate::transform::{Amount, CallTree, NameId, NodeId};
 
 /// The standard deviations on each side of a 95% interval.
 pub(super) const Z_95: f64 = 1.96;
-/// A callee that has this much of its caller's samples, and the caller as much of its own, has the same.
-const SAME_SAMPLES: f64 = 0.9;
 
 /// A part of the samples.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -30,7 +29,7 @@ pub struct Share {
 }
 
 /// A sum of samples, with what its variance needs.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Mass {
     pub amount: Amount,
     /// The sum of the squares of the observations' weights.
@@ -113,10 +112,34 @@ pub struct Method {
 }
 
 /// A value for the stacks that end in a name, and one for those that hold it.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct OwnAndTotal<T> {
     pub own: T,
     pub total: T,
+}
+
+/// What a [`Method`] is made from, in a form that adds up over the parts of a window.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct MethodSum {
+    pub kind: FrameKind,
+    application: bool,
+    library: Option<String>,
+    pub masses: OwnAndTotal<Mass>,
+}
+
+impl Combine for MethodSum {
+    fn combine(&mut self, other: MethodSum) {
+        self.masses.own += other.masses.own;
+        self.masses.total += other.masses.total;
+    }
+}
+
+impl MethodSum {
+    pub fn row(self, name: String, whole: Mass) -> Method {
+        let MethodSum { kind, application, library, masses } = self;
+        let (own, total) = (masses.own.share_of(whole), masses.total.share_of(whole));
+        Method { name, kind, own, total, application, forwards: false, library }
+    }
 }
 
 /// Samples summed by the names of their frames.
@@ -135,8 +158,8 @@ pub(super) struct Methods<'a> {
 }
 
 impl<'a> Methods<'a> {
-    pub fn of(mut tree: CallTree<'a>, samples: impl IntoIterator<Item = &'a Sample>) -> Methods<'a> {
-        let samples: Vec<_> = samples.into_iter().map(|sample| (tree.add(sample), sample)).collect();
+    /// Sums the samples that were added to a tree, each given with its node.
+    pub fn of(tree: CallTree<'a>, samples: Vec<(NodeId, &'a Sample)>) -> Methods<'a> {
         let mut outermost = vec![false; tree.nodes.id_limit()];
         let (mut path, mut on_path) = (Vec::<NameId>::new(), vec![0u32; tree.names.len()]);
         for (node, depth, name) in tree.depth_first() {
@@ -153,7 +176,7 @@ impl<'a> Methods<'a> {
             outermost,
             masses: Vec::new(),
             whole: Mass::default(),
-            home: main_vendor(profile),
+            home: main_vendor(&profile.origin),
         };
         (methods.masses, methods.whole) = methods.sum(&methods.samples, Mass::from);
         methods
@@ -165,10 +188,9 @@ impl<'a> Methods<'a> {
         samples: impl IntoIterator<Item = &'a Sample>,
         style: NameStyle,
     ) -> Methods<'a> {
-        Methods::of(
-            CallTree::new(profile, NameStyle { dots: true, ..style }, false).naming_holders(),
-            samples,
-        )
+        let mut tree = CallTree::new(profile, NameStyle { dots: true, ..style });
+        let samples = samples.into_iter().map(|sample| (tree.add(sample), sample)).collect();
+        Methods::of(tree, samples)
     }
 
     /// A value of some of the samples, summed for each name and over all.
@@ -238,53 +260,50 @@ impl<'a> Methods<'a> {
         Some(vendor(&self.profile.function_of(frame).class))
     }
 
-    pub fn row(&self, name: NameId) -> Method {
-        let (kind, masses) = (self.tree.kinds[name.index()], self.masses[name.index()]);
-        Method {
-            name: self.tree.names[name].clone(),
+    pub fn sum_of(&self, name: NameId) -> MethodSum {
+        let kind = self.tree.kinds[name.index()];
+        MethodSum {
             kind: if kind.is_java() { FrameKind::Java } else { kind },
-            own: masses.own.share_of(self.whole),
-            total: masses.total.share_of(self.whole),
             application: self.is_application(name),
-            forwards: false,
             library: match self.vendor(name) {
                 Some(vendor) => (self.home.as_deref() != Some(vendor)).then(|| vendor.to_owned()),
                 None => Some("native code".to_owned()),
             },
+            masses: self.masses[name.index()],
         }
     }
 
-    /// A row for each name, by self and then by total.
-    pub fn rows(&self) -> Vec<Method> {
-        let mut rows: Vec<Method> = self.tree.names.iter().map(|(name, _)| self.row(name)).collect();
-        let totals = self.tree.totals();
-        let mut calls: FxHashMap<(NameId, NameId), f64> = FxHashMap::default();
+    pub fn row(&self, name: NameId) -> Method {
+        self.sum_of(name).row(self.tree.names[name].clone(), self.whole)
+    }
+
+    /// The weight that each method hands on to each other one of the same vendor.
+    pub fn calls_within_vendors(&self) -> FxHashMap<(NameId, NameId), u64> {
+        let (totals, mut calls) = (self.tree.totals(), FxHashMap::<_, u64>::default());
         for (node, caller, name) in
             self.tree.nodes.nodes().filter(|(_, caller, _)| self.outermost[caller.index()])
         {
             if let Some(caller) = self.name_of(caller).filter(|&caller| caller != name) {
-                *calls.entry((caller, name)).or_default() += totals[node.index()].weight as f64;
+                calls.entry((caller, name)).or_default().combine(totals[node.index()].weight);
             }
         }
-        for ((caller, callee), weight) in calls {
-            let greater = rows[caller.index()].total.weight.max(rows[callee.index()].total.weight);
-            rows[caller.index()].forwards |=
-                weight >= SAME_SAMPLES * greater as f64 && self.vendor(caller) == self.vendor(callee);
-        }
-        rows.sort_by(|a, b| {
-            (b.own.weight, b.total.weight, &a.name).cmp(&(a.own.weight, a.total.weight, &b.name))
-        });
-        rows
+        calls.retain(|&(caller, callee), _| self.vendor(caller) == self.vendor(callee));
+        calls
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::analysis::Rankings;
+    use crate::model::EventId;
+    use crate::options::View;
     use crate::sketch::sketch;
+    use crate::transform::Selected;
 
     fn rows(profile: &Profile) -> Vec<Method> {
-        Methods::readable(profile, &profile.samples, NameStyle::default()).rows()
+        let rankings = Rankings::of(&Selected::whole(profile), EventId(0), &View::default()).unwrap();
+        rankings.names().map(|row| row.unwrap().0).collect()
     }
 
     #[test]

@@ -7,6 +7,7 @@ pub mod figure;
 mod focus;
 mod lines;
 mod methods;
+mod rankings;
 mod report;
 mod samplers;
 mod sites;
@@ -21,6 +22,8 @@ pub use difference::{Change, Difference, DifferenceError, Presence, Run, Shift, 
 pub use focus::Focus;
 pub use lines::Line;
 pub use methods::{Method, Share};
+pub(crate) use rankings::Rankings;
+pub(crate) use report::{LEAST_CALLER, hidden_state};
 pub use report::{Report, hides_idle, shown_samples};
 pub use samplers::{LeftOut, Samplers};
 pub use sites::{Group, Site};

@@ -1,20 +1,33 @@
 //! Everything that the tables say about one event.
 
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::io;
+
 use serde::Serialize;
 
 use super::Trust;
 use super::lines::{Line, lines};
-use super::methods::{Mass, Method, Methods, Share};
-use super::sites::{Group, Site, sum_by};
-use super::threads::threads;
-use crate::model::{EventId, EventKind, FrameKind, Id, Nanos, Profile, Sample, ThreadState, Unit};
+use super::methods::{Method, Share};
+use super::rankings::{Rankings, SAME_SAMPLES, is_listed};
+use super::sites::{Group, Site};
+use crate::model::{Event, EventId, EventKind, Id, Nanos, Profile, Sample, ThreadState, Unit};
 use crate::options::View;
-use crate::transform::selected_time;
+use crate::transform::{Selected, selected_time};
 
-/// Whether views for people leave out the event's idle samples: they do unless states were chosen.
+/// A method below this percentage is not worth a row among the callers.
+pub(crate) const LEAST_CALLER: f64 = 0.5;
+/// The most methods above that percentage that a shortened report holds: the heaviest.
+const MOST_CALLERS: usize = 2048;
+
+/// The state whose samples views for people leave out: the idle ones of `wall`, unless states were chosen.
+pub(crate) fn hidden_state(event: &Event, view: &View) -> Option<ThreadState> {
+    (event.kind == EventKind::Wall && view.selection.states.is_empty()).then_some(ThreadState::Idle)
+}
+
+/// Whether views for people leave out the event's idle samples.
 pub fn hides_idle(profile: &Profile, event: EventId, view: &View) -> bool {
-    let is_wall = profile.events.get(event.index()).is_some_and(|event| event.kind == EventKind::Wall);
-    is_wall && view.selection.states.is_empty()
+    profile.events.get(event.index()).is_some_and(|event| hidden_state(event, view).is_some())
 }
 
 /// The samples of an event that views for people show.
@@ -63,34 +76,39 @@ pub struct Report {
 impl Report {
     /// The report on one event of a profile to which the view's selection has been applied.
     pub fn of(profile: &Profile, id: EventId, view: &View) -> Report {
-        let event = profile.events.get(id.index()).cloned().unwrap_or_default();
-        let methods = Methods::readable(profile, shown_samples(profile, id, view), view.names);
-        let (whole, end) =
-            (methods.whole, (event.kind == EventKind::Live).then_some(profile.origin.duration));
-        let samples = || methods.samples.iter().map(|&(_, sample)| sample);
-        let group = |name, (share, age_ns)| Group { name, share, age_ns };
-        let states = sum_by(samples().map(|sample| (sample.state, sample)), whole, None).into_iter();
-        let pinned = methods.tree.names.iter().find(|&(name, _)| methods.is_pinned(name));
-        let mut rows = methods.rows();
-        rows.retain(|row| row.kind != FrameKind::Class || row.own.samples > 0);
-        Report {
-            duration_ns: selected_time(&profile.origin, &event, &view.selection),
+        let window = Selected::whole(profile);
+        Rankings::of(&window, id, view)
+            .and_then(|rankings| Report::shortened(&window, id, view, &rankings, usize::MAX))
+            .expect("a profile in memory needs no reading")
+    }
+
+    /// The report with all that tables of so many rows can show, however many rows there are.
+    pub(crate) fn shortened(
+        window: &Selected,
+        id: EventId,
+        view: &View,
+        rankings: &Rankings,
+        rows: usize,
+    ) -> io::Result<Report> {
+        let event = window.event(id);
+        Ok(Report {
+            duration_ns: selected_time(&window.origin, &event, &view.selection),
+            hidden_idle: hidden_state(&event, view).map(|_| rankings.hidden),
             event: event.name,
             kind: event.kind,
             unit: event.unit,
             interval: event.interval,
-            samples: whole.amount.samples,
-            weight: whole.amount.weight,
-            hidden_idle: hides_idle(profile, id, view).then(|| idle_share(profile, id)),
-            pinned: pinned.map(|(name, _)| methods.row(name).total),
-            trust: Trust::of(profile, id),
-            methods: rows,
+            samples: rankings.shown().samples,
+            weight: rankings.shown().weight,
+            pinned: rankings.pinned,
+            trust: window.trust(id),
+            methods: leading_methods(rankings, rows)?,
             lines: Vec::new(),
-            sites: if Report::has_sites(event.kind) { methods.sites(end) } else { Vec::new() },
-            classes: methods.classes(end),
-            states: states.map(|(state, share, age)| group(state.name().to_owned(), (share, age))).collect(),
-            threads: threads(profile, samples(), whole),
-        }
+            sites: leading_sites(rankings, rows)?,
+            classes: rankings.classes().take(rows).collect::<io::Result<_>>()?,
+            states: rankings.states.clone(),
+            threads: rankings.threads().take(rows).collect::<io::Result<_>>()?,
+        })
     }
 
     /// Whether an event is about waiting or allocating, and so has `sites`.
@@ -116,13 +134,45 @@ impl Report {
     }
 }
 
-fn idle_share(profile: &Profile, event: EventId) -> Share {
-    let (mut idle, mut all) = (Mass::default(), Mass::default());
-    for sample in profile.samples_of(event) {
-        all += sample.into();
-        if sample.state == ThreadState::Idle {
-            idle += sample.into();
+/// The first methods by self, the first of the application's, and those that may be among the callers.
+fn leading_methods(rankings: &Rankings, rows: usize) -> io::Result<Vec<Method>> {
+    let (mut kept, mut callers, mut has_application) = (Vec::new(), BTreeMap::new(), false);
+    for (position, row) in rankings.names().filter(is_listed).enumerate() {
+        let (method, callee) = row?;
+        let is_first_of_application = method.application && !std::mem::replace(&mut has_application, true);
+        if position < rows || is_first_of_application {
+            kept.push((position, (method, callee)));
+        } else if method.total.percent >= LEAST_CALLER {
+            callers.insert((Reverse(method.total.weight), position), (method, callee));
+            if callers.len() > MOST_CALLERS {
+                callers.pop_last();
+            }
         }
     }
-    idle.share_of(all)
+    kept.extend(callers.into_iter().map(|((_, position), row)| (position, row)));
+    kept.sort_by_key(|&(position, _)| position);
+    let totals: HashMap<&str, u64> =
+        kept.iter().map(|(_, (method, _))| (method.name.as_str(), method.total.weight)).collect();
+    // A callee that was not kept is lighter than any caller that can be shown.
+    let has_no_other_callers = |(callee, weight): &(String, u64)| {
+        totals.get(callee.as_str()).is_none_or(|&total| *weight as f64 >= SAME_SAMPLES * total as f64)
+    };
+    let forwards: Vec<bool> =
+        kept.iter().map(|(_, (_, callee))| callee.as_ref().is_some_and(has_no_other_callers)).collect();
+    Ok(kept
+        .into_iter()
+        .zip(forwards)
+        .map(|((_, (method, _)), forwards)| Method { forwards, ..method })
+        .collect())
+}
+
+/// The first sites of each state, both in and outside the application.
+fn leading_sites(rankings: &Rankings, rows: usize) -> io::Result<Vec<Site>> {
+    let mut seen = BTreeMap::<_, usize>::new();
+    let mut leads = |site: &Site| {
+        let seen = seen.entry((site.state, site.application)).or_default();
+        *seen += 1;
+        *seen <= rows
+    };
+    rankings.sites().filter(|site| site.as_ref().map_or(true, &mut leads)).collect()
 }

@@ -1,9 +1,12 @@
 //! Where the application waits or allocates: its innermost frame, and what that called.
 
+use std::hash::Hash;
+
 use rustc_hash::FxHashMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::methods::{Mass, Methods, Share};
+use crate::bounded::Combine;
 use crate::model::{FrameKind, Id, Nanos, Sample, ThreadState};
 use crate::transform::{NameId, NodeId};
 
@@ -44,32 +47,66 @@ pub struct Group {
     pub age_ns: Option<Nanos>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct SiteKey {
-    method: NameId,
-    caller: Option<NameId>,
-    waits_in: Option<NameId>,
-    class: Option<NameId>,
+/// What the samples of a site have in common, with names as numbers or as text.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(super) struct SiteKey<Name> {
+    method: Name,
+    application: bool,
+    caller: Option<Name>,
+    waits_in: Option<Name>,
+    class: Option<Name>,
     state: ThreadState,
     pinned: bool,
 }
 
-/// Sums samples by a key, heaviest first. `end` is the time at which ages are taken, if they are wanted.
-pub(super) fn sum_by<'a, K: Copy + Ord + std::hash::Hash>(
+impl SiteKey<String> {
+    pub fn row(self, share: Share, age_ns: Option<Nanos>) -> Site {
+        let SiteKey { method, application, caller, waits_in, class, state, pinned } = self;
+        Site { method, application, caller, waits_in, class, state, pinned, share, age_ns }
+    }
+}
+
+/// A sum of samples, and of their ages by weight.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Sum {
+    pub mass: Mass,
+    ages: u128,
+}
+
+impl Combine for Sum {
+    fn combine(&mut self, other: Sum) {
+        self.mass += other.mass;
+        self.ages = self.ages.saturating_add(other.ages);
+    }
+}
+
+impl Sum {
+    pub fn mean_age(self) -> Nanos {
+        Nanos((self.ages / u128::from(self.mass.amount.weight.max(1))) as u64)
+    }
+}
+
+/// Sums samples by a key. Ages are taken at `end`.
+pub(super) fn sums<'a, K: Eq + Hash>(
+    samples: impl Iterator<Item = (K, &'a Sample)>,
+    end: Nanos,
+) -> FxHashMap<K, Sum> {
+    let mut sums = FxHashMap::<K, Sum>::default();
+    for (key, sample) in samples {
+        let ages = u128::from(end.0.saturating_sub(sample.time.0)) * u128::from(sample.weight);
+        sums.entry(key).or_default().combine(Sum { mass: sample.into(), ages });
+    }
+    sums
+}
+
+/// The share of each key, heaviest first.
+pub(super) fn sum_by<'a, K: Copy + Ord + Hash>(
     samples: impl Iterator<Item = (K, &'a Sample)>,
     whole: Mass,
-    end: Option<Nanos>,
-) -> Vec<(K, Share, Option<Nanos>)> {
-    let mut sums: FxHashMap<K, (Mass, f64)> = FxHashMap::default();
-    for (key, sample) in samples {
-        let (mass, ages) = sums.entry(key).or_default();
-        *mass += sample.into();
-        *ages += end.map_or(0, |end| end.0.saturating_sub(sample.time.0)) as f64 * sample.weight as f64;
-    }
-    let mean = |mass: Mass, ages: f64| end.map(|_| Nanos((ages / mass.weight().max(1.0)) as u64));
+) -> Vec<(K, Share)> {
     let mut rows: Vec<_> =
-        sums.into_iter().map(|(key, (mass, ages))| (key, mass.share_of(whole), mean(mass, ages))).collect();
-    rows.sort_by_key(|&(key, share, _)| (std::cmp::Reverse(share.weight), key));
+        sums(samples, Nanos(0)).into_iter().map(|(key, sum)| (key, sum.mass.share_of(whole))).collect();
+    rows.sort_by_key(|&(key, share)| (std::cmp::Reverse(share.weight), key));
     rows
 }
 
@@ -83,15 +120,13 @@ impl Methods<'_> {
     }
 
     /// The allocated or locked classes.
-    pub(super) fn classes(&self, end: Option<Nanos>) -> Vec<Group> {
+    pub(super) fn classes(&self, end: Nanos) -> impl Iterator<Item = (String, Sum)> {
         let keyed = self.samples.iter().filter_map(|&(node, sample)| Some((self.class_of(node)?, sample)));
-        let group =
-            |(class, share, age_ns)| Group { name: String::clone(&self.tree.names[class]), share, age_ns };
-        sum_by(keyed, self.whole, end).into_iter().map(group).collect()
+        sums(keyed, end).into_iter().map(|(class, sum)| (self.tree.names[class].clone(), sum))
     }
 
-    /// The sites, heaviest first.
-    pub(super) fn sites(&self, end: Option<Nanos>) -> Vec<Site> {
+    /// The sites, in no order.
+    pub(super) fn sites(&self, end: Nanos) -> impl Iterator<Item = (SiteKey<String>, Sum)> {
         let is_java = |name: NameId| self.tree.kinds[name.index()].is_java();
         let in_application = self.innermost(|name| self.is_application(name));
         let at_home =
@@ -108,6 +143,7 @@ impl Methods<'_> {
             let method = candidates.into_iter().find_map(|candidate| self.name_of(candidate))?;
             let key = SiteKey {
                 method,
+                application: in_application[node.index()] != NodeId::EMPTY,
                 caller: self.name_of(at_home[node.index()]).filter(|&caller| caller != method),
                 waits_in: entered[node.index()].filter(|_| sample.state != ThreadState::Running),
                 class: self.class_of(node),
@@ -116,18 +152,18 @@ impl Methods<'_> {
             };
             Some((key, sample))
         });
-        let text = |name: NameId| self.tree.names[name].clone();
-        let site = |(key, share, age_ns): (SiteKey, _, _)| Site {
-            method: text(key.method),
-            application: self.is_application(key.method),
-            caller: key.caller.map(text),
-            waits_in: key.waits_in.map(text),
-            class: key.class.map(text),
-            state: key.state,
-            pinned: key.pinned,
-            share,
-            age_ns,
-        };
-        sum_by(keyed, self.whole, end).into_iter().map(site).collect()
+        sums(keyed, end).into_iter().map(|(key, sum)| {
+            let text = |name: NameId| self.tree.names[name].clone();
+            let key = SiteKey {
+                method: text(key.method),
+                application: key.application,
+                caller: key.caller.map(text),
+                waits_in: key.waits_in.map(text),
+                class: key.class.map(text),
+                state: key.state,
+                pinned: key.pinned,
+            };
+            (key, sum)
+        })
     }
 }

@@ -1,35 +1,44 @@
 //! A row for each thread, whatever names it has had.
 
-use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::io;
 
-use super::methods::Mass;
-use super::sites::{Group, sum_by};
-use crate::model::{Id, Profile, Sample, Thread, ThreadId};
+use super::sites::Sum;
+use crate::bounded::{Combine, Entries};
+use crate::model::Thread;
 
 /// A row gives this many of its thread's names, those with the most samples.
 const MOST_NAMES: usize = 3;
 
-/// The threads of these samples, the heaviest first.
-pub(super) fn threads<'a>(
-    profile: &Profile,
-    samples: impl Iterator<Item = &'a Sample> + Clone,
-    whole: Mass,
-) -> Vec<Group> {
-    let unknown = Thread::default();
-    let entry = |id: ThreadId| profile.threads.get(id.index()).unwrap_or(&unknown);
-    let (mut heaviest, mut row_of) = (FxHashMap::default(), FxHashMap::default());
-    let mut names: FxHashMap<ThreadId, Vec<&str>> = FxHashMap::default();
-    for (id, ..) in sum_by(samples.clone().map(|sample| (sample.thread, sample)), whole, None) {
-        let row = entry(id).identity().map_or(id, |identity| *heaviest.entry(identity).or_insert(id));
-        row_of.insert(id, row);
-        let (names, name) = (names.entry(row).or_default(), entry(id).name.as_str());
-        if names.len() <= MOST_NAMES && !name.is_empty() && !names.contains(&name) {
-            names.push(if names.len() < MOST_NAMES { name } else { "…" });
+/// A thread's kernel id, Java id and name, so that the entries of one thread are neighbours.
+pub(super) type ThreadKey = (u32, u64, String);
+
+/// Calls `row` with each thread's label and samples.
+pub(super) fn each_thread(
+    entries: Entries<ThreadKey, Sum>,
+    mut row: impl FnMut(String, Sum) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut entries = entries.peekable();
+    while let Some(entry) = entries.next() {
+        let ((os_id, java_id, mut name), mut sum) = entry?;
+        let thread = Thread { os_id, java_id, ..Thread::default() };
+        let (mut total, mut names) = (Sum::default(), Vec::new());
+        loop {
+            total.combine(sum);
+            names.extend((!name.is_empty()).then_some((Reverse(sum.mass.amount.weight), name)));
+            names.sort();
+            names.truncate(MOST_NAMES + 1);
+            let is_same = |next: &io::Result<(ThreadKey, Sum)>| {
+                next.as_ref().is_ok_and(|(key, _)| Some((key.0, key.1)) == thread.identity())
+            };
+            let Some(next) = entries.next_if(is_same) else { break };
+            ((_, _, name), sum) = next?;
         }
+        let mut names: Vec<&str> = names.iter().map(|(_, name)| name.as_str()).collect();
+        names.get_mut(MOST_NAMES).into_iter().for_each(|name| *name = "…");
+        row(Thread { name: names.join(" | "), ..thread }.label(), total)?;
     }
-    let rows = sum_by(samples.map(|sample| (row_of[&sample.thread], sample)), whole, None).into_iter();
-    let label = |row| Thread { name: names[&row].join(" | "), ..*entry(row) }.label();
-    rows.map(|(row, share, age_ns)| Group { name: label(row), share, age_ns }).collect()
+    Ok(())
 }
 
 #[cfg(test)]

@@ -65,9 +65,14 @@ impl Trust {
     /// The summary of one event.
     pub fn of(profile: &Profile, id: EventId) -> Trust {
         let Some(event) = profile.events.get(id.index()) else { return Trust::default() };
-        let (coverage, defects) = (&event.coverage, Defects::of(profile));
-        let mut tally = Tally::default();
+        let (defects, mut tally) = (Defects::of(profile), Tally::default());
         profile.samples_of(id).for_each(|sample| defects.count(sample, &mut tally));
+        Trust::of_tally(event, profile.origin.duration, tally)
+    }
+
+    /// The summary of an event whose selected samples have been counted.
+    pub(crate) fn of_tally(event: &Event, duration: Nanos, mut tally: Tally) -> Trust {
+        let coverage = &event.coverage;
         let selected_samples = tally.samples;
         tally.add(&coverage.unselected);
         let measures_cpu = event.kind == EventKind::Cpu && event.unit == Unit::Nanoseconds;
@@ -90,7 +95,7 @@ impl Trust {
             warnings: Vec::new(),
         };
         let warnings = [
-            trust.idleness(event, coverage.recorded.unwrap_or(profile.origin.duration)),
+            trust.idleness(event, coverage.recorded.unwrap_or(duration)),
             trust.scarcity(event),
             trust.missing_cpu(event),
         ];

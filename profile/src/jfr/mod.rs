@@ -12,7 +12,7 @@ mod write;
 
 pub(crate) use names::is_descriptor;
 pub(crate) use read::{from_file, from_stream};
-pub use write::{Appender, write};
+pub use write::{Appender, Disk, write};
 
 /// The first bytes of every chunk.
 pub(crate) const MAGIC: &[u8; 4] = b"FLR\0";
@@ -24,5 +24,7 @@ const FORMAT_VERSION: u64 = 1;
 /// The bit of a stack trace's key that marks `Sample::inexact`, in jprof's own recordings.
 const INEXACT_BIT: u64 = 1;
 
+#[cfg(test)]
+mod growth_tests;
 #[cfg(test)]
 pub(crate) mod tests;

@@ -9,9 +9,10 @@ use crate::model::{
     Coverage, Event, EventId, EventKind, Frame, FrameKind, Function, Id, Nanos, Origin, Profile, Sample,
     Thread, ThreadId, ThreadState, Unit,
 };
-use crate::options::View;
+use crate::options::Selection;
 use crate::read::{self, Loaded};
 use crate::sketch::{INTERVAL, SECOND, collapsed, sketch};
+use crate::transform::Selected;
 
 /// What format version 1 made of `varied()`. It must keep opening, so it is never made again.
 const VERSION_1: &[u8] = include_bytes!("../../../tests/recordings/version-1.jfr");
@@ -86,7 +87,7 @@ pub(crate) fn varied() -> Profile {
 }
 
 /// Everything that a profile says, with no ids.
-fn spelled_out(profile: &Profile) -> Vec<String> {
+pub(crate) fn spelled_out(profile: &Profile) -> Vec<String> {
     let samples = profile.samples.iter().map(|sample| {
         let frames = profile.stacks.leaf_first(sample.stack).map(|id| {
             let Frame { kind, line, bci, .. } = profile.frames[id];
@@ -100,7 +101,7 @@ fn spelled_out(profile: &Profile) -> Vec<String> {
 
 pub(crate) fn recording(profile: &Profile) -> Vec<u8> {
     let mut bytes = Vec::new();
-    write(profile, &View::default(), &mut bytes).unwrap();
+    write(&Selected::whole(profile), &mut bytes).unwrap();
     bytes
 }
 
@@ -149,7 +150,7 @@ fn totals_too_large_to_repeat_are_kept_as_weights() {
 #[test]
 fn an_appended_file_is_whole_each_time_and_repeats_no_constants() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    let mut appender = Appender::new(file.reopen().unwrap());
+    let mut appender = Appender::new(&Selection::default());
     let mut profile = varied();
     let all = std::mem::take(&mut profile.samples);
     for part in [&all[..0], &all[..50], &all[50..], &all[..3]] {
@@ -157,8 +158,11 @@ fn an_appended_file_is_whole_each_time_and_repeats_no_constants() {
         profile.origin.duration.0 += SECOND;
         profile.events[0].coverage.dropped += 1;
         profile.threads[0].name.push('+');
-        appender.append(&profile).unwrap();
-        assert_same(&read::file(file.path()).unwrap().profile, &profile);
+        appender.append(file.as_file(), &mut &profile).unwrap();
+        // Live objects come last in a file that grows.
+        let mut expected = profile.clone();
+        expected.samples.sort_by_key(|sample| profile.events[sample.event.index()].kind == EventKind::Live);
+        assert_same(&read::file(file.path()).unwrap().profile, &expected);
     }
     let bytes = std::fs::read(file.path()).unwrap();
     assert_eq!(bytes.windows(8).filter(|window| window == b"vfs_read").count(), 1);

@@ -20,7 +20,45 @@ pub trait Parts {
     fn count(&self) -> usize;
 
     /// A part, the oldest first. It may be asked for again, and may then be read from disk again.
+    /// While one window is written, it must be the same each time.
     fn part(&mut self, index: usize) -> io::Result<Cow<'_, Profile>>;
+}
+
+impl<P: Parts + ?Sized> Parts for &mut P {
+    fn origin(&self) -> &Origin {
+        (**self).origin()
+    }
+
+    fn events(&self) -> &[Event] {
+        (**self).events()
+    }
+
+    fn count(&self) -> usize {
+        (**self).count()
+    }
+
+    fn part(&mut self, index: usize) -> io::Result<Cow<'_, Profile>> {
+        (**self).part(index)
+    }
+}
+
+/// Parts in memory, of which the last has the window's origin and events.
+impl Parts for &[Profile] {
+    fn origin(&self) -> &Origin {
+        &self[self.len() - 1].origin
+    }
+
+    fn events(&self) -> &[Event] {
+        &self[self.len() - 1].events
+    }
+
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn part(&mut self, index: usize) -> io::Result<Cow<'_, Profile>> {
+        Ok(Cow::Borrowed(&self[index]))
+    }
 }
 
 impl Parts for &Profile {

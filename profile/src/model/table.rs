@@ -93,6 +93,15 @@ impl<I: Id, T: Hash + Eq> Table<I, T> {
     }
 }
 
+impl<I, T> IntoIterator for Table<I, T> {
+    type Item = T;
+    type IntoIter = indexmap::set::IntoIter<T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.values.into_iter()
+    }
+}
+
 impl<I: Id, T> std::ops::Index<I> for Table<I, T> {
     type Output = T;
 

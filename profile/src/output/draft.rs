@@ -1,17 +1,19 @@
-//! A regular file that appears under its name only when it is complete.
+//! A regular file that appears under its name only when it is complete, wherever the name can be replaced.
 
 use std::fs::{File, Metadata};
 use std::hash::{BuildHasher, RandomState};
-use std::io;
+use std::io::{self, ErrorKind, Seek};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, AtFlags, CWD, Mode, OFlags};
+use rustix::fs::{self, AtFlags, CWD, Mode, OFlags, StatxAttributes, StatxFlags};
 use rustix::io::Errno;
 
 /// The kernel's own limit on the symbolic links in one path.
 const MOST_LINKS: usize = 40;
+/// Read and write for all, less the umask.
+pub(super) const ORDINARY: Mode = Mode::from_raw_mode(0o666);
 
 /// A file in the making. If it is dropped, or the process is killed, the directory is as it was.
 pub(super) struct Draft {
@@ -19,27 +21,58 @@ pub(super) struct Draft {
     target: PathBuf,
     /// Its name for now, on a file system that cannot make a file without one.
     temporary: Option<PathBuf>,
+    /// Whether `file` is the old file itself.
+    is_in_place: bool,
 }
 
 impl Draft {
     /// Begins a file that is to have this path, or the path that it links to.
     pub(super) fn begin(path: &Path, mode: Mode) -> io::Result<Draft> {
         let target = follow_links(path)?;
-        let flags = OFlags::WRONLY | OFlags::CLOEXEC;
+        let flags = OFlags::RDWR | OFlags::CLOEXEC;
         // A nameless file is given its name through /proc.
         if Path::new("/proc/self/fd").is_dir()
             && let Ok(file) = fs::open(directory_of(&target), flags | OFlags::TMPFILE, mode)
         {
-            return Ok(Draft { file: file.into(), target, temporary: None });
+            return Ok(Draft { file: file.into(), target, temporary: None, is_in_place: false });
         }
         let temporary = temporary_name(&target);
         let file = fs::open(&temporary, flags | OFlags::CREATE | OFlags::EXCL, mode)?.into();
-        Ok(Draft { file, target, temporary: Some(temporary) })
+        Ok(Draft { file, target, temporary: Some(temporary), is_in_place: false })
+    }
+
+    /// Begins an output. A file that can be written but not replaced is taken as it is, until [`Self::clear`].
+    pub(super) fn of_output(path: &Path) -> io::Result<Draft> {
+        let target = follow_links(path)?;
+        let has = |path: &Path, attribute| {
+            fs::statx(CWD, path, AtFlags::empty(), StatxFlags::empty())
+                .is_ok_and(|it| it.stx_attributes.contains(attribute))
+        };
+        let is_fixed = has(&target, StatxAttributes::MOUNT_ROOT)
+            || has(&target, StatxAttributes::APPEND)
+            || has(directory_of(&target), StatxAttributes::APPEND) && target.exists();
+        if !is_fixed {
+            match Draft::begin(&target, ORDINARY) {
+                Err(error) if is_refusal(&error) && target.is_file() => {}
+                result => return result,
+            }
+        }
+        Ok(Draft { file: open_in_place(&target)?, target, temporary: None, is_in_place: true })
+    }
+
+    pub(super) fn is_in_place(&self) -> bool {
+        self.is_in_place
+    }
+
+    /// Makes the file ready for its content.
+    pub(super) fn clear(&self) -> io::Result<()> {
+        if self.is_in_place { self.file.set_len(0) } else { Ok(()) }
     }
 
     /// Gives the file its name, which must be free.
     pub(super) fn publish_new(&mut self) -> io::Result<()> {
         match &self.temporary {
+            None if self.is_in_place => self.file.sync_data(),
             None => self.link_as(&self.target),
             Some(_) if self.target.exists() => Err(Errno::EXIST.into()),
             // Network file systems report a full disk only on a sync.
@@ -65,7 +98,20 @@ impl Draft {
             self.link_as(&temporary)?;
             self.temporary = Some(temporary.clone());
         }
-        std::fs::rename(temporary, &self.target)
+        match std::fs::rename(temporary, &self.target) {
+            // A sticky directory, or a mount point that the kernel is too old to report.
+            Err(error) if is_refusal(&error) => self.copy_into_place(),
+            result => result,
+        }
+    }
+
+    fn copy_into_place(&mut self) -> io::Result<()> {
+        let mut old = open_in_place(&self.target)?;
+        old.set_len(0)?;
+        self.file.rewind()?;
+        io::copy(&mut self.file, &mut old)?;
+        (self.file, self.is_in_place) = (old, true);
+        self.file.sync_data()
     }
 
     fn link_as(&self, name: &Path) -> io::Result<()> {
@@ -81,6 +127,23 @@ impl Drop for Draft {
             let _ = std::fs::remove_file(temporary);
         }
     }
+}
+
+/// Whether the directory's entries may not be changed, which says nothing of the files that it has.
+fn is_refusal(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem | ErrorKind::ResourceBusy
+    )
+}
+
+fn open_in_place(target: &Path) -> io::Result<File> {
+    let open = |access| {
+        fs::open(target, access | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK, Mode::empty())
+    };
+    let file = File::from(open(OFlags::RDWR).or_else(|_| open(OFlags::WRONLY))?);
+    // Something may have been planted since the links were followed.
+    check_owner(target, &file.metadata()?).map(|()| file)
 }
 
 pub(super) fn directory_of(path: &Path) -> &Path {

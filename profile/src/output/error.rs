@@ -42,6 +42,11 @@ impl OutputError {
         OutputError::new(Cause::Mistyped, name, reason)
     }
 
+    /// A part of the window could not be loaded.
+    pub(super) fn unreadable(error: &io::Error) -> OutputError {
+        OutputError::new(Cause::Refused, "the profile", &format!("its samples cannot be read back: {error}"))
+    }
+
     fn new(cause: Cause, name: &str, reason: &str) -> OutputError {
         let message = format!("cannot write {name}: {reason}");
         OutputError { message, cause, written: Vec::new(), rescued: None }
@@ -62,6 +67,9 @@ impl OutputError {
             }
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
                 "no space left on the device; free some, or choose another with -f".into()
+            }
+            ErrorKind::FileTooLarge => {
+                "the file is too large; raise `ulimit -f`, or choose another file system with -f".into()
             }
             ErrorKind::BrokenPipe => {
                 "nothing reads the pipe; keep its reader running, or write to a file".into()

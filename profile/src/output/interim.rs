@@ -1,36 +1,84 @@
 //! The JFR file of a window that has not ended, kept readable in case the process is killed.
 
+use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::draft::Draft;
-use super::sink::ORDINARY;
+use super::claims::{identity, lock};
 use crate::jfr::Appender;
-use crate::model::{EventKind, Profile};
+use crate::model::Parts;
+use crate::options::{Moment, Selection};
 
-/// A recording that is whole after each update.
-#[derive(Default)]
-pub(super) struct Interim(Option<Appender>);
+/// A file that is whole at every moment, and is locked while it grows.
+pub(super) struct Interim {
+    path: PathBuf,
+    file: File,
+    /// `None` once the file's samples are out of date.
+    appender: Option<Appender>,
+    /// The updates since the file was written from its start.
+    updates: usize,
+}
+
+/// What an update needs to do.
+pub(super) enum Need {
+    Nothing,
+    Append,
+    /// A new file would be much smaller.
+    Compact,
+    Rewrite,
+    /// The file is gone, in the way that the word says.
+    Restore(&'static str),
+}
 
 impl Interim {
-    /// Brings the file up to date. An older file of that name is replaced only by a readable one.
-    pub(super) fn update(&mut self, path: &Path, profile: &Profile) -> io::Result<()> {
-        // Live objects die, and their samples cannot be taken out of a file.
-        let only_grows = profile.events.iter().all(|event| event.kind != EventKind::Live);
-        if let Some(appender) = self.0.as_mut().filter(|_| only_grows) {
-            return appender.append(profile);
+    /// Takes a file that the appender has just written.
+    pub fn new(path: PathBuf, file: File, appender: Appender) -> Interim {
+        lock(&file);
+        Interim { path, file, appender: Some(appender), updates: 0 }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Has the next update write the file from its start.
+    pub fn void(&mut self) {
+        self.appender = None;
+    }
+
+    pub fn need(&mut self, parts: usize, selection: &Selection) -> Need {
+        self.updates += 1;
+        match (self.path.metadata(), self.file.metadata()) {
+            (Ok(named), Ok(open)) if identity(&named) == identity(&open) => {}
+            (Ok(_), _) => return Need::Restore("replaced"),
+            (Err(_), _) => return Need::Restore("removed"),
         }
-        let mut draft = Draft::begin(path, ORDINARY)?;
-        let mut appender = Appender::new(draft.file.try_clone()?);
-        appender.append(profile)?;
-        draft.publish()?;
-        self.0 = Some(appender);
-        Ok(())
+        let Some(appender) = self.appender.as_mut().filter(|appender| !appender.is_torn()) else {
+            return Need::Rewrite;
+        };
+        if !appender.is_intact(&self.file) {
+            Need::Restore("truncated")
+        } else if [selection.from, selection.to]
+            .iter()
+            .any(|moment| matches!(moment, Some(Moment::BeforeEnd(_))))
+        {
+            // The selection moves with the end. Each update pays for one part of the next rewrite.
+            if self.updates >= parts { Need::Rewrite } else { Need::Nothing }
+        } else if appender.take_wastefulness() {
+            Need::Compact
+        } else {
+            Need::Append
+        }
+    }
+
+    pub fn append(&mut self, parts: &mut dyn Parts) -> io::Result<()> {
+        let appender = self.appender.as_mut().filter(|appender| appender.is_intact(&self.file));
+        appender.ok_or_else(|| io::Error::other("it changed while it was written"))?.append(&self.file, parts)
     }
 }
 
 impl std::fmt::Debug for Interim {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        out.debug_tuple("Interim").field(&self.0.is_some()).finish()
+        out.debug_tuple("Interim").field(&self.path).finish()
     }
 }

@@ -1,4 +1,4 @@
-//! File names with `%p`, `%t` and `%n` in them.
+//! File names with `%p`, `%t`, `%n` and `%{NAME}` in them.
 
 use std::path::PathBuf;
 
@@ -21,6 +21,8 @@ pub(super) struct Stamp {
     pub(super) sequence: u64,
     /// How many names were found taken, where the pattern has no `%n` to count up.
     pub(super) retry: u64,
+    /// How many names other processes have taken. From 1, the name has the pid in it.
+    pub(super) alias: u32,
 }
 
 /// A file name, split before its extension so that a number or an event can be put there.
@@ -28,12 +30,41 @@ pub(super) struct Stamp {
 pub(super) struct Pattern {
     stem: Vec<Piece>,
     extension: String,
+    pid: u32,
+}
+
+/// The name with each `%{NAME}` replaced by that environment variable, whose value holds no patterns.
+pub fn expand_variables(name: &str) -> Result<String, OutputError> {
+    expand(name, |variable| std::env::var(variable).ok())
+}
+
+fn expand(name: &str, value_of: impl Fn(&str) -> Option<String>) -> Result<String, OutputError> {
+    let (mut expanded, mut rest) = (String::new(), name);
+    while let Some((before, after)) = rest.split_once('%') {
+        expanded += before;
+        let Some(braced) = after.strip_prefix('{') else {
+            rest = after.strip_prefix('%').unwrap_or(after);
+            expanded += if rest.len() < after.len() { "%%" } else { "%" };
+            continue;
+        };
+        let (variable, after) = (braced.split_once('}')).ok_or_else(|| {
+            OutputError::mistyped(name, "%{ has no }; write %{NAME}, or %% for a percent sign")
+        })?;
+        let value = value_of(variable).filter(|value| !value.is_empty()).ok_or_else(|| {
+            let reason = format!("the environment variable {variable} is unset, empty or not UTF-8; set it");
+            OutputError::mistyped(name, &reason)
+        })?;
+        expanded += &value.replace('%', "%%");
+        rest = after;
+    }
+    expanded += rest;
+    Ok(if expanded == "-" && name != "-" { "./-".to_owned() } else { expanded })
 }
 
 impl Pattern {
     /// Reads a pattern. `%%` is a percent sign, and so is a `%` before any other character.
     pub(super) fn parse(text: &str, pid: u32) -> Result<Pattern, OutputError> {
-        if text.contains("%n{") {
+        if text.replace("%%", "").contains("%n{") {
             return Err(OutputError::mistyped(text, "%n takes no limit; write %n and add --keep N"));
         }
         let other_extension = || {
@@ -55,7 +86,7 @@ impl Pattern {
                 _ => Piece::Text(character.into()),
             });
         }
-        Ok(Pattern { stem: pieces, extension: extension.to_owned() })
+        Ok(Pattern { stem: pieces, extension: extension.to_owned(), pid })
     }
 
     /// Makes the name differ between windows, if it does not already.
@@ -82,6 +113,12 @@ impl Pattern {
         if stamp.retry > 0 && !self.is_numbered() {
             name += &format!("_{}", stamp.retry);
         }
+        match stamp.alias {
+            0 => {}
+            1 => name += &format!("-{}", self.pid),
+            // JVMs in containers have the same pid.
+            alias => name += &format!("-{}-{alias}", self.pid),
+        }
         if let Some(event) = event {
             // The name comes from the target or from an input file, and must not choose the directory.
             let safe = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
@@ -100,6 +137,21 @@ fn local_time(instant: Nanos) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_variable_s_value_stays_text_and_an_unset_one_is_named() {
+        let value_of = |name: &str| Some(name.strip_prefix("IS")?.to_owned());
+        let path =
+            |text| Pattern::parse(&expand(text, value_of)?, 42).map(|it| it.path(Stamp::default(), None));
+        assert_eq!(path("%{IS/tmp}/%{IS%p%n{%{}-%p.jfr"), Ok("/tmp/%p%n{%{-42.jfr".into()));
+        assert_eq!(path("%%{POD}%%%{ISa}.jfr"), Ok("%{POD}%a.jfr".into()));
+        assert_eq!(path("%{IS-}"), Ok("./-".into()));
+        for (text, cause) in
+            [("%{POD}.jfr", "variable POD is unset"), ("%{IS}/a.jfr", "empty"), ("%{POD", "no }")]
+        {
+            assert!(path(text).unwrap_err().to_string().contains(cause), "{text}");
+        }
+    }
 
     #[test]
     fn numbers_and_events_go_before_the_whole_extension() {

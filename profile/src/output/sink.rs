@@ -10,13 +10,11 @@ use rustix::fs::{self, Access, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::OutputError;
-use super::draft::{Draft, check_owner, follow_links, shared_directory_owner};
+use super::draft::{Draft, ORDINARY, check_owner, directory_of, follow_links, shared_directory_owner};
 
 const BUFFER_SIZE: usize = 64 << 10;
 const READER_POLL: Duration = Duration::from_millis(50);
 const READER_POLLS: usize = 200;
-/// Read and write for all, less the umask.
-pub(super) const ORDINARY: Mode = Mode::from_raw_mode(0o666);
 
 /// Writes an output's whole content.
 pub(super) type Content<'a> = &'a dyn Fn(&mut dyn Write) -> io::Result<()>;
@@ -47,7 +45,10 @@ impl Sink {
     /// Replaces a regular file atomically with what `content` writes, or writes anything else in place.
     pub fn write(&mut self, content: impl Fn(&mut dyn Write) -> io::Result<()>) -> Result<(), OutputError> {
         let result = match &mut self.kind {
-            Kind::Regular => draft(&self.path, ORDINARY, &content).and_then(|mut draft| draft.publish()),
+            Kind::Regular => Draft::of_output(&self.path).and_then(|mut draft| {
+                draft.clear()?;
+                buffered(&draft.file, &content).and_then(|()| draft.publish())
+            }),
             Kind::Stdout => buffered(io::stdout().lock(), &content),
             Kind::Stream(Some(file)) => buffered(file, &content),
             Kind::Stream(waiting) => {
@@ -105,7 +106,7 @@ impl Kind {
             Err(_) if path.as_os_str().as_encoded_bytes().ends_with(b"/") => return Err(Errno::ISDIR.into()),
             Err(_) => {}
         }
-        Draft::begin(path, ORDINARY).map(|_| Kind::Regular)
+        Draft::of_output(path).map(|_| Kind::Regular)
     }
 }
 
@@ -114,13 +115,19 @@ pub fn is_colour_allowed() -> bool {
     std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
+/// Checks that new files can be made beside this path.
+pub(super) fn check_directory(path: &Path) -> Result<(), OutputError> {
+    let probe = directory_of(path).join(".jprof");
+    Draft::begin(&probe, ORDINARY).map(drop).map_err(|error| OutputError::of(path, &error))
+}
+
 /// A complete file that has no name yet.
 pub(super) fn draft(path: &Path, mode: Mode, content: Content) -> io::Result<Draft> {
     let draft = Draft::begin(path, mode)?;
     buffered(&draft.file, content).map(|()| draft)
 }
 
-fn buffered(out: impl Write, content: Content) -> io::Result<()> {
+pub(super) fn buffered(out: impl Write, content: Content) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(BUFFER_SIZE, out);
     content(&mut out)?;
     out.flush()

@@ -6,14 +6,16 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
 use super::*;
+use crate::model::EventId;
+use crate::options::Format;
 use crate::sketch::{SECOND, sketch};
 
-fn to(directory: &Path, names: &[&str]) -> Destination {
+pub(super) fn to(directory: &Path, names: &[&str]) -> Destination {
     let files = names.iter().map(|name| directory.join(name).display().to_string()).collect();
     Destination { files, ..Destination::default() }
 }
 
-fn listing(directory: &Path) -> Vec<String> {
+pub(super) fn listing(directory: &Path) -> Vec<String> {
     let entries = fs::read_dir(directory).unwrap();
     let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
     names.sort();
@@ -130,7 +132,7 @@ fn windows_that_start_in_the_same_second_get_different_names() {
     assert!(names.len() == 3 && names.iter().all(|name| name.starts_with("2001090")), "{names:?}");
 }
 
-fn samples_in(recording: &Path) -> u32 {
+pub(super) fn samples_in(recording: &Path) -> u32 {
     crate::read::file(recording).unwrap().profile.samples.iter().map(|sample| sample.count).sum()
 }
 

@@ -47,7 +47,13 @@ fn complaint(bytes: impl AsRef<[u8]>) -> String {
 
 fn pprof(profile: &Profile, event: usize) -> Vec<u8> {
     let mut bytes = Vec::new();
-    render::pprof::write(profile, EventId::from_index(event), &View::default(), &mut bytes).unwrap();
+    render::pprof::write(
+        &crate::transform::Selected::whole(profile),
+        EventId::from_index(event),
+        &View::default(),
+        &mut bytes,
+    )
+    .unwrap();
     bytes
 }
 

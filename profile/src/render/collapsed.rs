@@ -1,50 +1,47 @@
 //! Collapsed text: a `root;...;leaf COUNT` line per stack.
 
+use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use crate::model::{EventId, Id, Profile};
+use crate::bounded::Run;
+use crate::model::{EventId, Sample};
 use crate::options::View;
-use crate::transform::{CallTree, printable};
+use crate::transform::{Node, NodeKey, Selected, Shape, printable};
 
 /// Writes one event, sorted by stack. COUNT is in mean intervals, or with `total` in the event's unit.
-pub fn write(profile: &Profile, event: EventId, view: &View, out: &mut dyn Write) -> io::Result<()> {
-    let tree = CallTree::new(profile, view.names, view.per_thread).with(profile.samples_of(event));
-    let interval =
-        profile.events.get(event.index()).filter(|_| !view.total).map_or(1, |event| event.interval);
+pub fn write(window: &Selected, event: EventId, view: &View, out: &mut dyn Write) -> io::Result<()> {
+    let interval = if view.total { 1 } else { window.event(event).interval };
+    let shape = Shape { names: view.names, per_thread: view.per_thread, reverse: false };
     let mut out = io::BufWriter::new(out);
-    each_line(&tree, interval, |stack, count| writeln!(out, "{stack} {count}"))?;
+    window.call_tree(
+        shape,
+        |sample: &Sample| sample.event == event,
+        |tree| write_lines(tree, interval, &mut out),
+    )?;
     out.flush()
 }
 
-/// A name as one frame of a line. async-profiler also writes `|` for the semicolons of a signature.
-pub(super) fn frame_text(name: &str) -> String {
-    printable(name).replace(';', "|")
-}
-
-/// Calls `line` with each stack and its weight in whole intervals.
+/// Writes each stack with its weight in whole intervals.
 ///
 /// What rounding takes from one line is carried to the next. The lines of a subtree are adjacent, so
 /// every frame's total is right to within one, however many light stacks it has.
-pub(super) fn each_line(
-    tree: &CallTree,
-    interval: u64,
-    mut line: impl FnMut(&str, u128) -> io::Result<()>,
-) -> io::Result<()> {
-    let names: Vec<String> = tree.names.iter().map(|(_, name)| frame_text(name)).collect();
+fn write_lines(tree: &dyn Run<NodeKey, Node>, interval: u64, out: &mut impl Write) -> io::Result<()> {
     let interval = u128::from(interval.max(1));
     let mut carried = interval / 2;
     let (mut stack, mut starts) = (String::new(), Vec::new());
-    for (node, depth, name) in tree.depth_first() {
+    for entry in tree.entries() {
+        let ((Reverse(depth), name), node) = entry?;
         stack.truncate(starts.get(depth).copied().unwrap_or(stack.len()));
         starts.truncate(depth);
         starts.push(stack.len());
         if depth > 0 {
             stack.push(';');
         }
-        stack += &names[name.index()];
-        carried += u128::from(tree.own[node.index()].weight);
+        // async-profiler also writes `|` for the semicolons of a signature.
+        stack += &printable(&name).replace(';', "|");
+        carried += u128::from(node.own.weight);
         if carried >= interval {
-            line(&stack, carried / interval)?;
+            writeln!(out, "{stack} {}", carried / interval)?;
             carried %= interval;
         }
     }
@@ -76,7 +73,7 @@ mod tests {
         let mut profile = sketch(&[("A.a", 2)]);
         profile.threads[0].name = "x;y 9\r\nz".into();
         let view = View { per_thread: true, total: true, ..View::default() };
-        let text = written(|out| write(&profile, EventId(0), &view, out));
+        let text = written(|out| write(&Selected::whole(&profile), EventId(0), &view, out));
         assert_eq!(text, "[x|y 9\\r\\nz tid=7];A.a 20000000\n");
     }
 }

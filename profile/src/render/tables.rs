@@ -1,100 +1,130 @@
 //! The numbered strings, functions and locations that pprof and OTLP both refer to.
 
-use indexmap::{IndexMap, IndexSet};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use serde::Serialize;
 
+use crate::bounded::Interner;
 use crate::model::{
-    EventKind, FrameId, FrameKind, Id, Profile, Sample, StackId, ThreadId, ThreadState, Unit,
+    Event, EventKind, FrameId, FrameKind, Id, Profile, Sample, StackId, ThreadId, ThreadState, Unit,
 };
 use crate::options::{NameStyle, View};
-use crate::transform::{frame_name, thread_root_name};
+use crate::transform::{NO_FRAMES, frame_name, thread_root_name};
+
+/// About how many bytes of entries are collected before they are written.
+pub(super) const FRAGMENT_SIZE: usize = 256 << 10;
+/// About how many bytes an entry takes as a message, beside its text or its list.
+pub(super) const ENTRY_SIZE: usize = 100;
 
 /// A function's name for people, its name for programs, and its file, as positions of strings.
-pub(super) type FunctionEntry = [usize; 3];
+pub(super) type FunctionEntry = [u32; 3];
 
 /// A line of the function that has this number.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Serialize)]
 pub(super) struct Location {
-    pub function: usize,
+    pub function: u32,
     pub line: u32,
     /// OpenTelemetry's name for the kind of code.
     pub frame_type: &'static str,
 }
 
 /// Samples that a format does not tell apart.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Group {
     pub stack: StackId,
     pub thread: Option<ThreadId>,
     pub state: Option<ThreadState>,
 }
 
+/// Entries that are not written yet, with their numbers.
+#[derive(Default)]
+pub(super) struct NewEntries {
+    pub strings: Vec<String>,
+    pub functions: Vec<(u32, FunctionEntry)>,
+    pub locations: Vec<(u32, Location)>,
+    /// About how many bytes they take, with whatever else waits to be written beside them.
+    pub bytes: usize,
+}
+
 /// The tables of one message. Strings count from 0, which is the empty one; the rest count from 1.
+///
+/// Protobuf joins the lists of messages that follow one another, so entries are written as they come.
 pub(super) struct Tables<'a> {
-    profile: &'a Profile,
     view: &'a View,
-    pub strings: IndexSet<String, FxBuildHasher>,
-    pub functions: IndexSet<FunctionEntry, FxBuildHasher>,
-    pub locations: IndexSet<Location, FxBuildHasher>,
-    location_of_frame: FxHashMap<FrameId, usize>,
+    strings: Interner,
+    functions: Interner,
+    locations: Interner,
+    /// For the current part; 0 where there is none yet.
+    location_of_frame: Vec<u32>,
+    pub new: NewEntries,
 }
 
 impl<'a> Tables<'a> {
-    pub fn new(profile: &'a Profile, view: &'a View) -> Tables<'a> {
-        Tables {
-            profile,
-            view,
-            strings: IndexSet::from_iter([String::new()]),
-            functions: IndexSet::default(),
-            locations: IndexSet::default(),
-            location_of_frame: FxHashMap::default(),
+    pub fn new(view: &'a View) -> Tables<'a> {
+        let (strings, functions, locations, location_of_frame) = Default::default();
+        let new = NewEntries { strings: vec![String::new()], ..NewEntries::default() };
+        Tables { view, strings, functions, locations, location_of_frame, new }
+    }
+
+    /// Turns to another profile's frames. Entries that were forgotten are listed again, under new numbers.
+    pub fn begin_part(&mut self, profile: &Profile) {
+        [&mut self.strings, &mut self.functions, &mut self.locations]
+            .into_iter()
+            .for_each(Interner::forget_if_large);
+        self.location_of_frame = vec![0; profile.frames.len()];
+    }
+
+    pub fn string(&mut self, text: &str) -> u32 {
+        if text.is_empty() {
+            return 0;
         }
+        let (number, is_new) = self.strings.number(text);
+        if is_new {
+            self.new.strings.push(text.to_owned());
+            self.new.bytes += ENTRY_SIZE + text.len();
+        }
+        number
     }
 
-    pub fn string(&mut self, text: &str) -> usize {
-        self.strings.get_index_of(text).unwrap_or_else(|| self.strings.insert_full(text.to_owned()).0)
-    }
-
-    /// The samples by stack, by state if they are of wall time, and by thread if that is shown.
-    pub fn group<'s>(
+    /// One event's samples by stack, by state if they are of wall time, and by thread if that is shown.
+    pub fn groups<'s, 'p>(
         &self,
-        samples: &[&'s Sample],
+        event: &Event,
+        samples: &'s mut [&'p Sample],
         by_thread: bool,
-    ) -> IndexMap<Group, Vec<&'s Sample>, FxBuildHasher> {
-        let mut groups = IndexMap::<_, Vec<_>, _>::default();
-        for &sample in samples {
-            let is_wall =
-                self.profile.events.get(sample.event.index()).is_some_and(|it| it.kind == EventKind::Wall);
-            let thread = (by_thread || self.view.per_thread).then_some(sample.thread);
-            let group = Group { stack: sample.stack, thread, state: is_wall.then_some(sample.state) };
-            groups.entry(group).or_default().push(sample);
-        }
-        groups
+    ) -> impl Iterator<Item = (Group, &'s [&'p Sample])> + use<'s, 'p> {
+        let (is_wall, by_thread) = (event.kind == EventKind::Wall, by_thread || self.view.per_thread);
+        let group = move |sample: &&Sample| Group {
+            stack: sample.stack,
+            thread: by_thread.then_some(sample.thread),
+            state: is_wall.then_some(sample.state),
+        };
+        samples.sort_unstable_by_key(group);
+        samples
+            .chunk_by(move |left, right| group(left) == group(right))
+            .map(move |alike| (group(&alike[0]), alike))
     }
 
     /// The numbers of a group's locations, from the leaf.
-    pub fn locations_of(&mut self, group: Group) -> Vec<usize> {
-        let profile = self.profile;
-        let mut locations: Vec<usize> =
-            profile.stacks.leaf_first(group.stack).map(|it| self.location(it)).collect();
+    pub fn locations_of(&mut self, profile: &Profile, group: Group) -> Vec<u32> {
+        let mut locations: Vec<u32> =
+            profile.stacks.leaf_first(group.stack).map(|it| self.location(profile, it)).collect();
         if let Some(thread) = group.thread.filter(|_| self.view.per_thread) {
             locations.push(self.marker(&thread_root_name(profile, thread)));
         }
         if locations.is_empty() {
-            locations.push(self.marker(crate::transform::NO_FRAMES));
+            locations.push(self.marker(NO_FRAMES));
         }
         locations
     }
 
-    fn marker(&mut self, name: &str) -> usize {
+    fn marker(&mut self, name: &str) -> u32 {
         self.add_location([name, name, ""], 0, "")
     }
 
-    fn location(&mut self, id: FrameId) -> usize {
-        if let Some(&known) = self.location_of_frame.get(&id) {
+    fn location(&mut self, profile: &Profile, id: FrameId) -> u32 {
+        if let known @ 1.. = self.location_of_frame[id.index()] {
             return known;
         }
-        let (profile, frame) = (self.profile, self.profile.frames[id]);
+        let frame = profile.frames[id];
         let name = frame_name(profile, id, NameStyle { dots: true, ..self.view.names });
         let exact = NameStyle {
             signatures: frame.kind.is_java(),
@@ -109,19 +139,26 @@ impl<'a> Tables<'a> {
         };
         let names = [name.as_str(), &frame_name(profile, id, exact), &source_path(profile, id)];
         let location = self.add_location(names, frame.line, frame_type);
-        self.location_of_frame.insert(id, location);
+        self.location_of_frame[id.index()] = location;
         location
     }
 
-    fn add_location(&mut self, names: [&str; 3], line: u32, frame_type: &'static str) -> usize {
+    fn add_location(&mut self, names: [&str; 3], line: u32, frame_type: &'static str) -> u32 {
         let entry = names.map(|name| self.string(name));
-        let function = self.functions.insert_full(entry).0 + 1;
-        self.locations.insert_full(Location { function, line, frame_type }).0 + 1
+        let (function, is_new) = self.functions.number(&entry);
+        self.new.functions.extend(is_new.then_some((function, entry)));
+        let location = Location { function, line, frame_type };
+        let (number, is_new) = self.locations.number(&location);
+        if is_new {
+            self.new.locations.push((number, location));
+            self.new.bytes += 2 * ENTRY_SIZE;
+        }
+        number
     }
 }
 
 /// A Java source file under its package's folders, where viewers look for it; else the library.
-fn source_path(profile: &Profile, frame: FrameId) -> String {
+pub(super) fn source_path(profile: &Profile, frame: FrameId) -> String {
     let function = profile.function_of(frame);
     match function.class.split('$').next().and_then(|outer| outer.rsplit_once('/')) {
         Some((package, _)) if !function.file.is_empty() => format!("{package}/{}", function.file),
@@ -130,7 +167,7 @@ fn source_path(profile: &Profile, frame: FrameId) -> String {
 }
 
 /// The name by which pprof's and OpenTelemetry's tools know an event's weights, and their unit.
-pub fn sample_type(event: &crate::model::Event) -> (&str, &'static str) {
+pub fn sample_type(event: &Event) -> (&str, &'static str) {
     let name = match event.kind {
         EventKind::Alloc => "alloc_space",
         EventKind::Live => "inuse_space",

@@ -1,9 +1,9 @@
 //! Samples added up in a tree whose frames are names, so that frames which read the same are one.
 
-use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
-use super::{frame_name, thread_root_name};
-use crate::model::{FrameId, FrameKind, Function, Id, Profile, Sample, StackId, Stacks, Table, ThreadId};
+use super::frame_name;
+use crate::model::{FrameId, FrameKind, Function, Id, Profile, Sample, StackId, Stacks, Table};
 use crate::options::NameStyle;
 
 /// A name of a [`CallTree`]. Its frames are their names.
@@ -15,7 +15,7 @@ pub type NodeId = StackId;
 pub(crate) const NO_FRAMES: &str = "[no frames]";
 
 /// A sum of samples.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Amount {
     /// In the event's unit.
     pub weight: u64,
@@ -40,12 +40,9 @@ impl std::ops::AddAssign for Amount {
 pub struct CallTree<'a> {
     profile: &'a Profile,
     style: NameStyle,
-    per_thread: bool,
-    names_holders: bool,
     name_of_frame: Vec<Option<NameId>>,
-    /// The node of each stack seen, when threads share one tree; the root stands for "not seen".
+    /// The node of each stack seen; the root stands for "not seen".
     node_of_stack: Vec<NodeId>,
-    node_of_thread_stack: FxHashMap<(ThreadId, StackId), NodeId>,
     /// The names.
     pub names: Table<NameId, String>,
     /// For each name, the kind of the first frame that had it.
@@ -59,16 +56,13 @@ pub struct CallTree<'a> {
 }
 
 impl<'a> CallTree<'a> {
-    /// A tree of no samples. With `per_thread`, each thread gets a root of its own.
-    pub fn new(profile: &'a Profile, style: NameStyle, per_thread: bool) -> CallTree<'a> {
+    /// A tree of no samples. `[inlined code]` is named with the method that holds it.
+    pub fn new(profile: &'a Profile, style: NameStyle) -> CallTree<'a> {
         CallTree {
             profile,
             style,
-            per_thread,
-            names_holders: false,
             name_of_frame: vec![None; profile.frames.len()],
-            node_of_stack: vec![NodeId::EMPTY; if per_thread { 0 } else { profile.stacks.id_limit() }],
-            node_of_thread_stack: FxHashMap::default(),
+            node_of_stack: vec![NodeId::EMPTY; profile.stacks.id_limit()],
             names: Table::default(),
             kinds: Vec::new(),
             frames: Vec::new(),
@@ -77,49 +71,30 @@ impl<'a> CallTree<'a> {
         }
     }
 
-    /// The tree in which `[inlined code]` is named with the method that holds it, for tables that show no callers.
-    pub fn naming_holders(self) -> CallTree<'a> {
-        CallTree { names_holders: true, ..self }
-    }
-
     /// The profile that the samples are from.
     pub fn profile(&self) -> &'a Profile {
         self.profile
-    }
-
-    /// The tree with these samples added.
-    pub fn with<'s>(mut self, samples: impl IntoIterator<Item = &'s Sample>) -> CallTree<'a> {
-        for sample in samples {
-            self.add(sample);
-        }
-        self
     }
 
     /// Adds a sample, and returns the node at which it ends.
     pub fn add(&mut self, sample: &Sample) -> NodeId {
         let mut path = Vec::new();
         let mut stack = sample.stack;
-        let mut node = loop {
-            if let Some(known) = self.known(sample.thread, stack) {
-                break known;
-            }
-            let Some((caller, frame)) = self.profile.stacks.pop(stack) else {
-                break self.root(sample.thread);
-            };
+        while self.node_of_stack[stack.index()] == NodeId::EMPTY
+            && let Some((caller, frame)) = self.profile.stacks.pop(stack)
+        {
             path.push((stack, frame));
             stack = caller;
-        };
+        }
+        let mut node = self.node_of_stack[stack.index()];
         for (stack, frame) in path.into_iter().rev() {
             let name = self.name_in(node, frame);
             node = self.nodes.push(node, name);
-            if self.per_thread {
-                self.node_of_thread_stack.insert((sample.thread, stack), node);
-            } else {
-                self.node_of_stack[stack.index()] = node;
-            }
+            self.node_of_stack[stack.index()] = node;
         }
         if node == NodeId::EMPTY {
-            node = self.marker_root(NO_FRAMES.to_owned());
+            let name = self.intern(NO_FRAMES.to_owned(), None);
+            node = self.nodes.push(NodeId::EMPTY, name);
         }
         self.own.resize(self.nodes.id_limit(), Amount::default());
         self.own[node.index()] += sample.into();
@@ -164,25 +139,8 @@ impl<'a> CallTree<'a> {
         })
     }
 
-    fn known(&self, thread: ThreadId, stack: StackId) -> Option<NodeId> {
-        if self.per_thread {
-            self.node_of_thread_stack.get(&(thread, stack)).copied()
-        } else {
-            Some(self.node_of_stack[stack.index()]).filter(|&node| node != NodeId::EMPTY)
-        }
-    }
-
-    fn root(&mut self, thread: ThreadId) -> NodeId {
-        if self.per_thread { self.marker_root(thread_root_name(self.profile, thread)) } else { NodeId::EMPTY }
-    }
-
-    fn marker_root(&mut self, text: String) -> NodeId {
-        let name = self.intern(text, None);
-        self.nodes.push(NodeId::EMPTY, name)
-    }
-
     fn name_in(&mut self, caller: NodeId, frame: FrameId) -> NameId {
-        match self.nodes.pop(caller).filter(|_| self.names_holders && self.profile.is_inlined_code(frame)) {
+        match self.nodes.pop(caller).filter(|_| self.profile.is_inlined_code(frame)) {
             Some((_, holder)) => {
                 self.intern(format!("{} in {}", Function::INLINED, self.names[holder]), Some(frame))
             }

@@ -6,6 +6,8 @@ mod keep_events;
 mod merge;
 mod names;
 mod select;
+mod selected;
+mod sorted_stacks;
 mod thread_roots;
 
 pub use call_tree::{Amount, CallTree, NameId, NodeId};
@@ -14,5 +16,7 @@ pub use keep_events::keep_events;
 pub use merge::merge;
 pub use names::{frame_name, printable, stable_class_name};
 pub use select::{select, selected_time};
+pub use selected::Selected;
+pub(crate) use sorted_stacks::{Node, NodeKey, Shape};
 pub use thread_roots::{add_thread_roots, thread_root_name};
-pub(crate) use {call_tree::NO_FRAMES, merge::merge_coverage};
+pub(crate) use {call_tree::NO_FRAMES, merge::merge_coverage, select::Filter, selected::Part};

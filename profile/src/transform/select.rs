@@ -1,8 +1,10 @@
 //! Keeps the samples that a selection asks for.
 
+use std::ops::RangeInclusive;
+
 use super::{Glob, frame_name};
 use crate::analysis::Defects;
-use crate::model::{Event, FrameId, Id, Nanos, Origin, Profile};
+use crate::model::{Event, FrameId, Id, Nanos, Origin, Profile, Sample, Thread};
 use crate::options::{Moment, NameStyle, Selection};
 
 const INCLUDED: u8 = 1;
@@ -13,20 +15,11 @@ pub fn select(profile: &mut Profile, selection: &Selection) {
     if *selection == Selection::default() {
         return;
     }
-    let stacks = selected_stacks(profile, selection);
-    let patterns = globs(&selection.threads);
-    let threads: Vec<bool> =
-        profile.threads.iter().map(|thread| patterns.iter().any(|glob| glob.matches(&thread.name))).collect();
-    let from = selection.from.map_or(i128::MIN, |moment| offset(moment, &profile.origin));
-    let to = selection.to.map_or(i128::MAX, |moment| offset(moment, &profile.origin));
-
-    let defects = Defects::of(profile);
+    let (mut filter, defects) = (Filter::new(selection), Defects::of(profile));
+    filter.update(profile, &profile.origin);
     let Profile { samples, events, .. } = profile;
     samples.retain(|sample| {
-        let keep = stacks[sample.stack.index()]
-            && (patterns.is_empty() || threads.get(sample.thread.index()) == Some(&true))
-            && (selection.states.is_empty() || selection.states.contains(&sample.state))
-            && (from..=to).contains(&i128::from(sample.time.0));
+        let keep = filter.keeps(sample);
         if !keep && let Some(event) = events.get_mut(sample.event.index()) {
             defects.count(sample, &mut event.coverage.unselected);
         }
@@ -58,22 +51,60 @@ fn offset(moment: Moment, origin: &Origin) -> i128 {
     }
 }
 
-fn selected_stacks(profile: &Profile, selection: &Selection) -> Vec<bool> {
-    let (include, exclude) = (globs(&selection.include), globs(&selection.exclude));
-    if include.is_empty() && exclude.is_empty() {
-        return vec![true; profile.stacks.id_limit()];
+/// Tells which samples of one profile a selection keeps.
+pub(crate) struct Filter {
+    selection: Selection,
+    /// The marks of each frame and each stack; empty if no pattern asks for any.
+    frames: Vec<u8>,
+    stacks: Vec<u8>,
+    threads: Vec<bool>,
+    times: RangeInclusive<i128>,
+}
+
+impl Filter {
+    pub fn new(selection: &Selection) -> Filter {
+        let (frames, stacks, threads) = Default::default();
+        Filter { selection: selection.clone(), frames, stacks, threads, times: i128::MIN..=i128::MAX }
     }
-    let frame_marks = |frame| {
-        let names = spellings(profile, frame);
-        let matches = |globs: &[Glob]| globs.iter().any(|glob| names.iter().any(|name| glob.matches(name)));
-        (u8::from(matches(&include)) * INCLUDED) | (u8::from(matches(&exclude)) * EXCLUDED)
-    };
-    let frames: Vec<u8> = profile.frames.iter().map(|(frame, _)| frame_marks(frame)).collect();
-    let mut marks = vec![u8::from(include.is_empty()) * INCLUDED; profile.stacks.id_limit()];
-    for (stack, caller, frame) in profile.stacks.nodes() {
-        marks[stack.index()] = marks[caller.index()] | frames[frame.index()];
+
+    /// Takes in the profile, or what its tables have gained since the last call.
+    pub fn update(&mut self, profile: &Profile, origin: &Origin) {
+        let Selection { from, to, threads, .. } = &self.selection;
+        let at = |moment: &Option<Moment>, default| moment.map_or(default, |moment| offset(moment, origin));
+        self.times = at(from, i128::MIN)..=at(to, i128::MAX);
+        let patterns = globs(threads);
+        let matches = |thread: &Thread| patterns.iter().any(|glob| glob.matches(&thread.name));
+        self.threads = profile.threads.iter().map(matches).collect();
+        self.mark_stacks(profile);
     }
-    marks.into_iter().map(|mark| mark == INCLUDED).collect()
+
+    pub fn keeps(&self, sample: &Sample) -> bool {
+        let Selection { threads, states, .. } = &self.selection;
+        (self.stacks.is_empty() || self.stacks[sample.stack.index()] == INCLUDED)
+            && (threads.is_empty() || self.threads.get(sample.thread.index()) == Some(&true))
+            && (states.is_empty() || states.contains(&sample.state))
+            && self.times.contains(&i128::from(sample.time.0))
+    }
+
+    fn mark_stacks(&mut self, profile: &Profile) {
+        let (include, exclude) = (globs(&self.selection.include), globs(&self.selection.exclude));
+        if include.is_empty() && exclude.is_empty() {
+            return;
+        }
+        for (frame, _) in profile.frames.iter().skip(self.frames.len()) {
+            let names = spellings(profile, frame);
+            let matches =
+                |globs: &[Glob]| globs.iter().any(|glob| names.iter().any(|name| glob.matches(name)));
+            self.frames
+                .push((u8::from(matches(&include)) * INCLUDED) | (u8::from(matches(&exclude)) * EXCLUDED));
+        }
+        if self.stacks.is_empty() {
+            self.stacks.push(u8::from(include.is_empty()) * INCLUDED);
+        }
+        for (_, caller, frame) in profile.stacks.nodes().skip(self.stacks.len() - 1) {
+            self.stacks.push(self.stacks[caller.index()] | self.frames[frame.index()]);
+        }
+    }
 }
 
 /// People paste patterns from what they saw, so a frame answers to the name that each flag gives it.

@@ -18,7 +18,7 @@ use metadata::Metadata;
 use sources::{DESCRIBING_TYPES, Description, Source, TLAB_EVENT};
 
 use super::{CHECKPOINT_EVENT, HEADER_SIZE, MAGIC};
-use crate::model::{Coverage, Id, Nanos, Profile};
+use crate::model::{Coverage, Id, Nanos, Origin, Profile};
 use crate::read::{Builder, Problem, limits};
 use crate::transform;
 
@@ -154,10 +154,11 @@ fn read_chunk(header: &Header, window: &mut Window, builder: &mut Builder) -> Re
     if description.is_from_newer_jprof {
         builder.warn("a newer jprof wrote it, so weights may be misread; upgrade jprof".to_owned());
     }
-    if builder.profile.origin.jvm_name.is_empty() {
-        builder.profile.origin = description.origin();
+    let (is_own, origin) = (!description.own_events.is_empty(), description.origin());
+    if builder.profile.origin.jvm_name.is_empty() && origin != Origin::default() {
+        builder.profile.origin = origin;
     }
-    Ok(!description.own_events.is_empty())
+    Ok(is_own)
 }
 
 /// A chunk's header. Offsets are those of the file.
@@ -226,6 +227,8 @@ impl Header {
             let start = offset;
             let (end, id) = window.parse(&mut offset, self.end, |cursor| {
                 let (end, id) = (start.saturating_add(cursor.number()?), cursor.number()?);
+                // A file that jprof is lengthening has padding that reaches over the empty chunks after it.
+                let end = if id == CHECKPOINT_EVENT { end.min(self.end) } else { end };
                 let fits = (cursor.offset()..=self.end).contains(&end);
                 if fits { Ok((end, id)) } else { Err(Fault::Invalid("an event has an impossible size")) }
             })?;

@@ -5,7 +5,7 @@ const NULL_STRING: u8 = 0;
 const UTF8_STRING: u8 = 3;
 
 /// Bytes in the making.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Encoder {
     pub bytes: Vec<u8>,
 }

@@ -34,13 +34,23 @@ impl Element {
 
 /// Writes the metadata event.
 pub fn encode(out: &mut Encoder) {
+    encode_types(1, DECLARATIONS, out);
+}
+
+/// Writes the metadata of a chunk without events.
+pub fn encode_empty(out: &mut Encoder) {
+    // The JDK takes metadata with the id of the chunk before to be the same, and does not read it.
+    encode_types(2, &DECLARATIONS[..1], out);
+}
+
+fn encode_types(id: u64, types: &[Declaration], out: &mut Encoder) {
     let region = Element::new("region", []).with("locale", "en_US").with("gmtOffset", 0);
-    let root = Element::new("root", [Element::new("metadata", DECLARATIONS.iter().map(class)), region]);
+    let root = Element::new("root", [Element::new("metadata", types.iter().map(class)), region]);
     let (mut strings, mut tree) = (IndexSet::new(), Encoder::default());
     root.encode(&mut strings, &mut tree);
     out.event(METADATA_EVENT, |out| {
         // Start time, duration, and the metadata's own id.
-        out.nothing().nothing().count(1).count(strings.len());
+        out.nothing().nothing().number(id).count(strings.len());
         strings.iter().fold(&mut *out, |out, string| out.text(string)).bytes.append(&mut tree.bytes);
         out
     });

@@ -4,7 +4,7 @@ use super::constants::{CPU_STATE_KEY, Constants, state_key};
 use super::encoder::Encoder;
 use super::schema::Type;
 use crate::jfr::names;
-use crate::model::{EventId, EventKind, FrameKind, Id, Profile, Sample, ThreadState};
+use crate::model::{Event, EventId, EventKind, Id, Nanos, Profile, Sample, ThreadState};
 
 /// An execution sample has no weight, so it is repeated. Counts beyond this are totals, not samples.
 const MOST_REPEATS: u64 = 20_000_000;
@@ -12,6 +12,7 @@ const MOST_REPEATS: u64 = 20_000_000;
 pub const ABSENT: u64 = i64::MIN as u64;
 
 /// How one event's samples are stored.
+#[derive(Clone)]
 pub struct Storage {
     /// The type. Locks are also stored as `ThreadPark`, and live objects also as `LiveObject`.
     pub stored_as: Type,
@@ -20,44 +21,59 @@ pub struct Storage {
     remainder: u64,
 }
 
+/// An event that is still to be written, so many times.
+#[derive(Default)]
+pub struct Repeats {
+    pub event: Vec<u8>,
+    pub count: u64,
+}
+
 impl Storage {
     /// Gives an event the standard type for its kind, unless one of the `earlier` events has it.
-    pub fn choose(profile: &Profile, id: EventId, earlier: &[Storage]) -> Storage {
-        let event = &profile.events[id.index()];
+    ///
+    /// `repeats` is by how many its intervals outnumber its samples.
+    pub fn choose<'a>(
+        events: &[Event],
+        id: EventId,
+        repeats: u64,
+        mut earlier: impl Iterator<Item = &'a Storage>,
+    ) -> Storage {
+        let event = &events[id.index()];
         let interval = event.interval.max(1);
-        let excess = |sample: &Sample| (sample.weight / interval).saturating_sub(1);
-        let can_repeat = || profile.samples_of(id).map(excess).fold(0, u64::saturating_add) <= MOST_REPEATS;
-        let has_cpu = profile.events.iter().any(|event| event.kind == EventKind::Cpu);
+        let has_cpu = events.iter().any(|event| event.kind == EventKind::Cpu);
         let wanted = match event.kind {
             EventKind::Wall => Type::WallClockSample,
             EventKind::Alloc => Type::Allocation,
             EventKind::Live => Type::OldObjectSample,
             EventKind::Lock => Type::MonitorEnter,
-            kind if (kind == EventKind::Cpu || !has_cpu) && can_repeat() => Type::ExecutionSample,
+            kind if (kind == EventKind::Cpu || !has_cpu) && repeats <= MOST_REPEATS => Type::ExecutionSample,
             _ => Type::Sample,
         };
-        let is_taken = earlier.iter().any(|storage| storage.stored_as == wanted);
+        let is_taken = earlier.any(|storage| storage.stored_as == wanted);
         Storage { stored_as: if is_taken { Type::Sample } else { wanted }, interval, remainder: interval / 2 }
     }
 
-    /// Writes one sample.
+    /// Writes one sample of a window that has lasted until `end`, but for the repeats that it returns.
     pub fn encode(
         &mut self,
         profile: &Profile,
         sample: &Sample,
+        end: Nanos,
         constants: &mut Constants,
         out: &mut Encoder,
-    ) {
+    ) -> Repeats {
         let thread = constants.thread(profile, sample.thread);
-        let mut writer = SampleWriter { profile, sample, thread, constants, out };
+        let mut writer =
+            SampleWriter { profile, sample, thread, constants, out, repeats: Repeats::default() };
         match self.stored_as {
             Type::ExecutionSample => writer.execution(self.intervals(sample), self.interval),
             Type::WallClockSample => writer.wall(self.intervals(sample), self.interval),
             Type::Allocation => writer.allocation(),
-            Type::OldObjectSample => writer.live(),
+            Type::OldObjectSample => writer.live(end.0),
             Type::MonitorEnter => writer.lock(),
             _ => writer.own(),
         }
+        writer.repeats
     }
 
     /// A sample's weight in whole intervals. Rounding errors carry over, so that the total is right.
@@ -74,23 +90,26 @@ struct SampleWriter<'a> {
     thread: u64,
     constants: &'a mut Constants,
     out: &'a mut Encoder,
+    repeats: Repeats,
 }
 
-impl<'a> SampleWriter<'a> {
+impl SampleWriter<'_> {
     fn execution(&mut self, repeats: u64, interval: u64) {
-        if repeats == 0 {
+        if !(1..=MOST_REPEATS).contains(&repeats) {
             return self.own();
         }
         let (sample, thread) = (self.sample, self.thread);
-        let stack = self.constants.stack(sample.stack, sample.inexact);
+        let stack = self.constants.stack(self.profile, sample.stack, sample.inexact);
         self.detail(
             repeats,
             Sample { weight: interval, count: 1, size: 0, state: ThreadState::Running, ..*sample },
         );
-        for _ in 0..repeats {
-            self.out.event(Type::ExecutionSample, |out| {
-                out.number(sample.time.0).number(thread).number(stack).number(CPU_STATE_KEY)
-            });
+        let start = self.out.bytes.len();
+        self.out.event(Type::ExecutionSample, |out| {
+            out.number(sample.time.0).number(thread).number(stack).number(CPU_STATE_KEY)
+        });
+        if repeats > 1 {
+            self.repeats = Repeats { event: self.out.bytes[start..].to_vec(), count: repeats - 1 };
         }
     }
 
@@ -100,7 +119,7 @@ impl<'a> SampleWriter<'a> {
             return self.own();
         };
         let (sample, thread) = (self.sample, self.thread);
-        let stack = self.constants.stack(sample.stack, sample.inexact);
+        let stack = self.constants.stack(self.profile, sample.stack, sample.inexact);
         self.detail(1, Sample { weight: intervals * interval, count, size: 0, ..*sample });
         self.out.event(Type::WallClockSample, |out| {
             out.number(sample.time.0)
@@ -113,7 +132,7 @@ impl<'a> SampleWriter<'a> {
 
     fn allocation(&mut self) {
         let (sample, thread) = (self.sample, self.thread);
-        let (stack, class, _) = self.stack_and_class();
+        let (stack, class, _) = self.constants.stack_and_class(self.profile, sample);
         // async-profiler's converter counts the object's size where the weight is 0.
         let size = if sample.weight == 0 { 0 } else { sample.size };
         self.detail(1, Sample { count: 1, size, state: ThreadState::Running, ..*sample });
@@ -125,9 +144,9 @@ impl<'a> SampleWriter<'a> {
     }
 
     /// JMC reads the first of these two events, and async-profiler's converter the second.
-    fn live(&mut self) {
-        let (sample, thread, end) = (self.sample, self.thread, self.profile.origin.duration.0);
-        let (stack, class, _) = self.stack_and_class();
+    fn live(&mut self, end: u64) {
+        let (sample, thread) = (self.sample, self.thread);
+        let (stack, class, _) = self.constants.stack_and_class(self.profile, sample);
         let object = self.constants.old_object(class);
         self.detail(2, *sample);
         self.out.event(Type::OldObjectSample, |out| {
@@ -147,7 +166,7 @@ impl<'a> SampleWriter<'a> {
 
     fn lock(&mut self) {
         let (sample, thread) = (self.sample, self.thread);
-        let (stack, class, name) = self.stack_and_class();
+        let (stack, class, name) = self.constants.stack_and_class(self.profile, sample);
         let parks = names::is_concurrent_lock(name);
         self.detail(1, Sample { count: 1, size: sample.weight, state: ThreadState::Lock, ..*sample });
         self.out.event(if parks { Type::ThreadPark } else { Type::MonitorEnter }, |out| {
@@ -163,7 +182,7 @@ impl<'a> SampleWriter<'a> {
 
     fn own(&mut self) {
         let (sample, thread) = (self.sample, self.thread);
-        let stack = self.constants.stack(sample.stack, sample.inexact);
+        let stack = self.constants.stack(self.profile, sample.stack, sample.inexact);
         self.out.event(Type::Sample, |out| {
             out.number(sample.time.0).number(thread).number(stack).number(state_key(sample.state));
             out.number(sample.event.0).number(sample.weight).number(sample.count).number(sample.size)
@@ -178,19 +197,6 @@ impl<'a> SampleWriter<'a> {
                 out.nothing().number(state_key(sample.state)).number(events);
                 out.number(sample.weight).number(sample.count).number(sample.size)
             });
-        }
-    }
-
-    /// The keys of the stack without its class frame and of that class, and the class's name.
-    fn stack_and_class(&mut self) -> (u64, u64, &'a str) {
-        let (profile, sample) = (self.profile, self.sample);
-        match profile.stacks.pop(sample.stack) {
-            Some((caller, leaf)) if profile.frames[leaf].kind == FrameKind::Class => {
-                let name = profile.function_of(leaf).name.as_str();
-                let class = self.constants.class(&names::internal_class_name(name));
-                (self.constants.stack(caller, sample.inexact), class, name)
-            }
-            _ => (self.constants.stack(sample.stack, sample.inexact), 0, ""),
         }
     }
 }

@@ -9,8 +9,8 @@ use serde::de::IgnoredAny;
 
 use super::stored::{self, Callees, Header, OPENING, StoredFrame, VERSION};
 use crate::model::{
-    EventId, Frame, FrameId, FrameKind, FunctionId, Id, Nanos, Profile, Sample, StackId, ThreadId,
-    ThreadState,
+    EventId, Frame, FrameId, FrameKind, FunctionId, Id, Nanos, Profile, Sample, StackId, Table, Thread,
+    ThreadId, ThreadState,
 };
 
 /// The most bytes of the page's text, and of its profile once inflated.
@@ -35,7 +35,7 @@ pub enum PageError {
     Foreign,
     /// It was written in another version of the stored form.
     #[error(
-        "this page stores its profile in version {0}, and this jprof reads version {VERSION}; use a newer jprof"
+        "this page stores its profile in version {0}, and this jprof reads up to version {VERSION}; use a newer jprof"
     )]
     Version(u32),
     /// It shows a comparison.
@@ -86,7 +86,7 @@ fn seek_profile(page: &mut impl BufRead) -> Result<(), PageError> {
         if let Some(at) = find(&tag, OPENING.as_bytes()) {
             let digits = tag[at + OPENING.len()..].strip_suffix(b"\">").map(String::from_utf8_lossy);
             return match digits.and_then(|digits| digits.parse().ok()) {
-                Some(VERSION) => Ok(()),
+                Some(1..=VERSION) => Ok(()),
                 Some(version) => Err(PageError::Version(version)),
                 None => Err(damaged("it has no version")),
             };
@@ -98,7 +98,25 @@ fn seek_profile(page: &mut impl BufRead) -> Result<(), PageError> {
 
 /// The profile in an inflated stream.
 pub(super) fn decode(bytes: &[u8]) -> Result<Profile, PageError> {
-    let mut numbers = Numbers(bytes);
+    let (mut numbers, mut joined) = (Numbers(bytes), Joined::default());
+    decode_part(&mut numbers, &mut joined)?;
+    while !numbers.0.is_empty() {
+        decode_part(&mut numbers, &mut joined)?;
+    }
+    let add = |total: u64, sample: &Sample| total.checked_add(sample.weight);
+    joined.profile.samples.iter().try_fold(0, add).ok_or_else(|| damaged("its weights overflow"))?;
+    Ok(Profile { threads: joined.threads.into_iter().collect(), ..joined.profile })
+}
+
+/// The parts so far.
+#[derive(Default)]
+struct Joined {
+    profile: Profile,
+    threads: Table<ThreadId, Thread>,
+}
+
+fn decode_part(numbers: &mut Numbers, joined: &mut Joined) -> Result<(), PageError> {
+    let Joined { profile, threads: all_threads } = joined;
     let length = within(numbers.next()?, MAX_HEADER_BYTES, "bytes of names")?;
     let (header, columns) =
         numbers.0.split_at_checked(length).ok_or_else(|| damaged("its tables end early"))?;
@@ -110,17 +128,18 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Profile, PageError> {
     within(header.events.len() as u64, u16::MAX.into(), "events")?;
     let nodes = within(header.nodes, MAX_ROWS, "call-tree nodes")?;
     let samples = within(header.samples, MAX_ROWS, "samples")?;
+    within(header.nodes + profile.stacks.id_limit() as u64 - 1, MAX_ROWS, "call-tree nodes")?;
+    within(header.samples + profile.samples.len() as u64, MAX_ROWS, "samples")?;
     // Every number takes a byte, so this bounds what is allocated by what is really there.
     if header.nodes * NODE_COLUMNS + header.samples * SAMPLE_COLUMNS > columns.len() as u64 {
         return Err(damaged("its samples end early"));
     }
 
-    let mut profile = Profile {
-        origin: header.origin.into_owned(),
-        events: header.events.into_owned(),
-        threads: header.threads.into_iter().map(Into::into).collect(),
-        ..Profile::default()
-    };
+    if profile.events.is_empty() {
+        (profile.origin, profile.events) = (header.origin.into_owned(), header.events.into_owned());
+    }
+    let threads: Vec<ThreadId> =
+        header.threads.into_iter().map(|thread| all_threads.intern(thread.into())).collect();
     let functions: Vec<FunctionId> =
         header.functions.into_iter().map(|function| profile.functions.intern(function.into())).collect();
     let mut frames = Vec::with_capacity(header.frames.len());
@@ -129,10 +148,15 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Profile, PageError> {
         let kind = FrameKind::try_from(kind).map_err(|_| damaged("no such kind of frame"))?;
         frames.push(profile.frames.intern(Frame { function, kind, line, bci }));
     }
-    let mut numbers = Numbers(columns);
-    let stacks = decode_nodes(&mut numbers, nodes, &frames, &mut profile)?;
-    profile.samples = decode_samples(&mut numbers, samples, &stacks, &profile)?;
-    Ok(profile)
+    numbers.0 = columns;
+    let stacks = decode_nodes(numbers, nodes, &frames, profile)?;
+    let samples = decode_samples(numbers, samples, &stacks, &threads, profile.events.len())?;
+    if profile.samples.is_empty() {
+        profile.samples = samples;
+    } else {
+        profile.samples.extend(samples);
+    }
+    Ok(())
 }
 
 /// Adds the call tree to the profile, and gives the stack at each position.
@@ -162,14 +186,15 @@ fn decode_samples(
     numbers: &mut Numbers,
     count: usize,
     stacks: &[StackId],
-    profile: &Profile,
+    threads: &[ThreadId],
+    events: usize,
 ) -> Result<Vec<Sample>, PageError> {
     let mut samples = vec![Sample::default(); count];
     for sample in &mut samples {
-        sample.event = EventId::from_index(numbers.index(profile.events.len(), "event")?);
+        sample.event = EventId::from_index(numbers.index(events, "event")?);
     }
     for sample in &mut samples {
-        sample.thread = ThreadId::from_index(numbers.index(profile.threads.len(), "thread")?);
+        sample.thread = threads[numbers.index(threads.len(), "thread")?];
     }
     for sample in &mut samples {
         sample.stack = stacks[numbers.index(stacks.len(), "stack")?];
@@ -179,10 +204,8 @@ fn decode_samples(
         time = stored::after_step(time, numbers.next()?);
         sample.time = Nanos(time);
     }
-    let mut total = 0u64;
     for sample in &mut samples {
         sample.weight = numbers.next()?;
-        total = total.checked_add(sample.weight).ok_or_else(|| damaged("its weights overflow"))?;
     }
     for sample in &mut samples {
         sample.count = u32::try_from(numbers.next()?).map_err(|_| damaged("a count overflows"))?;

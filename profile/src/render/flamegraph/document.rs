@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::stored::{OPENING, VERSION};
+use super::stored::OPENING;
 
 macro_rules! sources {
     ($($name:literal),* $(,)?) => {
@@ -14,12 +14,13 @@ const TEMPLATE: &str = include_str!("../../../page/page.html");
 const STYLES: [&str; 2] = sources!["page.css", "views.css"];
 
 /// The modules, each after those that it imports.
-pub(super) const MODULES: [&str; 21] = sources![
+pub(super) const MODULES: [&str; 22] = sources![
     "dom.js",
     "format.js",
     "names.js",
     "colours.js",
     "tree.js",
+    "join.js",
     "recording.js",
     "tally.js",
     "boxes.js",
@@ -41,6 +42,7 @@ pub(super) const MODULES: [&str; 21] = sources![
 /// Writes the template, with what each `<!--NAME-->` in it stands for. `profile` writes the base64.
 pub(super) fn write(
     title: &str,
+    version: u32,
     out: &mut dyn Write,
     mut profile: impl FnMut(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
@@ -51,7 +53,7 @@ pub(super) fn write(
             }
             "<!--style-->" => writeln!(out, "<style>\n{}</style>", STYLES.concat())?,
             "<!--profile-->" => {
-                write!(out, "{OPENING}{VERSION}\">")?;
+                write!(out, "{OPENING}{version}\">")?;
                 profile(out)?;
                 writeln!(out, "</script>")?;
             }

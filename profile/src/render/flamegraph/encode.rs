@@ -1,17 +1,14 @@
-//! Puts a profile into its stored form, leaving out every table entry that no sample uses.
+//! Puts a part into its stored form, leaving out every table entry that no sample uses.
 
 use std::borrow::Cow;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
-use base64::engine::general_purpose::STANDARD;
-use base64::write::EncoderWriter;
-use flate2::Compression;
-use flate2::write::ZlibEncoder;
 use prost::encoding::encode_varint;
 use serde::Serialize;
 
 use super::stored::{self, Callees, Header, StoredFrame};
 use crate::model::{FrameId, FunctionId, Id, Profile, Sample, StackId, Thread, ThreadId};
+use crate::transform::{Part, Selected};
 
 /// How many bytes of a column are handed to the compressor at once.
 const BLOCK: usize = 1 << 16;
@@ -42,9 +39,10 @@ impl<I: Id> Used<I> {
     }
 }
 
-/// A profile with its stacks and tables numbered as they are stored.
-pub(super) struct Encoder<'a> {
-    profile: &'a Profile,
+/// A part with its stacks and tables numbered as they are stored.
+pub(super) struct Encoder<'a, 'w> {
+    pub window: &'a Selected<'w>,
+    part: Part<'a>,
     /// For each stack its position in preorder; 0 for the root and for a stack that no sample reaches.
     positions: Vec<u32>,
     /// The stacks that samples reach, in preorder, without the root.
@@ -53,21 +51,21 @@ pub(super) struct Encoder<'a> {
     threads: Used<ThreadId>,
 }
 
-impl<'a> Encoder<'a> {
-    pub fn new(profile: &'a Profile) -> Self {
-        let (positions, nodes) = preorder_positions(profile);
+impl<'a, 'w> Encoder<'a, 'w> {
+    pub fn new(window: &'a Selected<'w>, part: Part<'a>) -> Self {
+        let (profile, (positions, nodes)) = (part.profile, preorder_positions(part));
         let mut preorder = vec![StackId::EMPTY; nodes];
         let reached = || profile.stacks.nodes().filter(|(stack, ..)| positions[stack.index()] != 0);
         for (stack, ..) in reached() {
             preorder[positions[stack.index()] as usize - 1] = stack;
         }
         let frames = Used::among(reached().map(|(.., frame)| frame));
-        let threads = Used::among(profile.samples.iter().map(|sample| sample.thread));
-        Encoder { profile, positions, preorder, frames, threads }
+        let threads = Used::among(part.samples().map(|sample| sample.thread));
+        Encoder { window, part, positions, preorder, frames, threads }
     }
 
     pub fn profile(&self) -> &'a Profile {
-        self.profile
+        self.part.profile
     }
 
     /// The threads that are stored, in their stored order.
@@ -80,44 +78,45 @@ impl<'a> Encoder<'a> {
         &self.frames.ids
     }
 
-    /// Writes the base64 text.
-    pub fn write(&self, page: impl Serialize, compared: bool, out: &mut dyn Write) -> io::Result<()> {
-        let mut stream = ZlibEncoder::new(EncoderWriter::new(out, &STANDARD), Compression::fast());
-        let header = self.header(page, compared)?;
-        column(&mut stream, [header.len() as u64])?;
-        stream.write_all(&header)?;
+    /// Writes the part's header and columns.
+    pub fn write(&self, page: impl Serialize, compared: bool, out: &mut impl Write) -> io::Result<()> {
+        let (header, mut length) = (self.header(page, compared), Length(0));
+        serde_json::to_writer(&mut length, &header)?;
+        let mut out = BufWriter::new(out);
+        column(&mut out, [length.0])?;
+        serde_json::to_writer(&mut out, &header)?;
         drop(header);
-        self.write_nodes(&mut stream)?;
-        self.write_samples(&mut stream)?;
-        stream.finish()?.finish().map(drop)
+        self.write_nodes(&mut out)?;
+        self.write_samples(&mut out)?;
+        out.into_inner().map(drop).map_err(io::IntoInnerError::into_error)
     }
 
-    fn header(&self, page: impl Serialize, compared: bool) -> io::Result<Vec<u8>> {
-        let profile = self.profile;
+    fn header<P>(&self, page: P, compared: bool) -> Header<'a, P> {
+        let profile = self.part.profile;
         let frames = || self.frames().iter().map(|&frame| profile.frames[frame]);
         let functions: Used<FunctionId> = Used::among(frames().map(|frame| frame.function));
-        let unknown = Thread::default();
-        let thread = |id: &ThreadId| profile.threads.get(id.index()).unwrap_or(&unknown).into();
-        Ok(serde_json::to_vec(&Header {
-            origin: Cow::Borrowed(&profile.origin),
-            events: Cow::Borrowed(&profile.events),
+        static UNKNOWN: Thread = Thread { name: String::new(), os_id: 0, java_id: 0, is_virtual: false };
+        let thread = |id: &ThreadId| profile.threads.get(id.index()).unwrap_or(&UNKNOWN).into();
+        Header {
+            origin: Cow::Borrowed(&self.window.origin),
+            events: Cow::Borrowed(&self.window.events),
             threads: self.threads().iter().map(thread).collect(),
             functions: functions.ids.iter().map(|&id| (&profile.functions[id]).into()).collect(),
             frames: frames()
                 .map(|at| StoredFrame(functions.number(at.function), at.kind.into(), at.line, at.bci))
                 .collect(),
             nodes: self.preorder.len() as u64,
-            samples: profile.samples.len() as u64,
+            samples: self.part.samples().count() as u64,
             compared,
             page,
-        })?)
+        }
     }
 
     fn write_nodes(&self, out: &mut impl Write) -> io::Result<()> {
         let mut path: Vec<(StackId, u32)> = Vec::new();
         let mut callees = Callees::new(self.frames.ids.len());
         let mut frames = Vec::new();
-        let nodes = self.preorder.iter().filter_map(|&id| Some((id, self.profile.stacks.pop(id)?)));
+        let nodes = self.preorder.iter().filter_map(|&id| Some((id, self.part.profile.stacks.pop(id)?)));
         let climbs = nodes.map(|(stack, (caller, frame))| {
             let climbed = path.iter().rev().take_while(|&&(above, _)| above != caller).count();
             path.truncate(path.len() - climbed);
@@ -131,8 +130,7 @@ impl<'a> Encoder<'a> {
     }
 
     fn write_samples(&self, out: &mut impl Write) -> io::Result<()> {
-        let mut each =
-            |field: &mut dyn FnMut(&Sample) -> u64| column(out, self.profile.samples.iter().map(field));
+        let mut each = |field: &mut dyn FnMut(&Sample) -> u64| column(out, self.part.samples().map(field));
         each(&mut |sample| sample.event.0.into())?;
         each(&mut |sample| self.threads.number(sample.thread).into())?;
         each(&mut |sample| self.positions[sample.stack.index()].into())?;
@@ -145,10 +143,25 @@ impl<'a> Encoder<'a> {
     }
 }
 
+/// Counts bytes, and keeps none.
+struct Length(u64);
+
+impl Write for Length {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 /// Each stack's position in a preorder walk of the stacks that samples reach, and how many those are.
-fn preorder_positions(profile: &Profile) -> (Vec<u32>, usize) {
+fn preorder_positions(part: Part) -> (Vec<u32>, usize) {
+    let profile = part.profile;
     let mut sizes = vec![0u32; profile.stacks.id_limit()];
-    for sample in &profile.samples {
+    for sample in part.samples() {
         sizes[sample.stack.index()] = 1;
     }
     sizes[0] = 1;

@@ -10,12 +10,17 @@ mod tests;
 
 use std::io::{self, Write};
 
+use base64::engine::general_purpose::STANDARD;
+use base64::write::EncoderWriter;
+use flate2::Compression;
+use flate2::write::ZlibEncoder;
+
 pub use decode::{PageError, is_page, read};
 
 use crate::analysis::Difference;
 use crate::model::{Event, EventId, Id, Profile};
 use crate::options::View;
-use crate::transform::merge;
+use crate::transform::{Part, Selected, merge};
 use encode::Encoder;
 use presentation::Presentation;
 
@@ -49,10 +54,10 @@ pub struct Pair<'a> {
 }
 
 /// Writes the page of a profile, with all of its events.
-pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<()> {
-    let encoder = Encoder::new(profile);
-    let presentation = Presentation::of_profile(&encoder, view);
-    document::write(&presentation.title, out, |out| encoder.write(&presentation, false, out))
+pub fn write(window: &Selected, view: &View, out: &mut dyn Write) -> io::Result<()> {
+    write_page(window, &presentation::title_of_profile(window, view), false, out, |encoder| {
+        Presentation::of_profile(encoder, view)
+    })
 }
 
 /// Writes the page of two profiles. Only what `difference` finds significant is coloured.
@@ -64,9 +69,26 @@ pub fn write_difference(
 ) -> io::Result<()> {
     let [mut both, second] = [0, 1].map(|side| only_event(pair.sides[side], side));
     merge(&mut both, second);
-    let encoder = Encoder::new(&both);
-    let presentation = Presentation::of_pair(&encoder, pair, difference, view);
-    document::write(&presentation.title, out, |out| encoder.write(&presentation, true, out))
+    write_page(&Selected::whole(&both), &presentation::title_of_pair(pair, view), true, out, |encoder| {
+        Presentation::of_pair(encoder, pair, difference, view)
+    })
+}
+
+fn write_page(
+    window: &Selected,
+    title: &str,
+    compared: bool,
+    out: &mut dyn Write,
+    present: impl Fn(&Encoder) -> Presentation,
+) -> io::Result<()> {
+    document::write(title, stored::version(window.count()), out, |out| {
+        let mut stream = ZlibEncoder::new(EncoderWriter::new(out, &STANDARD), Compression::fast());
+        window.each_part(|part: Part| {
+            let encoder = Encoder::new(window, part);
+            encoder.write(present(&encoder), compared, &mut stream)
+        })?;
+        stream.finish()?.finish().map(drop)
+    })
 }
 
 /// A side's samples, under an event whose name keeps it apart from the other side's in a merge.

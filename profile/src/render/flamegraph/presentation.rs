@@ -6,17 +6,17 @@ use serde::Serialize;
 use super::encode::Encoder;
 use super::{Layout, Pair, Side};
 use crate::analysis::figure::{amount, counted, percent, time};
-use crate::analysis::{self, Difference, Shift, Trust, hides_idle, is_application, main_vendor, vendor};
+use crate::analysis::{self, Difference, Shift, Trust, hidden_state, is_application, main_vendor, vendor};
 use crate::model::{FrameId, Nanos, Profile, Unit};
 use crate::options::{NameStyle, View};
 use crate::render::text::describe_origin;
-use crate::transform::{frame_name, printable, thread_root_name};
+use crate::transform::{Selected, frame_name, printable, thread_root_name};
 
 /// The `Settings` of `page/recording.js`.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Presentation {
-    pub title: String,
+    title: String,
     /// What was profiled, in phrases.
     subjects: Vec<String>,
     /// The names of frames and threads, sorted, which is also the order of a graph's boxes.
@@ -68,28 +68,33 @@ enum Owner {
     Application,
 }
 
+pub(super) fn title_of_profile(window: &Selected, view: &View) -> String {
+    let names: Vec<&str> = window.events.iter().map(|event| event.name.as_str()).collect();
+    let default =
+        if names.is_empty() { "Profile".to_owned() } else { format!("Profile: {}", names.join(", ")) };
+    printable(view.graph.title.as_ref().unwrap_or(&default)).into_owned()
+}
+
+pub(super) fn title_of_pair(pair: &Pair, view: &View) -> String {
+    let default = format!("{} → {}", pair.sides[0].title, pair.sides[1].title);
+    printable(view.graph.title.as_ref().unwrap_or(&default)).into_owned()
+}
+
 impl Presentation {
     pub fn of_profile(encoder: &Encoder, view: &View) -> Presentation {
-        let profile = encoder.profile();
-        let names: Vec<&str> = profile.events.iter().map(|event| event.name.as_str()).collect();
-        let title = match names.join(", ") {
-            names if names.is_empty() => "Profile".to_owned(),
-            names => format!("Profile: {names}"),
-        };
+        let window = encoder.window;
+        let notes = |(id, event)| EventNotes::of(window.trust(id), hidden_state(event, view).is_some());
+        let style = NameStyle { dots: true, ..view.names };
         Presentation {
-            subjects: readable(describe_origin(&profile.origin)),
-            events: profile
-                .each_event()
-                .map(|(id, _)| EventNotes::of(Trust::of(profile, id), hides_idle(profile, id, view)))
-                .collect(),
-            ..Presentation::new(encoder, &title, NameStyle { dots: true, ..view.names }, view)
+            subjects: readable(describe_origin(&window.origin)),
+            events: window.each_event().map(notes).collect(),
+            ..Presentation::new(encoder, title_of_profile(window, view), style, view)
         }
     }
 
     pub fn of_pair(encoder: &Encoder, pair: &Pair, difference: &Difference, view: &View) -> Presentation {
         let titles = pair.sides.map(|side| printable(side.title).into_owned());
-        let title = format!("{} → {}", titles[0], titles[1]);
-        let page = Presentation::new(encoder, &title, difference.names, view);
+        let page = Presentation::new(encoder, title_of_pair(pair, view), difference.names, view);
         let changes: Vec<Changed> = (difference.methods.iter())
             .filter(|change| change.own.significant || change.total.significant)
             .filter_map(|change| {
@@ -132,14 +137,14 @@ impl Presentation {
         }
     }
 
-    fn new(encoder: &Encoder, default_title: &str, style: NameStyle, view: &View) -> Presentation {
+    fn new(encoder: &Encoder, title: String, style: NameStyle, view: &View) -> Presentation {
         let profile = encoder.profile();
         let frames = encoder.frames().iter().map(|&frame| frame_name(profile, frame, style));
         let threads = encoder.threads().iter().map(|&thread| thread_root_name(profile, thread));
         let (labels, mut frame_labels) = sorted_labels(frames.chain(threads));
-        let home = main_vendor(profile);
+        let home = main_vendor(&encoder.window.origin);
         Presentation {
-            title: printable(view.graph.title.as_deref().unwrap_or(default_title)).into_owned(),
+            title,
             subjects: Vec::new(),
             labels,
             thread_labels: frame_labels.split_off(encoder.frames().len()),

@@ -1,7 +1,8 @@
 //! The stored form of a profile inside a page, which `page/recording.js` and [`super::read`] decode.
 //!
-//! It is the base64 of one zlib stream. The stream holds the length of a JSON [`Header`], the header,
-//! and then columns of unsigned LEB128 numbers:
+//! It is the base64 of one zlib stream. The stream holds one or more parts, each with tables of its own and
+//! the origin and events of the whole. A part is the length of a JSON [`Header`], the header, and then
+//! columns of unsigned LEB128 numbers:
 //!
 //! | Rows | Columns, in order |
 //! | --- | --- |
@@ -14,13 +15,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Event, Function, Origin, Thread};
 
-/// The version of the stored form. The header may gain fields without a new version.
-pub(super) const VERSION: u32 = 1;
+/// The latest version of the stored form. The header may gain fields without a new version.
+pub(super) const VERSION: u32 = 2;
+
+/// The version that a page of so many parts needs. A reader of version 1 stops after the first.
+pub(super) fn version(parts: usize) -> u32 {
+    if parts == 1 { 1 } else { VERSION }
+}
 
 /// What precedes the version, which `">` and the base64 follow.
 pub(super) const OPENING: &str = r#"<script type="application/octet-stream" id="profile" data-version=""#;
 
-/// The tables of a profile, the lengths of its columns, and `page`: what only the browser needs.
+/// The tables of a part, the lengths of its columns, and `page`: what only the browser needs.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Header<'a, P> {
     pub origin: Cow<'a, Origin>,

@@ -15,11 +15,11 @@ use crate::transform::select;
 const MARKUP: &str = "</script><img onerror=alert(1) src=x><!--profile-->";
 
 fn page(profile: &Profile) -> String {
-    written(|out| write(profile, &View::default(), out))
+    written(|out| write(&Selected::whole(profile), &View::default(), out))
 }
 
 fn inflated(page: &str) -> Vec<u8> {
-    let opening = format!("{}{}\">", stored::OPENING, stored::VERSION);
+    let opening = format!("{}{}\">", stored::OPENING, stored::version(1));
     let text = page.split_once(&opening).unwrap().1.split_once('<').unwrap().0;
     let compressed = base64::engine::general_purpose::STANDARD.decode(text).unwrap();
     let mut bytes = Vec::new();
@@ -94,6 +94,14 @@ proptest! {
     }
 }
 
+/// The first release's page of `varied()`. It must keep opening, so it is never made again.
+#[test]
+fn a_page_of_version_1_keeps_opening() {
+    let page = include_bytes!("../../../../tests/recordings/version-1.html");
+    let (found, expected) = (read(&page[..]).unwrap(), crate::jfr::tests::varied());
+    assert_eq!((spelled_out(&found), found.events), (spelled_out(&expected), expected.events));
+}
+
 #[test]
 fn a_page_that_cannot_be_read_says_why() {
     let profile = sketch(&[("A.a;A.b", 3)]);
@@ -103,7 +111,7 @@ fn a_page_that_cannot_be_read_says_why() {
     assert!(error("<html><body>").contains("holds no jprof profile"));
     assert!(error(&whole[..start + 50]).contains("damaged (the file ends early)"));
     assert!(error(&format!("{}AAAA{}", &whole[..start + 51], &whole[start + 55..])).contains("damaged"));
-    assert!(error(&whole.replace("data-version=\"1\"", "data-version=\"2\"")).contains("version 2"));
+    assert!(error(&whole.replace("data-version=\"1\"", "data-version=\"3\"")).contains("version 3"));
 
     let side = Side { title: "run", profile: &profile, event: EventId(0) };
     let pair = Pair { layout: Layout::Change, sides: [side; 2] };
@@ -142,7 +150,7 @@ fn what_a_selection_left_out_is_not_in_the_file() {
 fn a_title_stays_text() {
     let mut view = View::default();
     view.graph.title = Some(MARKUP.into());
-    let page = written(|out| write(&sketch(&[("A.a", 1)]), &view, out));
+    let page = written(|out| write(&Selected::whole(&sketch(&[("A.a", 1)])), &view, out));
     assert!(page.contains("<title>&lt;/script>&lt;img") && !page.contains("<img"));
 }
 

@@ -1,12 +1,6 @@
 //! The messages of opentelemetry-proto 1.10 and 1.11, `profiles/v1development`, with the fields that jprof uses.
-
-#[derive(Clone, PartialEq, prost::Message)]
-pub struct ExportRequest {
-    #[prost(message, repeated, tag = "1")]
-    pub resource_profiles: Vec<ResourceProfiles>,
-    #[prost(message, required, tag = "2")]
-    pub dictionary: Dictionary,
-}
+//!
+//! The fields that lead from a request to its samples are streamed, and so are not here.
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct ExportResponse {
@@ -26,8 +20,6 @@ pub struct PartialSuccess {
 pub struct ResourceProfiles {
     #[prost(message, required, tag = "1")]
     pub resource: Resource,
-    #[prost(message, repeated, tag = "2")]
-    pub scope_profiles: Vec<ScopeProfiles>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -44,7 +36,7 @@ pub struct KeyValue {
     pub value: AnyValue,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash, prost::Message)]
+#[derive(Clone, PartialEq, prost::Message)]
 pub struct AnyValue {
     #[prost(string, optional, tag = "1")]
     pub string_value: Option<String>,
@@ -56,8 +48,6 @@ pub struct AnyValue {
 pub struct ScopeProfiles {
     #[prost(message, required, tag = "1")]
     pub scope: Scope,
-    #[prost(message, repeated, tag = "2")]
-    pub profiles: Vec<Profile>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -72,8 +62,6 @@ pub struct Scope {
 pub struct Profile {
     #[prost(message, required, tag = "1")]
     pub sample_type: ValueType,
-    #[prost(message, repeated, tag = "2")]
-    pub samples: Vec<Sample>,
     #[prost(fixed64, tag = "3")]
     pub time_unix_nano: u64,
     #[prost(uint64, tag = "4")]
@@ -160,7 +148,7 @@ pub struct Link {
     pub span_id: Vec<u8>,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash, prost::Message)]
+#[derive(Clone, PartialEq, prost::Message)]
 pub struct Attribute {
     #[prost(int32, tag = "1")]
     pub key_strindex: i32,

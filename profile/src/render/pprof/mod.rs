@@ -10,9 +10,10 @@ use prost::Message;
 use serde::{Deserialize, Serialize};
 
 pub use super::tables::sample_type;
-use super::tables::{Group, Tables, signed};
+use super::tables::{ENTRY_SIZE, FRAGMENT_SIZE, Group, NewEntries, Tables, signed};
 use crate::model::{Event, EventId, Id, Nanos, Origin, Profile, Sample};
 use crate::options::View;
+use crate::transform::Selected;
 
 /// pprof does not show a comment that begins with `#`. The digit is the version of what follows.
 const COMMENT_PREFIX: &str = "#jprof1 ";
@@ -51,20 +52,33 @@ impl Provenance {
 }
 
 /// Writes one event, with each stack's number of samples and its weight.
-pub fn write(profile: &Profile, id: EventId, view: &View, out: &mut dyn Write) -> io::Result<()> {
-    let event = profile.events.get(id.index()).cloned().unwrap_or_default();
+pub fn write(window: &Selected, id: EventId, view: &View, out: &mut dyn Write) -> io::Result<()> {
+    let event = window.event(id);
     let (name, unit) = sample_type(&event);
     let observations = Column { sample_type: ("samples", "count"), value: |sample| sample.count.into() };
     let weights = Column { sample_type: (name, unit), value: |sample| sample.weight };
     // Two types cannot have one name, and an input of plain samples has nothing but its counts.
     let columns = if name == "samples" { vec![weights] } else { vec![observations, weights] };
     let layout =
-        Layout { columns, period_type: (name, unit), thread_labels: true, start: profile.origin.start };
-    let mut message = build(profile, &event, &profile.samples_of(id).collect::<Vec<_>>(), view, &layout);
-    let provenance = Provenance { origin: profile.origin.clone(), event: event.clone() };
-    message.comment.push(message.string_table.len() as u64);
-    message.string_table.push(COMMENT_PREFIX.to_owned() + &serde_json::to_string(&provenance)?);
-    out.write_all(&gzip(&message.encode_to_vec())?)
+        Layout { columns, period_type: (name, unit), thread_labels: true, start: window.origin.start };
+    let mut encoder = Encoder::new(&event, &window.origin, view, &layout);
+    let provenance = Provenance { origin: window.origin.clone(), event: event.clone() };
+    let comment = encoder.tables.string(&(COMMENT_PREFIX.to_owned() + &serde_json::to_string(&provenance)?));
+    encoder.message.comment.push(comment.into());
+    let mut out = GzEncoder::new(out, Compression::default());
+    window.each_part(|part| {
+        encoder.tables.begin_part(part.profile);
+        let mut samples: Vec<&Sample> = part.samples_of(id).collect();
+        for (group, members) in encoder.tables.groups(&event, &mut samples, layout.thread_labels) {
+            encoder.add(part.profile, group, members);
+            if encoder.tables.new.bytes > FRAGMENT_SIZE {
+                out.write_all(&encoder.fragment())?;
+            }
+        }
+        Ok(())
+    })?;
+    out.write_all(&encoder.fragment())?;
+    out.finish().map(drop)
 }
 
 /// Some samples of an event as pprof, not yet gzipped, and how many stacks that holds.
@@ -75,8 +89,13 @@ pub fn encode(
     view: &View,
     layout: &Layout,
 ) -> (Vec<u8>, usize) {
-    let message = build(profile, event, samples, view, layout);
-    (message.encode_to_vec(), message.sample.len())
+    let (mut encoder, mut samples) = (Encoder::new(event, &profile.origin, view, layout), samples.to_vec());
+    encoder.tables.begin_part(profile);
+    for (group, members) in encoder.tables.groups(event, &mut samples, layout.thread_labels) {
+        encoder.add(profile, group, members);
+    }
+    let stacks = encoder.message.sample.len();
+    (encoder.fragment(), stacks)
 }
 
 /// The bytes, gzipped.
@@ -86,56 +105,66 @@ pub fn gzip(bytes: &[u8]) -> io::Result<Vec<u8>> {
     packer.finish()
 }
 
-fn build(
-    profile: &Profile,
-    event: &Event,
-    samples: &[&Sample],
-    view: &View,
-    layout: &Layout,
-) -> message::Profile {
-    let mut tables = Tables::new(profile, view);
-    let mut value_type = |(kind, unit)| message::ValueType {
-        kind: tables.string(kind) as u64,
-        unit: tables.string(unit) as u64,
-    };
-    let sample_type = layout.columns.iter().map(|column| value_type(column.sample_type)).collect();
-    let period_type = Some(value_type(layout.period_type));
-    let sum = |column: &Column, members: &[&Sample]| {
-        signed(members.iter().map(|sample| (column.value)(sample)).fold(0, u64::saturating_add))
-    };
-    let sample = (tables.group(samples, layout.thread_labels).into_iter())
-        .map(|(group, members)| message::Sample {
-            location_id: tables.locations_of(group).into_iter().map(|number| number as u64).collect(),
-            value: layout.columns.iter().map(|column| sum(column, &members)).collect(),
-            label: labels(profile, group, layout, &mut tables),
-        })
-        .collect();
-    let location = tables.locations.iter().zip(1..).map(|(location, id)| {
-        let line = message::Line { function_id: location.function as u64, line: location.line.into() };
-        message::Location { id, mapping_id: 1, address: 0, line: vec![line] }
-    });
-    let function = tables.functions.iter().zip(1..).map(|(entry, id)| {
-        let [name, system_name, filename] = entry.map(|position| position as u64);
-        message::Function { id, name, system_name, filename }
-    });
-    message::Profile {
-        sample_type,
-        sample,
-        // It tells viewers that there is no binary to look for.
-        mapping: vec![message::Mapping {
-            id: 1,
-            has_functions: true,
-            has_filenames: true,
-            has_line_numbers: true,
-        }],
-        location: location.collect(),
-        function: function.collect(),
-        string_table: tables.strings.into_iter().collect(),
-        time_nanos: signed(layout.start.0),
-        duration_nanos: signed(profile.origin.duration.0),
-        period_type,
-        period: signed(event.interval.max(1)),
-        comment: Vec::new(),
+/// A message in the making.
+struct Encoder<'a> {
+    layout: &'a Layout<'a>,
+    tables: Tables<'a>,
+    /// What is not written yet, but for the tables' entries.
+    message: message::Profile,
+}
+
+impl<'a> Encoder<'a> {
+    fn new(event: &Event, origin: &Origin, view: &'a View, layout: &'a Layout) -> Encoder<'a> {
+        let mut tables = Tables::new(view);
+        let mut value_type = |(kind, unit)| message::ValueType {
+            kind: tables.string(kind).into(),
+            unit: tables.string(unit).into(),
+        };
+        let message = message::Profile {
+            sample_type: layout.columns.iter().map(|column| value_type(column.sample_type)).collect(),
+            // It tells viewers that there is no binary to look for.
+            mapping: vec![message::Mapping {
+                id: 1,
+                has_functions: true,
+                has_filenames: true,
+                has_line_numbers: true,
+            }],
+            time_nanos: signed(layout.start.0),
+            duration_nanos: signed(origin.duration.0),
+            period_type: Some(value_type(layout.period_type)),
+            period: signed(event.interval.max(1)),
+            ..message::Profile::default()
+        };
+        Encoder { layout, tables, message }
+    }
+
+    fn add(&mut self, profile: &Profile, group: Group, members: &[&Sample]) {
+        let sum = |column: &Column| {
+            signed(members.iter().map(|sample| (column.value)(sample)).fold(0, u64::saturating_add))
+        };
+        let sample = message::Sample {
+            location_id: self.tables.locations_of(profile, group).into_iter().map(u64::from).collect(),
+            value: self.layout.columns.iter().map(sum).collect(),
+            label: labels(profile, group, self.layout, &mut self.tables),
+        };
+        self.tables.new.bytes += 2 * ENTRY_SIZE + size_of_val(&sample.location_id[..]);
+        self.message.sample.push(sample);
+    }
+
+    /// The bytes of all that is new.
+    fn fragment(&mut self) -> Vec<u8> {
+        let NewEntries { strings, functions, locations, .. } = std::mem::take(&mut self.tables.new);
+        let location = locations.into_iter().map(|(id, location)| {
+            let line = message::Line { function_id: location.function.into(), line: location.line.into() };
+            message::Location { id: id.into(), mapping_id: 1, address: 0, line: vec![line] }
+        });
+        let function = functions.into_iter().map(|(id, entry)| {
+            let [name, system_name, filename] = entry.map(u64::from);
+            message::Function { id: id.into(), name, system_name, filename }
+        });
+        let (location, function, rest) =
+            (location.collect(), function.collect(), std::mem::take(&mut self.message));
+        message::Profile { location, function, string_table: strings, ..rest }.encode_to_vec()
     }
 }
 
@@ -148,8 +177,8 @@ fn labels(profile: &Profile, group: Group, layout: &Layout, tables: &mut Tables)
         ("state", group.state.map(|state| state.name())),
     ];
     let label = |(key, text): (&str, Option<&str>)| {
-        let text = tables.string(text.filter(|text| !text.is_empty())?) as u64;
-        Some(message::Label { key: tables.string(key) as u64, text, number: 0 })
+        let text = tables.string(text.filter(|text| !text.is_empty())?).into();
+        Some(message::Label { key: tables.string(key).into(), text, number: 0 })
     };
     pairs.into_iter().filter_map(label).collect()
 }

@@ -4,29 +4,30 @@ mod comparison;
 mod report;
 mod sheet;
 mod tables;
+mod traces;
 
 use std::io::{self, Write};
 
 use sheet::Tone;
 pub use sheet::{Sheet, bar_text};
-use tables::Tables;
+use tables::{Figures, Tables};
 pub use tables::{describe_event, describe_origin, describe_site, describe_states};
 
-use crate::analysis::figure::{amount, counted, percent, share};
-use crate::analysis::{Report, shown_samples};
-use crate::model::{EventId, EventKind, Id, Profile, Unit};
-use crate::options::{NameStyle, View};
-use crate::transform::{CallTree, NodeId};
+use crate::analysis::{Rankings, Report};
+use crate::model::{EventId, EventKind, Id, Origin, Profile, Unit};
+use crate::options::View;
+use crate::transform::Selected;
 
 /// The rows that fit on a screen with the header and the trust summary, for two tables and for three.
 const TWO_TABLES: [usize; 3] = [10, 8, 0];
 const THREE_TABLES: [usize; 3] = [6, 5, 5];
 const THREAD_ROWS: usize = 8;
-const TRACES: usize = 200;
+/// The most rows that any of those tables has.
+const MOST_ROWS: usize = 10;
 
 /// Writes one screen on each event: the tables that answer its question, and its trust summary.
-pub fn summary(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<()> {
-    each_event(profile, view, out, |tables, _| {
+pub fn summary(window: &Selected, view: &View, out: &mut dyn Write) -> io::Result<()> {
+    each_event(window, view, out, |tables, _, _| {
         let has_classes = matches!(tables.report.kind, EventKind::Alloc | EventKind::Live | EventKind::Lock);
         tables.body(if has_classes { THREE_TABLES } else { TWO_TABLES })?;
         tables.groups("THREAD", &tables.report.threads, if view.per_thread { THREAD_ROWS } else { 0 })
@@ -34,63 +35,38 @@ pub fn summary(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Resul
 }
 
 /// Writes every method of each event.
-pub fn flat(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<()> {
-    each_event(profile, view, out, |tables, _| {
-        tables.groups("CLASS", &tables.report.classes, usize::MAX)?;
-        tables.methods("METHOD", tables.report.methods.iter())?;
-        tables.groups("THREAD", &tables.report.threads, if view.per_thread { usize::MAX } else { 0 })
+pub fn flat(window: &Selected, view: &View, out: &mut dyn Write) -> io::Result<()> {
+    each_event(window, view, out, |tables, _, rankings| {
+        tables.all_groups("CLASS", || rankings.classes())?;
+        tables.all_methods("METHOD", || rankings.methods())?;
+        if view.per_thread { tables.all_groups("THREAD", || rankings.threads()) } else { Ok(()) }
     })
 }
 
 /// Writes the heaviest whole stacks of each event, leaf first.
-pub fn traces(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<()> {
-    each_event(profile, view, out, |Tables { sheet, report, .. }, event| {
-        let tree = CallTree::new(profile, NameStyle { dots: true, ..view.names }, view.per_thread)
-            .with(shown_samples(profile, event, view));
-        let mut ends: Vec<NodeId> = tree
-            .nodes
-            .nodes()
-            .map(|(node, ..)| node)
-            .filter(|node| tree.own[node.index()].samples > 0)
-            .collect();
-        ends.sort_by_key(|node| std::cmp::Reverse(tree.own[node.index()].weight));
-        for &node in ends.iter().take(TRACES) {
-            let own = tree.own[node.index()];
-            let (weight, part) = (amount(own.weight, report.unit), percent(share(own.weight, report.weight)));
-            sheet.blank()?;
-            sheet
-                .line(&format!("--- {weight} ({part}), {}", counted(own.samples, "sample")), Tone::Strong)?;
-            for (depth, name) in tree.nodes.leaf_first(node).enumerate() {
-                sheet.line(&format!("  [{depth:2}] {}", tree.names[name]), Tone::Plain)?;
-            }
-        }
-        if let Some(rest) = ends.get(TRACES..).filter(|rest| !rest.is_empty()) {
-            let weight =
-                rest.iter().fold(0, |sum: u64, node| sum.saturating_add(tree.own[node.index()].weight));
-            let (stacks, part) =
-                (counted(rest.len() as u64, "lighter stack"), percent(share(weight, report.weight)));
-            sheet.blank()?;
-            sheet
-                .line(&format!("Not listed: {stacks} ({part}); -o collapsed has every one."), Tone::Plain)?;
-        }
-        Ok(())
+pub fn traces(window: &Selected, view: &View, out: &mut dyn Write) -> io::Result<()> {
+    each_event(window, view, out, |tables, event, rankings| {
+        drop(rankings);
+        tables.traces(window, event, view)
     })
 }
 
 fn each_event(
-    profile: &Profile,
+    window: &Selected,
     view: &View,
     out: &mut dyn Write,
-    mut body: impl FnMut(&mut Tables, EventId) -> io::Result<()>,
+    mut body: impl FnMut(&mut Tables, EventId, Rankings) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut out = io::BufWriter::new(out);
     let mut sheet = Sheet::new(&mut out, view.colour);
-    sheet.title(profile, view)?;
-    for (event, _) in profile.each_event() {
+    sheet.heading(&window.origin, window.events.is_empty(), view)?;
+    for (event, _) in window.each_event() {
         if event.index() > 0 {
             sheet.blank()?;
         }
-        sheet.event(&Report::of(profile, event, view), view, false, |tables| body(tables, event))?;
+        let rankings = Rankings::of(window, event, view)?;
+        let report = Report::shortened(window, event, view, &rankings, MOST_ROWS)?;
+        sheet.event(&report, view, false, |tables| body(tables, event, rankings))?;
     }
     out.flush()
 }
@@ -98,10 +74,14 @@ fn each_event(
 impl Sheet<'_> {
     /// The title, and what was profiled.
     pub fn title(&mut self, profile: &Profile, view: &View) -> io::Result<()> {
-        for line in view.graph.title.iter().cloned().chain(describe_origin(&profile.origin)) {
+        self.heading(&profile.origin, profile.events.is_empty(), view)
+    }
+
+    fn heading(&mut self, origin: &Origin, is_empty: bool, view: &View) -> io::Result<()> {
+        for line in view.graph.title.iter().cloned().chain(describe_origin(origin)) {
             self.line(&line, Tone::Plain)?;
         }
-        if profile.events.is_empty() {
+        if is_empty {
             self.line("There are no samples.", Tone::Plain)?;
         }
         Ok(())
@@ -118,7 +98,8 @@ impl Sheet<'_> {
         // Where samples differ in weight by design, a count of them would not rank the rows.
         let is_uneven =
             report.unit != Unit::Count && !matches!(report.kind, EventKind::Cpu | EventKind::Safepoint);
-        let mut tables = Tables { sheet: self, report, weights: view.total || is_uneven, errors };
+        let figures = Figures { unit: report.unit, weights: view.total || is_uneven, errors };
+        let mut tables = Tables { sheet: self, report, figures };
         tables.header()?;
         body(&mut tables)?;
         self.blank()?;

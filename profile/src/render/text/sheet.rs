@@ -34,6 +34,7 @@ pub(super) const fn words(heading: &str) -> Column<'_> {
 }
 
 /// A table's cell.
+#[derive(Clone)]
 pub(super) struct Cell(pub String, pub Tone);
 
 impl<T: Into<String>> From<T> for Cell {
@@ -121,25 +122,38 @@ impl<'a> Sheet<'a> {
         columns: &[Column],
         rows: impl IntoIterator<Item = Vec<Cell>>,
     ) -> io::Result<()> {
-        let clean =
-            |row: Vec<Cell>| row.into_iter().map(|Cell(text, tone)| Cell(printable(&text).into(), tone));
-        let rows: Vec<Vec<Cell>> = rows.into_iter().map(|row| clean(row).collect()).collect();
-        if rows.is_empty() {
+        let rows: Vec<Vec<Cell>> = rows.into_iter().collect();
+        self.long_table(columns, || rows.iter().cloned().map(Ok))
+    }
+
+    /// The same for rows that need not fit in memory. They are read twice.
+    pub(super) fn long_table<Rows: Iterator<Item = io::Result<Vec<Cell>>>>(
+        &mut self,
+        columns: &[Column],
+        rows: impl Fn() -> Rows,
+    ) -> io::Result<()> {
+        let mut widest = vec![0; columns.len()];
+        for row in rows() {
+            for (widest, Cell(text, _)) in widest.iter_mut().zip(row?) {
+                *widest = printable(&text).chars().count().max(*widest);
+            }
+        }
+        let shown: Vec<(usize, usize)> = (columns.iter().zip(widest).enumerate())
+            .filter(|&(_, (_, cells))| cells > 0)
+            .map(|(index, (column, cells))| (index, cells.max(column.heading.chars().count())))
+            .collect();
+        if shown.is_empty() {
             return Ok(());
         }
-        let widest = |column: usize| rows.iter().map(|row| row[column].0.chars().count()).max().unwrap_or(0);
-        let shown: Vec<(usize, usize)> = (columns.iter().enumerate())
-            .map(|(index, column)| (index, widest(index), column.heading.chars().count()))
-            .filter_map(|(index, cells, heading)| (cells > 0).then_some((index, cells.max(heading))))
-            .collect();
         let headings: Vec<Cell> =
             columns.iter().map(|column| Cell(column.heading.into(), Tone::Strong)).collect();
         self.blank()?;
-        for row in std::iter::once(&headings).chain(&rows) {
+        for row in std::iter::once(Ok(headings)).chain(rows()) {
+            let row = row?;
             let mut line = String::new();
             for &(index, width) in &shown {
-                let Cell(text, tone) = &row[index];
-                let (padding, text) = (" ".repeat(width - text.chars().count()), self.paint(text, *tone));
+                let (text, tone) = (printable(&row[index].0), row[index].1);
+                let (padding, text) = (" ".repeat(width - text.chars().count()), self.paint(&text, tone));
                 line += &if columns[index].is_figure {
                     format!("  {padding}{text}")
                 } else {

@@ -4,13 +4,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-use super::sheet::{Cell, Sheet, Tone, bar, figures, words};
+use super::sheet::{Cell, Column, Sheet, Tone, bar, figures, words};
 use crate::analysis::figure::{amount, count, counted, percent, time};
-use crate::analysis::{Group, Line, Method, Report, Share, Site, Trust};
+use crate::analysis::{Group, LEAST_CALLER, Line, Method, Report, Share, Site, Trust};
 use crate::model::{EventKind, FrameKind, Nanos, Origin, ThreadState, Unit};
 
-/// A method below this percentage is not worth a row among the callers.
-const LEAST_CALLER: f64 = 0.5;
 /// From this percentage native code is among them too, so that a busy collector or compiler shows.
 const HEAVY_NATIVE: f64 = 10.0;
 /// How many of the callers' rows each library gets before any gets more.
@@ -108,76 +106,110 @@ pub(super) fn trust(sheet: &mut Sheet, label: &str, trust: &Trust) -> io::Result
     trust.warnings.iter().try_for_each(|warning| sheet.sentence("warning: ", warning, Tone::Warm))
 }
 
-/// Writes the tables of one report.
-pub(super) struct Tables<'a, 'b> {
-    pub sheet: &'a mut Sheet<'b>,
-    pub report: &'a Report,
+/// How the figures of one report are shown.
+#[derive(Clone, Copy)]
+pub(super) struct Figures {
+    pub unit: Unit,
     /// Whether amounts are weights, not sample counts.
     pub weights: bool,
     /// Whether each share has its sampling error beside it.
     pub errors: bool,
 }
 
-impl Tables<'_, '_> {
-    fn amount_heading(&self) -> &'static str {
-        match self.report.unit {
+impl Figures {
+    fn amount_column(self) -> Column<'static> {
+        figures(match self.unit {
             _ if !self.weights => "SAMPLES",
             Unit::Nanoseconds => "TIME",
             Unit::Bytes => "BYTES",
             Unit::Count => "EVENTS",
-        }
+        })
     }
 
-    fn amount(&self, share: Share) -> Cell {
-        if self.weights { amount(share.weight, self.report.unit) } else { count(share.samples) }.into()
+    fn amount(self, share: Share) -> Cell {
+        if self.weights { amount(share.weight, self.unit) } else { count(share.samples) }.into()
     }
 
-    fn error(&self, share: Share) -> Cell {
+    fn error(self, share: Share) -> Cell {
         let is_shown = self.errors && share.samples > 0;
         Cell(if is_shown { format!("±{:.1}", share.error) } else { String::new() }, Tone::Faint)
     }
 
-    /// The cells under SELF, ±, TOTAL and ±, then the amount and bar of `ranked`.
-    fn own_and_total(&self, own: Share, total: Share, ranked: Share) -> Vec<Cell> {
-        let (own_cell, total_cell) = (percent(own.percent).into(), percent(total.percent).into());
+    fn ranking_columns(self, heading: &str) -> [Column<'_>; 8] {
+        let (own, total, amount) = (figures("SELF"), figures("TOTAL"), self.amount_column());
+        [own, words(""), total, words(""), amount, words(""), words(heading), words("")]
+    }
+
+    /// The cells under SELF, ±, TOTAL and ±, the amount and bar of `ranked`, a name and a remark.
+    fn ranking_row(
+        self,
+        [own, total, ranked]: [Share; 3],
+        name: String,
+        remark: Option<String>,
+    ) -> Vec<Cell> {
         vec![
-            own_cell,
+            percent(own.percent).into(),
             self.error(own),
-            total_cell,
+            percent(total.percent).into(),
             self.error(total),
             self.amount(ranked),
             bar(ranked.percent),
+            name.into(),
+            Cell(remark.unwrap_or_default(), Tone::Faint),
         ]
     }
 
-    fn ranking(&mut self, heading: &str, rows: Vec<(Vec<Cell>, String, Option<String>)>) -> io::Result<()> {
-        let amount = figures(self.amount_heading());
-        let columns = [
-            figures("SELF"),
-            words(""),
-            figures("TOTAL"),
-            words(""),
-            amount,
-            words(""),
-            words(heading),
-            words(""),
-        ];
-        let row = |(mut cells, name, remark): (Vec<Cell>, String, Option<String>)| {
-            cells.extend([name.into(), Cell(remark.unwrap_or_default(), Tone::Faint)]);
-            cells
-        };
-        self.sheet.table(&columns, rows.into_iter().map(row))
+    fn method_row(self, method: &Method) -> Vec<Cell> {
+        self.ranking_row([method.own, method.total, method.own], method.name.clone(), None)
     }
 
+    fn share_columns(self, heading: &str) -> [Column<'_>; 7] {
+        [
+            figures("SHARE"),
+            words(""),
+            self.amount_column(),
+            figures("AGE"),
+            words(""),
+            words("STATE"),
+            words(heading),
+        ]
+    }
+
+    fn share_row(self, share: Share, age: Option<Nanos>, state: &str, name: String) -> Vec<Cell> {
+        let (first, age) = (percent(share.percent).into(), age.map(time).unwrap_or_default().into());
+        vec![first, self.error(share), self.amount(share), age, bar(share.percent), state.into(), name.into()]
+    }
+
+    fn group_row(self, group: &Group) -> Vec<Cell> {
+        self.share_row(group.share, group.age_ns, "", group.name.clone())
+    }
+}
+
+/// Writes the tables of one report.
+pub(super) struct Tables<'a, 'b> {
+    pub sheet: &'a mut Sheet<'b>,
+    pub report: &'a Report,
+    pub figures: Figures,
+}
+
+impl Tables<'_, '_> {
     pub fn methods<'m>(
         &mut self,
         heading: &str,
         methods: impl Iterator<Item = &'m Method>,
     ) -> io::Result<()> {
-        let row = |method: &Method| {
-            (self.own_and_total(method.own, method.total, method.own), method.name.clone(), None)
-        };
-        self.ranking(heading, methods.map(row).collect())
+        let figures = self.figures;
+        self.sheet.table(&figures.ranking_columns(heading), methods.map(|method| figures.method_row(method)))
+    }
+
+    /// The same for a table of any length.
+    pub fn all_methods<Rows>(&mut self, heading: &str, methods: impl Fn() -> Rows) -> io::Result<()>
+    where
+        Rows: Iterator<Item = io::Result<Method>>,
+    {
+        let figures = self.figures;
+        let rows = || methods().map(|method| Ok(figures.method_row(&method?)));
+        self.sheet.long_table(&figures.ranking_columns(heading), rows)
     }
 
     /// The heaviest methods by total, but for the first `listed` by self.
@@ -210,47 +242,38 @@ impl Tables<'_, '_> {
         ranked.sort_by_key(|&(forwards, round, _)| (forwards && round > 0, forwards || round > 0, round));
         let mut methods: Vec<&Method> = ranked.into_iter().take(limit).map(|(.., method)| method).collect();
         methods.sort_by_key(|method| (Reverse(method.total.weight), !method.forwards));
-        let row = |method: &Method| {
-            (self.own_and_total(method.own, method.total, method.total), method.name.clone(), None)
-        };
-        self.ranking("METHOD, BY TOTAL", methods.into_iter().map(row).collect())
+        let figures = self.figures;
+        let row = |it: &Method| figures.ranking_row([it.own, it.total, it.total], it.name.clone(), None);
+        self.sheet.table(&figures.ranking_columns("METHOD, BY TOTAL"), methods.into_iter().map(row))
     }
 
     pub fn lines<'l>(&mut self, heading: &str, lines: impl Iterator<Item = &'l Line>) -> io::Result<()> {
+        let figures = self.figures;
         let row = |line: &Line| {
             let source = line.source.as_deref().map(|text| text.trim().replace('\t', " "));
-            (
-                self.own_and_total(line.own, line.total, line.own),
+            figures.ranking_row(
+                [line.own, line.total, line.own],
                 format!("{}:{}", line.method, line.line),
                 source,
             )
         };
-        self.ranking(heading, lines.map(row).collect())
-    }
-
-    fn shares(&mut self, heading: &str, rows: Vec<(Share, Option<Nanos>, &str, String)>) -> io::Result<()> {
-        let row = |(share, age, state, name): (Share, Option<Nanos>, &str, String)| {
-            let (first, age) = (percent(share.percent).into(), age.map(time).unwrap_or_default().into());
-            vec![
-                first,
-                self.error(share),
-                self.amount(share),
-                age,
-                bar(share.percent),
-                state.into(),
-                name.into(),
-            ]
-        };
-        let rows: Vec<_> = rows.into_iter().map(row).collect();
-        let amount = figures(self.amount_heading());
-        let columns =
-            [figures("SHARE"), words(""), amount, figures("AGE"), words(""), words("STATE"), words(heading)];
-        self.sheet.table(&columns, rows)
+        self.sheet.table(&figures.ranking_columns(heading), lines.map(row))
     }
 
     pub fn groups(&mut self, heading: &str, groups: &[Group], limit: usize) -> io::Result<()> {
-        let rows = groups.iter().take(limit).map(|group| (group.share, group.age_ns, "", group.name.clone()));
-        self.shares(heading, rows.collect())
+        let figures = self.figures;
+        self.sheet
+            .table(&figures.share_columns(heading), groups.iter().take(limit).map(|it| figures.group_row(it)))
+    }
+
+    /// The same for a table of any length.
+    pub fn all_groups<Rows>(&mut self, heading: &str, groups: impl Fn() -> Rows) -> io::Result<()>
+    where
+        Rows: Iterator<Item = io::Result<Group>>,
+    {
+        let figures = self.figures;
+        self.sheet
+            .long_table(&figures.share_columns(heading), || groups().map(|it| Ok(figures.group_row(&it?))))
     }
 
     /// The heaviest sites. The application's come first, and among those of `wall`, the ones that wait.
@@ -276,11 +299,9 @@ impl Tables<'_, '_> {
             });
         }
         let state = |site: &Site| if is_wall { site.state.name() } else { "" };
-        let rows = sites
-            .into_iter()
-            .take(limit)
-            .map(|site| (site.share, site.age_ns, state(site), describe_site(site)));
-        self.shares(heading, rows.collect())
+        let figures = self.figures;
+        let row = |site: &Site| figures.share_row(site.share, site.age_ns, state(site), describe_site(site));
+        self.sheet.table(&figures.share_columns(heading), sites.into_iter().take(limit).map(row))
     }
 
     /// The event's line, and what is hidden or pinned.

@@ -14,7 +14,8 @@ fn recording(kind: EventKind, name: &str, stacks: &[(&str, u32)]) -> Profile {
 
 /// The summary with single spaces and no bars.
 fn words(profile: &Profile, view: &View) -> String {
-    let text = written(|out| summary(profile, view, out)).replace(|c| ('█'..='▏').contains(&c), "");
+    let text = written(|out| summary(&Selected::whole(profile), view, out))
+        .replace(|c| ('█'..='▏').contains(&c), "");
     text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n").collect()
 }
 
@@ -23,7 +24,7 @@ fn a_cpu_summary_has_self_total_and_trust() {
     let profile =
         recording(EventKind::Cpu, "cpu", &[("p/M.main;p/M.large;p/M.spin", 750), ("p/M.main;p/M.spin", 250)]);
     assert_eq!(
-        written(|out| summary(&profile, &View::default(), out)),
+        written(|out| summary(&Selected::whole(&profile), &View::default(), out)),
         "\
 cpu: 1,000 samples in 10 s, one per 10 ms · 10 s of CPU (1.00 cores)
 
@@ -112,7 +113,7 @@ fn names_from_the_target_cannot_drive_the_terminal() {
     profile.events[0].coverage.notes.push("\u{1b}c".into());
     let view = View { per_thread: true, ..View::default() };
     for write in [summary, flat, traces] {
-        let text = written(|out| write(&profile, &view, out));
+        let text = written(|out| write(&Selected::whole(&profile), &view, out));
         assert!(text.contains(r"a\rb") && text.contains("]0;x"), "{text}");
         assert!(!text.contains(|c: char| c.is_control() && c != '\n'), "{text:?}");
     }
@@ -148,9 +149,9 @@ proptest::proptest! {
         let other = recording(kind, "any", &[("A.a", 9)]);
         let [base, new] = [&profile, &other].map(|profile| [Run { label: "", profile, event }]);
         let text = written(|out| {
-            summary(&profile, &view, out)?;
-            traces(&profile, &view, out)?;
-            crate::render::svg::write(&profile, event, &view, &mut io::sink())?;
+            summary(&Selected::whole(&profile), &view, out)?;
+            traces(&Selected::whole(&profile), &view, out)?;
+            crate::render::svg::write(&Selected::whole(&profile), event, &view, &mut io::sink())?;
             let difference = Difference::of(&base, &new, &view);
             difference.map_or(Ok(()), |difference| Sheet::new(out, false).difference(&difference, 9))
         });

@@ -1,0 +1,99 @@
+// Joins the parts of a stored profile into one.
+
+import { treeOf } from './tree.js';
+/** @import { Header, Part, Samples } from './recording.js' */
+
+/**
+ * Distinct values, numbered in the order in which they were first seen.
+ * @template T
+ */
+class Distinct {
+  /** @type {T[]} */
+  values = [];
+  /** @type {Map<string, number>} */
+  #numbers = new Map();
+
+  /** @param {T} value */
+  number(value) {
+    const key = JSON.stringify(value);
+    if (!this.#numbers.has(key)) this.#numbers.set(key, this.values.push(value) - 1);
+    return this.#numbers.get(key) ?? 0;
+  }
+}
+
+/**
+ * The header of the whole, and for each part the new numbers of its frames and threads.
+ * @param {Header[]} headers
+ */
+function joinHeaders(headers) {
+  const labels = [...new Set(headers.flatMap(({ page }) => page.labels))].sort();
+  const ranks = new Map(labels.map((label, rank) => [label, rank]));
+  /** @type {Distinct<Header['functions'][0]>} */
+  const functions = new Distinct();
+  /** @type {Distinct<Header['frames'][0]>} */
+  const frames = new Distinct();
+  /** @type {Distinct<Header['threads'][0]>} */
+  const threads = new Distinct();
+  /** @type {number[][]} */
+  const [frameLabels, frameOwners, threadLabels] = [[], [], []];
+  const renumberings = headers.map(({ page, ...part }) => {
+    const labelOf = page.labels.map((label) => ranks.get(label) ?? 0);
+    const functionOf = part.functions.map((stored) => functions.number(stored));
+    const frameOf = part.frames.map(([owner, ...place], frame) => {
+      const number = frames.number([functionOf[owner], ...place]);
+      frameLabels[number] = labelOf[page.frameLabels[frame]];
+      frameOwners[number] = page.frameOwners[frame];
+      return number;
+    });
+    const threadOf = part.threads.map((stored, thread) => {
+      const number = threads.number(stored);
+      threadLabels[number] = labelOf[page.threadLabels[thread]];
+      return number;
+    });
+    return { frameOf, threadOf };
+  });
+  /** @type {Header} */
+  const header = {
+    ...headers[0],
+    functions: functions.values,
+    frames: frames.values,
+    threads: threads.values,
+    nodes: headers.reduce((sum, { nodes }) => sum + nodes, 0),
+    samples: headers.reduce((sum, { samples }) => sum + samples, 0),
+    page: { ...headers[0].page, labels, frameLabels, frameOwners, threadLabels },
+  };
+  return { header, renumberings };
+}
+
+/**
+ * The parts' trees stand side by side under one root. Views merge nodes by name, so nothing shows of that.
+ * @param {Part[]} parts
+ * @returns {Part}
+ */
+export function joinParts(parts) {
+  if (parts.length === 1) return parts[0];
+  const { header, renumberings } = joinHeaders(parts.map((part) => part.header));
+  const [caller, frame] = [0, 1].map(() => new Int32Array(header.nodes + 1));
+  const [event, thread, stack, state] = [0, 1, 2, 3].map(() => new Int32Array(header.samples));
+  const [time, weight, count] = [0, 1, 2].map(() => new Float64Array(header.samples));
+  /** @type {Samples} */
+  const samples = { event, thread, stack, time, weight, count, state };
+  let [nodesBefore, samplesBefore] = [0, 0];
+  parts.forEach((part, index) => {
+    const { frameOf, threadOf } = renumberings[index];
+    /** @param {number} node */
+    const moved = (node) => (node === 0 ? 0 : node + nodesBefore);
+    for (let node = 1; node <= part.header.nodes; node++) {
+      caller[moved(node)] = moved(part.tree.caller[node]);
+      frame[moved(node)] = frameOf[part.tree.frame[node]];
+    }
+    for (const column of /** @type {const} */ (['event', 'time', 'weight', 'count', 'state'])) {
+      samples[column].set(part.samples[column], samplesBefore);
+    }
+    thread.set(part.samples.thread.map((number) => threadOf[number]), samplesBefore);
+    stack.set(part.samples.stack.map(moved), samplesBefore);
+    nodesBefore += part.header.nodes;
+    samplesBefore += part.header.samples;
+  });
+  return { header, tree: treeOf(caller, frame), samples };
+}

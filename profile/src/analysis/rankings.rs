@@ -1,0 +1,240 @@
+//! One event's methods, sites, classes and threads, summed over a window's parts and ranked.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::io;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::methods::{Mass, Method, MethodSum, Methods, Share};
+use super::sites::{Group, Site, SiteKey, Sum, sums};
+use super::threads::{ThreadKey, each_thread};
+use super::{Report, hidden_state, main_vendor};
+use crate::bounded::{Combine, Run, Sorted, Sorter};
+use crate::model::{EventId, EventKind, FrameKind, Function, Id, Nanos, Sample, Thread, ThreadState};
+use crate::options::{NameStyle, View};
+use crate::transform::{Amount, CallTree, Selected};
+
+/// A callee that has this much of its caller's samples, and the caller as much of its own, has the same.
+pub(super) const SAME_SAMPLES: f64 = 0.9;
+/// The samples that are analysed together may take this many times a sorter's budget.
+const BUDGETS_PER_BATCH: usize = 4;
+
+/// The callee that has the same samples as a method, if one has, and the weight of the calls.
+pub(super) type MainCallee = Option<(String, u64)>;
+/// Heaviest first.
+type Ranked<K> = Sorted<(Reverse<u64>, K), Sum>;
+
+#[derive(Clone, Serialize, Deserialize)]
+struct RankedMethod(MethodSum, MainCallee);
+
+impl Combine for RankedMethod {}
+
+/// Tables of any length, which are read a row at a time.
+pub(crate) struct Rankings {
+    whole: Mass,
+    has_ages: bool,
+    /// The samples of the hidden state, as a share of all.
+    pub(super) hidden: Share,
+    pub(super) pinned: Option<Share>,
+    pub(super) states: Vec<Group>,
+    methods: Sorted<(Reverse<[u64; 2]>, String), RankedMethod>,
+    sites: Ranked<SiteKey<String>>,
+    classes: Ranked<String>,
+    /// The number tells apart threads that have the same label.
+    threads: Ranked<(String, u64)>,
+}
+
+/// The sums so far, by name.
+struct Sums {
+    whole: Mass,
+    hidden: Mass,
+    pinned: Option<Mass>,
+    states: BTreeMap<ThreadState, Mass>,
+    methods: Sorter<String, MethodSum>,
+    calls: Sorter<(String, String), u64>,
+    sites: Sorter<SiteKey<String>, Sum>,
+    classes: Sorter<String, Sum>,
+    threads: Sorter<ThreadKey, Sum>,
+}
+
+impl Rankings {
+    pub fn of(window: &Selected, id: EventId, view: &View) -> io::Result<Rankings> {
+        let (event, sums) = (window.event(id), Sums::of(window, id, view)?);
+        let Sums { whole, hidden, .. } = sums;
+        let mut all = whole;
+        all += hidden;
+        let state = |(state, mass): (ThreadState, Mass)| Group {
+            name: state.name().to_owned(),
+            share: mass.share_of(whole),
+            age_ns: None,
+        };
+        let mut states: Vec<Group> = sums.states.into_iter().map(state).collect();
+        states.sort_by_key(|state| Reverse(state.share.weight));
+        let (mut threads, mut number) = (window.sorter(), 0);
+        each_thread(sums.threads.finish()?.entries(), |label, sum| {
+            number += 1;
+            threads.add((Reverse(sum.mass.amount.weight), (label, number)), sum)
+        })?;
+        Ok(Rankings {
+            whole,
+            has_ages: event.kind == EventKind::Live,
+            hidden: hidden.share_of(all),
+            pinned: sums.pinned.map(|pinned| pinned.share_of(whole)),
+            states,
+            threads: threads.finish()?,
+            sites: ranked(window, sums.sites)?,
+            classes: ranked(window, sums.classes)?,
+            methods: ranked_methods(window, sums.methods, sums.calls)?,
+        })
+    }
+
+    pub(super) fn shown(&self) -> Amount {
+        self.whole.amount
+    }
+
+    /// Every name of a frame, by self and then by total.
+    pub(super) fn names(&self) -> impl Iterator<Item = io::Result<(Method, MainCallee)>> {
+        let row = |((_, name), RankedMethod(sum, callee))| (sum.row(name, self.whole), callee);
+        self.methods.entries().map(move |entry| entry.map(row))
+    }
+
+    /// Every method, by self and then by total.
+    pub fn methods(&self) -> impl Iterator<Item = io::Result<Method>> {
+        self.names().filter(is_listed).map(|row| row.map(|(method, _)| method))
+    }
+
+    pub(super) fn sites(&self) -> impl Iterator<Item = io::Result<Site>> {
+        self.sites.entries().map(|entry| {
+            let ((_, key), sum) = entry?;
+            Ok(key.row(sum.mass.share_of(self.whole), self.has_ages.then(|| sum.mean_age())))
+        })
+    }
+
+    pub fn classes(&self) -> impl Iterator<Item = io::Result<Group>> {
+        self.classes.entries().map(|entry| {
+            let ((_, name), sum) = entry?;
+            Ok(Group {
+                name,
+                share: sum.mass.share_of(self.whole),
+                age_ns: self.has_ages.then(|| sum.mean_age()),
+            })
+        })
+    }
+
+    pub fn threads(&self) -> impl Iterator<Item = io::Result<Group>> {
+        self.threads.entries().map(|entry| {
+            let ((_, (name, _)), sum) = entry?;
+            Ok(Group { name, share: sum.mass.share_of(self.whole), age_ns: None })
+        })
+    }
+}
+
+/// A class has a table of its own, and is among the methods only if a stack has nothing else.
+pub(super) fn is_listed(row: &io::Result<(Method, MainCallee)>) -> bool {
+    !matches!(row, Ok((method, _)) if method.kind == FrameKind::Class && method.own.samples == 0)
+}
+
+impl Sums {
+    fn of(window: &Selected, id: EventId, view: &View) -> io::Result<Sums> {
+        let (event, budget) = (window.event(id), window.budget().saturating_mul(BUDGETS_PER_BATCH));
+        let mut sums = Sums {
+            whole: Mass::default(),
+            hidden: Mass::default(),
+            pinned: None,
+            states: BTreeMap::new(),
+            methods: window.sorter(),
+            calls: window.sorter(),
+            sites: window.sorter(),
+            classes: window.sorter(),
+            threads: window.sorter(),
+        };
+        window.each_part(|part| {
+            let is_hidden = |sample: &&Sample| Some(sample.state) == hidden_state(&event, view);
+            part.samples_of(id).filter(is_hidden).for_each(|sample| sums.hidden += sample.into());
+            let mut samples: Vec<&Sample> = part.samples_of(id).filter(|sample| !is_hidden(sample)).collect();
+            if budget != usize::MAX {
+                // So that few stacks are in more than one batch.
+                samples.sort_unstable_by_key(|sample| sample.stack);
+            }
+            let mut samples = samples.into_iter().peekable();
+            while samples.peek().is_some() {
+                let mut tree = CallTree::new(part.profile, NameStyle { dots: true, ..view.names });
+                let mut batch = Vec::new();
+                while let Some(sample) = samples.next_if(|_| cost(&tree, batch.len()) < budget) {
+                    batch.push((tree.add(sample), sample));
+                }
+                let methods = Methods { home: main_vendor(&window.origin), ..Methods::of(tree, batch) };
+                sums.add(&methods, Report::has_sites(event.kind), window.origin.duration)?;
+            }
+            Ok(())
+        })?;
+        Ok(sums)
+    }
+
+    fn add(&mut self, methods: &Methods, has_sites: bool, end: Nanos) -> io::Result<()> {
+        let names = &methods.tree.names;
+        self.whole += methods.whole;
+        for (name, text) in names.iter() {
+            let sum = methods.sum_of(name);
+            if sum.kind == FrameKind::Marker && text == Function::PINNED {
+                *self.pinned.get_or_insert_default() += sum.masses.total;
+            }
+            self.methods.add(text.clone(), sum)?;
+        }
+        for ((caller, callee), weight) in methods.calls_within_vendors() {
+            self.calls.add((names[caller].clone(), names[callee].clone()), weight)?;
+        }
+        if has_sites {
+            methods.sites(end).try_for_each(|(key, sum)| self.sites.add(key, sum))?;
+        }
+        methods.classes(end).try_for_each(|(class, sum)| self.classes.add(class, sum))?;
+        let samples = || methods.samples.iter().map(|&(_, sample)| sample);
+        samples().for_each(|sample| *self.states.entry(sample.state).or_default() += sample.into());
+        sums(samples().map(|sample| (sample.thread, sample)), end).into_iter().try_for_each(|(id, sum)| {
+            let Thread { os_id, java_id, name, .. } =
+                methods.profile.threads.get(id.index()).cloned().unwrap_or_default();
+            self.threads.add((os_id, java_id, name), sum)
+        })
+    }
+}
+
+/// About how many bytes the analysis of a tree and its samples takes.
+fn cost(tree: &CallTree, samples: usize) -> usize {
+    100 * tree.nodes.id_limit() + 300 * tree.names.len() + 50 * samples
+}
+
+fn ranked<K>(window: &Selected, sums: Sorter<K, Sum>) -> io::Result<Ranked<K>>
+where
+    K: Ord + Clone + Serialize + DeserializeOwned,
+{
+    let mut ranked = window.sorter();
+    for entry in sums.finish()?.entries() {
+        let (key, sum) = entry?;
+        ranked.add((Reverse(sum.mass.amount.weight), key), sum)?;
+    }
+    ranked.finish()
+}
+
+fn ranked_methods(
+    window: &Selected,
+    methods: Sorter<String, MethodSum>,
+    calls: Sorter<(String, String), u64>,
+) -> io::Result<Sorted<(Reverse<[u64; 2]>, String), RankedMethod>> {
+    let (methods, calls, mut ranked) = (methods.finish()?, calls.finish()?, window.sorter());
+    let mut calls = calls.entries().peekable();
+    for entry in methods.entries() {
+        let ((name, sum), mut main_callee) = (entry?, None);
+        let weights = [sum.masses.own, sum.masses.total].map(|mass| mass.amount.weight);
+        while let Some(call) = calls.next_if(|call| !matches!(call, Ok(((caller, _), _)) if *caller != name))
+        {
+            let ((_, callee), weight) = call?;
+            if weight as f64 >= SAME_SAMPLES * weights[1] as f64 {
+                main_callee = Some((callee, weight));
+            }
+        }
+        ranked.add((Reverse(weights), name), RankedMethod(sum, main_callee))?;
+    }
+    ranked.finish()
+}

@@ -1,0 +1,89 @@
+//! Keeps JVMs that were given the same file name from replacing each other's profiles.
+
+use std::collections::HashMap;
+use std::fs::{File, Metadata};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use rustix::fs::{self, FlockOperation, Mode, OFlags};
+use rustix::io::Errno;
+
+use super::draft::Draft;
+
+/// A file server's clock may be this far ahead. A later time says nothing of when a file was written.
+const CLOCK_SKEW: Duration = Duration::from_secs(300);
+
+/// A file's device and inode.
+pub(super) fn identity(file: &Metadata) -> (u64, u64) {
+    (file.dev(), file.ino())
+}
+
+/// Tells a file that an earlier run left from one that another process has written since this one began.
+#[derive(Debug)]
+pub(super) struct Claims {
+    /// When the recording began; `None` if any file may be replaced.
+    since: Option<SystemTime>,
+    /// The files that were written under these names.
+    own: HashMap<PathBuf, (u64, u64)>,
+}
+
+/// The right to write a path.
+enum Claim {
+    /// It had no file.
+    Free,
+    /// Its file may be replaced. While that is locked, no other JVM replaces it.
+    Replace(#[expect(dead_code, reason = "dropping it releases the lock")] Option<File>),
+}
+
+impl Claims {
+    pub fn new(is_shared: bool) -> Claims {
+        Claims { since: is_shared.then(SystemTime::now), own: HashMap::new() }
+    }
+
+    /// Has `fill` write the file and gives it its name, unless another process has that.
+    pub fn write(
+        &mut self,
+        path: &Path,
+        may_replace: bool,
+        fill: &mut dyn FnMut(&Draft) -> io::Result<()>,
+    ) -> io::Result<Option<File>> {
+        let Some(claim) = self.claim(path, may_replace) else { return Ok(None) };
+        let mut draft = Draft::of_output(path)?;
+        draft.clear()?;
+        fill(&draft)?;
+        match if matches!(claim, Claim::Free) { draft.publish_new() } else { draft.publish() } {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(None),
+            result => result?,
+        }
+        self.own.insert(path.to_owned(), identity(&draft.file.metadata()?));
+        draft.file.try_clone().map(Some)
+    }
+
+    /// Forgets names that will not be written again.
+    pub fn forget(&mut self) {
+        self.own.clear();
+    }
+
+    fn claim(&self, path: &Path, may_replace: bool) -> Option<Claim> {
+        let Some(since) = self.since else { return Some(Claim::Replace(None)) };
+        let Ok(found) = path.metadata() else { return Some(Claim::Free) };
+        if self.own.get(path) == Some(&identity(&found)) {
+            return Some(Claim::Replace(None));
+        }
+        let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+        let file = fs::open(path, flags, Mode::empty()).ok().map(File::from);
+        let is_free = file.as_ref().is_none_or(lock);
+        let recent = since..SystemTime::now() + CLOCK_SKEW;
+        // Log rotation leaves an empty file.
+        let is_stale =
+            |found: Metadata| found.len() == 0 || found.modified().is_ok_and(|time| !recent.contains(&time));
+        (may_replace && is_free && path.metadata().is_ok_and(is_stale)).then_some(Claim::Replace(file))
+    }
+}
+
+/// Marks a file as in use until it is closed. Fails only if another process has done so.
+pub(super) fn lock(file: &File) -> bool {
+    fs::flock(file, FlockOperation::NonBlockingLockExclusive) != Err(Errno::WOULDBLOCK)
+}

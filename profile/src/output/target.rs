@@ -1,0 +1,266 @@
+//! One `-f`: its format, and the files or the stream that a window becomes.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use super::claims::Claims;
+use super::draft::Draft;
+use super::interim::{Interim, Need};
+use super::name::{Pattern, Stamp};
+use super::sink::{Sink, buffered, check_directory};
+use super::{OutputError, now, writers};
+use crate::jfr::Appender;
+use crate::model::{Event, EventId, Id, Parts};
+use crate::options::{Destination, Format, Selection, View};
+use crate::transform::Selected;
+
+/// How many names are tried where other processes have taken the first ones.
+const MOST_ALIASES: u32 = 1000;
+
+#[derive(Debug)]
+pub(super) struct Output {
+    format: Format,
+    pub pattern: Pattern,
+    /// The device or pipe that takes every window; `None` for regular files.
+    pub stream: Option<Sink>,
+    interim: Option<Interim>,
+    claims: Claims,
+    /// See [`Stamp::alias`]. The interim file keeps its name until the window ends.
+    alias: u32,
+    /// What the user should know, a sentence each.
+    pub warnings: Vec<String>,
+}
+
+impl Output {
+    /// The output, and the machine's refusal of it if there is one.
+    pub fn open(
+        name: &str,
+        destination: &Destination,
+        pid: u32,
+    ) -> Result<(Output, Option<OutputError>), OutputError> {
+        let name = &super::expand_variables(name)?;
+        let mut pattern = Pattern::parse(name, pid)?;
+        let path = pattern.path(Stamp { start: now(), ..Stamp::default() }, None);
+        let (stream, mut refusal) = match Sink::open(&path) {
+            Ok(sink) => (Some(sink).filter(|sink| !sink.is_regular()), None),
+            Err(error) => (None, Some(error)),
+        };
+        let format = format_of(name, &path, stream.as_ref(), destination)?;
+        let has_file_per_event = writers::holds_one_event(format) && destination.events > 1;
+        if stream.is_none() && refusal.is_none() && (destination.looping || has_file_per_event) {
+            // The files will have other names than the one that was checked.
+            refusal = check_directory(&path).err();
+        }
+        if destination.looping && stream.is_none() {
+            pattern.number_windows();
+        }
+        // A JVM may have inherited its file's name. Whoever runs jprof has typed it, and means it.
+        let claims = Claims::new(pid == std::process::id());
+        Ok((
+            Output { format, pattern, stream, interim: None, claims, alias: 0, warnings: Vec::new() },
+            refusal,
+        ))
+    }
+
+    pub fn can_append(&self) -> bool {
+        self.format == Format::Jfr && self.stream.is_none()
+    }
+
+    /// Whether a window of these events would replace a file.
+    pub fn is_taken(&self, stamp: Stamp, events: &[Event]) -> bool {
+        let exists =
+            |label: &Option<String>| self.pattern.path(stamp, label.as_deref()).symlink_metadata().is_ok();
+        self.stream.is_none() && self.labels(events).iter().any(exists)
+    }
+
+    /// Writes a window, and gives what became of each of its files. Standard output has no path.
+    pub fn write(
+        &mut self,
+        window: &Selected,
+        stamp: Stamp,
+        view: &View,
+    ) -> Vec<Result<Option<PathBuf>, OutputError>> {
+        let view = &View { colour: self.stream.as_ref().is_some_and(Sink::has_colour), ..view.clone() };
+        let sampled: Vec<_> = window.each_event().filter(|&(id, _)| window.totals(id).entries > 0).collect();
+        if let [(_, first), others @ ..] = &sampled[..]
+            && !others.is_empty()
+            && self.stream.is_some()
+            && writers::holds_one_event(self.format)
+        {
+            let others: Vec<&str> = others.iter().map(|(_, event)| event.name.as_str()).collect();
+            self.warnings.push(format!(
+                "Only {} was written, and not {}: choose with -e, or add -f FILE to get a file for each.",
+                first.name,
+                others.join(", ")
+            ));
+        }
+        let only = sampled.first().map_or(EventId(0), |&(id, _)| id);
+        let labels = self.labels(&window.events);
+        let write = |(index, label): (usize, Option<String>)| {
+            let event = if label.is_some() { EventId::from_index(index) } else { only };
+            self.write_event(window, event, stamp, label.as_deref(), view)
+        };
+        labels.into_iter().enumerate().map(write).collect()
+    }
+
+    /// Lets go of the window's interim file.
+    pub fn end_window(&mut self) {
+        (self.interim, self.alias) = (None, 0);
+    }
+
+    /// Forgets the files of a window whose names will not come again.
+    pub fn forget_names(&mut self) {
+        self.claims.forget();
+    }
+
+    /// Brings the JFR file up to date, and makes it again if it is gone.
+    pub fn append(
+        &mut self,
+        parts: &mut dyn Parts,
+        stamp: Stamp,
+        selection: &Selection,
+    ) -> Result<(), OutputError> {
+        let need =
+            self.interim.as_mut().map_or(Need::Rewrite, |interim| interim.need(parts.count(), selection));
+        match need {
+            Need::Nothing => return Ok(()),
+            Need::Append => {}
+            // The old file can still grow, where there is no room for a new one.
+            Need::Compact if self.begin_interim(parts, stamp, selection).is_ok() => return Ok(()),
+            Need::Compact => {}
+            Need::Rewrite => return self.begin_interim(parts, stamp, selection),
+            Need::Restore(fate) => {
+                self.warnings.extend(self.interim.take().map(|interim| {
+                    let path = interim.path().display();
+                    format!("{path} was {fate} during the recording, so the profile is written again from its start.")
+                }));
+                return self.begin_interim(parts, stamp, selection);
+            }
+        }
+        let append = |interim: &mut Interim| {
+            interim.append(parts).map_err(|error| OutputError::of(interim.path(), &error))
+        };
+        self.interim.as_mut().map_or(Ok(()), append)
+    }
+
+    pub fn restart_appending(&mut self) {
+        self.interim.iter_mut().for_each(Interim::void);
+    }
+
+    fn begin_interim(
+        &mut self,
+        parts: &mut dyn Parts,
+        stamp: Stamp,
+        selection: &Selection,
+    ) -> Result<(), OutputError> {
+        let path = self.pattern.path(stamp, None);
+        if !Sink::open(&path)?.is_regular() {
+            return Ok(());
+        }
+        let mut appender = Appender::new(selection);
+        let (path, file) = self.place(stamp, None, &mut |draft| {
+            appender = Appender::new(selection);
+            appender.append(&draft.file, parts)
+        })?;
+        // The old one's lock may be on the same file.
+        self.interim = None;
+        self.interim = Some(Interim::new(path, file, appender));
+        Ok(())
+    }
+
+    fn write_event(
+        &mut self,
+        window: &Selected,
+        event: EventId,
+        stamp: Stamp,
+        label: Option<&str>,
+        view: &View,
+    ) -> Result<Option<PathBuf>, OutputError> {
+        let format = self.format;
+        let content = |out: &mut dyn io::Write| writers::write(format, window, event, view, out);
+        if let Some(stream) = &mut self.stream {
+            return stream.write(content).map(|()| stream.path().map(PathBuf::from));
+        }
+        let path = self.pattern.path(stamp, label);
+        let mut sink = Sink::open(&path)?;
+        if !sink.is_regular() {
+            return sink.write(content).map(|()| Some(path));
+        }
+        let mut fill = |draft: &Draft| match format {
+            // With no old file to fall back on, this one must be readable all along.
+            Format::Jfr if draft.is_in_place() => {
+                window.with_parts(|parts, selection| Appender::new(selection).append(&draft.file, parts))
+            }
+            _ => buffered(&draft.file, &content),
+        };
+        self.place(stamp, label, &mut fill).map(|(path, _)| Some(path))
+    }
+
+    /// Writes a file under its name, or under another if some other process has that one.
+    fn place(
+        &mut self,
+        stamp: Stamp,
+        label: Option<&str>,
+        fill: &mut dyn FnMut(&Draft) -> io::Result<()>,
+    ) -> Result<(PathBuf, File), OutputError> {
+        let wanted = self.pattern.path(Stamp { alias: self.alias, ..stamp }, label);
+        for alias in self.alias..MOST_ALIASES {
+            let path = self.pattern.path(Stamp { alias, ..stamp }, label);
+            let written = self.claims.write(&path, alias == 0, fill);
+            let Some(file) = written.map_err(|error| OutputError::of(&path, &error))? else { continue };
+            if path != wanted {
+                self.warnings.push(format!(
+                    "Another process has written {}, so this JVM's profile is in {}; put %p in the name.",
+                    wanted.display(),
+                    path.display()
+                ));
+                self.alias = alias;
+            }
+            return Ok((path, file));
+        }
+        Err(OutputError::of(&wanted, &ErrorKind::AlreadyExists.into()))
+    }
+
+    /// What a window becomes: one file, or one for each event with the label that tells it apart.
+    fn labels(&self, events: &[Event]) -> Vec<Option<String>> {
+        if !writers::holds_one_event(self.format) || events.len() < 2 || self.stream.is_some() {
+            return vec![None];
+        }
+        let label = |(index, event): (usize, &Event)| {
+            let is_repeat = events[..index].iter().any(|other| other.name == event.name);
+            Some(if is_repeat { format!("{}-{index}", event.name) } else { event.name.clone() })
+        };
+        events.iter().enumerate().map(label).collect()
+    }
+}
+
+/// The format that the options give an output, if it can take that.
+fn format_of(
+    name: &str,
+    path: &Path,
+    stream: Option<&Sink>,
+    destination: &Destination,
+) -> Result<Format, OutputError> {
+    let is_device = stream.is_some() || path.exists() && !path.is_file() && !path.is_dir();
+    // Among several files, `-o` is for those whose names do not settle their format.
+    let by_name = Format::of_file(name).map(|(format, _)| format);
+    let settled = by_name.filter(|&format| destination.files.len() > 1 && format != Format::Text);
+    let format = settled.or(destination.format).or(by_name).or(is_device.then_some(Format::Text));
+    let shown = if stream.is_some_and(|sink| sink.path().is_none()) { "to standard output" } else { name };
+    let mistyped = |reason: &str| Err(OutputError::mistyped(shown, reason));
+    match format {
+        None if path.is_dir() || name.ends_with('/') => mistyped("it is a directory; name a file in it"),
+        None => {
+            let extensions = Format::extensions().collect::<Vec<_>>().join(" ");
+            mistyped(&format!("its extension names no format; use one of {extensions}, or add -o FORMAT"))
+        }
+        Some(format) if writers::is_binary(format) && stream.is_some_and(Sink::is_terminal) => {
+            mistyped("the format is binary and this is a terminal; add -f FILE, or redirect it")
+        }
+        Some(format) if writers::holds_one_event(format) && destination.events > 1 && stream.is_some() => {
+            mistyped("the format holds one event; add -f FILE to get a file for each")
+        }
+        Some(format) => Ok(format),
+    }
+}

@@ -1,0 +1,177 @@
+//! What every writer takes: a window in parts, of which it sees only the selected samples.
+
+use std::cell::RefCell;
+use std::io;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::select::Filter;
+use crate::analysis::{Defects, Trust};
+use crate::bounded::{Combine, Run, Scratch, Sorter};
+use crate::model::{Event, EventId, Id, Origin, Parts, Profile, Sample, Tally};
+use crate::options::Selection;
+
+/// The least that a sorter may hold in memory, and how many of them together may hold as much as a part.
+const LEAST_BUDGET: usize = 128 << 10;
+const BUDGETS_PER_PART: usize = 16;
+
+/// A window under a selection, with the totals that only a pass over all of its parts can give.
+pub struct Selected<'a> {
+    parts: RefCell<Box<dyn Parts + 'a>>,
+    count: usize,
+    selection: Selection,
+    scratch: Scratch,
+    largest_part: usize,
+    pub(crate) origin: Origin,
+    /// The events, whose coverage counts the samples that are not selected.
+    pub(crate) events: Vec<Event>,
+    totals: Vec<Totals>,
+}
+
+/// One event's selected samples.
+#[derive(Clone, Default)]
+pub(crate) struct Totals {
+    pub tally: Tally,
+    /// How many [`Sample`]s hold them.
+    pub entries: u64,
+}
+
+/// One part, while it is loaded.
+#[derive(Clone, Copy)]
+pub(crate) struct Part<'a> {
+    pub index: usize,
+    /// Its tables. Its samples are not selected, and its origin and events may be out of date.
+    pub profile: &'a Profile,
+    filter: &'a Filter,
+}
+
+impl<'a> Part<'a> {
+    pub fn samples(self) -> impl Iterator<Item = &'a Sample> + Clone {
+        self.profile.samples.iter().filter(move |sample| self.filter.keeps(sample))
+    }
+
+    pub fn samples_of(self, event: EventId) -> impl Iterator<Item = &'a Sample> + Clone {
+        self.samples().filter(move |sample| sample.event == event)
+    }
+}
+
+impl<'a> Selected<'a> {
+    /// Reads every part once.
+    pub fn new(parts: impl Parts + 'a, selection: &Selection) -> io::Result<Selected<'a>> {
+        let (mut events, mut largest_part) = (parts.events().to_vec(), 0);
+        let mut totals = vec![Totals::default(); events.len()];
+        let window = Selected {
+            count: parts.count(),
+            selection: selection.clone(),
+            scratch: Scratch::default(),
+            largest_part,
+            origin: parts.origin().clone(),
+            events: Vec::new(),
+            totals: Vec::new(),
+            parts: RefCell::new(Box::new(parts)),
+        };
+        window.each_part(|Part { profile, filter, .. }| {
+            largest_part = largest_part.max(rough_size(profile));
+            let defects = Defects::of(profile);
+            for sample in &profile.samples {
+                let Some(totals) = totals.get_mut(sample.event.index()) else { continue };
+                if filter.keeps(sample) {
+                    totals.entries += 1;
+                    defects.count(sample, &mut totals.tally);
+                } else {
+                    defects.count(sample, &mut events[sample.event.index()].coverage.unselected);
+                }
+            }
+            Ok(())
+        })?;
+        Ok(Selected { largest_part, events, totals, ..window })
+    }
+
+    /// All of a profile.
+    pub fn whole(profile: &'a Profile) -> Selected<'a> {
+        Selected::new(profile, &Selection::default()).expect("a profile in memory needs no reading")
+    }
+
+    /// Has writers sort on disk whatever would take much memory beside a part.
+    pub fn set_scratch(&mut self, scratch: Scratch) {
+        self.scratch = scratch;
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.count
+    }
+
+    pub(crate) fn each_event(&self) -> impl Iterator<Item = (EventId, &Event)> {
+        self.events.iter().enumerate().map(|(index, event)| (EventId::from_index(index), event))
+    }
+
+    pub(crate) fn event(&self, id: EventId) -> Event {
+        self.events.get(id.index()).cloned().unwrap_or_default()
+    }
+
+    pub(crate) fn totals(&self, id: EventId) -> Totals {
+        self.totals.get(id.index()).cloned().unwrap_or_default()
+    }
+
+    pub(crate) fn trust(&self, id: EventId) -> Trust {
+        let of = |event| Trust::of_tally(event, self.origin.duration, self.totals(id).tally);
+        self.events.get(id.index()).map(of).unwrap_or_default()
+    }
+
+    /// Loads the parts in turn.
+    pub(crate) fn each_part(&self, mut visit: impl FnMut(Part) -> io::Result<()>) -> io::Result<()> {
+        for index in 0..self.count {
+            let mut parts = self.parts.borrow_mut();
+            let (profile, mut filter) = (parts.part(index)?, Filter::new(&self.selection));
+            filter.update(&profile, &self.origin);
+            visit(Part { index, profile: &profile, filter: &filter })?;
+        }
+        Ok(())
+    }
+
+    /// Lends the parts as they are, with the selection to apply.
+    pub(crate) fn with_parts<T>(&self, work: impl FnOnce(&mut dyn Parts, &Selection) -> T) -> T {
+        work(&mut **self.parts.borrow_mut(), &self.selection)
+    }
+
+    /// The bytes that one of a writer's collections may hold.
+    pub(crate) fn budget(&self) -> usize {
+        match self.scratch.0.is_empty() {
+            true => usize::MAX,
+            false => LEAST_BUDGET.max(self.largest_part / BUDGETS_PER_PART),
+        }
+    }
+
+    pub(crate) fn sorter<K, V>(&self) -> Sorter<K, V>
+    where
+        K: Ord + Clone + Serialize + DeserializeOwned,
+        V: Combine,
+    {
+        Sorter::new(&self.scratch, self.budget())
+    }
+
+    /// Gives `read` the merge of the runs that `sort` makes of the parts.
+    pub(crate) fn merged<K, V>(
+        &self,
+        mut sort: impl for<'p> FnMut(Part<'p>) -> io::Result<Box<dyn Run<K, V> + 'p>>,
+        mut read: impl FnMut(&dyn Run<K, V>) -> io::Result<()>,
+    ) -> io::Result<()>
+    where
+        K: Ord + Clone + Serialize + DeserializeOwned,
+        V: Combine,
+    {
+        if self.count == 1 {
+            return self.each_part(|part| read(&*sort(part)?));
+        }
+        let mut sorter = self.sorter();
+        self.each_part(|part| sorter.add_run(sort(part)?.entries()))?;
+        read(&sorter.finish()?)
+    }
+}
+
+/// About how many bytes a profile takes.
+fn rough_size(profile: &Profile) -> usize {
+    let tables = 200 * profile.functions.len() + 30 * profile.frames.len() + 60 * profile.threads.len();
+    tables + 8 * profile.stacks.id_limit() + size_of_val(&profile.samples[..])
+}

@@ -10,7 +10,8 @@ use super::values;
 #[command(next_help_heading = "Output")]
 pub struct OutputFlags {
     /// Write this file (repeatable): .html, .svg, .jfr, .collapsed, .pb.gz, .speedscope.json, .otlp or
-    /// .txt; %p is the pid, %t the time, %n the window's number [agent: file=]
+    /// .txt; %p is the pid, %t the time, %n the window's number, %{NAME} an environment
+    /// variable [agent: file=]
     #[arg(short = 'f', long = "file", value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub files: Vec<String>,
     /// The format, for stdout or a file with another extension: flamegraph, svg, jfr, collapsed, pprof,

@@ -26,6 +26,9 @@ pub(super) type MainCallee = Option<(String, u64)>;
 /// Heaviest first.
 type Ranked<K> = Sorted<(Reverse<u64>, K), Sum>;
 
+/// By self and then by total.
+type RankedMethods = Sorted<(Reverse<[u64; 2]>, String), RankedMethod>;
+
 #[derive(Clone, Serialize, Deserialize)]
 struct RankedMethod(MethodSum, MainCallee);
 
@@ -39,7 +42,7 @@ pub(crate) struct Rankings {
     pub(super) hidden: Share,
     pub(super) pinned: Option<Share>,
     pub(super) states: Vec<Group>,
-    methods: Sorted<(Reverse<[u64; 2]>, String), RankedMethod>,
+    methods: RankedMethods,
     sites: Ranked<SiteKey<String>>,
     classes: Ranked<String>,
     /// The number tells apart threads that have the same label.
@@ -221,7 +224,7 @@ fn ranked_methods(
     window: &Selected,
     methods: Sorter<String, MethodSum>,
     calls: Sorter<(String, String), u64>,
-) -> io::Result<Sorted<(Reverse<[u64; 2]>, String), RankedMethod>> {
+) -> io::Result<RankedMethods> {
     let (methods, calls, mut ranked) = (methods.finish()?, calls.finish()?, window.sorter());
     let mut calls = calls.entries().peekable();
     for entry in methods.entries() {

@@ -153,7 +153,7 @@ pub struct Sampling {
 /// Where the result goes.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Destination {
-    /// File names, which may hold `%p`, `%t` and `%n`.
+    /// File names, which may hold `%p`, `%t`, `%n` and `%{NAME}`.
     pub files: Vec<String>,
     /// The format, where it does not follow from a file's extension.
     pub format: Option<Format>,

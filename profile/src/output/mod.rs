@@ -104,6 +104,8 @@ impl Outputs {
     }
 
     fn write_window(&mut self, parts: &mut dyn Parts, view: &View) -> Result<Vec<PathBuf>, OutputError> {
+        // This frees the tables of the files that grow.
+        self.restart_appending();
         let stamp = self.stamp.take().unwrap_or_else(|| self.next_stamp(parts));
         let mut window = Selected::new(parts, &view.selection).map_err(|error| {
             self.outputs.iter_mut().for_each(Output::end_window);

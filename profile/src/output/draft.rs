@@ -109,7 +109,8 @@ impl Draft {
         let mut old = open_in_place(&self.target)?;
         old.set_len(0)?;
         self.file.rewind()?;
-        io::copy(&mut self.file, &mut old)?;
+        // Between two plain files this would import `sendfile64`, which not every libc has.
+        io::copy(&mut self.file as &mut dyn io::Read, &mut old)?;
         (self.file, self.is_in_place) = (old, true);
         self.file.sync_data()
     }

@@ -2,9 +2,9 @@
 
 use std::fs::{File, Metadata};
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, ErrorKind, Seek};
+use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, fchown};
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, AtFlags, CWD, Mode, OFlags, StatxAttributes, StatxFlags};
@@ -12,6 +12,7 @@ use rustix::io::Errno;
 
 /// The kernel's own limit on the symbolic links in one path.
 const MOST_LINKS: usize = 40;
+const COPY_SIZE: usize = 64 << 10;
 /// Read and write for all, less the umask.
 pub(super) const ORDINARY: Mode = Mode::from_raw_mode(0o666);
 
@@ -106,11 +107,14 @@ impl Draft {
     }
 
     fn copy_into_place(&mut self) -> io::Result<()> {
-        let mut old = open_in_place(&self.target)?;
+        let old = open_in_place(&self.target)?;
         old.set_len(0)?;
-        self.file.rewind()?;
-        // Between two plain files this would import `sendfile64`, which not every libc has.
-        io::copy(&mut self.file as &mut dyn io::Read, &mut old)?;
+        // `io::copy` would have the agent import `sendfile64`, which not every libc has.
+        let (mut block, mut offset) = (vec![0; COPY_SIZE], 0);
+        while let length @ 1.. = self.file.read_at(&mut block, offset)? {
+            old.write_all_at(&block[..length], offset)?;
+            offset += length as u64;
+        }
         (self.file, self.is_in_place) = (old, true);
         self.file.sync_data()
     }

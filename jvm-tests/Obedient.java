@@ -9,8 +9,8 @@ import java.util.List;
  * and then obeys each line of its input until that ends.
  *
  * <p>{@code spin} starts a thread that stays in {@code churn}; {@code work} spends 300 ms of processor
- * time in {@code labour}; {@code ping} prints {@code PONG}; {@code hoard} fills the heap; {@code collect}
- * collects it; {@code exit=N} exits.
+ * time in {@code labour}, and {@code text} as much in the JDK's code for strings; {@code ping} prints
+ * {@code PONG}; {@code hoard} fills the heap; {@code collect} collects it; {@code exit=N} exits.
  */
 public final class Obedient {
     private static final long WORK_NANOS = 300_000_000;
@@ -29,6 +29,7 @@ public final class Obedient {
         switch (words[0]) {
             case "spin": spin(); break;
             case "work": labour(); break;
+            case "text": text(); break;
             case "ping": System.out.println("PONG"); break;
             case "hoard": hoard(); break;
             case "collect": System.gc(); break;
@@ -56,6 +57,12 @@ public final class Obedient {
 
     private static void labour() {
         for (long end = cpuTime() + WORK_NANOS; cpuTime() < end; ) churn();
+    }
+
+    private static void text() {
+        for (long end = cpuTime() + WORK_NANOS; cpuTime() < end; ) {
+            for (int i = 0; i < 1_000; i++) sink += ("text" + sink).hashCode();
+        }
     }
 
     private static void hoard() {

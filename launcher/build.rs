@@ -1,4 +1,4 @@
-//! Builds the agent with a nested cargo, for the launcher to embed.
+//! Builds the agent and the preloaded library with a nested cargo, for the launcher to embed.
 
 use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::process::Command;
 use std::{env, fs};
 
 /// What the agent is built from, relative to the workspace.
-const INPUTS: [&str; 5] = ["agent", "profile", "walk", "Cargo.toml", "Cargo.lock"];
+const INPUTS: [&str; 6] = ["agent", "preload", "profile", "walk", "Cargo.toml", "Cargo.lock"];
 /// The outer build's flags would undo the agent's own link options, and its wrapper may be clippy.
 const NOT_INHERITED: [&str; 4] =
     ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_BUILD_DIR"];
@@ -15,35 +15,43 @@ fn main() -> Result<(), String> {
     let out = PathBuf::from(variable("OUT_DIR")?);
     println!("cargo::rerun-if-env-changed=JPROF_AGENT_SO");
     println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
+    // Clippy links nothing, so nothing would ever load them.
+    let is_linting = env::var_os("CLIPPY_ARGS").is_some();
+    let built = |package| if is_linting { Ok(Vec::new()) } else { read(&build(package, &out)?) };
     let agent = match env::var_os("JPROF_AGENT_SO") {
         Some(prebuilt) => {
             println!("cargo::rerun-if-changed={}", prebuilt.display());
             read(Path::new(&prebuilt))?
         }
-        // Clippy links nothing, so nothing would ever load the agent.
-        None if env::var_os("CLIPPY_ARGS").is_some() => Vec::new(),
-        None => read(&build_agent(&out)?)?,
+        None => built("agent")?,
     };
-    // A JVM runs the old code when it loads a path again, so the hash goes into the file's name.
-    let mut hasher = DefaultHasher::new();
-    hasher.write(&agent);
-    println!("cargo::rustc-env=JPROF_AGENT_HASH={:016x}", hasher.finish());
-    fs::write(out.join("agent.so"), agent).map_err(|error| format!("cannot write to {out:?}: {error}"))
+    embed("agent", &agent, &out)?;
+    embed("preload", &built("preload")?, &out)
 }
 
-fn build_agent(out: &Path) -> Result<PathBuf, String> {
+/// A JVM runs the old code when it loads a path again, so a hash of the content goes into the file's name.
+fn embed(name: &str, bytes: &[u8], out: &Path) -> Result<(), String> {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(bytes);
+    println!("cargo::rustc-env=JPROF_{}_HASH={:016x}", name.to_uppercase(), hasher.finish());
+    fs::write(out.join(format!("{name}.so")), bytes)
+        .map_err(|error| format!("cannot write to {out:?}: {error}"))
+}
+
+/// Builds the package `jprof-NAME`, which has a profile of that name.
+fn build(name: &str, out: &Path) -> Result<PathBuf, String> {
     let workspace = Path::new(&variable("CARGO_MANIFEST_DIR")?).join("..");
     for input in INPUTS {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
-    let profile = if variable("PROFILE")? == "release" { "agent" } else { "agent-dev" };
+    let profile = if name == "agent" && variable("PROFILE")? != "release" { "agent-dev" } else { name };
     let mut directory = shared_directory(out);
     let mut cargo = Command::new(variable("CARGO")?);
     cargo.current_dir(&workspace).args([
         "build",
         "--locked",
         "--package",
-        "jprof-agent",
+        &format!("jprof-{name}"),
         "--profile",
         profile,
     ]);
@@ -58,9 +66,9 @@ fn build_agent(out: &Path) -> Result<PathBuf, String> {
         cargo.env_remove(name);
     }
     match cargo.status() {
-        Ok(status) if status.success() => Ok(directory.join(profile).join("libjprof_agent.so")),
-        Ok(status) => Err(format!("building the agent failed ({status}); its errors are above")),
-        Err(error) => Err(format!("cannot run cargo to build the agent: {error}")),
+        Ok(status) if status.success() => Ok(directory.join(profile).join(format!("libjprof_{name}.so"))),
+        Ok(status) => Err(format!("building jprof-{name} failed ({status}); its errors are above")),
+        Err(error) => Err(format!("cannot run cargo to build jprof-{name}: {error}")),
     }
 }
 
@@ -76,5 +84,5 @@ fn variable(name: &str) -> Result<String, String> {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, String> {
-    fs::read(path).map_err(|error| format!("cannot read the agent {}: {error}", path.display()))
+    fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
 }

@@ -5,10 +5,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use rustix::process::Signal;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
-use crate::target::Process;
+use crate::inherited;
 
 /// A closing terminal and `timeout` both send their signal twice, which must not count as insisting.
 const INSISTENCE: Duration = Duration::from_secs(2);
@@ -24,7 +23,7 @@ pub fn watch() -> anyhow::Result<()> {
     }
     let since = *WATCHING_SINCE.get_or_init(Instant::now);
     // Under nohup, a recording is meant to outlive its terminal.
-    let hangup = (!is_ignored(Signal::HUP)).then_some(SIGHUP);
+    let hangup = (!inherited::is_ignored(SIGHUP)).then_some(SIGHUP);
     for signal in [SIGINT, SIGTERM].into_iter().chain(hangup) {
         let handler = move || {
             let now = since.elapsed().as_millis() as u64 + 1;
@@ -47,10 +46,4 @@ pub fn survive_file_size_limit() -> anyhow::Result<()> {
 /// Whether the user has asked to finish.
 pub fn is_requested() -> bool {
     FIRST.load(Ordering::Relaxed) != 0
-}
-
-/// Whether the launcher was started with this signal ignored.
-pub fn is_ignored(signal: Signal) -> bool {
-    let status = Process::own().and_then(|process| process.status());
-    status.is_ok_and(|status| status.has_bit("SigIgn", signal.as_raw() as u32 - 1))
 }

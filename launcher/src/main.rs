@@ -10,6 +10,7 @@ mod console;
 mod exit;
 mod export;
 mod flags;
+mod inherited;
 mod input;
 mod interrupt;
 mod perf_access;

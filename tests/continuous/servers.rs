@@ -122,7 +122,7 @@ fn a_rejected_window_is_counted_and_credentials_reach_neither_the_log_nor_the_ch
     let output = command.env("JPROF_OTLP_HEADERS", "X-Token: Bearer first-secret").run().exits_with(1);
     assert!(output.stderr.contains("and dropped 1: it answered 401 Unauthorized"), "{output}");
     assert!(
-        output.stdout.contains("JAVA_TOOL_OPTIONS=")
+        output.stdout.contains("JPROF_RUN_AGENT=")
             && !(output.stdout.clone() + &output.stderr).contains("-secret"),
         "{output}"
     );

@@ -9,6 +9,7 @@ mod endings;
 mod portability;
 mod replaced_jdk;
 mod run;
+mod run_start;
 mod thread_dumps;
 mod wrong_targets;
 

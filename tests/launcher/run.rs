@@ -46,7 +46,7 @@ fn the_users_options_input_and_output_are_kept_and_signals_forwarded() {
         run_script(Jdk::any(), "-f out.collapsed", r#"echo "$JAVA_TOOL_OPTIONS"; exec "$@" work"#);
     command.env("JPROF_AGENT_DIR", directory.path().join("with space")).env("JAVA_TOOL_OPTIONS", "-Dmine=1");
     let mut launcher = command.current_dir(&directory).start();
-    launcher.wait_for_line("-Dmine=1 \"-agentpath:");
+    assert_eq!(launcher.wait_for_line("-Dmine=").trim_end(), "1");
     launcher.send_line("ping");
     launcher.wait_for_line("PONG");
     launcher.signal(Signal::TERM);

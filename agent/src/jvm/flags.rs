@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use jprof_walk::Memory;
+use jprof_walk::{Memory, Tables};
 
 use super::{Jvm, layout};
 use crate::signal::fault::SafeMemory;
@@ -18,7 +18,12 @@ pub struct Flag(&'static AtomicBool);
 impl Flag {
     /// The flag of this name, which must be a boolean one that exists in product builds.
     pub fn named(jvm: &Jvm, wanted: &str) -> Option<Flag> {
-        let value = layout::tables(jvm).ok()?.flag(wanted)?;
+        Flag::among(&layout::tables(jvm).ok()?, wanted)
+    }
+
+    /// The same, before there is a [`Jvm`].
+    pub fn among(tables: &Tables<SafeMemory>, wanted: &str) -> Option<Flag> {
+        let value = tables.flag(wanted)?;
         // SAFETY: this is the address of a C++ `bool` in libjvm's data, which is never unmapped.
         (SafeMemory.u8(value)? <= 1).then(|| Flag(unsafe { AtomicBool::from_ptr(value.0 as *mut bool) }))
     }

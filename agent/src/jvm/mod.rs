@@ -15,6 +15,7 @@ pub mod method_ids;
 pub mod methods;
 mod natives;
 pub mod park_hook;
+mod preloaded;
 pub mod rename_hook;
 pub mod weak;
 pub mod white_box;

@@ -8,6 +8,7 @@ mod checks;
 mod directory;
 mod hotspot;
 mod library;
+mod preload;
 mod trigger;
 
 use std::io::{ErrorKind, Read};
@@ -23,6 +24,7 @@ pub use callback::Callback;
 pub use directory::{Site, write_whole};
 pub use hotspot::check_listener;
 pub use library::Library;
+pub use preload::Preload;
 
 use crate::interrupt;
 use crate::target::{self, Jvm, Stall};
@@ -62,8 +64,13 @@ pub fn connect(jvm: &Jvm, agent_dir: Option<&Path>) -> anyhow::Result<(UnixStrea
 
 /// Unpacks the agent where this JVM can load it.
 pub fn place(jvm: &Jvm, site: &Site, agent_dir: Option<&Path>) -> anyhow::Result<Library> {
-    let loaded = jvm.mapped_files().find(|path| path.ends_with(library::FILE_NAME));
-    Library::place(site, agent_dir, loaded.and_then(|path| jvm.process.inner_path(path)).as_deref())
+    let loaded = jvm.mapped_files().find(|path| path.ends_with(library::AGENT.name));
+    Library::place(
+        &library::AGENT,
+        site,
+        agent_dir,
+        loaded.and_then(|path| jvm.process.inner_path(path)).as_deref(),
+    )
 }
 
 fn refusal(pid: u32) -> String {

@@ -16,7 +16,7 @@ use crate::flags::{AgentFlags, OutputFlags, RecordingFlags, ViewFlags, WindowFla
 use crate::session::Delivery;
 use crate::session::children::{self, News};
 
-/// Profile every JVM that a command starts, from its first instruction; exits with the command's status
+/// Profile every JVM that a command starts, from before its first class; exits with the command's status
 #[derive(Args)]
 #[command(after_help = "Examples:\n  jprof run -f app.html -- java -jar app.jar\n  \
                         jprof run -f tests.html -- gradle --no-daemon test    one profile, with a frame per JVM\n  \
@@ -48,7 +48,7 @@ impl Run {
         let options = Options::from_settings(&settings)?;
         let exporter = Exporter::start(&self.export, &options)?;
         let mut sorter = (!exporter.is_only_output(&options)).then(|| Sorter::open(options)).transpose()?;
-        let (mut has_windows, mut has_failed) = (false, false);
+        let mut has_failed = false;
         let mut report = |result: anyhow::Result<()>| {
             has_failed |= result.map_err(|error| console::note(format_args!("{error:#}"))).is_err();
         };
@@ -59,7 +59,6 @@ impl Run {
             Stdio::inherit(),
             |news| match news {
                 News::Window(window) => {
-                    has_windows = true;
                     exporter.send(&window);
                     if let Some(sorter) = &mut sorter {
                         sorter.add(*window, &mut report);
@@ -72,12 +71,6 @@ impl Run {
             sorter.finish(&mut report);
         }
         report(exporter.finish());
-        if !has_windows {
-            console::warn(
-                "no JVM was recorded, so nothing is written; attach by pid to one that was already running, \
-                 as a build daemon is",
-            );
-        }
         Ok(if has_failed && status == Exit::DONE { Exit::FAILED } else { status })
     }
 }

@@ -1,4 +1,4 @@
-//! Recording every JVM that a command starts, from its first instruction.
+//! Recording every JVM that a command starts, from before its first class.
 
 use std::ffi::OsString;
 use std::os::unix::net::UnixStream;
@@ -17,14 +17,14 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, geteuid};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
+use super::absence::Absence;
 use super::{Outcome, Session, Step, TICK};
-use crate::attach::{Callback, Library};
+use crate::attach::{Callback, Preload};
 use crate::exit::Exit;
 use crate::export::CREDENTIAL_VARIABLES;
 use crate::target::Process;
-use crate::{console, interrupt};
+use crate::{console, inherited, interrupt};
 
-const TOOL_OPTIONS: &str = "JAVA_TOOL_OPTIONS";
 const FORWARDED: [Signal; 6] =
     [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR1, Signal::USR2];
 const MOST_WAITING_WINDOWS: usize = 16;
@@ -49,29 +49,31 @@ pub fn record(
 ) -> anyhow::Result<Exit> {
     super::check_perf_map(&Options::from_settings(settings)?)?;
     let [program, arguments @ ..] = command else { bail!("there is no command to run") };
-    let library = Library::for_own_use(agent_dir)?;
+    let preload = Preload::unpack(agent_dir)?;
     let callback = Callback::for_command().context("cannot make a socket for the command's JVMs")?;
-    // A signal that is ignored has to stay so for the command, and a handler would not pass that on.
-    let wanted = FORWARDED.into_iter().filter(|&signal| !interrupt::is_ignored(signal)).map(Signal::as_raw);
+    let wanted = FORWARDED.into_iter().map(Signal::as_raw).filter(|&signal| !inherited::is_ignored(signal));
     let mut signals = SignalsInfo::<WithRawSiginfo>::new(wanted).context("cannot handle signals")?;
     interrupt::survive_file_size_limit()?;
     let mut child = Command::new(program);
-    let mut child = (CREDENTIAL_VARIABLES.iter().fold(&mut child, |child, name| child.env_remove(name)))
-        .args(arguments)
-        .stdout(stdout)
-        .env(TOOL_OPTIONS, tool_options(&library.path, &callback.address)?)
-        .spawn()
-        .with_context(|| format!("cannot run '{}'", program.display()))?;
+    CREDENTIAL_VARIABLES.iter().fold(&mut child, |child, name| child.env_remove(name));
+    preload.apply(child.args(arguments).stdout(stdout), &callback.address);
+    inherited::pass_on(&mut child);
+    let mut absence = Some(Absence::watch());
+    let mut child = child.spawn().with_context(|| format!("cannot run '{}'", program.display()))?;
 
     let is_over = AtomicBool::new(false);
     let (sender, news) = crossbeam_channel::bounded(MOST_WAITING_WINDOWS);
     std::thread::scope(|scope| {
-        let (child, callback, is_over) = (&child, &callback, &is_over);
+        let (child, callback, is_over, preload, absence) =
+            (&child, &callback, &is_over, &preload, &mut absence);
         let recorder = Recorder { settings, is_over, news: sender };
         scope.spawn(move || {
             while !has_ended(child) {
                 signals.pending().for_each(|signal| forward(&signal, child));
-                recorder.accept(callback, scope);
+                if recorder.accept(callback, scope) {
+                    *absence = None;
+                }
+                absence.iter_mut().for_each(|absence| absence.look(child.id(), preload));
             }
             // With no command to pass them to, signals are meant for the launcher.
             interrupt::watch().unwrap_or_else(console::warn);
@@ -80,23 +82,11 @@ pub fn record(
         news.into_iter().for_each(on_news);
     });
     let status = child.wait().context("cannot wait for the command")?;
+    if let Some(absence) = absence {
+        console::warn(format_args!("no JVM was recorded, so nothing is written: {}", absence.explain()));
+    }
     // As a shell reports it.
     Ok(Exit(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
-}
-
-/// The user's own options, and then the agent.
-fn tool_options(agent: &Path, socket: &str) -> anyhow::Result<OsString> {
-    let Some(path) = agent.to_str().filter(|path| !path.contains(['=', '"'])) else {
-        bail!(
-            "a JVM cannot take {} as an agent's path; give an --agent-dir without = or \"",
-            agent.display()
-        );
-    };
-    let mut options = std::env::var_os(TOOL_OPTIONS).unwrap_or_default();
-    let space = if options.is_empty() { "" } else { " " };
-    let quote = if path.contains([' ', '\t', '\n', '\'']) { "\"" } else { "" };
-    options.push(format!("{space}{quote}-agentpath:{path}=connect={socket}{quote}"));
-    Ok(options)
 }
 
 /// Leaves the child uncollected, so that its pid stays its own while signals are forwarded.
@@ -122,14 +112,14 @@ struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    /// Waits a tick for a JVM to call in.
-    fn accept(&self, callback: &Callback, scope: &'a Scope<'a, '_>) {
+    /// Waits a tick for a JVM to call in, and says whether one did.
+    fn accept(&self, callback: &Callback, scope: &'a Scope<'a, '_>) -> bool {
         let tick = Timespec { tv_sec: 0, tv_nsec: TICK.subsec_nanos().into() };
         let _ = rustix::event::poll(&mut [PollFd::new(&callback.listener, PollFlags::IN)], Some(&tick));
         let Some((stream, peer)) =
             callback.accept(|peer| peer.uid == geteuid().as_raw() || is_descendant(peer.pid))
         else {
-            return;
+            return false;
         };
         let recorder = self.clone();
         let record = move || {
@@ -140,6 +130,7 @@ impl<'a> Recorder<'a> {
         if let Err(error) = std::thread::Builder::new().spawn_scoped(scope, record) {
             console::warn(format_args!("JVM {} is not recorded: {error}", peer.pid));
         }
+        true
     }
 
     fn record(&self, stream: UnixStream, pid: u32) -> anyhow::Result<()> {

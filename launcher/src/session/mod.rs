@@ -1,5 +1,6 @@
 //! Recordings, from the launcher's side: records in, one profile per window out.
 
+mod absence;
 pub mod children;
 mod delivery;
 pub mod kept;

@@ -180,6 +180,18 @@ impl Process {
             .ok()
     }
 
+    /// The CPU time that it has used, in clock ticks.
+    pub fn cpu_ticks(&self) -> u64 {
+        let stat = self.read("stat").unwrap_or_default();
+        [14, 15].into_iter().filter_map(|position| stat_field(&stat, position)).sum()
+    }
+
+    /// The pids of its children.
+    pub fn children(&self) -> Vec<u32> {
+        let lists = self.numbered("task").filter_map(|tid| self.read(&format!("task/{tid}/children")).ok());
+        lists.collect::<String>().split_whitespace().filter_map(|pid| pid.parse().ok()).collect()
+    }
+
     /// Whether it cannot run: stopped by a signal or a debugger, or frozen with its cgroup.
     pub fn is_suspended(&self) -> bool {
         self.status().is_ok_and(|status| status.is_stopped()) || self.is_frozen()

@@ -59,14 +59,16 @@ fn a_killed_jvm_leaves_its_profile_and_status_4() {
     }
 }
 
-#[test]
-fn a_jvm_out_of_memory_leaves_its_profile_and_status_4() {
-    let mut jvm = Jdk::any().java("Obedient spin").flags(["-Xmx32m", "-XX:+ExitOnOutOfMemoryError"]).start();
+fn a_jvm_out_of_memory_leaves_its_profile_and_status_4(jdk: &Jdk) {
+    let mut jvm = jdk.java("Obedient spin").flags(["-Xmx32m", "-XX:+ExitOnOutOfMemoryError"]).start();
     let mut launcher = well_under_way(&mut jvm);
     jvm.send_line("hoard");
-    assert_spinning(&Collapsed::parse(&launcher.finish().exits_with(4).stdout));
+    let output = launcher.finish().exits_with(4);
+    assert!(output.stderr.contains("exited with status 3"), "{output}");
+    assert_spinning(&Collapsed::parse(&output.stdout));
     let _ = fs::remove_file(format!("/tmp/.java_pid{}", jvm.pid()));
 }
+on_jdks!(a_jvm_out_of_memory_leaves_its_profile_and_status_4: jdk8, jdk25);
 
 #[test]
 fn an_application_that_ends_by_itself_is_no_failure() {

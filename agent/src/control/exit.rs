@@ -41,7 +41,10 @@ pub fn watch() {
         fn __cxa_atexit(handler: extern "C" fn(*mut c_void), _: *mut c_void, library: *mut c_void) -> c_int;
     }
     extern "C" fn at_exit(_: *mut c_void) {
-        finish(Ending::JvmExited);
+        // Up to JDK 17, this is also where -XX:+ExitOnOutOfMemoryError ends. The launcher sees the status.
+        let flag = || Flag::named(Jvm::get()?, "ExitOnOutOfMemoryError");
+        let may_have_failed = !is_under_way() && failure::catch(flag).flatten().is_some_and(|it| it.is_set());
+        finish(if may_have_failed { Ending::JvmKilled } else { Ending::JvmExited });
     }
     if PID.swap(std::process::id(), Relaxed) == 0 {
         // SAFETY: the agent is never unloaded.

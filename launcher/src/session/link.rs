@@ -46,6 +46,7 @@ pub struct Link {
 }
 
 /// What a wait on the link brought.
+#[expect(clippy::large_enum_variant, reason = "a value is never stored, and is nearly always a record")]
 pub enum Incoming {
     /// A record.
     Record(Record),

@@ -39,6 +39,7 @@ impl Outcome {
             .await_termination(ANNOUNCED_EXIT_WAIT)
             .or_else(|| process.is_exiting().then(|| process.await_termination(TEARDOWN_WAIT))?);
         match (ending, termination) {
+            (_, Some(Termination::Status(0))) => Outcome::JvmExited(Some(0)),
             (Ending::JvmExited, Some(Termination::Status(status))) => Outcome::JvmExited(Some(status)),
             (Ending::JvmExited, Some(Termination::Unknown) | None) => Outcome::JvmExited(None),
             (_, Some(Termination::Status(status))) if status > SIGNAL_BASE => {

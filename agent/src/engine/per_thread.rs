@@ -19,9 +19,9 @@ use crate::sync::lock;
 
 const SECOND: u64 = 1_000_000_000;
 /// Checking on the threads takes at most one part in this many of the time.
-const CHECK_DUTY: u64 = 200;
+const CHECK_DUTY: u64 = 500;
 /// A running thread's mask is read this often, and more often while it is younger or its signal is late.
-const LOOK_AGAIN: u64 = SECOND;
+const LOOK_AGAIN: u64 = 4 * SECOND;
 /// A signal that is held back for this much CPU time is not held back in passing.
 const LONGEST_PASSING: u64 = SECOND / 5;
 /// A thread that has not run for this long gives way to one that runs.
@@ -55,6 +55,7 @@ struct Followed<R> {
     watch: MaskWatch,
     /// The thread's CPU time at the last check.
     cpu_time: u64,
+    /// When it began; 0 if it is older than the recording.
     found: u64,
     last_ran: u64,
     next_look: u64,
@@ -240,9 +241,9 @@ impl<S: Starter> Listener for PerThread<S> {
             running: Err(Cause::SignalsBlocked),
             watch: MaskWatch::default(),
             cpu_time: if age == Age::New { 0 } else { cpu_time },
-            found: now,
+            found: if age == Age::New { now } else { 0 },
             last_ran: now,
-            next_look: now,
+            next_look: now + if age == Age::New { 0 } else { LOOK_AGAIN },
         }));
         let mut thread = lock(&entry);
         let is_new = lock(&self.threads)

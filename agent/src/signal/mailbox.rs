@@ -32,6 +32,8 @@ pub struct Mailbox {
     pub asked: AtomicU64,
     /// The serial number of the last request that was answered. The fields below belong to it.
     pub answered: AtomicU64,
+    /// The thread's `JavaThread`, or 0.
+    pub java_thread: AtomicU64,
     /// Whether the thread was asleep, and its sample was recorded.
     pub asleep: AtomicBool,
     /// Whether the signal made it begin a `fork` again.
@@ -56,6 +58,7 @@ impl Mailbox {
             sent: AtomicU64::new(0),
             asked: AtomicU64::new(0),
             answered: AtomicU64::new(0),
+            java_thread: AtomicU64::new(0),
             asleep: AtomicBool::new(false),
             forking: AtomicBool::new(false),
             cpu_time: AtomicU64::new(0),
@@ -95,6 +98,8 @@ impl Mailbox {
         let stamp = Stamp { event, tid, time, weight, tag, system_call, ..Stamp::default() };
         let asleep = sampler.record(stamp, Origin::Signal(context), KernelStack::default())
             && system_call.was_asleep();
+        let java_thread = (!context.faults_are_blocked()).then(|| sampler.java_threads.current()).flatten();
+        self.java_thread.store(java_thread.unwrap_or_default().0, Ordering::Relaxed);
         self.asleep.store(asleep, Ordering::Relaxed);
         self.forking.store(context.restarts_fork(), Ordering::Relaxed);
         if asleep {

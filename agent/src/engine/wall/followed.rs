@@ -3,9 +3,13 @@
 use std::ffi::c_int;
 use std::sync::atomic::Ordering;
 
+use jprof_walk::{Address, Memory};
+
 use crate::engine::signal_mask::{Mask, MaskWatch};
+use crate::jvm::{Jvm, layout};
 use crate::procfs;
 use crate::signal::clock::{self, Tid};
+use crate::signal::fault::SafeMemory;
 use crate::signal::handler::{FOR_MAILBOX, SignalInfo, signed};
 use crate::signal::mailbox::{MAILBOXES, Mailbox};
 use crate::signal::stamp::EventIndex;
@@ -21,6 +25,25 @@ const FORK_PATIENCE: u64 = SECOND;
 const RESEND_AFTER: u64 = SECOND / 10;
 /// A signal that is held back for this long is not held back in passing.
 const LONGEST_PASSING: u64 = SECOND;
+
+/// Where a `JavaThread` has its state, and the state of one that sleeps, parks or waits in the JVM's own code.
+#[derive(Clone, Copy)]
+pub struct BlockedState {
+    offset: u64,
+    value: u32,
+}
+
+impl BlockedState {
+    /// Looks both up.
+    pub fn find(jvm: &Jvm) -> Option<BlockedState> {
+        let value = layout::tables(jvm).ok()?.constant("_thread_blocked").ok()? as u32;
+        Some(BlockedState { offset: layout::thread_field(jvm, "_thread_state")?, value })
+    }
+
+    fn holds_for(self, thread: Address) -> bool {
+        thread != Address::NULL && SafeMemory.u32(thread.plus(self.offset)) == Some(self.value)
+    }
+}
 
 /// What a visit gives, other than a signal's sample.
 pub enum Visit {
@@ -59,7 +82,7 @@ impl Followed {
         let mailbox = &MAILBOXES[number as usize];
         mailbox.tid.store(tid.0, Ordering::Relaxed);
         mailbox.event.store(event.0.into(), Ordering::Relaxed);
-        for field in [&mailbox.owed, &mailbox.sent, &mailbox.asked, &mailbox.answered] {
+        for field in [&mailbox.owed, &mailbox.sent, &mailbox.java_thread, &mailbox.asked, &mailbox.answered] {
             field.store(0, Ordering::Relaxed);
         }
         Followed {
@@ -92,7 +115,13 @@ impl Followed {
     }
 
     /// Accounts for `weight` nanoseconds of the thread's time, unless it is gone.
-    pub fn visit(&mut self, signal: c_int, weight: u64, now: u64) -> Option<Visit> {
+    pub fn visit(
+        &mut self,
+        signal: c_int,
+        blocked: Option<BlockedState>,
+        weight: u64,
+        now: u64,
+    ) -> Option<Visit> {
         let (mailbox, is_answered) = (self.mailbox(), self.is_answered());
         if is_answered && self.serial > 0 && !self.is_blocking {
             let is_spared = mailbox.forking.load(Ordering::Relaxed) && now - self.last_ran < FORK_PATIENCE;
@@ -101,7 +130,9 @@ impl Followed {
             }
             self.last_ran = now;
         }
-        let has_run = self.watch.look(self.tid, signal, self.tid.cpu_time()?);
+        let java_thread = Address(mailbox.java_thread.load(Ordering::Relaxed));
+        let is_blocked_in_jvm = || blocked.is_some_and(|blocked| blocked.holds_for(java_thread));
+        let has_run = self.watch.look_knowing(self.tid, signal, self.tid.cpu_time()?, is_blocked_in_jvm);
         let mask = self.watch.mask;
         self.held_back_since = (mask != Mask::Open).then(|| self.held_back_since.unwrap_or(now));
         self.is_blocking = self

@@ -11,6 +11,7 @@ use jprof_profile::model::{Coverage, FrameKind, Function, Sample, StackId, Threa
 use jvmti_bindings::sys::jvmti::{JVMTI_THREAD_STATE_BLOCKED_ON_MONITOR_ENTER, JVMTI_THREAD_STATE_RUNNABLE};
 use rustc_hash::FxHashMap;
 
+use self::followed::BlockedState;
 use self::sweep::{News, Repeat, Sweep};
 use super::traced::{Trace, Traces, copy_frames};
 use super::virtual_threads::VirtualThreads;
@@ -65,7 +66,7 @@ impl Wall {
     /// Starts the thread that signals platform threads, and the one that looks at virtual threads.
     pub fn start(setup: Setup) -> Result<Wall, String> {
         let signal = setup.signals.claim(Sender::Timer)?;
-        let sweep = Sweep::new(signal.clone(), setup.event, setup.interval);
+        let sweep = Sweep::new(signal.clone(), BlockedState::find(setup.jvm), setup.event, setup.interval);
         let mut wall = Wall {
             event: setup.event,
             interval: setup.interval,

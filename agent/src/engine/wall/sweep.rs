@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
-use super::followed::{Followed, Visit};
+use super::followed::{BlockedState, Followed, Visit};
 use crate::dispositions::Signal;
 use crate::engine::stackless::{Amount, Cause, Stackless};
 use crate::engine::worker::Ticks;
@@ -116,6 +116,7 @@ impl Listener for News {
 /// The state of the sweeping thread.
 pub struct Sweep {
     signal: Signal,
+    blocked: Option<BlockedState>,
     event: EventIndex,
     interval: u64,
     news: Arc<News>,
@@ -129,12 +130,13 @@ pub struct Sweep {
 
 impl Sweep {
     /// A sweep that knows no thread yet.
-    pub fn new(signal: Signal, event: EventIndex, interval: u64) -> Sweep {
+    pub fn new(signal: Signal, blocked: Option<BlockedState>, event: EventIndex, interval: u64) -> Sweep {
         let (changes, repeats, forgotten, dropped, mailboxes, took_subset) = Default::default();
         let stackless = Stackless::new(event);
         let news = News { interval, changes, repeats, forgotten, stackless, dropped, mailboxes, took_subset };
         Sweep {
             signal,
+            blocked,
             event,
             interval,
             news: Arc::new(news),
@@ -227,7 +229,7 @@ impl Sweep {
             let weight = span * group.len() as u64 / count as u64;
             let followed = &mut self.followed[group[drawn]];
             let tid = followed.tid;
-            match followed.visit(self.signal.number(), weight, now) {
+            match followed.visit(self.signal.number(), self.blocked, weight, now) {
                 Some(Visit::Repeat { serial }) => repeats.push(Repeat { tid, serial, time: now, weight }),
                 Some(Visit::Blocked { weight, is_asleep }) => {
                     self.news.add_stackless(tid, Cause::SignalsBlocked, weight, is_asleep)

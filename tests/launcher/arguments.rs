@@ -110,7 +110,9 @@ fn a_path_with_spaces_is_kept_whole_and_nothing_after_it(jdk: &Jdk) {
     let java = |options: &str, words: &[&str]| {
         let mut java = jdk.tool("java");
         java.arg(format!("-agentpath:{}=start,file=own.jfr{options}", agent_library().display()));
-        java.args(words).args([ARGUMENT, "ping=x.jar", "exit=0"]).current_dir(&directory).run().success();
+        java.args(words).args([ARGUMENT, "ping=x.jar", "exit=0"]).current_dir(&directory);
+        let output = java.run().success();
+        assert!(!output.stderr.contains("jprof:"), "{output}");
         reported_command(&directory.path().join("own.jfr"), "--with-args")
     };
     assert_eq!(java("", &["-jar", "my app.jar"]), "my app.jar");

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::TryRecvError;
+use jprof_profile::symbols::is_reading_kernel_names;
 use jprof_profile::wire::Ending;
 
 use super::files::Writer;
@@ -118,7 +119,8 @@ pub fn wait_while_working(
             }
             std::thread::sleep(POLL);
         }
-        if !is_asleep(thread()) || cpu_time() > last_work.1 + LONGEST_SLEEP / POLLING_PARTS {
+        let is_awake = !is_asleep(thread()) || is_reading_kernel_names();
+        if is_awake || cpu_time() > last_work.1 + LONGEST_SLEEP / POLLING_PARTS {
             last_work = (Instant::now(), cpu_time());
         }
         if last_work.0.elapsed() > LONGEST_SLEEP || began.elapsed() > longest {

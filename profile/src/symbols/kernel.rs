@@ -34,6 +34,11 @@ pub fn read_kernel_names_ahead() {
     }
 }
 
+/// Whether [`read_kernel_names_ahead`] is at work. Whoever needs the names sleeps until it is done.
+pub fn is_reading_kernel_names() -> bool {
+    matches!(READ_AHEAD.try_lock(), Err(std::sync::TryLockError::WouldBlock))
+}
+
 impl KernelSymbols {
     /// The running kernel's list.
     pub(crate) fn load() -> KernelSymbols {

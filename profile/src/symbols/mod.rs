@@ -16,7 +16,7 @@ mod table;
 pub use demangle::demangle;
 pub use files::TargetFiles;
 pub(crate) use kernel::KernelSymbols;
-pub use kernel::read_kernel_names_ahead;
+pub use kernel::{is_reading_kernel_names, read_kernel_names_ahead};
 pub use library::Names;
 pub(crate) use library::{Entry, Library};
 pub use perf_map::PerfMap;

@@ -126,23 +126,32 @@ fn states_of_a_growing_file(directory: &Path) -> Vec<(PathBuf, u64)> {
     states
 }
 
+/// The recordings as one, for a tool that takes only one.
+fn joined(files: &[PathBuf]) -> PathBuf {
+    let path = files[0].with_file_name("joined.jfr");
+    fs::write(&path, files.iter().flat_map(|file| fs::read(file).unwrap()).collect::<Vec<_>>()).unwrap();
+    path
+}
+
 fn the_jdk_reads_a_growing_file_wherever_it_is_cut_off(jdk: &Jdk) {
     let directory = scratch();
     let (files, counts): (Vec<_>, Vec<_>) = states_of_a_growing_file(directory.path()).into_iter().unzip();
     let read = jdk.java("recording/ReadRecording").args(&files).run().success();
     assert_eq!(count_in(&read, "jdk.ExecutionSample"), counts.iter().sum::<u64>());
-    // The tool takes one file, and joined recordings are one.
-    let joined = directory.path().join("joined.jfr");
-    fs::write(&joined, files.iter().flat_map(|file| fs::read(file).unwrap()).collect::<Vec<_>>()).unwrap();
-    assert_eq!(count_in(&jfr_summary(jdk, &joined), "jdk.ExecutionSample"), counts.iter().sum::<u64>());
+    assert_eq!(
+        count_in(&jfr_summary(jdk, &joined(&files)), "jdk.ExecutionSample"),
+        counts.iter().sum::<u64>()
+    );
 }
 on_jdks!(the_jdk_reads_a_growing_file_wherever_it_is_cut_off: jdk11, jdk17, jdk25; newest);
 
 #[test]
-fn jmc_reads_a_growing_file_wherever_it_is_cut_off() {
+fn jmc_and_the_converter_read_a_growing_file_wherever_it_is_cut_off() {
     let (Some(jdk), Some(jars)) = (Jdk::find(17), maven::jars(maven::JMC)) else { return };
     let directory = scratch();
     let (files, counts): (Vec<_>, Vec<_>) = states_of_a_growing_file(directory.path()).into_iter().unzip();
     let read = jdk.java("jmc/ReadWithJmc").jars(jars).args(&files).run().success();
     assert_eq!(count_in(&read, "jdk.ExecutionSample"), counts.iter().sum::<u64>());
+    let Some(theirs) = collapse_with_converter(&joined(&files), "--cpu") else { return };
+    assert_eq!(theirs.count("Main.main"), counts.iter().sum::<u64>());
 }

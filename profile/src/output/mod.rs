@@ -95,15 +95,20 @@ impl Outputs {
     ///
     /// One failure does not stop the other outputs. Its message says where the profile went instead.
     pub fn write(&mut self, profile: Profile, view: &View) -> Result<Vec<PathBuf>, OutputError> {
-        self.write_parts(&mut &profile, view)
+        without_write_signals(|| self.write_window(&mut &profile, view, |_| Scratch::default()))
     }
 
-    /// Like [`Self::write`], for a window that comes in parts. One part is in memory at a time.
+    /// Like [`Self::write`], in bounded memory: one part is loaded at a time, and writers sort on disk.
     pub fn write_parts(&mut self, parts: &mut dyn Parts, view: &View) -> Result<Vec<PathBuf>, OutputError> {
-        without_write_signals(|| self.write_window(parts, view))
+        without_write_signals(|| self.write_window(parts, view, scratch_beside))
     }
 
-    fn write_window(&mut self, parts: &mut dyn Parts, view: &View) -> Result<Vec<PathBuf>, OutputError> {
+    fn write_window(
+        &mut self,
+        parts: &mut dyn Parts,
+        view: &View,
+        scratch: fn(Option<&Path>) -> Scratch,
+    ) -> Result<Vec<PathBuf>, OutputError> {
         // This frees the tables of the files that grow.
         self.restart_appending();
         let stamp = self.stamp.take().unwrap_or_else(|| self.next_stamp(parts));
@@ -117,7 +122,7 @@ impl Outputs {
         let (mut written, mut files, mut failure) = (Vec::new(), Vec::new(), None);
         for output in &mut self.outputs {
             let path = output.stream.is_none().then(|| output.pattern.path(stamp, None));
-            window.set_scratch(scratch_beside(path.as_deref()));
+            window.set_scratch(scratch(path.as_deref()));
             for result in output.write(&window, stamp, view) {
                 match result {
                     Ok(done) => {

@@ -21,7 +21,7 @@ const ROW: usize = 16;
 const TOP: usize = 56;
 const BOTTOM: usize = 30;
 const STYLE: &str = "text{font:12px monospace}#title{font-size:17px}#frames>svg,#reset,#search{cursor:pointer}\
-                     #frames rect{stroke:#fff;stroke-width:.5}.found rect{fill:#e600e6}";
+                     .found rect{fill:#e600e6}";
 const SCRIPT: &str = include_str!("script.js");
 const NO_SAMPLES: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" width="600" height="60">
 <text x="20" y="35" font-family="sans-serif">There are no samples to draw.</text>
@@ -126,7 +126,7 @@ impl Picture<'_> {
         let (count, [r, g, b]) = (count(intervals), colour(frame.kind, &name));
         write!(out, r#"<svg x="{x:.6}%" y="{y}" width="{width:.6}%" height="{ROW}">"#)?;
         write!(out, "<title>{name} ({count} {}, {width:.2}%)</title>", self.unit)?;
-        write!(out, r#"<rect width="100%" height="{ROW}" fill="rgb({r},{g},{b})"/>"#)?;
+        write!(out, r#"<rect width="100%" height="{}" fill="rgb({r},{g},{b})"/>"#, ROW - 1)?;
         if width >= LEAST_NAMED {
             write!(out, r#"<text x="3" y="11.5">{name}</text>"#)?;
         }

@@ -101,7 +101,7 @@ fn a_full_disk_keeps_the_old_file_and_is_never_called_done() {
     fs::write(&file, "the old profile").unwrap();
     // The page is larger than this limit, and so small a recording as JFR is not.
     let mut limited = Command::new("prlimit");
-    limited.arg("--fsize=20000").arg(jprof_binary()).args(["-f", "out.html"]).current_dir(&directory);
+    limited.arg("--fsize=80000").arg(jprof_binary()).args(["-f", "out.html"]).current_dir(&directory);
     jprof("agent-path").run().success();
     let output = interrupt(begin(&mut limited, &jvm.pid())).exits_with(1);
     assert!(!output.stderr.contains("wrote"), "{output}");

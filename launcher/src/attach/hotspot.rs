@@ -95,14 +95,18 @@ pub fn connect(jvm: &Jvm, site: &Site) -> anyhow::Result<UnixStream> {
         trigger.withdraw();
         return Ok(stream);
     }
+    // A JVM that has been in and out of safepoints since the signal has had its chance to act on it.
+    let safepoints = || Jvm::inspect_again(&jvm.process)?.safepoints();
+    let has_moved_on =
+        jvm.safepoints().zip(safepoints()).is_some_and(|(then, now)| now.saturating_sub(then) >= 2);
     let stall = Stall::of(&jvm.process);
     let failure = format!("the JVM did not open {path} within {LISTENER_WAIT:?}: {stall}");
-    if stall.is_shortage() {
+    if has_moved_on || stall.is_shortage() {
         trigger.withdraw();
         bail!(failure);
     }
     bail!(
-        "{failure}; while {} is there, jprof sends no second SIGQUIT, which could print a thread dump",
+        "{failure}; a second SIGQUIT could print a thread dump, so jprof sends none until you remove {}",
         trigger.path()
     )
 }

@@ -82,6 +82,16 @@ impl Jvm {
         jvm
     }
 
+    /// The same for a process that is held elsewhere; `None` if it has gone.
+    pub fn inspect_again(process: &Process) -> Option<Jvm> {
+        Process::open(process.pid).ok().filter(|_| !process.has_exited()).map(Jvm::inspect)
+    }
+
+    /// How many safepoints it had begun, if it has counters.
+    pub fn safepoints(&self) -> Option<i64> {
+        self.counters.as_ref()?.number("sun.rt.safepoints")
+    }
+
     /// Its pid, as it sees it itself. Attaching is refused unless [`Jvm::knows_inner_pid`].
     pub fn inner_pid(&self) -> u32 {
         self.inner_pid.unwrap_or(self.process.pid)

@@ -23,7 +23,7 @@ pub enum Stall {
     NoDescriptors(u64),
     /// Its cgroup has as many tasks as this limit allows.
     NoThreads(u64),
-    /// Its heap has no room for the object of another thread.
+    /// Its old generation is all but full.
     FullHeap,
     /// Of its threads, this one of the collector's or the VM's works the most.
     Paused(String),
@@ -44,19 +44,20 @@ impl Stall {
             return Stall::Frozen;
         }
         let activity = watch_threads(process);
-        if matches!(activity, Stall::Paused(_)) {
+        if Jvm::inspect_again(process).is_some_and(|jvm| jvm.has_full_heap()) {
+            return Stall::FullHeap;
+        } else if matches!(activity, Stall::Paused(_)) {
             return activity;
         }
         let used = process.numbered("fd").count() as u64;
-        let shortage = (process.descriptor_limit().filter(|&limit| used >= limit).map(Stall::NoDescriptors))
-            .or_else(|| reached_task_limit(process).map(Stall::NoThreads));
-        let is_full = || Process::open(process.pid).is_ok_and(|again| Jvm::inspect(again).has_full_heap());
-        shortage.or_else(|| is_full().then_some(Stall::FullHeap)).unwrap_or(activity)
+        (process.descriptor_limit().filter(|&limit| used >= limit).map(Stall::NoDescriptors))
+            .or_else(|| reached_task_limit(process).map(Stall::NoThreads))
+            .unwrap_or(activity)
     }
 
     /// Whether the JVM has had to drop a request, where otherwise it will still get to it.
     pub fn is_shortage(&self) -> bool {
-        matches!(self, Stall::NoDescriptors(_) | Stall::NoThreads(_) | Stall::FullHeap)
+        matches!(self, Stall::NoDescriptors(_) | Stall::NoThreads(_))
     }
 }
 

@@ -103,7 +103,7 @@ fn check(settings: &[Setting]) -> Result<Options, String> {
         _ if options.destination.files.is_empty() && options.destination.format.is_some() => {
             Err("a format needs a file, because the agent never writes to the application's output; add file=NAME".into())
         }
-        _ => files::open_outputs(&options).map(|_| options),
+        _ => files::check(&options).map(|()| options),
     }
 }
 

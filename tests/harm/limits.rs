@@ -16,6 +16,12 @@ fn an_event_that_the_jvm_lacks_leaves_it_running_and_is_told() {
 }
 
 #[test]
+fn an_unset_variable_in_a_file_name_leaves_the_jvm_running_and_is_told() {
+    let output = Jdk::any().java("Obedient").agent("start,file=%{JPROF_UNSET}.jfr").run().success();
+    assert!(output.stdout == "READY\n" && output.stderr.contains("JPROF_UNSET is unset"), "{output}");
+}
+
+#[test]
 fn a_directory_that_is_missing_at_start_up_is_told_and_used_once_it_is_there() {
     let mut jvm = Jdk::any().java("Obedient work").agent("start,interval=2ms,file=later/p.folded").start();
     jvm.wait_for_stderr("the directory later does not exist");

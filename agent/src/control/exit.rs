@@ -17,11 +17,9 @@ use crate::jvm::flags::Flag;
 use crate::jvm::{Jvm, exit_hook};
 use crate::signal::clock::Tid;
 
-/// The longest that the exit waits for sampling to stop, and then for the files.
-const STOP_PATIENCE: Duration = Duration::from_secs(2);
-const WRITE_PATIENCE: Duration = Duration::from_secs(30);
-/// A thread that has slept for this long waits for something that may never come: a safepoint, memory, a pipe.
-const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+/// The exit's waits for sampling to stop, and then for the files.
+const FOR_CONTROL: Patience = Patience { in_all: Duration::from_secs(2), asleep: Duration::from_secs(1) };
+const FOR_WRITER: Patience = Patience { in_all: Duration::from_secs(30), asleep: Duration::from_secs(2) };
 /// A thread that only polls is not at work: it runs for less than one part in this many.
 const POLLING_PARTS: u32 = 50;
 const POLL: Duration = Duration::from_micros(500);
@@ -30,6 +28,15 @@ const POLLS_PER_LOOK: u32 = 100;
 static IS_UNDER_WAY: AtomicBool = AtomicBool::new(false);
 /// The JVM's pid. A forked child has the exit handlers too, and none of the agent's threads.
 static PID: AtomicU32 = AtomicU32::new(0);
+
+/// How long one of the agent's threads is waited for.
+#[derive(Clone, Copy)]
+pub struct Patience {
+    /// Even while it works.
+    pub in_all: Duration,
+    /// While it sleeps, for something that may never come: a safepoint, memory, a pipe.
+    pub asleep: Duration,
+}
 
 /// Whether the JVM is exiting, so that nothing may wait any more.
 pub fn is_under_way() -> bool {
@@ -78,7 +85,7 @@ fn write_after(command: impl FnOnce(Reply) -> Command) {
         failure::catch(|| {
             let writer = Writer::current();
             let is_complete = ask_control_thread(command);
-            match writer.map(|writer| writer.finish(WRITE_PATIENCE, || false)) {
+            match writer.map(|writer| writer.finish(FOR_WRITER, || false)) {
                 Some(Some(Ok(_))) if !is_complete => {
                     complain("the JVM ended abruptly, so the profile may lack its last second");
                 }
@@ -99,15 +106,15 @@ fn ask_control_thread(command: impl FnOnce(Reply) -> Command) -> bool {
     send_if_running(command(reply)).is_err()
         || wait_while_working(
             || Tid(CONTROL_TID.load(Relaxed)),
-            STOP_PATIENCE,
+            FOR_CONTROL,
             || answer.try_recv() != Err(TryRecvError::Empty),
         )
 }
 
-/// Waits for one of the agent's threads, but not while it sleeps, and says whether `is_over` came true.
+/// Waits for one of the agent's threads, and says whether `is_over` came true.
 pub fn wait_while_working(
     thread: impl Fn() -> Tid,
-    longest: Duration,
+    patience: Patience,
     mut is_over: impl FnMut() -> bool,
 ) -> bool {
     let (began, cpu_time) = (Instant::now(), || Duration::from_nanos(thread().cpu_time().unwrap_or(0)));
@@ -120,10 +127,10 @@ pub fn wait_while_working(
             std::thread::sleep(POLL);
         }
         let is_awake = !is_asleep(thread()) || is_reading_kernel_names();
-        if is_awake || cpu_time() > last_work.1 + LONGEST_SLEEP / POLLING_PARTS {
+        if is_awake || cpu_time() > last_work.1 + patience.asleep / POLLING_PARTS {
             last_work = (Instant::now(), cpu_time());
         }
-        if last_work.0.elapsed() > LONGEST_SLEEP || began.elapsed() > longest {
+        if last_work.0.elapsed() > patience.asleep || began.elapsed() > patience.in_all {
             return is_over();
         }
     }

@@ -8,18 +8,19 @@ use std::time::Duration;
 use crossbeam_channel::{Sender, TryRecvError};
 use jprof_profile::analysis::figure;
 use jprof_profile::options::{CpuEngine, EventRequest, Options, Source};
-use jprof_profile::output::{OutputError, Outputs};
+use jprof_profile::output::{Cause, OutputError, Outputs};
 use jprof_profile::symbols::read_kernel_names_ahead;
 use jprof_profile::wire::{Record, Status};
 
-use super::exit;
+use super::exit::{self, Patience};
 use super::writer::{self, Job, Progress, Written};
 use crate::signal::clock::Tid;
 use crate::sync::lock;
 use crate::threads;
 
-/// The longest wait for a writer that is at work. The launcher waits longer.
-const WRITE_PATIENCE: Duration = Duration::from_secs(45);
+/// At `stop` or the timeout. The launcher waits longer.
+const WRITE_PATIENCE: Patience =
+    Patience { in_all: Duration::from_secs(45), asleep: Duration::from_secs(15) };
 /// While this many jobs wait for the disk, no more samples are sent.
 const MOST_WAITING: usize = 8;
 const STILL_WRITING: &str = "the profile is still being written; check the disk, or the pipe's reader";
@@ -27,8 +28,8 @@ const STILL_WRITING: &str = "the profile is still being written; check the disk,
 /// The current recording's writer, for the thread that ends the JVM.
 static CURRENT: Mutex<Option<Writer>> = Mutex::new(None);
 
-/// The outputs that options name, if any, with the machine's refusals of them. An error is a mistake in the options.
-pub fn open_outputs(options: &Options) -> Result<Option<(Outputs, Vec<OutputError>)>, String> {
+/// Finds the mistakes in the options for files. What the machine refuses is none.
+pub fn check(options: &Options) -> Result<(), String> {
     let files = &options.destination.files;
     if files.iter().any(|file| file == "-") {
         return Err("the agent never writes to the application's output; give a file's name".into());
@@ -39,8 +40,14 @@ pub fn open_outputs(options: &Options) -> Result<Option<(Outputs, Vec<OutputErro
                 .into(),
         );
     }
-    let open = || Outputs::open_despite_refusals(&options.destination, std::process::id());
-    (!files.is_empty()).then(open).transpose().map_err(|error| error.to_string())
+    match (!files.is_empty()).then(|| open_outputs(options)) {
+        Some(Err(error)) if error.cause == Cause::Mistyped => Err(error.to_string()),
+        _ => Ok(()),
+    }
+}
+
+fn open_outputs(options: &Options) -> Result<(Outputs, Vec<OutputError>), OutputError> {
+    Outputs::open_despite_refusals(&options.destination, std::process::id())
 }
 
 /// Does, while the JVM starts, the slowest part of what writing the files would do while it exits.
@@ -82,7 +89,7 @@ impl Writer {
     }
 
     /// Has the last window written, and waits for as long as the thread works at it, unless `gives_up`.
-    pub fn finish(&self, longest: Duration, gives_up: impl Fn() -> bool) -> Option<Written> {
+    pub fn finish(&self, patience: Patience, gives_up: impl Fn() -> bool) -> Option<Written> {
         let ((reply, answer), mut written) = (crossbeam_channel::bounded(1), None);
         self.send(Job::Finish(reply));
         let is_over = || {
@@ -95,7 +102,7 @@ impl Writer {
             };
             written.is_some() || gives_up()
         };
-        exit::wait_while_working(|| Tid(self.progress.tid.load(Relaxed)), longest, is_over);
+        exit::wait_while_working(|| Tid(self.progress.tid.load(Relaxed)), patience, is_over);
         written
     }
 }
@@ -115,7 +122,11 @@ impl Files {
         options: &Options,
         on_refusal: impl Fn(String) -> Result<(), String>,
     ) -> Result<Option<Files>, String> {
-        let Some((outputs, refusals)) = open_outputs(options)? else { return Ok(None) };
+        check(options)?;
+        if options.destination.files.is_empty() {
+            return Ok(None);
+        }
+        let (outputs, refusals) = open_outputs(options).map_err(|error| error.to_string())?;
         refusals.iter().try_for_each(|refusal| on_refusal(refusal.to_string()))?;
         let ((jobs, queue), progress) = (crossbeam_channel::unbounded(), Arc::new(Progress::default()));
         lock(&progress.failures).current = refusals.first().map(OutputError::to_string);

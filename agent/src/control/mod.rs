@@ -50,7 +50,7 @@ enum Command {
     /// A launcher has been connected to, and will send a request.
     Serve(OwnedFd, Reply),
     /// Agent options say `start`.
-    Start(Vec<Setting>, Client, Reply),
+    Start(Vec<Setting>, Box<Client>, Reply),
     /// The JVM is about to exit.
     Finish(Ending, Reply),
     /// The process is about to end, in a thread that holds up every safepoint. Stopping would need one.
@@ -80,7 +80,7 @@ pub fn connect(jvm: &'static Jvm, jni: Jni, socket: &Path) -> Result<Answer, Str
 pub fn start(jvm: &'static Jvm, jni: Jni, settings: Vec<Setting>, is_start_up: bool) -> Result<(), String> {
     let (reply, answer) = crossbeam_channel::bounded(1);
     let client = if is_start_up { Client::StartUp } else { Client::Attach };
-    submit(jvm, jni, Command::Start(settings, client, reply));
+    submit(jvm, jni, Command::Start(settings, client.into(), reply));
     match Answer(answer).wait() {
         Some(Err(message)) if message.starts_with(BUSY) => complain(&message),
         Some(result) => return result,
@@ -189,7 +189,7 @@ impl Control {
     fn obey(&mut self, command: Command) {
         match command {
             Command::Serve(socket, reply) => self.waiting.push((Connection::new(socket), reply)),
-            Command::Start(settings, client, reply) => _ = reply.send(self.begin(settings, client)),
+            Command::Start(settings, client, reply) => _ = reply.send(self.begin(settings, *client)),
             Command::Finish(ending, reply) => {
                 self.waiting.clear();
                 self.session.iter_mut().for_each(Session::hand_over);

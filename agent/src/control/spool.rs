@@ -7,6 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use jprof_profile::output::without_write_signals;
 use jprof_profile::wire::{Batch, Decoder, Record};
 use rustix::fs::{Mode, OFlags};
 
@@ -86,7 +87,7 @@ impl Spool {
             bytes.clear();
             Record::Batch(batch).encode(&mut bytes);
             if result.is_ok() {
-                result = file.write_all_at(&bytes, end);
+                result = without_write_signals(|| file.write_all_at(&bytes, end));
                 end += bytes.len() as u64;
             }
         });

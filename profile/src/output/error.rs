@@ -47,7 +47,7 @@ impl OutputError {
         OutputError::new(Cause::Refused, "the profile", &format!("its samples cannot be read back: {error}"))
     }
 
-    fn new(cause: Cause, name: &str, reason: &str) -> OutputError {
+    pub(super) fn new(cause: Cause, name: &str, reason: &str) -> OutputError {
         let message = format!("cannot write {name}: {reason}");
         OutputError { message, cause, written: Vec::new(), rescued: None }
     }

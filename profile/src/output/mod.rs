@@ -56,7 +56,7 @@ impl Outputs {
         refusals.into_iter().next().map_or(Ok(outputs), Err)
     }
 
-    /// Like [`Self::open`], but fails only for [`Cause::Mistyped`], and returns the other errors.
+    /// Like [`Self::open`], but fails only for a name that cannot be made out, and returns the other errors.
     ///
     /// An output that the machine refuses now is tried again at each write.
     pub fn open_despite_refusals(

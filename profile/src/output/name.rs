@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::OutputError;
+use super::{Cause, OutputError};
 use crate::model::Nanos;
 use crate::options::Format;
 
@@ -52,7 +52,7 @@ fn expand(name: &str, value_of: impl Fn(&str) -> Option<String>) -> Result<Strin
         })?;
         let value = value_of(variable).filter(|value| !value.is_empty()).ok_or_else(|| {
             let reason = format!("the environment variable {variable} is unset, empty or not UTF-8; set it");
-            OutputError::mistyped(name, &reason)
+            OutputError::new(Cause::Refused, name, &reason)
         })?;
         expanded += &value.replace('%', "%%");
         rest = after;

@@ -18,7 +18,7 @@ use crate::jvm::{Jvm, exit_hook};
 use crate::signal::clock::Tid;
 
 /// The exit's waits for sampling to stop, and then for the files.
-const FOR_CONTROL: Patience = Patience { in_all: Duration::from_secs(2), asleep: Duration::from_secs(1) };
+const FOR_CONTROL: Patience = Patience { in_all: Duration::from_secs(10), asleep: Duration::from_secs(1) };
 const FOR_WRITER: Patience = Patience { in_all: Duration::from_secs(30), asleep: Duration::from_secs(2) };
 /// A thread that only polls is not at work: it runs for less than one part in this many.
 const POLLING_PARTS: u32 = 50;

@@ -80,7 +80,7 @@ pub struct SamplingFlags {
     /// Name generated code from this map, not the target's own perf-<pid>.map [agent: perfmap=]
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub perf_map: Option<String>,
-    /// The most memory for the agent's tables and stored samples (128m) [agent: memlimit=]
+    /// The most memory for the recording in the JVM, writing included (128m) [agent: memlimit=]
     #[arg(long, value_name = "SIZE")]
     pub memlimit: Option<String>,
     #[command(flatten)]

@@ -1,13 +1,19 @@
 import java.lang.management.ManagementFactory;
 
-/** Spends 300 ms of processor time in {@code work}, and has native code call {@code exit(7)} behind the JVM's back. */
+/**
+ * Spends 300 ms of processor time in {@code work}, and has native code on another thread call {@code exit(7)} behind the
+ * JVM's back. {@code main} returns as soon as the exit handlers are running.
+ */
 public final class NativeExit {
     static volatile long sink;
 
     public static void main(String[] args) {
         System.loadLibrary("native_exit");
         work();
-        leave();
+        Thread leaver = new Thread(NativeExit::leave);
+        leaver.setDaemon(true);
+        leaver.start();
+        awaitExitHandlers();
     }
 
     private static void work() {
@@ -18,4 +24,6 @@ public final class NativeExit {
     }
 
     private static native void leave();
+
+    private static native void awaitExitHandlers();
 }

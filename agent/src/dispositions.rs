@@ -121,8 +121,11 @@ pub fn discard_pending(signal: c_int) {
 pub enum Sender {
     /// A perf event.
     Perf,
-    /// Only what has the code `SI_TIMER`. `execve` discards such signals.
+    /// A timer. `execve` discards its signals.
     Timer,
+    /// The wall-clock sampler, with the code `SI_TIMER`. That passes for a timer's only from Linux 4.14, and only while
+    /// the queue has room, so a signal that is ignored by default is better if there is one to spare.
+    Sweep,
 }
 
 /// An event's signal. It changes if another library takes it.
@@ -160,9 +163,11 @@ impl Signals {
     fn install(&self, sender: Sender) -> Result<c_int, String> {
         const SA_RESTORER: u64 = 0x0400_0000;
         let _changing = lock(&CHANGING);
+        let either = [&PERF_SIGNALS[..], &TIMER_SIGNALS].concat();
         let (candidates, names): (&[c_int], _) = match sender {
             Sender::Perf => (&PERF_SIGNALS, "SIGURG and SIGWINCH"),
             Sender::Timer => (&TIMER_SIGNALS, "SIGSTKFLT, SIGPWR, SIGVTALRM and SIGPROF"),
+            Sender::Sweep => (&either, "all sampling signals"),
         };
         let events_on = |signal| self.0.iter().filter(|(_, claimed)| claimed.number() == signal).count();
         let signal = (candidates.iter().copied().filter(|&signal| !was_taken_over(signal)))

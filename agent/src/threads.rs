@@ -2,6 +2,8 @@
 
 use std::thread::JoinHandle;
 
+use jprof_profile::output::block_write_signals;
+
 use crate::{failure, headroom};
 
 /// Enough for the JVM's guard and shadow zones and for the writers, none of which recurses deeply.
@@ -25,7 +27,11 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHan
         );
     }
     let builder = std::thread::Builder::new().name(name.to_owned()).stack_size(STACK_BYTES);
+    let run = || {
+        block_write_signals();
+        failure::catch(work);
+    };
     builder
-        .spawn(|| _ = failure::catch(work))
+        .spawn(run)
         .map_err(|error| format!("cannot start a thread in the JVM: {error}; raise its process limit"))
 }

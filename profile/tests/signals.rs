@@ -5,7 +5,7 @@ use std::fs::File;
 use jprof_profile::model::{Event, FrameKind, Profile, Sample};
 use jprof_profile::options::{Destination, View};
 use jprof_profile::output::Outputs;
-use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
+use nix::sys::signal::{SigHandler, Signal, signal};
 use rustix::fs::{CWD, Mode, OFlags};
 use rustix::process::{Resource, getrlimit, setrlimit};
 
@@ -35,7 +35,7 @@ fn a_closed_pipe_and_a_limit_on_file_size_are_errors_and_not_signals() {
         // SAFETY: the default action is no handler.
         unsafe { signal(fatal, SigHandler::SigDfl) }.unwrap();
     }
-    let (limit, mask) = (getrlimit(Resource::Fsize), SigSet::thread_get_mask().unwrap());
+    let limit = getrlimit(Resource::Fsize);
     setrlimit(Resource::Fsize, rustix::process::Rlimit { current: Some(1000), ..limit }).unwrap();
     let errors = [
         (piped.write_parts(&mut &profile, view).err(), "nothing reads the pipe"),
@@ -46,5 +46,4 @@ fn a_closed_pipe_and_a_limit_on_file_size_are_errors_and_not_signals() {
     for (error, cause) in errors {
         assert!(error.unwrap().to_string().contains(cause), "{cause}");
     }
-    assert_eq!(SigSet::thread_get_mask().unwrap(), mask);
 }

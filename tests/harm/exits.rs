@@ -25,6 +25,12 @@ fn the_profile_is_written_when_native_code_calls_exit() {
     let mut jvm = java.agent("start,interval=2ms,file=p.folded").spawn();
     jvm.finish().exits_with(7);
     assert!(Collapsed::read(jvm.path("p.folded")).count("NativeExit.work") >= 50);
+
+    // While that exit waits for a pipe, the end of `main` must not overtake it.
+    Command::new("mkfifo").arg(jvm.path("pipe.html")).run().success();
+    let output = Jdk::any().java("NativeExit").native("native_exit");
+    let output = output.agent(&format!("start,file={}", jvm.path("pipe.html").display())).run().exits_with(7);
+    assert!(output.stderr.contains("the profile is lost"), "{output}");
 }
 
 #[test]

@@ -190,7 +190,7 @@ fn a_user_records_their_own_jvm_and_no_other() {
 #[test]
 fn the_file_of_start_is_written_on_the_host_when_the_container_ends_first() {
     let directory = crate::harness::scratch();
-    for ending in ["exit", "kill", "stop"] {
+    for ending in ["exit", "kill", "stop", "lose"] {
         let Some(mut container) = Container::start(Jdk::any(), "--pid", "", "") else { return };
         let file = directory.path().join(format!("{ending}.collapsed"));
         let started = jprof("start -i 2ms -f").arg(&file).arg(&container.pid).run().success();
@@ -206,10 +206,26 @@ fn the_file_of_start_is_written_on_the_host_when_the_container_ends_first() {
         crate::harness::wait_until("there are samples", || super::samples(&container.pid) >= enough);
         match ending {
             "exit" => container.process.send_line("exit=0"),
+            "lose" => {
+                std::fs::remove_dir_all(directory.path()).unwrap();
+                container.process.send_line("exit=0");
+            }
             "kill" => container.process.kill(),
             _ => _ = jprof("stop").arg(&container.pid).run().success(),
         }
         crate::harness::wait_until("the follower has gone", || !is_followed());
-        assert_spinning(&Collapsed::read(&file));
+        if ending == "lose" {
+            container.process.finish();
+            let told = jprof("stop").arg(&container.pid).run().exits_with(1).stderr;
+            assert!(
+                told.contains("its recording was not written") && told.contains("does not exist"),
+                "{told}"
+            );
+            let saved =
+                told.split_once("saved in ").and_then(|(_, rest)| rest.split_once(", which")).unwrap().0;
+            std::fs::remove_file(saved).unwrap();
+        } else {
+            assert_spinning(&Collapsed::read(&file));
+        }
     }
 }

@@ -23,7 +23,7 @@ const IMPORTS: &str = "__cxa_atexit __errno_location __tls_get_addr __xpg_strerr
     pthread_attr_init pthread_attr_setstacksize pthread_create pthread_detach pthread_getattr_np \
     pthread_getspecific pthread_join pthread_key_create pthread_key_delete pthread_self pthread_setname_np \
     pthread_setspecific pwrite64 read readdir64 readlink realloc rename sched_yield sigaction sigaltstack \
-    sigismember strlen syscall sysconf unlink write writev pthread_sigmask raise sigaddset sigemptyset sigwait \
+    sigismember strlen syscall sysconf unlink write writev pthread_sigmask sigaddset sigemptyset \
     ceil exp expm1 floor log log1p log10 log2 pow rint round trunc";
 
 #[test]

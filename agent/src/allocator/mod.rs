@@ -1,4 +1,4 @@
-//! The agent's memory. An allocation never fails, because Rust would abort the process.
+//! The agent's memory. An allocation fails only where the caller is ready for that, because Rust would abort.
 //!
 //! Large blocks are mapped one by one, so that they grow without a copy and go back at once, and so that `malloc` does
 //! not tune itself to them.
@@ -77,8 +77,10 @@ unsafe impl GlobalAlloc for Allocator {
                 return resized;
             }
             let moved = self.alloc(new);
-            moved.copy_from_nonoverlapping(block, old.size().min(size));
-            self.dealloc(block, old);
+            if !moved.is_null() {
+                moved.copy_from_nonoverlapping(block, old.size().min(size));
+                self.dealloc(block, old);
+            }
             moved
         }
     }

@@ -34,6 +34,15 @@ static POOL: Pool = Pool(UnsafeCell::new(MaybeUninit::uninit()));
 static HEAP: Mutex<Heap> = Mutex::new(Heap { blocks: Tlsf::new(), used: None });
 /// The thread that called [`spare`].
 static SPARING: AtomicU32 = AtomicU32::new(0);
+/// The thread that is in [`without_waiting`].
+static IMPATIENT: AtomicU32 = AtomicU32::new(0);
+
+/// Runs `work`, in which an allocation fails where it would wait. It is for the control thread's `try_reserve`.
+pub fn without_waiting(work: impl FnOnce()) {
+    IMPATIENT.store(Tid::current().0, Relaxed);
+    work();
+    IMPATIENT.store(0, Relaxed);
+}
 
 /// Has the calling thread leave half of the reserve to the application's threads and the control thread, which
 /// must not wait. It is for a thread that holds no lock of theirs, and whose work a failure does not end.
@@ -51,6 +60,7 @@ pub fn unless(layout: Layout, from_system: impl Fn() -> *mut c_void) -> *mut c_v
         Failure::Allocation.report();
         match take(layout) {
             Some(block) => return block,
+            None if IMPATIENT.load(Relaxed) == Tid::current().0 => return block,
             None => std::thread::sleep(RETRY_EVERY),
         }
     }

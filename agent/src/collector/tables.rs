@@ -12,6 +12,8 @@ use jprof_profile::model::{
 };
 use jprof_profile::wire::{FrameRecord, LibraryRecord, Place};
 
+use crate::allocator::reserve;
+
 /// What an entry costs beyond its own size, in the tables' indexes and in the caches that lead to it.
 const INDEX_BYTES: usize = 24;
 /// What tables that are about to be renewed may take beyond their limit: far more than one drain of the rings adds.
@@ -98,6 +100,21 @@ impl Tables {
     /// What they hold now was carried over, and would be again.
     pub fn end_carrying(&mut self) {
         self.carried = self.bytes;
+    }
+
+    /// Grows the large tables before they must. A refusal of more than the allocator's reserve holds then ends the
+    /// recording, where it would leave the control thread waiting.
+    pub fn grow_ahead(&mut self) {
+        const ENTRIES: usize = 1 << 15;
+        let more = |length: usize| if length > ENTRIES { ENTRIES } else { 0 };
+        if self.bytes() > ENTRIES * INDEX_BYTES {
+            reserve::without_waiting(|| {
+                let _ = self.samples.try_reserve(more(self.samples.len())).is_ok()
+                    && self.stacks.try_reserve(more(self.stacks.id_limit()))
+                    && self.frames.try_reserve(more(self.frames.len()))
+                    && self.functions.try_reserve(more(self.functions.len()));
+            });
+        }
     }
 
     /// The bytes that they take.

@@ -8,7 +8,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use jprof_profile::output::without_write_signals;
 use jprof_profile::wire::{Decoder, Ending, Record, Request};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -168,7 +167,7 @@ impl Connection {
     fn pass_rest(&self) -> std::io::Result<()> {
         let (next, rest) = self.outbox[self.sent..].split_at(1);
         let mut file = File::from(memfd_create(c"jprof", MemfdFlags::CLOEXEC)?);
-        without_write_signals(|| file.write_all(rest))?;
+        file.write_all(rest)?;
         // The kernel grants twice its usual size, which makes room for that byte.
         rustix::net::sockopt::set_socket_send_buffer_size(&self.socket, i32::MAX as usize / 2)?;
         let (mut space, files) = ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [file.as_fd()]);

@@ -1,8 +1,8 @@
 //! The JVM's exit, by whichever way. It waits for the last samples to be written only while that work goes on.
 
 use std::ffi::{c_int, c_void};
-use std::sync::Once;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Once, OnceLock};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::TryRecvError;
@@ -24,8 +24,13 @@ const FOR_WRITER: Patience = Patience { in_all: Duration::from_secs(30), asleep:
 const POLLING_PARTS: u32 = 50;
 const POLL: Duration = Duration::from_micros(500);
 const POLLS_PER_LOOK: u32 = 100;
+/// How long a later exit leaves a first one that ends the process, so that the first one's status stands.
+const RIGHT_OF_WAY: Duration = Duration::from_secs(5);
 
-static IS_UNDER_WAY: AtomicBool = AtomicBool::new(false);
+/// The thread that came first, or 0.
+static FIRST: AtomicU32 = AtomicU32::new(0);
+/// Set once that thread has done its waiting: whether the process ends when it goes on.
+static FIRST_ENDS_PROCESS: OnceLock<bool> = OnceLock::new();
 /// The JVM's pid. A forked child has the exit handlers too, and none of the agent's threads.
 static PID: AtomicU32 = AtomicU32::new(0);
 
@@ -40,10 +45,10 @@ pub struct Patience {
 
 /// Whether the JVM is exiting, so that nothing may wait any more.
 pub fn is_under_way() -> bool {
-    IS_UNDER_WAY.load(Relaxed)
+    FIRST.load(Relaxed) != 0
 }
 
-/// Has [`finish`] run when the process calls `exit` without ending the JVM, as a program that embeds one may.
+/// Has the recording finished when the process calls `exit` without ending the JVM, as a program that embeds one may.
 pub fn watch() {
     unsafe extern "C" {
         fn __cxa_atexit(handler: extern "C" fn(*mut c_void), _: *mut c_void, library: *mut c_void) -> c_int;
@@ -52,7 +57,8 @@ pub fn watch() {
         // Up to JDK 17, this is also where -XX:+ExitOnOutOfMemoryError ends. The launcher sees the status.
         let flag = || Flag::named(Jvm::get()?, "ExitOnOutOfMemoryError");
         let may_have_failed = !is_under_way() && failure::catch(flag).flatten().is_some_and(|it| it.is_set());
-        finish(if may_have_failed { Ending::JvmKilled } else { Ending::JvmExited });
+        let ending = if may_have_failed { Ending::JvmKilled } else { Ending::JvmExited };
+        write_once(true, |reply| Command::Finish(ending, reply));
     }
     if PID.swap(std::process::id(), Relaxed) == 0 {
         // SAFETY: the agent is never unloaded.
@@ -67,7 +73,7 @@ pub fn watch_out_of_memory() {
     let is_set = |name| Flag::named(jvm, name).is_some_and(|flag| flag.is_set());
     if is_set("ExitOnOutOfMemoryError") || is_set("CrashOnOutOfMemoryError") {
         HOOKED.call_once(|| {
-            if let Err(cause) = exit_hook::install(jvm, || write_after(Command::HandOver)) {
+            if let Err(cause) = exit_hook::install(jvm, || write_once(true, Command::HandOver)) {
                 complain(&format!("only a .jfr file will outlast an OutOfMemoryError: {cause}"));
             }
         });
@@ -76,27 +82,45 @@ pub fn watch_out_of_memory() {
 
 /// Ends the recording, if there is one, and has it written.
 pub fn finish(ending: Ending) {
-    write_after(|reply| Command::Finish(ending, reply));
+    write_once(false, |reply| Command::Finish(ending, reply));
 }
 
-/// Only the first call does anything.
-fn write_after(command: impl FnOnce(Reply) -> Command) {
-    if PID.load(Relaxed) == std::process::id() && !IS_UNDER_WAY.swap(true, Relaxed) {
-        failure::catch(|| {
-            let writer = Writer::current();
-            let is_complete = ask_control_thread(command);
-            match writer.map(|writer| writer.finish(FOR_WRITER, || false)) {
-                Some(Some(Ok(_))) if !is_complete => {
-                    complain("the JVM ended abruptly, so the profile may lack its last second");
-                }
-                Some(Some(Ok(_))) | None => {}
-                Some(Some(Err(message))) => complain(&message),
-                Some(None) => complain(&format!(
-                    "the profile is lost, because the JVM's exit could not wait for it to be written: {}",
-                    failure::check().err().unwrap_or("check the disk or the pipe's reader, or use --loop")
-                )),
+/// The first thread to come has the files written. Any other waits for it, since its exit would cut them short.
+fn write_once(ends_process: bool, command: impl FnOnce(Reply) -> Command) {
+    if PID.load(Relaxed) != std::process::id() {
+        return;
+    }
+    let this = Tid::current().0;
+    match FIRST.compare_exchange(0, this, Relaxed, Relaxed) {
+        Ok(_) => {
+            failure::catch(|| write_after(command));
+            let _ = FIRST_ENDS_PROCESS.set(ends_process);
+        }
+        Err(first) if first != this => {
+            let polls = (FOR_CONTROL.in_all + FOR_WRITER.in_all).div_duration_f32(POLL) as u32;
+            let pending = (0..polls).take_while(|_| FIRST_ENDS_PROCESS.get().is_none());
+            pending.for_each(|_| std::thread::sleep(POLL));
+            if FIRST_ENDS_PROCESS.get() == Some(&true) {
+                std::thread::sleep(RIGHT_OF_WAY);
             }
-        });
+        }
+        Err(_) => {}
+    }
+}
+
+fn write_after(command: impl FnOnce(Reply) -> Command) {
+    let writer = Writer::current();
+    let is_complete = ask_control_thread(command);
+    match writer.map(|writer| writer.finish(FOR_WRITER, || false)) {
+        Some(Some(Ok(_))) if !is_complete => {
+            complain("the JVM ended abruptly, so the profile may lack its last second");
+        }
+        Some(Some(Ok(_))) | None => {}
+        Some(Some(Err(message))) => complain(&message),
+        Some(None) => complain(&format!(
+            "the profile is lost, because the JVM's exit could not wait for it to be written: {}",
+            failure::check().err().unwrap_or("check the disk or the pipe's reader, or use --loop")
+        )),
     }
 }
 

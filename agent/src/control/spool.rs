@@ -7,7 +7,6 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use jprof_profile::output::without_write_signals;
 use jprof_profile::wire::{Batch, Decoder, Record};
 use rustix::fs::{Mode, OFlags};
 
@@ -87,7 +86,7 @@ impl Spool {
             bytes.clear();
             Record::Batch(batch).encode(&mut bytes);
             if result.is_ok() {
-                result = without_write_signals(|| file.write_all_at(&bytes, end));
+                result = file.write_all_at(&bytes, end);
                 end += bytes.len() as u64;
             }
         });

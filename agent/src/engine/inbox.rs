@@ -32,18 +32,6 @@ struct Contents<T> {
     dropped: u64,
 }
 
-impl<T> Contents<T> {
-    /// Gives the item back, and counts it, if there is no memory for it.
-    fn add_complete(&mut self, item: (Sighting, T)) -> Option<(Sighting, T)> {
-        if self.complete.try_reserve(1).is_err() {
-            self.dropped += 1;
-            return Some(item);
-        }
-        self.complete.push(item);
-        None
-    }
-}
-
 impl<T> Inbox<T> {
     /// A closed inbox.
     pub const fn new() -> Inbox<T> {
@@ -89,9 +77,7 @@ impl<T> Inbox<T> {
         contents.bytes += 2 * size_of_val(&item) + item.0.class.len() + item.0.thread.name.len();
         if let Callers::ById(frames) = &item.0.callers {
             contents.bytes += size_of_val(frames.as_slice());
-            let refused = contents.add_complete(item);
-            drop(contents);
-            return drop(refused);
+            return contents.complete.push(item);
         }
         contents.posted += 1;
         let (tag, time) = (contents.posted, item.0.time);
@@ -109,10 +95,7 @@ impl<T> Inbox<T> {
     pub fn take_stack(&self, Captured { stamp, sample, .. }: Captured) {
         let mut contents = lock(&self.0);
         if let Some((sighting, rest)) = contents.awaiting_stack.remove(&stamp.tag) {
-            let refused =
-                contents.add_complete((Sighting { callers: Callers::Known(sample.stack), ..sighting }, rest));
-            drop(contents);
-            drop(refused);
+            contents.complete.push((Sighting { callers: Callers::Known(sample.stack), ..sighting }, rest));
         }
     }
 

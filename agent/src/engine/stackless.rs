@@ -87,7 +87,7 @@ impl Stackless {
         let (mut waiting, key) = (lock(&self.waiting), (tid, cause, amount.is_asleep));
         if let Some((_, sum)) = waiting.amounts.get_mut(&key) {
             (sum.weight, sum.count) = (sum.weight + amount.weight, sum.count + amount.count);
-        } else if waiting.amounts.len() < MOST_THREADS && waiting.amounts.try_reserve(1).is_ok() {
+        } else if waiting.amounts.len() < MOST_THREADS {
             waiting.amounts.insert(key, (clock::now(), amount));
         } else {
             waiting.dropped += amount.count;

@@ -52,7 +52,7 @@ impl Traces {
     pub fn send(&self, trace: Trace) {
         let bytes = 2 * size_of::<Trace>() + size_of_val(trace.frames.as_slice()) + trace.thread.name.len();
         let mut waiting = lock(&self.0);
-        if waiting.bytes + bytes <= MOST_BYTES && waiting.traces.try_reserve(1).is_ok() {
+        if waiting.bytes + bytes <= MOST_BYTES {
             waiting.bytes += bytes;
             waiting.traces.push(trace);
         } else {

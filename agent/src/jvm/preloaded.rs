@@ -33,9 +33,7 @@ struct Starting {
 pub unsafe extern "C" fn jprof_prepare_v1(jni: *mut JNIEnv) {
     failure::catch(|| {
         // SAFETY: the caller's promise.
-        let jvm = unsafe { Starting::of(jni) }?;
-        let tables = Tables::new(&SafeMemory, |name| jvm.symbol(name).map(|symbol| Address(symbol as u64)));
-        Some(Flag::among(&tables.ok()?, "DebugNonSafepoints")?.replace(true))
+        Some(unsafe { Starting::of(jni) }?.flag("DebugNonSafepoints")?.replace(true))
     });
 }
 
@@ -86,12 +84,21 @@ impl Starting {
         unsafe { self.libjvm.get::<*mut c_void>(name.to_bytes_with_nul()) }.ok().map(|symbol| *symbol)
     }
 
-    /// Whether it will write a static archive, as under `-Xshare:dump`: only then does it have this seed.
+    fn flag(&self, name: &str) -> Option<Flag> {
+        let tables = Tables::new(&SafeMemory, |name| self.symbol(name).map(|symbol| Address(symbol as u64)));
+        Flag::among(&tables.ok()?, name)
+    }
+
+    /// Whether it will write a static archive, as under `-Xshare:dump`. Older JDKs have a flag for that, and in later
+    /// ones only such a JVM has this seed.
     fn is_dumping(&self) -> bool {
         // SAFETY: the function has this type, and this thread is in native code.
         unsafe {
             let seed = self.libjvm.get::<unsafe extern "C" fn() -> i64>(b"JVM_GetRandomSeedForDumping\0");
-            seed.is_ok_and(|seed| seed() != 0)
+            seed.map_or_else(
+                |_| self.flag("DumpSharedSpaces").is_some_and(|flag| flag.is_set()),
+                |seed| seed() != 0,
+            )
         }
     }
 }

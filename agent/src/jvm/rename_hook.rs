@@ -114,6 +114,5 @@ fn keep(jni: Jni, thread: jobject, name: jobject) -> Option<()> {
     let name = jni.text(Object::from_raw(name)?)?;
     let (renames, bytes) = &mut *lock(&WAITING);
     *bytes += size_of::<Rename>() + name.len();
-    (*bytes < MOST_WAITING_BYTES && renames.try_reserve(1).is_ok())
-        .then(|| renames.push(Rename { java_id, time, name }))
+    (*bytes < MOST_WAITING_BYTES).then(|| renames.push(Rename { java_id, time, name }))
 }

@@ -142,6 +142,7 @@ impl Recording {
         if !self.is_running() {
             return;
         }
+        self.collector.tables.grow_ahead();
         let is_sound = failure::check().map_err(String::from).and_then(|()| dispositions::guard_faults());
         if let Err(reason) = is_sound.and_then(|()| self.signals.check()) {
             self.notes.push(format!("The recording stopped early: {reason}."));

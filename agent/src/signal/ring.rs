@@ -108,8 +108,8 @@ impl Ring {
     pub fn consume(&self, words: &mut Vec<u64>) {
         let (tail, head) = (self.tail.load(Ordering::Relaxed), self.head.load(Ordering::Acquire));
         words.clear();
-        // Without memory for the copy the ring fills, and the samples that it then refuses are counted.
-        if tail != head && words.try_reserve(head.wrapping_sub(tail)).is_ok() {
+        if tail != head {
+            words.reserve(head.wrapping_sub(tail));
             let cells = (tail..head).filter_map(|position| self.words.get(position % CAPACITY));
             words.extend(cells.map(|cell| cell.load(Ordering::Relaxed)));
             self.tail.store(head, Ordering::Release);

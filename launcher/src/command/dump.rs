@@ -4,12 +4,12 @@ use clap::Args;
 use jprof_profile::options::{Options, Setting};
 use jprof_profile::wire::{Request, Status, Verb};
 
+use crate::console;
 use crate::exit::{Exit, usage};
 use crate::flags::{AgentFlags, ArgumentFlags, OutputFlags, ViewFlags};
 use crate::session::kept::{self, Receipt};
 use crate::session::{Delivery, Outcome};
 use crate::target::Jvm;
-use crate::{attach, console};
 
 /// Write what `start` or -agentpath has recorded so far, and go on recording
 #[derive(Args)]
@@ -60,7 +60,7 @@ impl KeptFlags {
     /// The JVM, and its recording.
     pub fn find(&self) -> anyhow::Result<(Jvm, Status)> {
         Options::from_settings(&self.settings())?;
-        let jvm = attach::find(&self.target)?;
+        let jvm = kept::find(&self.target)?;
         let status = kept::require(&jvm, self.agent.agent_dir.as_deref())?;
         let has_arguments = status.settings.iter().any(|setting| setting.key == "withargs")
             || !status.header.origin.arguments().is_empty();

@@ -70,7 +70,13 @@ impl Follow {
         if ending != Some(Ending::Done) {
             let mut last = assembler.take();
             last.origin.pid = jvm.process.pid;
-            outputs.write_parts(&mut Window { earlier: parts, last }, &options.view)?;
+            if ending.is_none() {
+                let note = "The recording broke off, as when the JVM is killed, so its end is missing.";
+                last.events.iter_mut().for_each(|event| event.coverage.notes.push(note.into()));
+            }
+            if let Err(error) = outputs.write_parts(&mut Window { earlier: parts, last }, &options.view) {
+                receipt.note_failure(&error.to_string())?;
+            }
             if ending.is_some() || jvm.process.has_exited() {
                 receipt.remove();
             }

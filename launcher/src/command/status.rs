@@ -5,10 +5,10 @@ use jprof_profile::analysis::figure;
 use jprof_profile::transform::printable;
 use jprof_profile::wire::{self, Activity};
 
+use crate::console;
 use crate::exit::Exit;
 use crate::flags::AgentFlags;
 use crate::session::kept;
-use crate::{attach, console};
 
 /// Say whether a JVM is being recorded, and how
 #[derive(Args)]
@@ -23,7 +23,7 @@ pub struct Status {
 impl Status {
     /// Prints the status.
     pub fn run(self) -> anyhow::Result<Exit> {
-        let jvm = attach::find(&self.target)?;
+        let jvm = kept::find(&self.target)?;
         let status = kept::status(&jvm, self.agent.agent_dir.as_deref())?;
         let mut lines = vec![format!("JVM {} {}", jvm.process.pid, describe(&status))];
         for event in &status.header.events {

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::bail;
+use anyhow::{anyhow, bail};
 use jprof_profile::assemble::Assembler;
 use jprof_profile::model::Profile;
 use jprof_profile::options::{Format, Options, Setting, View};
@@ -15,7 +15,7 @@ use jprof_profile::wire::{Activity, Record, Request, Status, Verb};
 
 use super::link::{HungUp, ask_for};
 use super::{Outcome, ask, assembler, explain_hang_up, take_window};
-use crate::attach::Site;
+use crate::attach::{self, Site};
 use crate::console;
 use crate::target::{Jvm, Process};
 
@@ -149,18 +149,47 @@ pub fn is_equal(jvm: &Jvm) -> bool {
 }
 
 /// The launcher's own note of the paths given to `start`, where they are the launcher's and not the JVM's.
-pub struct Receipt(PathBuf);
+/// Beside it is the place for a note of their failure.
+pub struct Receipt(PathBuf, PathBuf);
+
+fn notes_directory() -> io::Result<PathBuf> {
+    Ok(Site::of(&Process::own()?)?.per_user(Path::new("/tmp"))?.path)
+}
+
+fn failure_name(pid: u32) -> String {
+    format!("start-{pid}.failed")
+}
+
+/// The JVM that a kept recording may be in. If it has gone, the error tells once of files that were not written then.
+pub fn find(target: &str) -> anyhow::Result<Jvm> {
+    attach::find(target).map_err(|error| {
+        let note = target.parse().ok().and_then(|pid| Some(notes_directory().ok()?.join(failure_name(pid))));
+        match note.and_then(|note| Some((fs::read_to_string(&note).ok()?, fs::remove_file(note)))) {
+            Some((cause, _)) => {
+                anyhow!("JVM {target} has exited, and its recording was not written: {cause}")
+            }
+            None => error,
+        }
+    })
+}
 
 impl Receipt {
     /// The place for this JVM's note, which no other user can change.
     pub fn of(jvm: &Jvm) -> io::Result<Receipt> {
-        let own = Process::own()?;
-        let directory = Site::of(&own)?.per_user(Path::new("/tmp"))?;
-        Ok(Receipt(directory.path.join(format!(
-            "start-{}-{}.json",
-            jvm.process.pid,
-            jvm.process.start_ticks()
-        ))))
+        let (directory, pid) = (notes_directory()?, jvm.process.pid);
+        let settings = directory.join(format!("start-{pid}-{}.json", jvm.process.start_ticks()));
+        Ok(Receipt(settings, directory.join(failure_name(pid))))
+    }
+
+    /// Notes why the files were not written when the JVM exited, for [`find`] to tell.
+    pub fn note_failure(&self, cause: &str) -> io::Result<()> {
+        File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(&self.1)?
+            .write_all(cause.as_bytes())
     }
 
     /// Notes the settings.

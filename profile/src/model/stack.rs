@@ -33,6 +33,12 @@ impl Stacks {
         stack
     }
 
+    /// Makes room for this many more stacks, and says whether there was memory for them.
+    pub fn try_reserve(&mut self, more: usize) -> bool {
+        self.nodes.try_reserve(more).is_ok()
+            && self.branches.try_reserve(more.min(self.branches.len())).is_ok()
+    }
+
     /// The same as [`Stacks::push`], if that stack exists.
     pub fn find(&self, caller: StackId, frame: FrameId) -> Option<StackId> {
         let follows = self.nodes.get(caller.index()) == Some(&(caller, frame));

@@ -72,6 +72,11 @@ impl<I: Id, T: Hash + Eq> Table<I, T> {
         I::from_index(self.values.insert_full(value).0)
     }
 
+    /// Makes room for this many more entries, and says whether there was memory for them.
+    pub fn try_reserve(&mut self, more: usize) -> bool {
+        self.values.try_reserve(more).is_ok()
+    }
+
     /// The id of this value, if it is present.
     pub fn find(&self, value: &T) -> Option<I> {
         self.values.get_index_of(value).map(I::from_index)

@@ -17,7 +17,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use error::{Cause, OutputError};
 pub use name::expand_variables;
-pub use signals::without_write_signals;
+pub use signals::block_write_signals;
 pub use sink::{Sink, is_colour_allowed};
 
 use crate::bounded::Scratch;
@@ -95,12 +95,14 @@ impl Outputs {
     ///
     /// One failure does not stop the other outputs. Its message says where the profile went instead.
     pub fn write(&mut self, profile: Profile, view: &View) -> Result<Vec<PathBuf>, OutputError> {
-        without_write_signals(|| self.write_window(&mut &profile, view, |_| Scratch::default()))
+        block_write_signals();
+        self.write_window(&mut &profile, view, |_| Scratch::default())
     }
 
     /// Like [`Self::write`], in bounded memory: one part is loaded at a time, and writers sort on disk.
     pub fn write_parts(&mut self, parts: &mut dyn Parts, view: &View) -> Result<Vec<PathBuf>, OutputError> {
-        without_write_signals(|| self.write_window(parts, view, scratch_beside))
+        block_write_signals();
+        self.write_window(parts, view, scratch_beside)
     }
 
     fn write_window(
@@ -148,7 +150,8 @@ impl Outputs {
     /// Fails if a device is known to refuse every write. Nothing is written.
     pub fn probe(&mut self) -> Result<(), OutputError> {
         let mut streams = self.outputs.iter_mut().filter_map(|output| output.stream.as_mut());
-        without_write_signals(|| streams.try_for_each(Sink::probe))
+        block_write_signals();
+        streams.try_for_each(Sink::probe)
     }
 
     /// Whether every output is a regular file, which a later write replaces.
@@ -170,9 +173,8 @@ impl Outputs {
         let stamp = self.stamp.unwrap_or_else(|| self.next_stamp(parts));
         self.stamp = Some(stamp);
         let growing = self.outputs.iter_mut().filter(|output| output.can_append());
-        without_write_signals(|| {
-            growing.map(|output| output.append(parts, stamp, &view.selection)).fold(Ok(()), Result::and)
-        })
+        block_write_signals();
+        growing.map(|output| output.append(parts, stamp, &view.selection)).fold(Ok(()), Result::and)
     }
 
     /// Has the next append write the window again from its start, because its samples have changed.
@@ -223,7 +225,8 @@ fn scratch_beside(output: Option<&Path>) -> Scratch {
 
 /// Saves a profile that has nowhere else to go as JFR, in the first of several directories that has room.
 pub fn rescue(profile: &Profile, view: &View, pid: u32) -> Option<PathBuf> {
-    without_write_signals(|| rescue::save(&Selected::new(profile, &view.selection).ok()?, pid))
+    block_write_signals();
+    rescue::save(&Selected::new(profile, &view.selection).ok()?, pid)
 }
 
 /// What a name with `%p`, `%t`, `%n` or `%{NAME}` becomes for a recording that is written once.

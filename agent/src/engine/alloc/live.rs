@@ -86,9 +86,6 @@ impl Live {
         if self.unproven.len() >= MOST_TRACKED {
             self.sweep(collector.jni);
         }
-        if self.unproven.try_reserve(1).is_err() {
-            return collector.count_dropped(self.event, 1);
-        }
         let (thread, born) = (sighting.thread.clone(), sighting.time);
         let sample = sighting.into_sample(self.event, collector);
         self.unproven.push(Tracked { object, witness: Some(witness), thread, born, sample, _claim: claim });
@@ -116,15 +113,7 @@ impl Live {
             }
             !tracked.object.is_cleared(jni)
         });
-        // Without memory for them among the survivors, they wait for a later collection.
-        let is_proven = |tracked: &Tracked| tracked.witness.is_none();
-        if self
-            .survivors
-            .try_reserve(self.unproven.iter().filter(|tracked| is_proven(tracked)).count())
-            .is_ok()
-        {
-            self.survivors.extend(self.unproven.extract_if(.., |tracked| is_proven(tracked)));
-        }
+        self.survivors.extend(self.unproven.extract_if(.., |tracked| tracked.witness.is_none()));
         if self.survivors.len() > MOST_TRACKED {
             self.survivors.retain(|tracked| !tracked.object.is_cleared(jni));
             self.was_thinned |= make_room(&self.sieve, &mut self.survivors);

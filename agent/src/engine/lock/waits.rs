@@ -83,7 +83,7 @@ impl Waits {
     pub fn begin(&self, java_id: u64, wait: Wait) -> bool {
         let (has_room, unused) = match &mut *lock(&self.shard(java_id).waits) {
             Some(waits) if !(wait.is_inherited && waits.contains_key(&java_id)) => {
-                let has_room = waits.len() < MOST_PER_SHARD && waits.try_reserve(1).is_ok();
+                let has_room = waits.len() < MOST_PER_SHARD;
                 (has_room, if has_room { waits.insert(java_id, wait) } else { Some(wait) })
             }
             _ => (true, Some(wait)),

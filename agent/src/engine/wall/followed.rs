@@ -218,7 +218,7 @@ fn send(tid: Tid, signal: c_int, mailbox: u32) {
     let info = SignalInfo {
         signal,
         errno: 0,
-        // `execve` discards a pending signal that has this code. Any other would kill the new program.
+        // `execve` discards a pending signal that has this code.
         code: libc::SI_TIMER,
         sender: 0,
         value: signed(mailbox | FOR_MAILBOX),

@@ -65,7 +65,15 @@ pub struct Wall {
 impl Wall {
     /// Starts the thread that signals platform threads, and the one that looks at virtual threads.
     pub fn start(setup: Setup) -> Result<Wall, String> {
-        let signal = setup.signals.claim(Sender::Timer)?;
+        let limit = rustix::process::getrlimit(rustix::process::Resource::Sigpending).current;
+        let queued = crate::procfs::queued_signals().unwrap_or(0) as u64;
+        if limit.is_some_and(|limit| queued >= limit) {
+            return Err(
+                "wall needs a queued signal for each sample, and this user has none left; raise `ulimit -i`"
+                    .into(),
+            );
+        }
+        let signal = setup.signals.claim(Sender::Sweep)?;
         let sweep = Sweep::new(signal.clone(), BlockedState::find(setup.jvm), setup.event, setup.interval);
         let mut wall = Wall {
             event: setup.event,

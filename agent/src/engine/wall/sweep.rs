@@ -238,7 +238,7 @@ impl Sweep {
             }
         }
         let mut waiting = lock(&self.news.repeats);
-        if waiting.len() + repeats.len() <= MOST_WAITING && waiting.try_reserve(repeats.len()).is_ok() {
+        if waiting.len() + repeats.len() <= MOST_WAITING {
             waiting.extend(repeats);
         } else {
             self.news.dropped.fetch_add(repeats.len() as u64, Ordering::Relaxed);

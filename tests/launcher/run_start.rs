@@ -44,16 +44,18 @@ fn a_jvm_that_writes_a_class_data_archive_runs_and_is_recorded(jdk: &Jdk) {
 }
 on_jdks!(a_jvm_that_writes_a_class_data_archive_runs_and_is_recorded: jdk17, jdk25; others);
 
-#[test]
-fn a_static_archive_is_written_without_the_agent() {
+fn a_static_archive_is_written_without_the_agent(jdk: &Jdk) {
     let directory = scratch();
     fs::write(directory.path().join("classes"), "sun/launcher/LauncherHelper\nObedient\n").unwrap();
     let script =
         r#""$0" -Xshare:dump -XX:SharedClassListFile=classes -XX:SharedArchiveFile=app.jsa -cp app.jar"#;
-    let output = run_java(Jdk::any(), directory.path(), script).run().success();
-    assert!(output.stderr.contains("no JVM was recorded") && !output.stderr.contains("daemon"), "{output}");
+    let output = run_java(jdk, directory.path(), script).run().success();
+    // Another test's Gradle daemon may be at work, and is then rightly named.
+    let cause = ["no process of the command was seen", "GradleDaemon was already running, and worked"];
+    assert!(cause.iter().any(|cause| output.stderr.contains(cause)), "{output}");
     assert!(directory.path().join("app.jsa").exists());
 }
+on_jdks!(a_static_archive_is_written_without_the_agent: jdk11, jdk25);
 
 fn the_longest_options_that_jdk_8_takes_are_kept(jdk: &Jdk) {
     let directory = scratch();

@@ -121,7 +121,9 @@ fn wake(jvm: &Jvm, trigger: &mut Trigger) -> anyhow::Result<()> {
     if is_listening(jvm) && has_socket(jvm) {
         return Ok(());
     }
-    jvm.process.signal(Signal::QUIT).context("cannot signal it")
+    // A signal for the whole process could be taken by an application's `sigwait` or `signalfd`.
+    let to_vm_thread = jvm.vm_thread().and_then(|tid| jvm.process.signal_thread(tid, Signal::QUIT).ok());
+    to_vm_thread.map_or_else(|| jvm.process.signal(Signal::QUIT), Ok).context("cannot signal it")
 }
 
 /// Whether the JVM has its socket, or can be asked for one without printing a thread dump.

@@ -155,6 +155,12 @@ impl Jvm {
         runs_java && self.has_vm() && later.nth(THREADS_AFTER_VM_THREAD - 1).is_some()
     }
 
+    /// The id of the thread that takes SIGQUIT. Some builds of JDK 8 give it no name; it is then the first that does.
+    pub fn vm_thread(&self) -> Option<u32> {
+        let accepting = self.process.thread_statuses().skip(1).filter(|thread| !thread.blocks(Signal::QUIT));
+        accepting.min_by_key(|thread| thread.field("Name") != "VM Thread")?.numbers("Pid").first().copied()
+    }
+
     /// Whether it runs with `-XX:+DisableAttachMechanism`.
     pub fn is_attach_disabled(&self) -> bool {
         self.counter("sun.rt.jvmCapabilities").is_some_and(|capabilities| capabilities.starts_with('0'))

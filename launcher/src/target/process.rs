@@ -266,6 +266,20 @@ impl Process {
             result => Ok(result?),
         }
     }
+
+    /// Signals one of its threads. This fails where `/proc` numbers them otherwise than the launcher's kernel calls do.
+    pub fn signal_thread(&self, tid: u32, signal: Signal) -> io::Result<()> {
+        if std::fs::read_link("/proc/self")?.as_os_str() != std::process::id().to_string().as_str()
+            || self.has_exited()
+        {
+            return Err(Errno::SRCH.into());
+        }
+        // SAFETY: the call takes no pointer.
+        match unsafe { libc::syscall(libc::SYS_tgkill, self.pid, tid, signal.as_raw()) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
 }
 
 /// A short path to whatever a descriptor holds, for the calls that take no descriptor.

@@ -16,9 +16,9 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::{Receiver, Sender, TryRecvError};
 use jprof_profile::options::Setting;
 use jprof_profile::wire::Ending;
 
@@ -36,6 +36,7 @@ use crate::sync::lock;
 const BUSY: &str = "a recording is already active in this JVM";
 /// The longest that the application waits for sampling to begin.
 const START_PATIENCE: Duration = Duration::from_secs(10);
+const ANSWER_POLL: Duration = Duration::from_micros(200);
 /// How often a launcher that has connected is checked for its request.
 const REQUEST_POLL: Duration = Duration::from_micros(500);
 
@@ -62,8 +63,18 @@ pub struct Answer(Receiver<Result<(), String>>);
 
 impl Answer {
     /// Waits, but not for long; `None` if no answer came.
+    ///
+    /// It polls, since this is the application's thread: std's blocking waits need a thread-local, and may abort.
     pub fn wait(self) -> Option<Result<(), String>> {
-        self.0.recv_timeout(START_PATIENCE).ok()
+        let began = Instant::now();
+        loop {
+            match self.0.try_recv() {
+                Err(TryRecvError::Empty) if began.elapsed() < START_PATIENCE => {
+                    std::thread::sleep(ANSWER_POLL)
+                }
+                answer => return answer.ok(),
+            }
+        }
     }
 }
 

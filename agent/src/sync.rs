@@ -1,7 +1,9 @@
 //! Locking and joining that cannot panic or hang the JVM.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use crate::signal::clock;
 
 /// Locks a mutex. A panic under it has ended the recording that its data belongs to.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -9,13 +11,18 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Waits for something that should take microseconds, and says whether it came within two seconds.
+///
+/// Destructors wait here before they free what a handler may be using, so it takes a clock that cannot panic.
 pub fn wait_until(mut condition: impl FnMut() -> bool) -> bool {
-    let deadline = Instant::now() + Duration::from_secs(2);
+    const PATIENCE: Duration = Duration::from_secs(2);
+    const PAUSE: Duration = Duration::from_micros(100);
+    let (began, mut slept) = (clock::now(), Duration::ZERO);
     while !condition() {
-        if Instant::now() > deadline {
+        if slept.max(Duration::from_nanos(clock::now().saturating_sub(began))) > PATIENCE {
             return false;
         }
-        std::thread::sleep(Duration::from_micros(100));
+        std::thread::sleep(PAUSE);
+        slept += PAUSE;
     }
     true
 }

@@ -9,7 +9,7 @@ use crate::Failures;
 use crate::harness::Jdk;
 use crate::harness::faults::{self, Fault, RECORDINGS};
 
-/// Works on each processor until every site has failed or the budget is spent, and prints the totals.
+/// Works until every site has failed or the budget is spent, and prints the totals.
 pub fn run(jdks: &[&Jdk], budget: Duration, failures: &Failures) {
     let (mut known, mut runs) = (BTreeSet::new(), Vec::new());
     for (index, &(options, since)) in RECORDINGS.iter().enumerate() {
@@ -20,8 +20,10 @@ pub fn run(jdks: &[&Jdk], budget: Duration, failures: &Failures) {
             sites.into_iter().filter(|site| known.insert(site.clone())).map(|site| (jdk, options, site)),
         );
     }
-    // The hashes are as good as random, so any prefix is a fair draw.
-    runs.sort_by(|a, b| a.2.split_once(':').unwrap().1.cmp(b.2.split_once(':').unwrap().1));
+    // The few sites of other kinds come first. The hashes are as good as random, so any prefix of the rest is a fair draw.
+    runs.sort_by_key(|(.., site)| {
+        (faults::kind(site) == "allocation", site.split_once(':').unwrap().1.to_owned())
+    });
     let (queue, deadline) = (Mutex::new(runs.iter().enumerate()), Instant::now() + budget);
     let failed = Mutex::new(BTreeMap::<&str, u32>::new());
     let next = || queue.lock().unwrap().next().filter(|_| Instant::now() < deadline);
@@ -41,7 +43,8 @@ pub fn run(jdks: &[&Jdk], budget: Duration, failures: &Failures) {
         }
     };
     thread::scope(|scope| {
-        (0..thread::available_parallelism().map_or(1, usize::from)).for_each(|_| _ = scope.spawn(work))
+        // A run waits for about half of its time.
+        (0..2 * thread::available_parallelism().map_or(1, usize::from)).for_each(|_| _ = scope.spawn(work))
     });
     for (kind, count) in failed.into_inner().unwrap() {
         let all = known.iter().filter(|site| faults::kind(site) == kind).count();

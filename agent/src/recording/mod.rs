@@ -202,7 +202,7 @@ impl Recording {
         // Until its timer is gone, a thread needs the handler to keep that timer's period sane.
         self.engines.iter_mut().for_each(|engine| _ = failure::catch(|| engine.stop()));
         Sampler::withdraw();
-        let is_quiet = failure::catch(|| wait_until(Sampler::is_quiet)) == Some(true);
+        let is_quiet = wait_until(Sampler::is_quiet);
         failure::catch(|| self.flush());
         failure::catch(|| self.collector.close());
         failure::catch(|| self.walker.close());

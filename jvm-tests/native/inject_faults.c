@@ -56,6 +56,7 @@ static int fails(const char *kind, const void *caller) {
     if (!is_agent(caller)) return 0;
     const char *failing = failing_kind;
     if (failing) return lasts && !strcmp(failing, kind);
+    if (chosen && strncmp(chosen, kind, strlen(kind))) return 0;
     void *frames[32];
     uint64_t site = (uint64_t)kind[0];
     for (int i = 0, count = backtrace(frames, 32), taken = 0; i < count && taken < SITE_FRAMES; i++) {

@@ -19,9 +19,14 @@ fn fail_some(options: &str, kind: &str, count: usize) -> Vec<String> {
 
 #[test]
 fn a_refused_allocation_leaves_the_application_unharmed_under_each_event() {
-    let said: Vec<String> =
-        RECORDINGS.iter().flat_map(|(options, _)| fail_some(options, "allocation", 1)).collect();
-    assert!(said.iter().any(|said| said.contains("was refused memory")), "{said:?}");
+    RECORDINGS.iter().for_each(|(options, _)| _ = fail_some(options, "allocation", 1));
+    // One that fails before or after the recording costs nothing, and is not told.
+    let options = RECORDINGS[1].0;
+    let sites = faults::sites(Jdk::any(), options);
+    let allocations = sites.iter().filter(|site| faults::kind(site) == "allocation");
+    let mut said =
+        allocations.filter_map(|site| faults::inject(Jdk::any(), options, Fault { site, lasts: true }));
+    assert!(said.any(|said| said.contains("was refused memory")));
 }
 
 #[test]

@@ -23,7 +23,8 @@ pub const FORMATS: [&str; 10] = [
 
 /// A JVM that has a new stack at each sample, and whose own memory does not change.
 pub fn branches(jdk: &Jdk, trunk: u32) -> Java {
-    jdk.java("Branches").arg(trunk.to_string()).flags([
+    let exact = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints"];
+    jdk.java("Branches").flags(exact).arg(trunk.to_string()).flags([
         "-XX:+UseSerialGC",
         "-Xmx16m",
         "-XX:TieredStopAtLevel=1",

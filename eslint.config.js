@@ -10,7 +10,7 @@ export default [
   js.configs.recommended,
   { rules: { eqeqeq: 'error', 'no-var': 'error', 'prefer-const': ['error', { destructuring: 'all' }], 'no-eval': 'error' } },
   {
-    files: ['profile/page/**', 'profile/src/render/svg/*.js'],
+    files: ['profile/page/**', 'profile/src/formats/svg/*.js'],
     languageOptions: { globals: globals.browser },
     rules: {
       'no-restricted-properties': ['error', ...MARKUP_SINKS.map((property) => ({ property, message: 'Names must stay text.' }))],

@@ -5,12 +5,12 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
+use jprof_profile::formats::flamegraph;
 use jprof_profile::model::{
     Event, EventId, EventKind, Frame, FrameId, FrameKind, Function, Nanos, Origin, Profile, Sample, Thread,
     ThreadId, ThreadState, Unit,
 };
 use jprof_profile::options::{Selection, View};
-use jprof_profile::render::flamegraph;
 use jprof_profile::transform::Selected;
 
 use crate::harness::{Jdk, Run, Signal, gradle, jprof, repository, scratch, skip, tool};

@@ -19,7 +19,7 @@ mod portability;
 mod procfs;
 mod recompile;
 mod recording;
-mod roster;
 mod signal;
 mod sync;
+mod thread_registry;
 mod threads;

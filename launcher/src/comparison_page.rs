@@ -1,10 +1,10 @@
 //! The `-f PAGE.html` of `diff` and `compare`.
 
 use jprof_profile::analysis::Difference;
+use jprof_profile::formats::flamegraph::{self, Pair};
 use jprof_profile::model::Origin;
 use jprof_profile::options::{Format, View};
 use jprof_profile::output::{Sink, file_name};
-use jprof_profile::render::flamegraph::{self, Pair};
 
 use crate::console;
 use crate::exit::usage;

@@ -4,8 +4,8 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 
 use anyhow::Context;
+use jprof_profile::formats::text::Sheet;
 use jprof_profile::output::is_colour_allowed;
-use jprof_profile::render::text::Sheet;
 
 /// Writes a result to stdout. A reader that stops early, as `head` does, is no error.
 pub fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {

@@ -8,7 +8,7 @@ use clap::{Args, ValueHint};
 use jprof_profile::model::{Event, EventKind, Nanos, Profile};
 use jprof_profile::options::{Selection, Source};
 use jprof_profile::symbols::PerfMap;
-use jprof_profile::{read, transform};
+use jprof_profile::{formats, transform};
 
 use crate::console;
 use crate::flags::ArgumentFlags;
@@ -38,7 +38,8 @@ impl InputFlags {
         let (mut merged, mut offered) = (Profile::default(), Vec::new());
         let mut found = vec![false; self.events.len()];
         for file in files {
-            let read::Loaded { mut profile, warnings } = read::file_with_perf_map(file, perf_map.as_ref())?;
+            let formats::Loaded { mut profile, warnings } =
+                formats::read_with_perf_map(file, perf_map.as_ref())?;
             warnings.iter().for_each(console::warn);
             if !self.arguments.with_args {
                 profile.origin.drop_arguments();

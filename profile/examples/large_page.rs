@@ -5,12 +5,12 @@
 use std::io::{self, BufWriter, Write};
 use std::time::Duration;
 
+use jprof_profile::formats::flamegraph;
 use jprof_profile::model::{
     Event, EventKind, Frame, FrameId, FrameKind, Function, Nanos, Profile, Sample, StackId, Thread, ThreadId,
     Unit,
 };
 use jprof_profile::options::View;
-use jprof_profile::render::flamegraph;
 use jprof_profile::transform::Selected;
 use rustix::time::{ClockId, clock_gettime};
 

@@ -3,7 +3,7 @@
 import { connectControls, showControls, toggled } from './controls.js';
 import { button, byId, element } from './dom.js';
 import { showHeader } from './header.js';
-import { leadOf } from './leads.js';
+import { leadOf } from './highlights.js';
 import { BOTH_SIDES, legendOf } from './look.js';
 import { STATES, decodeRecording } from './recording.js';
 import { Scene } from './scene.js';

@@ -5,15 +5,13 @@
 pub mod analysis;
 pub mod assemble;
 pub mod bounded;
-pub mod jfr;
+pub mod formats;
 pub mod model;
 pub mod options;
 pub mod output;
-pub mod read;
-pub mod render;
 pub mod symbols;
 pub mod transform;
 pub mod wire;
 
 #[cfg(test)]
-mod sketch;
+mod fixture;

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use jprof_profile::formats;
 use jprof_profile::model::Profile;
-use jprof_profile::read;
 
 use crate::harness::{Collapsed, Jdk, Run, Signal, jprof, scratch};
 
@@ -13,7 +13,8 @@ use crate::harness::{Collapsed, Jdk, Run, Signal, jprof, scratch};
 fn windows(directory: &Path) -> Vec<(PathBuf, Profile)> {
     let paths = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
     let paths = paths.filter(|path| path.extension().is_some_and(|extension| extension == "jfr"));
-    let mut windows: Vec<_> = paths.map(|path| (path.clone(), read::file(&path).unwrap().profile)).collect();
+    let mut windows: Vec<_> =
+        paths.map(|path| (path.clone(), formats::read(&path).unwrap().profile)).collect();
     windows.sort_by_key(|(_, profile)| profile.origin.start);
     windows
 }

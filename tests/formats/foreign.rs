@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use jprof_profile::formats;
 use jprof_profile::model::Profile;
-use jprof_profile::read;
 
 use super::{collapse, collapse_with_converter, count_in, jfr_summary};
 use crate::harness::{Jdk, Run, jprof, maven};
@@ -14,7 +14,7 @@ fn samples(profile: &Profile, events: &[&str]) -> u64 {
 }
 
 fn assert_counts_are_the_summarys(jdk: &Jdk, file: &Path) -> Profile {
-    let (loaded, summary) = (read::file(file).unwrap(), jfr_summary(jdk, file));
+    let (loaded, summary) = (formats::read(file).unwrap(), jfr_summary(jdk, file));
     assert_eq!(loaded.warnings, [""; 0]);
     let allocations =
         ["jdk.ObjectAllocationSample", "jdk.ObjectAllocationInNewTLAB", "jdk.ObjectAllocationOutsideTLAB"];

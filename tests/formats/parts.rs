@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use jprof_profile::jfr::{Appender, Disk};
+use jprof_profile::formats::jfr::{Appender, Disk};
 use jprof_profile::model::{
     Event, EventKind, Frame, FrameKind, Function, Nanos, Profile, Sample, Thread, Unit,
 };
@@ -116,7 +116,7 @@ fn states_of_a_growing_file(directory: &Path) -> Vec<(PathBuf, u64)> {
     let save = |(number, state)| {
         let file = directory.join(format!("{number}.jfr"));
         fs::write(&file, state).unwrap();
-        let samples = jprof_profile::read::file(&file).unwrap().profile.samples.len();
+        let samples = jprof_profile::formats::read(&file).unwrap().profile.samples.len();
         (file, samples as u64)
     };
     let states: Vec<_> = disk.0.take().into_iter().enumerate().map(save).collect();

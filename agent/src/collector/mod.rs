@@ -18,9 +18,9 @@ use self::threads::ThreadEntries;
 use crate::jvm::Jvm;
 use crate::jvm::jni::Jni;
 use crate::jvm::methods::MethodId;
-use crate::roster::Roster;
 use crate::signal::ring::{Reader, Rings};
-use crate::signal::stamp::{EventIndex, Stamp};
+use crate::signal::sample_header::{EventIndex, SampleHeader};
+use crate::thread_registry::ThreadRegistry;
 
 /// A thread's stack mostly begins as its last one did. The last of this many threads are remembered.
 const REMEMBERED_STACKS: usize = 32;
@@ -28,7 +28,7 @@ const REMEMBERED_STACKS: usize = 32;
 /// A sample from the rings, before its engine has seen it.
 pub struct Captured {
     /// What the handler or callback said.
-    pub stamp: Stamp,
+    pub stamp: SampleHeader,
     /// The sample that it makes as it stands.
     pub sample: Sample,
     /// The code of its top Java frame, if that lacks exact debug information.
@@ -49,7 +49,7 @@ pub struct Collector {
     /// The control thread's environment.
     pub jni: Jni,
     /// The threads.
-    pub roster: Roster,
+    pub roster: ThreadRegistry,
     /// What has been collected.
     pub tables: Tables,
     /// `clock::now()` at the start of the window.
@@ -70,7 +70,7 @@ impl Collector {
     pub fn new(
         jvm: &'static Jvm,
         jni: Jni,
-        roster: Roster,
+        roster: ThreadRegistry,
         sampling: &jprof_profile::options::Sampling,
     ) -> Collector {
         Collector {
@@ -111,7 +111,7 @@ impl Collector {
     }
 
     fn read(&mut self, ring: usize, mut record: Reader) -> Option<Captured> {
-        let stamp = Stamp::read(&mut record)?;
+        let stamp = SampleHeader::read(&mut record)?;
         self.leaf_first.clear();
         for (index, &address) in record.counted()?.iter().enumerate() {
             let address = address - u64::from(index > 0);
@@ -162,7 +162,7 @@ impl Collector {
     }
 
     /// The thread that a stamp is from.
-    pub fn thread(&mut self, stamp: &Stamp) -> ThreadId {
+    pub fn thread(&mut self, stamp: &SampleHeader) -> ThreadId {
         self.threads.of_stamp(stamp, &self.roster, &mut self.tables)
     }
 

@@ -7,9 +7,9 @@ use super::Tables;
 use super::names::Names;
 use crate::jvm::Jvm;
 use crate::jvm::jni::Jni;
-use crate::roster::Roster;
 use crate::signal::clock::Tid;
-use crate::signal::stamp::Stamp;
+use crate::signal::sample_header::SampleHeader;
+use crate::thread_registry::ThreadRegistry;
 
 /// A thread may be renamed unannounced, and its id may pass to another, so it is looked up again after this long.
 const FRESH_NANOS: u64 = 1_000_000_000;
@@ -80,7 +80,12 @@ impl ThreadEntries {
     }
 
     /// The entry of the thread that a stamp is from.
-    pub fn of_stamp(&mut self, stamp: &Stamp, roster: &Roster, tables: &mut Tables) -> ThreadId {
+    pub fn of_stamp(
+        &mut self,
+        stamp: &SampleHeader,
+        roster: &ThreadRegistry,
+        tables: &mut Tables,
+    ) -> ThreadId {
         let (former, is_java) = (self.by_tid.remove(&stamp.tid), stamp.java_thread.0 != 0);
         let is_kept = former.is_some() || tables.takes_threads();
         let first_seen = former.as_ref().map_or(stamp.time, |known| known.first_seen);
@@ -109,9 +114,9 @@ impl ThreadEntries {
     /// The thread, with its entry if that is at hand.
     fn look_up(
         &mut self,
-        stamp: &Stamp,
+        stamp: &SampleHeader,
         former: Option<Known>,
-        roster: &Roster,
+        roster: &ThreadRegistry,
         tables: &mut Tables,
     ) -> (Thread, Option<ThreadId>) {
         let native = |name| Thread { name, os_id: stamp.tid.0, ..Thread::default() };

@@ -8,7 +8,7 @@ use jprof_profile::wire::{Ending, Record};
 use super::connection::Connection;
 use crate::collector::{Mark, Renumbering};
 use crate::recording::Recording;
-use crate::signal::stamp::EventIndex;
+use crate::signal::sample_header::EventIndex;
 
 const SEND_EVERY: Duration = Duration::from_millis(100);
 /// Samples are dropped while more than this many bytes wait for the launcher.

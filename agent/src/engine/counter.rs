@@ -16,7 +16,7 @@ use crate::collector::{Captured, Collector};
 use crate::dispositions::Sender;
 use crate::signal::clock::Tid;
 use crate::signal::random::Random;
-use crate::signal::tap::{Counter, Driver};
+use crate::signal::thread_timer::{Counter, Driver};
 
 const TRACING: [&str; 2] = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"];
 /// A signal wakes a sleeping thread, which causes one more of these when it goes back to sleep.

@@ -12,7 +12,7 @@ use super::per_thread::{PerThread, Starter};
 use super::perf::{LACKS_BUFFERS, PerfEvent, PerfSource, explain_refusal};
 use super::quota::{self, BUFFERS, DESCRIPTORS, Need, TIMERS};
 use super::stackless::{Amount, Cause, Stackless};
-use super::strata::Strata;
+use super::stratified_offsets::StratifiedOffsets;
 use super::timer::CpuTimer;
 use super::{Engine, Setup};
 use crate::collector::{Captured, Collector};
@@ -20,7 +20,7 @@ use crate::dispositions::Sender;
 use crate::signal::clock::{self, Tid};
 use crate::signal::pacing::Pacing;
 use crate::signal::random::Random;
-use crate::signal::tap::{Driver, FROM_TIMER};
+use crate::signal::thread_timer::{Driver, FROM_TIMER};
 use crate::sync::lock;
 
 enum Clock {
@@ -42,7 +42,7 @@ struct Clocks {
     source: PerfSource,
     use_perf: bool,
     lacks_buffers: AtomicBool,
-    first_offsets: Mutex<Strata>,
+    first_offsets: Mutex<StratifiedOffsets>,
     stackless: Stackless,
 }
 
@@ -153,7 +153,7 @@ impl Cpu {
             source,
             use_perf,
             lacks_buffers: AtomicBool::new(false),
-            first_offsets: Mutex::new(Strata::new(Random::seeded(0))),
+            first_offsets: Mutex::new(StratifiedOffsets::new(Random::seeded(0))),
             stackless: Stackless::new(setup.event),
         };
         let threads = Arc::new(PerThread::new(clocks, signal));

@@ -7,13 +7,13 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use super::Setup;
-use super::sighting::{Callers, Sighting, Tracing};
+use super::pending_sample::{Callers, PendingSample, Tracing};
 use crate::collector::{Captured, Collector};
 use crate::signal::capture::Origin;
 use crate::signal::clock::Tid;
 use crate::signal::perf_ring::KernelStack;
+use crate::signal::sample_header::{EventIndex, SampleHeader};
 use crate::signal::sampler::Sampler;
-use crate::signal::stamp::{EventIndex, Stamp};
 use crate::sync::lock;
 
 /// The most that waits for the collector, which comes every few milliseconds.
@@ -25,8 +25,8 @@ pub struct Inbox<T>(Mutex<Contents<T>>);
 struct Contents<T> {
     /// `None` while no recording wants anything.
     wanted: Option<(EventIndex, Tracing)>,
-    complete: Vec<(Sighting, T)>,
-    awaiting_stack: BTreeMap<u64, (Sighting, T)>,
+    complete: Vec<(PendingSample, T)>,
+    awaiting_stack: BTreeMap<u64, (PendingSample, T)>,
     posted: u64,
     bytes: usize,
     dropped: u64,
@@ -63,7 +63,7 @@ impl<T> Inbox<T> {
     }
 
     /// Adds what `make` makes. Without room it is not called, and a drop is counted.
-    pub fn post(&self, make: impl FnOnce(Tracing) -> Option<(Sighting, T)>) {
+    pub fn post(&self, make: impl FnOnce(Tracing) -> Option<(PendingSample, T)>) {
         let mut contents = lock(&self.0);
         let Some((_, tracing)) = contents.wanted else { return };
         if contents.bytes > MOST_BYTES {
@@ -83,7 +83,7 @@ impl<T> Inbox<T> {
         let (tag, time) = (contents.posted, item.0.time);
         contents.awaiting_stack.insert(tag, item);
         drop(contents);
-        let stamp = Stamp { event, tid: Tid::current(), time, tag, ..Stamp::default() };
+        let stamp = SampleHeader { event, tid: Tid::current(), time, tag, ..SampleHeader::default() };
         let record = |sampler: &Sampler| sampler.record(stamp, Origin::LastJavaFrame, KernelStack::default());
         if Sampler::with_active(record) != Some(true) {
             let lost = lock(&self.0).awaiting_stack.remove(&tag);
@@ -95,12 +95,14 @@ impl<T> Inbox<T> {
     pub fn take_stack(&self, Captured { stamp, sample, .. }: Captured) {
         let mut contents = lock(&self.0);
         if let Some((sighting, rest)) = contents.awaiting_stack.remove(&stamp.tag) {
-            contents.complete.push((Sighting { callers: Callers::Known(sample.stack), ..sighting }, rest));
+            contents
+                .complete
+                .push((PendingSample { callers: Callers::Known(sample.stack), ..sighting }, rest));
         }
     }
 
     /// Takes out all that is complete, and counts what found no room.
-    pub fn empty(&self, event: EventIndex, collector: &mut Collector) -> Vec<(Sighting, T)> {
+    pub fn empty(&self, event: EventIndex, collector: &mut Collector) -> Vec<(PendingSample, T)> {
         let mut contents = lock(&self.0);
         collector.count_dropped(event, std::mem::take(&mut contents.dropped));
         contents.bytes = 0;

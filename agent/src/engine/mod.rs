@@ -5,16 +5,16 @@ mod counter;
 mod cpu;
 mod inbox;
 mod lock;
+mod pending_sample;
 mod per_thread;
 mod perf;
 mod quota;
 mod safepoint;
-mod sieve;
-mod sighting;
 mod signal_mask;
 mod stackless;
 mod state;
-mod strata;
+mod stratified_offsets;
+mod systematic_sampler;
 mod timer;
 mod traced;
 mod virtual_threads;
@@ -29,8 +29,8 @@ use crate::dispositions::Signals;
 use crate::jvm::Jvm;
 use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::jni::Jni;
-use crate::roster::Roster;
-use crate::signal::stamp::EventIndex;
+use crate::signal::sample_header::EventIndex;
+use crate::thread_registry::ThreadRegistry;
 
 /// One event's source. Every method runs on the control thread.
 pub trait Engine {
@@ -75,7 +75,7 @@ pub struct Setup<'a> {
     /// The way to each thread's `JavaThread`.
     pub java_threads: JavaThreads,
     /// The threads.
-    pub roster: &'a Roster,
+    pub roster: &'a ThreadRegistry,
     /// The recording's signals.
     pub signals: &'a mut Signals,
     /// The recording's options.

@@ -13,9 +13,9 @@ use super::quota::Need;
 use super::signal_mask::{Mask, MaskWatch};
 use super::stackless::Cause;
 use crate::dispositions::Signal;
-use crate::roster::{Age, Listener};
 use crate::signal::clock::{self, Tid};
 use crate::sync::lock;
+use crate::thread_registry::{Age, Listener};
 
 const SECOND: u64 = 1_000_000_000;
 /// Checking on the threads takes at most one part in this many of the time.

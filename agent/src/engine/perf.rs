@@ -12,8 +12,8 @@ use super::quota::{self, BUFFERS, Need, Permit};
 use crate::procfs;
 use crate::signal::clock::Tid;
 use crate::signal::perf_ring::{MAPPING_BYTES, PerfRing};
-use crate::signal::stamp::EventIndex;
-use crate::signal::tap::{Driver, Slot, Tap};
+use crate::signal::sample_header::EventIndex;
+use crate::signal::thread_timer::{Driver, Slot, ThreadTimer};
 use crate::sync::wait_until;
 
 /// The note for a recording in which some event had no buffer.
@@ -124,7 +124,7 @@ impl PerfSource {
         };
         // SAFETY: the mapping is dropped only after the tap has been taken away.
         let ring = mapping.as_ref().map(|mapping| unsafe { PerfRing::new(mapping.0) });
-        let tap = Tap {
+        let tap = ThreadTimer {
             event: self.event,
             interval: self.interval,
             tid,

@@ -10,7 +10,7 @@ use rustix::process::{Resource, getrlimit};
 use crate::procfs;
 use crate::signal::clock;
 use crate::signal::perf_ring::MAPPING_BYTES;
-use crate::signal::tap::TAPS_PER_KIND;
+use crate::signal::thread_timer::TAPS_PER_KIND;
 
 /// Each perf event also costs kernel memory, whatever the limit.
 const MOST_EVENTS: usize = 4096;

@@ -12,7 +12,7 @@ use super::{Engine, Setup, state};
 use crate::collector::Collector;
 use crate::signal::clock;
 use crate::signal::context::SystemCall;
-use crate::signal::stamp::EventIndex;
+use crate::signal::sample_header::EventIndex;
 use crate::sync::lock;
 
 /// The engine.

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::collector::Collector;
 use crate::signal::clock::{self, Tid};
-use crate::signal::stamp::{EventIndex, Stamp};
+use crate::signal::sample_header::{EventIndex, SampleHeader};
 use crate::sync::lock;
 
 /// The most threads that wait for the control thread, and the most that a note counts.
@@ -100,7 +100,7 @@ impl Stackless {
         collector.count_dropped(self.event, dropped);
         for ((tid, cause, _), (time, Amount { weight, count, is_asleep })) in amounts {
             let java_thread = collector.roster.java_thread_of(tid).unwrap_or_default();
-            let stamp = Stamp { event: self.event, tid, time, java_thread, ..Stamp::default() };
+            let stamp = SampleHeader { event: self.event, tid, time, java_thread, ..SampleHeader::default() };
             if !matches!(cause, Cause::ThreadStart | Cause::ThreadExit) {
                 lock(&self.affected).entry(cause).or_default().add(&stamp, collector);
             }
@@ -138,7 +138,11 @@ impl Stackless {
 }
 
 impl Affected {
-    fn add(&mut self, &Stamp { tid, java_thread, .. }: &Stamp, Collector { roster, jni, .. }: &Collector) {
+    fn add(
+        &mut self,
+        &SampleHeader { tid, java_thread, .. }: &SampleHeader,
+        Collector { roster, jni, .. }: &Collector,
+    ) {
         if self.threads.len() < MOST_THREADS && self.threads.insert(tid) && self.names.len() < MOST_NAMES {
             let name = roster.describe(*jni, tid, java_thread).map(|thread| thread.name);
             let name = name.or_else(|| roster.internal_name(*jni, tid, java_thread));

@@ -8,8 +8,8 @@ use crate::signal::clock::{self, Tid};
 use crate::signal::handler::signed;
 use crate::signal::pacing::Pacing;
 use crate::signal::random::Random;
-use crate::signal::stamp::EventIndex;
-use crate::signal::tap::{Driver, Slot, TAPS_PER_KIND, Tap, set_timer};
+use crate::signal::sample_header::EventIndex;
+use crate::signal::thread_timer::{Driver, Slot, TAPS_PER_KIND, ThreadTimer, set_timer};
 use crate::sync::wait_until;
 
 /// Where the search for a free tap begins.
@@ -55,8 +55,14 @@ impl CpuTimer {
             created.then(|| CpuTimer { id, slot: None, interval, revived_for: 0, _permit: permit })?;
         let (pacing, first) =
             Pacing::start(interval, clock::tick_length(), tid.cpu_time()?, Random::seeded(tid.0.into()));
-        let tap =
-            Tap { event, interval, tid, thread_pointer: 0, driver: Driver::Timer(id, pacing), ring: None };
+        let tap = ThreadTimer {
+            event,
+            interval,
+            tid,
+            thread_pointer: 0,
+            driver: Driver::Timer(id, pacing),
+            ring: None,
+        };
         timer.slot = Some(slot.fill(tap).then_some(slot)?);
         set_timer(id, first, interval);
         Some(timer)

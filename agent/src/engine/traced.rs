@@ -6,7 +6,7 @@ use jprof_profile::model::{Sample, Thread};
 
 use crate::collector::Collector;
 use crate::jvm::methods::MethodId;
-use crate::signal::stamp::EventIndex;
+use crate::signal::sample_header::EventIndex;
 use crate::sync::lock;
 
 /// The most that waits for the control thread.

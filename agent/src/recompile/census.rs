@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::collector::Tables;
 use crate::signal::clock::Tid;
-use crate::signal::stamp::Stamp;
+use crate::signal::sample_header::SampleHeader;
 
 /// At this many samples every count is halved, so that code which has become hot stands out.
 const MOST_SAMPLES: u32 = 4000;
@@ -36,8 +36,14 @@ pub struct Census {
 
 impl Census {
     /// Takes in a sample of running code, with its top Java frame's code if that is inexact.
-    pub fn count(&mut self, stamp: &Stamp, stack: StackId, code: Option<Compilation>, tables: &Tables) {
-        let Stamp { tid: thread, java_thread, .. } = *stamp;
+    pub fn count(
+        &mut self,
+        stamp: &SampleHeader,
+        stack: StackId,
+        code: Option<Compilation>,
+        tables: &Tables,
+    ) {
+        let SampleHeader { tid: thread, java_thread, .. } = *stamp;
         let left = self.last_seen.get(&thread).filter(|&&last| Some(last) != code);
         if let Some(hot) = left.and_then(|last| self.inexact.get_mut(last))
             && (hot.returns || has_left(&hot.method, stack, tables))
@@ -103,7 +109,7 @@ mod tests {
                 tables.push(caller, frame)
             });
             census.count(
-                &Stamp { tid: Tid(thread), ..Stamp::default() },
+                &SampleHeader { tid: Tid(thread), ..SampleHeader::default() },
                 stack,
                 frames.ends_with("hot").then_some(CODE),
                 &tables,

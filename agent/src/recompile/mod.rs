@@ -25,7 +25,7 @@ use self::worker::{Report, Worker};
 use crate::collector::Tables;
 use crate::jvm::Jvm;
 use crate::jvm::jni::Jni;
-use crate::signal::stamp::Stamp;
+use crate::signal::sample_header::SampleHeader;
 
 /// Which code is recompiled, and at what cost.
 struct Plan {
@@ -109,7 +109,13 @@ impl Recompiler {
     }
 
     /// Takes in a sample of running code, with its top Java frame's code if that is inexact.
-    pub fn count(&mut self, stamp: &Stamp, stack: StackId, code: Option<Compilation>, tables: &Tables) {
+    pub fn count(
+        &mut self,
+        stamp: &SampleHeader,
+        stack: StackId,
+        code: Option<Compilation>,
+        tables: &Tables,
+    ) {
         self.census.count(stamp, stack, code, tables);
     }
 

@@ -21,12 +21,12 @@ use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::jni::Jni;
 use crate::jvm::{Jvm, debug_info};
 use crate::recompile::Recompiler;
-use crate::roster::Roster;
 use crate::signal::clock;
 use crate::signal::ring::Rings;
+use crate::signal::sample_header::EventIndex;
 use crate::signal::sampler::Sampler;
-use crate::signal::stamp::EventIndex;
 use crate::sync::wait_until;
+use crate::thread_registry::ThreadRegistry;
 
 /// Windows follow each other exactly, unless the calendar has moved by this many nanoseconds.
 const CALENDAR_WAS_SET: u64 = 1_000_000_000;
@@ -84,7 +84,7 @@ impl Recording {
         let rings =
             Rings::map().map_err(|error| format!("cannot map memory for samples in the JVM: {error}"))?;
         let dropped = sampling.events.iter().map(|_| 0.into()).collect();
-        let collector = Collector::new(jvm, jni, Roster::start(jvm, jni, java_threads)?, sampling);
+        let collector = Collector::new(jvm, jni, ThreadRegistry::start(jvm, jni, java_threads)?, sampling);
         let sampler = Box::new(Sampler { rings, capture, java_threads, dropped });
         // SAFETY: the box is freed only by `stop`, which withdraws it first.
         unsafe { sampler.publish() };

@@ -11,7 +11,7 @@ use super::context::Context;
 use super::mailbox::MAILBOXES;
 use super::sampler::Sampler;
 use super::stacks;
-use super::tap::{self, Slot, TAPS_PER_KIND};
+use super::thread_timer::{self, Slot, TAPS_PER_KIND};
 
 /// The code of a perf event's signal.
 const POLL_IN: c_int = 1;
@@ -120,8 +120,8 @@ pub unsafe extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, co
         taps = const TAPS_PER_KIND,
         slot_size = const size_of::<Slot>(),
         slot_state = const Slot::STATE_OFFSET,
-        free = const tap::FREE,
-        perf_taps = sym tap::PERF_TAPS,
+        free = const thread_timer::FREE,
+        perf_taps = sym thread_timer::PERF_TAPS,
         dropped = sym DROPPED,
         handle = sym handle,
         successors = sym SUCCESSORS,

@@ -7,8 +7,8 @@ use super::clock::{self, Tid};
 use super::context::Context;
 use super::pacing::REST_PER_COST;
 use super::perf_ring::KernelStack;
+use super::sample_header::{EventIndex, SampleHeader};
 use super::sampler::Sampler;
-use super::stamp::{EventIndex, Stamp};
 
 /// An answer that takes longer than this many nanoseconds is from a thread that was not running meanwhile.
 const PROMPT: u64 = 1_000_000;
@@ -95,7 +95,7 @@ impl Mailbox {
         // The thread has been here since the signal, which may have been before the recording's end.
         let sent = self.sent.load(Ordering::Relaxed);
         let time = if time.saturating_sub(sent) > PROMPT { sent } else { time };
-        let stamp = Stamp { event, tid, time, weight, tag, system_call, ..Stamp::default() };
+        let stamp = SampleHeader { event, tid, time, weight, tag, system_call, ..SampleHeader::default() };
         let asleep = sampler.record(stamp, Origin::Signal(context), KernelStack::default())
             && system_call.was_asleep();
         let java_thread = (!context.faults_are_blocked()).then(|| sampler.java_threads.current()).flatten();

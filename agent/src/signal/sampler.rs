@@ -7,7 +7,7 @@ use super::fault::GUARDS;
 use super::native_threads;
 use super::perf_ring::KernelStack;
 use super::ring::Rings;
-use super::stamp::{EventIndex, Stamp};
+use super::sample_header::{EventIndex, SampleHeader};
 use crate::jvm::java_thread::JavaThreads;
 
 static ACTIVE: AtomicPtr<Sampler> = AtomicPtr::new(std::ptr::null_mut());
@@ -55,7 +55,7 @@ impl Sampler {
     }
 
     /// Takes the calling thread's stack, and says whether it found room. A sample that did not is counted.
-    pub fn record(&self, mut stamp: Stamp, origin: Origin, kernel: KernelStack) -> bool {
+    pub fn record(&self, mut stamp: SampleHeader, origin: Origin, kernel: KernelStack) -> bool {
         let can_read = !matches!(origin, Origin::Signal(context) if context.faults_are_blocked());
         let thread = if can_read { self.java_threads.current() } else { None };
         if let Some(thread) = thread {

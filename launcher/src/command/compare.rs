@@ -5,9 +5,9 @@ use std::process::Stdio;
 
 use clap::{Args, ValueHint};
 use jprof_profile::analysis::Samplers;
+use jprof_profile::formats::flamegraph::{Layout, Pair, Side};
 use jprof_profile::model::Profile;
 use jprof_profile::options::{Options, Setting, View};
-use jprof_profile::render::flamegraph::{Layout, Pair, Side};
 use jprof_profile::transform::{merge, select};
 
 use crate::comparison_page::ComparisonPages;

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
 use jprof_profile::analysis::{Change, Difference, Run, hides_idle};
+use jprof_profile::formats::flamegraph::{Layout, Pair, Side};
 use jprof_profile::model::{EventId, Nanos, Profile, ThreadState};
 use jprof_profile::options::{Moment, Options, Selection, Setting, View};
-use jprof_profile::render::flamegraph::{Layout, Pair, Side};
 use jprof_profile::transform::{merge, select, selected_time};
 use serde::Serialize;
 

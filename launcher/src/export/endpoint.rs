@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, bail};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use jprof_profile::render::otlp;
+use jprof_profile::formats::otlp;
 use jprof_profile::transform::printable;
 use ureq::http::{HeaderMap, HeaderValue, Uri};
 use ureq::tls::{PemItem, RootCerts, TlsConfig};

@@ -2,10 +2,10 @@
 
 use std::io;
 
+use jprof_profile::formats::otlp;
+use jprof_profile::formats::pprof::{self, Column, Layout};
 use jprof_profile::model::{Event, EventKind, Nanos, Profile, Sample};
 use jprof_profile::options::View;
-use jprof_profile::render::otlp;
-use jprof_profile::render::pprof::{self, Column, Layout};
 use prost::Message;
 
 /// Pyroscope's rate limiter never lets through more than 2 MB at once, counted unpacked.
@@ -202,7 +202,7 @@ mod tests {
             let file = tempfile::NamedTempFile::new().unwrap();
             std::fs::write(&file, &PushRequest::decode(&body[..]).unwrap().series[0].samples[0].raw_profile)
                 .unwrap();
-            let part = jprof_profile::read::file(file.path()).unwrap().profile;
+            let part = jprof_profile::formats::read(file.path()).unwrap().profile;
             (
                 part.origin.start.0,
                 part.samples.len(),

@@ -2,7 +2,7 @@
 
 use jprof_profile::analysis::figure::{amount, percent};
 use jprof_profile::analysis::{Focus, Group, Report, Share};
-use jprof_profile::render::text::{bar_text, describe_event, describe_origin, describe_states};
+use jprof_profile::formats::text::{bar_text, describe_event, describe_origin, describe_states};
 use jprof_profile::transform::printable;
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};

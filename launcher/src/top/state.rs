@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use jprof_profile::analysis::{Focus, Report, Share};
+use jprof_profile::formats::text::describe_site;
 use jprof_profile::model::{EventId, Id, Profile};
 use jprof_profile::options::View;
-use jprof_profile::render::text::describe_site;
 use jprof_profile::transform::{merge, select};
 
 /// How many of the latest windows can be shown together; the first is the default.

@@ -96,11 +96,11 @@ impl Methods<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sketch::sketch;
+    use crate::fixture::profile_of;
 
     #[test]
     fn callers_and_callees_add_up_despite_recursion() {
-        let profile = sketch(&[
+        let profile = profile_of(&[
             ("p/M.main:1;p/T.walk:5;p/T.walk:5;p/T.walk:7;p/T.visit:20", 6),
             ("p/M.other:2;p/T.walk:6", 3),
             ("p/M.main:1;p/T.sidewalk:9", 1),

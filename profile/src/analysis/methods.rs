@@ -296,9 +296,9 @@ impl<'a> Methods<'a> {
 mod tests {
     use super::*;
     use crate::analysis::Rankings;
+    use crate::fixture::profile_of;
     use crate::model::EventId;
     use crate::options::View;
-    use crate::sketch::sketch;
     use crate::transform::Selected;
 
     fn rows(profile: &Profile) -> Vec<Method> {
@@ -308,7 +308,7 @@ mod tests {
 
     #[test]
     fn recursion_counts_once_and_a_class_is_no_code() {
-        let profile = sketch(&[("A.a;A.b;A.a;A.b", 5), ("A.a;A.c;new byte[]", 3), ("A.b;[pinned]", 2)]);
+        let profile = profile_of(&[("A.a;A.b;A.a;A.b", 5), ("A.a;A.c;new byte[]", 3), ("A.b;[pinned]", 2)]);
         let rows = rows(&profile);
         let figures: Vec<_> =
             rows.iter().map(|row| (&*row.name, row.own.samples, row.total.samples)).collect();
@@ -320,7 +320,7 @@ mod tests {
 
     #[test]
     fn inlined_code_has_a_row_for_each_method_that_holds_it() {
-        let rows = rows(&sketch(&[("A.a;[inlined code]", 5), ("A.a;A.b;[inlined code]", 3), ("A.a", 1)]));
+        let rows = rows(&profile_of(&[("A.a;[inlined code]", 5), ("A.a;A.b;[inlined code]", 3), ("A.a", 1)]));
         let figures: Vec<_> = rows.iter().map(|row| (&*row.name, row.own.samples)).collect();
         assert_eq!(
             figures,
@@ -330,7 +330,7 @@ mod tests {
 
     #[test]
     fn the_error_is_wilson_s_and_grows_with_uneven_weights() {
-        let mut profile = sketch(&[("A.a", 300), ("A.b", 700)]);
+        let mut profile = profile_of(&[("A.a", 300), ("A.b", 700)]);
         assert!((rows(&profile)[1].own.error - 2.836).abs() < 0.001);
         profile.samples[0].count = 3;
         assert!(rows(&profile)[1].own.error > 20.0);
@@ -338,7 +338,7 @@ mod tests {
 
     #[test]
     fn a_very_deep_stack_needs_no_recursion() {
-        let rows = rows(&sketch(&[(&"A.a;A.b;".repeat(50_000), 1)]));
+        let rows = rows(&profile_of(&[(&"A.a;A.b;".repeat(50_000), 1)]));
         assert_eq!((rows.len(), rows[1].total.percent), (2, 100.0));
     }
 }

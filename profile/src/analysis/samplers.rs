@@ -110,12 +110,12 @@ fn keep_java(profile: &mut Profile, events: [EventId; 2]) -> [LeftOut; 2] {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fixture::profile_of;
     use crate::model::{Event, Frame, FrameKind, Function, Sample};
-    use crate::sketch::sketch;
 
     #[test]
     fn only_running_java_code_is_compared() {
-        let mut profile = sketch(&[
+        let mut profile = profile_of(&[
             ("start_thread;T.driver;T.culprit;page_fault_[k]", 900),
             ("start_thread;T.driver;T.bystander", 100),
             ("start_thread;G1ConcurrentMark::mark", 1000),

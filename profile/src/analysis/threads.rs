@@ -44,13 +44,13 @@ pub(super) fn each_thread(
 #[cfg(test)]
 mod tests {
     use crate::analysis::Report;
+    use crate::fixture::profile_of;
     use crate::model::{EventId, Thread, ThreadId};
     use crate::options::View;
-    use crate::sketch::sketch;
 
     #[test]
     fn a_renamed_thread_has_one_row_and_threads_without_ids_are_told_apart_by_name() {
-        let mut profile = sketch(&[("A.a", 10), ("A.a", 30), ("A.a", 5), ("A.a", 4)]);
+        let mut profile = profile_of(&[("A.a", 10), ("A.a", 30), ("A.a", 5), ("A.a", 4)]);
         profile.threads.push(Thread { name: "import".into(), ..profile.threads[0] });
         profile.threads.extend(["x", "y"].map(|name| Thread { name: name.into(), ..Thread::default() }));
         profile.samples.iter_mut().zip(0..).for_each(|(sample, id)| sample.thread = ThreadId(id));

@@ -222,12 +222,12 @@ impl Trust {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fixture::{SECOND, profile_of};
     use crate::options::Selection;
-    use crate::sketch::{SECOND, sketch};
     use crate::transform::select;
 
     fn recording(stacks: &[(&str, u32)], used_seconds: u64, seconds: u64) -> Profile {
-        let mut profile = sketch(stacks);
+        let mut profile = profile_of(stacks);
         profile.origin.duration = Nanos(seconds * SECOND);
         profile.events[0].coverage.used_cpu = Some(Nanos(used_seconds * SECOND));
         profile.events[0].coverage.inexact_known = true;

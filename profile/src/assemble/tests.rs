@@ -6,8 +6,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::fixture::collapsed;
 use crate::model::{Event, Function, Origin};
-use crate::sketch::collapsed;
 use crate::wire::LibraryRecord;
 
 fn header() -> Record {

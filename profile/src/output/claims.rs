@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use rustix::fs::{self, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::draft::Draft;
+use super::atomic_file::AtomicFile;
 
 /// A file server's clock may be this far ahead. A later time says nothing of when a file was written.
 const CLOCK_SKEW: Duration = Duration::from_secs(300);
@@ -47,10 +47,10 @@ impl Claims {
         &mut self,
         path: &Path,
         may_replace: bool,
-        fill: &mut dyn FnMut(&Draft) -> io::Result<()>,
+        fill: &mut dyn FnMut(&AtomicFile) -> io::Result<()>,
     ) -> io::Result<Option<File>> {
         let Some(claim) = self.claim(path, may_replace) else { return Ok(None) };
-        let mut draft = Draft::of_output(path)?;
+        let mut draft = AtomicFile::of_output(path)?;
         draft.clear()?;
         fill(&draft)?;
         match if matches!(claim, Claim::Free) { draft.publish_new() } else { draft.publish() } {

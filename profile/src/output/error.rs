@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use super::draft::directory_of;
+use super::atomic_file::directory_of;
 
 /// An output that cannot be written. Its text names the output, the cause, the fix and what was saved.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::claims::{identity, lock};
-use crate::jfr::Appender;
+use crate::formats::jfr::Appender;
 use crate::model::Parts;
 use crate::options::{Moment, Selection};
 

@@ -1,7 +1,7 @@
 //! Puts profiles where the options say, in the formats that they say.
 
+mod atomic_file;
 mod claims;
-mod draft;
 mod error;
 mod interim;
 mod name;
@@ -219,7 +219,7 @@ impl Outputs {
 
 /// Where writers sort. An output's own directory comes first, since `/tmp` may be memory.
 fn scratch_beside(output: Option<&Path>) -> Scratch {
-    let own = output.map(|path| draft::directory_of(path).to_owned());
+    let own = output.map(|path| atomic_file::directory_of(path).to_owned());
     Scratch(own.into_iter().chain([std::env::temp_dir(), "/var/tmp".into()]).collect())
 }
 

@@ -3,10 +3,10 @@
 use std::fs;
 
 use super::*;
-use crate::jfr::tests::{spelled_out, varied};
+use crate::fixture::{profile_of, split};
+use crate::formats::jfr::tests::{spelled_out, varied};
 use crate::model::{EventId, Sample};
 use crate::options::Format;
-use crate::sketch::{sketch, split};
 
 /// Every kind of event and frame, and more methods than the writers sort in memory.
 fn large() -> Profile {
@@ -16,8 +16,9 @@ fn large() -> Profile {
     let stacks: Vec<String> = (0..900)
         .map(|number| format!("app/Main.main:3;lib/p{}/Layer.call;app/Leaf.m{}", number % 7, number % 700))
         .collect();
-    let mut more =
-        sketch(&stacks.iter().zip((1..4).cycle()).map(|(text, count)| (&**text, count)).collect::<Vec<_>>());
+    let mut more = profile_of(
+        &stacks.iter().zip((1..4).cycle()).map(|(text, count)| (&**text, count)).collect::<Vec<_>>(),
+    );
     more.samples.iter_mut().zip(0..).for_each(|(sample, number)| sample.time = Nanos(number * 7919 % 1000));
     let (origin, events) = (profile.origin.clone(), profile.events.clone());
     more.origin = origin.clone();
@@ -64,7 +65,8 @@ fn a_recording_and_a_page_give_back_every_sample_and_the_coverage() {
     {
         let mut expected = large();
         crate::transform::select(&mut expected, &view.selection);
-        let found = both_ways(format, &view, |path| spelled_out(&crate::read::file(path).unwrap().profile));
+        let found =
+            both_ways(format, &view, |path| spelled_out(&crate::formats::read(path).unwrap().profile));
         assert_eq!(found, [[spelled_out(&expected)], [spelled_out(&expected)]], "{format:?}");
     }
 }
@@ -73,12 +75,12 @@ fn a_recording_and_a_page_give_back_every_sample_and_the_coverage() {
 fn pprof_gives_back_the_same_stacks_threads_and_coverage() {
     for view in views() {
         let [one, many] = both_ways(Format::Pprof, &view, |path| {
-            let profile = crate::read::file(path).unwrap().profile;
+            let profile = crate::formats::read(path).unwrap().profile;
             let write = |out: &mut dyn std::io::Write| {
-                crate::render::collapsed::write(&Selected::whole(&profile), EventId(0), &views()[1], out)
+                crate::formats::collapsed::write(&Selected::whole(&profile), EventId(0), &views()[1], out)
             };
             let count: u32 = profile.samples.iter().map(|&Sample { count, .. }| count).sum();
-            (crate::sketch::written(write), count, profile.events.clone())
+            (crate::fixture::written(write), count, profile.events.clone())
         });
         assert!(one[0].0.contains("Layer.call"));
         assert_eq!(one, many);
@@ -92,7 +94,7 @@ fn a_window_in_parts_is_rescued_whole() {
     let error =
         Outputs::open(&destination, 1).unwrap().write_parts(&mut &parts[..], &View::default()).unwrap_err();
     let saved = error.rescued.unwrap();
-    let rescued = crate::read::file(&saved);
+    let rescued = crate::formats::read(&saved);
     fs::remove_file(saved).unwrap();
     assert_eq!(spelled_out(&rescued.unwrap().profile), spelled_out(&varied()));
 }

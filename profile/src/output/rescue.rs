@@ -16,7 +16,7 @@ const PRIVATE: Mode = Mode::from_raw_mode(0o600);
 pub(super) fn save(window: &Selected, pid: u32) -> Option<PathBuf> {
     let origin = Origin { pid, start: window.origin.start, ..Origin::default() };
     let name = &file_name(&format!("jprof-%p-%t-{}.jfr", now().0 % 1_000_000), &origin).ok()?;
-    let content = &|out: &mut dyn std::io::Write| crate::jfr::write(window, out);
+    let content = &|out: &mut dyn std::io::Write| crate::formats::jfr::write(window, out);
     let mut directories = vec![std::env::temp_dir(), "/var/tmp".into()];
     directories.extend(std::env::current_dir());
     directories.push("/dev/shm".into());

@@ -10,7 +10,9 @@ use rustix::fs::{self, Access, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::OutputError;
-use super::draft::{Draft, ORDINARY, check_owner, directory_of, follow_links, shared_directory_owner};
+use super::atomic_file::{
+    AtomicFile, ORDINARY, check_owner, directory_of, follow_links, shared_directory_owner,
+};
 
 const BUFFER_SIZE: usize = 64 << 10;
 const READER_POLL: Duration = Duration::from_millis(50);
@@ -45,7 +47,7 @@ impl Sink {
     /// Replaces a regular file atomically with what `content` writes, or writes anything else in place.
     pub fn write(&mut self, content: impl Fn(&mut dyn Write) -> io::Result<()>) -> Result<(), OutputError> {
         let result = match &mut self.kind {
-            Kind::Regular => Draft::of_output(&self.path).and_then(|mut draft| {
+            Kind::Regular => AtomicFile::of_output(&self.path).and_then(|mut draft| {
                 draft.clear()?;
                 buffered(&draft.file, &content).and_then(|()| draft.publish())
             }),
@@ -106,7 +108,7 @@ impl Kind {
             Err(_) if path.as_os_str().as_encoded_bytes().ends_with(b"/") => return Err(Errno::ISDIR.into()),
             Err(_) => {}
         }
-        Draft::of_output(path).map(|_| Kind::Regular)
+        AtomicFile::of_output(path).map(|_| Kind::Regular)
     }
 }
 
@@ -118,12 +120,12 @@ pub fn is_colour_allowed() -> bool {
 /// Checks that new files can be made beside this path.
 pub(super) fn check_directory(path: &Path) -> Result<(), OutputError> {
     let probe = directory_of(path).join(".jprof");
-    Draft::begin(&probe, ORDINARY).map(drop).map_err(|error| OutputError::of(path, &error))
+    AtomicFile::begin(&probe, ORDINARY).map(drop).map_err(|error| OutputError::of(path, &error))
 }
 
 /// A complete file that has no name yet.
-pub(super) fn draft(path: &Path, mode: Mode, content: Content) -> io::Result<Draft> {
-    let draft = Draft::begin(path, mode)?;
+pub(super) fn draft(path: &Path, mode: Mode, content: Content) -> io::Result<AtomicFile> {
+    let draft = AtomicFile::begin(path, mode)?;
     buffered(&draft.file, content).map(|()| draft)
 }
 

@@ -4,9 +4,9 @@ use std::fs;
 
 use super::tests::{listing, samples_in, to};
 use super::*;
+use crate::fixture::{SECOND, profile_of};
 use crate::model::EventKind;
 use crate::options::Moment;
-use crate::sketch::{SECOND, sketch};
 
 /// The outputs of a JVM that writes its own files.
 fn of_jvm(directory: &Path, name: &str) -> Outputs {
@@ -17,7 +17,7 @@ fn of_jvm(directory: &Path, name: &str) -> Outputs {
 }
 
 fn append(outputs: &mut Outputs, samples: usize) {
-    outputs.append(&mut &sketch(&vec![("A.run", 1); samples]), &View::default()).unwrap();
+    outputs.append(&mut &profile_of(&vec![("A.run", 1); samples]), &View::default()).unwrap();
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn jvms_with_one_file_name_keep_a_profile_each() {
         for ((mut outputs, samples), suffix) in
             jvms.into_iter().zip([String::new(), format!("-{pid}"), format!("-{pid}-2")])
         {
-            let written = outputs.write(sketch(&[("A.run", samples as u32)]), &View::default()).unwrap();
+            let written = outputs.write(profile_of(&[("A.run", samples as u32)]), &View::default()).unwrap();
             assert_eq!((samples_in(&path(&suffix)), written), (samples as u32, vec![path(&suffix)]));
             assert_eq!(outputs.take_warnings().len(), usize::from(samples > 1));
         }
@@ -74,7 +74,7 @@ fn a_later_jvm_leaves_a_growing_file_alone_and_replaces_a_finished_one() {
     let (mut parent, path) = (of_jvm(directory.path(), "a.jfr"), directory.path().join("a.jfr"));
     append(&mut parent, 5);
     let child =
-        || of_jvm(directory.path(), "a.jfr").write(sketch(&[("B.run", 1)]), &View::default()).unwrap();
+        || of_jvm(directory.path(), "a.jfr").write(profile_of(&[("B.run", 1)]), &View::default()).unwrap();
     assert_ne!(child()[0], path);
     assert_eq!(samples_in(&path), 5);
     drop(parent);
@@ -85,7 +85,7 @@ fn a_later_jvm_leaves_a_growing_file_alone_and_replaces_a_finished_one() {
 fn a_file_whose_live_objects_are_replaced_stays_small_and_is_seldom_rewritten() {
     let directory = tempfile::tempdir().unwrap();
     let (mut outputs, path) = (of_jvm(directory.path(), "a.jfr"), directory.path().join("a.jfr"));
-    let mut profile = sketch(&[("A.run;new byte[]", 1); 100]);
+    let mut profile = profile_of(&[("A.run;new byte[]", 1); 100]);
     profile.events[0].kind = EventKind::Live;
     let mut lengths = Vec::new();
     for _ in 0..200 {
@@ -102,7 +102,7 @@ fn a_selection_of_the_last_seconds_moves_with_the_end() {
     let directory = tempfile::tempdir().unwrap();
     let (mut outputs, mut view) = (of_jvm(directory.path(), "a.jfr"), View::default());
     view.selection.from = Some(Moment::BeforeEnd(Nanos(SECOND)));
-    let mut profile = sketch(&[("A.early", 1), ("A.late", 2)]);
+    let mut profile = profile_of(&[("A.early", 1), ("A.late", 2)]);
     profile.samples[1].time = Nanos(SECOND);
     for (seconds, expected) in [(1, 3), (2, 2)] {
         profile.origin.duration = Nanos(seconds * SECOND);

@@ -4,13 +4,13 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use super::atomic_file::AtomicFile;
 use super::claims::Claims;
-use super::draft::Draft;
 use super::interim::{Interim, Need};
 use super::name::{Pattern, Stamp};
 use super::sink::{Sink, buffered, check_directory};
 use super::{OutputError, now, writers};
-use crate::jfr::Appender;
+use crate::formats::jfr::Appender;
 use crate::model::{Event, EventId, Id, Parts};
 use crate::options::{Destination, Format, Selection, View};
 use crate::transform::Selected;
@@ -187,7 +187,7 @@ impl Output {
         if !sink.is_regular() {
             return sink.write(content).map(|()| Some(path));
         }
-        let mut fill = |draft: &Draft| match format {
+        let mut fill = |draft: &AtomicFile| match format {
             // With no old file to fall back on, this one must be readable all along.
             Format::Jfr if draft.is_in_place() => {
                 window.with_parts(|parts, selection| Appender::new(selection).append(&draft.file, parts))
@@ -202,7 +202,7 @@ impl Output {
         &mut self,
         stamp: Stamp,
         label: Option<&str>,
-        fill: &mut dyn FnMut(&Draft) -> io::Result<()>,
+        fill: &mut dyn FnMut(&AtomicFile) -> io::Result<()>,
     ) -> Result<(PathBuf, File), OutputError> {
         let wanted = self.pattern.path(Stamp { alias: self.alias, ..stamp }, label);
         for alias in self.alias..MOST_ALIASES {

@@ -6,9 +6,9 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
 use super::*;
+use crate::fixture::{SECOND, profile_of};
 use crate::model::EventId;
 use crate::options::Format;
-use crate::sketch::{SECOND, sketch};
 
 pub(super) fn to(directory: &Path, names: &[&str]) -> Destination {
     let files = names.iter().map(|name| directory.join(name).display().to_string()).collect();
@@ -23,7 +23,7 @@ pub(super) fn listing(directory: &Path) -> Vec<String> {
 }
 
 fn write(outputs: &mut Outputs, count: u32) -> Result<Vec<PathBuf>, OutputError> {
-    let mut profile = sketch(&[("A.run", count)]);
+    let mut profile = profile_of(&[("A.run", count)]);
     profile.origin.start = Nanos(1_000_000_000 * SECOND);
     outputs.write(profile, &View::default())
 }
@@ -92,7 +92,7 @@ fn a_pipe_is_written_in_place_and_closing_it_is_an_error() {
 #[test]
 fn a_one_event_format_gets_a_file_for_each_event() {
     let directory = tempfile::tempdir().unwrap();
-    let mut profile = sketch(&[("A.run", 1), ("B.run", 2), ("C.run", 4)]);
+    let mut profile = profile_of(&[("A.run", 1), ("B.run", 2), ("C.run", 4)]);
     profile.events.push(Event { name: "sched:switch".into(), ..profile.events[0].clone() });
     profile.samples[1].event = EventId(1);
     let mut view = View::default();
@@ -133,7 +133,7 @@ fn windows_that_start_in_the_same_second_get_different_names() {
 }
 
 pub(super) fn samples_in(recording: &Path) -> u32 {
-    crate::read::file(recording).unwrap().profile.samples.iter().map(|sample| sample.count).sum()
+    crate::formats::read(recording).unwrap().profile.samples.iter().map(|sample| sample.count).sum()
 }
 
 #[test]
@@ -142,7 +142,7 @@ fn an_unfinished_window_is_readable_under_the_name_that_it_ends_with() {
     let destination = Destination { looping: true, ..to(directory.path(), &["a.jfr", "a.folded"]) };
     let mut outputs = Outputs::open(&destination, 1).unwrap();
     for window in ["a-0.jfr", "a-1.jfr"] {
-        let mut profile = sketch(&[("A.run", 1)]);
+        let mut profile = profile_of(&[("A.run", 1)]);
         for expected in 1..=3 {
             outputs.append(&mut &profile, &View::default()).unwrap();
             assert_eq!(samples_in(&directory.path().join(window)), expected);
@@ -176,9 +176,11 @@ fn another_users_file_is_refused_only_in_a_shared_directory() {
     fs::write(&given, "").unwrap();
     let is_given = std::os::unix::fs::chown(&given, Some(54_321), None).is_ok();
     let foreign = fs::metadata(if is_given { &given } else { Path::new("/") }).unwrap();
-    assert!(draft::check_owner(&given, &foreign).is_ok());
+    assert!(atomic_file::check_owner(&given, &foreign).is_ok());
     fs::set_permissions(&directory, fs::Permissions::from_mode(0o1777)).unwrap();
-    assert!(draft::check_owner(&given, &foreign).unwrap_err().to_string().contains("another user's file"));
+    assert!(
+        atomic_file::check_owner(&given, &foreign).unwrap_err().to_string().contains("another user's file")
+    );
     for count in 1..=2 {
         write(&mut Outputs::open(&to(directory.path(), &["own.folded"]), 1).unwrap(), count).unwrap();
     }

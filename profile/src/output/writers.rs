@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
+use crate::formats;
 use crate::model::EventId;
 use crate::options::{Format, View};
-use crate::render;
 use crate::transform::Selected;
 
 /// Whether a file of this format has room for only one event.
@@ -26,15 +26,15 @@ pub(super) fn write(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     match format {
-        Format::Collapsed => render::collapsed::write(window, event, view, out),
-        Format::Flamegraph => render::flamegraph::write(window, view, out),
-        Format::Svg => render::svg::write(window, event, view, out),
-        Format::Jfr => crate::jfr::write(window, out),
-        Format::Pprof => render::pprof::write(window, event, view, out),
-        Format::Speedscope => render::speedscope::write(window, view, out),
-        Format::Otlp => render::otlp::write(window, view, out),
-        Format::Text => render::text::summary(window, view, out),
-        Format::Flat => render::text::flat(window, view, out),
-        Format::Traces => render::text::traces(window, view, out),
+        Format::Collapsed => formats::collapsed::write(window, event, view, out),
+        Format::Flamegraph => formats::flamegraph::write(window, view, out),
+        Format::Svg => formats::svg::write(window, event, view, out),
+        Format::Jfr => crate::formats::jfr::write(window, out),
+        Format::Pprof => formats::pprof::write(window, event, view, out),
+        Format::Speedscope => formats::speedscope::write(window, view, out),
+        Format::Otlp => formats::otlp::write(window, view, out),
+        Format::Text => formats::text::summary(window, view, out),
+        Format::Flat => formats::text::flat(window, view, out),
+        Format::Traces => formats::text::traces(window, view, out),
     }
 }

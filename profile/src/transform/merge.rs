@@ -177,10 +177,10 @@ fn merge_origins(into: &mut Origin, from: Origin) -> (Nanos, Nanos) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sketch::{SECOND, collapsed, sketch};
+    use crate::fixture::{SECOND, collapsed, profile_of};
 
     fn window(start: u64, stacks: &[(&str, u32)]) -> Profile {
-        let mut profile = sketch(stacks);
+        let mut profile = profile_of(stacks);
         (profile.origin.start, profile.origin.duration) = (Nanos(start * SECOND), Nanos(10 * SECOND));
         profile.events[0].coverage =
             Coverage { used_cpu: Some(Nanos(SECOND)), dropped: 2, ..Coverage::default() };
@@ -212,7 +212,7 @@ mod tests {
 
     #[test]
     fn different_intervals_keep_the_number_of_samples() {
-        let (mut merged, mut finer) = (sketch(&[("A.a", 10)]), sketch(&[("A.a", 30)]));
+        let (mut merged, mut finer) = (profile_of(&[("A.a", 10)]), profile_of(&[("A.a", 30)]));
         finer.events[0].interval /= 5;
         finer.samples[0].weight /= 5;
         merge(&mut merged, finer);

@@ -126,11 +126,12 @@ fn spellings(profile: &Profile, frame: FrameId) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fixture::{SECOND, collapsed, profile_of};
     use crate::model::ThreadState;
-    use crate::sketch::{SECOND, collapsed, sketch};
 
     fn selected(set: impl Fn(&mut Selection)) -> String {
-        let mut profile = sketch(&[("a/M.main;a/M.x", 1), ("a/M.main;a/M.y;read_[k]", 2), ("b/N.run", 4)]);
+        let mut profile =
+            profile_of(&[("a/M.main;a/M.x", 1), ("a/M.main;a/M.y;read_[k]", 2), ("b/N.run", 4)]);
         profile.origin.start = Nanos(100 * SECOND);
         profile.origin.duration = Nanos(10 * SECOND);
         for (sample, second) in profile.samples.iter_mut().zip([1, 5, 9]) {

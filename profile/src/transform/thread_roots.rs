@@ -38,11 +38,11 @@ pub fn add_thread_roots(profile: &mut Profile) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sketch::{collapsed, sketch};
+    use crate::fixture::{collapsed, profile_of};
 
     #[test]
     fn a_shared_stack_is_split_by_thread() {
-        let mut profile = sketch(&[("A.a;A.b", 1), ("A.a;A.b", 2), ("A.a", 3)]);
+        let mut profile = profile_of(&[("A.a;A.b", 1), ("A.a;A.b", 2), ("A.a", 3)]);
         profile.threads.push(Thread { java_id: 31, is_virtual: true, ..Thread::default() });
         profile.samples[1].thread = ThreadId(1);
         add_thread_roots(&mut profile);

@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use jprof_walk::{Address, Memory};
 use rustc_hash::FxHashMap;
 
-use crate::engine::sighting::Observer;
+use crate::engine::pending_sample::Observer;
 use crate::jvm::jni::{Jni, Object};
 use crate::jvm::{Jvm, layout};
 use crate::signal::fault::SafeMemory;

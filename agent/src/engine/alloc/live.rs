@@ -8,12 +8,12 @@ use jprof_profile::model::{EventId, Nanos, Sample, StackId, Thread};
 
 use super::humongous::Claim;
 use crate::collector::Collector;
-use crate::engine::sieve::Sieve;
-use crate::engine::sighting::Sighting;
+use crate::engine::pending_sample::PendingSample;
+use crate::engine::systematic_sampler::SystematicSampler;
 use crate::jvm::jni::{Jni, Object};
 use crate::jvm::weak::Weak;
 use crate::signal::clock;
-use crate::signal::stamp::EventIndex;
+use crate::signal::sample_header::EventIndex;
 
 /// The most objects in each of the two lists. Every weak reference lengthens each pause a little.
 const MOST_TRACKED: usize = 16_384;
@@ -51,7 +51,7 @@ pub struct Live {
     /// Those that no collection has examined, oldest first.
     unproven: Vec<Tracked>,
     survivors: Vec<Tracked>,
-    sieve: Sieve,
+    sieve: SystematicSampler,
     /// Whether a collection has examined any object in this window.
     was_collected: bool,
     was_thinned: bool,
@@ -68,7 +68,7 @@ impl Live {
             event,
             unproven,
             survivors,
-            sieve: Sieve::shuffled(),
+            sieve: SystematicSampler::shuffled(),
             was_collected,
             was_thinned,
             due,
@@ -79,7 +79,7 @@ impl Live {
     /// Follows one more object.
     pub fn track(
         &mut self,
-        sighting: Sighting,
+        sighting: PendingSample,
         Watch { object, witness, claim }: Watch,
         collector: &mut Collector,
     ) {
@@ -177,7 +177,7 @@ impl Live {
 }
 
 /// Leaves a list at most three quarters full, and says whether it had to thin it.
-fn make_room(sieve: &Sieve, list: &mut Vec<Tracked>) -> bool {
+fn make_room(sieve: &SystematicSampler, list: &mut Vec<Tracked>) -> bool {
     let is_crowded = list.len() > MOST_TRACKED / 4 * 3;
     if is_crowded {
         sieve.thin(list, MOST_TRACKED / 2, 0, |tracked| &mut tracked.sample.weight);

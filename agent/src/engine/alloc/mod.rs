@@ -15,15 +15,15 @@ use self::backlog::Backlog;
 use self::humongous::Humongous;
 use self::live::{Live, Watch};
 use super::inbox::Inbox;
-use super::sieve::Sieve;
-use super::sighting::{self, Callers, Observer, Sighting, UNKNOWN_CLASS};
+use super::pending_sample::{self, Callers, Observer, PendingSample, UNKNOWN_CLASS};
+use super::systematic_sampler::SystematicSampler;
 use super::{Engine, Setup};
 use crate::collector::{Captured, Collector};
 use crate::failure::callback;
 use crate::jvm::jni::{Jni, Object};
 use crate::jvm::jvmti::Jvmti;
 use crate::signal::clock;
-use crate::signal::stamp::EventIndex;
+use crate::signal::sample_header::EventIndex;
 
 const FIRST_RELEASE: u32 = 11;
 /// The interval that the JVM has when no agent has set one.
@@ -40,7 +40,7 @@ struct Shared {
     /// The JVM's own mean interval.
     fine_interval: AtomicU64,
     live: AtomicBool,
-    sieve: Sieve,
+    sieve: SystematicSampler,
     backlog: Backlog,
     humongous: Humongous,
     inbox: Inbox<Option<Watch>>,
@@ -109,7 +109,7 @@ impl Alloc {
                 events.set_callbacks(|callbacks| callbacks.SampledObjectAlloc = callback!(on_allocation(thread: jobject, object: jobject, class: jobject, size: i64)))?;
                 let (interval, fine_interval, live) = Default::default();
                 let (observer, sieve, backlog, inbox) =
-                    (Observer::new(&setup), Sieve::new(), Backlog::new(jvm), Inbox::new());
+                    (Observer::new(&setup), SystematicSampler::new(), Backlog::new(jvm), Inbox::new());
                 SHARED.get_or_init(|| Shared {
                     events,
                     observer,
@@ -150,8 +150,8 @@ impl Alloc {
             let (class, time) = (UNKNOWN_CLASS.into(), clock::now());
             let marker = collector.tables.named_frame(NOT_SAMPLED, FrameKind::Marker);
             let callers = Callers::Known(collector.tables.push(StackId::EMPTY, marker));
-            let sample =
-                Sighting { thread, callers, class, time, weight, size: 0 }.into_sample(self.event, collector);
+            let sample = PendingSample { thread, callers, class, time, weight, size: 0 }
+                .into_sample(self.event, collector);
             collector.tables.add(sample);
         });
     }
@@ -181,7 +181,7 @@ unsafe fn on_allocation(
             let claim = if shared.live.load(Relaxed) { Some(shared.humongous.claim(size)?) } else { None };
             let (time, class) = (clock::now(), observer.class_of(jni, object));
             let sighting =
-                Sighting { class, time, weight, size, ..observer.look_at_caller(jni, thread, tracing) };
+                PendingSample { class, time, weight, size, ..observer.look_at_caller(jni, thread, tracing) };
             Some((sighting, claim.and_then(|claim| Watch::of(jni, object, claim))))
         });
     }
@@ -229,7 +229,7 @@ impl Engine for Alloc {
     }
 
     fn describe(&self, coverage: &mut Coverage) {
-        sighting::describe(coverage, self.own_walker);
+        pending_sample::describe(coverage, self.own_walker);
         coverage.notes.extend(self.live.as_ref().and_then(Live::note));
         coverage.notes.extend(self.shared.humongous.note());
     }

@@ -10,7 +10,7 @@ use super::kinds::LockKinds;
 use super::waits::{Wait, Waits};
 use crate::engine::Setup;
 use crate::engine::inbox::Inbox;
-use crate::engine::sighting::{Observer, Sighting};
+use crate::engine::pending_sample::{Observer, PendingSample};
 use crate::failure::callback;
 use crate::jvm::jni::{Jni, Object};
 use crate::jvm::jvmti::Jvmti;
@@ -75,7 +75,7 @@ impl Shared {
                 let (time, size) = (wait.since, now.saturating_sub(wait.since));
                 let class = wait.monitor.unwrap_or_else(|| self.observer.class_of(jni, lock));
                 let seen = self.observer.look_at_caller(jni, thread, tracing);
-                Some((Sighting { class, time, weight, size, ..seen }, ()))
+                Some((PendingSample { class, time, weight, size, ..seen }, ()))
             });
         }
     }

@@ -22,14 +22,14 @@ use jvmti_bindings::sys::jvmti::{
 use self::callbacks::Shared;
 use self::ongoing::Ongoing;
 use self::park_watch::ParkWatch;
-use super::sighting::{self, Sighting};
+use super::pending_sample::{self, PendingSample};
 use super::virtual_threads::VirtualThreads;
 use super::worker::Worker;
 use super::{Engine, Setup};
 use crate::collector::{Captured, Collector};
 use crate::jvm::park_hook;
 use crate::signal::clock;
-use crate::signal::stamp::EventIndex;
+use crate::signal::sample_header::EventIndex;
 
 /// The end is enabled first and disabled last, so that no wait begins that cannot end.
 const EVENTS: [jvmtiEvent; 2] = [JVMTI_EVENT_MONITOR_CONTENDED_ENTERED, JVMTI_EVENT_MONITOR_CONTENDED_ENTER];
@@ -76,7 +76,7 @@ pub struct Lock {
     /// `None` after the stop.
     ongoing: Option<Ongoing>,
     /// What was in progress at the stop.
-    last: Vec<Sighting>,
+    last: Vec<PendingSample>,
     next_long_waits: u64,
     unmounted: Option<Worker>,
     own_walker: bool,
@@ -121,7 +121,7 @@ impl Lock {
         Ok(lock)
     }
 
-    fn add(&self, sightings: impl IntoIterator<Item = Sighting>, collector: &mut Collector) {
+    fn add(&self, sightings: impl IntoIterator<Item = PendingSample>, collector: &mut Collector) {
         for sighting in sightings {
             let sample = Sample { state: ThreadState::Lock, ..sighting.into_sample(self.event, collector) };
             collector.tables.add(sample);
@@ -180,7 +180,7 @@ impl Engine for Lock {
     }
 
     fn describe(&self, coverage: &mut Coverage) {
-        sighting::describe(coverage, self.own_walker);
+        pending_sample::describe(coverage, self.own_walker);
         coverage.notes.extend(self.notes.iter().cloned().chain(self.park.note()));
         if self.pace.highest > 2 * self.pace.interval {
             let highest = Duration::from_nanos(self.pace.highest);

@@ -9,8 +9,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::callbacks::Shared;
 use super::waits::Wait;
-use crate::engine::sieve::Sieve;
-use crate::engine::sighting::{Callers, Sighting, UNKNOWN_CLASS};
+use crate::engine::pending_sample::{Callers, PendingSample, UNKNOWN_CLASS};
+use crate::engine::systematic_sampler::SystematicSampler;
 use crate::engine::virtual_threads::VirtualThreads;
 use crate::jvm::jni::{Global, Jni, Object};
 use crate::signal::clock::{self, Tid};
@@ -29,7 +29,7 @@ struct InheritedPark {
     thread: Global,
     stands_for: f64,
     /// Its `time` is that up to which the wait has been accounted for.
-    sighting: Sighting,
+    sighting: PendingSample,
 }
 
 /// Looks at other threads' waits, from the control thread.
@@ -37,7 +37,7 @@ pub struct Ongoing {
     shared: &'static Shared,
     jni: Jni,
     depth: usize,
-    sieve: Sieve,
+    sieve: SystematicSampler,
     parks: Vec<InheritedPark>,
     last_look: u64,
     /// Whether the JVM has failed to say which monitor a thread waits for.
@@ -57,7 +57,7 @@ impl Ongoing {
             shared,
             jni,
             depth,
-            sieve: Sieve::shuffled(),
+            sieve: SystematicSampler::shuffled(),
             parks: Vec::new(),
             last_look: now,
             monitors_are_hidden: false,
@@ -86,7 +86,7 @@ impl Ongoing {
     }
 
     /// Finds the parks that began while the hook was not bound, and accounts for those that were being followed.
-    pub fn inherit_parks(&mut self) -> Vec<Sighting> {
+    pub fn inherit_parks(&mut self) -> Vec<PendingSample> {
         let now = clock::now();
         let sightings = self.parks.drain(..).filter_map(|mut park| park.account(now)).collect();
         self.inherit_parks_since(now);
@@ -125,12 +125,16 @@ impl Ongoing {
     fn inherit_park(&mut self, thread: Object, stands_for: f64, time: u64) {
         let seen = self.shared.observer.look(self.jni, thread, Tid(0), self.depth);
         if let (Some(class), Some(thread)) = (self.awaited_lock(thread), self.jni.global(thread)) {
-            self.parks.push(InheritedPark { thread, stands_for, sighting: Sighting { class, time, ..seen } });
+            self.parks.push(InheritedPark {
+                thread,
+                stands_for,
+                sighting: PendingSample { class, time, ..seen },
+            });
         }
     }
 
     /// Accounts for the inherited parks that have ended since the last look.
-    pub fn look_for_ends(&mut self) -> Vec<Sighting> {
+    pub fn look_for_ends(&mut self) -> Vec<PendingSample> {
         let now = clock::now();
         let midway = std::mem::replace(&mut self.last_look, now).midpoint(now);
         let mut parks = std::mem::take(&mut self.parks);
@@ -141,11 +145,11 @@ impl Ongoing {
     }
 
     /// Accounts, up to now, for every wait that has at least this many nanoseconds unaccounted for.
-    pub fn account(&mut self, least: u64) -> Vec<Sighting> {
+    pub fn account(&mut self, least: u64) -> Vec<PendingSample> {
         let (jni, now, Shared { observer, waits, threshold, .. }) = (self.jni, clock::now(), self.shared);
         let due = now.saturating_sub(least);
         let parks = self.parks.iter_mut().filter(|park| park.sighting.time <= due);
-        let mut sightings: Vec<Sighting> = parks.filter_map(|park| park.account(now)).collect();
+        let mut sightings: Vec<PendingSample> = parks.filter_map(|park| park.account(now)).collect();
         let old = waits.older_than(due);
         if old.is_empty() {
             return sightings;
@@ -179,7 +183,7 @@ impl Ongoing {
                     let class =
                         wait.monitor.clone().or_else(|| self.class_awaited(thread, id, wait, &mut deadline));
                     let class = class.unwrap_or_else(|| UNKNOWN_CLASS.into());
-                    sightings.push(Sighting {
+                    sightings.push(PendingSample {
                         class,
                         time: wait.since,
                         weight,
@@ -193,7 +197,7 @@ impl Ongoing {
     }
 
     /// A notified thread is blocked until it has the monitor again, but the JVM has no event for that.
-    fn is_in_object_wait(&self, seen: &Sighting) -> bool {
+    fn is_in_object_wait(&self, seen: &PendingSample) -> bool {
         let Callers::ById(frames) = &seen.callers else { return false };
         let top =
             frames.first().and_then(|&(method, _)| self.shared.observer.jvm.jvmti.method(self.jni, method));
@@ -229,10 +233,10 @@ impl Ongoing {
 }
 
 impl InheritedPark {
-    fn account(&mut self, until: u64) -> Option<Sighting> {
+    fn account(&mut self, until: u64) -> Option<PendingSample> {
         let size = until.checked_sub(self.sighting.time).filter(|&size| size > 0)?;
         let sighting =
-            Sighting { size, weight: (size as f64 * self.stands_for) as u64, ..self.sighting.clone() };
+            PendingSample { size, weight: (size as f64 * self.stands_for) as u64, ..self.sighting.clone() };
         self.sighting.time = until;
         Some(sighting)
     }

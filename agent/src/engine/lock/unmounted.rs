@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::callbacks::Shared;
 use crate::engine::Setup;
-use crate::engine::sieve::Sieve;
-use crate::engine::sighting::Sighting;
+use crate::engine::pending_sample::PendingSample;
+use crate::engine::systematic_sampler::SystematicSampler;
 use crate::engine::virtual_threads::VirtualThreads;
 use crate::engine::worker::Worker;
 use crate::signal::clock::{self, Tid};
@@ -23,7 +23,7 @@ pub fn start(setup: &Setup, shared: &'static Shared, mut threads: VirtualThreads
     let Shared { observer, kinds, inbox, threshold, .. } = shared;
     Worker::start(setup.interval.max(SHORTEST_TICK), |ticks| {
         setup.jvm.spawn(setup.jni, c"jprof-lock", move |jni| {
-            let sieve = Sieve::shuffled();
+            let sieve = SystematicSampler::shuffled();
             let mut ticks = ticks.using_at_most_one_part_in(DUTY);
             while let Some(span) = ticks.next() {
                 let mut waiting = Vec::new();
@@ -43,7 +43,7 @@ pub fn start(setup: &Setup, shared: &'static Shared, mut threads: VirtualThreads
                                 .filter(|&again| jni.is_same(again, lock))?;
                             let (class, time) =
                                 (observer.class_of(jni, lock), clock::now().saturating_sub(span));
-                            Some((Sighting { class, time, weight, size: span, ..seen }, ()))
+                            Some((PendingSample { class, time, weight, size: span, ..seen }, ()))
                         })
                     });
                 }

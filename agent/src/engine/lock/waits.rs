@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use crossbeam_utils::CachePadded;
 use rustc_hash::FxHashMap;
 
-use crate::engine::sieve::Sieve;
+use crate::engine::systematic_sampler::SystematicSampler;
 use crate::jvm::jni::Global;
 use crate::signal::clock::Tid;
 use crate::sync::lock;
@@ -47,7 +47,7 @@ impl Wait {
 struct Shard {
     /// `None` while no recording runs.
     waits: Mutex<Option<FxHashMap<u64, Wait>>>,
-    sieve: Sieve,
+    sieve: SystematicSampler,
 }
 
 /// The table. A `Wait` may hold a JNI reference, so none is dropped under a lock.
@@ -57,7 +57,7 @@ impl Waits {
     /// A closed table.
     pub fn new() -> Waits {
         Waits(std::array::from_fn(|_| {
-            CachePadded::new(Shard { waits: Mutex::default(), sieve: Sieve::new() })
+            CachePadded::new(Shard { waits: Mutex::default(), sieve: SystematicSampler::new() })
         }))
     }
 
@@ -75,7 +75,7 @@ impl Waits {
     }
 
     /// The sieve for a thread's waits.
-    pub fn sieve(&self, java_id: u64) -> &Sieve {
+    pub fn sieve(&self, java_id: u64) -> &SystematicSampler {
         &self.shard(java_id).sieve
     }
 

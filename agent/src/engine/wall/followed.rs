@@ -12,7 +12,7 @@ use crate::signal::clock::{self, Tid};
 use crate::signal::fault::SafeMemory;
 use crate::signal::handler::{FOR_MAILBOX, SignalInfo, signed};
 use crate::signal::mailbox::{MAILBOXES, Mailbox};
-use crate::signal::stamp::EventIndex;
+use crate::signal::sample_header::EventIndex;
 
 const SECOND: u64 = 1_000_000_000;
 /// The most CPU time that the way from the handler back to sleep is taken to need.

@@ -22,7 +22,7 @@ use crate::dispositions::{Sender, Signal};
 use crate::jvm::spawn_unattached;
 use crate::signal::clock::{self, Tid};
 use crate::signal::context::SystemCall;
-use crate::signal::stamp::{EventIndex, Stamp};
+use crate::signal::sample_header::{EventIndex, SampleHeader};
 use crate::sync::lock;
 
 /// The repeats of a sleeping thread's sample are added up over this many nanoseconds.
@@ -37,7 +37,7 @@ const VIRTUAL_DUTY: u64 = 10;
 
 /// A sample that the sweep may repeat while its thread sleeps on.
 struct Kept {
-    stamp: Stamp,
+    stamp: SampleHeader,
     stack: StackId,
     state: ThreadState,
     /// The repeats that are held back, added up.
@@ -154,7 +154,7 @@ fn trace_virtual_threads(
 impl Kept {
     fn release(&mut self, collector: &mut Collector) {
         if let Some((sum, count)) = self.held.take() {
-            let thread = collector.thread(&Stamp { time: sum.time, ..self.stamp });
+            let thread = collector.thread(&SampleHeader { time: sum.time, ..self.stamp });
             let sample = collector.sample(self.stamp.event, sum.time, sum.weight);
             collector.tables.add(Sample { thread, stack: self.stack, state: self.state, count, ..sample });
         }

@@ -14,12 +14,12 @@ use super::followed::{BlockedState, Followed, Visit};
 use crate::dispositions::Signal;
 use crate::engine::stackless::{Amount, Cause, Stackless};
 use crate::engine::worker::Ticks;
-use crate::roster::{Age, Listener};
 use crate::signal::clock::{self, Tid};
 use crate::signal::mailbox::{MAILBOXES, Mailbox};
 use crate::signal::random::Random;
-use crate::signal::stamp::EventIndex;
+use crate::signal::sample_header::EventIndex;
 use crate::sync::lock;
+use crate::thread_registry::{Age, Listener};
 
 const SECOND: u64 = 1_000_000_000;
 /// A thread that has not run for this long is dormant.

@@ -1,8 +1,8 @@
 //! Comparisons of simulated recordings whose truth is known.
 
 use super::*;
+use crate::fixture::{INTERVAL, profile_of};
 use crate::model::Sample;
-use crate::sketch::{INTERVAL, sketch};
 
 fn compare(base: &[Profile], new: &[Profile]) -> Result<Difference, DifferenceError> {
     let runs = |label, profiles| -> Vec<Run> {
@@ -28,7 +28,7 @@ fn random(state: &mut u64) -> f64 {
 fn bursty(state: &mut u64, extra: f64) -> Profile {
     let names: Vec<String> =
         (0..50).map(|number| format!("A.main;A.m{number}")).chain(["gc".into()]).collect();
-    let mut profile = sketch(&names.iter().map(|name| (name.as_str(), 1)).collect::<Vec<_>>());
+    let mut profile = profile_of(&names.iter().map(|name| (name.as_str(), 1)).collect::<Vec<_>>());
     let (kinds, mut burst) = (std::mem::take(&mut profile.samples), 0u32);
     for position in 0..3000 {
         burst = if random(state) < 0.002 { 60 } else { burst.saturating_sub(1) };
@@ -54,9 +54,11 @@ fn bursts_are_noise_and_a_planted_regression_is_not() {
 
 #[test]
 fn shares_are_compared_and_not_counts() {
-    let difference =
-        compare(&[sketch(&[("A.a", 3000), ("A.b", 1000)])], &[sketch(&[("A.a", 9000), ("A.b", 3000)])])
-            .unwrap();
+    let difference = compare(
+        &[profile_of(&[("A.a", 3000), ("A.b", 1000)])],
+        &[profile_of(&[("A.a", 9000), ("A.b", 3000)])],
+    )
+    .unwrap();
     assert_eq!(
         (difference.base.samples, difference.new.samples, difference.disagreement),
         (4000, 12_000, 0.0)
@@ -66,7 +68,7 @@ fn shares_are_compared_and_not_counts() {
 
 #[test]
 fn the_spread_between_runs_is_noise() {
-    let runs = |counts: [u32; 3]| counts.map(|count| sketch(&[("A.a", count), ("A.b", 100_000 - count)]));
+    let runs = |counts: [u32; 3]| counts.map(|count| profile_of(&[("A.a", count), ("A.b", 100_000 - count)]));
     assert_eq!(marked(&runs([20_000, 30_000, 40_000]), &runs([25_000, 35_000, 45_000])), [""; 0]);
     assert_eq!(marked(&runs([20_000, 30_000, 40_000]), &runs([35_000; 3])[..1]), [""; 0]);
     assert_eq!(marked(&runs([29_500, 30_000, 30_500]), &runs([34_500, 35_000, 35_500])).len(), 2);
@@ -74,7 +76,7 @@ fn the_spread_between_runs_is_noise() {
 
 #[test]
 fn no_number_of_samples_makes_a_slight_drift_a_change() {
-    let run = |count| [sketch(&[("A.a", count), ("A.b", 10_000_000 - count)])];
+    let run = |count| [profile_of(&[("A.a", count), ("A.b", 10_000_000 - count)])];
     assert_eq!(marked(&run(3_000_000), &run(3_100_000)), [""; 0]);
     assert_eq!(marked(&run(3_000_000), &run(3_300_000)).len(), 2);
 }
@@ -82,15 +84,15 @@ fn no_number_of_samples_makes_a_slight_drift_a_change() {
 #[test]
 fn one_sample_in_a_short_run_is_no_evidence() {
     assert_eq!(
-        marked(&[sketch(&[("A.a", 1_000_000), ("A.b", 9)])], &[sketch(&[("A.a", 200), ("A.b", 1)])]),
+        marked(&[profile_of(&[("A.a", 1_000_000), ("A.b", 9)])], &[profile_of(&[("A.a", 200), ("A.b", 1)])]),
         [""; 0]
     );
 }
 
 #[test]
 fn the_cause_comes_before_its_callers_and_lambdas_match() {
-    let base = sketch(&[("A$$Lambda$1/0x01.run;A.a", 900), ("B.outer;B.inner;B.old", 100)]);
-    let new = sketch(&[("A$$Lambda/0x7f.run;A.a", 900), ("C.outer;C.fresh", 100)]);
+    let base = profile_of(&[("A$$Lambda$1/0x01.run;A.a", 900), ("B.outer;B.inner;B.old", 100)]);
+    let new = profile_of(&[("A$$Lambda/0x7f.run;A.a", 900), ("C.outer;C.fresh", 100)]);
     let methods = compare(&[base], &[new]).unwrap().methods;
     let rows: Vec<_> =
         methods.iter().map(|method| (&*method.name, method.presence, method.through.as_deref())).collect();
@@ -101,8 +103,8 @@ fn the_cause_comes_before_its_callers_and_lambdas_match() {
 
 #[test]
 fn different_events_and_empty_sides_are_refused() {
-    let (cpu, mut alloc) = ([sketch(&[("A.a", 9)])], [sketch(&[("A.a", 9)])]);
+    let (cpu, mut alloc) = ([profile_of(&[("A.a", 9)])], [profile_of(&[("A.a", 9)])]);
     (alloc[0].events[0].kind, alloc[0].events[0].name) = (EventKind::Alloc, "alloc".into());
     assert!(compare(&cpu, &alloc).unwrap_err().0.contains("base has cpu and new has alloc"));
-    assert!(compare(&cpu, &[sketch(&[])]).unwrap_err().0.starts_with("new has no samples"));
+    assert!(compare(&cpu, &[profile_of(&[])]).unwrap_err().0.starts_with("new has no samples"));
 }

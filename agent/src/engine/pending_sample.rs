@@ -1,0 +1,167 @@
+//! An allocation or a wait, with its stack and its class, on its way to the collector.
+
+use jprof_profile::model::{Coverage, FrameKind, Sample, StackId, Thread};
+
+use super::Setup;
+use super::traced::copy_frames;
+use crate::collector::Collector;
+use crate::dispositions;
+use crate::jvm::Jvm;
+use crate::jvm::java_thread::JavaThreads;
+use crate::jvm::jni::{Jni, Object};
+use crate::jvm::methods::MethodId;
+use crate::signal::clock::Tid;
+use crate::signal::sample_header::EventIndex;
+
+/// The leaf where the JVM does not say what the class is.
+pub const UNKNOWN_CLASS: &str = "[unknown class]";
+
+/// A sighting's Java frames.
+#[derive(Clone)]
+pub enum Callers {
+    /// As JVMTI gave them: each method with its bytecode index, leaf first.
+    ById(Vec<(MethodId, u32)>),
+    /// Those of the calling thread, which the own walker takes when the sighting is posted.
+    ToBeWalked,
+    /// In the collector's tables.
+    Known(StackId),
+}
+
+/// How a recording takes stacks in callbacks.
+#[derive(Clone, Copy)]
+pub struct Tracing {
+    /// The most frames that JVMTI is asked for.
+    pub depth: usize,
+    /// Whether a platform thread uses the own walker, which is ten times faster and creates no jmethodIDs.
+    pub own_walker: bool,
+}
+
+/// What a sample is made from.
+#[derive(Clone)]
+pub struct PendingSample {
+    /// The thread.
+    pub thread: Thread,
+    /// Its stack.
+    pub callers: Callers,
+    /// The class of the object or of the lock, as JVMTI names it.
+    pub class: String,
+    /// When the object was allocated or the wait began, by `clock::now()`.
+    pub time: u64,
+    /// What it stands for.
+    pub weight: u64,
+    /// The object's own bytes, or the wait's own nanoseconds.
+    pub size: u64,
+}
+
+impl PendingSample {
+    /// A thread and its stack, and nothing else yet.
+    pub fn of(thread: Thread, callers: Callers) -> PendingSample {
+        PendingSample { thread, callers, class: String::new(), time: 0, weight: 0, size: 0 }
+    }
+
+    /// The sample, with the class as its leaf.
+    pub fn into_sample(self, event: EventIndex, collector: &mut Collector) -> Sample {
+        let thread = collector.java_thread(self.thread);
+        let callers = match self.callers {
+            Callers::ById(frames) => collector.java_stack(&frames),
+            Callers::Known(stack) => stack,
+            Callers::ToBeWalked => StackId::EMPTY,
+        };
+        let leaf = collector.tables.named_frame(&source_name(&self.class), FrameKind::Class);
+        let stack = collector.tables.push(callers, leaf);
+        Sample { thread, stack, size: self.size, ..collector.sample(event, self.time, self.weight) }
+    }
+}
+
+/// Amends what the recording's walker has said, for an event whose samples are sightings.
+pub fn describe(coverage: &mut Coverage, own_walker: bool) {
+    coverage.engine = "jvmti".into();
+    if !own_walker {
+        coverage.walker = "jvmti".into();
+    }
+    (coverage.inexact_known, coverage.kernel_frames) = (false, None);
+}
+
+/// Spells an array class as the source does: `[[B` is `byte[][]`.
+fn source_name(class: &str) -> String {
+    let descriptor = class.trim_start_matches('[');
+    let element = match descriptor {
+        _ if descriptor.len() == class.len() || class == UNKNOWN_CLASS => return class.to_owned(),
+        "Z" => "boolean",
+        "B" => "byte",
+        "C" => "char",
+        "S" => "short",
+        "I" => "int",
+        "J" => "long",
+        "F" => "float",
+        "D" => "double",
+        _ => descriptor.strip_prefix('L').unwrap_or(descriptor).trim_end_matches(';'),
+    };
+    element.to_owned() + &"[]".repeat(class.len() - descriptor.len())
+}
+
+/// Looks at threads. In a callback the thread is at a known bytecode, so its stack is exact.
+#[derive(Clone, Copy)]
+pub struct Observer {
+    /// The JVM.
+    pub jvm: &'static Jvm,
+    /// The way to a thread's id and `JavaThread`.
+    pub java_threads: JavaThreads,
+    /// The JVM's release.
+    pub release: u32,
+}
+
+impl Observer {
+    /// The observer for a recording.
+    pub fn new(setup: &Setup) -> Observer {
+        Observer { jvm: setup.jvm, java_threads: setup.java_threads, release: setup.jvm.release() }
+    }
+
+    /// Whether a `Thread` object is a virtual thread.
+    pub fn is_virtual(&self, jni: Jni, thread: Object) -> bool {
+        // SAFETY: JNI has this function from JDK 19, and the reference is valid.
+        self.release >= 19 && unsafe { crate::jvm::jni::jni_call!(jni, IsVirtualThread, thread.raw()) != 0 }
+    }
+
+    /// The name of an object's class.
+    pub fn class_of(&self, jni: Jni, object: Object) -> String {
+        let name = jni.frame(|| self.jvm.jvmti.class_name(jni.class_of(object)?));
+        name.unwrap_or_else(|| UNKNOWN_CLASS.into())
+    }
+
+    /// The calling thread, for a sighting that is posted at once.
+    pub fn look_at_caller(&self, jni: Jni, thread: Object, tracing: Tracing) -> PendingSample {
+        // JVMTI leaves out a virtual thread's carrier, as it must for one that is not mounted.
+        if !tracing.own_walker || self.is_virtual(jni, thread) || dispositions::faults_are_blocked() {
+            return self.look(jni, thread, Tid::current(), tracing.depth);
+        }
+        let thread = Thread { os_id: Tid::current().0, ..self.java_threads.describe(self.jvm, jni, thread) };
+        PendingSample::of(thread, Callers::ToBeWalked)
+    }
+
+    /// A thread with up to `depth` of its frames, and nothing else yet.
+    ///
+    /// `tid` is the caller's if the thread is the caller, and 0 for another virtual thread or if unknown.
+    pub fn look(&self, jni: Jni, thread: Object, tid: Tid, depth: usize) -> PendingSample {
+        let is_virtual = self.is_virtual(jni, thread);
+        let os_id = if is_virtual { 0 } else { tid.0 };
+        let frames = match is_virtual && tid == Tid(0) {
+            true => self.jvm.jvmti.unmounted_stack_trace(self.release, thread, depth),
+            // Even the caller is named: on JDK 21, null stops every virtual thread's switches.
+            false => self.jvm.jvmti.stack_trace(Some(thread), depth),
+        };
+        let thread = Thread { os_id, is_virtual, ..self.java_threads.describe(self.jvm, jni, thread) };
+        PendingSample::of(thread, Callers::ById(copy_frames(&frames.unwrap_or_default())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn classes_are_spelt_as_in_source() {
+        let names = ["[B", "[[J", "[Ljava/lang/String;", "[LList;", "B", UNKNOWN_CLASS].map(source_name);
+        assert_eq!(names, ["byte[]", "long[][]", "java/lang/String[]", "List[]", "B", UNKNOWN_CLASS]);
+    }
+}

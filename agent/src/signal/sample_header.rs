@@ -1,0 +1,67 @@
+//! The part of a sample that is not its stack.
+
+use jprof_walk::Address;
+
+use super::clock::Tid;
+use super::context::SystemCall;
+use super::ring::{Reader, Writer};
+
+/// An event's position among those of the recording.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct EventIndex(pub u8);
+
+/// Who was sampled, when, and for how much.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct SampleHeader {
+    /// The event.
+    pub event: EventIndex,
+    /// The thread.
+    pub tid: Tid,
+    /// `clock::now()` on entry to the handler or callback.
+    pub time: u64,
+    /// What the sample stands for, in the event's unit.
+    pub weight: u64,
+    /// A value that the engine passes to itself.
+    pub tag: u64,
+    /// The system call that a wall sample found the thread in.
+    pub system_call: SystemCall,
+    /// Whether the thread was waiting to enter a monitor. The sampler fills this in.
+    pub entering_monitor: bool,
+    /// The thread's `JavaThread`, or 0. The sampler fills this in.
+    pub java_thread: Address,
+}
+
+impl SampleHeader {
+    /// Appends the stamp to a record.
+    pub fn write(&self, writer: &mut Writer) {
+        let [a, b, c, d] = self.tid.0.to_le_bytes();
+        writer.push(u64::from_le_bytes([
+            a,
+            b,
+            c,
+            d,
+            self.event.0,
+            self.system_call as u8,
+            self.entering_monitor.into(),
+            0,
+        ]));
+        for word in [self.time, self.weight, self.tag, self.java_thread.0] {
+            writer.push(word);
+        }
+    }
+
+    /// Takes the stamp from a record.
+    pub fn read(reader: &mut Reader) -> Option<SampleHeader> {
+        let [a, b, c, d, event, system_call, entering_monitor, _] = reader.word()?.to_le_bytes();
+        Some(SampleHeader {
+            event: EventIndex(event),
+            tid: Tid(u32::from_le_bytes([a, b, c, d])),
+            system_call: *SystemCall::ALL.get(usize::from(system_call))?,
+            entering_monitor: entering_monitor != 0,
+            time: reader.word()?,
+            weight: reader.word()?,
+            tag: reader.word()?,
+            java_thread: Address(reader.word()?),
+        })
+    }
+}

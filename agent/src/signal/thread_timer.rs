@@ -1,0 +1,279 @@
+//! A tap is one thread's timer or counter for one event, as the handler sees it.
+//!
+//! The signal carries the tap's number, so the handler needs no thread-local. The table is never
+//! freed, and a tap names its thread, so a signal that arrives late finds nothing or is harmless.
+
+use std::cell::UnsafeCell;
+use std::mem::MaybeUninit;
+use std::os::fd::RawFd;
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
+
+use perf_event_open_sys::ioctls;
+
+use super::capture::Origin;
+use super::clock::{self, Tid};
+use super::context::{Context, thread_pointer};
+use super::pacing::Pacing;
+use super::perf_ring::{KernelStack, PerfRing};
+use super::sample_header::{EventIndex, SampleHeader};
+use super::sampler::Sampler;
+
+/// How many taps of each kind there can be.
+pub const TAPS_PER_KIND: usize = 1 << 15;
+/// A counter that signals one thread this often within `BURST_NANOS` gets twice the period.
+const BURST_SAMPLES: u32 = 64;
+const BURST_NANOS: u64 = 8_000_000;
+
+/// The state of a slot that has no tap.
+pub(super) const FREE: u8 = 0;
+const READY: u8 = 1;
+const BUSY: u8 = 2;
+
+/// Taps for perf events, by descriptor.
+pub(super) static PERF_TAPS: [Slot; TAPS_PER_KIND] = [const { Slot::free() }; TAPS_PER_KIND];
+/// Taps for CPU timers, by the number in the timer's `sigev_value`.
+static TIMER_TAPS: [Slot; TAPS_PER_KIND] = [const { Slot::free() }; TAPS_PER_KIND];
+
+/// The `SampleHeader::tag` of a sample that a CPU timer took.
+pub const FROM_TIMER: u64 = 1;
+
+/// What raises a tap's signal.
+#[derive(Clone, Copy)]
+pub enum Driver {
+    /// perf's `cpu-clock`.
+    PerfClock(RawFd, Pacing),
+    /// A POSIX timer on the thread's CPU clock, by the kernel's id.
+    Timer(i32, Pacing),
+    /// Any other perf event.
+    Counter(RawFd, Counter),
+}
+
+/// The state of a counting event.
+#[derive(Clone, Copy, Default)]
+pub struct Counter {
+    /// The events that a sample stands for.
+    pub interval: u64,
+    /// The events that the kernel counts before the next signal.
+    pub period: u64,
+    /// Whether a signal that wakes the thread causes one such event itself.
+    pub counts_switches: bool,
+    /// When the current burst began.
+    pub burst_start: u64,
+    /// The signals since then.
+    pub burst_samples: u32,
+}
+
+/// One thread's source of signals.
+#[derive(Clone, Copy)]
+pub struct ThreadTimer {
+    /// The event.
+    pub event: EventIndex,
+    /// The event's mean interval.
+    pub interval: u64,
+    /// The thread.
+    pub tid: Tid,
+    /// Its thread pointer, once a signal has shown it; else 0.
+    pub thread_pointer: u64,
+    /// The source.
+    pub driver: Driver,
+    /// Where the kernel's frames are.
+    pub ring: Option<PerfRing>,
+}
+
+/// A place for a tap.
+pub struct Slot {
+    state: AtomicU8,
+    /// A copy of [`ThreadTimer::due`], for other threads to read.
+    due: AtomicU64,
+    tap: UnsafeCell<MaybeUninit<ThreadTimer>>,
+}
+
+// SAFETY: only the thread that changed the state to `BUSY` reaches the tap.
+unsafe impl Sync for Slot {}
+
+impl Slot {
+    /// Where the handler's entry point finds the state.
+    pub(super) const STATE_OFFSET: usize = std::mem::offset_of!(Slot, state);
+
+    const fn free() -> Slot {
+        Slot {
+            state: AtomicU8::new(FREE),
+            due: AtomicU64::new(0),
+            tap: UnsafeCell::new(MaybeUninit::uninit()),
+        }
+    }
+
+    /// The place for a perf event's tap.
+    pub fn of_descriptor(descriptor: RawFd) -> Option<&'static Slot> {
+        PERF_TAPS.get(descriptor as usize % TAPS_PER_KIND)
+    }
+
+    /// The place for a timer's tap.
+    pub fn of_timer(number: u32) -> Option<&'static Slot> {
+        TIMER_TAPS.get(number as usize)
+    }
+
+    fn change(&self, from: u8, to: u8) -> bool {
+        self.state.compare_exchange(from, to, Ordering::Acquire, Ordering::Relaxed).is_ok()
+    }
+
+    /// Whether there is no tap here.
+    pub fn is_free(&self) -> bool {
+        self.state.load(Ordering::Relaxed) == FREE
+    }
+
+    /// The thread's CPU time at which a clock should next signal it.
+    pub fn due(&self) -> u64 {
+        self.due.load(Ordering::Relaxed)
+    }
+
+    /// Puts a tap here, unless there is one.
+    pub fn fill(&self, tap: ThreadTimer) -> bool {
+        let free = self.change(FREE, BUSY);
+        if free {
+            // SAFETY: this thread made the slot busy.
+            unsafe { (*self.tap.get()).write(tap) };
+            self.due.store(tap.due(), Ordering::Relaxed);
+            self.state.store(READY, Ordering::Release);
+        }
+        free
+    }
+
+    /// Takes the tap away, unless a handler is using it.
+    pub fn try_empty(&self) -> bool {
+        self.change(READY, FREE)
+    }
+
+    /// Handles a signal, and says whether it was this tap's.
+    pub fn fire(&self, sampler: &Sampler, context: Context, time: u64) -> bool {
+        if !self.change(READY, BUSY) {
+            return false;
+        }
+        // SAFETY: this thread made the slot busy, and it was filled.
+        let tap = unsafe { (*self.tap.get()).assume_init_mut() };
+        let own = tap.thread_pointer == thread_pointer() || tap.tid == Tid::current();
+        if own {
+            tap.thread_pointer = thread_pointer();
+            match tap.ring {
+                Some(ring) => {
+                    ring.consume(|overflows, kernel| tap.sample(sampler, context, time, overflows, kernel))
+                }
+                None => tap.sample(sampler, context, time, 1, KernelStack::default()),
+            }
+            self.due.store(tap.due(), Ordering::Relaxed);
+        }
+        self.state.store(READY, Ordering::Release);
+        own
+    }
+}
+
+impl ThreadTimer {
+    fn due(&self) -> u64 {
+        match &self.driver {
+            Driver::PerfClock(_, pacing) | Driver::Timer(_, pacing) => pacing.due(),
+            Driver::Counter(..) => 0,
+        }
+    }
+
+    fn sample(
+        &mut self,
+        sampler: &Sampler,
+        context: Context,
+        time: u64,
+        overflows: u64,
+        kernel: KernelStack,
+    ) {
+        let pace = |pacing: &mut Pacing| {
+            let mut step = pacing.step(time, clock::thread_cpu_time);
+            if context.restarts_fork() {
+                pacing.back_off(&mut step);
+            }
+            step
+        };
+        let (weight, tag) = match &mut self.driver {
+            Driver::PerfClock(descriptor, pacing) => {
+                let step = pace(pacing);
+                step.period.inspect(|&period| set_perf_period(*descriptor, period));
+                (step.intervals.saturating_mul(self.interval), 0)
+            }
+            Driver::Timer(id, pacing) => {
+                let step = pace(pacing);
+                step.period.inspect(|&period| set_timer(*id, period, self.interval));
+                (step.intervals.saturating_mul(self.interval), FROM_TIMER)
+            }
+            Driver::Counter(descriptor, counter) => {
+                let Counter { interval, period, .. } = *counter;
+                counter.step(*descriptor, context, time);
+                let weight = |further: u64| further.saturating_mul(period).saturating_add(interval);
+                (overflows.checked_sub(1).map_or(0, weight), interval)
+            }
+        };
+        if weight > 0 {
+            let stamp = SampleHeader {
+                event: self.event,
+                tid: self.tid,
+                time,
+                weight,
+                tag,
+                ..SampleHeader::default()
+            };
+            sampler.record(stamp, Origin::Signal(context), kernel);
+        }
+        let elapsed = clock::now().wrapping_sub(time);
+        match &mut self.driver {
+            Driver::PerfClock(descriptor, pacing) if weight > 0 => {
+                pacing
+                    .rest_after(elapsed, clock::thread_cpu_time)
+                    .inspect(|&period| set_perf_period(*descriptor, period));
+            }
+            Driver::Timer(id, pacing) if weight > 0 => {
+                pacing
+                    .rest_after(elapsed, clock::thread_cpu_time)
+                    .inspect(|&period| set_timer(*id, period, self.interval));
+            }
+            // Time in the handler is no progress for the application, so it does not end a burst.
+            Driver::Counter(_, counter) => counter.burst_start = counter.burst_start.wrapping_add(elapsed),
+            _ => {}
+        }
+    }
+}
+
+impl Counter {
+    fn step(&mut self, descriptor: RawFd, context: Context, time: u64) {
+        // This bounds the cost of a frequent event, and ends the loop of one that each signal causes anew.
+        self.burst_samples = self.burst_samples.wrapping_add(1);
+        if self.burst_samples >= BURST_SAMPLES {
+            if time.wrapping_sub(self.burst_start) < BURST_NANOS {
+                self.interval = self.interval.saturating_mul(2);
+            }
+            (self.burst_start, self.burst_samples) = (time, 0);
+        }
+        let will_sleep_again = self.counts_switches && context.system_call().was_asleep();
+        let period = self.interval.saturating_add(will_sleep_again.into());
+        if std::mem::replace(&mut self.period, period) != period {
+            // A software event takes up a new period only when it is scheduled in.
+            // SAFETY: neither request takes a pointer.
+            unsafe {
+                ioctls::DISABLE(descriptor, 0);
+                set_perf_period(descriptor, period);
+                ioctls::ENABLE(descriptor, 0);
+            }
+        }
+    }
+}
+
+/// `PERF_EVENT_IOC_PERIOD`, which also restarts the period. `IOC_REFRESH` is never used: it freezes Linux 6.16.
+fn set_perf_period(descriptor: RawFd, period: u64) {
+    // SAFETY: the kernel only reads `period`.
+    unsafe { libc::ioctl(descriptor, perf_event_open_sys::bindings::PERIOD as _, &raw const period) };
+}
+
+/// Makes a timer expire after `first` nanoseconds, and then every `interval` in case a signal is lost.
+pub fn set_timer(id: i32, first: u64, interval: u64) {
+    const SECOND: u64 = 1_000_000_000;
+    let span =
+        |nanos: u64| libc::timespec { tv_sec: (nanos / SECOND) as i64, tv_nsec: (nanos % SECOND) as i64 };
+    let setting = libc::itimerspec { it_value: span(first), it_interval: span(interval) };
+    // SAFETY: the kernel only reads `setting`.
+    unsafe { libc::syscall(libc::SYS_timer_settime, id, 0, &raw const setting, 0usize) };
+}

@@ -1,0 +1,267 @@
+//! Knows which threads exist, tells the engines, and finds each one's `Thread` object.
+//!
+//! JVMTI announces a Java thread before it runs. GC, compiler and native threads are found by watching
+//! `/proc`. A thread is given up only once it is dead, so that the cost of its exit is sampled too.
+
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use jprof_profile::model::Thread;
+use jprof_walk::{Address, ThreadNames};
+use jvmti_bindings::sys::jni::{JNIEnv, jthread};
+use jvmti_bindings::sys::jvmti::{JVMTI_EVENT_THREAD_END, JVMTI_EVENT_THREAD_START, jvmtiEnv, jvmtiEvent};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::failure::callback;
+use crate::internal_threads::InternalThreads;
+use crate::jvm::java_thread::JavaThreads;
+use crate::jvm::jni::{Global, Jni, Object};
+use crate::jvm::jvmti::Jvmti;
+use crate::jvm::{Jvm, layout};
+use crate::procfs;
+use crate::signal::clock::Tid;
+use crate::signal::fault::SafeMemory;
+use crate::sync::lock;
+
+const EVENTS: [jvmtiEvent; 2] = [JVMTI_EVENT_THREAD_START, JVMTI_EVENT_THREAD_END];
+/// An ended thread's object is kept this long, for the samples that are still in the rings.
+const AFTERLIFE: Duration = Duration::from_millis(200);
+/// One thread may replace another without changing the count, so the list is read this often anyway.
+const RESCAN: Duration = Duration::from_secs(1);
+/// Reading the list takes at most one part in this many of the time.
+const SCAN_DUTY: u32 = 100;
+
+static CURRENT: Mutex<Option<Arc<Shared>>> = Mutex::new(None);
+
+/// Whether a thread began during the recording.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Age {
+    /// It was there before.
+    Old,
+    /// All of its time falls in the recording.
+    New,
+}
+
+/// An engine that needs something for each thread.
+pub trait Listener: Send + Sync {
+    /// A thread exists. This is called from any thread, and may be repeated.
+    fn thread_found(&self, tid: Tid, age: Age);
+    /// The calling thread, a Java thread, is about to end.
+    fn thread_ending(&self, _tid: Tid) {}
+    /// The thread is dead.
+    fn thread_gone(&self, tid: Tid);
+}
+
+#[derive(Default)]
+struct Threads {
+    known: FxHashSet<Tid>,
+    /// By `JavaThread`. The id is unknown for a thread that is older than the recording.
+    java: FxHashMap<Address, (Option<Tid>, Arc<Global>)>,
+    /// The `JavaThread` of each, for samples that no handler has taken.
+    java_by_tid: FxHashMap<Tid, Address>,
+    ended: FxHashMap<Tid, (Instant, Arc<Global>)>,
+    /// Ended in Java, and perhaps dead by now.
+    dying: Vec<Tid>,
+    listeners: Vec<Arc<dyn Listener>>,
+    has_changed: bool,
+}
+
+/// No JNI call is made under the lock, because it could block for a whole safepoint.
+struct Shared {
+    java_threads: JavaThreads,
+    threads: Mutex<Threads>,
+}
+
+/// The threads during one recording.
+pub struct ThreadRegistry {
+    jvm: &'static Jvm,
+    jvmti: Jvmti,
+    shared: Arc<Shared>,
+    internal: Mutex<InternalThreads>,
+    last_scan: Instant,
+    scan_cost: Duration,
+}
+
+impl ThreadRegistry {
+    /// Begins to follow threads.
+    pub fn start(jvm: &'static Jvm, jni: Jni, java_threads: JavaThreads) -> Result<ThreadRegistry, String> {
+        static ENVIRONMENT: OnceLock<Result<Jvmti, String>> = OnceLock::new();
+        let jvmti = ENVIRONMENT.get_or_init(|| jvm.new_jvmti()).clone()?;
+        let shared = Arc::new(Shared { java_threads, threads: Mutex::default() });
+        *lock(&CURRENT) = Some(shared.clone());
+        let internal = Mutex::new(InternalThreads::new(jvm, java_threads));
+        let mut roster = ThreadRegistry {
+            jvm,
+            jvmti,
+            shared,
+            internal,
+            last_scan: Instant::now(),
+            scan_cost: Duration::ZERO,
+        };
+        jvmti.set_callbacks(|callbacks| {
+            callbacks.ThreadStart = callback!(on_thread_start(thread: jthread));
+            callbacks.ThreadEnd = callback!(on_thread_end(thread: jthread));
+        })?;
+        jvmti.set_events(&EVENTS, true)?;
+        let names = layout::tables(jvm).ok().and_then(|tables| ThreadNames::read(&tables));
+        jni.frame(|| {
+            for thread in jvmti.all_threads(jni) {
+                let address = java_threads.address_of(jni, thread);
+                if let Some(object) = jni.global(thread).map(Arc::new).filter(|_| address.0 != 0) {
+                    let tid = names.and_then(|names| names.os_id(&SafeMemory, address)).map(Tid);
+                    let mut threads = lock(&roster.shared.threads);
+                    threads.java.entry(address).or_insert_with(|| (None, object.clone()));
+                    threads.java_by_tid.extend(tid.map(|tid| (tid, address)));
+                }
+            }
+        });
+        roster
+            .scan()
+            .map_err(|error| format!("cannot list the JVM's threads in /proc: {error}; mount /proc"))?;
+        Ok(roster)
+    }
+
+    /// Tells `listener` of every thread, the busiest first, and then of every change.
+    pub fn subscribe(&self, listener: Arc<dyn Listener>) {
+        let mut known: Vec<Tid> = {
+            let mut threads = lock(&self.shared.threads);
+            threads.listeners.push(listener.clone());
+            threads.known.iter().copied().collect()
+        };
+        known.sort_by_cached_key(|tid| std::cmp::Reverse(tid.cpu_time()));
+        known.into_iter().for_each(|tid| listener.thread_found(tid, Age::Old));
+    }
+
+    /// Looks for threads that have come or gone unannounced. Says whether any thread has, since the last call.
+    pub fn tick(&mut self) -> bool {
+        let (dying, expired): (_, Vec<_>) = {
+            let mut threads = lock(&self.shared.threads);
+            let expired = threads.ended.extract_if(|_, (when, _)| when.elapsed() > AFTERLIFE).collect();
+            (std::mem::take(&mut threads.dying), expired)
+        };
+        drop(expired);
+        let (dead, lingering): (Vec<Tid>, Vec<Tid>) =
+            dying.into_iter().partition(|tid| tid.cpu_time().is_none());
+        self.shared.forget(&dead);
+        let known = {
+            let threads = &mut *lock(&self.shared.threads);
+            threads.dying.extend(lingering.into_iter().filter(|tid| threads.ended.contains_key(tid)));
+            threads.known.len()
+        };
+        let since = self.last_scan.elapsed();
+        if since > self.scan_cost * SCAN_DUTY && (since > RESCAN || procfs::thread_count() != Some(known)) {
+            let _ = self.scan();
+        }
+        std::mem::take(&mut lock(&self.shared.threads).has_changed)
+    }
+
+    fn scan(&mut self) -> std::io::Result<()> {
+        let cpu_before = crate::signal::clock::thread_cpu_time();
+        self.last_scan = Instant::now();
+        let listed: FxHashSet<Tid> = procfs::threads()?.into_iter().collect();
+        let (new, mut missing): (Vec<Tid>, Vec<Tid>) = {
+            let known = &lock(&self.shared.threads).known;
+            (listed.difference(known).copied().collect(), known.difference(&listed).copied().collect())
+        };
+        self.scan_cost = Duration::from_nanos(crate::signal::clock::thread_cpu_time() - cpu_before);
+        missing.retain(|tid| tid.cpu_time().is_none());
+        self.shared.forget(&missing);
+        lock(&self.internal).retain(|tid| listed.contains(&tid));
+        new.into_iter().for_each(|tid| self.shared.announce(tid));
+        Ok(())
+    }
+
+    /// The `JavaThread` of a live thread that JVMTI shows.
+    pub fn java_thread_of(&self, tid: Tid) -> Option<Address> {
+        lock(&self.shared.threads).java_by_tid.get(&tid).copied()
+    }
+
+    /// The Java name and id of a sampled thread, if Java knows it.
+    pub fn describe(&self, jni: Jni, tid: Tid, java_thread: Address) -> Option<Thread> {
+        let object = {
+            let threads = lock(&self.shared.threads);
+            let live =
+                threads.java.get(&java_thread).filter(|(known, _)| known.is_none_or(|known| known == tid));
+            live.map(|(_, object)| object).or(threads.ended.get(&tid).map(|(_, object)| object)).cloned()
+        }?;
+        Some(Thread { os_id: tid.0, ..self.shared.java_threads.describe(self.jvm, jni, object.object()) })
+    }
+
+    /// The name of a sampled thread that [`ThreadRegistry::describe`] does not know: HotSpot's, or else the kernel's.
+    pub fn internal_name(&self, jni: Jni, tid: Tid, java_thread: Address) -> Option<String> {
+        lock(&self.internal).name(jni, tid, java_thread)
+    }
+
+    /// Stops telling the engines anything.
+    pub fn dismiss_listeners(&self) {
+        lock(&self.shared.threads).listeners.clear();
+    }
+
+    /// Stops following threads, and lets go of their objects.
+    pub fn close(&self) {
+        if lock(&CURRENT).take_if(|current| Arc::ptr_eq(current, &self.shared)).is_some() {
+            let _ = self.jvmti.set_events(&EVENTS, false);
+            let threads = std::mem::take(&mut *lock(&self.shared.threads));
+            drop(threads);
+        }
+    }
+}
+
+impl Drop for ThreadRegistry {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+impl Shared {
+    fn announce(&self, tid: Tid) {
+        let listeners = {
+            let mut threads = lock(&self.threads);
+            threads.has_changed |= threads.known.insert(tid);
+            threads.listeners.clone()
+        };
+        listeners.iter().for_each(|listener| listener.thread_found(tid, Age::New));
+    }
+
+    fn forget(&self, dead: &[Tid]) {
+        let listeners = {
+            let mut threads = lock(&self.threads);
+            dead.iter().for_each(|tid| threads.has_changed |= threads.known.remove(tid));
+            threads.listeners.clone()
+        };
+        listeners.iter().for_each(|listener| dead.iter().for_each(|&tid| listener.thread_gone(tid)));
+    }
+}
+
+fn current() -> Option<Arc<Shared>> {
+    lock(&CURRENT).clone()
+}
+
+unsafe fn on_thread_start(_: *mut jvmtiEnv, jni: *mut JNIEnv, thread: jthread) {
+    let (Some(shared), Some(thread)) = (current(), Object::from_raw(thread)) else { return };
+    // SAFETY: JVMTI passes this thread's environment.
+    let (jni, tid) = (unsafe { Jni::from_raw(jni) }, Tid::current());
+    if let (Some(address), Some(object)) = (shared.java_threads.current(), jni.global(thread)) {
+        let mut threads = lock(&shared.threads);
+        threads.java_by_tid.insert(tid, address);
+        let replaced = threads.java.insert(address, (Some(tid), Arc::new(object)));
+        drop(threads);
+        drop(replaced);
+    }
+    shared.announce(tid);
+}
+
+fn on_thread_end(_: *mut jvmtiEnv, _: *mut JNIEnv, _: jthread) {
+    let Some(shared) = current() else { return };
+    let (address, tid) = (shared.java_threads.current().unwrap_or_default(), Tid::current());
+    let (replaced, listeners) = {
+        let mut threads = lock(&shared.threads);
+        threads.java_by_tid.remove(&tid);
+        let object = threads.java.remove(&address);
+        let replaced = object.and_then(|(_, object)| threads.ended.insert(tid, (Instant::now(), object)));
+        threads.dying.extend(replaced.is_none().then_some(tid));
+        (replaced, threads.listeners.clone())
+    };
+    drop(replaced);
+    listeners.iter().for_each(|listener| listener.thread_ending(tid));
+}

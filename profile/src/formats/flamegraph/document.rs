@@ -1,0 +1,71 @@
+//! Puts the page's template, style, modules and profile together in one file.
+
+use std::io::{self, Write};
+
+use super::stored::OPENING;
+
+macro_rules! sources {
+    ($($name:literal),* $(,)?) => {
+        [$(include_str!(concat!("../../../page/", $name))),*]
+    };
+}
+
+const TEMPLATE: &str = include_str!("../../../page/page.html");
+const STYLES: [&str; 2] = sources!["page.css", "views.css"];
+
+/// The modules, each after those that it imports.
+pub(super) const MODULES: [&str; 22] = sources![
+    "dom.js",
+    "format.js",
+    "names.js",
+    "colours.js",
+    "tree.js",
+    "join.js",
+    "recording.js",
+    "tally.js",
+    "boxes.js",
+    "waits.js",
+    "state.js",
+    "scene.js",
+    "paint.js",
+    "graph.js",
+    "look.js",
+    "table.js",
+    "highlights.js",
+    "views.js",
+    "timeline.js",
+    "header.js",
+    "controls.js",
+    "main.js",
+];
+
+/// Writes the template, with what each `<!--NAME-->` in it stands for. `profile` writes the base64.
+pub(super) fn write(
+    title: &str,
+    version: u32,
+    out: &mut dyn Write,
+    mut profile: impl FnMut(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    for line in TEMPLATE.lines() {
+        match line.trim() {
+            "<!--title-->" => {
+                writeln!(out, "<title>{}</title>", title.replace('&', "&amp;").replace('<', "&lt;"))?
+            }
+            "<!--style-->" => writeln!(out, "<style>\n{}</style>", STYLES.concat())?,
+            "<!--profile-->" => {
+                write!(out, "{OPENING}{version}\">")?;
+                profile(out)?;
+                writeln!(out, "</script>")?;
+            }
+            "<!--script-->" => writeln!(out, "<script type=\"module\">\n{}</script>", script())?,
+            _ => writeln!(out, "{line}")?,
+        }
+    }
+    Ok(())
+}
+
+/// The modules as one. They share a scope in it, so their imports go, each of which is one line.
+fn script() -> String {
+    let lines = MODULES.iter().flat_map(|module| module.split_inclusive('\n'));
+    lines.filter(|line| !line.starts_with("import ")).collect()
+}

@@ -1,0 +1,219 @@
+//! What the browser needs besides the profile: names, the view's options, and the results of analysis.
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::encode::Encoder;
+use super::{Layout, Pair, Side};
+use crate::analysis::figure::{amount, counted, percent, time};
+use crate::analysis::{self, Difference, Shift, Trust, hidden_state, is_application, main_vendor, vendor};
+use crate::formats::text::describe_origin;
+use crate::model::{FrameId, Nanos, Profile, Unit};
+use crate::options::{NameStyle, View};
+use crate::transform::{Selected, frame_name, printable, thread_root_name};
+
+/// The `Settings` of `page/recording.js`.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Presentation {
+    title: String,
+    /// What was profiled, in phrases.
+    subjects: Vec<String>,
+    /// The names of frames and threads, sorted, which is also the order of a graph's boxes.
+    labels: Vec<String>,
+    frame_labels: Vec<usize>,
+    thread_labels: Vec<usize>,
+    frame_owners: Vec<u8>,
+    reverse: bool,
+    min_width: f64,
+    per_thread: bool,
+    total: bool,
+    events: Vec<EventNotes>,
+    comparison: Option<Comparison>,
+}
+
+/// An event's trust summary, and whether its idle samples start hidden.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct EventNotes {
+    facts: Vec<String>,
+    warnings: Vec<String>,
+    notes: Vec<String>,
+    hide_idle: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Comparison {
+    side_by_side: bool,
+    titles: [String; 2],
+    summary: String,
+    warnings: Vec<String>,
+    /// The methods that changed beyond noise.
+    changes: Vec<Changed>,
+}
+
+#[derive(Serialize)]
+struct Changed {
+    label: usize,
+    own: Shift,
+    total: Shift,
+}
+
+/// Whose code a frame is, from the farthest from the user to the nearest.
+enum Owner {
+    System,
+    Jdk,
+    Library,
+    Application,
+}
+
+pub(super) fn title_of_profile(window: &Selected, view: &View) -> String {
+    let names: Vec<&str> = window.events.iter().map(|event| event.name.as_str()).collect();
+    let default =
+        if names.is_empty() { "Profile".to_owned() } else { format!("Profile: {}", names.join(", ")) };
+    printable(view.graph.title.as_ref().unwrap_or(&default)).into_owned()
+}
+
+pub(super) fn title_of_pair(pair: &Pair, view: &View) -> String {
+    let default = format!("{} → {}", pair.sides[0].title, pair.sides[1].title);
+    printable(view.graph.title.as_ref().unwrap_or(&default)).into_owned()
+}
+
+impl Presentation {
+    pub fn of_profile(encoder: &Encoder, view: &View) -> Presentation {
+        let window = encoder.window;
+        let notes = |(id, event)| EventNotes::of(window.trust(id), hidden_state(event, view).is_some());
+        let style = NameStyle { dots: true, ..view.names };
+        Presentation {
+            subjects: readable(describe_origin(&window.origin)),
+            events: window.each_event().map(notes).collect(),
+            ..Presentation::new(encoder, title_of_profile(window, view), style, view)
+        }
+    }
+
+    pub fn of_pair(encoder: &Encoder, pair: &Pair, difference: &Difference, view: &View) -> Presentation {
+        let titles = pair.sides.map(|side| printable(side.title).into_owned());
+        let page = Presentation::new(encoder, title_of_pair(pair, view), difference.names, view);
+        let changes: Vec<Changed> = (difference.methods.iter())
+            .filter(|change| change.own.significant || change.total.significant)
+            .filter_map(|change| {
+                let label = page.labels.binary_search(&printable(&change.name).into_owned()).ok()?;
+                Some(Changed { label, own: change.own, total: change.total })
+            })
+            .collect();
+        let side_by_side = pair.layout == Layout::SideBySide;
+        let summary = match (side_by_side, changes.len() as u64) {
+            (_, 0) => "No method's share differs by more than sampling noise.".to_owned(),
+            (false, changed) => {
+                format!("{} changed by more than sampling noise.", counted(changed, "method"))
+            }
+            (true, changed) => format!(
+                "The samplers disagree on {} of self time, and on {} by more than sampling noise.",
+                percent(difference.disagreement),
+                counted(changed, "method")
+            ),
+        };
+        let origins = pair.sides.map(|side| describe_origin(&side.profile.origin));
+        let shared = origins[0].clone().filter(|_| origins[0] == origins[1]);
+        let events = [(0, &difference.base), (1, &difference.new)].map(|(side, totals)| {
+            let Side { profile, event, .. } = pair.sides[side];
+            let mut trust = Trust::of(profile, event);
+            // Samplers are compared on a part of their samples, which cannot be held against the CPU time used.
+            trust.used_cpu_ns = trust.used_cpu_ns.filter(|_| !side_by_side);
+            let mut notes = EventNotes::of(trust, false);
+            let origin = origins[side].clone().filter(|_| shared.is_none());
+            notes
+                .facts
+                .splice(..0, readable([describe_totals(totals, difference.unit)].into_iter().chain(origin)));
+            notes
+        });
+        let warnings = readable(&difference.warnings);
+        Presentation {
+            subjects: readable([difference.event.clone()].into_iter().chain(shared)),
+            events: events.into(),
+            comparison: Some(Comparison { side_by_side, titles, summary, warnings, changes }),
+            ..page
+        }
+    }
+
+    fn new(encoder: &Encoder, title: String, style: NameStyle, view: &View) -> Presentation {
+        let profile = encoder.profile();
+        let frames = encoder.frames().iter().map(|&frame| frame_name(profile, frame, style));
+        let threads = encoder.threads().iter().map(|&thread| thread_root_name(profile, thread));
+        let (labels, mut frame_labels) = sorted_labels(frames.chain(threads));
+        let home = main_vendor(&encoder.window.origin);
+        Presentation {
+            title,
+            subjects: Vec::new(),
+            labels,
+            thread_labels: frame_labels.split_off(encoder.frames().len()),
+            frame_labels,
+            frame_owners: encoder
+                .frames()
+                .iter()
+                .map(|&frame| owner(profile, frame, home.as_deref()) as u8)
+                .collect(),
+            reverse: view.graph.reverse,
+            min_width: view.graph.min_width,
+            per_thread: view.per_thread,
+            total: view.total,
+            events: Vec::new(),
+            comparison: None,
+        }
+    }
+}
+
+impl EventNotes {
+    fn of(trust: Trust, hide_idle: bool) -> EventNotes {
+        EventNotes {
+            facts: readable(trust.facts()),
+            warnings: readable(trust.warnings),
+            notes: readable(trust.notes),
+            hide_idle,
+        }
+    }
+}
+
+fn readable(texts: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
+    texts.into_iter().map(|text| printable(text.as_ref()).into_owned()).collect()
+}
+
+fn describe_totals(side: &analysis::Side, unit: Unit) -> String {
+    let parts = [
+        (side.runs > 1).then(|| counted(side.runs as u64, "run")),
+        (side.duration_ns != Nanos(0)).then(|| time(side.duration_ns)),
+        Some(counted(side.samples, "sample")),
+        (unit != Unit::Count).then(|| format!("{} in all", amount(side.weight, unit))),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+}
+
+fn owner(profile: &Profile, frame: FrameId, home: Option<&str>) -> Owner {
+    match (profile.frames[frame].kind.is_java(), is_application(profile, frame)) {
+        (false, _) => Owner::System,
+        (true, false) => Owner::Jdk,
+        (true, true) if home == Some(vendor(&profile.function_of(frame).class)) => Owner::Application,
+        (true, true) => Owner::Library,
+    }
+}
+
+/// The distinct names in order, and where each of the given names is among them.
+fn sorted_labels(names: impl Iterator<Item = String>) -> (Vec<String>, Vec<usize>) {
+    let mut seen = FxHashMap::default();
+    let mut number = |name: String| {
+        let next = seen.len();
+        *seen.entry(printable(&name).into_owned()).or_insert(next)
+    };
+    let numbers: Vec<usize> = names.map(&mut number).collect();
+    let mut sorted: Vec<(String, usize)> = seen.into_iter().collect();
+    sorted.sort_unstable();
+    let mut ranks = vec![0; sorted.len()];
+    for (rank, (_, number)) in sorted.iter().enumerate() {
+        ranks[*number] = rank;
+    }
+    (
+        sorted.into_iter().map(|(name, _)| name).collect(),
+        numbers.into_iter().map(|number| ranks[number]).collect(),
+    )
+}

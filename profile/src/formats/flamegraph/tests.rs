@@ -1,0 +1,167 @@
+//! The stored form, there and back. What the page shows is tested in a browser, in `tests/browser/`.
+
+use std::io::Read;
+
+use base64::Engine;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+use crate::fixture::{collapsed, profile_of, written};
+use crate::model::{Nanos, Sample, Thread, ThreadId, ThreadState};
+use crate::options::Selection;
+use crate::transform::select;
+
+const MARKUP: &str = "</script><img onerror=alert(1) src=x><!--profile-->";
+
+fn page(profile: &Profile) -> String {
+    written(|out| write(&Selected::whole(profile), &View::default(), out))
+}
+
+fn inflated(page: &str) -> Vec<u8> {
+    let opening = format!("{}{}\">", stored::OPENING, stored::version(1));
+    let text = page.split_once(&opening).unwrap().1.split_once('<').unwrap().0;
+    let compressed = base64::engine::general_purpose::STANDARD.decode(text).unwrap();
+    let mut bytes = Vec::new();
+    flate2::read::ZlibDecoder::new(compressed.as_slice()).read_to_end(&mut bytes).unwrap();
+    bytes
+}
+
+/// Each sample with all that it refers to, free of ids.
+fn spelled_out(profile: &Profile) -> Vec<String> {
+    let spell = |sample: &Sample| {
+        let frames: Vec<_> = (profile.stacks.leaf_first(sample.stack))
+            .map(|id| (profile.function_of(id), profile.frames[id].kind, profile.frames[id].line))
+            .collect();
+        let rest = Sample { thread: ThreadId(0), stack: Default::default(), ..*sample };
+        format!("{rest:?} {:?} {frames:?}", profile.threads[sample.thread.index()])
+    };
+    profile.samples.iter().map(spell).collect()
+}
+
+fn any_profile() -> impl Strategy<Value = Profile> {
+    let frame = prop::sample::select(vec![
+        "a/B.c:7",
+        "a/B.c:9",
+        "a/B.é",
+        "read_[k]",
+        "new int[]",
+        "[truncated]",
+        "f",
+    ]);
+    let stack = prop::collection::vec(frame, 0..6).prop_map(|frames| frames.join(";"));
+    let fields = (any::<u64>(), 0..u64::MAX / 64, any::<u32>(), any::<u64>(), 0..6usize, any::<[bool; 3]>());
+    prop::collection::vec((stack, fields), 0..40).prop_map(|rows| {
+        let mut profile = profile_of(&rows.iter().map(|(stack, _)| (stack.as_str(), 1)).collect::<Vec<_>>());
+        profile.origin.command = MARKUP.into();
+        profile.events.push(Event { name: "other".into(), ..Event::default() });
+        profile.threads.push(Thread { name: MARKUP.into(), os_id: 0, java_id: u64::MAX, is_virtual: true });
+        for (sample, (_, (time, weight, count, size, state, flags))) in profile.samples.iter_mut().zip(rows) {
+            let (event, thread) = (EventId(flags[0].into()), ThreadId(flags[1].into()));
+            let (time, state) = (Nanos(time), ThreadState::ALL[state]);
+            *sample =
+                Sample { event, thread, time, weight, count, size, state, inexact: flags[2], ..*sample };
+        }
+        profile.samples.retain(|sample| sample.size % 4 != 0);
+        profile
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(7), ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_page_gives_its_whole_profile_back(profile in any_profile()) {
+        let again = read(page(&profile).as_bytes()).unwrap();
+        prop_assert_eq!(spelled_out(&again), spelled_out(&profile));
+        prop_assert_eq!((again.origin, again.events), (profile.origin, profile.events));
+    }
+
+    #[test]
+    fn changed_bytes_give_an_error_or_a_sound_profile(
+        profile in any_profile(),
+        changes in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 40),
+    ) {
+        let bytes = inflated(&page(&profile));
+        for (at, byte) in changes {
+            let mut changed = bytes.clone();
+            *at.get_mut(&mut changed) = byte;
+            if let Ok(again) = read::decode(&changed) {
+                prop_assert_eq!(spelled_out(&again).len(), again.samples.len());
+            }
+            prop_assert!(read::decode(&bytes[..at.index(bytes.len())]).is_err());
+        }
+    }
+}
+
+/// The first release's page of `varied()`. It must keep opening, so it is never made again.
+#[test]
+fn a_page_of_version_1_keeps_opening() {
+    let page = include_bytes!("../../../../tests/recordings/version-1.html");
+    let (found, expected) = (read(&page[..]).unwrap(), crate::formats::jfr::tests::varied());
+    assert_eq!((spelled_out(&found), found.events), (spelled_out(&expected), expected.events));
+}
+
+#[test]
+fn a_page_that_cannot_be_read_says_why() {
+    let profile = profile_of(&[("A.a;A.b", 3)]);
+    let whole = page(&profile);
+    let start = whole.find(stored::OPENING).unwrap() + stored::OPENING.len();
+    let error = |text: &str| read(text.as_bytes()).unwrap_err().to_string();
+    assert!(error("<html><body>").contains("holds no jprof profile"));
+    assert!(error(&whole[..start + 50]).contains("damaged (the file ends early)"));
+    assert!(error(&format!("{}AAAA{}", &whole[..start + 51], &whole[start + 55..])).contains("damaged"));
+    assert!(error(&whole.replace("data-version=\"1\"", "data-version=\"3\"")).contains("version 3"));
+
+    let side = Side { title: "run", profile: &profile, event: EventId(0) };
+    let pair = Pair { layout: Layout::Change, sides: [side; 2] };
+    let compared = written(|out| write_difference(&pair, &Difference::default(), &View::default(), out));
+    assert!(error(&compared).contains("compares two profiles"));
+}
+
+#[test]
+fn counts_that_the_bytes_do_not_hold_are_refused_before_any_allocation() {
+    let error = |samples: u64| {
+        let header = format!(
+            r#"{{"origin":{{}},"events":[],"threads":[],"functions":[],"frames":[],"nodes":0,"samples":{samples},"compared":false,"page":0}}"#
+        );
+        read::decode(&[&[header.len() as u8], header.as_bytes()].concat()).unwrap_err().to_string()
+    };
+    assert!(error(50_000_000).contains("end early"));
+    assert!(error(50_000_001).contains("more than 50000000 samples"));
+}
+
+#[test]
+fn a_page_is_recognised_and_read_after_an_editor_saved_it() {
+    let saved = format!("\u{feff}{}", page(&profile_of(&[("A.a;A.b", 3)])).replace('\n', "\r\n"));
+    assert!(is_page(&saved.as_bytes()[..256]) && !is_page(b"<!doctype html><html>"));
+    assert_eq!(collapsed(&read(saved.as_bytes()).unwrap()), "A.a;A.b 3\n");
+}
+
+#[test]
+fn what_a_selection_left_out_is_not_in_the_file() {
+    let mut profile = profile_of(&[("A.a;A.kept", 3), ("A.a;A.secret", 4)]);
+    select(&mut profile, &Selection { exclude: vec!["*secret".into()], ..Selection::default() });
+    let stored = String::from_utf8_lossy(&inflated(&page(&profile))).into_owned();
+    assert!(stored.contains("kept") && !stored.contains("secret"));
+}
+
+#[test]
+fn a_title_stays_text() {
+    let mut view = View::default();
+    view.graph.title = Some(MARKUP.into());
+    let page = written(|out| write(&Selected::whole(&profile_of(&[("A.a", 1)])), &view, out));
+    assert!(page.contains("<title>&lt;/script>&lt;img") && !page.contains("<img"));
+}
+
+#[test]
+fn the_script_holds_every_module_and_nothing_that_would_end_it() {
+    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/page")).unwrap();
+    let scripts = folder.map(|entry| entry.unwrap().path()).filter(|path| path.extension().unwrap() == "js");
+    for path in scripts {
+        let text = std::fs::read_to_string(&path).unwrap();
+        assert!(document::MODULES.contains(&text.as_str()), "{} is not listed", path.display());
+        assert!(!text.contains("</script") && !text.contains("<!--"), "{}", path.display());
+        assert!(text.lines().all(|line| !line.starts_with("import ") || line.ends_with(".js';")));
+    }
+}

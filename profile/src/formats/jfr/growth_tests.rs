@@ -1,0 +1,148 @@
+//! A recording that grows, as jprof reads it after every write. Other readers are in the end-to-end tests.
+
+use std::cell::{Cell, RefCell};
+use std::io;
+
+use super::tests::{spelled_out, varied};
+use super::write::write_in_chunks;
+use super::{Appender, Disk};
+use crate::fixture::{SECOND, split};
+use crate::formats;
+use crate::model::{EventKind, Id, Profile, Sample};
+use crate::options::Selection;
+use crate::transform::{Selected, select};
+
+const PAGE: usize = 4096;
+
+/// A file that keeps each state in which a kill could leave it.
+#[derive(Default)]
+struct Replay {
+    bytes: RefCell<Vec<u8>>,
+    states: RefCell<Vec<Vec<u8>>>,
+    /// The length at which the disk is full.
+    room: Cell<Option<usize>>,
+}
+
+impl Disk for Replay {
+    fn put(&self, mut bytes: &[u8], offset: u64) -> io::Result<()> {
+        let (mut file, mut at) = (self.bytes.borrow_mut(), offset as usize);
+        while !bytes.is_empty() {
+            let (page, rest) = bytes.split_at(bytes.len().min(PAGE - at % PAGE));
+            let end = file.len().max(at + page.len());
+            if let Some(room) = self.room.get().filter(|&room| end > room) {
+                file.resize(room, 0);
+                return Err(io::ErrorKind::StorageFull.into());
+            }
+            file.resize(end, 0);
+            file[at..][..page.len()].copy_from_slice(page);
+            self.states.borrow_mut().push(file.clone());
+            (bytes, at) = (rest, at + page.len());
+        }
+        Ok(())
+    }
+
+    fn cut(&self, length: u64) -> io::Result<()> {
+        self.bytes.borrow_mut().truncate(length as usize);
+        Ok(())
+    }
+}
+
+fn read(bytes: &[u8]) -> Profile {
+    let loaded = formats::from_stream(&mut &bytes[..], None, 0).unwrap();
+    assert_eq!(loaded.warnings, [""; 0]);
+    loaded.profile
+}
+
+fn in_any_order(profile: &Profile) -> Vec<String> {
+    let mut lines = spelled_out(profile);
+    lines[1..].sort();
+    lines
+}
+
+/// The window at each append, whole and in parts: it grows, gains parts, and its live objects come and go.
+fn stages() -> Vec<(Profile, Vec<Profile>)> {
+    let all = varied();
+    let (live, others): (Vec<Sample>, Vec<Sample>) =
+        all.samples.iter().partition(|sample| all.events[sample.event.index()].kind == EventKind::Live);
+    let stage = |(number, (ends, alive)): (u64, (&[usize], std::ops::Range<usize>))| {
+        let mut whole =
+            Profile { samples: [&others[..ends[ends.len() - 1]], &live[alive]].concat(), ..all.clone() };
+        whole.origin.duration.0 += number * SECOND;
+        whole.events[0].coverage.dropped += number;
+        let mut parts = split(&whole, &ends[..ends.len() - 1]);
+        // The last part keeps its ids while it grows.
+        let samples = whole.samples[ends.iter().rev().nth(1).copied().unwrap_or(0)..].to_vec();
+        *parts.last_mut().unwrap() = Profile { samples, ..whole.clone() };
+        (whole, parts)
+    };
+    let steps: [(&[usize], _); 5] =
+        [(&[0], 0..0), (&[10], 0..8), (&[30], 4..20), (&[40, 70, 80], 18..20), (&[40, 70, 120], 0..3)];
+    (0..).zip(steps).map(stage).collect()
+}
+
+#[test]
+fn a_kill_within_any_write_leaves_all_that_was_appended_before() {
+    let (disk, mut appender, mut before) =
+        (Replay::default(), Appender::new(&Selection::default()), Vec::new());
+    let is_live = |sample: &str| sample.contains("EventId(3)");
+    for (whole, parts) in stages() {
+        appender.append(&disk, &mut &parts[..]).unwrap();
+        let after = in_any_order(&whole);
+        assert_eq!(in_any_order(&read(&disk.bytes.borrow())), after);
+        before.retain(|sample: &String| !is_live(sample));
+        for state in disk.states.take() {
+            let found = in_any_order(&read(&state));
+            assert!(before.iter().all(|sample| found.contains(sample)));
+            assert!(found[1..].iter().all(|sample| after.contains(sample) || is_live(sample)));
+        }
+        before = after[1..].to_vec();
+    }
+}
+
+#[test]
+fn a_full_disk_leaves_the_file_readable_and_loses_nothing_once_there_is_room() {
+    let (disk, mut appender, mut failures) = (Replay::default(), Appender::new(&Selection::default()), 0);
+    for (whole, parts) in stages() {
+        disk.room.set(Some(disk.bytes.borrow().len() + PAGE + 100));
+        while appender.append(&disk, &mut &parts[..]).is_err() {
+            failures += 1;
+            read(&disk.bytes.borrow());
+            disk.room.set(disk.room.get().map(|room| room + PAGE));
+        }
+        assert_eq!(in_any_order(&read(&disk.bytes.borrow())), in_any_order(&whole));
+    }
+    assert!(failures >= 5, "{failures}");
+}
+
+#[test]
+fn no_state_of_the_file_has_a_name_that_the_selection_removes() {
+    let selection = Selection {
+        exclude: vec!["*Work.read".into()],
+        threads: vec!["main".into()],
+        ..Selection::default()
+    };
+    let (disk, mut appender) = (Replay::default(), Appender::new(&selection));
+    for (mut whole, parts) in stages() {
+        appender.append(&disk, &mut &parts[..]).unwrap();
+        select(&mut whole, &selection);
+        assert_eq!(in_any_order(&read(&disk.bytes.borrow())), in_any_order(&whole));
+    }
+    let has =
+        |name: &str| disk.states.borrow().iter().any(|state| String::from_utf8_lossy(state).contains(name));
+    assert!(has("spin") && !has("vfs_read") && !has("GC Thread"));
+}
+
+#[test]
+fn a_full_chunk_is_followed_by_another() {
+    let (mut profile, mut written) = (varied(), Vec::new());
+    profile.samples[0].weight *= 30_000;
+    write_in_chunks(&Selected::whole(&profile), 100_000, &mut written).unwrap();
+    let (disk, mut appender) =
+        (tempfile::NamedTempFile::new().unwrap(), Appender::new(&Selection::default()));
+    appender.full_chunk = 100_000;
+    appender.append(disk.as_file(), &mut &profile).unwrap();
+    for bytes in [written, std::fs::read(disk.path()).unwrap()] {
+        assert!(u64::from_be_bytes(bytes[8..16].try_into().unwrap()) < bytes.len() as u64);
+        assert_eq!(in_any_order(&read(&bytes)), in_any_order(&profile));
+    }
+}

@@ -1,0 +1,29 @@
+//! JDK Flight Recorder's file format.
+//!
+//! A file is a row of chunks. A chunk is a header and then events, two kinds of which are special:
+//! the metadata describes every type, and checkpoints hold the constants that events refer to by key.
+//!
+//! Some readers take the standard events' fields by position, so jprof adds none to them. What the
+//! model holds beyond those fields is in types named `jprof.*`, which `docs/formats.md` describes.
+
+mod names;
+mod read;
+mod write;
+
+pub(crate) use read::{from_file, from_stream};
+pub use write::{Appender, Disk, write};
+
+/// The first bytes of every chunk.
+pub(crate) const MAGIC: &[u8; 4] = b"FLR\0";
+const HEADER_SIZE: usize = 68;
+const METADATA_EVENT: u64 = 0;
+const CHECKPOINT_EVENT: u64 = 1;
+/// The version of the `jprof.*` types. Adding a field keeps it; changing a field's meaning raises it.
+const FORMAT_VERSION: u64 = 1;
+/// The bit of a stack trace's key that marks `Sample::inexact`, in jprof's own recordings.
+const INEXACT_BIT: u64 = 1;
+
+#[cfg(test)]
+mod growth_tests;
+#[cfg(test)]
+pub(crate) mod tests;

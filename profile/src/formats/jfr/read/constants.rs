@@ -1,0 +1,186 @@
+//! A chunk's constant pools, and the model's threads and functions that their entries stand for.
+
+use rustc_hash::FxHashMap;
+
+use super::cursor::{Fault, Window};
+use super::metadata::{Class, Metadata, Value};
+use crate::formats::input::{Problem, limits};
+use crate::formats::jfr::names;
+use crate::model::{FrameKind, Function, Thread};
+
+/// Where a stack trace's frames are in the file. They are read only if a sample needs them.
+#[derive(Clone, Copy)]
+pub struct StackPlace {
+    pub offset: u64,
+    pub bytes: u32,
+    pub depth: u32,
+    pub truncated: bool,
+}
+
+/// The constants of a chunk.
+pub struct Constants<'a> {
+    pub metadata: &'a Metadata,
+    pub stacks: FxHashMap<u64, StackPlace>,
+    /// For a type and a key, where the entry's values begin.
+    entries: FxHashMap<(u64, u64), usize>,
+    values: Vec<Value>,
+}
+
+/// The fields of an event or a constant. Whatever is missing is empty or zero.
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    constants: &'a Constants<'a>,
+    class: Option<&'a Class>,
+    values: &'a [Value],
+}
+
+impl<'a> Record<'a> {
+    fn value(&self, field: &str) -> &'a Value {
+        self.class.and_then(|class| self.values.get(class.position(field)?)).unwrap_or(&Value::Other)
+    }
+
+    pub fn exists(&self) -> bool {
+        self.class.is_some()
+    }
+
+    pub fn has(&self, field: &str) -> bool {
+        self.class.is_some_and(|class| class.position(field).is_some())
+    }
+
+    pub fn number(&self, field: &str) -> u64 {
+        self.value(field).number()
+    }
+
+    pub fn text(&self, field: &str) -> &'a str {
+        self.constants.text(self.value(field))
+    }
+
+    pub fn follow(&self, field: &str) -> Record<'a> {
+        self.constants.follow(self.value(field))
+    }
+}
+
+impl<'a> Constants<'a> {
+    pub fn new(metadata: &'a Metadata) -> Constants<'a> {
+        Constants {
+            metadata,
+            stacks: FxHashMap::default(),
+            entries: FxHashMap::default(),
+            values: Vec::new(),
+        }
+    }
+
+    /// Takes in the checkpoint whose fields are from `offset` to `end`. A key's last entry counts.
+    pub fn add_checkpoint(&mut self, window: &mut Window, mut offset: u64, end: u64) -> Result<(), Problem> {
+        let (metadata, mut values) = (self.metadata, Vec::new());
+        let pools = window.parse(&mut offset, end, |cursor| {
+            // Start time, duration, the distance to the checkpoint before, and flags.
+            cursor.skip_numbers(3)?;
+            cursor.byte()?;
+            cursor.number()
+        })?;
+        for _ in 0..pools {
+            let (id, class, count) = window.parse(&mut offset, end, |cursor| {
+                let id = cursor.number()?;
+                Ok::<_, Fault>((id, metadata.class(id)?, cursor.number()?))
+            })?;
+            let frames = class.position("frames").filter(|_| class.name == "jdk.types.StackTrace");
+            let truncated = class.position("truncated");
+            for _ in 0..count {
+                let key = window.parse(&mut offset, end, |cursor| {
+                    let key = cursor.number()?;
+                    metadata.record(class, cursor, &mut values).map(|()| key)
+                })?;
+                if let Some(&Value::Array { offset, bytes, length }) = frames.map(|at| &values[at]) {
+                    let truncated = truncated.is_some_and(|at| values[at].number() != 0);
+                    self.stacks.insert(key, StackPlace { offset, bytes, depth: length, truncated });
+                } else {
+                    self.entries.insert((id, key), self.values.len());
+                    self.values.append(&mut values);
+                }
+                limits::CONSTANTS.check(self.values.len() + self.stacks.len())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// These values, as fields of this type.
+    pub fn record<'r>(&'r self, class: &'r Class, values: &'r [Value]) -> Record<'r> {
+        Record { constants: self, class: Some(class), values }
+    }
+
+    /// The entry that a value refers to.
+    pub fn follow(&self, value: &Value) -> Record<'_> {
+        if let Value::Pooled(id, key) = *value
+            && let Some(&start) = self.entries.get(&(id, key))
+        {
+            return Record {
+                constants: self,
+                class: self.metadata.classes.get(&id),
+                values: &self.values[start..],
+            };
+        }
+        Record { constants: self, class: None, values: &[] }
+    }
+
+    /// The entry of the type with this name.
+    pub fn entry(&self, class: &str, key: u64) -> Record<'_> {
+        self.follow(&self.metadata.id(class).map_or(Value::Other, |id| Value::Pooled(id, key)))
+    }
+
+    /// A string, which may be behind a symbol and then the string pool.
+    pub fn text<'r>(&'r self, value: &'r Value) -> &'r str {
+        let chain = std::iter::successors(Some(value), |value| self.follow(value).values.first());
+        let mut texts =
+            chain.take(3).filter_map(|value| if let Value::Text(text) = value { Some(text) } else { None });
+        texts.next().map_or("", |text| text)
+    }
+
+    /// Whether the pool of the type with this name has an entry with this text.
+    pub fn has_text(&self, class: &str, text: &str) -> bool {
+        let id = self.metadata.id(class);
+        self.entries.iter().any(|(key, &start)| Some(key.0) == id && self.text(&self.values[start]) == text)
+    }
+
+    /// The thread with this key.
+    pub fn thread(&self, key: u64) -> Thread {
+        let entry = self.entry("java.lang.Thread", key);
+        let name = Some(entry.text("javaName")).filter(|name| !name.is_empty());
+        Thread {
+            name: name.unwrap_or_else(|| entry.text("osName")).to_owned(),
+            os_id: entry.number("osThreadId") as u32,
+            java_id: Some(entry.number("javaThreadId")).filter(|&id| id as i64 > 0).unwrap_or(0),
+            is_virtual: entry.number("virtual") != 0,
+        }
+    }
+
+    /// The function of the method with this key, and its kind, when it is in a frame of this kind.
+    pub fn function(&self, key: u64, kind: FrameKind) -> (Function, FrameKind) {
+        let method = self.entry("jdk.types.Method", key);
+        if !method.exists() {
+            return (Function::named("[unknown]"), FrameKind::Marker);
+        }
+        let (owner, descriptor) = (method.follow("type").text("name"), method.text("descriptor"));
+        let detail = self.entry("jprof.types.MethodDetail", key);
+        let is_own = self.metadata.id("jprof.types.MethodDetail").is_some();
+        let (class, signature, file, kind) = if detail.exists() {
+            let special = (detail.number("kind") as i32).checked_sub(1).and_then(|kind| kind.try_into().ok());
+            let file = (detail.number("file") != 0).then(|| detail.text("file"));
+            (detail.text("class"), detail.text("signature"), file, special.unwrap_or(kind))
+        } else if is_own || kind.is_java() && !owner.is_empty() {
+            (owner, if names::is_descriptor(descriptor) { descriptor } else { "" }, None, kind)
+        } else {
+            // async-profiler names no library for generated code, nor for a walk that failed.
+            let is_stub = owner.is_empty() && kind != FrameKind::Kernel;
+            ("", "", Some(owner), if is_stub { FrameKind::Stub } else { kind })
+        };
+        let function = Function {
+            class: class.to_owned(),
+            name: method.text("name").to_owned(),
+            signature: signature.to_owned(),
+            file: file.map_or_else(|| names::usual_source_file(class), str::to_owned),
+            modifiers: method.number("modifiers") as u16,
+        };
+        (function, kind)
+    }
+}

@@ -1,0 +1,252 @@
+//! Reads the recordings of jprof, async-profiler and the JDK, chunk by chunk, by each chunk's own metadata.
+
+mod constants;
+mod cursor;
+mod endings;
+mod metadata;
+mod samples;
+mod sources;
+mod stacks;
+
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::FileExt;
+
+use constants::Constants;
+use cursor::{Fault, Window};
+use metadata::Metadata;
+use sources::{DESCRIBING_TYPES, Description, Source, TLAB_EVENT};
+
+use super::{CHECKPOINT_EVENT, HEADER_SIZE, MAGIC};
+use crate::formats::input::{Builder, Problem, limits};
+use crate::model::{Coverage, Id, Nanos, Origin, Profile};
+use crate::transform;
+
+const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
+
+/// Reads a regular file, of which little is in memory at a time.
+pub fn from_file(file: &File, builder: &mut Builder) -> Result<(), Problem> {
+    let length = file.metadata()?.len();
+    read_chunks(builder, |offset| {
+        let mut bytes = vec![0; (length - offset).min(HEADER_SIZE as u64) as usize];
+        file.read_exact_at(&mut bytes, offset)?;
+        let Some(header) = Header::parse(&bytes, offset)? else { return Ok(None) };
+        header.check_complete(length)?;
+        let window = Window::on_file(file, header.end);
+        Ok(Some((header, window)))
+    })
+}
+
+/// Reads a pipe or an unpacked file, of which one chunk is in memory at a time.
+pub fn from_stream(input: &mut dyn Read, builder: &mut Builder) -> Result<(), Problem> {
+    read_chunks(builder, |offset| {
+        let mut bytes = Vec::new();
+        input.take(HEADER_SIZE as u64).read_to_end(&mut bytes)?;
+        let Some(header) = Header::parse(&bytes, offset)? else { return Ok(None) };
+        limits::STREAMED_CHUNK.check((header.end - offset) as usize)?;
+        input.take(header.end - offset - HEADER_SIZE as u64).read_to_end(&mut bytes)?;
+        header.check_complete(offset + bytes.len() as u64)?;
+        Ok(Some((header, Window::in_memory(bytes, offset))))
+    })
+}
+
+fn read_chunks<'a>(
+    builder: &mut Builder,
+    mut chunk_at: impl FnMut(u64) -> Result<Option<(Header, Window<'a>)>, Problem>,
+) -> Result<(), Problem> {
+    let (mut offset, mut whole, mut damaged, mut first_damage) = (0, 0, 0, None);
+    let (mut start, mut end) = (u64::MAX, 0);
+    let (mut is_last, mut is_own) = (false, false);
+    while !is_last {
+        let (samples, events) = (builder.profile.samples.len(), builder.profile.events.len());
+        let result = match chunk_at(offset) {
+            Ok(None) => break,
+            Ok(Some((header, mut window))) => {
+                offset = header.end;
+                read_chunk(&header, &mut window, builder).map(|own| is_own |= own).map(|()| header)
+            }
+            Err(problem) => {
+                is_last = true;
+                Err(problem)
+            }
+        };
+        match result {
+            Ok(header) => {
+                whole += 1;
+                (start, end) =
+                    (start.min(header.start), end.max(header.start.saturating_add(header.duration)));
+            }
+            Err(Problem::Damaged(damage)) => {
+                builder.profile.samples.truncate(samples);
+                builder.profile.events.truncate(events);
+                damaged += 1;
+                first_damage.get_or_insert(damage);
+            }
+            Err(problem) => return Err(problem),
+        }
+    }
+    match first_damage {
+        Some(damage) if whole == 0 => return Err(Problem::Damaged(damage)),
+        Some(damage) => {
+            builder.warn(format!("{damage}; only its whole chunks were read, {whole} of {}", whole + damaged))
+        }
+        None => {}
+    }
+    let profile = &mut builder.profile;
+    (profile.origin.start, profile.origin.duration) =
+        (Nanos(start.min(end)), Nanos(end.saturating_sub(start)));
+    profile.samples.iter_mut().for_each(|sample| sample.time.0 = sample.time.0.saturating_sub(start));
+    if !is_own {
+        arrange_events(profile);
+    }
+    Ok(())
+}
+
+/// Puts another recorder's events in the order in which people ask for them, and settles which is `alloc`.
+fn arrange_events(profile: &mut Profile) {
+    const ORDER: [&str; 6] = ["cpu", "cpu-time", "wall", "alloc", "live", "lock"];
+    if !profile.events.iter().any(|event| event.name == "alloc")
+        && let Some(event) = profile.events.iter_mut().find(|event| event.name == TLAB_EVENT)
+    {
+        "alloc".clone_into(&mut event.name);
+    }
+    let rank = |name: &str| ORDER.iter().position(|known| *known == name).unwrap_or(ORDER.len());
+    let mut positions: Vec<usize> = (0..profile.events.len()).collect();
+    positions.sort_by_key(|&position| rank(&profile.events[position].name));
+    transform::keep_events(profile, positions);
+}
+
+/// Adds a chunk to the builder, and says whether jprof wrote it.
+fn read_chunk(header: &Header, window: &mut Window, builder: &mut Builder) -> Result<bool, Problem> {
+    let metadata = window.parse(&mut { header.metadata }, header.end, Metadata::parse)?;
+    let describing = DESCRIBING_TYPES.map(|name| metadata.id(name));
+    let mut constants = Constants::new(&metadata);
+    header.each_event(window, |window, id, offset, end| match id {
+        CHECKPOINT_EVENT => constants.add_checkpoint(window, offset, end),
+        _ => Ok(()),
+    })?;
+    let (mut description, mut values) = (Description::default(), Vec::new());
+    header.each_event(window, |window, id, mut offset, end| {
+        if !describing.contains(&Some(id)) {
+            return Ok(());
+        }
+        let class = window.parse(&mut offset, end, |cursor| {
+            let class = metadata.class(id)?;
+            metadata.record(class, cursor, &mut values).map(|()| class)
+        })?;
+        description.add(&class.name, constants.record(class, &values))
+    })?;
+    let mut coverages = Vec::new();
+    let known_events = builder.profile.events.len();
+    for (event, _) in &description.own_events {
+        coverages.push((builder.event(event)?, event.coverage.clone()));
+    }
+    samples::read(header, &constants, &description, window, builder)?;
+    coverages.retain(|(id, _)| id.index() < known_events);
+    if description.lost_cpu_time_samples > 0 {
+        let event = builder.event(&description.foreign_event(Source::CpuTime, 0))?;
+        coverages
+            .push((event, Coverage { dropped: description.lost_cpu_time_samples, ..Coverage::default() }));
+    }
+    for (id, coverage) in coverages {
+        transform::merge_coverage(&mut builder.profile.events[id.index()].coverage, coverage);
+    }
+    if description.is_from_newer_jprof {
+        builder.warn("a newer jprof wrote it, so weights may be misread; upgrade jprof".to_owned());
+    }
+    let (is_own, origin) = (!description.own_events.is_empty(), description.origin());
+    if builder.profile.origin.jvm_name.is_empty() && origin != Origin::default() {
+        builder.profile.origin = origin;
+    }
+    Ok(is_own)
+}
+
+/// A chunk's header. Offsets are those of the file.
+struct Header {
+    offset: u64,
+    end: u64,
+    metadata: u64,
+    /// Nanoseconds since the epoch.
+    start: u64,
+    /// Nanoseconds.
+    duration: u64,
+    start_ticks: u64,
+    ticks_per_second: u64,
+}
+
+impl Header {
+    /// The header in these bytes; `None` if there are none.
+    fn parse(bytes: &[u8], offset: u64) -> Result<Option<Header>, Problem> {
+        let damaged = |reason| Err(Problem::at_offset(offset, reason));
+        let (major, longs) = match bytes {
+            [] => return Ok(None),
+            _ if !bytes.starts_with(MAGIC) => return damaged("what follows is no chunk"),
+            [_, _, _, _, high, low, _, _, rest @ ..] => {
+                (u16::from_be_bytes([*high, *low]), rest.as_chunks().0)
+            }
+            _ => (1, &[][..]),
+        };
+        if !(1..=2).contains(&major) {
+            return Err(Problem::Refused(format!(
+                "it is JFR version {major}, and jprof reads 1 and 2; record with OpenJDK 8u262 or later"
+            )));
+        }
+        let Ok(longs) = <[[u8; 8]; 7]>::try_from(longs) else {
+            return damaged("it ends inside a chunk's header");
+        };
+        let [size, _, metadata, start, duration, start_ticks, ticks_per_second] =
+            longs.map(u64::from_be_bytes);
+        if metadata == 0 {
+            return damaged("the recorder never finished the chunk");
+        }
+        if !(HEADER_SIZE as u64..size).contains(&metadata) || size > i64::MAX as u64 || ticks_per_second == 0
+        {
+            return damaged("a chunk's header is not valid");
+        }
+        let (end, metadata) = (offset + size, offset + metadata);
+        Ok(Some(Header { offset, end, metadata, start, duration, start_ticks, ticks_per_second }))
+    }
+
+    fn check_complete(&self, available: u64) -> Result<(), Problem> {
+        match self.end.checked_sub(available) {
+            Some(missing @ 1..) => {
+                Err(Problem::at_offset(available, &format!("it ends {missing} bytes before its chunk does")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Calls `visit` with each event's type, and the offsets at which its fields begin and end.
+    fn each_event(
+        &self,
+        window: &mut Window,
+        mut visit: impl FnMut(&mut Window, u64, u64, u64) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        let mut offset = self.offset + HEADER_SIZE as u64;
+        while offset < self.end {
+            let start = offset;
+            let (end, id) = window.parse(&mut offset, self.end, |cursor| {
+                let (end, id) = (start.saturating_add(cursor.number()?), cursor.number()?);
+                // A file that jprof is lengthening has padding that reaches over the empty chunks after it.
+                let end = if id == CHECKPOINT_EVENT { end.min(self.end) } else { end };
+                let fits = (cursor.offset()..=self.end).contains(&end);
+                if fits { Ok((end, id)) } else { Err(Fault::Invalid("an event has an impossible size")) }
+            })?;
+            visit(window, id, offset, end)?;
+            offset = end;
+        }
+        Ok(())
+    }
+
+    fn nanoseconds(&self, ticks: i64) -> i64 {
+        match self.ticks_per_second {
+            NANOSECONDS_PER_SECOND => ticks,
+            rate => (ticks as f64 * NANOSECONDS_PER_SECOND as f64 / rate as f64) as i64,
+        }
+    }
+
+    /// The time since the epoch.
+    fn time(&self, ticks: u64) -> Nanos {
+        Nanos(self.start.saturating_add_signed(self.nanoseconds(ticks.wrapping_sub(self.start_ticks) as i64)))
+    }
+}

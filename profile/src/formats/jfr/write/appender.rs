@@ -1,0 +1,190 @@
+//! A recording that grows on disk, and can be read wherever the process is killed.
+
+use std::fs::File;
+use std::io;
+
+use super::FULL_CHUNK;
+use super::chunk::{Chunk, Extent, Recorded};
+use super::padded::{Disk, Padded};
+use super::samples::Storage;
+use crate::analysis::Defects;
+use crate::model::{Event, EventId, EventKind, Id, Origin, Parts, Profile, Sample, Tally};
+use crate::options::Selection;
+use crate::transform::Filter;
+
+/// Replaced events are not worth a new file until they take this many bytes.
+const LEAST_WASTE: u64 = 256 << 10;
+
+/// Writes a window's selected samples to a file that starts out empty.
+pub struct Appender {
+    file: Padded,
+    chunk: Chunk,
+    /// Whether `chunk` has its place in the file.
+    is_begun: bool,
+    progress: Progress,
+    selection: Selection,
+    filter: Filter,
+    pub(in crate::formats::jfr) full_chunk: u64,
+}
+
+/// What the file holds for good. Live objects die, so their samples are replaced at each append.
+#[derive(Clone, Default)]
+struct Progress {
+    part: usize,
+    /// How many of that part's other samples have been looked at.
+    samples: usize,
+    events: Vec<Recorded>,
+    unselected: Vec<Tally>,
+}
+
+/// A part as it stands at one append.
+struct Source<'a> {
+    origin: &'a Origin,
+    events: &'a [Event],
+    profile: &'a Profile,
+    defects: Defects,
+    is_last: bool,
+}
+
+impl Appender {
+    /// The selection must not depend on when the window ends.
+    pub fn new(selection: &Selection) -> Appender {
+        Appender {
+            file: Padded::default(),
+            chunk: Chunk::default(),
+            is_begun: false,
+            progress: Progress::default(),
+            selection: selection.clone(),
+            filter: Filter::new(selection),
+            full_chunk: FULL_CHUNK,
+        }
+    }
+
+    /// Adds the samples that are new since the last call, and replaces the live objects and the coverage.
+    ///
+    /// Between calls the last part may grow, or be completed under other ids and followed by more. After a
+    /// failure the file reads as it did, and the next call tries the same samples again.
+    pub fn append(&mut self, disk: &dyn Disk, parts: &mut dyn Parts) -> io::Result<()> {
+        let (origin, events) = (&parts.origin().clone(), &parts.events().to_vec());
+        self.progress.take_in(events);
+        loop {
+            let is_last = self.progress.part + 1 >= parts.count();
+            let profile = &*parts.part(self.progress.part)?;
+            if !is_last {
+                self.chunk.constants.forget();
+                self.filter = Filter::new(&self.selection);
+            }
+            self.filter.update(profile, origin);
+            let source = Source { origin, events, profile, defects: Defects::of(profile), is_last };
+            while !self.extend(disk, &source)? {}
+            if is_last {
+                return Ok(());
+            }
+            (self.progress.part, self.progress.samples) = (self.progress.part + 1, 0);
+            self.filter = Filter::new(&self.selection);
+        }
+    }
+
+    /// Whether the file is as this left it.
+    pub fn is_intact(&self, file: &File) -> bool {
+        self.file.is_intact(file)
+    }
+
+    /// Whether a failed write has left the file such that nothing more may be added.
+    pub fn is_torn(&self) -> bool {
+        self.file.is_torn
+    }
+
+    /// Whether replaced events have taken half of the file since this last said so.
+    pub fn take_wastefulness(&mut self) -> bool {
+        let is_wasteful = self.file.wasted > LEAST_WASTE.max(self.file.len() / 2);
+        if is_wasteful {
+            self.file.wasted = 0;
+        }
+        is_wasteful
+    }
+
+    /// Commits as much of a part as the chunk has room for, or nothing. Says whether that was all of it.
+    fn extend(&mut self, disk: &dyn Disk, source: &Source) -> io::Result<bool> {
+        if !self.is_begun {
+            self.chunk.extent.size = self.file.begin_chunk(disk, source.origin, self.chunk.extent.start)?;
+            self.is_begun = true;
+        }
+        let (extent, progress) = (self.chunk.extent, self.progress.clone());
+        let is_all = self.commit(disk, source).inspect_err(|_| {
+            self.chunk.return_to(extent);
+            self.progress = progress;
+        })?;
+        if !(is_all && source.is_last) {
+            self.chunk.begin_next(source.origin);
+            self.is_begun = false;
+        }
+        Ok(is_all)
+    }
+
+    fn commit(&mut self, disk: &dyn Disk, source: &Source) -> io::Result<bool> {
+        let Appender { file, chunk, progress, filter, .. } = self;
+        let (&Source { origin, profile, .. }, mut out) = (source, file.hidden(disk));
+        let is_live = |sample: &&Sample| {
+            source.events.get(sample.event.index()).is_some_and(|it| it.kind == EventKind::Live)
+        };
+        let mut new =
+            profile.samples.iter().filter(|sample| !is_live(sample)).skip(progress.samples).peekable();
+        chunk.introduce(origin, &progress.events);
+        chunk.constants.prefer_common_methods(profile, new.clone().filter(|sample| filter.keeps(sample)));
+        while let Some(sample) = new.next_if(|_| !chunk.is_full(self.full_chunk)) {
+            progress.samples += 1;
+            if progress.count(sample, filter, &source.defects) {
+                chunk.add(origin, profile, sample, &mut progress.events, &mut out)?;
+            }
+        }
+        let is_all = new.peek().is_none();
+        let is_last = is_all && source.is_last;
+
+        // Later events may refer to the constants of live objects, so those are among what lasts.
+        let live = profile.samples.iter().filter(|sample| is_last && is_live(sample));
+        live.clone()
+            .filter(|sample| filter.keeps(sample))
+            .try_for_each(|it| chunk.prepare(profile, it, &mut out))?;
+        chunk.flush(&mut out)?;
+        out.end_lasting_events(&mut chunk.extent)?;
+        let mut present = progress.clone();
+        for sample in live {
+            if present.count(sample, filter, &source.defects) {
+                chunk.add(origin, profile, sample, &mut present.events, &mut out)?;
+            }
+        }
+        for (recorded, unselected) in present.events.iter_mut().zip(&present.unselected) {
+            recorded.event.coverage.unselected.add(unselected);
+        }
+        chunk.describe(origin, &present.events, is_last)?;
+        chunk.flush(&mut out)?;
+        let end = chunk.end(origin, is_last);
+        out.commit(&mut chunk.extent, |extent: Extent| extent.header(origin, end)).map(|()| is_all)
+    }
+}
+
+impl Progress {
+    /// Takes the events' latest coverage.
+    fn take_in(&mut self, events: &[Event]) {
+        for (index, event) in events.iter().enumerate() {
+            if let Some(recorded) = self.events.get_mut(index) {
+                recorded.event = event.clone();
+            } else {
+                let earlier = self.events.iter().map(|recorded| &recorded.storage);
+                let storage = Storage::choose(events, EventId::from_index(index), 0, earlier);
+                self.events.push(Recorded { event: event.clone(), storage, tally: Tally::default() });
+                self.unselected.push(Tally::default());
+            }
+        }
+    }
+
+    /// Counts a sample, and says whether it is selected.
+    fn count(&mut self, sample: &Sample, filter: &Filter, defects: &Defects) -> bool {
+        let (index, is_selected) = (sample.event.index(), filter.keeps(sample));
+        let selected = self.events.get_mut(index).map(|recorded| &mut recorded.tally);
+        let tally = if is_selected { selected } else { self.unselected.get_mut(index) };
+        tally.into_iter().for_each(|tally| defects.count(sample, tally));
+        is_selected
+    }
+}

@@ -1,0 +1,205 @@
+//! One chunk, written a few events and their constants at a time.
+
+use std::io::{self, Write};
+
+use super::constants::Constants;
+use super::encoder::Encoder;
+use super::metadata;
+use super::samples::{ABSENT, Storage};
+use super::schema::Type;
+use crate::analysis::Trust;
+use crate::formats::jfr::{FORMAT_VERSION, HEADER_SIZE, MAGIC};
+use crate::model::{Coverage, Event, Id, Nanos, Origin, Profile, Sample, Tally, Unit};
+
+/// How many bytes of events and constants are collected before they are written.
+const BUFFER_SIZE: usize = 128 << 10;
+const TICKS_PER_SECOND: u64 = 1_000_000_000;
+const VERSION_2_0: u32 = 2 << 16;
+const COMPRESSED_INTEGERS: u32 = 1;
+
+/// An event, how it is stored, and its selected samples.
+#[derive(Clone)]
+pub struct Recorded {
+    pub event: Event,
+    pub storage: Storage,
+    pub tally: Tally,
+}
+
+/// What a chunk's header says. Offsets are from the chunk's start, and ticks from the window's.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub size: u64,
+    /// 0 until there is one.
+    pub metadata: u64,
+    /// 0 until there is one.
+    pub last_checkpoint: u64,
+    pub start: Nanos,
+    /// The time of the latest sample.
+    pub latest: Nanos,
+}
+
+impl Extent {
+    pub fn starting(start: Nanos) -> Extent {
+        Extent { size: HEADER_SIZE as u64, metadata: 0, last_checkpoint: 0, start, latest: start }
+    }
+
+    pub fn header(&self, origin: &Origin, end: Nanos) -> Vec<u8> {
+        let Extent { size, metadata, last_checkpoint, start: Nanos(start), .. } = *self;
+        let (since_epoch, duration) = (origin.start.0.saturating_add(start), end.0.saturating_sub(start));
+        // The JDK times every chunk by the first one's clock, so ticks go on from chunk to chunk.
+        let longs = [size, last_checkpoint, metadata, since_epoch, duration, start, TICKS_PER_SECOND];
+        let mut header = [*MAGIC, VERSION_2_0.to_be_bytes()].concat();
+        header.extend(longs.into_iter().flat_map(u64::to_be_bytes));
+        header.extend(COMPRESSED_INTEGERS.to_be_bytes());
+        header
+    }
+
+    /// JMC skips a chunk that starts when an earlier one did.
+    fn next_start(&self, origin: &Origin) -> Nanos {
+        self.latest.min(origin.duration).max(Nanos(self.start.0 + 1))
+    }
+}
+
+/// A chunk in the making.
+#[derive(Clone)]
+pub struct Chunk {
+    /// It covers what has been flushed.
+    pub extent: Extent,
+    pub constants: Constants,
+    events: Encoder,
+}
+
+impl Default for Chunk {
+    fn default() -> Chunk {
+        Chunk { extent: Extent::starting(Nanos(0)), constants: Constants::new(), events: Encoder::default() }
+    }
+}
+
+impl Chunk {
+    /// Adds the metadata and what else a chunk has once, unless it has them.
+    pub fn introduce(&mut self, origin: &Origin, events: &[Recorded]) {
+        if self.extent.metadata != 0 {
+            return;
+        }
+        self.extent.metadata = self.extent.size;
+        metadata::encode(&mut self.events);
+        let start = self.extent.start.0;
+        self.events.event(Type::JvmInformation, |out| {
+            out.number(start).text(&origin.jvm_name).text(&origin.jvm_version).nothing().nothing();
+            out.text(&origin.command).number(ABSENT).number(origin.pid).text(&origin.main_path)
+        });
+        for Recorded { event, storage, .. } in events {
+            if storage.stored_as == Type::ExecutionSample && event.unit == Unit::Nanoseconds {
+                let period = format!("{} ns", event.interval);
+                self.events.event(Type::ActiveSetting, |out| {
+                    out.number(start).number(Type::ExecutionSample).text("period").text(&period)
+                });
+            }
+        }
+    }
+
+    pub fn is_full(&self, full: u64) -> bool {
+        self.extent.size >= full
+    }
+
+    pub fn add(
+        &mut self,
+        origin: &Origin,
+        profile: &Profile,
+        sample: &Sample,
+        events: &mut [Recorded],
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let Some(Recorded { storage, .. }) = events.get_mut(sample.event.index()) else { return Ok(()) };
+        self.extent.latest = self.extent.latest.max(sample.time);
+        let repeats = storage.encode(profile, sample, origin.duration, &mut self.constants, &mut self.events);
+        for _ in 0..repeats.count {
+            self.events.bytes.extend_from_slice(&repeats.event);
+            self.flush_if_large(out)?;
+        }
+        self.flush_if_large(out)
+    }
+
+    /// Adds the constants of a sample, and not the sample.
+    pub fn prepare(&mut self, profile: &Profile, sample: &Sample, out: &mut dyn Write) -> io::Result<()> {
+        self.constants.thread(profile, sample.thread);
+        self.constants.stack_and_class(profile, sample);
+        self.flush_if_large(out)
+    }
+
+    /// Adds each event's trust summary. Readers add up the coverage of chunks, so only the last has any.
+    pub fn describe(&mut self, origin: &Origin, events: &[Recorded], is_last: bool) -> io::Result<()> {
+        let end = self.end(origin, is_last);
+        for (Recorded { event, storage, tally }, number) in events.iter().zip(0u64..) {
+            let trust = Trust::of_tally(event, origin.duration, tally.clone());
+            let definition = match is_last {
+                true => serde_json::to_string(event)?,
+                false => {
+                    serde_json::to_string(&Event { coverage: of_nothing(&event.coverage), ..event.clone() })?
+                }
+            };
+            let summary = serde_json::to_string(&trust)?;
+            self.events.event(Type::Trust, |out| {
+                out.number(end.0).number(FORMAT_VERSION).number(number).text(&event.name);
+                out.text(storage.stored_as.name()).text(&trust.warnings.join(" "));
+                out.text(&summary).text(&definition)
+            });
+        }
+        Ok(())
+    }
+
+    /// Writes the events so far, and a checkpoint with their new constants.
+    pub fn flush(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        let Extent { size, last_checkpoint, .. } = &mut self.extent;
+        let offset = *size + self.events.bytes.len() as u64;
+        if self
+            .constants
+            .checkpoint(if *last_checkpoint == 0 { 0 } else { offset - *last_checkpoint }, &mut self.events)
+        {
+            *last_checkpoint = offset;
+        }
+        *size += self.events.bytes.len() as u64;
+        out.write_all(self.events.bytes.drain(..).as_slice())
+    }
+
+    pub fn header(&self, origin: &Origin, is_last: bool) -> Vec<u8> {
+        self.extent.header(origin, self.end(origin, is_last))
+    }
+
+    /// Turns this into the chunk that follows it.
+    pub fn begin_next(&mut self, origin: &Origin) {
+        self.extent = Extent::starting(self.extent.next_start(origin));
+        self.constants.begin_next_chunk();
+    }
+
+    /// Takes back all that was added since the chunk had this extent.
+    pub fn return_to(&mut self, extent: Extent) {
+        (self.extent, self.events) = (extent, Encoder::default());
+        self.constants.forget();
+    }
+
+    pub fn end(&self, origin: &Origin, is_last: bool) -> Nanos {
+        if is_last { origin.duration } else { self.extent.next_start(origin) }
+    }
+
+    fn flush_if_large(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        if self.events.bytes.len() + self.constants.pending_bytes() > BUFFER_SIZE {
+            self.flush(out)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// The coverage that adds nothing to this one.
+fn of_nothing(coverage: &Coverage) -> Coverage {
+    let zero = |time: Option<Nanos>| time.map(|_| Nanos(0));
+    Coverage {
+        used_cpu: zero(coverage.used_cpu),
+        recorded: zero(coverage.recorded),
+        dropped: 0,
+        pauses: None,
+        unselected: Tally::default(),
+        ..coverage.clone()
+    }
+}

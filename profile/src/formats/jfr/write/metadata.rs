@@ -1,0 +1,99 @@
+//! The metadata event: the schema as a tree of elements with attributes.
+
+use indexmap::IndexSet;
+
+use super::encoder::Encoder;
+use super::schema::{DECLARATIONS, Declaration, Field, Holds, Role, Type};
+use crate::formats::jfr::METADATA_EVENT;
+
+struct Element {
+    name: &'static str,
+    attributes: Vec<(String, String)>,
+    children: Vec<Element>,
+}
+
+impl Element {
+    fn new(name: &'static str, children: impl IntoIterator<Item = Element>) -> Element {
+        Element { name, attributes: Vec::new(), children: children.into_iter().collect() }
+    }
+
+    fn with(mut self, name: &str, value: impl ToString) -> Element {
+        self.attributes.push((name.to_owned(), value.to_string()));
+        self
+    }
+
+    fn encode<'a>(&'a self, strings: &mut IndexSet<&'a str>, out: &mut Encoder) {
+        out.count(strings.insert_full(self.name).0).count(self.attributes.len());
+        for (name, value) in &self.attributes {
+            out.count(strings.insert_full(name).0).count(strings.insert_full(value).0);
+        }
+        out.count(self.children.len());
+        self.children.iter().for_each(|child| child.encode(strings, out));
+    }
+}
+
+/// Writes the metadata event.
+pub fn encode(out: &mut Encoder) {
+    encode_types(1, DECLARATIONS, out);
+}
+
+/// Writes the metadata of a chunk without events.
+pub fn encode_empty(out: &mut Encoder) {
+    // The JDK takes metadata with the id of the chunk before to be the same, and does not read it.
+    encode_types(2, &DECLARATIONS[..1], out);
+}
+
+fn encode_types(id: u64, types: &[Declaration], out: &mut Encoder) {
+    let region = Element::new("region", []).with("locale", "en_US").with("gmtOffset", 0);
+    let root = Element::new("root", [Element::new("metadata", types.iter().map(class)), region]);
+    let (mut strings, mut tree) = (IndexSet::new(), Encoder::default());
+    root.encode(&mut strings, &mut tree);
+    out.event(METADATA_EVENT, |out| {
+        // Start time, duration, and the metadata's own id.
+        out.nothing().nothing().number(id).count(strings.len());
+        strings.iter().fold(&mut *out, |out, string| out.text(string)).bytes.append(&mut tree.bytes);
+        out
+    });
+}
+
+fn annotation(of: Type) -> Element {
+    Element::new("annotation", []).with("class", u64::from(of))
+}
+
+fn class(&Declaration(id, name, role, fields): &Declaration) -> Element {
+    let mut class =
+        Element::new("class", fields.iter().map(field)).with("id", u64::from(id)).with("name", name);
+    match role {
+        Role::Data => class,
+        Role::Wrapper => class.with("simpleType", true),
+        Role::Annotation | Role::Unit => {
+            class.children.extend(matches!(role, Role::Unit).then(|| annotation(Type::Content)));
+            class.with("superType", "java.lang.annotation.Annotation")
+        }
+        Role::Event(label, path) => {
+            let category =
+                path.iter().enumerate().fold(annotation(Type::Category), |category, (at, name)| {
+                    category.with(&format!("value-{at}"), name)
+                });
+            class.children.extend([annotation(Type::Label).with("value", label), category]);
+            class.with("superType", "jdk.jfr.Event")
+        }
+    }
+}
+
+fn field(&(name, label, holds): &Field) -> Element {
+    let label = (!label.is_empty()).then(|| annotation(Type::Label).with("value", label));
+    let mut field = Element::new("field", label).with("name", name);
+    let unit = match holds {
+        Holds::Value(of) => return field.with("class", u64::from(of)),
+        Holds::Pooled(of) => return field.with("class", u64::from(of)).with("constantPool", true),
+        Holds::Array(of) => return field.with("class", u64::from(of)).with("dimension", 1),
+        Holds::Instant => annotation(Type::Timestamp).with("value", "TICKS"),
+        Holds::Epoch => annotation(Type::Timestamp).with("value", "MILLISECONDS_SINCE_EPOCH"),
+        Holds::Span(unit) => annotation(Type::Timespan).with("value", unit),
+        Holds::Bytes => annotation(Type::DataAmount).with("value", "BYTES"),
+        Holds::Address => annotation(Type::MemoryAddress),
+    };
+    field.children.push(unit);
+    field.with("class", u64::from(Type::Long))
+}

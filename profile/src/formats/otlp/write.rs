@@ -1,0 +1,258 @@
+//! Writes every event into one export request.
+
+use std::io::{self, Write};
+
+use prost::Message;
+use prost::encoding::{WireType, encode_key, encode_varint};
+
+use super::message::{self, AnyValue, Attribute, Dictionary, KeyValue};
+use crate::bounded::{Interner, Run, Scratch, Sorter};
+use crate::formats::tables::{ENTRY_SIZE, FRAGMENT_SIZE, Group, NewEntries, Tables, sample_type, signed};
+use crate::model::{Event, Id, Origin, Profile, Sample};
+use crate::options::View;
+use crate::transform::Selected;
+
+/// The fields that lead from a request to its samples.
+const RESOURCE_PROFILES: u32 = 1;
+const SCOPE_PROFILES: u32 = 2;
+const PROFILES: u32 = 2;
+const SAMPLES: u32 = 2;
+/// The request's other field.
+const DICTIONARY: u32 = 2;
+
+/// A sample's event, its stack, and its attributes or 0.
+type SampleKey = (u16, u32, [u32; 3]);
+
+/// The attribute that names the service.
+pub const SERVICE_NAME: &str = "service.name";
+
+/// Writes the body of an export request.
+///
+/// A large dictionary comes in several fields, which protobuf merges into one.
+pub fn write(window: &Selected, view: &View, out: &mut dyn Write) -> io::Result<()> {
+    let mut encoder = Encoder::new(&window.events, view, window.sorter(), FRAGMENT_SIZE);
+    let mut out = io::BufWriter::new(out);
+    window.each_part(|part| encoder.add(part.profile, part.samples(), &mut out))?;
+    encoder.finish(&window.origin, &[], &mut out)?;
+    out.flush()
+}
+
+/// The export request for some of a profile's samples. Labels become attributes of the resource.
+pub fn encode(profile: &Profile, samples: &[&Sample], view: &View, labels: &[(String, String)]) -> Vec<u8> {
+    let (sorter, mut bytes) = (Sorter::new(&Scratch::default(), usize::MAX), Vec::new());
+    let mut encoder = Encoder::new(&profile.events, view, sorter, usize::MAX);
+    (encoder.add(profile, samples.iter().copied(), &mut bytes))
+        .and_then(|()| encoder.finish(&profile.origin, labels, &mut bytes))
+        .expect("nothing leaves memory");
+    bytes
+}
+
+/// Why a server that answered an export with success still rejected some of it, if it did.
+pub fn rejection(response: &[u8]) -> Option<String> {
+    let partial = message::ExportResponse::decode(response).ok()?.partial_success;
+    (partial.rejected_profiles > 0).then_some(partial.error_message)
+}
+
+/// A name for the service from its command line: the jar's name, or the main class's.
+pub fn service_name(origin: &Origin) -> &str {
+    origin.main_name().map_or("unknown_service:java", |main| main.trim_end_matches(".jar"))
+}
+
+fn text(text: &str) -> AnyValue {
+    AnyValue { string_value: Some(text.to_owned()), int_value: None }
+}
+
+fn number(number: u32) -> AnyValue {
+    AnyValue { string_value: None, int_value: Some(number.into()) }
+}
+
+fn resource(origin: &Origin, labels: &[(String, String)]) -> message::Resource {
+    let known = [
+        (SERVICE_NAME, text(service_name(origin))),
+        ("process.pid", number(origin.pid)),
+        ("process.command_line", text(if origin.arguments().is_empty() { "" } else { &origin.command })),
+        ("process.runtime.name", text(&origin.jvm_name)),
+        ("process.runtime.version", text(&origin.jvm_version)),
+    ];
+    let known = known.into_iter().filter(|(key, value)| {
+        ![text(""), number(0)].contains(value) && !labels.iter().any(|(given, _)| given == key)
+    });
+    let attributes = known.chain(labels.iter().map(|(key, value)| (key.as_str(), text(value))));
+    message::Resource {
+        attributes: attributes.map(|(key, value)| KeyValue { key: key.into(), value }).collect(),
+    }
+}
+
+/// A request in the making.
+struct Encoder<'a> {
+    events: &'a [Event],
+    tables: Tables<'a>,
+    attributes: Interner,
+    stacks: Interner,
+    /// The entries that are not written yet, but for those of `tables`.
+    dictionary: Dictionary,
+    fragment_size: usize,
+    /// The weight of each distinct sample.
+    samples: Sorter<SampleKey, u64>,
+}
+
+impl<'a> Encoder<'a> {
+    fn new(
+        events: &'a [Event],
+        view: &'a View,
+        samples: Sorter<SampleKey, u64>,
+        fragment_size: usize,
+    ) -> Self {
+        // Every table begins with its zero value, as the protocol requires.
+        let dictionary = Dictionary {
+            mapping_table: vec![Default::default()],
+            location_table: vec![Default::default()],
+            function_table: vec![Default::default()],
+            link_table: vec![message::Link { trace_id: vec![0; 16], span_id: vec![0; 8] }],
+            string_table: Vec::new(),
+            attribute_table: vec![Default::default()],
+            stack_table: vec![Default::default()],
+        };
+        let (attributes, stacks) = Default::default();
+        Encoder { events, tables: Tables::new(view), attributes, stacks, dictionary, fragment_size, samples }
+    }
+
+    /// Adds some samples of one part.
+    fn add<'p>(
+        &mut self,
+        profile: &Profile,
+        samples: impl Iterator<Item = &'p Sample> + Clone,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        self.tables.begin_part(profile);
+        self.attributes.forget_if_large();
+        self.stacks.forget_if_large();
+        for (event, number) in self.events.iter().zip(0..) {
+            let mut samples: Vec<&Sample> =
+                samples.clone().filter(|sample| sample.event.0 == number).collect();
+            for (group, members) in self.tables.groups(event, &mut samples, true) {
+                let key = (number, self.stack(profile, group), self.attributes_of(profile, group));
+                self.samples
+                    .add(key, members.iter().map(|sample| sample.weight).fold(0, u64::saturating_add))?;
+                if self.tables.new.bytes > self.fragment_size {
+                    out.write_all(&self.fragment())?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn stack(&mut self, profile: &Profile, group: Group) -> u32 {
+        let locations = self.tables.locations_of(profile, group);
+        let (number, is_new) = self.stacks.number(&locations);
+        if is_new {
+            self.tables.new.bytes += ENTRY_SIZE + 2 * size_of_val(&locations[..]);
+            let location_indices = locations.into_iter().map(u32::cast_signed).collect();
+            self.dictionary.stack_table.push(message::Stack { location_indices });
+        }
+        number
+    }
+
+    fn attributes_of(&mut self, profile: &Profile, group: Group) -> [u32; 3] {
+        let thread = group.thread.and_then(|id| profile.threads.get(id.index()));
+        let attributes = [
+            thread.filter(|thread| !thread.name.is_empty()).map(|thread| ("thread.name", text(&thread.name))),
+            thread.filter(|thread| thread.os_id != 0).map(|thread| ("thread.id", number(thread.os_id))),
+            group.state.map(|state| ("thread.state", text(state.name()))),
+        ];
+        attributes.map(|attribute| attribute.map_or(0, |(key, value)| self.attribute(key, value)))
+    }
+
+    fn attribute(&mut self, key: &str, value: AnyValue) -> u32 {
+        let (number, is_new) = self.attributes.number(&(key, &value.string_value, value.int_value));
+        if is_new {
+            self.tables.new.bytes += ENTRY_SIZE + value.encoded_len();
+            let key_strindex = self.tables.string(key).cast_signed();
+            self.dictionary.attribute_table.push(Attribute { key_strindex, value: Some(value) });
+        }
+        number
+    }
+
+    /// The dictionary's new entries, as a field of the request.
+    fn fragment(&mut self) -> Vec<u8> {
+        for (_, location) in std::mem::take(&mut self.tables.new.locations) {
+            let frame_type = Some(location.frame_type).filter(|name| !name.is_empty());
+            let attribute = frame_type.map(|it| self.attribute("profile.frame.type", text(it)).cast_signed());
+            let line =
+                message::Line { function_index: location.function.cast_signed(), line: location.line.into() };
+            let location =
+                message::Location { lines: vec![line], attribute_indices: Vec::from_iter(attribute) };
+            self.dictionary.location_table.push(location);
+        }
+        let NewEntries { strings, functions, .. } = std::mem::take(&mut self.tables.new);
+        self.dictionary.function_table.extend(functions.into_iter().map(|(_, entry)| {
+            let [name_strindex, system_name_strindex, filename_strindex] = entry.map(u32::cast_signed);
+            message::Function { name_strindex, system_name_strindex, filename_strindex }
+        }));
+        field(DICTIONARY, &Dictionary { string_table: strings, ..std::mem::take(&mut self.dictionary) }, 0)
+    }
+
+    /// Writes the samples, whose length comes before them, and the rest of the dictionary.
+    fn finish(
+        mut self,
+        origin: &Origin,
+        labels: &[(String, String)],
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        let profiles: Vec<_> = self.events.iter().map(|event| self.empty_profile(event, origin)).collect();
+        let dictionary = self.fragment();
+        let samples = self.samples.finish()?;
+        let mut lengths = vec![0; profiles.len()];
+        for entry in samples.entries() {
+            let (key, weight) = entry?;
+            lengths[usize::from(key.0)] += sample_field(key, weight).len();
+        }
+        let heads = profiles
+            .iter()
+            .zip(&lengths)
+            .map(|(profile, &length)| (length > 0).then(|| field(PROFILES, profile, length)));
+        let mut heads: Vec<Option<Vec<u8>>> = heads.collect();
+        let length = heads.iter().flatten().map(Vec::len).chain(lengths).sum();
+        let scope = message::Scope { name: "jprof".into(), version: env!("CARGO_PKG_VERSION").into() };
+        let scope = field(SCOPE_PROFILES, &message::ScopeProfiles { scope }, length);
+        let resource = message::ResourceProfiles { resource: resource(origin, labels) };
+        out.write_all(&field(RESOURCE_PROFILES, &resource, scope.len() + length))?;
+        out.write_all(&scope)?;
+        for entry in samples.entries() {
+            let (key, weight) = entry?;
+            out.write_all(&heads[usize::from(key.0)].take().unwrap_or_default())?;
+            out.write_all(&sample_field(key, weight))?;
+        }
+        out.write_all(&dictionary)
+    }
+
+    fn empty_profile(&mut self, event: &Event, origin: &Origin) -> message::Profile {
+        let (name, unit) = sample_type(event);
+        let [type_strindex, unit_strindex] = [name, unit].map(|text| self.tables.string(text).cast_signed());
+        let value_type = message::ValueType { type_strindex, unit_strindex };
+        message::Profile {
+            time_unix_nano: origin.start.0,
+            duration_nano: origin.duration.0,
+            sample_type: value_type.clone(),
+            period_type: value_type,
+            period: signed(event.interval.max(1)),
+        }
+    }
+}
+
+fn sample_field((_, stack, attributes): SampleKey, weight: u64) -> Vec<u8> {
+    let attribute_indices =
+        attributes.into_iter().filter(|&number| number != 0).map(u32::cast_signed).collect();
+    let sample =
+        message::Sample { stack_index: stack.cast_signed(), attribute_indices, values: vec![signed(weight)] };
+    field(SAMPLES, &sample, 0)
+}
+
+/// A field that holds a message, of which `following` more bytes are still to come.
+fn field(tag: u32, message: &impl Message, following: usize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    encode_key(tag, WireType::LengthDelimited, &mut bytes);
+    encode_varint((message.encoded_len() + following) as u64, &mut bytes);
+    message.encode_raw(&mut bytes);
+    bytes
+}

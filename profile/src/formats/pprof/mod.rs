@@ -1,0 +1,10 @@
+//! pprof: one event as gzipped protobuf.
+
+pub(super) mod message;
+mod read;
+mod write;
+
+pub(super) use read::{is_pprof, read};
+pub use write::{Column, Layout, encode, gzip, write};
+
+pub use super::tables::sample_type;

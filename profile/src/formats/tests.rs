@@ -1,0 +1,191 @@
+//! Each format by its content, as people save it, and damaged.
+
+use std::io::{self, Read};
+use std::sync::LazyLock;
+
+use flate2::read::MultiGzDecoder;
+use proptest::prelude::*;
+use proptest::sample::Index;
+
+use super::input::{Problem, limits};
+use super::pprof::gzip;
+use super::*;
+use crate::fixture::{collapsed, profile_of};
+use crate::formats::jfr::tests::{recording, varied};
+use crate::model::Profile;
+use crate::model::{EventId, EventKind, Id, ThreadState};
+use crate::options::View;
+use crate::symbols::PerfMap;
+
+const CLEAN: &str = "a/Größe.main;a/B.two words 12\na/Größe.main;read_[k] 3\n";
+const PERF_SCRIPT: &str = "\
+# captured on: Fri
+C2 Compiler 2 4121/4130 [001]  1446.310000:    5000000 cpu-clock:ppp: 
+\tffffffff816e15df handle_mm_fault+0x1af ([kernel.kallsyms])
+\t          6bc568 Parse::do_call(int, char*)+0x278 (/usr/lib/jvm/lib/libjvm.so)
+
+java 4121/4122 [000]  1446.320000:    5000000 cpu-clock:ppp: 
+\t    7fee3540cffc [unknown] (/tmp/perf-4121.map)
+\t    7fee3540d100 void app.Main.main(java.lang.String[])+0x17c (/tmp/perf-4121.map)
+\t    7fee3c9413b9 Interpreter+0x839 (/tmp/perf-4121.map)
+\t           891f5 [unknown] (/usr/lib/libc.so.6)
+
+            java  4122  1446.330000:    5000000 cpu-clock:ppp:      7f00000891f5 memcpy+0x5 (/usr/lib/libc.so.6)
+";
+
+/// The same cases in every run. `PROPTEST_CASES` makes a longer fuzz of them.
+pub(crate) fn seeded() -> ProptestConfig {
+    ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
+
+fn read(bytes: impl AsRef<[u8]>) -> Result<Loaded, Problem> {
+    from_stream(&mut bytes.as_ref(), None, 0)
+}
+
+fn complaint(bytes: impl AsRef<[u8]>) -> String {
+    read(bytes).unwrap_err().to_string()
+}
+
+fn pprof(profile: &Profile, event: usize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    super::pprof::write(
+        &crate::transform::Selected::whole(profile),
+        EventId::from_index(event),
+        &View::default(),
+        &mut bytes,
+    )
+    .unwrap();
+    bytes
+}
+
+#[test]
+fn collapsed_text_reads_the_same_however_it_was_saved() {
+    let windows = CLEAN.replace('\n', "\r\n");
+    let utf16 =
+        |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{windows}").encode_utf16().flat_map(unit).collect();
+    let variants: [Vec<u8>; 10] = [
+        windows.clone().into(),
+        CLEAN.replace('\n', "\r").into(),
+        format!("\u{feff}{}", CLEAN.trim_end()).into(),
+        format!("\n# a comment\n{}", CLEAN.replace('\n', " \t\n\n  ")).into(),
+        CLEAN.replace(" 12", "\t12.0").replace(" 3", "   3").into(),
+        CLEAN.replace('/', ".").into(),
+        CLEAN.chars().map(|c| c as u8).collect(),
+        utf16(u16::to_le_bytes),
+        utf16(u16::to_be_bytes),
+        gzip(CLEAN.as_bytes()).unwrap(),
+    ];
+    for variant in variants {
+        assert_eq!(
+            collapsed(&read(&variant).unwrap().profile),
+            CLEAN,
+            "{}",
+            String::from_utf8_lossy(&variant)
+        );
+    }
+}
+
+#[test]
+fn a_thread_frame_becomes_the_samples_thread() {
+    let profile = read("[pool 1 tid=42];a/B.c_[j] 2\n[tid=43];a/B.c_[i] 1\n").unwrap().profile;
+    assert_eq!(collapsed(&profile), "a/B.c 3\n");
+    let threads: Vec<_> = profile.threads.iter().map(|thread| (thread.name.as_str(), thread.os_id)).collect();
+    assert_eq!(threads, [("pool 1", 42), ("", 43)]);
+}
+
+#[test]
+fn a_bad_line_is_named() {
+    assert!(
+        complaint("a;b 1\r\n\r\na;\x1b[2Jc\r\n")
+            .starts_with(r"line 3 ('a;\u{1b}[2Jc') is not a stack and a count")
+    );
+    for count in ["-1", "1,234", "1.234", "1e3", "99999999999999999999"] {
+        assert!(complaint(format!("a;b {count}")).starts_with("line 1 "), "{count}");
+    }
+}
+
+#[test]
+fn input_past_a_limit_is_refused() {
+    assert!(complaint("a;".repeat(limits::DEPTH.0 + 1) + " 1").contains("65536 frames in one stack"));
+    assert!(complaint(format!("a {0}\nb {0}\n", u64::MAX / 2)).contains("add up to more than"));
+    let endless = from_stream(&mut io::repeat(b'a'), None, 0);
+    assert!(endless.unwrap_err().to_string().contains("bytes in one line"));
+}
+
+#[test]
+fn other_files_are_told_apart_from_profiles() {
+    assert!(complaint(b"PERFILE2\x68\0\0").contains("save the output of `perf script`"));
+    assert!(complaint("<!DOCTYPE html>\n<html>").contains("markup or JSON"));
+    assert!(complaint(b"\x7fELF\x02\x01\x01\0").contains("format is unknown"));
+    assert_eq!(read("").unwrap().warnings, ["it is empty"]);
+}
+
+#[test]
+fn perf_script_is_named_through_the_perf_map() {
+    let map = PerfMap::parse(b"7fee3540cf00 100 Lapp/Work;::spin\n");
+    let Loaded { profile, warnings } = from_stream(&mut PERF_SCRIPT.as_bytes(), Some(&map), 0).unwrap();
+    let expected = "Parse::do_call(int, char*);handle_mm_fault_[k] 1\n\
+                    libc.so.6;Interpreter;app/Main.main;app/Work.spin 1\nmemcpy 1\n";
+    assert_eq!((collapsed(&profile).as_str(), warnings.len()), (expected, 0));
+    assert_eq!((profile.events[0].kind, profile.events[0].interval), (EventKind::Cpu, 5_000_000));
+    assert_eq!((profile.threads[0].name.as_str(), profile.threads[0].os_id), ("C2 Compiler 2", 4130));
+    assert_eq!(profile.origin.duration.0, 20_000_000);
+    assert!(read(PERF_SCRIPT).unwrap().warnings[0].contains("--perf-map"));
+}
+
+#[test]
+fn pprof_keeps_stacks_lines_threads_states_and_the_event() {
+    let mut written = profile_of(&[("a/B.c:7;a/B.d:9;read;vfs_read_[k]", 3), ("a/B.c:8;new a/Thing", 2)]);
+    (written.origin, written.events[0].kind) = (varied().origin, EventKind::Wall);
+    written.samples[0].state = ThreadState::Io;
+    let profile = read(pprof(&written, 0)).unwrap().profile;
+    assert_eq!(
+        (collapsed(&profile), &profile.events, &profile.origin),
+        (collapsed(&written), &written.events, &written.origin)
+    );
+    let parts = |profile: &Profile| {
+        let sample = profile.samples[0];
+        let lines: Vec<_> =
+            profile.stacks.leaf_first(sample.stack).map(|frame| profile.frames[frame].line).collect();
+        (sample.count, sample.weight, sample.state, lines, profile.threads[0].name.clone())
+    };
+    assert_eq!(parts(&profile), parts(&written));
+}
+
+/// A valid file of each format, unpacked so that damage reaches its parser.
+static SEEDS: LazyLock<[Vec<u8>; 5]> = LazyLock::new(|| {
+    let mut unpacked = Vec::new();
+    MultiGzDecoder::new(&pprof(&varied(), 1)[..]).read_to_end(&mut unpacked).unwrap();
+    [recording(&varied()), unpacked, CLEAN.into(), PERF_SCRIPT.into(), gzip(PERF_SCRIPT.as_bytes()).unwrap()]
+});
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn damage_gives_a_message_or_a_profile_that_can_be_written(
+        seed: Index,
+        changes in prop::collection::vec(any::<(Index, u8, Index)>(), 1..4),
+        cut in prop::option::weighted(0.1, any::<Index>()),
+    ) {
+        let mut bytes = seed.get(&*SEEDS).clone();
+        for (place, byte, run) in changes {
+            let start = place.index(bytes.len());
+            bytes.iter_mut().skip(start).take(*run.get(&[1, 1, 1, 9])).for_each(|old| *old = byte);
+        }
+        bytes.truncate(cut.map_or(usize::MAX, |cut| cut.index(bytes.len())));
+        match read(&bytes) {
+            Ok(Loaded { profile, .. }) => {
+                prop_assert!(profile.samples.iter().all(|sample| sample.thread.index() < profile.threads.len()));
+                let again = read(pprof(&profile, 0)).unwrap().profile;
+                let total = |profile: &Profile| profile.samples_of(EventId(0)).map(|sample| sample.weight).sum::<u64>();
+                prop_assert_eq!(total(&again), total(&profile));
+            }
+            Err(problem) => prop_assert!(!problem.to_string().contains('\n')),
+        }
+    }
+}

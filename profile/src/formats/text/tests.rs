@@ -1,0 +1,160 @@
+//! The summary of each kind of event, on profiles whose answer is known.
+
+use super::*;
+use crate::analysis::{Difference, Run};
+use crate::fixture::{SECOND, profile_of, written};
+use crate::model::{Nanos, ThreadState};
+
+fn recording(kind: EventKind, name: &str, stacks: &[(&str, u32)]) -> Profile {
+    let mut profile = profile_of(stacks);
+    (profile.events[0].kind, profile.events[0].name) = (kind, name.into());
+    profile.origin.duration = Nanos(10 * SECOND);
+    profile
+}
+
+/// The summary with single spaces and no bars.
+fn words(profile: &Profile, view: &View) -> String {
+    let text = written(|out| summary(&Selected::whole(profile), view, out))
+        .replace(|c| ('█'..='▏').contains(&c), "");
+    text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n").collect()
+}
+
+#[test]
+fn a_cpu_summary_has_self_total_and_trust() {
+    let profile =
+        recording(EventKind::Cpu, "cpu", &[("p/M.main;p/M.large;p/M.spin", 750), ("p/M.main;p/M.spin", 250)]);
+    assert_eq!(
+        written(|out| summary(&Selected::whole(&profile), &View::default(), out)),
+        "\
+cpu: 1,000 samples in 10 s, one per 10 ms · 10 s of CPU (1.00 cores)
+
+    SELF   TOTAL  SAMPLES              METHOD, BY SELF
+  100.0%  100.0%    1,000  ██████████  p.M.spin
+
+  SELF   TOTAL  SAMPLES              METHOD, BY TOTAL
+  0.0%  100.0%    1,000  ██████████  p.M.main
+  0.0%   75.0%      750  ███████▌    p.M.large
+
+trust: 0 broken · 0 truncated · 0 dropped
+"
+    );
+}
+
+#[test]
+fn a_wall_summary_hides_idle_workers_and_names_the_lock_and_the_call() {
+    let noise: Vec<String> = (0..40).map(|number| format!("shop/app/Cart.compute{number}")).collect();
+    let mut stacks = vec![
+        ("java/lang/Thread.run;org/pool/Worker.take;jdk/internal/misc/Unsafe.park", 9000),
+        (
+            "shop/app/Cart.pay;java/util/concurrent/locks/ReentrantLock.lock;jdk/internal/misc/Unsafe.park;futex",
+            790,
+        ),
+        ("shop/app/Cart.pay;org/http/Client.send;java/net/Socket$Input.read;sun/nio/ch/Net.poll;[pinned]", 4),
+        ("shop/app/Cart.audit;ObjectMonitor::enter", 6),
+    ];
+    stacks.extend(noise.iter().map(|name| (name.as_str(), 5)));
+    let mut profile = recording(EventKind::Wall, "wall", &stacks);
+    profile.origin.command = "shop.app.Main".into();
+    let states = [ThreadState::Idle, ThreadState::Lock, ThreadState::Io, ThreadState::Lock];
+    profile.samples.iter_mut().zip(states).for_each(|(sample, state)| sample.state = state);
+    let text = words(&profile, &View::default());
+    for expected in [
+        "states: lock 79.6% · running 20.0% · io 0.4%",
+        "hidden: 9,000 idle samples (90.0% of all)",
+        "pinned: virtual threads held their carriers for 40 ms (0.4%)",
+        "WAITS IN\n79.0% 7.9 s lock shop.app.Cart.pay → ReentrantLock.lock\n",
+        "lock shop.app.Cart.audit → synchronized",
+        "io org.http.Client.send → Socket$Input.read (from Cart.pay) [pinned]",
+    ] {
+        assert!(text.contains(expected), "no {expected:?} in\n{text}");
+    }
+    assert!(!text.contains("Worker.take") && text.lines().count() <= 30, "{text}");
+
+    let mut everything = View::default();
+    everything.selection.states = ThreadState::ALL.to_vec();
+    assert!(words(&profile, &everything).contains("idle org.pool.Worker.take → Unsafe.park"));
+}
+
+#[test]
+fn a_framework_s_frames_leave_room_for_the_application() {
+    let framework =
+        |depth: usize| (0..depth).map(|level| format!("org/web/Layer.f{level};")).collect::<String>();
+    let mut stacks: Vec<(String, u32)> =
+        (1..12).map(|depth| (framework(depth) + "write", 100 + 20 * (12 - depth as u32))).collect();
+    stacks.push((framework(12) + "shop/Cart.total;org/db/Query.run;read", 30));
+    let mut profile =
+        profile_of(&stacks.iter().map(|(stack, count)| (stack.as_str(), *count)).collect::<Vec<_>>());
+    profile.origin.command = "shop.Main".into();
+    let text = words(&profile, &View::default());
+    assert!(text.contains("30 shop.Cart.total\n") && text.contains("30 org.db.Query.run\n"), "{text}");
+}
+
+#[test]
+fn a_live_summary_has_classes_methods_and_ages() {
+    let stacks = [
+        ("p/C.put;java/util/Arrays.copyOf;new long[]", 3),
+        ("p/C.put;java/util/Arrays.copyOf;new long[]", 1),
+    ];
+    let mut profile = recording(EventKind::Live, "alloc", &stacks);
+    profile.events[0].unit = Unit::Bytes;
+    profile.samples[1].time = Nanos(8 * SECOND);
+    let text = words(&profile, &View::default());
+    for expected in ["38.1 MiB 8 s long[]\n", "38.1 MiB java.util.Arrays.copyOf\n", "8 s p.C.put → long[]\n"]
+    {
+        assert!(text.contains(expected), "no {expected:?} in\n{text}");
+    }
+}
+
+#[test]
+fn names_from_the_target_cannot_drive_the_terminal() {
+    let mut profile = profile_of(&[("p/\u{1b}[2J.a\rb", 1)]);
+    profile.threads[0].name = "\u{1b}]0;x\u{7}".into();
+    profile.origin.command = "\u{9b}1m".into();
+    profile.events[0].coverage.notes.push("\u{1b}c".into());
+    let view = View { per_thread: true, ..View::default() };
+    for write in [summary, flat, traces] {
+        let text = written(|out| write(&Selected::whole(&profile), &view, out));
+        assert!(text.contains(r"a\rb") && text.contains("]0;x"), "{text}");
+        assert!(!text.contains(|c: char| c.is_control() && c != '\n'), "{text:?}");
+    }
+}
+
+#[test]
+fn no_samples_get_a_sentence() {
+    assert!(words(&profile_of(&[]), &View::default()).contains("warning: There are no samples"));
+    assert_eq!(words(&Profile::default(), &View::default()), "There are no samples.\n");
+}
+
+proptest::proptest! {
+    #![proptest_config(proptest::test_runner::Config {
+        cases: 48,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
+
+    #[test]
+    fn extreme_samples_and_odd_names_give_finite_figures(
+        kind in proptest::sample::select(&[EventKind::Cpu, EventKind::Wall, EventKind::Live, EventKind::Lock][..]),
+        samples in proptest::collection::vec((r"(([ 1#é.$/\n]{0,4}|new |\[pinned\]);){0,3}", 0..4usize, 0..4usize), 0..80),
+    ) {
+        const EXTREMES: [u64; 4] = [0, 1, SECOND, u64::MAX];
+        let stacks: Vec<_> = samples.iter().map(|(stack, ..)| (stack.as_str(), 1)).collect();
+        let mut profile = recording(kind, "any", &stacks);
+        for (sample, &(_, weight, count)) in profile.samples.iter_mut().zip(&samples) {
+            (sample.weight, sample.count) = (EXTREMES[weight], EXTREMES[count] as u32);
+            sample.time = Nanos(EXTREMES[count]);
+        }
+        let (view, event) = (View { per_thread: true, total: true, ..View::default() }, EventId(0));
+        let other = recording(kind, "any", &[("A.a", 9)]);
+        let [base, new] = [&profile, &other].map(|profile| [Run { label: "", profile, event }]);
+        let text = written(|out| {
+            summary(&Selected::whole(&profile), &view, out)?;
+            traces(&Selected::whole(&profile), &view, out)?;
+            crate::formats::svg::write(&Selected::whole(&profile), event, &view, &mut io::sink())?;
+            let difference = Difference::of(&base, &new, &view);
+            difference.map_or(Ok(()), |difference| Sheet::new(out, false).difference(&difference, 9))
+        });
+        proptest::prop_assert!(!text.contains("NaN") && !text.contains("inf%"), "{}", text);
+    }
+}

@@ -6,8 +6,9 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
+use jprof_sampler::{fault, handler, stacks};
+
 use crate::control::handoff;
-use crate::signal::{fault, handler, stacks};
 use crate::sync::lock;
 
 /// Those that other libraries want least come first, so that JFR and other profilers find SIGPROF free.

@@ -1,5 +1,8 @@
 //! Names the threads that JVMTI does not show: the JVM's compilers, collectors and services, and native threads.
 
+use jprof_sampler::clock::Tid;
+use jprof_sampler::fault::SafeMemory;
+use jprof_sampler::native_threads;
 use jprof_walk::{Address, ThreadNames};
 use rustc_hash::FxHashMap;
 
@@ -7,9 +10,6 @@ use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::jni::Jni;
 use crate::jvm::{Jvm, layout};
 use crate::procfs;
-use crate::signal::clock::Tid;
-use crate::signal::fault::SafeMemory;
-use crate::signal::native_threads;
 
 /// HotSpot's limit for the name of a thread that is no `JavaThread`.
 const LONGEST_NAME: usize = 64;

@@ -19,7 +19,6 @@ mod portability;
 mod procfs;
 mod recompile;
 mod recording;
-mod signal;
 mod sync;
 mod thread_registry;
 mod threads;

@@ -5,9 +5,8 @@ use std::ops::Range;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use jprof_profile::wire::LibraryRecord;
+use jprof_sampler::fault::SafeMemory;
 use jprof_walk::{Address, Memory};
-
-use crate::signal::fault::SafeMemory;
 
 const PT_GNU_EH_FRAME: u32 = 0x6474_e550;
 const NT_GNU_BUILD_ID: u32 = 3;

@@ -6,9 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use jprof_sampler::clock::Tid;
 use jprof_walk::Address;
-
-use crate::signal::clock::Tid;
 
 const TASKS: &str = "/proc/self/task";
 const USUAL_FILE_SIZE: usize = 4096;

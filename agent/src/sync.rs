@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::signal::clock;
+use jprof_sampler::clock;
 
 /// Locks a mutex. A panic under it has ended the recording that its data belongs to.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

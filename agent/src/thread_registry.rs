@@ -7,6 +7,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use jprof_profile::model::Thread;
+use jprof_sampler::clock::Tid;
+use jprof_sampler::fault::SafeMemory;
 use jprof_walk::{Address, ThreadNames};
 use jvmti_bindings::sys::jni::{JNIEnv, jthread};
 use jvmti_bindings::sys::jvmti::{JVMTI_EVENT_THREAD_END, JVMTI_EVENT_THREAD_START, jvmtiEnv, jvmtiEvent};
@@ -19,8 +21,6 @@ use crate::jvm::jni::{Global, Jni, Object};
 use crate::jvm::jvmti::Jvmti;
 use crate::jvm::{Jvm, layout};
 use crate::procfs;
-use crate::signal::clock::Tid;
-use crate::signal::fault::SafeMemory;
 use crate::sync::lock;
 
 const EVENTS: [jvmtiEvent; 2] = [JVMTI_EVENT_THREAD_START, JVMTI_EVENT_THREAD_END];
@@ -156,14 +156,14 @@ impl ThreadRegistry {
     }
 
     fn scan(&mut self) -> std::io::Result<()> {
-        let cpu_before = crate::signal::clock::thread_cpu_time();
+        let cpu_before = jprof_sampler::clock::thread_cpu_time();
         self.last_scan = Instant::now();
         let listed: FxHashSet<Tid> = procfs::threads()?.into_iter().collect();
         let (new, mut missing): (Vec<Tid>, Vec<Tid>) = {
             let known = &lock(&self.shared.threads).known;
             (listed.difference(known).copied().collect(), known.difference(&listed).copied().collect())
         };
-        self.scan_cost = Duration::from_nanos(crate::signal::clock::thread_cpu_time() - cpu_before);
+        self.scan_cost = Duration::from_nanos(jprof_sampler::clock::thread_cpu_time() - cpu_before);
         missing.retain(|tid| tid.cpu_time().is_none());
         self.shared.forget(&missing);
         lock(&self.internal).retain(|tid| listed.contains(&tid));

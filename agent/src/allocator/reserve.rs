@@ -9,10 +9,10 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
+use jprof_sampler::clock::Tid;
 use rlsf::Tlsf;
 
 use crate::failure::Failure;
-use crate::signal::clock::Tid;
 use crate::sync::lock;
 
 /// Address space only, until an allocation fails.

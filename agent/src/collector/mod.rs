@@ -8,6 +8,9 @@ mod threads;
 
 use jprof_profile::model::{EventId, FrameId, FrameKind, Function, Nanos, Sample, StackId, Thread, ThreadId};
 use jprof_profile::wire::{FrameRecord, Place};
+use jprof_sampler::record::Reader;
+use jprof_sampler::ring::Rings;
+use jprof_sampler::sample_header::{EventIndex, SampleHeader};
 use jprof_walk::Compilation;
 
 pub use batches::{Mark, Renumbering};
@@ -18,8 +21,6 @@ use self::threads::ThreadEntries;
 use crate::jvm::Jvm;
 use crate::jvm::jni::Jni;
 use crate::jvm::methods::MethodId;
-use crate::signal::ring::{Reader, Rings};
-use crate::signal::sample_header::{EventIndex, SampleHeader};
 use crate::thread_registry::ThreadRegistry;
 
 /// A thread's stack mostly begins as its last one did. The last of this many threads are remembered.
@@ -77,7 +78,7 @@ impl Collector {
             jni,
             roster,
             tables: Tables::new(sampling.memory_limit as usize),
-            window_start: crate::signal::clock::now(),
+            window_start: jprof_sampler::clock::now(),
             dropped: vec![0; sampling.events.len()],
             decoder: FrameDecoder::new(jvm, jni, sampling.walker),
             threads: ThreadEntries::new(jvm, jni),

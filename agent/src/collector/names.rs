@@ -1,12 +1,12 @@
 //! The names that Java threads have had lately. A sample is read some time after it was taken, and a thread that is
 //! named for each task may have had several by then.
 
+use jprof_sampler::clock;
 use rustc_hash::FxHashMap;
 
 use crate::jvm::Jvm;
 use crate::jvm::jni::Jni;
 use crate::jvm::rename_hook::{Rename, Renames};
-use crate::signal::clock;
 
 /// A name that a sample had is kept this long after its end, for the repeats that `wall` holds back.
 const SAMPLED_NANOS: u64 = 1_000_000_000;

@@ -1,14 +1,14 @@
 //! Gives each sampled thread an entry in the tables for each name that it has when it is sampled.
 
 use jprof_profile::model::{Thread, ThreadId};
+use jprof_sampler::clock::Tid;
+use jprof_sampler::sample_header::SampleHeader;
 use rustc_hash::FxHashMap;
 
 use super::Tables;
 use super::names::Names;
 use crate::jvm::Jvm;
 use crate::jvm::jni::Jni;
-use crate::signal::clock::Tid;
-use crate::signal::sample_header::SampleHeader;
 use crate::thread_registry::ThreadRegistry;
 
 /// A thread may be renamed unannounced, and its id may pass to another, so it is looked up again after this long.

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::TryRecvError;
 use jprof_profile::symbols::is_reading_kernel_names;
 use jprof_profile::wire::Ending;
+use jprof_sampler::clock::Tid;
 
 use super::files::Writer;
 use super::{CONTROL_TID, Command, Reply, send_if_running};
@@ -15,7 +16,6 @@ use crate::console::complain;
 use crate::failure;
 use crate::jvm::flags::Flag;
 use crate::jvm::{Jvm, exit_hook};
-use crate::signal::clock::Tid;
 
 /// The exit's waits for sampling to stop, and then for the files.
 const FOR_CONTROL: Patience = Patience { in_all: Duration::from_secs(10), asleep: Duration::from_secs(1) };

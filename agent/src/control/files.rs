@@ -11,10 +11,10 @@ use jprof_profile::options::{CpuEngine, EventRequest, Options, Source};
 use jprof_profile::output::{Cause, OutputError, Outputs};
 use jprof_profile::symbols::read_kernel_names_ahead;
 use jprof_profile::wire::{Record, Status};
+use jprof_sampler::clock::Tid;
 
 use super::exit::{self, Patience};
 use super::writer::{self, Job, Progress, Written};
-use crate::signal::clock::Tid;
 use crate::sync::lock;
 use crate::threads;
 

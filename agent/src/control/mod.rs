@@ -21,6 +21,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender, TryRecvError};
 use jprof_profile::options::Setting;
 use jprof_profile::wire::Ending;
+use jprof_sampler::clock::Tid;
 
 use self::connection::Connection;
 use self::session::Client;
@@ -29,7 +30,6 @@ use crate::console::complain;
 use crate::failure;
 use crate::jvm::Jvm;
 use crate::jvm::jni::Jni;
-use crate::signal::clock::Tid;
 use crate::sync::lock;
 
 /// How the refusal of a second recording begins.

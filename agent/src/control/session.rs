@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use jprof_profile::options::{Options, Recompile, Setting};
 use jprof_profile::wire::{Activity, Ending, Record, RecordingId, Status};
+use jprof_sampler::clock;
 
 use super::connection::Connection;
 use super::files::Files;
@@ -15,7 +16,6 @@ use crate::jvm::Jvm;
 use crate::jvm::jni::Jni;
 use crate::recompile::preparation::Preparation;
 use crate::recording::Recording;
-use crate::signal::clock;
 use crate::{failure, headroom};
 
 /// A finished recording has nothing to do but wait for a command.

@@ -109,7 +109,7 @@ fn create(directory: &Path) -> Option<File> {
     // Not every file system can make a file without a name.
     let unlinked = |_| {
         let path =
-            directory.join(format!(".jprof-{}-{}.tmp", std::process::id(), crate::signal::clock::now()));
+            directory.join(format!(".jprof-{}-{}.tmp", std::process::id(), jprof_sampler::clock::now()));
         rustix::fs::open(&path, flags | OFlags::CREATE, private).inspect(|_| _ = std::fs::remove_file(&path))
     };
     let file =

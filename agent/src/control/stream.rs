@@ -4,11 +4,11 @@
 use std::time::{Duration, Instant};
 
 use jprof_profile::wire::{Ending, Record};
+use jprof_sampler::sample_header::EventIndex;
 
 use super::connection::Connection;
 use crate::collector::{Mark, Renumbering};
 use crate::recording::Recording;
-use crate::signal::sample_header::EventIndex;
 
 const SEND_EVERY: Duration = Duration::from_millis(100);
 /// Samples are dropped while more than this many bytes wait for the launcher.

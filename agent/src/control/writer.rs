@@ -16,11 +16,11 @@ use jprof_profile::options::{Options, View};
 use jprof_profile::output::{OutputError, Outputs};
 use jprof_profile::symbols::TargetFiles;
 use jprof_profile::wire::Record;
+use jprof_sampler::clock::Tid;
 
 use super::spool::Part;
 use crate::allocator::reserve;
 use crate::console::complain;
-use crate::signal::clock::Tid;
 use crate::sync::lock;
 
 /// The files of the last window, or why they could not be written.

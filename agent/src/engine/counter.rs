@@ -5,6 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use jprof_profile::model::Coverage;
+use jprof_sampler::clock::Tid;
+use jprof_sampler::random::Random;
+use jprof_sampler::thread_timer::{Counter, Driver};
 use perf_event_open_sys::bindings::PERF_TYPE_TRACEPOINT;
 
 use super::per_thread::{PerThread, Starter};
@@ -14,9 +17,6 @@ use super::stackless::{Amount, Cause, Stackless};
 use super::{Engine, Setup};
 use crate::collector::{Captured, Collector};
 use crate::dispositions::Sender;
-use crate::signal::clock::Tid;
-use crate::signal::random::Random;
-use crate::signal::thread_timer::{Counter, Driver};
 
 const TRACING: [&str; 2] = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"];
 /// A signal wakes a sleeping thread, which causes one more of these when it goes back to sleep.

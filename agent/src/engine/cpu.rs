@@ -6,6 +6,10 @@ use std::sync::{Arc, Mutex};
 
 use jprof_profile::model::Coverage;
 use jprof_profile::options::CpuEngine;
+use jprof_sampler::clock::{self, Tid};
+use jprof_sampler::pacing::Pacing;
+use jprof_sampler::random::Random;
+use jprof_sampler::thread_timer::{Driver, FROM_TIMER};
 use perf_event_open_sys::bindings::{PERF_COUNT_SW_CPU_CLOCK, PERF_TYPE_SOFTWARE};
 
 use super::per_thread::{PerThread, Starter};
@@ -17,10 +21,6 @@ use super::timer::CpuTimer;
 use super::{Engine, Setup};
 use crate::collector::{Captured, Collector};
 use crate::dispositions::Sender;
-use crate::signal::clock::{self, Tid};
-use crate::signal::pacing::Pacing;
-use crate::signal::random::Random;
-use crate::signal::thread_timer::{Driver, FROM_TIMER};
 use crate::sync::lock;
 
 enum Clock {

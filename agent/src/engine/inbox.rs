@@ -6,14 +6,15 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
+use jprof_sampler::capture::Origin;
+use jprof_sampler::clock::Tid;
+use jprof_sampler::perf_ring::KernelStack;
+use jprof_sampler::sample_header::{EventIndex, SampleHeader};
+use jprof_sampler::sampler::Sampler;
+
 use super::Setup;
 use super::pending_sample::{Callers, PendingSample, Tracing};
 use crate::collector::{Captured, Collector};
-use crate::signal::capture::Origin;
-use crate::signal::clock::Tid;
-use crate::signal::perf_ring::KernelStack;
-use crate::signal::sample_header::{EventIndex, SampleHeader};
-use crate::signal::sampler::Sampler;
 use crate::sync::lock;
 
 /// The most that waits for the collector, which comes every few milliseconds.

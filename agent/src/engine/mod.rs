@@ -23,13 +23,13 @@ mod worker;
 
 use jprof_profile::model::{Coverage, StackId};
 use jprof_profile::options::{EventRequest, Sampling, Source};
+use jprof_sampler::sample_header::EventIndex;
 
 use crate::collector::{Captured, Collector};
 use crate::dispositions::Signals;
 use crate::jvm::Jvm;
 use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::jni::Jni;
-use crate::signal::sample_header::EventIndex;
 use crate::thread_registry::ThreadRegistry;
 
 /// One event's source. Every method runs on the control thread.

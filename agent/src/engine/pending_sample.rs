@@ -1,6 +1,8 @@
 //! An allocation or a wait, with its stack and its class, on its way to the collector.
 
 use jprof_profile::model::{Coverage, FrameKind, Sample, StackId, Thread};
+use jprof_sampler::clock::Tid;
+use jprof_sampler::sample_header::EventIndex;
 
 use super::Setup;
 use super::traced::copy_frames;
@@ -10,8 +12,6 @@ use crate::jvm::Jvm;
 use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::jni::{Jni, Object};
 use crate::jvm::methods::MethodId;
-use crate::signal::clock::Tid;
-use crate::signal::sample_header::EventIndex;
 
 /// The leaf where the JVM does not say what the class is.
 pub const UNKNOWN_CLASS: &str = "[unknown class]";

@@ -7,13 +7,13 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use jprof_sampler::clock::{self, Tid};
 use rustc_hash::FxHashMap;
 
 use super::quota::Need;
 use super::signal_mask::{Mask, MaskWatch};
 use super::stackless::Cause;
 use crate::dispositions::Signal;
-use crate::signal::clock::{self, Tid};
 use crate::sync::lock;
 use crate::thread_registry::{Age, Listener};
 

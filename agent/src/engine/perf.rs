@@ -4,16 +4,16 @@ use std::ffi::{c_int, c_void};
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 
+use jprof_sampler::clock::Tid;
+use jprof_sampler::perf_ring::{MAPPING_BYTES, PerfRing};
+use jprof_sampler::sample_header::EventIndex;
+use jprof_sampler::thread_timer::{Driver, Slot, ThreadTimer};
 use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_SAMPLE_CALLCHAIN, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
 use super::quota::{self, BUFFERS, Need, Permit};
 use crate::procfs;
-use crate::signal::clock::Tid;
-use crate::signal::perf_ring::{MAPPING_BYTES, PerfRing};
-use crate::signal::sample_header::EventIndex;
-use crate::signal::thread_timer::{Driver, Slot, ThreadTimer};
 use crate::sync::wait_until;
 
 /// The note for a recording in which some event had no buffer.

@@ -5,12 +5,12 @@
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
+use jprof_sampler::clock;
+use jprof_sampler::perf_ring::MAPPING_BYTES;
+use jprof_sampler::thread_timer::TIMERS_PER_KIND;
 use rustix::process::{Resource, getrlimit};
 
 use crate::procfs;
-use crate::signal::clock;
-use crate::signal::perf_ring::MAPPING_BYTES;
-use crate::signal::thread_timer::TAPS_PER_KIND;
 
 /// Each perf event also costs kernel memory, whatever the limit.
 const MOST_EVENTS: usize = 4096;
@@ -113,7 +113,7 @@ fn share_of_descriptors(held: usize) -> usize {
 fn share_of_timers(held: usize) -> usize {
     let limit = limit_of(Resource::Sigpending);
     let has_room = procfs::queued_signals().is_none_or(|queued| queued.saturating_sub(held) <= limit / 2);
-    if has_room { (limit / 4).min(TAPS_PER_KIND) } else { 0 }
+    if has_room { (limit / 4).min(TIMERS_PER_KIND) } else { 0 }
 }
 
 /// Half of the locked memory, since io_uring and RDMA are charged to the same accounts as perf's buffers. A sixteenth of

@@ -4,15 +4,15 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use jprof_profile::model::{Coverage, Nanos, Pauses};
+use jprof_sampler::clock;
+use jprof_sampler::sample_header::EventIndex;
+use jprof_sampler::system_call::SystemCall;
 use jvmti_bindings::sys::jvmti::{JVMTI_THREAD_STATE_IN_NATIVE, JVMTI_THREAD_STATE_RUNNABLE};
 
 use super::traced::{Trace, Traces, copy_frames};
 use super::worker::Worker;
 use super::{Engine, Setup, state};
 use crate::collector::Collector;
-use crate::signal::clock;
-use crate::signal::context::SystemCall;
-use crate::signal::sample_header::EventIndex;
 use crate::sync::lock;
 
 /// The engine.

@@ -2,12 +2,12 @@
 
 use std::ffi::c_int;
 
+use jprof_sampler::clock::Tid;
+use jprof_sampler::fault::SafeMemory;
 use jprof_walk::{Address, Memory};
 
 use crate::dispositions::{self, LIBC_SIGNAL, mask_of};
 use crate::procfs::{self, Call};
-use crate::signal::clock::Tid;
-use crate::signal::fault::SafeMemory;
 
 /// `sigtimedwait` unblocks its signals until the woken thread has run. So a thread that was blocking the signal must be
 /// found ready to run without it this many times in a row, and more often if it was seen in that call.

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use jprof_profile::model::{FrameKind, Function, Sample, StackId, ThreadState};
+use jprof_sampler::clock::{self, Tid};
+use jprof_sampler::sample_header::{EventIndex, SampleHeader};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::collector::Collector;
-use crate::signal::clock::{self, Tid};
-use crate::signal::sample_header::{EventIndex, SampleHeader};
 use crate::sync::lock;
 
 /// The most threads that wait for the control thread, and the most that a note counts.

@@ -1,8 +1,7 @@
 //! Tells from a thread's Java frames what it is waiting for.
 
 use jprof_profile::model::{Function, ThreadState};
-
-use crate::signal::context::SystemCall;
+use jprof_sampler::system_call::SystemCall;
 
 const ACC_NATIVE: u16 = 0x100;
 /// What a thread waits for shows within this many frames of the leaf.

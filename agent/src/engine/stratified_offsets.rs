@@ -3,7 +3,7 @@
 //! Each offset is uniform by itself, but a run of them covers every part of the interval once. So the
 //! number of brief threads that are sampled stays close to what their time calls for.
 
-use crate::signal::random::Random;
+use jprof_sampler::random::Random;
 
 const PARTS: u64 = 32;
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::signal::random::Random;
+use jprof_sampler::random::Random;
 
 /// Systematic sampling. Chances add up, and an item passes when the sum reaches a whole number, so
 /// the total weight that passes is never more than one threshold from the total that was offered.

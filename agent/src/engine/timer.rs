@@ -3,13 +3,14 @@
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use jprof_sampler::clock::{self, Tid};
+use jprof_sampler::handler::signed;
+use jprof_sampler::pacing::Pacing;
+use jprof_sampler::random::Random;
+use jprof_sampler::sample_header::EventIndex;
+use jprof_sampler::thread_timer::{Driver, Slot, TIMERS_PER_KIND, ThreadTimer, set_timer};
+
 use super::quota::Permit;
-use crate::signal::clock::{self, Tid};
-use crate::signal::handler::signed;
-use crate::signal::pacing::Pacing;
-use crate::signal::random::Random;
-use crate::signal::sample_header::EventIndex;
-use crate::signal::thread_timer::{Driver, Slot, TAPS_PER_KIND, ThreadTimer, set_timer};
 use crate::sync::wait_until;
 
 /// Where the search for a free tap begins.
@@ -35,8 +36,8 @@ impl CpuTimer {
         interval: u64,
         permit: Permit,
     ) -> Option<CpuTimer> {
-        let next = || NEXT_NUMBER.fetch_add(1, Ordering::Relaxed) % TAPS_PER_KIND as u32;
-        let mut candidates = std::iter::repeat_with(next).take(TAPS_PER_KIND);
+        let next = || NEXT_NUMBER.fetch_add(1, Ordering::Relaxed) % TIMERS_PER_KIND as u32;
+        let mut candidates = std::iter::repeat_with(next).take(TIMERS_PER_KIND);
         let (number, slot) = candidates
             .find_map(|number| Some((number, Slot::of_timer(number).filter(|slot| slot.is_free())?)))?;
         let mut id = 0;

@@ -3,10 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use jprof_profile::model::{Sample, Thread};
+use jprof_sampler::sample_header::EventIndex;
 
 use crate::collector::Collector;
 use crate::jvm::methods::MethodId;
-use crate::signal::sample_header::EventIndex;
 use crate::sync::lock;
 
 /// The most that waits for the control thread.

@@ -6,9 +6,10 @@
 
 use std::ffi::CStr;
 
+use jprof_sampler::random::Random;
+
 use crate::jvm::Jvm;
 use crate::jvm::jni::{Field, Global, Jni, Object};
-use crate::signal::random::Random;
 
 const FIRST_RELEASE: u32 = 21;
 const SET: &CStr = c"Ljava/util/Set;";

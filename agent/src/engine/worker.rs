@@ -4,9 +4,9 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use jprof_sampler::clock;
+use jprof_sampler::random::Random;
 
-use crate::signal::clock;
-use crate::signal::random::Random;
 use crate::sync::wait_until;
 
 /// The most nanoseconds that [`Ticks::doze`] lets pass.

@@ -2,11 +2,11 @@
 
 use std::sync::OnceLock;
 
+use jprof_sampler::fault::SafeMemory;
 use jprof_walk::{Address, Memory, Routines, Span};
 
 use super::jni::decode_text;
 use super::{Jvm, layout};
-use crate::signal::fault::SafeMemory;
 
 /// A piece of generated code.
 pub struct Stub {

@@ -2,11 +2,11 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use jprof_sampler::fault::SafeMemory;
 use jprof_walk::{Address, Compilation, LayoutError, Memory, Vm};
 
 use super::methods::MethodId;
 use super::{Jvm, layout};
-use crate::signal::fault::SafeMemory;
 
 /// The entry of code that is entered by a call. An on-stack replacement has a loop's bytecode index there.
 pub const ON_CALL: i32 = -1;

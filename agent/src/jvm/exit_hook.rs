@@ -7,12 +7,12 @@ use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 
+use jprof_sampler::fault::SafeMemory;
 use jprof_walk::{Address, Memory};
 use rustix::mm::{MprotectFlags, mprotect};
 
 use super::Jvm;
 use crate::libraries::{Libraries, Library};
-use crate::signal::fault::SafeMemory;
 
 const DT_PLTRELSZ: u64 = 2;
 const DT_STRTAB: u64 = 5;

@@ -2,10 +2,10 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use jprof_sampler::fault::SafeMemory;
 use jprof_walk::{Memory, Tables};
 
 use super::{Jvm, layout};
-use crate::signal::fault::SafeMemory;
 
 /// The value of a flag that holds a word, such as a number of bytes.
 pub fn size(jvm: &Jvm, name: &str) -> Option<u64> {

@@ -4,13 +4,13 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst};
 
+use jprof_sampler::fault::SafeMemory;
 use jprof_walk::{Address, Memory};
 use jvmti_bindings::sys::jni::{JNIEnv, jmethodID};
 
 use super::jni::{Jni, Object};
 use super::natives::{self, Binding};
 use super::{Jvm, layout};
-use crate::signal::fault::SafeMemory;
 
 /// A recording binds a hook this often at most, lest it fight with another agent: each time discards compiled code.
 pub const MOST_BINDINGS: u32 = 16;

@@ -2,10 +2,10 @@
 
 use std::sync::OnceLock;
 
+use jprof_sampler::fault::SafeMemory;
 use jprof_walk::{Address, LayoutError, Tables, Vm};
 
 use super::Jvm;
-use crate::signal::fault::SafeMemory;
 
 /// Looks up fields, sizes and flags by name.
 pub fn tables(jvm: &Jvm) -> Result<Tables<'static, SafeMemory>, LayoutError> {

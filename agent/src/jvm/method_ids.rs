@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use jprof_sampler::clock;
 use jvmti_bindings::sys::jni::{JNIEnv, jclass, jthread};
 use jvmti_bindings::sys::jvmti::{JVMTI_EVENT_CLASS_LOAD, JVMTI_EVENT_CLASS_PREPARE, jvmtiEnv, jvmtiEvent};
 
@@ -11,7 +12,6 @@ use super::Jvm;
 use super::jni::{Jni, Object};
 use super::jvmti::Jvmti;
 use crate::failure::callback;
-use crate::signal::clock;
 
 /// AsyncGetCallTrace refuses every sample unless ClassLoad is enabled.
 const EVENTS: [jvmtiEvent; 2] = [JVMTI_EVENT_CLASS_LOAD, JVMTI_EVENT_CLASS_PREPARE];

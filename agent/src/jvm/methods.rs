@@ -4,13 +4,13 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 
 use jprof_profile::model::Function;
+use jprof_sampler::fault::SafeMemory;
 use jprof_walk::{Address, Memory};
 use jvmti_bindings::sys::jni::jmethodID;
 
 use super::jni::{Jni, Object};
 use super::jvmti::{Jvmti, jvmti_call};
 use super::{Jvm, layout};
-use crate::signal::fault::SafeMemory;
 
 /// A jmethodID. HotSpot never frees one, and JVMTI refuses one whose class is gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -3,6 +3,7 @@
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::null_mut;
 
+use jprof_sampler::fault::SafeMemory;
 use jprof_walk::{Address, Tables};
 use jvmti_bindings::sys::jni::{JNI_EDETACHED, JNI_OK, JNIEnv, JavaVM};
 use jvmti_bindings::sys::jvmti::JVMTI_VERSION_1_2;
@@ -13,7 +14,6 @@ use super::jvmti::{Jvmti, jvmti_call};
 use super::library_at;
 use crate::entry::Agent_OnAttach;
 use crate::failure;
-use crate::signal::fault::SafeMemory;
 
 /// The first class that the `java` launcher looks for, once it has created the JVM.
 const LAUNCHER_HELPER: &CStr = c"sun/launcher/LauncherHelper";

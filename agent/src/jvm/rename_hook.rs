@@ -9,6 +9,7 @@ use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Mutex, OnceLock};
 
+use jprof_sampler::clock;
 use jvmti_bindings::sys::jni::{JNIEnv, jobject, jvalue};
 
 use super::Jvm;
@@ -16,7 +17,6 @@ use super::hook::{Bound, Hook, MOST_BINDINGS};
 use super::java_thread::JavaThreads;
 use super::jni::{Jni, Object, jni_call};
 use super::natives::Binding;
-use crate::signal::clock;
 use crate::sync::lock;
 
 /// Renames that come while this many bytes of them wait are dropped.

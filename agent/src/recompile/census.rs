@@ -1,12 +1,12 @@
 //! Counts the running samples in each piece of inexact code, to find those that are worth recompiling.
 
 use jprof_profile::model::{FrameKind, Function, StackId};
+use jprof_sampler::clock::Tid;
+use jprof_sampler::sample_header::SampleHeader;
 use jprof_walk::{Address, Compilation};
 use rustc_hash::FxHashMap;
 
 use crate::collector::Tables;
-use crate::signal::clock::Tid;
-use crate::signal::sample_header::SampleHeader;
 
 /// At this many samples every count is halved, so that code which has become hot stands out.
 const MOST_SAMPLES: u32 = 4000;

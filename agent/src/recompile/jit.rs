@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use jprof_profile::model::Function;
+use jprof_sampler::fault::SafeMemory;
 use jprof_walk::{Address, Compilation, Vm};
 
 use super::obstacle::Obstacle;
@@ -14,7 +15,6 @@ use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::jni::Jni;
 use crate::jvm::white_box::{Subject, WhiteBox};
 use crate::jvm::{Jvm, layout};
-use crate::signal::fault::SafeMemory;
 
 /// More methods than this in the compiler's queue could keep ours waiting.
 const LONGEST_QUEUE: i32 = 5;

@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use jprof_sampler::clock::{self, Tid};
+
 use super::obstacle::Obstacle;
 use crate::procfs;
-use crate::signal::clock::{self, Tid};
 
 /// Longer than the usual period of a CPU quota, so that throttling shows.
 pub const SHORTEST_WATCH: Duration = Duration::from_millis(110);

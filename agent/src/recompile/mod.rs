@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use jprof_profile::model::StackId;
 use jprof_profile::options::Recompile;
+use jprof_sampler::sample_header::SampleHeader;
 use jprof_walk::Compilation;
 use rustc_hash::FxHashSet;
 
@@ -25,7 +26,6 @@ use self::worker::{Report, Worker};
 use crate::collector::Tables;
 use crate::jvm::Jvm;
 use crate::jvm::jni::Jni;
-use crate::signal::sample_header::SampleHeader;
 
 /// Which code is recompiled, and at what cost.
 struct Plan {

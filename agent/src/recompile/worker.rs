@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, TryRecvError};
+use jprof_sampler::clock::Tid;
 
 use super::jit::Jit;
 use super::load::{Reading, SHORTEST_WATCH};
@@ -12,7 +13,6 @@ use super::obstacle::{Extent, Obstacle};
 use super::replacement::{Job, Outcome, Replacer};
 use crate::jvm::Jvm;
 use crate::jvm::jni::Jni;
-use crate::signal::clock::Tid;
 
 /// The rest after a job is as long as the job, or longer so that the application loses no more than this over both.
 const MOST_LOSS: f64 = 0.15;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::signal::ring::CAPACITY;
+use jprof_sampler::ring::CAPACITY;
 
 const SHORTEST: Duration = Duration::from_millis(1);
 /// While threads or libraries come and go, this is how late one may be found.

@@ -10,6 +10,10 @@ use std::time::{Duration, Instant, SystemTime};
 use jprof_profile::model::{Event, EventKind, Nanos, Origin};
 use jprof_profile::options::Sampling;
 use jprof_profile::wire::Header;
+use jprof_sampler::clock;
+use jprof_sampler::ring::Rings;
+use jprof_sampler::sample_header::EventIndex;
+use jprof_sampler::sampler::Sampler;
 
 use self::cadence::Cadence;
 use self::walker::Walker;
@@ -21,10 +25,6 @@ use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::jni::Jni;
 use crate::jvm::{Jvm, debug_info};
 use crate::recompile::Recompiler;
-use crate::signal::clock;
-use crate::signal::ring::Rings;
-use crate::signal::sample_header::EventIndex;
-use crate::signal::sampler::Sampler;
 use crate::sync::wait_until;
 use crate::thread_registry::ThreadRegistry;
 
@@ -85,7 +85,7 @@ impl Recording {
             Rings::map().map_err(|error| format!("cannot map memory for samples in the JVM: {error}"))?;
         let dropped = sampling.events.iter().map(|_| 0.into()).collect();
         let collector = Collector::new(jvm, jni, ThreadRegistry::start(jvm, jni, java_threads)?, sampling);
-        let sampler = Box::new(Sampler { rings, capture, java_threads, dropped });
+        let sampler = Box::new(Sampler { rings, capture, dropped });
         // SAFETY: the box is freed only by `stop`, which withdraws it first.
         unsafe { sampler.publish() };
         let start = calendar_time_at(collector.window_start);

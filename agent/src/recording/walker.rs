@@ -2,13 +2,15 @@
 
 use jprof_profile::model::Coverage;
 use jprof_profile::options::{self, Sampling};
+use jprof_sampler::capture::{Capture, Choice};
 use jprof_walk::{Address, LayoutError, OopMaps};
 
 use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::jni::Jni;
 use crate::jvm::method_ids::MethodIds;
 use crate::jvm::{Jvm, debug_info, layout};
-use crate::signal::capture::{Capture, Choice};
+
+const _: () = assert!(options::MAX_DEPTH <= jprof_sampler::MAX_DEPTH);
 
 /// What the chosen walker holds in the JVM.
 pub struct Walker {
@@ -46,7 +48,8 @@ impl Walker {
         };
         let method_ids = (!choice.is_own()).then(|| MethodIds::create(jvm, jni)).transpose()?;
         let Sampling { depth, native_frames, .. } = *sampling;
-        let capture = Capture { vm: vm.ok(), choice, java_threads, depth, native_frames };
+        let capture =
+            Capture { vm: vm.ok(), choice, java_threads: java_threads.layout, depth, native_frames };
         Ok((Walker { choice, layout_error: vm.err(), method_ids }, capture))
     }
 

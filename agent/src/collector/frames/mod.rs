@@ -1,4 +1,4 @@
-//! Reads the records that `signal::capture` writes, and gives each frame its id.
+//! Reads the records that `jprof_sampler::capture` writes, and gives each frame its id.
 
 mod by_id;
 mod check;
@@ -10,6 +10,9 @@ mod stubs;
 
 use jprof_profile::model::{FrameId, FrameKind, Function};
 use jprof_profile::options::Walker;
+use jprof_sampler::capture::end_of_word;
+use jprof_sampler::record::Reader;
+use jprof_sampler::ring::RING_COUNT;
 use jprof_walk::{Compilation, Definitions, End, Frame};
 
 use self::by_id::MethodsById;
@@ -21,8 +24,6 @@ use super::Tables;
 use crate::jvm::Jvm;
 use crate::jvm::jni::Jni;
 use crate::jvm::methods::MethodId;
-use crate::signal::capture::end_of_word;
-use crate::signal::ring::{RING_COUNT, Reader};
 
 /// The name of a Java frame whose method could not be named in time.
 const UNKNOWN_METHOD: &str = "[unknown method]";

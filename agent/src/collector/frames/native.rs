@@ -4,14 +4,14 @@ use std::sync::Mutex;
 
 use jprof_profile::model::FrameId;
 use jprof_profile::wire::{FrameRecord, LibraryRecord, Place};
+use jprof_sampler::capture::objects::{self, Table};
+use jprof_sampler::fault::SafeMemory;
+use jprof_sampler::sampler::Sampler;
 use jprof_walk::{Address, Memory, Object, Span};
 use rustc_hash::FxHashMap;
 
 use crate::collector::Tables;
 use crate::libraries::{Libraries, Library};
-use crate::signal::capture::objects::{self, Table};
-use crate::signal::fault::SafeMemory;
-use crate::signal::sampler::Sampler;
 use crate::sync::lock;
 
 /// The published table, last, after those that a handler may still be reading. They outlive their recording.

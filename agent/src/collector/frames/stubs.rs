@@ -1,11 +1,11 @@
 //! Names the single stubs in blobs that hold many, such as `jbyte_disjoint_arraycopy` in "StubRoutines (2)".
 
+use jprof_sampler::fault::SafeMemory;
 use jprof_walk::{Address, dispatch_stub_name};
 
 use super::defined::Blob;
 use crate::jvm::Jvm;
 use crate::jvm::code_map::{self, Stub};
-use crate::signal::fault::SafeMemory;
 
 pub struct StubNames {
     jvm: &'static Jvm,

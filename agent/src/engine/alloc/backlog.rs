@@ -6,13 +6,13 @@
 
 use std::sync::Mutex;
 
+use jprof_sampler::fault::SafeMemory;
 use jprof_walk::{Address, Memory};
 use rustc_hash::FxHashMap;
 
 use crate::engine::pending_sample::Observer;
 use crate::jvm::jni::{Jni, Object};
 use crate::jvm::{Jvm, layout};
-use crate::signal::fault::SafeMemory;
 use crate::sync::lock;
 
 /// Offsets in `JavaThread`.

@@ -5,6 +5,8 @@
 //! allocated just after it. Once the witness is gone and the object is not, the object has survived.
 
 use jprof_profile::model::{EventId, Nanos, Sample, StackId, Thread};
+use jprof_sampler::clock;
+use jprof_sampler::sample_header::EventIndex;
 
 use super::humongous::Claim;
 use crate::collector::Collector;
@@ -12,8 +14,6 @@ use crate::engine::pending_sample::PendingSample;
 use crate::engine::systematic_sampler::SystematicSampler;
 use crate::jvm::jni::{Jni, Object};
 use crate::jvm::weak::Weak;
-use crate::signal::clock;
-use crate::signal::sample_header::EventIndex;
 
 /// The most objects in each of the two lists. Every weak reference lengthens each pause a little.
 const MOST_TRACKED: usize = 16_384;

@@ -8,6 +8,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use jprof_profile::model::{Coverage, FrameKind, StackId};
+use jprof_sampler::clock;
+use jprof_sampler::sample_header::EventIndex;
 use jvmti_bindings::sys::jni::{JNIEnv, jobject};
 use jvmti_bindings::sys::jvmti::{JVMTI_EVENT_SAMPLED_OBJECT_ALLOC, jvmtiCapabilities, jvmtiEnv};
 
@@ -22,8 +24,6 @@ use crate::collector::{Captured, Collector};
 use crate::failure::callback;
 use crate::jvm::jni::{Jni, Object};
 use crate::jvm::jvmti::Jvmti;
-use crate::signal::clock;
-use crate::signal::sample_header::EventIndex;
 
 const FIRST_RELEASE: u32 = 11;
 /// The interval that the JVM has when no agent has set one.

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use jprof_sampler::clock::{self, Tid};
 use jvmti_bindings::sys::jni::{JNIEnv, jobject};
 use jvmti_bindings::sys::jvmti::jvmtiEnv;
 
@@ -14,7 +15,6 @@ use crate::engine::pending_sample::{Observer, PendingSample};
 use crate::failure::callback;
 use crate::jvm::jni::{Jni, Object};
 use crate::jvm::jvmti::Jvmti;
-use crate::signal::clock::{self, Tid};
 
 /// What callbacks share. It outlives each recording, because a thread may be parked in one for ever.
 pub struct Shared {

@@ -15,6 +15,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use jprof_profile::model::{Coverage, Sample, ThreadState};
+use jprof_sampler::clock;
+use jprof_sampler::sample_header::EventIndex;
 use jvmti_bindings::sys::jvmti::{
     JVMTI_EVENT_MONITOR_CONTENDED_ENTER, JVMTI_EVENT_MONITOR_CONTENDED_ENTERED, jvmtiEvent,
 };
@@ -28,8 +30,6 @@ use super::worker::Worker;
 use super::{Engine, Setup};
 use crate::collector::{Captured, Collector};
 use crate::jvm::park_hook;
-use crate::signal::clock;
-use crate::signal::sample_header::EventIndex;
 
 /// The end is enabled first and disabled last, so that no wait begins that cannot end.
 const EVENTS: [jvmtiEvent; 2] = [JVMTI_EVENT_MONITOR_CONTENDED_ENTERED, JVMTI_EVENT_MONITOR_CONTENDED_ENTER];

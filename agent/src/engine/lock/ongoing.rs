@@ -4,6 +4,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
+use jprof_sampler::clock::{self, Tid};
+use jprof_sampler::random::Random;
 use jvmti_bindings::sys::jvmti::{JVMTI_THREAD_STATE_BLOCKED_ON_MONITOR_ENTER, JVMTI_THREAD_STATE_PARKED};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -13,8 +15,6 @@ use crate::engine::pending_sample::{Callers, PendingSample, UNKNOWN_CLASS};
 use crate::engine::systematic_sampler::SystematicSampler;
 use crate::engine::virtual_threads::VirtualThreads;
 use crate::jvm::jni::{Global, Jni, Object};
-use crate::signal::clock::{self, Tid};
-use crate::signal::random::Random;
 use crate::sync::{lock, wait_until};
 
 /// Before JDK 17, each stack of another thread costs a safepoint. Past this many, a subset stands for all.

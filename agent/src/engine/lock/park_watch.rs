@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use jprof_sampler::clock;
+
 use super::callbacks::{self, Shared};
 use crate::jvm::hook::{Bound, MOST_BINDINGS};
 use crate::jvm::jni::Jni;
 use crate::jvm::park_hook;
-use crate::signal::clock;
 
 /// What one recording knows of the hook.
 #[derive(Default)]

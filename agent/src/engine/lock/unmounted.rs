@@ -2,13 +2,14 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use jprof_sampler::clock::{self, Tid};
+
 use super::callbacks::Shared;
 use crate::engine::Setup;
 use crate::engine::pending_sample::PendingSample;
 use crate::engine::systematic_sampler::SystematicSampler;
 use crate::engine::virtual_threads::VirtualThreads;
 use crate::engine::worker::Worker;
-use crate::signal::clock::{self, Tid};
 
 const SHORTEST_TICK: u64 = 10_000_000;
 /// The threads whose blocker is read at each tick, however many there are.

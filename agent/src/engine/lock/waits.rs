@@ -3,11 +3,11 @@
 use std::sync::{Arc, Mutex};
 
 use crossbeam_utils::CachePadded;
+use jprof_sampler::clock::Tid;
 use rustc_hash::FxHashMap;
 
 use crate::engine::systematic_sampler::SystematicSampler;
 use crate::jvm::jni::Global;
-use crate::signal::clock::Tid;
 use crate::sync::lock;
 
 /// Enough that the profiler adds no contention of its own.

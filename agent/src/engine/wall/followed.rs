@@ -3,16 +3,16 @@
 use std::ffi::c_int;
 use std::sync::atomic::Ordering;
 
+use jprof_sampler::clock::{self, Tid};
+use jprof_sampler::fault::SafeMemory;
+use jprof_sampler::handler::{FOR_MAILBOX, SignalInfo, signed};
+use jprof_sampler::mailbox::{MAILBOXES, Mailbox};
+use jprof_sampler::sample_header::EventIndex;
 use jprof_walk::{Address, Memory};
 
 use crate::engine::signal_mask::{Mask, MaskWatch};
 use crate::jvm::{Jvm, layout};
 use crate::procfs;
-use crate::signal::clock::{self, Tid};
-use crate::signal::fault::SafeMemory;
-use crate::signal::handler::{FOR_MAILBOX, SignalInfo, signed};
-use crate::signal::mailbox::{MAILBOXES, Mailbox};
-use crate::signal::sample_header::EventIndex;
 
 const SECOND: u64 = 1_000_000_000;
 /// The most CPU time that the way from the handler back to sleep is taken to need.

@@ -8,6 +8,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use jprof_profile::model::{Coverage, FrameKind, Function, Sample, StackId, ThreadState};
+use jprof_sampler::clock::{self, Tid};
+use jprof_sampler::sample_header::{EventIndex, SampleHeader};
+use jprof_sampler::system_call::SystemCall;
 use jvmti_bindings::sys::jvmti::{JVMTI_THREAD_STATE_BLOCKED_ON_MONITOR_ENTER, JVMTI_THREAD_STATE_RUNNABLE};
 use rustc_hash::FxHashMap;
 
@@ -20,9 +23,6 @@ use super::{Engine, Setup, state};
 use crate::collector::{Captured, Collector};
 use crate::dispositions::{Sender, Signal};
 use crate::jvm::spawn_unattached;
-use crate::signal::clock::{self, Tid};
-use crate::signal::context::SystemCall;
-use crate::signal::sample_header::{EventIndex, SampleHeader};
 use crate::sync::lock;
 
 /// The repeats of a sleeping thread's sample are added up over this many nanoseconds.

@@ -8,16 +8,16 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use jprof_sampler::clock::{self, Tid};
+use jprof_sampler::mailbox::{MAILBOXES, Mailbox};
+use jprof_sampler::random::Random;
+use jprof_sampler::sample_header::EventIndex;
 use rustc_hash::FxHashSet;
 
 use super::followed::{BlockedState, Followed, Visit};
 use crate::dispositions::Signal;
 use crate::engine::stackless::{Amount, Cause, Stackless};
 use crate::engine::worker::Ticks;
-use crate::signal::clock::{self, Tid};
-use crate::signal::mailbox::{MAILBOXES, Mailbox};
-use crate::signal::random::Random;
-use crate::signal::sample_header::EventIndex;
 use crate::sync::lock;
 use crate::thread_registry::{Age, Listener};
 

@@ -3,8 +3,8 @@
 use jprof_walk::Address;
 
 use super::clock::Tid;
-use super::context::SystemCall;
-use super::ring::{Reader, Writer};
+use super::record::{Reader, Writer};
+use super::system_call::SystemCall;
 
 /// An event's position among those of the recording.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

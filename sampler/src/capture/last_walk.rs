@@ -1,8 +1,7 @@
 //! A ring's last stack. The next one mostly has the same root, which then need not be written or decoded again.
 
-use jprof_profile::options::MAX_DEPTH;
-
-use crate::signal::ring::Writer;
+use crate::MAX_DEPTH;
+use crate::record::Writer;
 
 /// The frames that the collector has had last. All zeros is an empty stack.
 pub struct LastWalk {

@@ -1,10 +1,10 @@
 //! Calls AsyncGetCallTrace behind the fault guard.
 
-use jprof_profile::options::MAX_DEPTH;
 use jprof_walk::Address;
 
-use crate::signal::context::Context;
-use crate::signal::fault::Guard;
+use crate::MAX_DEPTH;
+use crate::context::Context;
+use crate::fault::Guard;
 
 /// Not one of HotSpot's errors: the call faulted.
 const FAULTED: i32 = -100;

@@ -98,7 +98,8 @@ impl Mailbox {
         let stamp = SampleHeader { event, tid, time, weight, tag, system_call, ..SampleHeader::default() };
         let asleep = sampler.record(stamp, Origin::Signal(context), KernelStack::default())
             && system_call.was_asleep();
-        let java_thread = (!context.faults_are_blocked()).then(|| sampler.java_threads.current()).flatten();
+        let java_thread =
+            (!context.faults_are_blocked()).then(|| sampler.capture.java_threads.current()).flatten();
         self.java_thread.store(java_thread.unwrap_or_default().0, Ordering::Relaxed);
         self.asleep.store(asleep, Ordering::Relaxed);
         self.forking.store(context.restarts_fork(), Ordering::Relaxed);

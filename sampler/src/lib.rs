@@ -16,14 +16,19 @@ pub mod clock;
 pub mod context;
 pub mod fault;
 pub mod handler;
+pub mod java_thread;
 pub mod mailbox;
 pub mod native_threads;
 pub mod pacing;
 pub mod perf_ring;
 pub mod random;
+pub mod record;
 pub mod ring;
 pub mod sample_header;
 pub mod sampler;
 pub mod stacks;
-mod system_call;
+pub mod system_call;
 pub mod thread_timer;
+
+/// The most frames that a stack can have.
+pub const MAX_DEPTH: usize = 16_384;

@@ -11,7 +11,6 @@ impl Random {
     }
 
     /// A generator that repeats.
-    #[cfg(test)]
     pub fn fixed(seed: u64) -> Random {
         Random(seed)
     }

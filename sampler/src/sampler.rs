@@ -8,7 +8,6 @@ use super::native_threads;
 use super::perf_ring::KernelStack;
 use super::ring::Rings;
 use super::sample_header::{EventIndex, SampleHeader};
-use crate::jvm::java_thread::JavaThreads;
 
 static ACTIVE: AtomicPtr<Sampler> = AtomicPtr::new(std::ptr::null_mut());
 /// The threads that may have seen a pointer in `ACTIVE`.
@@ -20,8 +19,6 @@ pub struct Sampler {
     pub rings: Rings,
     /// How stacks are walked.
     pub capture: Capture,
-    /// The way to each thread's `JavaThread`.
-    pub java_threads: JavaThreads,
     /// For each event, the samples that found no room.
     pub dropped: Box<[AtomicU64]>,
 }
@@ -57,12 +54,12 @@ impl Sampler {
     /// Takes the calling thread's stack, and says whether it found room. A sample that did not is counted.
     pub fn record(&self, mut stamp: SampleHeader, origin: Origin, kernel: KernelStack) -> bool {
         let can_read = !matches!(origin, Origin::Signal(context) if context.faults_are_blocked());
-        let thread = if can_read { self.java_threads.current() } else { None };
+        let thread = if can_read { self.capture.java_threads.current() } else { None };
         if let Some(thread) = thread {
             stamp.java_thread = thread;
-            stamp.entering_monitor = self.java_threads.is_entering_monitor(thread);
+            stamp.entering_monitor = self.capture.java_threads.is_entering_monitor(thread);
         } else if can_read {
-            native_threads::remember(stamp.tid, self.java_threads.current_of_any_kind());
+            native_threads::remember(stamp.tid, self.capture.java_threads.current_of_any_kind());
         }
         let fitted = self.rings.all().iter().zip(&GUARDS).find_map(|(ring, guard)| {
             ring.produce(|writer, workspace| {

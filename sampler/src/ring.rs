@@ -9,11 +9,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use crossbeam_utils::CachePadded;
 
 use super::capture::Workspace;
+pub use super::record::CAPACITY;
+use super::record::Writer;
 
 /// How many handlers can record at once.
 pub const RING_COUNT: usize = 32;
-/// The words in a ring; a power of two.
-pub const CAPACITY: usize = 1 << 16;
 /// A ring with less room than this is passed over.
 const LEAST_ROOM: usize = CAPACITY / 2;
 
@@ -30,55 +30,6 @@ pub struct Ring {
 
 // SAFETY: only the thread that holds the claim reaches the workspace.
 unsafe impl Sync for Ring {}
-
-/// A record in the making.
-pub struct Writer<'a> {
-    words: &'a [AtomicU64; CAPACITY],
-    position: usize,
-    limit: usize,
-}
-
-impl Writer<'_> {
-    /// Appends a word. If the ring is full, the whole record is dropped in the end.
-    #[inline(always)]
-    pub fn push(&mut self, word: u64) {
-        if let Some(cell) = self.words.get(self.position % CAPACITY).filter(|_| self.position < self.limit) {
-            cell.store(word, Ordering::Relaxed);
-        }
-        self.position = self.position.wrapping_add(1);
-    }
-
-    /// Appends a word of length, and the bytes packed into words.
-    pub fn push_bytes(&mut self, bytes: &[u8]) {
-        self.push(bytes.len() as u64);
-        for chunk in bytes.chunks(size_of::<u64>()) {
-            self.push(chunk.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)));
-        }
-    }
-}
-
-/// The words of a record, taken from the front.
-pub struct Reader<'a>(pub &'a [u64]);
-
-impl<'a> Reader<'a> {
-    /// The next word.
-    pub fn word(&mut self) -> Option<u64> {
-        self.0.split_off_first().copied()
-    }
-
-    /// A word of length, and that many words.
-    pub fn counted(&mut self) -> Option<&'a [u64]> {
-        let count = self.word()? as usize;
-        self.0.split_off(..count)
-    }
-
-    /// What [`Writer::push_bytes`] wrote.
-    pub fn bytes(&mut self) -> Option<Vec<u8>> {
-        let length = self.word()? as usize;
-        let words = self.0.split_off(..length.div_ceil(size_of::<u64>()))?;
-        Some(words.iter().flat_map(|word| word.to_le_bytes()).take(length).collect())
-    }
-}
 
 impl Ring {
     /// Writes one record. `None` if the ring is busy or too full to try; else whether the record fitted.
@@ -157,6 +108,7 @@ impl Drop for Rings {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::record::Reader;
 
     #[test]
     fn records_arrive_whole_and_in_order_from_competing_producers() {

@@ -6,7 +6,7 @@ use perf_event_open_sys::bindings::{
     PERF_CONTEXT_MAX, PERF_RECORD_LOST, PERF_RECORD_SAMPLE, perf_event_mmap_page,
 };
 
-use super::ring::Writer;
+use super::record::Writer;
 
 const PAGE: usize = 4096;
 const WORD: u64 = size_of::<u64>() as u64;

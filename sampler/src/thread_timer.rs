@@ -19,7 +19,7 @@ use super::sample_header::{EventIndex, SampleHeader};
 use super::sampler::Sampler;
 
 /// How many taps of each kind there can be.
-pub const TAPS_PER_KIND: usize = 1 << 15;
+pub const TIMERS_PER_KIND: usize = 1 << 15;
 /// A counter that signals one thread this often within `BURST_NANOS` gets twice the period.
 const BURST_SAMPLES: u32 = 64;
 const BURST_NANOS: u64 = 8_000_000;
@@ -30,9 +30,9 @@ const READY: u8 = 1;
 const BUSY: u8 = 2;
 
 /// Taps for perf events, by descriptor.
-pub(super) static PERF_TAPS: [Slot; TAPS_PER_KIND] = [const { Slot::free() }; TAPS_PER_KIND];
+pub(super) static PERF_TAPS: [Slot; TIMERS_PER_KIND] = [const { Slot::free() }; TIMERS_PER_KIND];
 /// Taps for CPU timers, by the number in the timer's `sigev_value`.
-static TIMER_TAPS: [Slot; TAPS_PER_KIND] = [const { Slot::free() }; TAPS_PER_KIND];
+static TIMER_TAPS: [Slot; TIMERS_PER_KIND] = [const { Slot::free() }; TIMERS_PER_KIND];
 
 /// The `SampleHeader::tag` of a sample that a CPU timer took.
 pub const FROM_TIMER: u64 = 1;
@@ -105,7 +105,7 @@ impl Slot {
 
     /// The place for a perf event's tap.
     pub fn of_descriptor(descriptor: RawFd) -> Option<&'static Slot> {
-        PERF_TAPS.get(descriptor as usize % TAPS_PER_KIND)
+        PERF_TAPS.get(descriptor as usize % TIMERS_PER_KIND)
     }
 
     /// The place for a timer's tap.

@@ -9,7 +9,6 @@ mod agct;
 mod last_walk;
 pub mod objects;
 
-use jprof_profile::options::MAX_DEPTH;
 use jprof_walk::{
     Address, Break, Caches, End, Frame, OopMaps, Opinion, Output, Process, Registers, Request, Vm, walk,
 };
@@ -17,8 +16,9 @@ use jprof_walk::{
 use self::last_walk::LastWalk;
 use super::context::Context;
 use super::fault::{Guard, SafeMemory};
-use super::ring::Writer;
-use crate::jvm::java_thread::JavaThreads;
+use super::record::Writer;
+use crate::MAX_DEPTH;
+use crate::java_thread::JavaThreadLayout;
 
 /// With the deepest stack, this still fits the room that a ring has for any record.
 const DEFINITION_BYTES: usize = 96 << 10;
@@ -92,7 +92,7 @@ pub struct Capture {
     /// Which walker's Java frames are taken.
     pub choice: Choice,
     /// The way to a thread's `JNIEnv`.
-    pub java_threads: JavaThreads,
+    pub java_threads: JavaThreadLayout,
     /// The depth limit, in frames.
     pub depth: usize,
     /// Whether native frames are wanted.

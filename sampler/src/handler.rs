@@ -11,7 +11,7 @@ use super::context::Context;
 use super::mailbox::MAILBOXES;
 use super::sampler::Sampler;
 use super::stacks;
-use super::thread_timer::{self, Slot, TAPS_PER_KIND};
+use super::thread_timer::{self, Slot, TIMERS_PER_KIND};
 
 /// The code of a perf event's signal.
 const POLL_IN: c_int = 1;
@@ -117,7 +117,7 @@ pub unsafe extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, co
         poll_in = const POLL_IN,
         si_timer = const libc::SI_TIMER,
         signature_shift = const SIGNATURE_SHIFT,
-        taps = const TAPS_PER_KIND,
+        taps = const TIMERS_PER_KIND,
         slot_size = const size_of::<Slot>(),
         slot_state = const Slot::STATE_OFFSET,
         free = const thread_timer::FREE,

@@ -3,7 +3,7 @@
 use jprof_walk::{Address, Memory};
 
 use super::fault::SafeMemory;
-pub use super::system_call::SystemCall;
+use super::system_call::SystemCall;
 
 /// The instruction `syscall`, and its length.
 const SYSCALL: u16 = 0x050F;

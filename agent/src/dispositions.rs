@@ -6,7 +6,8 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
-use jprof_sampler::{fault, handler, stacks};
+use jprof_sampler::fault::{self, SafeMemory};
+use jprof_sampler::{handler, stacks};
 
 use crate::control::handoff;
 use crate::sync::lock;
@@ -68,7 +69,7 @@ pub fn mask_of(signals: &[c_int]) -> u64 {
 }
 
 /// Makes sure that the agent sees faults first. It is cheap, and is repeated while recording.
-pub fn guard_faults() -> Result<(), String> {
+pub fn guard_faults() -> Result<SafeMemory, String> {
     for (which, &signal) in fault::SIGNALS.iter().enumerate() {
         let (current, installed) = (Action::of(signal), FAULT_INSTALLATIONS[which].load(Ordering::Relaxed));
         let is_ours = fault::HANDLERS.iter().any(|&handler| handler as usize == current.handler);
@@ -84,7 +85,8 @@ pub fn guard_faults() -> Result<(), String> {
         Action { handler: *handler as usize, flags, mask, ..current }.install(signal);
         FAULT_INSTALLATIONS[which].store(installed + 1, Ordering::Relaxed);
     }
-    Ok(())
+    // SAFETY: each signal leads to a handler of the agent's, directly or through another copy's, which passes it on.
+    Ok(unsafe { SafeMemory::handler_was_installed() })
 }
 
 /// Whether a fault would kill the process, because native code on the calling thread has blocked its signal.

@@ -1,7 +1,6 @@
 //! Names the threads that JVMTI does not show: the JVM's compilers, collectors and services, and native threads.
 
 use jprof_sampler::clock::Tid;
-use jprof_sampler::fault::SafeMemory;
 use jprof_sampler::native_threads;
 use jprof_walk::{Address, ThreadNames};
 use rustc_hash::FxHashMap;
@@ -65,13 +64,16 @@ impl InternalThreads {
         let mut buffer = [0; LONGEST_NAME];
         let (thread, name) = if java_thread == Address::NULL {
             let thread = native_threads::recall(tid)?;
-            (thread, self.names?.of_native_thread(&SafeMemory, thread, &mut buffer)?)
+            (thread, self.names?.of_native_thread(&self.java_threads.layout.memory, thread, &mut buffer)?)
         } else {
             self.calibrate(jni);
-            (java_thread, self.names?.of_java_thread(&SafeMemory, java_thread, &mut buffer)?)
+            (
+                java_thread,
+                self.names?.of_java_thread(&self.java_threads.layout.memory, java_thread, &mut buffer)?,
+            )
         };
         let is_text = name.len() > 1 && name.iter().all(|byte| (b' '..=b'~').contains(byte));
-        (is_text && self.names?.os_id(&SafeMemory, thread) == Some(tid.0))
+        (is_text && self.names?.os_id(&self.java_threads.layout.memory, thread) == Some(tid.0))
             .then(|| String::from_utf8_lossy(name).into_owned())
     }
 
@@ -84,7 +86,7 @@ impl InternalThreads {
         let jvmti = self.jvm.jvmti;
         let name = jni.frame(|| jvmti.thread_name(jvmti.current_thread()?));
         if let Some((thread, name)) = self.java_threads.current().zip(name) {
-            names.calibrate(&SafeMemory, thread, name.as_bytes());
+            names.calibrate(&self.java_threads.layout.memory, thread, name.as_bytes());
         }
     }
 }

@@ -115,7 +115,7 @@ pub fn loaded_names() -> Vec<Vec<u8>> {
 
 impl Libraries {
     /// Reads the list again if anything was loaded or unloaded, and says whether it did.
-    pub fn refresh(&mut self) -> bool {
+    pub fn refresh(&mut self, memory: SafeMemory) -> bool {
         let mut version = (0, 0);
         each_object(|info| {
             version = (info.dlpi_adds, info.dlpi_subs);
@@ -127,6 +127,7 @@ impl Libraries {
         let copies = Copies::take();
         let describe = |object: &Copied| {
             Library::new(
+                memory,
                 object.bias,
                 &copies.names[object.name.clone()],
                 &copies.headers[object.headers.clone()],
@@ -151,7 +152,7 @@ impl Libraries {
 
 impl Library {
     /// The object may be unloaded by now, so its memory is read with care.
-    fn new(bias: u64, name: &[u8], headers: &[libc::Elf64_Phdr]) -> Option<Library> {
+    fn new(memory: SafeMemory, bias: u64, name: &[u8], headers: &[libc::Elf64_Phdr]) -> Option<Library> {
         let of_type = |wanted: u32| headers.iter().filter(move |header| header.p_type == wanted);
         let span = |header: &libc::Elf64_Phdr| {
             bias.wrapping_add(header.p_vaddr)..bias.wrapping_add(header.p_vaddr).wrapping_add(header.p_memsz)
@@ -160,12 +161,12 @@ impl Library {
         let code = code.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end))?;
         let start = span(of_type(libc::PT_LOAD).next()?).start & !(PAGE - 1);
         let (build_id_at, build_id) =
-            of_type(libc::PT_NOTE).find_map(|header| build_id(span(header))).unzip();
+            of_type(libc::PT_NOTE).find_map(|header| build_id(memory, span(header))).unzip();
         let build_id = build_id.unwrap_or_default();
         // SAFETY: reads the process's auxiliary vector.
         let is_vdso = start == unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) };
         let (path, image) = match is_vdso {
-            true => (b"[vdso]".to_vec(), vdso_image(Address(start)).unwrap_or_default()),
+            true => (b"[vdso]".to_vec(), vdso_image(memory, Address(start)).unwrap_or_default()),
             false => (absolute_path(name), Vec::new()),
         };
         let unwind_index = of_type(PT_GNU_EH_FRAME).next().map(|header| Address(span(header).start));
@@ -181,19 +182,19 @@ impl Library {
     }
 }
 
-fn bytes(start: Address, length: u64) -> Option<Vec<u8>> {
-    (0..length).map(|offset| SafeMemory.u8(start.plus(offset))).collect()
+fn bytes(memory: SafeMemory, start: Address, length: u64) -> Option<Vec<u8>> {
+    (0..length).map(|offset| memory.u8(start.plus(offset))).collect()
 }
 
-fn build_id(notes: Range<u64>) -> Option<(Address, Vec<u8>)> {
+fn build_id(memory: SafeMemory, notes: Range<u64>) -> Option<(Address, Vec<u8>)> {
     const HEADER: u64 = 12;
     let mut note = Address(notes.start);
     while note.plus(HEADER).0 <= notes.end {
-        let (name_size, size) = (SafeMemory.u32(note)?, SafeMemory.u32(note.plus(4))?);
+        let (name_size, size) = (memory.u32(note)?, memory.u32(note.plus(4))?);
         let body = note.plus(HEADER + u64::from(name_size).next_multiple_of(4));
-        let is_gnu = name_size == 4 && SafeMemory.u32(note.plus(HEADER))? == u32::from_le_bytes(*b"GNU\0");
-        if is_gnu && SafeMemory.u32(note.plus(8))? == NT_GNU_BUILD_ID && size <= LONGEST_BUILD_ID {
-            return Some((body, bytes(body, size.into())?));
+        let is_gnu = name_size == 4 && memory.u32(note.plus(HEADER))? == u32::from_le_bytes(*b"GNU\0");
+        if is_gnu && memory.u32(note.plus(8))? == NT_GNU_BUILD_ID && size <= LONGEST_BUILD_ID {
+            return Some((body, bytes(memory, body, size.into())?));
         }
         note = body.plus(u64::from(size).next_multiple_of(4));
     }
@@ -201,12 +202,12 @@ fn build_id(notes: Range<u64>) -> Option<(Address, Vec<u8>)> {
 }
 
 /// The kernel maps the whole file, which ends with its section headers.
-fn vdso_image(start: Address) -> Option<Vec<u8>> {
+fn vdso_image(memory: SafeMemory, start: Address) -> Option<Vec<u8>> {
     use std::mem::offset_of;
     let field = |offset: usize| start.plus(offset as u64);
-    let sections = SafeMemory.u64(field(offset_of!(libc::Elf64_Ehdr, e_shoff)))?;
-    let count = SafeMemory.u16(field(offset_of!(libc::Elf64_Ehdr, e_shnum)))?;
-    bytes(start, sections + u64::from(count) * size_of::<libc::Elf64_Shdr>() as u64)
+    let sections = memory.u64(field(offset_of!(libc::Elf64_Ehdr, e_shoff)))?;
+    let count = memory.u16(field(offset_of!(libc::Elf64_Ehdr, e_shnum)))?;
+    bytes(memory, start, sections + u64::from(count) * size_of::<libc::Elf64_Shdr>() as u64)
 }
 
 /// The loader's name is empty for the executable, and otherwise as it was given to `dlopen`.

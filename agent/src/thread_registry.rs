@@ -108,7 +108,7 @@ impl ThreadRegistry {
             for thread in jvmti.all_threads(jni) {
                 let address = java_threads.address_of(jni, thread);
                 if let Some(object) = jni.global(thread).map(Arc::new).filter(|_| address.0 != 0) {
-                    let tid = names.and_then(|names| names.os_id(&SafeMemory, address)).map(Tid);
+                    let tid = names.and_then(|names| names.os_id(&SafeMemory::get()?, address)).map(Tid);
                     let mut threads = lock(&roster.shared.threads);
                     threads.java.entry(address).or_insert_with(|| (None, object.clone()));
                     threads.java_by_tid.extend(tid.map(|tid| (tid, address)));

@@ -53,12 +53,12 @@ impl Context<'_> {
     ///
     /// `syscall` leaves the address after itself in rcx. The kernel either backs up to repeat an
     /// interrupted call, with its number in rax, or returns EINTR.
-    pub fn system_call(self) -> SystemCall {
+    pub fn system_call(self, memory: SafeMemory) -> SystemCall {
         let (pc, rax) = (self.pc().0, self.register(libc::REG_RAX));
         let instruction = self.register(libc::REG_RCX).wrapping_sub(SYSCALL_LENGTH);
         let restarts = pc == instruction;
         let at_call = restarts || pc == self.register(libc::REG_RCX);
-        if !at_call || self.faults_are_blocked() || SafeMemory.u16(Address(instruction)) != Some(SYSCALL) {
+        if !at_call || self.faults_are_blocked() || memory.u16(Address(instruction)) != Some(SYSCALL) {
             return SystemCall::None;
         }
         if !restarts && rax as i64 != i64::from(libc::EINTR).wrapping_neg() {
@@ -67,11 +67,11 @@ impl Context<'_> {
         // EINTR takes the place of the number. Only a wrapper that serves one call has that in its code.
         let before = Address(instruction.wrapping_sub(MOVE_LENGTH));
         let moved = || {
-            let number = SafeMemory.u32(before.plus(1)).filter(|&number| number < CALL_NUMBERS);
-            number.filter(|_| SafeMemory.u8(before) == Some(MOVE_TO_EAX)).map(i64::from)
+            let number = memory.u32(before.plus(1)).filter(|&number| number < CALL_NUMBERS);
+            number.filter(|_| memory.u8(before) == Some(MOVE_TO_EAX)).map(i64::from)
         };
         let number = if restarts { Some(rax as i64) } else { moved() };
-        SystemCall::asleep_in(&SafeMemory, number, ARGUMENTS.map(|register| self.register(register)))
+        SystemCall::asleep_in(&memory, number, ARGUMENTS.map(|register| self.register(register)))
     }
 }
 

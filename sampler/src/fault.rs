@@ -7,7 +7,7 @@
 use std::arch::{asm, naked_asm};
 use std::ffi::{c_int, c_void};
 use std::mem::offset_of;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use jprof_walk::{Address, Memory};
 
@@ -25,9 +25,32 @@ pub const SIGNALS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
 /// The handler that each installation replaced, by signal.
 pub static SUCCESSORS: [[AtomicUsize; 2]; 4] = [const { [AtomicUsize::new(0), AtomicUsize::new(0)] }; 4];
 
-/// The process's own memory, read without risk once the fault handler is installed.
+static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
+
+/// The process's own memory, where a bad read gives `None`. A value is proof that the fault handler is installed.
 #[derive(Clone, Copy)]
-pub struct SafeMemory;
+pub struct SafeMemory(());
+
+impl SafeMemory {
+    /// The memory, once the fault handler has been installed. It is never removed.
+    pub fn get() -> Option<SafeMemory> {
+        IS_INSTALLED.load(Ordering::Acquire).then_some(SafeMemory(()))
+    }
+
+    /// Notes that the fault handler has been installed.
+    ///
+    /// # Safety
+    /// From now on, each of [`SIGNALS`] reaches one of [`HANDLERS`].
+    pub unsafe fn handler_was_installed() -> SafeMemory {
+        IS_INSTALLED.store(true, Ordering::Release);
+        SafeMemory(())
+    }
+
+    /// The same proof, for what keeps a reference to its memory.
+    pub fn as_static(self) -> &'static SafeMemory {
+        &SafeMemory(())
+    }
+}
 
 /// An entry of the section `jprof_loads`: where a load is and where to resume, each relative to its field.
 #[repr(C)]

@@ -7,6 +7,8 @@ use crate::fault::SafeMemory;
 /// Where HotSpot keeps a thread's `JavaThread`, and the members of it that a sample needs.
 #[derive(Clone, Copy)]
 pub struct JavaThreadLayout {
+    /// The memory that the threads are in.
+    pub memory: SafeMemory,
     /// The pthread key under which HotSpot keeps its `Thread`.
     key: libc::pthread_key_t,
     /// The offset of the `JNIEnv`.
@@ -24,12 +26,13 @@ impl JavaThreadLayout {
     /// # Safety
     /// `key` is the one under which HotSpot keeps its `Thread`, and is never deleted.
     pub unsafe fn new(
+        memory: SafeMemory,
         key: libc::pthread_key_t,
         environment: u64,
         functions: u64,
         pending_monitor: Option<u64>,
     ) -> Self {
-        JavaThreadLayout { key, environment, functions, pending_monitor }
+        JavaThreadLayout { memory, key, environment, functions, pending_monitor }
     }
 
     /// The calling thread's `JavaThread`, if it has one.
@@ -38,7 +41,7 @@ impl JavaThreadLayout {
     /// this test, code in libjvm does not make the loader allocate.
     pub fn current(&self) -> Option<Address> {
         let thread = self.current_of_any_kind();
-        (thread.0 != 0 && SafeMemory.u64(self.environment_of(thread)) == Some(self.functions))
+        (thread.0 != 0 && self.memory.u64(self.environment_of(thread)) == Some(self.functions))
             .then_some(thread)
     }
 
@@ -56,7 +59,7 @@ impl JavaThreadLayout {
     /// Whether a thread is waiting to enter a monitor.
     pub fn is_entering_monitor(&self, thread: Address) -> bool {
         self.pending_monitor
-            .and_then(|offset| SafeMemory.u64(thread.plus(offset)))
+            .and_then(|offset| self.memory.u64(thread.plus(offset)))
             .is_some_and(|monitor| monitor != 0)
     }
 }

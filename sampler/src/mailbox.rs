@@ -91,7 +91,8 @@ impl Mailbox {
         }
         let (event, weight) =
             (EventIndex(self.event.load(Ordering::Relaxed) as u8), self.owed.swap(0, Ordering::Relaxed));
-        let (system_call, cpu_before) = (context.system_call(), clock::thread_cpu_time());
+        let (system_call, cpu_before) =
+            (context.system_call(sampler.capture.java_threads.memory), clock::thread_cpu_time());
         // The thread has been here since the signal, which may have been before the recording's end.
         let sent = self.sent.load(Ordering::Relaxed);
         let time = if time.saturating_sub(sent) > PROMPT { sent } else { time };

@@ -13,6 +13,7 @@ use perf_event_open_sys::ioctls;
 use super::capture::Origin;
 use super::clock::{self, Tid};
 use super::context::{Context, thread_pointer};
+use super::fault::SafeMemory;
 use super::pacing::Pacing;
 use super::perf_ring::{KernelStack, PerfRing};
 use super::sample_header::{EventIndex, SampleHeader};
@@ -203,7 +204,7 @@ impl ThreadTimer {
             }
             Driver::Counter(descriptor, counter) => {
                 let Counter { interval, period, .. } = *counter;
-                counter.step(*descriptor, context, time);
+                counter.step(*descriptor, context, sampler.capture.java_threads.memory, time);
                 let weight = |further: u64| further.saturating_mul(period).saturating_add(interval);
                 (overflows.checked_sub(1).map_or(0, weight), interval)
             }
@@ -239,7 +240,7 @@ impl ThreadTimer {
 }
 
 impl Counter {
-    fn step(&mut self, descriptor: RawFd, context: Context, time: u64) {
+    fn step(&mut self, descriptor: RawFd, context: Context, memory: SafeMemory, time: u64) {
         // This bounds the cost of a frequent event, and ends the loop of one that each signal causes anew.
         self.burst_samples = self.burst_samples.wrapping_add(1);
         if self.burst_samples >= BURST_SAMPLES {
@@ -248,7 +249,7 @@ impl Counter {
             }
             (self.burst_start, self.burst_samples) = (time, 0);
         }
-        let will_sleep_again = self.counts_switches && context.system_call().was_asleep();
+        let will_sleep_again = self.counts_switches && context.system_call(memory).was_asleep();
         let period = self.interval.saturating_add(will_sleep_again.into());
         if std::mem::replace(&mut self.period, period) != period {
             // A software event takes up a new period only when it is scheduled in.

@@ -87,8 +87,9 @@ impl MaskWatch {
         let state = procfs::signal_state(tid)?;
         let call = (state.is_asleep && state.blocked & bit == 0)
             .then(|| if is_blocked_in_jvm() { Call::Other } else { procfs::call(tid) });
-        let waits_for_it =
-            |set: Option<Address>| set.and_then(|set| SafeMemory.u64(set)).is_none_or(|set| set & bit != 0);
+        let waits_for_it = |set: Option<Address>| {
+            set.and_then(|set| SafeMemory::get()?.u64(set)).is_none_or(|set| set & bit != 0)
+        };
         let (mask, doubts) = match call {
             _ if state.blocked & bit != 0 => match procfs::blocked_signals(tid).map(of_whole_mask) {
                 Some(Mask::Blocked) => (Mask::Blocked, self.doubts.max(DOUBTS_AFTER_BLOCKING)),

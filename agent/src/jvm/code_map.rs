@@ -17,16 +17,18 @@ pub struct Stub {
 }
 
 impl Stub {
-    fn new(code: Span, name: Address) -> Stub {
-        Stub { code, name: decode_text(SafeMemory.c_string(name, &mut [0; 256])) }
+    fn new(memory: SafeMemory, code: Span, name: Address) -> Stub {
+        Stub { code, name: decode_text(memory.c_string(name, &mut [0; 256])) }
     }
 }
 
 /// The stubs that share a blob with others, as far as they can be found.
 pub fn routines(jvm: &Jvm) -> Vec<Stub> {
     static LIST: OnceLock<Option<Routines>> = OnceLock::new();
+    let Some(memory) = SafeMemory::get() else { return Vec::new() };
     let list = LIST.get_or_init(|| Routines::find(&layout::tables(jvm).ok()?, layout::vm(jvm).ok()?));
-    let stubs = list.iter().flat_map(|list| list.all(&SafeMemory)).map(|(code, name)| Stub::new(code, name));
+    let stubs =
+        list.iter().flat_map(|list| list.all(&memory)).map(|(code, name)| Stub::new(memory, code, name));
     stubs.map(|stub| Stub { name: plain_name(&stub.name).to_owned(), ..stub }).collect()
 }
 
@@ -41,14 +43,17 @@ fn plain_name(name: &str) -> &str {
 /// All is read from the code heap. JVMTI would create a jmethodID for each, and its events for them race with
 /// class unloading in old JVMs (JDK-8173361).
 pub fn lines(jvm: &Jvm) -> Result<Vec<String>, String> {
-    crate::dispositions::guard_faults()?;
+    let memory = crate::dispositions::guard_faults()?;
     let vm = layout::vm(jvm).map_err(|error| format!("{error}; use `jcmd PID Compiler.perfmap`"))?;
-    let blobs = vm.blobs(&SafeMemory).filter_map(|blob| {
-        if !blob.is_nmethod(&SafeMemory) {
-            return Some(Stub::new(blob.code, blob.name));
+    let blobs = vm.blobs(&memory).filter_map(|blob| {
+        if !blob.is_nmethod(&memory) {
+            return Some(Stub::new(memory, blob.code, blob.name));
         }
-        let [class, name, ..] = vm.names_of(&SafeMemory, blob)?;
-        Some(Stub { code: blob.code, name: format!("{}.{}", text(class)?.replace('/', "."), text(name)?) })
+        let [class, name, ..] = vm.names_of(&memory, blob)?;
+        Some(Stub {
+            code: blob.code,
+            name: format!("{}.{}", text(memory, class)?.replace('/', "."), text(memory, name)?),
+        })
     });
     let all: Vec<Stub> = blobs.chain(routines(jvm)).collect();
     let line = |Stub { code, name }: &Stub| {
@@ -62,7 +67,7 @@ pub fn lines(jvm: &Jvm) -> Result<Vec<String>, String> {
     Ok(all.iter().filter(|stub| stub.code.start < stub.code.end).map(line).collect())
 }
 
-fn text(span: Span) -> Option<String> {
-    let bytes: Option<Vec<u8>> = (span.start.0..span.end.0).map(|at| SafeMemory.u8(Address(at))).collect();
+fn text(memory: SafeMemory, span: Span) -> Option<String> {
+    let bytes: Option<Vec<u8>> = (span.start.0..span.end.0).map(|at| memory.u8(Address(at))).collect();
     Some(decode_text(&bytes?))
 }

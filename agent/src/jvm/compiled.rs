@@ -25,6 +25,7 @@ pub struct Source {
 /// The offsets of the fields that lead from code to its method, and back.
 #[derive(Clone, Copy)]
 pub struct CompiledCode {
+    memory: SafeMemory,
     vm: &'static Vm,
     method: u64,
     tier: u64,
@@ -41,10 +42,6 @@ pub struct CompiledCode {
     method_ids: u64,
 }
 
-fn follow(structure: Address, fields: &[u64]) -> Option<Address> {
-    fields.iter().try_fold(structure, |structure, &field| SafeMemory.structure(structure.plus(field)))
-}
-
 impl CompiledCode {
     /// Looks the fields up.
     pub fn find(jvm: &Jvm) -> Result<CompiledCode, LayoutError> {
@@ -52,6 +49,7 @@ impl CompiledCode {
         let nmethod =
             |name| tables.offset("nmethod", name).or_else(|_| tables.offset("CompiledMethod", name));
         Ok(CompiledCode {
+            memory: layout::memory()?,
             vm: layout::vm(jvm)?,
             method: nmethod("_method")?,
             tier: nmethod("_comp_level")?,
@@ -69,15 +67,20 @@ impl CompiledCode {
         })
     }
 
+    fn follow(&self, structure: Address, fields: &[u64]) -> Option<Address> {
+        fields.iter().try_fold(structure, |structure, &field| self.memory.structure(structure.plus(field)))
+    }
+
     fn compilation_at(&self, nmethod: Address) -> Option<Compilation> {
-        let (id, tier) = (self.vm.compile_id(&SafeMemory, nmethod)?, SafeMemory.u8(nmethod.plus(self.tier))?);
+        let (id, tier) =
+            (self.vm.compile_id(&self.memory, nmethod)?, self.memory.u8(nmethod.plus(self.tier))?);
         Some(Compilation { nmethod, id, tier })
     }
 
     fn source_at(&self, nmethod: Address) -> Option<Source> {
-        let entry = SafeMemory.int(nmethod.plus(self.entry))? as i32;
+        let entry = self.memory.int(nmethod.plus(self.entry))? as i32;
         (ON_CALL..=u16::MAX.into()).contains(&entry).then_some(())?;
-        Some(Source { method: SafeMemory.structure(nmethod.plus(self.method))?, entry })
+        Some(Source { method: self.memory.structure(nmethod.plus(self.method))?, entry })
     }
 
     /// What the code was compiled from, unless it has been freed.
@@ -87,29 +90,29 @@ impl CompiledCode {
 
     /// The bytes of the code, with its header.
     pub fn size_of(&self, code: Compilation) -> u64 {
-        SafeMemory.u32(code.nmethod.plus(self.size)).unwrap_or(0).into()
+        self.memory.u32(code.nmethod.plus(self.size)).unwrap_or(0).into()
     }
 
     fn class_of(&self, method: Address) -> Option<Address> {
-        follow(method, &[self.constant_part, self.pool, self.pool_holder])
+        self.follow(method, &[self.constant_part, self.pool, self.pool_holder])
     }
 
     /// Whether the method's class still has it. A class that is redefined gets a new constant pool.
     pub fn is_current(&self, method: Address) -> bool {
-        let pool = follow(method, &[self.constant_part, self.pool]);
-        pool.is_some_and(|pool| follow(pool, &[self.pool_holder, self.class_pool]) == Some(pool))
+        let pool = self.follow(method, &[self.constant_part, self.pool]);
+        pool.is_some_and(|pool| self.follow(pool, &[self.pool_holder, self.class_pool]) == Some(pool))
     }
 
     /// The code that a thread would enter now, the newest first.
     pub fn entrant(&self, source: Source) -> Vec<Compilation> {
         let first = match source.entry {
-            ON_CALL => SafeMemory.structure(source.method.plus(self.code)),
+            ON_CALL => self.memory.structure(source.method.plus(self.code)),
             _ => self
                 .class_of(source.method)
-                .and_then(|class| SafeMemory.structure(class.plus(self.replacements))),
+                .and_then(|class| self.memory.structure(class.plus(self.replacements))),
         };
         let next = |nmethod: &Address| {
-            SafeMemory.structure(nmethod.plus(self.next_replacement)).filter(|_| source.entry != ON_CALL)
+            self.memory.structure(nmethod.plus(self.next_replacement)).filter(|_| source.entry != ON_CALL)
         };
         let listed = std::iter::successors(first, next).take(MOST_REPLACEMENTS);
         listed
@@ -121,10 +124,10 @@ impl CompiledCode {
     /// The id that the method's class has given it, if any. It may be passed on only if JVMTI has given it too.
     pub fn id_of(&self, method: Address) -> Option<MethodId> {
         let number =
-            SafeMemory.u16(SafeMemory.structure(method.plus(self.constant_part))?.plus(self.number))?;
+            self.memory.u16(self.memory.structure(method.plus(self.constant_part))?.plus(self.number))?;
         // The array begins with its length.
-        let ids = SafeMemory.structure(self.class_of(method)?.plus(self.method_ids))?;
-        SafeMemory.u64(ids.words(i64::from(number) + 1)).map(MethodId)
+        let ids = self.memory.structure(self.class_of(method)?.plus(self.method_ids))?;
+        self.memory.u64(ids.words(i64::from(number) + 1)).map(MethodId)
     }
 
     /// Runs `work` while HotSpot does not see that the method has this code, since it would refuse to compile it.
@@ -155,9 +158,9 @@ impl CompiledCode {
         let field = code.nmethod.plus(field).0;
         let (word, position) = (Address(field & !7), (field & 7) as usize);
         loop {
-            let old = SafeMemory.u64(word)?;
+            let old = self.memory.u64(word)?;
             let mut new = old.to_ne_bytes();
-            let is_same = self.vm.compile_id(&SafeMemory, code.nmethod) == Some(code.id);
+            let is_same = self.vm.compile_id(&self.memory, code.nmethod) == Some(code.id);
             if !is_same || std::mem::replace(&mut new[position], to) != from {
                 return None;
             }

@@ -40,13 +40,13 @@ extern "C" fn abort_hook() -> ! {
 
 /// Has `before_end` run first from now on.
 pub fn install(jvm: &Jvm, before_end: fn()) -> Result<(), String> {
-    crate::dispositions::guard_faults()?;
+    let memory = crate::dispositions::guard_faults()?;
     BEFORE_END.get_or_init(|| before_end);
     ABORT.store(jvm.symbol(c"abort").ok_or("the C library has no abort")?, Ordering::SeqCst);
     let mut libraries = Libraries::default();
-    libraries.refresh();
+    libraries.refresh(memory);
     let libjvm = jvm.symbol(c"JNI_CreateJavaVM").and_then(|export| libraries.at(Address(export as u64)));
-    let slots = libjvm.and_then(slots).filter(|slots| !slots.is_empty());
+    let slots = libjvm.and_then(|libjvm| slots(memory, libjvm)).filter(|slots| !slots.is_empty());
     let (Some(libjvm), Some(slots)) = (libjvm, slots) else {
         return Err("libjvm's imports cannot be read".into());
     };
@@ -69,11 +69,11 @@ pub fn install(jvm: &Jvm, before_end: fn()) -> Result<(), String> {
 }
 
 /// Each slot that a library has for one of the two functions, with its hook.
-fn slots(library: &Library) -> Option<Vec<(Address, usize)>> {
+fn slots(memory: SafeMemory, library: &Library) -> Option<Vec<(Address, usize)>> {
     let dynamic = library.dynamic?;
     let value = |wanted: u64| {
-        let tags = (0..).map_while(|index| SafeMemory.u64(dynamic.words(2 * index)).filter(|&tag| tag != 0));
-        SafeMemory.u64(dynamic.words(2 * tags.into_iter().position(|tag| tag == wanted)? as i64 + 1))
+        let tags = (0..).map_while(|index| memory.u64(dynamic.words(2 * index)).filter(|&tag| tag != 0));
+        memory.u64(dynamic.words(2 * tags.into_iter().position(|tag| tag == wanted)? as i64 + 1))
     };
     // glibc adds the bias to these in place, and musl does not.
     let address = |tag| value(tag).map(|at| Address(if at < library.bias { at + library.bias } else { at }));
@@ -81,14 +81,14 @@ fn slots(library: &Library) -> Option<Vec<(Address, usize)>> {
     for (table, size) in [(DT_JMPREL, DT_PLTRELSZ), (DT_RELA, DT_RELASZ)] {
         let Some((table, size)) = address(table).zip(value(size)) else { continue };
         for relocation in (0..size / ENTRY_BYTES).map(|index| table.plus(index * ENTRY_BYTES)) {
-            let symbol = SafeMemory.u64(relocation.words(1))? >> 32;
-            let name = names.plus(SafeMemory.u32(symbols.plus(symbol * ENTRY_BYTES))?.into());
-            let hook = match SafeMemory.c_string(name, &mut [0; 8]) {
+            let symbol = memory.u64(relocation.words(1))? >> 32;
+            let name = names.plus(memory.u32(symbols.plus(symbol * ENTRY_BYTES))?.into());
+            let hook = match memory.c_string(name, &mut [0; 8]) {
                 b"_exit" => exit_hook as *const () as usize,
                 b"abort" => abort_hook as *const () as usize,
                 _ => continue,
             };
-            slots.push((Address(library.bias + SafeMemory.u64(relocation)?), hook));
+            slots.push((Address(library.bias + memory.u64(relocation)?), hook));
         }
     }
     Some(slots)

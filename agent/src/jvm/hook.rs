@@ -92,8 +92,9 @@ impl Hook {
 /// The function of a native method, which HotSpot keeps just after the `Method`. Only up to JDK 25 is an id a pointer.
 fn bound_function(jvm: &Jvm, method: jmethodID) -> Option<*mut c_void> {
     let size = layout::tables(jvm).ok()?.size("Method").ok().filter(|_| jvm.release() <= 25)?;
-    let method = SafeMemory.structure(Address(method as u64))?;
-    SafeMemory.u64(method.plus(size)).map(|function| function as *mut c_void)
+    let memory = SafeMemory::get()?;
+    let method = memory.structure(Address(method as u64))?;
+    memory.u64(method.plus(size)).map(|function| function as *mut c_void)
 }
 
 /// The base of the loaded library that holds an address.

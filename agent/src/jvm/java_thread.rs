@@ -33,10 +33,12 @@ impl JavaThreads {
                 (jni.raw() as u64).checked_sub(own).filter(|&offset| offset < FARTHEST_ENVIRONMENT)?;
             // SAFETY: see `MOST_KEYS`; the search ends at HotSpot's key, which is among the first.
             let key = (0..MOST_KEYS).find(|&key| unsafe { libc::pthread_getspecific(key) } as u64 == own)?;
-            let functions = SafeMemory.u64(Address(jni.raw() as u64))?;
+            let memory = SafeMemory::get()?;
+            let functions = memory.u64(Address(jni.raw() as u64))?;
             let pending_monitor = layout::thread_field(jvm, "_current_pending_monitor");
             // SAFETY: HotSpot never deletes its key.
-            let layout = unsafe { JavaThreadLayout::new(key, environment, functions, pending_monitor) };
+            let layout =
+                unsafe { JavaThreadLayout::new(memory, key, environment, functions, pending_monitor) };
             Some(JavaThreads { layout, eetop, id })
         });
         found.ok_or_else(|| {

@@ -7,14 +7,21 @@ use jprof_walk::{Address, LayoutError, Tables, Vm};
 
 use super::Jvm;
 
-/// Looks up fields, sizes and flags by name.
-pub fn tables(jvm: &Jvm) -> Result<Tables<'static, SafeMemory>, LayoutError> {
-    Tables::new(&SafeMemory, |name| jvm.symbol(name).map(|symbol| Address(symbol as u64)))
+/// The JVM's memory, once a recording or a command has installed the fault handler.
+pub fn memory() -> Result<SafeMemory, LayoutError> {
+    SafeMemory::get().ok_or(LayoutError::NoFaultHandler)
 }
 
-/// The checked layout. The JVM must have been initialised, and the fault handler installed.
+/// Looks up fields, sizes and flags by name.
+pub fn tables(jvm: &Jvm) -> Result<Tables<'static, SafeMemory>, LayoutError> {
+    Tables::new(memory()?.as_static(), |name| jvm.symbol(name).map(|symbol| Address(symbol as u64)))
+}
+
+/// The checked layout. The JVM must have been initialised.
 pub fn vm(jvm: &Jvm) -> Result<&'static Vm, LayoutError> {
     static VM: OnceLock<Result<Vm, LayoutError>> = OnceLock::new();
+    // That error may pass, so it is not remembered.
+    memory()?;
     VM.get_or_init(|| Vm::read(&tables(jvm)?)).as_ref().map_err(|error| *error)
 }
 

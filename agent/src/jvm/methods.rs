@@ -4,7 +4,6 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 
 use jprof_profile::model::Function;
-use jprof_sampler::fault::SafeMemory;
 use jprof_walk::{Address, Memory};
 use jvmti_bindings::sys::jni::jmethodID;
 
@@ -28,9 +27,9 @@ impl MethodId {
     /// it (JDK-8313816). Later it is a key in a table. The id of a method that is always there shows which.
     pub fn is_sound(self, jvm: &Jvm, jni: Jni) -> bool {
         static ARE_POINTERS: OnceLock<bool> = OnceLock::new();
-        let Ok(vm) = layout::vm(jvm) else { return self.0 != 0 };
+        let (Ok(vm), Ok(memory)) = (layout::vm(jvm), layout::memory()) else { return self.0 != 0 };
         let points_to_method =
-            |id| SafeMemory.structure(Address(id)).is_some_and(|method| vm.is_method(&SafeMemory, method));
+            |id| memory.structure(Address(id)).is_some_and(|method| vm.is_method(&memory, method));
         let are_pointers = ARE_POINTERS.get_or_init(|| {
             let known = jni.frame(|| jni.method(jni.class(c"java/lang/Object")?, c"hashCode", c"()I"));
             known.is_none_or(|id| points_to_method(id as u64))

@@ -3,8 +3,6 @@
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::null_mut;
 
-use jprof_sampler::fault::SafeMemory;
-use jprof_walk::{Address, Tables};
 use jvmti_bindings::sys::jni::{JNI_EDETACHED, JNI_OK, JNIEnv, JavaVM};
 use jvmti_bindings::sys::jvmti::JVMTI_VERSION_1_2;
 use libloading::os::unix::Library;
@@ -85,8 +83,8 @@ impl Starting {
     }
 
     fn flag(&self, name: &str) -> Option<Flag> {
-        let tables = Tables::new(&SafeMemory, |name| self.symbol(name).map(|symbol| Address(symbol as u64)));
-        Flag::among(&tables.ok()?, name)
+        // SAFETY: these are libjvm's exports.
+        unsafe { Flag::among(|name| self.symbol(name), name) }
     }
 
     /// Whether it will write a static archive, as under `-Xshare:dump`. Older JDKs have a flag for that, and in later

@@ -32,6 +32,7 @@ const POLL: Duration = Duration::from_millis(2);
 pub struct Jit {
     jvm: &'static Jvm,
     jni: Jni,
+    memory: SafeMemory,
     vm: &'static Vm,
     white_box: &'static WhiteBox,
     java_threads: JavaThreads,
@@ -69,6 +70,7 @@ impl Jit {
         Some(Jit {
             jvm,
             jni,
+            memory: SafeMemory::get()?,
             vm: layout::vm(jvm).ok()?,
             java_threads: JavaThreads::discover(jvm, jni).ok()?,
             compiled: CompiledCode::find(jvm).ok()?,
@@ -96,7 +98,7 @@ impl Jit {
             Err(Obstacle::Cancelled)
         } else if !self.use_compiler.is_set() {
             Err(Obstacle::JitOff)
-        } else if !self.vm.code_heap_has_room(&SafeMemory, code.nmethod, wanted) {
+        } else if !self.vm.code_heap_has_room(&self.memory, code.nmethod, wanted) {
             Err(Obstacle::CodeCacheFull)
         } else if self.white_box.queue_length(self.jni, code.tier) > LONGEST_QUEUE {
             Err(Obstacle::LongQueue)
@@ -129,7 +131,7 @@ impl Jit {
             jvmti.stack_trace(Some(object), TOP_FRAMES)
         })?;
         let frame = frames.iter().find(|frame| frame.method == subject.method.raw())?;
-        let head = self.vm.loop_around(&SafeMemory, method, frame.location.try_into().ok()?)?;
+        let head = self.vm.loop_around(&self.memory, method, frame.location.try_into().ok()?)?;
         Some(Source { method, entry: head.into() })
     }
 

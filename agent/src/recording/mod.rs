@@ -144,7 +144,7 @@ impl Recording {
         }
         self.collector.tables.grow_ahead();
         let is_sound = failure::check().map_err(String::from).and_then(|()| dispositions::guard_faults());
-        if let Err(reason) = is_sound.and_then(|()| self.signals.check()) {
+        if let Err(reason) = is_sound.and_then(|_| self.signals.check()) {
             self.notes.push(format!("The recording stopped early: {reason}."));
             self.failure = Some(format!("the recording stopped early: {reason}"));
             return self.stop();

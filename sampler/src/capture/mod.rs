@@ -15,7 +15,7 @@ use jprof_walk::{
 
 use self::last_walk::LastWalk;
 use super::context::Context;
-use super::fault::{Guard, SafeMemory};
+use super::fault::Guard;
 use super::record::Writer;
 use crate::MAX_DEPTH;
 use crate::java_thread::JavaThreadLayout;
@@ -119,7 +119,7 @@ impl Capture {
             agct.fill(function, environment, self.depth.saturating_add(1), context, guard)
         });
         let registers = context.and_then(|context| {
-            Registers::of_signal(&SafeMemory, Address(std::ptr::from_ref(context.0) as u64))
+            Registers::of_signal(&self.java_threads.memory, Address(std::ptr::from_ref(context.0) as u64))
         });
         let request = Request {
             registers: registers.as_ref(),
@@ -132,7 +132,7 @@ impl Capture {
             },
             depth: self.depth,
         };
-        let process = Process { memory: &SafeMemory, vm: self.vm, objects: objects::current() };
+        let process = Process { memory: &self.java_threads.memory, vm: self.vm, objects: objects::current() };
         let trace = walk(&process, request, caches, Output { frames, definitions });
         out.push_bytes(trace.definitions);
         last.write_next(trace.frames, out);
@@ -154,7 +154,11 @@ impl Capture {
         match self.choice {
             Choice::Vm | Choice::Oracle(_) => None,
             // It leaves out a virtual thread's frozen frames, and does not say so.
-            Choice::Agct(_) if self.vm.is_some_and(|vm| vm.is_in_continuation(&SafeMemory, thread)) => None,
+            Choice::Agct(_)
+                if self.vm.is_some_and(|vm| vm.is_in_continuation(&self.java_threads.memory, thread)) =>
+            {
+                None
+            }
             Choice::Agct(function) | Choice::Both(function) => Some((function, thread)),
         }
     }

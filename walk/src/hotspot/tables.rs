@@ -17,6 +17,8 @@ pub enum LayoutError {
     NoEntry(&'static str, &'static str),
     /// This structure is not as the tables say.
     Implausible(&'static str),
+    /// Its memory cannot be read safely yet.
+    NoFaultHandler,
 }
 
 impl fmt::Display for LayoutError {
@@ -27,6 +29,7 @@ impl fmt::Display for LayoutError {
             }
             Self::NoEntry(owner, name) => write!(f, "the JVM does not describe {owner}::{name}"),
             Self::Implausible(what) => write!(f, "the JVM's {what} is not laid out as expected"),
+            Self::NoFaultHandler => write!(f, "jprof's fault handler is not installed"),
         }
     }
 }

@@ -38,10 +38,15 @@ impl NativeFrames {
 
     /// Publishes a new table if a library has been loaded or unloaded, and says whether one has.
     pub fn refresh(&mut self) -> bool {
-        let (mut published, has_changed) = (lock(&PUBLISHED), self.loaded.refresh());
+        let Some(memory) = SafeMemory::get() else { return false };
+        let (mut published, has_changed) = (lock(&PUBLISHED), self.loaded.refresh(memory));
         if has_changed {
-            let sorted =
-                self.loaded.all().iter().filter_map(|library| object(library, &mut self.records)).collect();
+            let sorted = self
+                .loaded
+                .all()
+                .iter()
+                .filter_map(|library| object(memory, library, &mut self.records))
+                .collect();
             let generation = published.last().map_or(0, |table| table.generation.wrapping_add(1));
             let table = Box::new(Table { sorted, generation });
             // SAFETY: the table is dropped only below.
@@ -89,7 +94,7 @@ impl NativeFrames {
 }
 
 /// `None` if the library has been unloaded already.
-fn object(library: &Library, records: &mut Vec<LibraryRecord>) -> Option<Object> {
+fn object(memory: SafeMemory, library: &Library, records: &mut Vec<LibraryRecord>) -> Option<Object> {
     let same = |known: &LibraryRecord| {
         known.path == library.record.path && known.build_id == library.record.build_id
     };
@@ -106,6 +111,6 @@ fn object(library: &Library, records: &mut Vec<LibraryRecord>) -> Option<Object>
         bias: library.bias,
         eh_frame_hdr: library.unwind_index.unwrap_or_default(),
         stamp_at,
-        stamp: SafeMemory.u64(stamp_at)?,
+        stamp: memory.u64(stamp_at)?,
     })
 }

@@ -22,8 +22,10 @@ impl StubNames {
 
     pub fn name<'a>(&'a mut self, blob: &'a Blob, offset: u32) -> &'a str {
         let pc = blob.start.plus(offset.into());
-        if blob.name == "vtable chunks" {
-            return dispatch_stub_name(&SafeMemory, pc);
+        if blob.name == "vtable chunks"
+            && let Some(memory) = SafeMemory::get()
+        {
+            return dispatch_stub_name(&memory, pc);
         }
         if !blob.name.starts_with("StubRoutines") {
             return &blob.name;

@@ -44,7 +44,8 @@ impl Counters {
     fn read(self, thread: Address) -> Option<u64> {
         const TRIES: usize = 4;
         const LARGEST_TLAB: u64 = 1 << 32;
-        let at = |offset| SafeMemory.u64(thread.plus(offset));
+        let memory = SafeMemory::get()?;
+        let at = |offset| memory.u64(thread.plus(offset));
         (0..TRIES).find_map(|_| {
             let (retired, start) = (at(self.retired)?, at(self.start)?);
             let used = at(self.top)?.checked_sub(start).filter(|&used| used < LARGEST_TLAB)?;

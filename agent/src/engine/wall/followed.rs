@@ -29,6 +29,7 @@ const LONGEST_PASSING: u64 = SECOND;
 /// Where a `JavaThread` has its state, and the state of one that sleeps, parks or waits in the JVM's own code.
 #[derive(Clone, Copy)]
 pub struct BlockedState {
+    memory: SafeMemory,
     offset: u64,
     value: u32,
 }
@@ -37,11 +38,15 @@ impl BlockedState {
     /// Looks both up.
     pub fn find(jvm: &Jvm) -> Option<BlockedState> {
         let value = layout::tables(jvm).ok()?.constant("_thread_blocked").ok()? as u32;
-        Some(BlockedState { offset: layout::thread_field(jvm, "_thread_state")?, value })
+        Some(BlockedState {
+            memory: SafeMemory::get()?,
+            offset: layout::thread_field(jvm, "_thread_state")?,
+            value,
+        })
     }
 
     fn holds_for(self, thread: Address) -> bool {
-        thread != Address::NULL && SafeMemory.u32(thread.plus(self.offset)) == Some(self.value)
+        thread != Address::NULL && self.memory.u32(thread.plus(self.offset)) == Some(self.value)
     }
 }
 

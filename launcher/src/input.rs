@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use clap::{Args, ValueHint};
-use jprof_profile::model::{Event, EventKind, Nanos, Profile};
+use jprof_profile::model::{EVENT_KINDS, Event, EventKind, Nanos, Profile};
 use jprof_profile::options::{Selection, Source};
 use jprof_profile::symbols::PerfMap;
 use jprof_profile::{formats, transform};
@@ -95,8 +95,7 @@ fn has_times(profile: &Profile) -> bool {
 fn find_event(events: &[Event], name: &str) -> Option<usize> {
     let kind = match Source::named(name) {
         Ok(Source::Cpu(_)) => Some(EventKind::Cpu),
-        _ if name == "live" => Some(EventKind::Live),
-        _ => None,
+        _ => EVENT_KINDS.iter().find(|spec| spec.is_snapshot && spec.name == name).map(|spec| spec.kind),
     };
     let is_unnamed = |event: &Event| events.len() == 1 && event.kind == EventKind::Unknown;
     (events.iter().position(|event| event.name == name))

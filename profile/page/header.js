@@ -6,7 +6,7 @@ import { counted, quantity } from './format.js';
 /** @import { Scene } from './scene.js' */
 
 /** @param {Scene} scene */
-function describeEvent({ recording: { origin, samples, settings }, event, state }) {
+function describeEvent({ recording: { origin, samples, settings }, event, kind, state }) {
   let [count, weight] = [0, 0];
   for (let sample = 0; sample < samples.event.length; sample++) {
     if (samples.event[sample] !== state.event) continue;
@@ -15,7 +15,7 @@ function describeEvent({ recording: { origin, samples, settings }, event, state 
   }
   const started = new Date(origin.start / 1e6).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'short' });
   const parts = [
-    event.name + (event.interval > 1 && event.kind !== 'lock' ? ` every ${quantity(event.interval, event.unit)}` : ''),
+    event.name + (event.interval > 1 && kind?.trigger !== 'threshold' ? ` every ${quantity(event.interval, event.unit)}` : ''),
     origin.duration > 0 && quantity(origin.duration, 'nanoseconds'),
     counted(count, 'sample') + (event.unit === 'count' ? '' : ` (${quantity(weight, event.unit)})`),
     ...settings.subjects,

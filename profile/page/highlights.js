@@ -71,7 +71,7 @@ function changesTable(scene, { changes, summary }) {
  * @param {Scene} scene
  * @returns {HTMLElement[]}
  */
-export function leadOf(scene) {
+export function highlightsOf(scene) {
   if (scene.comparison) return changesTable(scene, scene.comparison);
-  return scene.event.kind === 'wall' ? waitsTable(scene) : [];
+  return scene.kind?.hasStates ? waitsTable(scene) : [];
 }

@@ -3,7 +3,7 @@
 import { connectControls, showControls, toggled } from './controls.js';
 import { button, byId, element } from './dom.js';
 import { showHeader } from './header.js';
-import { leadOf } from './highlights.js';
+import { highlightsOf } from './highlights.js';
 import { BOTH_SIDES, legendOf } from './look.js';
 import { STATES, decodeRecording } from './recording.js';
 import { Scene } from './scene.js';
@@ -71,9 +71,9 @@ class Page {
     document.documentElement.dataset.theme = scene.palette.dark ? 'dark' : 'light';
     if (before?.state.event !== state.event) showHeader(scene);
     showControls(scene);
-    const lead = byId('lead', HTMLElement);
-    if (before?.tally !== tally) lead.replaceChildren(...leadOf(scene));
-    lead.hidden = !lead.hasChildNodes() || state.view.startsWith('method');
+    const highlights = byId('highlights', HTMLElement);
+    if (before?.tally !== tally) highlights.replaceChildren(...highlightsOf(scene));
+    highlights.hidden = !highlights.hasChildNodes() || state.view.startsWith('method');
     byId('legend', HTMLElement).replaceChildren(...(state.view === 'methods' ? [] : legendOf(scene)));
     byId('zoomed', HTMLElement).replaceChildren(...this.#describeZoom());
     this.#timeline.show(scene);

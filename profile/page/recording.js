@@ -17,9 +17,12 @@ export const MARKER_KIND = 9;
  *
  * @typedef {object} SampledEvent
  * @property {string} name
- * @property {string} kind
  * @property {'nanoseconds' | 'bytes' | 'count'} unit
  * @property {number} interval
+ *
+ * @typedef {object} EventSpec A row of the table of event kinds, in `model/event_kind.rs`.
+ * @property {'signal' | 'poll' | 'callback' | 'threshold'} trigger
+ * @property {boolean} hasStates
  *
  * @typedef {object} EventNotes
  * @property {string[]} facts
@@ -48,6 +51,7 @@ export const MARKER_KIND = 9;
  * @property {number} minWidth
  * @property {boolean} perThread
  * @property {boolean} total
+ * @property {EventSpec[]} kinds For each event.
  * @property {EventNotes[]} events
  * @property {Comparison | null} comparison
  *

@@ -76,7 +76,8 @@ export class Scene {
     this.labels = settings.labels;
     this.comparison = settings.comparison;
     this.changes = cachedChanges(settings.comparison?.changes);
-    this.event = recording.events[state.event] ?? { name: '', kind: 'unknown', unit: 'count', interval: 1 };
+    this.event = recording.events[state.event] ?? { name: '', unit: 'count', interval: 1 };
+    this.kind = settings.kinds.at(state.event);
     this.palette = cachedPalette(dark);
     const named = state.states.split(',');
     const states =

@@ -21,7 +21,7 @@ mod virtual_threads;
 mod wall;
 mod worker;
 
-use jprof_profile::model::{Coverage, StackId};
+use jprof_profile::model::{Coverage, EventKind, StackId};
 use jprof_profile::options::{EventRequest, Sampling, Source};
 use jprof_sampler::sample_header::EventIndex;
 
@@ -92,13 +92,20 @@ pub struct Setup<'a> {
 pub fn start(request: &EventRequest, setup: Setup) -> Result<Box<dyn Engine>, String> {
     Ok(match &request.source {
         Source::Cpu(engine) => Box::new(cpu::Cpu::start(setup, *engine)?),
-        Source::Wall => Box::new(wall::Wall::start(setup)?),
-        Source::Safepoint => Box::new(safepoint::Safepoint::start(setup)?),
+        Source::Kind(EventKind::Wall) => Box::new(wall::Wall::start(setup)?),
+        Source::Kind(EventKind::Safepoint) => Box::new(safepoint::Safepoint::start(setup)?),
         Source::Counter(named) => {
             Box::new(counter::Counting::start(setup, named.name, named.perf_type, named.config)?)
         }
         Source::Tracepoint(name) => Box::new(counter::Counting::start_tracepoint(setup, name)?),
-        Source::Alloc { live } => Box::new(alloc::Alloc::start(setup, *live)?),
-        Source::Lock => Box::new(lock::Lock::start(setup)?),
+        Source::Kind(EventKind::Alloc) => Box::new(alloc::Alloc::start(setup, false)?),
+        Source::Kind(EventKind::Live) => Box::new(alloc::Alloc::start(setup, true)?),
+        Source::Kind(EventKind::Lock) => Box::new(lock::Lock::start(setup)?),
+        Source::Kind(EventKind::Cpu | EventKind::PerfEvent | EventKind::Unknown) => {
+            return Err(format!(
+                "'{}' names no engine; `jprof list` shows the events available",
+                request.event.name
+            ));
+        }
     })
 }

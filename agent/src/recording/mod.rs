@@ -7,7 +7,7 @@ mod walker;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant, SystemTime};
 
-use jprof_profile::model::{Event, EventKind, Nanos, Origin};
+use jprof_profile::model::{Event, EventKind, Nanos, Origin, Trigger};
 use jprof_profile::options::Sampling;
 use jprof_profile::wire::Header;
 use jprof_sampler::clock;
@@ -48,7 +48,7 @@ fn calendar_time_at(moment: u64) -> Nanos {
 
 /// Whether an event samples code at any instruction, and so can find it inexact.
 fn interrupts_code(event: &Event) -> bool {
-    matches!(event.kind, EventKind::Cpu | EventKind::Wall | EventKind::Counter)
+    event.kind.spec().trigger == Trigger::Signal
 }
 
 /// A recording. It belongs to the control thread.

@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 
 use clap::Args;
+use jprof_profile::model::{EVENT_KINDS, EventKind, EventSpec};
 use jprof_profile::options::{PERF_COUNTERS, Setting, Source};
 use jprof_profile::transform::printable;
 use jprof_profile::wire::{Probe, Record, Verb};
@@ -12,16 +13,20 @@ use crate::flags::AgentFlags;
 use crate::perf_access::{self, CPU_CLOCK, TRACEPOINT};
 use crate::{attach, console, session};
 
-const DESCRIBED: [(&str, &str); 8] = [
-    ("cpu", "processor time, by perf events or else by CPU timers"),
-    ("ctimer", "processor time, by a CPU timer per thread"),
-    ("itimer", "the same as ctimer"),
-    ("wall", "elapsed time, running or waiting"),
-    ("alloc", "allocated bytes (JDK 11 and later); with --live, those still reachable"),
-    ("lock", "time waited for monitors and java.util.concurrent locks"),
-    ("safepoint", "runnable threads, as a conventional sampler sees them"),
-    ("sched:sched_switch", "or any other GROUP:NAME in /sys/kernel/tracing/events"),
-];
+/// The names that choose an engine of `cpu`.
+const CPU_ENGINES: [(&str, &str); 2] =
+    [("ctimer", "processor time, by a CPU timer per thread"), ("itimer", "the same as ctimer")];
+const A_TRACEPOINT: (&str, &str) =
+    ("sched:sched_switch", "or any other GROUP:NAME in /sys/kernel/tracing/events");
+
+/// Each name that `-e` takes, apart from perf's counters, with what it records.
+fn described() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let of_kind = |spec: &'static EventSpec| {
+        let engines = CPU_ENGINES.into_iter().filter(|_| spec.kind == EventKind::Cpu);
+        spec.help.map(|help| (spec.name, help)).into_iter().chain(engines)
+    };
+    EVENT_KINDS.iter().flat_map(of_kind).chain([A_TRACEPOINT])
+}
 
 /// List the events that can be recorded on this machine, or in one JVM
 #[derive(Args)]
@@ -38,8 +43,7 @@ pub struct List {
 impl List {
     /// Tries every event, and prints the outcome.
     pub fn run(self) -> anyhow::Result<Exit> {
-        let names =
-            DESCRIBED.iter().map(|&(name, _)| name).chain(PERF_COUNTERS.iter().map(|counter| counter.name));
+        let names = described().map(|(name, _)| name).chain(PERF_COUNTERS.iter().map(|counter| counter.name));
         let mut probes = Vec::new();
         if let Some(target) = &self.target {
             let settings = names.map(|name| Setting::new("event", name)).collect();
@@ -95,10 +99,8 @@ fn table(probes: &[Probe]) -> String {
     let mut text = String::new();
     for (heading, available) in [("Available:\n", true), ("\nNot available:\n", false)] {
         for (index, probe) in probes.iter().filter(|probe| probe.available == available).enumerate() {
-            let meaning = DESCRIBED
-                .iter()
-                .find(|(name, _)| available && *name == probe.event)
-                .map(|&(_, meaning)| meaning);
+            let meaning =
+                described().find(|(name, _)| available && *name == probe.event).map(|(_, meaning)| meaning);
             let remarks: Vec<&str> =
                 meaning.into_iter().chain([probe.remark.as_str()]).filter(|part| !part.is_empty()).collect();
             let line = format!("  {:<22} {}", probe.event, remarks.join("; "));

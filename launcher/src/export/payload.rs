@@ -4,7 +4,7 @@ use std::io;
 
 use jprof_profile::formats::otlp;
 use jprof_profile::formats::pprof::{self, Column, Layout};
-use jprof_profile::model::{Event, EventKind, Nanos, Profile, Sample};
+use jprof_profile::model::{Event, Nanos, Profile, Sample};
 use jprof_profile::options::View;
 use prost::Message;
 
@@ -121,7 +121,7 @@ fn in_parts(
     parts
 }
 
-/// The series name and types that Pyroscope's own Java agent gives an event, so that dashboards carry over.
+/// An event's series name and layout. `own` is its sample type in pprof.
 fn pyroscope_layout<'a>(event: &Event, own: (&'a str, &'a str)) -> (&'a str, Layout<'a>) {
     let weight = |sample_type| Column { sample_type, value: |sample| sample.weight };
     // A sample stands for its weight, in objects or waits of its own size.
@@ -129,18 +129,10 @@ fn pyroscope_layout<'a>(event: &Event, own: (&'a str, &'a str)) -> (&'a str, Lay
         sample_type: (name, "count"),
         value: |sample| (sample.weight + sample.size / 2).checked_div(sample.size).unwrap_or(1).max(1),
     };
-    let space = ("space", "bytes");
-    let (name, columns, period_type) = match event.kind {
-        EventKind::Cpu => ("process_cpu", vec![weight(own)], own),
-        EventKind::Alloc => (
-            "memory",
-            vec![number("alloc_in_new_tlab_objects"), weight(("alloc_in_new_tlab_bytes", "bytes"))],
-            space,
-        ),
-        EventKind::Live => ("memory", vec![number("inuse_objects"), weight(own)], space),
-        EventKind::Lock => ("mutex", vec![number("contentions"), weight(own)], ("mutex", "count")),
-        _ => (own.0, vec![weight(own)], own),
-    };
+    let series = event.kind.spec().pyroscope;
+    let weights = weight((series.weight.unwrap_or(own.0), own.1));
+    let columns = series.count.map(number).into_iter().chain([weights]).collect();
+    let (name, period_type) = (series.name.unwrap_or(own.0), series.period.unwrap_or(own));
     // Pyroscope makes a series of each value of a sample's label, and threads are too many for that.
     (name, Layout { columns, period_type, thread_labels: false, start: Nanos(0) })
 }

@@ -130,7 +130,8 @@ pub fn inherited(jvm: &Jvm, begun: &[Setting]) -> Vec<Setting> {
         ("perfmap", Some(path)) if is_equal(jvm) => {
             Some(Setting::new("perfmap", jvm.absolute(Path::new(path)).to_string_lossy()))
         }
-        ("event" | "wall" | "alloc" | "lock" | "live" | "withargs", _) => Some(setting.clone()),
+        ("event" | "live" | "withargs", _) => Some(setting.clone()),
+        (key, _) if jprof_profile::options::is_event_option(key) => Some(setting.clone()),
         _ => (View::default().apply(setting) == Ok(true)).then(|| setting.clone()),
     };
     begun.iter().filter_map(inherit).collect()

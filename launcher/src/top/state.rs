@@ -98,7 +98,7 @@ impl State {
     pub fn tabs(&self) -> (&'static [Tab], Tab) {
         const ALL: [Tab; 5] = [Tab::Sites, Tab::BySelf, Tab::ByTotal, Tab::Lines, Tab::Threads];
         let tabs =
-            &ALL[usize::from(!self.report.as_ref().is_some_and(|report| Report::has_sites(report.kind)))..];
+            &ALL[usize::from(!self.report.as_ref().is_some_and(|report| report.kind.spec().has_sites()))..];
         (tabs, tabs[self.tab % tabs.len()])
     }
 

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::methods::{Mass, Method, MethodSum, Methods, Share};
 use super::sites::{Group, Site, SiteKey, Sum, sums};
 use super::threads::{ThreadKey, each_thread};
-use super::{Report, hidden_state, main_vendor};
+use super::{hidden_state, main_vendor};
 use crate::bounded::{Combine, Run, Sorted, Sorter};
-use crate::model::{EventId, EventKind, FrameKind, Function, Id, Nanos, Sample, Thread, ThreadState};
+use crate::model::{EventId, FrameKind, Function, Id, Nanos, Sample, Thread, ThreadState};
 use crate::options::{NameStyle, View};
 use crate::transform::{Amount, CallTree, Selected};
 
@@ -82,7 +82,7 @@ impl Rankings {
         })?;
         Ok(Rankings {
             whole,
-            has_ages: event.kind == EventKind::Live,
+            has_ages: event.kind.spec().is_snapshot,
             hidden: hidden.share_of(all),
             pinned: sums.pinned.map(|pinned| pinned.share_of(whole)),
             states,
@@ -169,7 +169,7 @@ impl Sums {
                     batch.push((tree.add(sample), sample));
                 }
                 let methods = Methods { home: main_vendor(&window.origin), ..Methods::of(tree, batch) };
-                sums.add(&methods, Report::has_sites(event.kind), window.origin.duration)?;
+                sums.add(&methods, event.kind.spec().has_sites(), window.origin.duration)?;
             }
             Ok(())
         })?;

@@ -22,7 +22,7 @@ const MOST_CALLERS: usize = 2048;
 
 /// The state whose samples views for people leave out: the idle ones of `wall`, unless states were chosen.
 pub(crate) fn hidden_state(event: &Event, view: &View) -> Option<ThreadState> {
-    (event.kind == EventKind::Wall && view.selection.states.is_empty()).then_some(ThreadState::Idle)
+    (event.kind.spec().has_states && view.selection.states.is_empty()).then_some(ThreadState::Idle)
 }
 
 /// Whether views for people leave out the event's idle samples.
@@ -109,11 +109,6 @@ impl Report {
             states: rankings.states.clone(),
             threads: rankings.threads().take(rows).collect::<io::Result<_>>()?,
         })
-    }
-
-    /// Whether an event is about waiting or allocating, and so has `sites`.
-    pub fn has_sites(kind: EventKind) -> bool {
-        matches!(kind, EventKind::Wall | EventKind::Alloc | EventKind::Live | EventKind::Lock)
     }
 
     /// Keeps the first rows of each table.

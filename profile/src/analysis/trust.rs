@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Defects;
 use super::figure::{count, counted, percent, share, time};
-use crate::model::{Event, EventId, EventKind, Id, Nanos, Pauses, Profile, Tally, Unit};
+use crate::model::{Event, EventId, EventKind, Id, Nanos, Pauses, Profile, Tally, Trigger, Unit};
 
 /// Below this, a share's 95% interval can be wider than 7 points either way.
 const ENOUGH_SAMPLES: u64 = 200;
@@ -159,18 +159,16 @@ impl Trust {
     }
 
     fn scarcity(&self, event: &Event) -> Option<String> {
-        let remedy = match (self.selected_samples < self.samples, event.kind) {
+        let spec = event.kind.spec();
+        let remedy = match (self.selected_samples < self.samples, spec.trigger) {
             (true, _) => "widen the selection or record for longer",
-            (_, EventKind::Lock) => "record for longer",
+            (_, Trigger::Threshold) => "record for longer",
             _ => "record for longer, or with a smaller -i",
         };
-        Some(match (self.selected_samples, self.samples, event.kind) {
+        Some(match (self.selected_samples, self.samples, spec.when_empty) {
             (ENOUGH_SAMPLES.., ..) => return None,
-            (0, 0, EventKind::Lock) => "There are no samples: no wait for a lock was seen.".to_owned(),
-            (0, 0, EventKind::Live) => {
-                "There are no samples: no object is known to have survived.".to_owned()
-            }
-            (0, 0, _) => format!("There are no samples; {remedy}."),
+            (0, 0, Some(meaning)) => format!("There are no samples: {meaning}."),
+            (0, 0, None) => format!("There are no samples; {remedy}."),
             (0, all, _) => format!(
                 "The selection keeps none of the {}; a pattern must match a whole name, so try *NAME*.",
                 counted(all, "sample")

@@ -3,9 +3,7 @@
 use serde::Serialize;
 
 use crate::bounded::Interner;
-use crate::model::{
-    Event, EventKind, FrameId, FrameKind, Id, Profile, Sample, StackId, ThreadId, ThreadState, Unit,
-};
+use crate::model::{Event, FrameId, FrameKind, Id, Profile, Sample, StackId, ThreadId, ThreadState, Unit};
 use crate::options::{NameStyle, View};
 use crate::transform::{NO_FRAMES, frame_name, thread_root_name};
 
@@ -91,11 +89,11 @@ impl<'a> Tables<'a> {
         samples: &'s mut [&'p Sample],
         by_thread: bool,
     ) -> impl Iterator<Item = (Group, &'s [&'p Sample])> + use<'s, 'p> {
-        let (is_wall, by_thread) = (event.kind == EventKind::Wall, by_thread || self.view.per_thread);
+        let (by_state, by_thread) = (event.kind.spec().has_states, by_thread || self.view.per_thread);
         let group = move |sample: &&Sample| Group {
             stack: sample.stack,
             thread: by_thread.then_some(sample.thread),
-            state: is_wall.then_some(sample.state),
+            state: by_state.then_some(sample.state),
         };
         samples.sort_unstable_by_key(group);
         samples
@@ -168,12 +166,9 @@ pub(super) fn source_path(profile: &Profile, frame: FrameId) -> String {
 
 /// The name by which pprof's and OpenTelemetry's tools know an event's weights, and their unit.
 pub fn sample_type(event: &Event) -> (&str, &'static str) {
-    let name = match event.kind {
-        EventKind::Alloc => "alloc_space",
-        EventKind::Live => "inuse_space",
-        EventKind::Lock => "delay",
-        _ => &event.name,
-    };
+    let spec = event.kind.spec();
+    // Another recorder's second event of a kind, such as `cpu-time` beside `cpu`, keeps its name.
+    let name = spec.pprof_types.first().filter(|&&name| name != spec.name).copied().unwrap_or(&event.name);
     let unit = match event.unit {
         Unit::Nanoseconds => "nanoseconds",
         Unit::Bytes => "bytes",

@@ -4,44 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Nanos;
-
-/// The question that an event answers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum EventKind {
-    /// Processor time.
-    #[default]
-    Cpu,
-    /// Elapsed time, running or not.
-    Wall,
-    /// Allocated bytes.
-    Alloc,
-    /// Allocated bytes that survived a collection and are still reachable.
-    Live,
-    /// Time waited for locks.
-    Lock,
-    /// Runnable threads, as a safepoint-biased sampler sees them.
-    Safepoint,
-    /// Occurrences of a perf event.
-    Counter,
-    /// The input does not say.
-    #[serde(other)]
-    Unknown,
-}
-
-/// What a sample's weight measures.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Unit {
-    /// Time.
-    Nanoseconds,
-    /// Memory.
-    Bytes,
-    /// Events, or plain samples.
-    #[default]
-    Count,
-}
+use super::{EventKind, Nanos, Unit};
 
 /// One source of samples.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -60,6 +23,18 @@ pub struct Event {
 }
 
 impl Event {
+    /// An event with its kind's name, unit and default interval.
+    pub fn of_kind(kind: EventKind) -> Event {
+        let spec = kind.spec();
+        Event {
+            name: spec.name.to_owned(),
+            kind,
+            unit: spec.unit,
+            interval: spec.interval,
+            ..Event::default()
+        }
+    }
+
     /// A weight in mean intervals: the COUNT of collapsed text.
     pub fn intervals(&self, weight: u64) -> f64 {
         weight as f64 / self.interval.max(1) as f64

@@ -1,38 +1,24 @@
 //! The profile that every input becomes and every output is made from.
 
 mod event;
+mod event_kind;
 mod frame;
 mod origin;
 mod parts;
 mod sample;
 mod stack;
 mod table;
+mod unit;
 
-pub use event::{Coverage, Event, EventKind, Pauses, Tally, Unit};
+pub use event::{Coverage, Event, Pauses, Tally};
+pub use event_kind::{EVENT_KINDS, EventKind, EventSpec, PyroscopeSeries, Rate, ReportTable, Trigger};
 pub use frame::{Frame, FrameKind, Function};
 pub use origin::Origin;
 pub use parts::Parts;
 pub use sample::{Sample, Thread, ThreadState};
 pub use stack::Stacks;
 pub use table::{EventId, FrameId, FunctionId, Id, StackId, Table, ThreadId};
-
-use serde::{Deserialize, Serialize};
-
-/// A span of time in nanoseconds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Nanos(pub u64);
-
-impl From<std::time::Duration> for Nanos {
-    fn from(duration: std::time::Duration) -> Self {
-        Nanos(u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX))
-    }
-}
-
-impl From<Nanos> for std::time::Duration {
-    fn from(nanos: Nanos) -> Self {
-        std::time::Duration::from_nanos(nanos.0)
-    }
-}
+pub use unit::{Nanos, Unit};
 
 /// Samples of one or more events, with the tables that they refer to.
 ///

@@ -2,9 +2,8 @@
 
 use super::quantity::{parse_count, parse_nanoseconds};
 use super::{OptionError, Setting, parse_size};
-use crate::model::{Event, EventKind, Unit};
+use crate::model::{EVENT_KINDS, Event, EventKind, Unit};
 
-const MILLISECOND: u64 = 1_000_000;
 /// A signal costs about 15 µs, so a thread sampled much faster than this would make no progress.
 const SHORTEST_INTERVAL: u64 = 50_000;
 const MOST_EVENTS: usize = 8;
@@ -71,17 +70,8 @@ pub const PERF_COUNTERS: [PerfCounter; 17] = [
 pub enum Source {
     /// Processor time.
     Cpu(CpuEngine),
-    /// Elapsed time.
-    Wall,
-    /// Allocations; with `live`, only those still reachable.
-    Alloc {
-        /// Whether `--live` was given.
-        live: bool,
-    },
-    /// Waits for locks.
-    Lock,
-    /// JVMTI stack traces on a timer.
-    Safepoint,
+    /// The one engine of any other kind.
+    Kind(EventKind),
     /// A software or hardware counter.
     Counter(PerfCounter),
     /// A kernel tracepoint, as `sched:sched_switch`.
@@ -98,38 +88,42 @@ impl Source {
             "cpu" | "cpu-clock" => Source::Cpu(CpuEngine::Auto),
             "ctimer" => Source::Cpu(CpuEngine::Ctimer),
             "itimer" => Source::Cpu(CpuEngine::Itimer),
-            "wall" => Source::Wall,
-            "alloc" => Source::Alloc { live: false },
-            "lock" => Source::Lock,
-            "safepoint" => Source::Safepoint,
             _ if name.split_once(':').is_some_and(|(group, event)| is_word(group) && is_word(event)) => {
                 Source::Tracepoint(name.to_owned())
             }
-            _ => Source::Counter(*PERF_COUNTERS.iter().find(|counter| counter.name == name).ok_or_else(
-                || OptionError(format!("unknown event '{name}'; `jprof list` shows the events available")),
-            )?),
+            _ => {
+                let kind = EVENT_KINDS.iter().find(|spec| spec.help.is_some() && spec.name == name);
+                let counter = PERF_COUNTERS.iter().find(|counter| counter.name == name);
+                kind.map(|spec| Source::Kind(spec.kind))
+                    .or(counter.copied().map(Source::Counter))
+                    .ok_or_else(|| {
+                        OptionError(format!(
+                            "unknown event '{name}'; `jprof list` shows the events available"
+                        ))
+                    })?
+            }
         })
     }
 
     /// The event at its default interval.
     fn event(&self) -> Event {
-        let (name, kind, unit, interval) = match self {
-            Source::Cpu(_) => ("cpu", EventKind::Cpu, Unit::Nanoseconds, 10 * MILLISECOND),
-            Source::Wall => ("wall", EventKind::Wall, Unit::Nanoseconds, 50 * MILLISECOND),
-            Source::Alloc { live: false } => ("alloc", EventKind::Alloc, Unit::Bytes, 512 << 10),
-            Source::Alloc { live: true } => ("alloc", EventKind::Live, Unit::Bytes, 512 << 10),
-            Source::Lock => ("lock", EventKind::Lock, Unit::Nanoseconds, MILLISECOND),
-            Source::Safepoint => ("safepoint", EventKind::Safepoint, Unit::Nanoseconds, 10 * MILLISECOND),
-            Source::Counter(counter) => (counter.name, EventKind::Counter, Unit::Count, counter.interval),
-            Source::Tracepoint(name) => (name.as_str(), EventKind::Counter, Unit::Count, 1),
-        };
-        Event { name: name.to_owned(), kind, unit, interval, ..Event::default() }
+        let named = |name: &str, kind| Event { name: name.to_owned(), ..Event::of_kind(kind) };
+        match self {
+            Source::Cpu(_) => Event::of_kind(EventKind::Cpu),
+            // It is recorded by `-e alloc --live`, so `-e alloc` finds it in a file.
+            Source::Kind(EventKind::Live) => named(EventKind::Alloc.spec().name, EventKind::Live),
+            Source::Kind(kind) => Event::of_kind(*kind),
+            Source::Counter(counter) => {
+                Event { interval: counter.interval, ..named(counter.name, EventKind::PerfEvent) }
+            }
+            Source::Tracepoint(name) => named(name, EventKind::PerfEvent),
+        }
     }
 
     fn parse_interval(&self, text: &str) -> Result<u64, OptionError> {
         let event = self.event();
         let (interval, least, example) = match event.unit {
-            Unit::Nanoseconds if *self == Source::Lock => (parse_nanoseconds(text)?.max(1), 1, ""),
+            Unit::Nanoseconds if !event.kind.spec().is_periodic() => (parse_nanoseconds(text)?.max(1), 1, ""),
             Unit::Nanoseconds => {
                 (parse_nanoseconds(text)?, SHORTEST_INTERVAL, "50us or more (a bare number is nanoseconds)")
             }
@@ -144,7 +138,8 @@ impl Source {
         }
         if event.unit == Unit::Bytes && interval > i32::MAX as u64 {
             return Err(OptionError(format!(
-                "the interval '{text}' is too long for alloc; give less than 2g"
+                "the interval '{text}' is too long for {}; give less than 2g",
+                event.name
             )));
         }
         Ok(interval)
@@ -164,17 +159,22 @@ pub(super) fn is_event_name(name: &str) -> bool {
     Source::named(name).is_ok()
 }
 
+/// Whether an option adds the event of its name, as `wall` does.
+pub fn is_event_option(key: &str) -> bool {
+    EVENT_KINDS.iter().any(|spec| spec.has_option && spec.name == key)
+}
+
 /// The event settings seen so far.
 #[derive(Default)]
-pub(super) struct Chosen {
+pub(super) struct EventSettings {
     listed: Vec<Source>,
-    /// `wall=`, `alloc=` and `lock=`, each with its own interval.
+    /// Those that an option such as `wall=` added, each with its own interval.
     added: Vec<(Source, Option<String>)>,
     interval: Option<String>,
     live: bool,
 }
 
-impl Chosen {
+impl EventSettings {
     /// Takes a setting, and says whether it was about events.
     pub(super) fn apply(&mut self, setting: &Setting) -> Result<bool, OptionError> {
         match setting.key.as_str() {
@@ -183,9 +183,7 @@ impl Chosen {
                     self.listed.push(Source::named(name.trim())?);
                 }
             }
-            "wall" | "alloc" | "lock" => {
-                self.added.push((Source::named(&setting.key)?, setting.value.clone()))
-            }
+            key if is_event_option(key) => self.added.push((Source::named(key)?, setting.value.clone())),
             "interval" => self.interval = Some(setting.text()?.to_owned()),
             "live" => self.live = setting.switch()?,
             _ => return Ok(false),
@@ -196,14 +194,14 @@ impl Chosen {
     pub(super) fn finish(self) -> Result<Vec<EventRequest>, OptionError> {
         let mut sources = self.listed.clone();
         sources.extend(self.added.iter().map(|(source, _)| source.clone()));
-        sources.extend(self.live.then_some(Source::Alloc { live: false }));
+        sources.extend(self.live.then_some(Source::Kind(EventKind::Alloc)));
         if sources.is_empty() {
             sources.push(Source::Cpu(CpuEngine::Auto));
         }
         let mut requests: Vec<EventRequest> = Vec::new();
         for source in sources {
             let source = match source {
-                Source::Alloc { .. } => Source::Alloc { live: self.live },
+                Source::Kind(EventKind::Alloc) if self.live => Source::Kind(EventKind::Live),
                 other => other,
             };
             let event = source.event();
@@ -231,14 +229,14 @@ impl Chosen {
     }
 }
 
-/// `-i` belongs to the first event that it fits, and a time also to cpu, wall and safepoint.
+/// `-i` belongs to the first event that it fits, and a time also to every periodic event.
 fn share_interval(requests: &mut [EventRequest], text: &str) -> Result<(), OptionError> {
     let fits = requests.iter().position(|request| request.source.parse_interval(text).is_ok());
     let first = &mut requests[fits.unwrap_or(0)];
     first.event.interval = first.source.parse_interval(text)?;
     if first.event.unit == Unit::Nanoseconds {
         for request in requests {
-            if matches!(request.source, Source::Cpu(_) | Source::Wall | Source::Safepoint) {
+            if request.event.kind.spec().is_periodic() {
                 request.event.interval = request.source.parse_interval(text)?;
             }
         }

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use events::{CpuEngine, EventRequest, PERF_COUNTERS, PerfCounter, Source};
+pub use events::{CpuEngine, EventRequest, PERF_COUNTERS, PerfCounter, Source, is_event_option};
 pub use format::Format;
 pub use quantity::{parse_duration, parse_size};
 pub use view::{GraphStyle, Moment, NameStyle, Selection, View};
@@ -204,7 +204,7 @@ impl Options {
             perf_map: None,
             connect: None,
         };
-        let mut events = events::Chosen::default();
+        let mut events = events::EventSettings::default();
         for setting in settings {
             if !(events.apply(setting)? || options.view.apply(setting)? || options.apply(setting)?) {
                 return Err(OptionError(format!(

@@ -192,10 +192,8 @@ impl Difference {
         let runs: Vec<Run> = [base, new].concat();
         let mut known = runs.iter().filter(|run| run.event().kind != EventKind::Unknown);
         let first = known.next();
-        let describe = |run: &Run| match run.event() {
-            Event { kind: EventKind::Live, .. } => "live objects".to_owned(),
-            event => event.name,
-        };
+        let describe =
+            |run: &Run| run.event().kind.spec().title.map_or_else(|| run.event().name, str::to_owned);
         if let Some((first, other)) =
             first.and_then(|first| Some((first, known.find(|run| describe(run) != describe(first))?)))
         {
@@ -207,8 +205,8 @@ impl Difference {
                 describe(other)
             )));
         }
-        let is_live = first.is_some_and(|run| run.event().kind == EventKind::Live);
-        let timing = if is_live { Timing::ApartWithoutTimes } else { Timing::Apart };
+        let is_snapshot = first.is_some_and(|run| run.event().kind.spec().is_snapshot);
+        let timing = if is_snapshot { Timing::ApartWithoutTimes } else { Timing::Apart };
         let mut difference = Difference::measure(base, new, view, timing)?;
         if let Some(known) = first {
             difference.event = describe(known);

@@ -8,7 +8,7 @@ use super::{Layout, Pair, Side};
 use crate::analysis::figure::{amount, counted, percent, time};
 use crate::analysis::{self, Difference, Shift, Trust, hidden_state, is_application, main_vendor, vendor};
 use crate::formats::text::describe_origin;
-use crate::model::{FrameId, Nanos, Profile, Unit};
+use crate::model::{EventSpec, FrameId, Nanos, Profile, Unit};
 use crate::options::{NameStyle, View};
 use crate::transform::{Selected, frame_name, printable, thread_root_name};
 
@@ -28,6 +28,8 @@ pub(super) struct Presentation {
     min_width: f64,
     per_thread: bool,
     total: bool,
+    /// The row of the table of kinds for each event.
+    kinds: Vec<&'static EventSpec>,
     events: Vec<EventNotes>,
     comparison: Option<Comparison>,
 }
@@ -158,6 +160,7 @@ impl Presentation {
             min_width: view.graph.min_width,
             per_thread: view.per_thread,
             total: view.total,
+            kinds: encoder.window.events.iter().map(|event| event.kind.spec()).collect(),
             events: Vec::new(),
             comparison: None,
         }

@@ -104,5 +104,5 @@ impl Builder {
 
 /// The event of an input that does not say what it counts.
 pub fn unnamed_event() -> Event {
-    Event { name: "samples".into(), kind: EventKind::Unknown, interval: 1, ..Event::default() }
+    Event::of_kind(EventKind::Unknown)
 }

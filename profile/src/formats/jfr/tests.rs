@@ -66,7 +66,7 @@ pub(crate) fn varied() -> Profile {
         ("live", Live, Bytes),
         ("lock", Lock, Nanoseconds),
         ("safepoint", Safepoint, Nanoseconds),
-        ("page-faults", Counter, Count),
+        ("page-faults", PerfEvent, Count),
     ] {
         profile.events.push(Event { name: name.into(), kind, unit, interval: INTERVAL, ..Event::default() });
     }

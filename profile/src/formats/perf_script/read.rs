@@ -56,7 +56,7 @@ impl<'a> Heading<'a> {
         let (name, kind, unit) = match (name, self.period) {
             ("cpu-clock" | "task-clock", Some(_)) => ("cpu", EventKind::Cpu, Unit::Nanoseconds),
             ("cpu-clock" | "task-clock", None) => ("cpu", EventKind::Cpu, Unit::Count),
-            _ => (name, EventKind::Counter, Unit::Count),
+            _ => (name, EventKind::PerfEvent, Unit::Count),
         };
         Event { name: name.to_owned(), kind, unit, ..Event::default() }
     }

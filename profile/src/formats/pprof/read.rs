@@ -10,7 +10,9 @@ use super::message;
 use super::write::Provenance;
 use crate::formats::collapsed;
 use crate::formats::input::{Builder, FORMATS, Problem, frame_text, limits};
-use crate::model::{Event, EventId, EventKind, FrameId, FrameKind, Nanos, Sample, Thread, ThreadState, Unit};
+use crate::model::{
+    EVENT_KINDS, Event, EventId, EventKind, FrameId, FrameKind, Nanos, Sample, Thread, ThreadState, Unit,
+};
 
 const SAMPLE_TAG: u32 = 2;
 const LAST_TAG: u32 = 15;
@@ -232,14 +234,8 @@ impl<'a> Reader<'a> {
 /// The event of a sample type, and how many of its unit one of the file's is.
 fn event_of(tables: &message::Profile, name: &str, unit: &str) -> (Event, u64) {
     let (unit, scale) = unit_named(unit);
-    let (name, kind) = match name {
-        "cpu" | "cpu-time" => ("cpu", EventKind::Cpu),
-        "wall" | "wall-time" => ("wall", EventKind::Wall),
-        "alloc_space" | "alloc_in_new_tlab_bytes" | "allocations" => ("alloc", EventKind::Alloc),
-        "inuse_space" => ("live", EventKind::Live),
-        "delay" | "locks" => ("lock", EventKind::Lock),
-        _ => (name, EventKind::Unknown),
-    };
+    let spec = EVENT_KINDS.iter().find(|spec| spec.pprof_types.contains(&name));
+    let (name, kind) = spec.map_or((name, EventKind::Unknown), |spec| (spec.name, spec.kind));
     let period = tables.period_type.as_ref().map(|period| unit_named(tables.string(period.unit)));
     let interval = match period {
         _ if unit == Unit::Count => 1,

@@ -14,7 +14,7 @@ use tables::{Figures, Tables};
 pub use tables::{describe_event, describe_origin, describe_site, describe_states};
 
 use crate::analysis::{Rankings, Report};
-use crate::model::{EventId, EventKind, Id, Origin, Profile, Unit};
+use crate::model::{EventId, Id, Origin, Profile, Unit};
 use crate::options::View;
 use crate::transform::Selected;
 
@@ -28,8 +28,8 @@ const MOST_ROWS: usize = 10;
 /// Writes one screen on each event: the tables that answer its question, and its trust summary.
 pub fn summary(window: &Selected, view: &View, out: &mut dyn Write) -> io::Result<()> {
     each_event(window, view, out, |tables, _, _| {
-        let has_classes = matches!(tables.report.kind, EventKind::Alloc | EventKind::Live | EventKind::Lock);
-        tables.body(if has_classes { THREE_TABLES } else { TWO_TABLES })?;
+        let rows = if tables.report.kind.spec().tables.len() > 2 { THREE_TABLES } else { TWO_TABLES };
+        tables.body(rows)?;
         tables.groups("THREAD", &tables.report.threads, if view.per_thread { THREAD_ROWS } else { 0 })
     })
 }
@@ -95,9 +95,7 @@ impl Sheet<'_> {
         errors: bool,
         body: impl FnOnce(&mut Tables) -> io::Result<()>,
     ) -> io::Result<()> {
-        // Where samples differ in weight by design, a count of them would not rank the rows.
-        let is_uneven =
-            report.unit != Unit::Count && !matches!(report.kind, EventKind::Cpu | EventKind::Safepoint);
+        let is_uneven = report.unit != Unit::Count && report.kind.spec().shows_weights;
         let figures = Figures { unit: report.unit, weights: view.total || is_uneven, errors };
         let mut tables = Tables { sheet: self, report, figures };
         tables.header()?;

@@ -6,7 +6,6 @@ use std::io;
 use super::sheet::{Cell, Sheet, Tone, figures, words};
 use crate::analysis::figure::percent;
 use crate::analysis::{Focus, Report, Sources};
-use crate::model::EventKind;
 use crate::options::View;
 
 /// The source lines shown on each side of one that has samples.
@@ -17,7 +16,7 @@ impl Sheet<'_> {
     pub fn report(&mut self, report: &Report, view: &View, limit: usize) -> io::Result<()> {
         self.event(report, view, true, |tables| {
             tables.body([limit; 3])?;
-            if report.kind == EventKind::Wall {
+            if report.kind.spec().has_states {
                 let by_self = report.methods.iter().take(limit).filter(|method| method.own.samples > 0);
                 tables.methods("METHOD, BY SELF", by_self)?;
             }

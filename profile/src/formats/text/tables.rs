@@ -7,7 +7,7 @@ use std::io;
 use super::sheet::{Cell, Column, Sheet, Tone, bar, figures, words};
 use crate::analysis::figure::{amount, count, counted, percent, time};
 use crate::analysis::{Group, LEAST_CALLER, Line, Method, Report, Share, Site, Trust};
-use crate::model::{EventKind, FrameKind, Nanos, Origin, ThreadState, Unit};
+use crate::model::{EventKind, FrameKind, Nanos, Origin, Rate, ReportTable, ThreadState, Unit};
 
 /// From this percentage native code is among them too, so that a busy collector or compiler shows.
 const HEAVY_NATIVE: f64 = 10.0;
@@ -28,7 +28,8 @@ pub fn describe_origin(origin: &Origin) -> Option<String> {
 
 /// What an event's samples stand for, in one line.
 pub fn describe_event(report: &Report) -> String {
-    let name = if report.kind == EventKind::Live { "live objects" } else { &report.event };
+    let spec = report.kind.spec();
+    let name = spec.title.unwrap_or(&report.event);
     let mut text = format!("{name}: {}", counted(report.samples, "sample"));
     if report.duration_ns != Nanos(0) {
         text += &format!(" in {}", time(report.duration_ns));
@@ -36,20 +37,18 @@ pub fn describe_event(report: &Report) -> String {
     if report.interval > 1 {
         text += &format!(", one per {}", amount(report.interval, report.unit));
     }
-    let weight = amount(report.weight, report.unit);
+    if report.weight == report.samples {
+        return text;
+    }
+    // Another recorder may count an event in another unit.
+    let spec = if report.unit == spec.unit { spec } else { EventKind::Unknown.spec() };
+    let (weight, meaning) = (amount(report.weight, report.unit), spec.total);
     let per_second = report.weight as f64 / report.duration_ns.0 as f64 * 1e9;
-    let (meaning, rate) = match (report.kind, report.unit) {
-        _ if report.weight == report.samples => return text,
-        (EventKind::Cpu, Unit::Nanoseconds) => ("of CPU", Some(format!("{:.2} cores", per_second / 1e9))),
-        (EventKind::Wall | EventKind::Safepoint, Unit::Nanoseconds) => {
-            ("of thread time", Some(format!("{:.1} threads", per_second / 1e9)))
-        }
-        (EventKind::Alloc, _) => ("allocated", Some(format!("{}/s", amount(per_second as u64, report.unit)))),
-        (EventKind::Live, _) => ("still reachable", None),
-        (EventKind::Lock, _) => ("waited", None),
-        _ => ("in all", None),
-    };
-    let rate = rate.filter(|_| per_second.is_finite()).map(|rate| format!(" ({rate})"));
+    let rate = spec.rate.filter(|_| per_second.is_finite()).map(|rate| match rate {
+        Rate::Cores => format!(" ({:.2} cores)", per_second / 1e9),
+        Rate::Threads => format!(" ({:.1} threads)", per_second / 1e9),
+        Rate::PerSecond => format!(" ({}/s)", amount(per_second as u64, report.unit)),
+    });
     format!("{text} · {weight} {meaning}{}", rate.unwrap_or_default())
 }
 
@@ -57,7 +56,7 @@ pub fn describe_event(report: &Report) -> String {
 pub fn describe_states(report: &Report) -> Vec<String> {
     let states = report.states.iter().map(|state| format!("{} {}", state.name, percent(state.share.percent)));
     let lines = [
-        (report.kind == EventKind::Wall && report.samples > 0)
+        (report.kind.spec().has_states && report.samples > 0)
             .then(|| format!("states: {}", states.collect::<Vec<_>>().join(" · "))),
         report.pinned.map(|pinned| {
             let (time, part) = (amount(pinned.weight, report.unit), percent(pinned.percent));
@@ -278,9 +277,9 @@ impl Tables<'_, '_> {
 
     /// The heaviest sites. The application's come first, and among those of `wall`, the ones that wait.
     pub fn sites(&mut self, heading: &str, limit: usize) -> io::Result<()> {
-        let is_wall = self.report.kind == EventKind::Wall;
+        let has_states = self.report.kind.spec().has_states;
         let mut sites: Vec<&Site> = self.report.sites.iter().collect();
-        if is_wall {
+        if has_states {
             // The slow call under a lock has one thread, and those queued for the lock have hundreds,
             // so each state is sure of a row.
             let mut seen = BTreeSet::new();
@@ -298,7 +297,7 @@ impl Tables<'_, '_> {
                 (!site.application, site.state == ThreadState::Running, Reverse(site.share.weight))
             });
         }
-        let state = |site: &Site| if is_wall { site.state.name() } else { "" };
+        let state = |site: &Site| if has_states { site.state.name() } else { "" };
         let figures = self.figures;
         let row = |site: &Site| figures.share_row(site.share, site.age_ns, state(site), describe_site(site));
         self.sheet.table(&figures.share_columns(heading), sites.into_iter().take(limit).map(row))
@@ -311,28 +310,20 @@ impl Tables<'_, '_> {
     }
 
     /// The tables that answer the event's question, with at most so many rows in the first, second and third.
-    pub fn body(&mut self, [first, second, third]: [usize; 3]) -> io::Result<()> {
-        let report = self.report;
-        let by_self = |limit| report.methods.iter().take(limit).filter(|method| method.own.samples > 0);
-        match report.kind {
-            EventKind::Wall => {
-                self.sites("METHOD → WHAT IT WAITS IN", first)?;
-                self.callers(0, second)
-            }
-            EventKind::Lock => {
-                self.sites("WAITING METHOD → LOCK", first)?;
-                self.groups("LOCK CLASS", &report.classes, second)?;
-                self.callers(0, third)
-            }
-            EventKind::Alloc | EventKind::Live => {
-                self.sites("APPLICATION METHOD → CLASS", first)?;
-                self.groups("CLASS", &report.classes, second)?;
-                self.methods("ALLOCATING METHOD", by_self(third))
-            }
-            _ => {
-                self.methods("METHOD, BY SELF", by_self(first))?;
-                self.callers(by_self(first).count(), second)
+    pub fn body(&mut self, rows: [usize; 3]) -> io::Result<()> {
+        let (report, mut listed) = (self.report, 0);
+        for (&table, limit) in report.kind.spec().tables.iter().zip(rows) {
+            match table {
+                ReportTable::Methods(heading) => {
+                    let by_self = report.methods.iter().take(limit).filter(|method| method.own.samples > 0);
+                    listed = by_self.clone().count();
+                    self.methods(heading, by_self)?
+                }
+                ReportTable::Callers => self.callers(listed, limit)?,
+                ReportTable::Sites(heading) => self.sites(heading, limit)?,
+                ReportTable::Classes(heading) => self.groups(heading, &report.classes, limit)?,
             }
         }
+        Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use super::*;
 use crate::analysis::{Difference, Run};
 use crate::fixture::{SECOND, profile_of, written};
-use crate::model::{Nanos, ThreadState};
+use crate::model::{EventKind, Nanos, ThreadState};
 
 fn recording(kind: EventKind, name: &str, stacks: &[(&str, u32)]) -> Profile {
     let mut profile = profile_of(stacks);

@@ -165,11 +165,11 @@ impl Description {
         let (name, kind, unit, interval) = match source {
             Source::Execution => match (option("event"), OwnSource::named(option("event"))) {
                 _ if self.is_from_jdk() => ("cpu", Cpu, Nanoseconds, period.unwrap_or(20 * MILLISECOND)),
-                (_, Ok(OwnSource::Wall)) => ("wall", Wall, Nanoseconds, wall),
+                (_, Ok(OwnSource::Kind(Wall))) => ("wall", Wall, Nanoseconds, wall),
                 ("", _) | (_, Ok(OwnSource::Cpu(_))) => {
                     ("cpu", Cpu, Nanoseconds, interval("interval").unwrap_or(10 * MILLISECOND))
                 }
-                (name, _) => (name, EventKind::Counter, Count, interval("interval").unwrap_or(1)),
+                (name, _) => (name, EventKind::PerfEvent, Count, interval("interval").unwrap_or(1)),
             },
             Source::Wall => ("wall", Wall, Nanoseconds, wall),
             Source::NativeMethod => ("native", Wall, Nanoseconds, period.unwrap_or(20 * MILLISECOND)),

@@ -8,7 +8,7 @@ use super::chunk::{Chunk, Extent, Recorded};
 use super::padded::{Disk, Padded};
 use super::samples::Storage;
 use crate::analysis::Defects;
-use crate::model::{Event, EventId, EventKind, Id, Origin, Parts, Profile, Sample, Tally};
+use crate::model::{Event, EventId, Id, Origin, Parts, Profile, Sample, Tally};
 use crate::options::Selection;
 use crate::transform::Filter;
 
@@ -27,7 +27,7 @@ pub struct Appender {
     pub(in crate::formats::jfr) full_chunk: u64,
 }
 
-/// What the file holds for good. Live objects die, so their samples are replaced at each append.
+/// What the file holds for good. The samples of a snapshot, such as the live objects, are replaced at each append.
 #[derive(Clone, Default)]
 struct Progress {
     part: usize,
@@ -60,7 +60,7 @@ impl Appender {
         }
     }
 
-    /// Adds the samples that are new since the last call, and replaces the live objects and the coverage.
+    /// Adds the samples that are new since the last call, and replaces the snapshots and the coverage.
     ///
     /// Between calls the last part may grow, or be completed under other ids and followed by more. After a
     /// failure the file reads as it did, and the next call tries the same samples again.
@@ -125,11 +125,11 @@ impl Appender {
     fn commit(&mut self, disk: &dyn Disk, source: &Source) -> io::Result<bool> {
         let Appender { file, chunk, progress, filter, .. } = self;
         let (&Source { origin, profile, .. }, mut out) = (source, file.hidden(disk));
-        let is_live = |sample: &&Sample| {
-            source.events.get(sample.event.index()).is_some_and(|it| it.kind == EventKind::Live)
+        let is_snapshot = |sample: &&Sample| {
+            source.events.get(sample.event.index()).is_some_and(|it| it.kind.spec().is_snapshot)
         };
         let mut new =
-            profile.samples.iter().filter(|sample| !is_live(sample)).skip(progress.samples).peekable();
+            profile.samples.iter().filter(|sample| !is_snapshot(sample)).skip(progress.samples).peekable();
         chunk.introduce(origin, &progress.events);
         chunk.constants.prefer_common_methods(profile, new.clone().filter(|sample| filter.keeps(sample)));
         while let Some(sample) = new.next_if(|_| !chunk.is_full(self.full_chunk)) {
@@ -141,15 +141,16 @@ impl Appender {
         let is_all = new.peek().is_none();
         let is_last = is_all && source.is_last;
 
-        // Later events may refer to the constants of live objects, so those are among what lasts.
-        let live = profile.samples.iter().filter(|sample| is_last && is_live(sample));
-        live.clone()
+        // Later events may refer to the constants of snapshots, so those are among what lasts.
+        let snapshots = profile.samples.iter().filter(|sample| is_last && is_snapshot(sample));
+        snapshots
+            .clone()
             .filter(|sample| filter.keeps(sample))
             .try_for_each(|it| chunk.prepare(profile, it, &mut out))?;
         chunk.flush(&mut out)?;
         out.end_lasting_events(&mut chunk.extent)?;
         let mut present = progress.clone();
-        for sample in live {
+        for sample in snapshots {
             if present.count(sample, filter, &source.defects) {
                 chunk.add(origin, profile, sample, &mut present.events, &mut out)?;
             }

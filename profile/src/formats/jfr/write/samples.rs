@@ -41,14 +41,11 @@ impl Storage {
         let event = &events[id.index()];
         let interval = event.interval.max(1);
         let has_cpu = events.iter().any(|event| event.kind == EventKind::Cpu);
-        let wanted = match event.kind {
-            EventKind::Wall => Type::WallClockSample,
-            EventKind::Alloc => Type::Allocation,
-            EventKind::Live => Type::OldObjectSample,
-            EventKind::Lock => Type::MonitorEnter,
-            kind if (kind == EventKind::Cpu || !has_cpu) && repeats <= MOST_REPEATS => Type::ExecutionSample,
-            _ => Type::Sample,
-        };
+        // Other tools take every execution sample for a CPU sample.
+        let may_repeat = (event.kind == EventKind::Cpu || !has_cpu) && repeats <= MOST_REPEATS;
+        let wanted = Type::named(event.kind.spec().jfr_type)
+            .filter(|&wanted| wanted != Type::ExecutionSample || may_repeat)
+            .unwrap_or(Type::Sample);
         let is_taken = earlier.any(|storage| storage.stored_as == wanted);
         Storage { stored_as: if is_taken { Type::Sample } else { wanted }, interval, remainder: interval / 2 }
     }

@@ -213,6 +213,11 @@ pub const DECLARATIONS: &[Declaration] = &[
 ];
 
 impl Type {
+    /// The type that readers know by this name.
+    pub fn named(name: &str) -> Option<Type> {
+        DECLARATIONS.iter().find(|declaration| declaration.1 == name).map(|declaration| declaration.0)
+    }
+
     /// The name by which readers know the type.
     pub fn name(self) -> &'static str {
         DECLARATIONS.iter().find(|declaration| declaration.0 == self).map_or("", |declaration| declaration.1)

@@ -5,11 +5,10 @@ use std::time::Duration;
 use anyhow::{anyhow, bail};
 use rustix::process::{Signal, geteuid};
 
+use super::errors::{AT_START, dynamic_agents_disabled, exited};
 use super::hotspot;
 use crate::target::{self, Jvm, Runtime};
 
-/// How to profile a JVM that cannot be attached to.
-pub const AT_START: &str = "restart it with -agentpath:$(jprof agent-path)=start,file=out.jfr";
 /// A JVM that has not finished starting by now is held up by an agent or a debugger, and can be attached to.
 const LONG_START: Duration = Duration::from_secs(15);
 
@@ -97,21 +96,6 @@ pub fn check(jvm: &Jvm) -> anyhow::Result<Readiness> {
         }
         (false, false) => Ok(Readiness::Starting),
     }
-}
-
-/// The error for a JVM that stays [`Readiness::Starting`].
-pub fn still_starting() -> anyhow::Error {
-    anyhow!("the JVM is still starting; try again when it is up, or profile its start with `jprof run`")
-}
-
-/// The error for a process that has gone.
-pub fn exited() -> anyhow::Error {
-    anyhow!("it has exited; profile a short-lived program with `jprof run -- COMMAND`")
-}
-
-/// The error for `-XX:-EnableDynamicAgentLoading`.
-pub fn dynamic_agents_disabled() -> anyhow::Error {
-    anyhow!("the JVM has dynamic agents disabled (-XX:-EnableDynamicAgentLoading); {AT_START}")
 }
 
 fn another_user(jvm: &Jvm) -> anyhow::Error {

@@ -13,8 +13,8 @@ use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::Signal;
 
 use super::callback::Peer;
-use super::checks::{self, AT_START};
 use super::directory::{Directory, Site};
+use super::errors::{self, AT_START};
 use super::trigger::Trigger;
 use super::wait_for;
 use crate::target::{Jvm, Stall, path_of};
@@ -193,7 +193,7 @@ pub fn check_reply(reply: &str) -> anyhow::Result<()> {
         [] => {
             bail!("the JVM closed its attach socket without an answer; run jprof as the JVM's user and group")
         }
-        _ if reply.contains("EnableDynamicAgentLoading") => Err(checks::dynamic_agents_disabled()),
+        _ if reply.contains("EnableDynamicAgentLoading") => Err(errors::dynamic_agents_disabled()),
         ["0", code] if code.trim_start_matches("return code: ").parse::<i32>().is_ok() => {
             bail!(
                 "the agent was loaded but could not call back ({code}); the JVM's standard error has the cause"

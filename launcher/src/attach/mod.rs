@@ -6,6 +6,7 @@
 mod callback;
 mod checks;
 mod directory;
+mod errors;
 mod hotspot;
 mod library;
 mod preload;
@@ -48,7 +49,7 @@ pub fn await_start(mut jvm: Jvm) -> (Jvm, anyhow::Result<()>) {
     loop {
         match checks::check(&jvm) {
             Ok(Readiness::Starting) if began.elapsed() > START_WAIT => {
-                return (jvm, Err(checks::still_starting()));
+                return (jvm, Err(errors::still_starting()));
             }
             Ok(Readiness::Starting) => std::thread::sleep(Duration::from_millis(10)),
             result => return (jvm, result.map(drop)),
@@ -82,7 +83,7 @@ fn load(jvm: &Jvm, agent_dir: Option<&Path>) -> anyhow::Result<(UnixStream, Libr
     check_listener(jvm)?;
     let library = place(jvm, &site, agent_dir)?;
     let connection = wait_for(jvm, START_WAIT, || request_load(jvm, &site, &library))?;
-    Ok((connection.ok_or_else(checks::still_starting)?, library))
+    Ok((connection.ok_or_else(errors::still_starting)?, library))
 }
 
 /// The agent's connection; `None` if the JVM is not ready for agents yet.
@@ -132,7 +133,7 @@ fn wait_for<T>(
         if result.is_some() || began.elapsed() >= limit {
             return Ok(result);
         } else if jvm.process.has_exited() {
-            return Err(checks::exited());
+            return Err(errors::exited());
         } else if interrupt::is_requested() {
             bail!("interrupted before the JVM answered");
         }

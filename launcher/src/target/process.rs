@@ -12,7 +12,6 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal};
 
 use super::User;
-use super::termination::stat_field;
 
 /// Enough for the `maps` of a JVM at a raised `vm.max_map_count`.
 const LONGEST_FILE: u64 = 256 << 20;
@@ -285,4 +284,9 @@ impl Process {
 /// A short path to whatever a descriptor holds, for the calls that take no descriptor.
 pub fn path_of(descriptor: &impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", descriptor.as_fd().as_raw_fd()).into()
+}
+
+/// A number in a `stat` file, by its position in proc(5). The second field, the name, may hold anything.
+pub(super) fn stat_field(stat: &str, position: usize) -> Option<u64> {
+    stat.rsplit(')').next()?.split_whitespace().nth(position - 3)?.parse().ok()
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
-use super::termination::stat_field;
+use super::process::stat_field;
 use super::{Jvm, Process};
 
 /// How long the threads are watched, to see which of them run.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use super::{Process, path_of};
+use super::process::{Process, path_of, stat_field};
 
 /// The flag in `stat` of a thread that has begun to exit.
 const PF_EXITING: u64 = 4;
@@ -91,11 +91,6 @@ fn collected_status(pidfd: &OwnedFd) -> Option<i32> {
     // SAFETY: the request's number holds the size of `info`, and the kernel writes no more.
     let result = unsafe { libc::ioctl(pidfd.as_raw_fd(), libc::PIDFD_GET_INFO, &raw mut info) };
     (result == 0 && info.mask & u64::from(libc::PIDFD_INFO_EXIT) != 0).then_some(info.exit_code)
-}
-
-/// A number in a `stat` file, by its position in proc(5). The second field, the name, may hold anything.
-pub(super) fn stat_field(stat: &str, position: usize) -> Option<u64> {
-    stat.rsplit(')').next()?.split_whitespace().nth(position - 3)?.parse().ok()
 }
 
 #[cfg(test)]

@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
+use super::idle::shown_samples;
 use super::lines::{Line, lines};
 use super::methods::{Method, Methods};
-use super::report::shown_samples;
 use super::sites::{Group, sum_by};
 use crate::model::{EventId, Id, Profile, Sample};
 use crate::options::{NameStyle, View};

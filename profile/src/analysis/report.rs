@@ -7,11 +7,12 @@ use std::io;
 use serde::Serialize;
 
 use super::Trust;
+use super::idle::{hidden_state, shown_samples};
 use super::lines::{Line, lines};
 use super::methods::{Method, Share};
 use super::rankings::{Rankings, SAME_SAMPLES, is_listed};
 use super::sites::{Group, Site};
-use crate::model::{Event, EventId, EventKind, Id, Nanos, Profile, Sample, ThreadState, Unit};
+use crate::model::{EventId, EventKind, Nanos, Profile, Unit};
 use crate::options::View;
 use crate::transform::{Selected, selected_time};
 
@@ -19,22 +20,6 @@ use crate::transform::{Selected, selected_time};
 pub(crate) const LEAST_CALLER: f64 = 0.5;
 /// The most methods above that percentage that a shortened report holds: the heaviest.
 const MOST_CALLERS: usize = 2048;
-
-/// The state whose samples views for people leave out: the idle ones of `wall`, unless states were chosen.
-pub(crate) fn hidden_state(event: &Event, view: &View) -> Option<ThreadState> {
-    (event.kind.spec().has_states && view.selection.states.is_empty()).then_some(ThreadState::Idle)
-}
-
-/// Whether views for people leave out the event's idle samples.
-pub fn hides_idle(profile: &Profile, event: EventId, view: &View) -> bool {
-    profile.events.get(event.index()).is_some_and(|event| hidden_state(event, view).is_some())
-}
-
-/// The samples of an event that views for people show.
-pub fn shown_samples<'a>(profile: &'a Profile, event: EventId, view: &View) -> Vec<&'a Sample> {
-    let hidden = hides_idle(profile, event, view).then_some(ThreadState::Idle);
-    profile.samples_of(event).filter(|sample| Some(sample.state) != hidden).collect()
-}
 
 /// One event in tables, each with its heaviest row first. Shares are of the samples shown.
 #[derive(Clone, Debug, Serialize)]
@@ -101,7 +86,7 @@ impl Report {
             samples: rankings.shown().samples,
             weight: rankings.shown().weight,
             pinned: rankings.pinned,
-            trust: window.trust(id),
+            trust: Trust::of_window(window, id),
             methods: leading_methods(rankings, rows)?,
             lines: Vec::new(),
             sites: leading_sites(rankings, rows)?,

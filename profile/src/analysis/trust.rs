@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Defects;
 use super::figure::{count, counted, percent, share, time};
 use crate::model::{Event, EventId, EventKind, Id, Nanos, Pauses, Profile, Tally, Trigger, Unit};
+use crate::transform::{Defects, Selected};
 
 /// Below this, a share's 95% interval can be wider than 7 points either way.
 const ENOUGH_SAMPLES: u64 = 200;
@@ -68,6 +68,12 @@ impl Trust {
         let (defects, mut tally) = (Defects::of(profile), Tally::default());
         profile.samples_of(id).for_each(|sample| defects.count(sample, &mut tally));
         Trust::of_tally(event, profile.origin.duration, tally)
+    }
+
+    /// The summary of one event of a window.
+    pub(crate) fn of_window(window: &Selected, id: EventId) -> Trust {
+        let of = |event| Trust::of_tally(event, window.origin.duration, window.totals(id).tally);
+        window.events.get(id.index()).map(of).unwrap_or_default()
     }
 
     /// The summary of an event whose selected samples have been counted.

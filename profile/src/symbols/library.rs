@@ -7,7 +7,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::elf::{Elf, Image};
-use super::table::{SymbolArray, SymbolTable};
+use super::symbol_array::SymbolArray;
+use super::table::SymbolTable;
 use super::{TargetFiles, demangle, plt};
 use crate::model::Function;
 use crate::wire::LibraryRecord;

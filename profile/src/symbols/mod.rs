@@ -3,7 +3,6 @@
 //! Everything here is read only when an address needs it, and nothing that is read is trusted.
 
 mod demangle;
-mod dynamic;
 mod elf;
 mod files;
 mod kernel;
@@ -11,6 +10,7 @@ mod library;
 mod perf_map;
 mod plt;
 mod root;
+mod symbol_array;
 mod table;
 
 pub use demangle::demangle;

@@ -5,7 +5,8 @@ use object::elf::{self, Rela64};
 use rustc_hash::FxHashMap;
 
 use super::elf::Elf;
-use super::table::{Symbol, SymbolArray, SymbolTable};
+use super::symbol_array::SymbolArray;
+use super::table::{Symbol, SymbolTable};
 
 const MOST_STUBS: usize = 1 << 16;
 /// Where the opcode of `jmp *slot(%rip)` may be: first, or after `bnd`, `endbr64`, or both.

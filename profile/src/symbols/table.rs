@@ -3,51 +3,14 @@
 use object::LittleEndian as LE;
 use object::elf::{self, Sym64};
 
-use super::dynamic;
-use super::elf::{Elf, Image, Section};
+use super::elf::{Elf, Image};
+use super::symbol_array::SymbolArray;
 
 /// The largest programs have about a million symbols.
 const MOST_SYMBOLS: u64 = 4 << 20;
 const SYMBOLS_PER_READ: u64 = 2048;
-const SYMBOL_SIZE: u64 = size_of::<Sym64<LE>>() as u64;
 /// How far back a function that encloses others is looked for.
 const MOST_NESTED: usize = 16;
-
-/// Where in an image an array of symbols and its names are.
-#[derive(Clone, Copy)]
-pub(super) struct SymbolArray {
-    pub(super) offset: u64,
-    pub(super) count: u64,
-    pub(super) names: u64,
-}
-
-impl SymbolArray {
-    pub(super) fn of_section(elf: &Elf, section: &Section) -> Option<SymbolArray> {
-        let names = elf.sections.get(section.sh_link.get(LE) as usize)?.sh_offset.get(LE);
-        Some(SymbolArray {
-            offset: section.sh_offset.get(LE),
-            count: section.sh_size.get(LE) / SYMBOL_SIZE,
-            names,
-        })
-    }
-
-    /// Every symbol, unless the object was stripped.
-    pub(super) fn full(elf: &Elf) -> Option<SymbolArray> {
-        SymbolArray::of_section(elf, elf.section_of_type(elf::SHT_SYMTAB)?)
-    }
-
-    /// The symbols that other objects can use.
-    pub(super) fn exported(elf: &Elf) -> Option<SymbolArray> {
-        match elf.section_of_type(elf::SHT_DYNSYM) {
-            Some(section) => SymbolArray::of_section(elf, section),
-            None => dynamic::exported_symbols(elf),
-        }
-    }
-
-    pub(super) fn read(&self, image: &Image, first: u64, count: u64) -> Option<Vec<Sym64<LE>>> {
-        image.array(self.offset.checked_add(first * SYMBOL_SIZE)?, count.min(self.count.checked_sub(first)?))
-    }
-}
 
 /// A function. No object has 4 GB of code, so 32 bits hold its address.
 #[derive(Clone, Copy)]

@@ -133,8 +133,10 @@ fn a_deleted_library_is_named_from_the_process_that_loaded_it() {
         // Only root may open `map_files`; everyone else is left with the process's memory.
         let memory = Elf::parse(Image::Mapped(files.open_in_proc("mem").unwrap(), record.start)).unwrap();
         assert_eq!(memory.build_id(), record.build_id);
-        let table =
-            super::table::SymbolTable::read(&memory, super::table::SymbolArray::exported(&memory).unwrap());
+        let table = super::table::SymbolTable::read(
+            &memory,
+            super::symbol_array::SymbolArray::exported(&memory).unwrap(),
+        );
         for label in ["exported", "caller"] {
             assert_eq!(
                 table.name(table.start_of(built.address(label)).unwrap(), &memory.image).unwrap(),

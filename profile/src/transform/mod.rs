@@ -1,6 +1,7 @@
 //! Ways to narrow, combine and name a profile.
 
 mod call_tree;
+mod defects;
 mod glob;
 mod keep_events;
 mod merge;
@@ -8,15 +9,15 @@ mod names;
 mod select;
 mod selected;
 mod sorted_stacks;
-mod thread_roots;
 
 pub use call_tree::{Amount, CallTree, NameId, NodeId};
 pub use glob::Glob;
 pub use keep_events::keep_events;
 pub use merge::merge;
-pub use names::{frame_name, printable, stable_class_name};
+pub use names::{frame_name, printable, stable_class_name, thread_root_name};
 pub use select::{select, selected_time};
 pub use selected::Selected;
 pub(crate) use sorted_stacks::{Node, NodeKey, Shape};
-pub use thread_roots::{add_thread_roots, thread_root_name};
-pub(crate) use {call_tree::NO_FRAMES, merge::merge_coverage, select::Filter, selected::Part};
+pub(crate) use {
+    call_tree::NO_FRAMES, defects::Defects, merge::merge_coverage, select::Filter, selected::Part,
+};

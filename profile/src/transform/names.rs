@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::model::{FrameId, FrameKind, Profile};
+use crate::model::{FrameId, FrameKind, Id, Profile, Thread, ThreadId};
 use crate::options::NameStyle;
 
 /// A frame's name, as async-profiler writes it under the same flags: `java/lang/String.charAt(I)C:693_[j]`.
@@ -34,6 +34,11 @@ pub fn frame_name(profile: &Profile, frame: FrameId, style: NameStyle) -> String
         FrameKind::Inlined if style.annotate => "_[i]",
         _ => "",
     }
+}
+
+/// The name of the root frame that stands for a thread: its [label](Thread::label).
+pub fn thread_root_name(profile: &Profile, thread: ThreadId) -> String {
+    profile.threads.get(thread.index()).unwrap_or(&Thread::default()).label()
 }
 
 fn class_name(class: &str, style: NameStyle) -> String {

@@ -2,8 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Glob, frame_name};
-use crate::analysis::Defects;
+use super::{Defects, Glob, frame_name};
 use crate::model::{Event, FrameId, Id, Nanos, Origin, Profile, Sample, Thread};
 use crate::options::{Moment, NameStyle, Selection};
 

@@ -6,8 +6,7 @@ use std::io;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::select::Filter;
-use crate::analysis::{Defects, Trust};
+use super::{Defects, Filter};
 use crate::bounded::{Combine, Run, Scratch, Sorter};
 use crate::model::{Event, EventId, Id, Origin, Parts, Profile, Sample, Tally};
 use crate::options::Selection;
@@ -112,11 +111,6 @@ impl<'a> Selected<'a> {
 
     pub(crate) fn totals(&self, id: EventId) -> Totals {
         self.totals.get(id.index()).cloned().unwrap_or_default()
-    }
-
-    pub(crate) fn trust(&self, id: EventId) -> Trust {
-        let of = |event| Trust::of_tally(event, self.origin.duration, self.totals(id).tally);
-        self.events.get(id.index()).map(of).unwrap_or_default()
     }
 
     /// Loads the parts in turn.

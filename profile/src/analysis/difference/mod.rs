@@ -10,8 +10,8 @@ use serde::Serialize;
 
 use super::Trust;
 use super::figure::counted;
+use super::idle::shown_samples;
 use super::methods::{Methods, OwnAndTotal, Z_95, margin};
-use super::report::shown_samples;
 use crate::model::{Event, EventId, EventKind, Function, Id, Nanos, Profile, Unit};
 use crate::options::{NameStyle, View};
 use crate::transform::{NameId, selected_time};

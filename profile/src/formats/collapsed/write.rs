@@ -52,6 +52,7 @@ fn write_lines(tree: &dyn Run<NodeKey, Node>, interval: u64, out: &mut impl Writ
 mod tests {
     use super::*;
     use crate::fixture::{INTERVAL, collapsed, profile_of, written};
+    use crate::model::{Thread, ThreadId};
 
     #[test]
     fn frames_that_read_the_same_share_a_line() {
@@ -66,6 +67,16 @@ mod tests {
         profile.samples.iter_mut().for_each(|sample| sample.weight = INTERVAL * 3 / 10);
         let counts = |line: &str| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap();
         assert_eq!(collapsed(&profile).lines().map(counts).sum::<u64>(), 30);
+    }
+
+    #[test]
+    fn a_shared_stack_is_split_by_thread() {
+        let mut profile = profile_of(&[("A.a;A.b", 1), ("A.a;A.b", 2), ("A.a", 3)]);
+        profile.threads.push(Thread { java_id: 31, is_virtual: true, ..Thread::default() });
+        profile.samples[1].thread = ThreadId(1);
+        let view = View { per_thread: true, ..View::default() };
+        let text = written(|out| write(&Selected::whole(&profile), EventId(0), &view, out));
+        assert_eq!(text, "[main tid=7];A.a 3\n[main tid=7];A.a;A.b 1\n[tid=31];A.a;A.b 2\n");
     }
 
     #[test]

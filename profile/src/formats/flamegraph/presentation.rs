@@ -85,7 +85,8 @@ pub(super) fn title_of_pair(pair: &Pair, view: &View) -> String {
 impl Presentation {
     pub fn of_profile(encoder: &Encoder, view: &View) -> Presentation {
         let window = encoder.window;
-        let notes = |(id, event)| EventNotes::of(window.trust(id), hidden_state(event, view).is_some());
+        let notes =
+            |(id, event)| EventNotes::of(Trust::of_window(window, id), hidden_state(event, view).is_some());
         let style = NameStyle { dots: true, ..view.names };
         Presentation {
             subjects: readable(describe_origin(&window.origin)),

@@ -7,10 +7,9 @@ use super::FULL_CHUNK;
 use super::chunk::{Chunk, Extent, Recorded};
 use super::padded::{Disk, Padded};
 use super::samples::Storage;
-use crate::analysis::Defects;
 use crate::model::{Event, EventId, Id, Origin, Parts, Profile, Sample, Tally};
 use crate::options::Selection;
-use crate::transform::Filter;
+use crate::transform::{Defects, Filter};
 
 /// Replaced events are not worth a new file until they take this many bytes.
 const LEAST_WASTE: u64 = 256 << 10;

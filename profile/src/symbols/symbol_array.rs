@@ -1,15 +1,52 @@
-//! Finds the exported symbols as the loader does, for a library that is left only in memory.
-//!
-//! JNI libraries are commonly unpacked from a jar, loaded and deleted.
+//! Finds an ELF object's arrays of symbols, by its sections or by its dynamic segment.
 
-use object::elf::{self, Dyn64};
+use object::elf::{self, Dyn64, Sym64};
 use object::{LittleEndian as LE, U32};
 
-use super::elf::{Elf, Image};
-use super::table::SymbolArray;
+use super::elf::{Elf, Image, Section};
 
-/// The symbols that the dynamic segment points to.
-pub(super) fn exported_symbols(elf: &Elf) -> Option<SymbolArray> {
+const SYMBOL_SIZE: u64 = size_of::<Sym64<LE>>() as u64;
+
+/// Where in an image an array of symbols and its names are.
+#[derive(Clone, Copy)]
+pub(super) struct SymbolArray {
+    pub(super) offset: u64,
+    pub(super) count: u64,
+    pub(super) names: u64,
+}
+
+impl SymbolArray {
+    pub(super) fn of_section(elf: &Elf, section: &Section) -> Option<SymbolArray> {
+        let names = elf.sections.get(section.sh_link.get(LE) as usize)?.sh_offset.get(LE);
+        Some(SymbolArray {
+            offset: section.sh_offset.get(LE),
+            count: section.sh_size.get(LE) / SYMBOL_SIZE,
+            names,
+        })
+    }
+
+    /// Every symbol, unless the object was stripped.
+    pub(super) fn full(elf: &Elf) -> Option<SymbolArray> {
+        SymbolArray::of_section(elf, elf.section_of_type(elf::SHT_SYMTAB)?)
+    }
+
+    /// The symbols that other objects can use.
+    pub(super) fn exported(elf: &Elf) -> Option<SymbolArray> {
+        match elf.section_of_type(elf::SHT_DYNSYM) {
+            Some(section) => SymbolArray::of_section(elf, section),
+            None => exported_symbols(elf),
+        }
+    }
+
+    pub(super) fn read(&self, image: &Image, first: u64, count: u64) -> Option<Vec<Sym64<LE>>> {
+        image.array(self.offset.checked_add(first * SYMBOL_SIZE)?, count.min(self.count.checked_sub(first)?))
+    }
+}
+
+/// The symbols that the dynamic segment points to, as the loader finds them.
+///
+/// JNI libraries are commonly unpacked from a jar, loaded and deleted, and memory holds no section headers.
+fn exported_symbols(elf: &Elf) -> Option<SymbolArray> {
     let segment = elf.segments.iter().find(|segment| segment.p_type.get(LE) == elf::PT_DYNAMIC)?;
     let count = segment.p_filesz.get(LE) / size_of::<Dyn64<LE>>() as u64;
     let entries: Vec<Dyn64<LE>> = elf.image.array(elf.offset_of(segment.p_vaddr.get(LE))?, count)?;

@@ -1,10 +1,12 @@
 //! The profile that a command's input files make together.
 
-use std::io::Read;
+use std::fs::File;
+use std::io::{BufReader, Read};
 use std::path::PathBuf;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use clap::{Args, ValueHint};
+use jprof_profile::encoding::{InvalidText, TextReader};
 use jprof_profile::model::{EVENT_KINDS, Event, EventKind, Nanos, Profile};
 use jprof_profile::options::{Selection, Source};
 use jprof_profile::symbols::PerfMap;
@@ -74,16 +76,21 @@ impl InputFlags {
 
     fn read_perf_map(&self) -> anyhow::Result<Option<PerfMap>> {
         let Some(path) = &self.perf_map else { return Ok(None) };
-        let mut text = Vec::new();
-        std::fs::File::open(path)
-            .and_then(|file| file.take(LARGEST_PERF_MAP + 1).read_to_end(&mut text))
-            .with_context(|| format!("cannot read the perf map {}", path.display()))?;
-        if text.len() as u64 > LARGEST_PERF_MAP {
+        let failure = || format!("cannot read the perf map {}", path.display());
+        let file = File::open(path).with_context(failure)?.take(LARGEST_PERF_MAP + 1);
+        let (mut reader, mut text) = (TextReader::new(BufReader::new(file)), Vec::new());
+        let result = reader.read_to_end(&mut text);
+        if reader.bytes_read() as u64 > LARGEST_PERF_MAP {
             bail!("the perf map {} is over 1 GiB, the most that jprof reads", path.display());
         }
+        let explain = |error| match InvalidText::of(&error) {
+            Some(invalid) => anyhow!(invalid.explain(path.is_file().then_some(path), 0)),
+            None => error.into(),
+        };
+        result.map_err(explain).with_context(failure)?;
         // Nobody is still writing a map that was saved, so its last line is whole.
         text.push(b'\n');
-        Ok(Some(PerfMap::parse(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text))))
+        Ok(Some(PerfMap::parse(&text)))
     }
 }
 
@@ -100,4 +107,26 @@ fn find_event(events: &[Event], name: &str) -> Option<usize> {
     let is_unnamed = |event: &Event| events.len() == 1 && event.kind == EventKind::Unknown;
     (events.iter().position(|event| event.name == name))
         .or_else(|| events.iter().position(|event| Some(event.kind) == kind || is_unnamed(event)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_perf_map_is_decoded_by_its_mark_and_refused_if_it_is_not_valid() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let read = |bytes: &[u8]| {
+            std::fs::write(&file, bytes).unwrap();
+            InputFlags { perf_map: Some(file.path().into()), ..InputFlags::default() }.read_perf_map()
+        };
+        let text = "\u{feff}10 8 größe\r\n20 8 last";
+        for bytes in [text.into(), text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>()] {
+            let map = read(&bytes).unwrap().unwrap();
+            assert_eq!([map.name_at(0x10), map.name_at(0x20)], [Some("größe"), Some("last")]);
+        }
+        let message = format!("{:#}", read(b"10 8 a\n20 8 \xe9\n").unwrap_err());
+        let command = format!("`iconv -f WINDOWS-1252 -t UTF-8 < {0} > {0}.utf8`", file.path().display());
+        assert!(message.contains("line 2 is not valid UTF-8") && message.contains(&command), "{message}");
+    }
 }

@@ -5,6 +5,7 @@
 pub mod analysis;
 pub mod assemble;
 pub mod bounded;
+pub mod encoding;
 pub mod formats;
 pub mod model;
 pub mod options;

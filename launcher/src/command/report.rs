@@ -81,6 +81,7 @@ impl Report {
         let mut sections = self.sections(&profile, &view)?;
         if !self.source.is_empty() {
             annotate(&mut sections, &mut sources);
+            sources.take_warnings().into_iter().for_each(console::warn);
         }
         if self.table.json {
             sections.iter_mut().for_each(|section| section.report.truncate(self.table.rows()));
@@ -100,6 +101,7 @@ impl Report {
             }
             Ok(())
         })?;
+        sources.take_warnings().into_iter().for_each(console::warn);
         Ok(Exit::DONE)
     }
 

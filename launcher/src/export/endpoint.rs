@@ -131,7 +131,9 @@ fn tls() -> anyhow::Result<TlsConfig> {
     };
     let pem =
         std::fs::read(&path).with_context(|| format!("cannot read {CERTIFICATES}, {}", path.display()))?;
-    let certificates: Vec<_> = (ureq::tls::parse_pem(&pem).flatten())
+    // The certificates are ASCII, and the comments between them may be in any encoding.
+    let pem = jprof_profile::encoding::decode_lossy(&pem);
+    let certificates: Vec<_> = (ureq::tls::parse_pem(pem.as_bytes()).flatten())
         .filter_map(
             |item| if let PemItem::Certificate(certificate) = item { Some(certificate) } else { None },
         )

@@ -275,7 +275,10 @@ impl Jvm {
     /// The counters also cover a JVM that another program embeds, but may be absent or cut short.
     fn read_arguments(&self) -> Arguments {
         let read = |name| self.process.read(name).unwrap_or_default();
-        let file = |name: &str| String::from_utf8(self.read_file(&self.absolute(Path::new(name)))?).ok();
+        // The JVM takes these files as bytes, so one that is not UTF-8 still counts.
+        let file = |name: &str| {
+            Some(String::from_utf8_lossy(&self.read_file(&self.absolute(Path::new(name)))?).into())
+        };
         let mut arguments = Arguments::parse(&read("cmdline"), &read("environ"), file);
         if let Some(options) =
             self.counter("java.rt.vmArgs").filter(|options| options.len() < LONGEST_COUNTER)

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use rustc_hash::FxHashMap;
 
 use super::Line;
+use crate::encoding::{self, InvalidText, TextReader};
 
 const EXTENSIONS: [&str; 5] = ["java", "kt", "scala", "groovy", "clj"];
 const LARGEST_FILE: u64 = 16 << 20;
@@ -16,6 +17,7 @@ const LARGEST_FILE: u64 = 16 << 20;
 pub struct Sources {
     by_stem: FxHashMap<OsString, Vec<PathBuf>>,
     texts: FxHashMap<String, Vec<String>>,
+    warnings: Vec<String>,
 }
 
 impl Sources {
@@ -41,7 +43,8 @@ impl Sources {
     /// The lines of a [`Line::file`]; none if it was not found.
     pub fn text(&mut self, file: &str) -> &[String] {
         if !self.texts.contains_key(file) {
-            self.texts.insert(file.to_owned(), self.find(Path::new(file)).unwrap_or_default());
+            let lines = self.find(Path::new(file)).unwrap_or_default();
+            self.texts.insert(file.to_owned(), lines);
         }
         &self.texts[file]
     }
@@ -54,8 +57,13 @@ impl Sources {
         lines.iter().filter(|line| line.source.is_some()).count()
     }
 
+    /// A sentence for each file that was used and is not valid text, since the last call.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.warnings)
+    }
+
     /// Folders need not mirror packages, so it is the file's own `package` line that must agree.
-    fn find(&self, wanted: &Path) -> Option<Vec<String>> {
+    fn find(&mut self, wanted: &Path) -> Option<Vec<String>> {
         let package = wanted.parent()?.to_string_lossy().replace('/', ".");
         let stem = wanted.file_stem()?.to_str()?;
         // Kotlin puts the top-level functions of Main.kt in the class MainKt.
@@ -66,11 +74,18 @@ impl Sources {
         candidates.into_iter().find_map(|path| {
             path.metadata().ok().filter(|found| found.is_file() && found.len() <= LARGEST_FILE)?;
             let bytes = std::fs::read(path).ok()?;
-            let text = String::from_utf8_lossy(&bytes);
-            let lines: Vec<String> = text.trim_start_matches('\u{feff}').lines().map(str::to_owned).collect();
+            let lines: Vec<String> = encoding::decode_lossy(&bytes).lines().map(str::to_owned).collect();
             let declared = lines.iter().find_map(|line| line.trim_start().strip_prefix("package "));
             let declared = declared.and_then(|rest| rest.trim().split([';', ' ']).next()).unwrap_or("");
-            (declared == package || (!package.is_empty() && path.ends_with(wanted))).then_some(lines)
+            if declared != package && (package.is_empty() || !path.ends_with(wanted)) {
+                return None;
+            }
+            let error = io::copy(&mut TextReader::new(&bytes[..]), &mut io::sink()).err();
+            if let Some(invalid) = error.as_ref().and_then(InvalidText::of) {
+                let warning = format!("{}: {}", path.display(), invalid.explain(Some(path), 0));
+                self.warnings.extend((!self.warnings.contains(&warning)).then_some(warning));
+            }
+            Some(lines)
         })
     }
 }
@@ -89,5 +104,18 @@ mod tests {
         sources.add(root.path()).unwrap();
         assert_eq!(sources.text("shop/cart/List.java"), ["package shop.cart;", "class List {}"]);
         assert!(sources.text("java/util/List.java").is_empty() && sources.text("List.java").is_empty());
+    }
+
+    #[test]
+    fn a_file_that_is_not_valid_text_is_shown_with_a_warning() {
+        let root = tempfile::tempdir().unwrap();
+        std::fs::write(root.path().join("A.java"), b"class A {\n// \xe9\n}").unwrap();
+        std::fs::write(root.path().join("B.java"), b"\xff\xfe\xe9\0").unwrap();
+        let mut sources = Sources::default();
+        sources.add(root.path()).unwrap();
+        assert_eq!(sources.text("A.java")[1], "// \u{fffd}");
+        assert_eq!(sources.text("B.java"), ["é"]);
+        let [warning] = sources.take_warnings().try_into().unwrap();
+        assert!(warning.contains("A.java: line 2 is not valid UTF-8") && warning.contains("`iconv"));
     }
 }

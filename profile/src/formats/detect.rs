@@ -8,21 +8,22 @@ use flate2::read::MultiGzDecoder;
 
 use super::input::{Builder, FORMATS, Loaded, Problem, lines};
 use super::{collapsed, flamegraph, jfr, perf_script, pprof};
+use crate::encoding::{self, Cause, InvalidText, TextReader};
 use crate::symbols::PerfMap;
 
 /// How much of an input decides its format.
 const HEAD_SIZE: u64 = 64 << 10;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
-/// A pprof file is packed once by nature, and once more by someone who packs everything.
-const MOST_PACKINGS: usize = 2;
+/// A pprof file is gzip by definition, and may have been compressed again with other files.
+const MAX_GZIP_LAYERS: usize = 2;
 
 /// Files that people may mistake for a readable profile, by their first bytes.
-const STRANGERS: [(&[u8], &str); 6] = [
+const UNSUPPORTED_FORMATS: [(&[u8], &str); 6] = [
     (b"PERFILE2", "it is perf's own data; save the output of `perf script` and give that"),
     (b"PK\x03\x04", "it is a zip archive; unpack it first"),
-    (b"\x28\xb5\x2f\xfd", "it is packed with zstd; unpack it first"),
-    (b"\xfd7zXZ", "it is packed with xz; unpack it first"),
-    (b"\x04\x22\x4d\x18", "it is packed with lz4; unpack it first"),
+    (b"\x28\xb5\x2f\xfd", "it is compressed with zstd; decompress it first"),
+    (b"\xfd7zXZ", "it is compressed with xz; decompress it first"),
+    (b"\x04\x22\x4d\x18", "it is compressed with lz4; decompress it first"),
     (b"JAVA PROFILE", "it is a heap dump, which holds no samples"),
 ];
 
@@ -41,7 +42,15 @@ pub fn read_with_perf_map(path: &Path, perf_map: Option<&PerfMap>) -> Result<Loa
     let name = if path == "-" { "standard input".into() } else { path.to_string_lossy() };
     let loaded =
         if path == "-" { from_stream(&mut io::stdin().lock(), perf_map, 0) } else { open(path, perf_map) };
-    let mut loaded = loaded.map_err(|problem| ReadError(format!("cannot read {name}: {problem}")))?;
+    let mut loaded = loaded.map_err(|problem| {
+        let cause = match problem {
+            Problem::NotText(invalid, gzip_layers) => {
+                invalid.explain(Some(path).filter(|&path| path != "-" && path.is_file()), gzip_layers)
+            }
+            problem => problem.to_string(),
+        };
+        ReadError(format!("cannot read {name}: {cause}"))
+    })?;
     loaded.warnings.iter_mut().for_each(|warning| *warning = format!("{name}: {warning}"));
     Ok(loaded)
 }
@@ -62,11 +71,11 @@ fn open(path: &Path, perf_map: Option<&PerfMap>) -> Result<Loaded, Problem> {
     from_stream(&mut Cursor::new(magic).chain(file), perf_map, 0)
 }
 
-/// Reads an input that has been unpacked `packings` times.
+/// Reads an input that has been decompressed `gzip_layers` times.
 pub(crate) fn from_stream(
     input: &mut dyn Read,
     perf_map: Option<&PerfMap>,
-    packings: usize,
+    gzip_layers: usize,
 ) -> Result<Loaded, Problem> {
     let mut head = Vec::new();
     // Damage that follows a recording's first chunks is the JFR reader's to report.
@@ -76,18 +85,28 @@ pub(crate) fn from_stream(
         return Err(error.into());
     }
     let input: &mut dyn BufRead = &mut BufReader::with_capacity(1 << 16, head.as_slice().chain(input));
-    let mut builder = Builder::default();
-    if head.starts_with(GZIP_MAGIC) && packings < MOST_PACKINGS {
-        return from_stream(&mut MultiGzDecoder::new(input), perf_map, packings + 1);
+    // The head may end inside a character. Whatever is not valid is for the format's reader to report.
+    let (text, mut builder) = (encoding::decode_lossy(&head), Builder::default());
+    if head.starts_with(GZIP_MAGIC) && gzip_layers < MAX_GZIP_LAYERS {
+        let loaded = from_stream(&mut MultiGzDecoder::new(input), perf_map, gzip_layers + 1);
+        return loaded.map_err(|problem| match problem {
+            Problem::NotText(invalid, inner_layers) => Problem::NotText(invalid, inner_layers + 1),
+            problem => problem,
+        });
     } else if head.starts_with(jfr::MAGIC) {
         jfr::from_stream(input, &mut builder)?;
-    } else if let Some((_, advice)) = STRANGERS.iter().find(|(magic, _)| head.starts_with(magic)) {
+    } else if let Some((_, advice)) = UNSUPPORTED_FORMATS.iter().find(|(magic, _)| head.starts_with(magic)) {
         return Err(Problem::Refused((*advice).into()));
-    } else if flamegraph::is_page(&head) {
-        let profile = flamegraph::read(input).map_err(|error| Problem::Refused(error.to_string()))?;
+    } else if let Some(encoding) = encoding::unmarked_utf16(&head) {
+        return Err(InvalidText { line: 1, cause: Cause::NoMark(encoding) }.into());
+    } else if flamegraph::is_page(text.as_bytes()) {
+        let profile = flamegraph::read(TextReader::new(input)).map_err(|error| match error {
+            flamegraph::PageError::Io(error) => error.into(),
+            error => Problem::Refused(error.to_string()),
+        })?;
         return Ok(Loaded { profile, warnings: Vec::new() });
-    } else if lines::is_text(&head) {
-        read_text(&head, input, perf_map, &mut builder)?;
+    } else if is_text(&text) {
+        read_text(&text, input, perf_map, &mut builder)?;
     } else if pprof::is_pprof(&head) {
         pprof::read(input, &mut builder)?;
     } else {
@@ -96,21 +115,32 @@ pub(crate) fn from_stream(
     builder.finish()
 }
 
+/// Binary formats have the lowest control characters among their first bytes, and no text has.
+fn is_text(head: &str) -> bool {
+    !head.chars().take(1024).any(|character| character <= '\x06')
+}
+
 fn read_text(
-    head: &[u8],
+    head: &str,
     input: &mut dyn BufRead,
     perf_map: Option<&PerfMap>,
     builder: &mut Builder,
 ) -> Result<(), Problem> {
     let mut first_lines = Vec::new();
-    lines::each(&mut { head }, |_, line| {
+    lines::each(&mut head.as_bytes(), |_, line| {
         if first_lines.len() < 2 && !line.trim().is_empty() && !line.starts_with('#') {
             first_lines.push(line.to_owned());
         }
         Ok(())
     })?;
     match first_lines.first() {
-        _ if perf_script::is_perf_script(&first_lines) => perf_script::read(input, perf_map, builder),
+        _ if perf_script::is_perf_script(&first_lines) => perf_script::read(input, perf_map, builder)
+            .map_err(|problem| match problem {
+                Problem::NotText(InvalidText { line, cause: Cause::Utf8 }, _) => {
+                    InvalidText { line, cause: Cause::CutName }.into()
+                }
+                problem => problem,
+            }),
         Some(line)
             if ["<!", "<?", "<html", "<svg", "{"].iter().any(|start| line.trim().starts_with(start)) =>
         {

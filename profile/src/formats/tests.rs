@@ -67,14 +67,13 @@ fn collapsed_text_reads_the_same_however_it_was_saved() {
     let windows = CLEAN.replace('\n', "\r\n");
     let utf16 =
         |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{windows}").encode_utf16().flat_map(unit).collect();
-    let variants: [Vec<u8>; 10] = [
+    let variants: [Vec<u8>; 9] = [
         windows.clone().into(),
         CLEAN.replace('\n', "\r").into(),
         format!("\u{feff}{}", CLEAN.trim_end()).into(),
         format!("\n# a comment\n{}", CLEAN.replace('\n', " \t\n\n  ")).into(),
         CLEAN.replace(" 12", "\t12.0").replace(" 3", "   3").into(),
         CLEAN.replace('/', ".").into(),
-        CLEAN.chars().map(|c| c as u8).collect(),
         utf16(u16::to_le_bytes),
         utf16(u16::to_be_bytes),
         gzip(CLEAN.as_bytes()).unwrap(),
@@ -86,6 +85,80 @@ fn collapsed_text_reads_the_same_however_it_was_saved() {
             "{}",
             String::from_utf8_lossy(&variant)
         );
+    }
+}
+
+/// Reads a file that is not valid text, runs one of the commands in the message, and reads what that wrote.
+fn cured(bytes: &[u8], cause: &str, command: usize) -> Profile {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("it's a $profile");
+    std::fs::write(&path, bytes).unwrap();
+    let message = super::read(&path).unwrap_err().to_string();
+    assert!(message.starts_with(&format!("cannot read {}: {cause}", path.display())), "{message}");
+    let command = message.split('`').nth(2 * command + 1).unwrap();
+    // The status of `iconv -c` after it has dropped something differs between releases.
+    std::process::Command::new("sh").args(["-c", command]).output().unwrap();
+    super::read(&path.with_extension("utf8")).unwrap().profile
+}
+
+#[test]
+fn invalid_text_is_refused_with_its_line_and_a_command_that_cures_it() {
+    let latin1: Vec<u8> = format!("#\r\n#\r{CLEAN}").chars().map(|c| c as u8).collect();
+    let utf16 =
+        |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<u8>>();
+    let (first, second) = CLEAN.split_at(CLEAN.find("read").unwrap());
+    let lone_surrogate =
+        [b"\xff\xfe", &utf16(first, u16::to_le_bytes)[..], b"\x00\xd8", &utf16(second, u16::to_le_bytes)];
+    for (bytes, cause, command) in [
+        (gzip(&gzip(&latin1).unwrap()).unwrap(), "line 3 is not valid UTF-8", 0),
+        (latin1, "line 3 is not valid UTF-8", 0),
+        ([first.as_bytes(), b"\xe7\xba", second.as_bytes()].concat(), "line 2 is not valid UTF-8", 1),
+        (lone_surrogate.concat(), "line 2 is not valid UTF-16", 0),
+        (utf16(CLEAN, u16::to_le_bytes), "line 1 looks like UTF-16LE without", 0),
+        (utf16(CLEAN, u16::to_be_bytes), "line 1 looks like UTF-16BE without", 0),
+    ] {
+        assert_eq!(collapsed(&cured(&bytes, cause, command)), CLEAN, "{cause}");
+    }
+}
+
+#[test]
+fn a_thread_name_that_the_kernel_cut_loses_only_its_last_character() {
+    let (comment, rest) = PERF_SCRIPT.split_once("C2 Compiler 2").unwrap();
+    let bytes = [comment.as_bytes(), &"a线程池工作线".as_bytes()[..15], rest.as_bytes()].concat();
+    let profile = cured(&bytes, "line 2 is not valid UTF-8, as when the kernel cuts", 0);
+    assert_eq!((profile.threads[0].name.as_str(), profile.samples.len()), ("a线程池工", 3));
+}
+
+#[test]
+fn what_jprof_writes_for_a_name_that_was_not_valid_reads_back() {
+    let text = collapsed(&profile_of(&[("a/B.c;cut\u{fffd}", 2)]));
+    assert_eq!(collapsed(&read(&text).unwrap().profile), "a/B.c;cut\u{fffd} 2\n");
+}
+
+#[test]
+fn a_page_is_decoded_like_other_text() {
+    let profile = profile_of(&[("a/Größe.main", 2)]);
+    let window = crate::transform::Selected::whole(&profile);
+    let page = crate::fixture::written(|out| flamegraph::write(&window, &View::default(), out));
+    let utf16: Vec<u8> = format!("\u{feff}{page}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(collapsed(&read(utf16).unwrap().profile), "a/Größe.main 2\n");
+    let (before, after) = page.split_once("</title>").unwrap();
+    let damaged = [before.as_bytes(), b"\xe9</title>", after.as_bytes()].concat();
+    let cause = format!("line {} is not valid UTF-8", before.lines().count());
+    assert_eq!(collapsed(&cured(&damaged, &cause, 1)), "a/Größe.main 2\n");
+}
+
+#[test]
+fn lines_end_the_same_wherever_a_block_does() {
+    for block_size in 1..12 {
+        let (mut input, mut seen) =
+            (io::BufReader::with_capacity(block_size, &b"a\r\nbc\rd\n\r\n\re\x1a"[..]), vec![]);
+        input::lines::each(&mut input, |number, line| {
+            seen.push(format!("{number}{line}"));
+            Ok(())
+        })
+        .unwrap();
+        assert_eq!(seen, ["1a", "2bc", "3d", "4", "5", "6e"]);
     }
 }
 

@@ -1,43 +1,30 @@
 //! The one pattern syntax, for frames and threads alike.
 
+use wildmatch::WildMatch;
+
 /// A pattern for a whole name: `*` is any text, `?` any one character, and `.` and `/` match each other.
 ///
 /// Brackets are plain characters, because names such as `byte[]` and `[truncated]` hold them.
 #[derive(Clone, Debug)]
-pub struct Glob(Vec<char>);
-
-fn unify_separator(character: char) -> char {
-    if character == '/' { '.' } else { character }
+pub struct Glob {
+    pattern: WildMatch,
+    has_separator: bool,
 }
 
 impl Glob {
     /// Every text is a valid pattern.
     pub fn new(pattern: &str) -> Glob {
-        Glob(pattern.chars().map(unify_separator).collect())
+        Glob {
+            pattern: WildMatch::new(&pattern.replace('/', ".")),
+            has_separator: pattern.contains(['.', '/']),
+        }
     }
 
-    /// Whether the pattern matches all of the name.
+    /// Whether the pattern matches all of the name. The time is at most in proportion to the product of their lengths.
     pub fn matches(&self, name: &str) -> bool {
-        let (mut pattern, mut rest) = (self.0.as_slice(), name.chars());
-        // Only the last star ever needs to take more, which keeps the time quadratic at worst.
-        let mut last_star = None;
-        loop {
-            if let ['*', after @ ..] = pattern {
-                pattern = after;
-                last_star = Some((after, rest.clone()));
-                continue;
-            }
-            match (pattern, rest.next().map(unify_separator)) {
-                ([], None) => return true,
-                ([wanted, after @ ..], Some(found)) if *wanted == '?' || *wanted == found => pattern = after,
-                _ => {
-                    let Some((after, resume)) = &mut last_star else { return false };
-                    if resume.next().is_none() {
-                        return false;
-                    }
-                    (pattern, rest) = (after, resume.clone());
-                }
-            }
+        match self.has_separator && name.contains('/') {
+            true => self.pattern.matches(&name.replace('/', ".")),
+            false => self.pattern.matches(name),
         }
     }
 }
@@ -59,6 +46,10 @@ mod tests {
             ("worker-?", "worker-12", false),
             ("byte[]", "byte[]", true),
             ("*", "", true),
+            ("*.c", "a/b/c", true),
+            ("a?b", "a/b", true),
+            ("*ab", "a", false),
+            ("*a?", "ba", false),
             ("", "a", false),
         ] {
             assert_eq!(Glob::new(pattern).matches(name), expected, "{pattern} on {name}");

@@ -9,6 +9,7 @@ use std::io::{self, ErrorKind};
 
 pub(crate) use builder::Builder;
 
+use crate::encoding::InvalidText;
 use crate::model::Profile;
 
 pub(super) const FORMATS: &str =
@@ -32,6 +33,15 @@ pub(crate) enum Problem {
     /// The input is of no use.
     #[error("{0}")]
     Refused(String),
+    /// The input is not valid text, once it is decompressed this many times.
+    #[error("{0}")]
+    NotText(InvalidText, usize),
+}
+
+impl From<InvalidText> for Problem {
+    fn from(invalid: InvalidText) -> Problem {
+        Problem::NotText(invalid, 0)
+    }
 }
 
 impl Problem {
@@ -42,9 +52,12 @@ impl Problem {
 
 impl From<io::Error> for Problem {
     fn from(error: io::Error) -> Problem {
+        if let Some(invalid) = InvalidText::of(&error) {
+            return invalid.into();
+        }
         match error.kind() {
             ErrorKind::UnexpectedEof | ErrorKind::InvalidInput | ErrorKind::InvalidData => {
-                Problem::Damaged(format!("its packing is damaged or cut short ({error})"))
+                Problem::Damaged(format!("its compressed data is damaged or cut short ({error})"))
             }
             _ => Problem::Refused(error.to_string()),
         }

@@ -110,27 +110,9 @@ impl<'a> Cursor<'a> {
     }
 }
 
-/// UTF-8, or HotSpot's variant of it, which encodes each half of a surrogate pair by itself.
+/// UTF-8, or the modified UTF-8 that HotSpot writes.
 fn decode_utf8(bytes: &[u8]) -> String {
-    if let Ok(text) = str::from_utf8(bytes) {
-        return text.to_owned();
-    }
-    let (mut units, mut rest) = (Vec::new(), bytes);
-    while let Some(chunk) = rest.utf8_chunks().next() {
-        units.extend(chunk.valid().encode_utf16());
-        rest = match &rest[chunk.valid().len()..] {
-            [0xed, high @ 0xa0..=0xbf, low, rest @ ..] => {
-                units.push(0xd000 | u16::from(high & 0x3f) << 6 | u16::from(low & 0x3f));
-                rest
-            }
-            [_, rest @ ..] => {
-                units.push(char::REPLACEMENT_CHARACTER as u16);
-                rest
-            }
-            [] => &[],
-        };
-    }
-    String::from_utf16_lossy(&units)
+    simd_cesu8::mutf8::decode_lossy(bytes).into_owned()
 }
 
 /// The part of a chunk that is in memory. Offsets are those of the file.

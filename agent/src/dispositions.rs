@@ -7,9 +7,11 @@ use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use jprof_sampler::fault::{self, SafeMemory};
-use jprof_sampler::{handler, stacks};
+use jprof_sampler::handler;
 
+use crate::arch::Action;
 use crate::control::handoff;
+use crate::handler_memory;
 use crate::sync::lock;
 
 /// Those that other libraries want least come first, so that JFR and other profilers find SIGPROF free.
@@ -28,17 +30,8 @@ const SYNCHRONOUS_SIGNALS: [c_int; 6] =
 /// How many of `fault::HANDLERS` have been installed, by signal.
 static FAULT_INSTALLATIONS: [AtomicUsize; 2] = [AtomicUsize::new(0), AtomicUsize::new(0)];
 
-/// The kernel's `struct sigaction`. The agent makes the system call itself, because `libjsig` would put
-/// the fault handler behind HotSpot's, which takes a fault in a guard page for a stack overflow.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-struct Action {
-    handler: usize,
-    flags: u64,
-    restorer: usize,
-    mask: u64,
-}
-
+// The agent makes the system call itself, because `libjsig` would put the fault handler behind HotSpot's, which takes a
+// fault in a guard page for a stack overflow.
 impl Action {
     fn of(signal: c_int) -> Action {
         let mut action = Action::default();
@@ -48,10 +41,12 @@ impl Action {
     }
 
     /// Gives the action that it replaces.
-    fn install(self, signal: c_int) -> Action {
+    ///
+    /// # Safety
+    /// The action is one that the kernel gave, has no handler, or has one of the agent's that is ready to run.
+    unsafe fn install(self, signal: c_int) -> Action {
         let mut former = Action::default();
-        // SAFETY: the action is one that the kernel gave, or has a handler of the agent's, which is never unloaded, and
-        // libc's restorer.
+        // SAFETY: the caller's promise; the agent is never unloaded.
         unsafe {
             libc::syscall(libc::SYS_rt_sigaction, signal, &raw const self, &raw mut former, size_of::<u64>())
         };
@@ -79,10 +74,13 @@ pub fn guard_faults() -> Result<SafeMemory, String> {
         let handler = fault::HANDLERS.get(installed).filter(|_| current.has_handler()).ok_or(
             "another library keeps replacing the JVM's SIGSEGV handler, so sampling is not safe; preload libjsig",
         )?;
-        fault::SUCCESSORS[installed][which].store(current.handler, Ordering::Release);
         let flags = current.flags | libc::SA_SIGINFO as u64;
         let mask = current.mask | mask_of(&TIMER_SIGNALS) | mask_of(&PERF_SIGNALS) | mask_of(&[LIBC_SIGNAL]);
-        Action { handler: *handler as usize, flags, mask, ..current }.install(signal);
+        // SAFETY: the previous handler is the one that the kernel had, and is stored before ours can need it.
+        unsafe {
+            fault::set_previous_handler(installed, signal, current.handler);
+            current.with_handler(*handler as usize, flags, mask).install(signal);
+        }
         FAULT_INSTALLATIONS[which].store(installed + 1, Ordering::Relaxed);
     }
     // SAFETY: each signal leads to a handler of the agent's, directly or through another copy's, which passes it on.
@@ -112,9 +110,12 @@ pub fn discard_pending(signal: c_int) {
     if is_ours(signal) {
         // A child that is forked just now keeps `SIG_IGN` for good, so the default is used where it does the same.
         let handler = if PERF_SIGNALS.contains(&signal) { libc::SIG_DFL } else { libc::SIG_IGN };
-        let between = Action { handler, ..Action::default() }.install(signal).install(signal);
-        if between.handler != handler {
-            between.install(signal);
+        // SAFETY: the first action has no handler, and the kernel gave the others.
+        unsafe {
+            let between = Action::default().with_handler(handler, 0, 0).install(signal).install(signal);
+            if between.handler != handler {
+                between.install(signal);
+            }
         }
     }
 }
@@ -143,7 +144,7 @@ impl Signal {
 
     /// The samples that the handler has had to drop since the last call, for want of a stack.
     pub fn take_dropped(&self) -> u64 {
-        handler::DROPPED[self.number() as usize].swap(0, Ordering::Relaxed)
+        handler::take_dropped(self.number())
     }
 }
 
@@ -154,7 +155,7 @@ pub struct Signals(Vec<(Sender, Signal)>);
 impl Signals {
     /// A signal that leads to the agent's handler, which passes on what it did not send.
     pub fn claim(&mut self, sender: Sender) -> Result<Signal, String> {
-        stacks::map()
+        handler_memory::lend_stacks()
             .map_err(|error| format!("cannot map stacks for the signal handler in the JVM: {error}"))?;
         let signal = Signal(Arc::new(self.install(sender)?.into()));
         signal.take_dropped();
@@ -164,7 +165,6 @@ impl Signals {
 
     /// Takes a free signal if possible, else one shared with its owner, else one shared with another event.
     fn install(&self, sender: Sender) -> Result<c_int, String> {
-        const SA_RESTORER: u64 = 0x0400_0000;
         let _changing = lock(&CHANGING);
         let either = [&PERF_SIGNALS[..], &TIMER_SIGNALS].concat();
         let (candidates, names): (&[c_int], _) = match sender {
@@ -178,15 +178,16 @@ impl Signals {
             .ok_or_else(|| format!("other libraries have taken {names} from jprof"))?;
         if !is_ours(signal) {
             EVER_INSTALLED.fetch_or(1 << signal, Ordering::Relaxed);
-            handler::SUCCESSORS[signal as usize].store(Action::of(signal).handler, Ordering::Release);
-            Action {
-                handler: handler::on_signal as *const () as usize,
-                // A Go library's threads run on tiny stacks, and have an alternate one for handlers.
-                flags: (libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK) as u64 | SA_RESTORER,
-                restorer: Action::of(libc::SIGSEGV).restorer,
-                mask: !mask_of(&SYNCHRONOUS_SIGNALS),
+            // A Go library's threads run on tiny stacks, and have an alternate one for handlers.
+            let flags = (libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK) as u64;
+            let (entry, mask) = (handler::on_signal as *const () as usize, !mask_of(&SYNCHRONOUS_SIGNALS));
+            let action =
+                Action::default().with_handler(entry, flags, mask).returning_like(Action::of(libc::SIGSEGV));
+            // SAFETY: the previous handler is the one that the kernel had, and `claim` has lent the stacks.
+            unsafe {
+                handler::set_previous_handler(signal, Action::of(signal).handler);
+                action.install(signal);
             }
-            .install(signal);
         }
         is_ours(signal)
             .then_some(signal)

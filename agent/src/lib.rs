@@ -3,6 +3,7 @@
 //! Data flows one way: engine → walker → ring → collector → records, to the launcher or to files.
 
 mod allocator;
+mod arch;
 mod collector;
 mod console;
 mod control;
@@ -10,6 +11,7 @@ mod dispositions;
 mod engine;
 mod entry;
 mod failure;
+mod handler_memory;
 mod headroom;
 mod internal_threads;
 mod jvm;

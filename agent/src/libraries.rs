@@ -11,7 +11,6 @@ use jprof_walk::{Address, Memory};
 const PT_GNU_EH_FRAME: u32 = 0x6474_e550;
 const NT_GNU_BUILD_ID: u32 = 3;
 const LONGEST_BUILD_ID: u32 = 64;
-const PAGE: u64 = 4096;
 
 /// One loaded object.
 pub struct Library {
@@ -159,7 +158,7 @@ impl Library {
         };
         let code = of_type(libc::PT_LOAD).filter(|header| header.p_flags & libc::PF_X != 0).map(span);
         let code = code.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end))?;
-        let start = span(of_type(libc::PT_LOAD).next()?).start & !(PAGE - 1);
+        let start = span(of_type(libc::PT_LOAD).next()?).start & !(rustix::param::page_size() as u64 - 1);
         let (build_id_at, build_id) =
             of_type(libc::PT_NOTE).find_map(|header| build_id(memory, span(header))).unzip();
         let build_id = build_id.unwrap_or_default();

@@ -16,7 +16,7 @@ macro_rules! supply {
             concat!(".globl ", $name),
             concat!(".hidden ", $name),
             concat!(".type ", $name, ", @function"),
-            concat!($name, ": jmp {}"),
+            concat!($name, ": ", crate::arch::jump_to!()),
             ".popsection",
             sym $function,
         );)+)+

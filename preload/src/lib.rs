@@ -12,6 +12,9 @@
 // Only its own profile aborts on a panic. Any other build is for the linters.
 #![cfg_attr(panic = "abort", no_std)]
 
+#[cfg(panic = "abort")]
+mod arch;
+
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::mem::transmute;
 use core::ptr::null_mut;
@@ -117,6 +120,5 @@ unsafe fn symbol(library: *mut c_void, name: &CStr) -> *mut c_void {
 #[cfg(panic = "abort")]
 #[panic_handler]
 fn on_panic(_: &core::panic::PanicInfo) -> ! {
-    // SAFETY: the instruction only raises SIGILL.
-    unsafe { core::arch::asm!("ud2", options(noreturn)) }
+    arch::trap()
 }

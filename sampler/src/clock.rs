@@ -1,5 +1,7 @@
 //! Thread ids and the kernel's clocks.
 
+use crate::arch::{self, Call};
+
 /// The kernel's id of a thread, in the process's own pid namespace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Tid(pub u32);
@@ -7,7 +9,8 @@ pub struct Tid(pub u32);
 impl Tid {
     /// The calling thread.
     pub fn current() -> Tid {
-        Tid(rustix::thread::gettid().as_raw_nonzero().get() as u32)
+        // SAFETY: the call takes no argument.
+        Tid(unsafe { arch::system_call(Call::Gettid, [0; 4]) } as u32)
     }
 
     /// The thread's CPU clock, in the kernel's encoding: the inverted id, "per thread", "scheduler time".
@@ -45,6 +48,9 @@ pub fn process_cpu_time() -> u64 {
 
 /// The nanoseconds between two ticks of the scheduler, which is when CPU timers are checked.
 pub fn tick_length() -> u64 {
-    let resolution = rustix::time::clock_getres(rustix::time::ClockId::MonotonicCoarse);
+    let mut resolution = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let arguments = [libc::CLOCK_MONOTONIC_COARSE as usize, &raw mut resolution as usize, 0, 0];
+    // SAFETY: writes only `resolution`.
+    unsafe { arch::system_call(Call::ClockGetres, arguments) };
     (resolution.tv_nsec as u64).max(1)
 }

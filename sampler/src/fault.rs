@@ -1,31 +1,44 @@
 //! Survives the agent's own memory faults, and passes every other fault on.
 //!
 //! Both kinds of recovery edit the saved registers and return: a [`SafeMemory`] load resumes after
-//! itself, and a [`Guard::call`] resumes as if the function had returned. The handler uses no stack at all,
+//! itself, and a guarded call resumes as if the function had returned. The handler uses no stack at all,
 //! so HotSpot's is entered just as the kernel would have entered it.
 
-use std::arch::{asm, naked_asm};
-use std::ffi::{c_int, c_void};
-use std::mem::offset_of;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use jprof_walk::{Address, Memory};
 
-use super::context::thread_pointer;
-use super::ring::RING_COUNT;
+use crate::arch::{self, CacheAligned};
 
 /// A handler that takes `SA_SIGINFO`'s three arguments.
 pub type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
-/// If another library puts its handler over ours, ours goes on top again. That library may forward to
-/// the handler that it replaced, so each installation is a function of its own, with its own successor.
-pub const HANDLERS: [Handler; 4] = [on_fault::<0>, on_fault::<1>, on_fault::<2>, on_fault::<3>];
+/// If another library puts its handler over ours, ours goes on top again. That library may forward to the handler that
+/// it replaced, so each installation is a function of its own, with its own previous handler.
+pub static HANDLERS: [Handler; 4] = [on_fault::<0>, on_fault::<1>, on_fault::<2>, on_fault::<3>];
 /// The signals that a bad read raises.
 pub const SIGNALS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
-/// The handler that each installation replaced, by signal.
-pub static SUCCESSORS: [[AtomicUsize; 2]; 4] = [const { [AtomicUsize::new(0), AtomicUsize::new(0)] }; 4];
+/// How many threads can be in a guarded call at once.
+pub(crate) const GUARD_COUNT: usize = 256;
 
+/// The handler that each installation replaced, in the order of [`SIGNALS`].
+static PREVIOUS_HANDLERS: [[AtomicUsize; 2]; 4] = [const { [AtomicUsize::new(0), AtomicUsize::new(0)] }; 4];
+static GUARDS: [CacheAligned<Guard>; GUARD_COUNT] =
+    [const { CacheAligned(Guard { stack: AtomicU64::new(0), thread: AtomicU64::new(0) }) }; GUARD_COUNT];
+/// No guard from this index on has been used. HotSpot faults often, and the handler searches the others each time.
+static GUARDS_USED: AtomicUsize = AtomicUsize::new(0);
 static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
+
+/// Has one of [`HANDLERS`] pass other code's faults on to `handler`. It comes before that one is installed.
+///
+/// # Safety
+/// `handler` is the address of a function that handles `signal`.
+pub unsafe fn set_previous_handler(installation: usize, signal: c_int, handler: usize) {
+    if let Some([segv, bus]) = PREVIOUS_HANDLERS.get(installation) {
+        if signal == libc::SIGBUS { bus } else { segv }.store(handler, Ordering::Release);
+    }
+}
 
 /// The process's own memory, where a bad read gives `None`. A value is proof that the fault handler is installed.
 #[derive(Clone, Copy)]
@@ -52,119 +65,66 @@ impl SafeMemory {
     }
 }
 
-/// An entry of the section `jprof_loads`: where a load is and where to resume, each relative to its field.
-#[repr(C)]
-struct Load {
-    instruction: i32,
-    resume: i32,
-}
-
-macro_rules! load {
-    ($instruction:literal, $at:expr) => {{
-        let (value, loaded): (u64, u32);
-        // SAFETY: if the load faults, `on_fault` resumes at label 3 with `loaded` still zero.
-        unsafe {
-            asm!(
-                "xor {loaded:e}, {loaded:e}",
-                concat!("2: ", $instruction),
-                "inc {loaded:e}",
-                "3:",
-                ".pushsection jprof_loads, \"aR\"",
-                ".balign 4",
-                ".long 2b - .",
-                ".long 3b - .",
-                ".popsection",
-                at = in(reg) $at.0,
-                value = lateout(reg) value,
-                loaded = out(reg) loaded,
-                options(nostack, readonly),
-            );
-        }
-        (loaded != 0).then_some(value)
-    }};
-}
-
 impl Memory for SafeMemory {
     #[inline(always)]
     fn u64(&self, at: Address) -> Option<u64> {
-        load!("mov {value}, qword ptr [{at}]", at)
+        arch::load_u64(at)
     }
 
     #[inline(always)]
     fn u32(&self, at: Address) -> Option<u32> {
-        load!("mov {value:e}, dword ptr [{at}]", at).map(|value| value as u32)
+        arch::load_u32(at)
     }
 
     #[inline(always)]
     fn u16(&self, at: Address) -> Option<u16> {
-        load!("movzx {value:e}, word ptr [{at}]", at).map(|value| value as u16)
+        arch::load_u16(at)
     }
 
     #[inline(always)]
     fn u8(&self, at: Address) -> Option<u8> {
-        load!("movzx {value:e}, byte ptr [{at}]", at).map(|value| value as u8)
+        arch::load_u8(at)
     }
 }
 
-/// The way back from a function that may fault. Each ring has one.
-#[repr(C)]
-pub struct Guard {
+/// The way back from a function that may fault.
+struct Guard {
     /// The stack pointer to resume with; 0 outside the call.
     stack: AtomicU64,
-    /// The calling thread.
+    /// The thread pointer of the thread that has claimed the guard, or 0.
     thread: AtomicU64,
 }
 
-/// The guards, by ring.
-pub static GUARDS: [Guard; RING_COUNT] =
-    [const { Guard { stack: AtomicU64::new(0), thread: AtomicU64::new(0) } }; RING_COUNT];
-
-impl Guard {
-    /// Calls `function` with three integer arguments, and says whether it returned without a fault.
+impl SafeMemory {
+    /// Calls `function` with three integer arguments, and says whether it returned without a fault. Callers that differ
+    /// in `first_guard` do not meet.
     ///
     /// # Safety
-    /// The caller holds this guard's ring. `function` takes such arguments, and may be abandoned
-    /// at any instruction: it takes no lock.
-    pub unsafe fn call(&self, function: *const c_void, [first, second, third]: [u64; 3]) -> bool {
-        self.thread.store(thread_pointer(), Ordering::Relaxed);
-        // SAFETY: the caller's promise.
-        unsafe { call_and_remember(first, second, third, function, self.stack.as_ptr()) }
+    /// `function` takes such arguments, and may be abandoned at any instruction: it takes no lock.
+    pub(crate) unsafe fn call(
+        self,
+        function: *const c_void,
+        [a, b, c]: [u64; 3],
+        first_guard: usize,
+    ) -> bool {
+        let claim = |offset: usize| {
+            let index = first_guard.wrapping_add(offset) % GUARD_COUNT;
+            let guard = &GUARDS.get(index)?.0;
+            guard
+                .thread
+                .compare_exchange(0, arch::thread_pointer(), Ordering::Acquire, Ordering::Relaxed)
+                .ok()?;
+            Some((index, guard))
+        };
+        let Some((index, guard)) = (0..GUARD_COUNT).find_map(claim) else { return false };
+        if GUARDS_USED.load(Ordering::Relaxed) <= index {
+            GUARDS_USED.fetch_max(index.wrapping_add(1), Ordering::Relaxed);
+        }
+        // SAFETY: the caller's promise; and the fault handler is installed, and will find this thread's guard.
+        let returned = unsafe { arch::call_guarded(a, b, c, function, guard.stack.as_ptr()) };
+        guard.thread.store(0, Ordering::Release);
+        returned
     }
-}
-
-#[unsafe(naked)]
-unsafe extern "C" fn call_and_remember(
-    a: u64,
-    b: u64,
-    c: u64,
-    function: *const c_void,
-    stack: *mut u64,
-) -> bool {
-    naked_asm!(
-        "push rbp; push rbx; push r12; push r13; push r14; push r15; push r8",
-        "mov [r8], rsp",
-        "call rcx",
-        "mov eax, 1",
-        "jmp {leave}",
-        leave = sym leave_call,
-    )
-}
-
-/// The end of `call_and_remember`, entered with the remembered stack pointer and the result in rax.
-#[unsafe(naked)]
-unsafe extern "C" fn leave_call() {
-    naked_asm!(
-        "pop r8",
-        "mov qword ptr [r8], 0",
-        "pop r15; pop r14; pop r13; pop r12; pop rbx; pop rbp",
-        "ret"
-    )
-}
-
-/// The offset in a `ucontext_t` of a saved register.
-const fn saved(register: c_int) -> usize {
-    let registers = offset_of!(libc::ucontext_t, uc_mcontext.gregs);
-    registers.wrapping_add(size_of::<libc::greg_t>().wrapping_mul(register as usize))
 }
 
 /// Edits the saved registers if the fault is the agent's own, and otherwise jumps to the previous handler.
@@ -174,74 +134,44 @@ unsafe extern "C" fn on_fault<const INSTALLATION: usize>(
     info: *mut libc::siginfo_t,
     context: *mut c_void,
 ) {
-    /// An address this near to the table of loads may be in the same library.
-    const LARGEST_AGENT: u64 = 64 << 20;
-    naked_asm!(
-        // A positive code means that the processor raised the signal, and that nobody sent it.
-        "cmp dword ptr [rsi + {code}], 0",
-        "jle 7f",
-        // The linker defines these around the array of `Load`. Hidden, each copy of the agent finds its own.
-        ".hidden __start_jprof_loads, __stop_jprof_loads",
-        "lea r8, [rip + __start_jprof_loads]",
-        "lea r9, [rip + __stop_jprof_loads]",
-        // HotSpot's null checks and safepoint polls fault far from the agent. They must stay cheap, and skip the search.
-        "mov rcx, [rdx + {rip}]",
-        "lea rax, [rcx + {largest_agent}]",
-        "sub rax, r8",
-        "cmp rax, 2 * {largest_agent}",
-        "jae 4f",
-        "2: movsxd rax, dword ptr [r8 + {instruction}]",
-        "lea rax, [rax + r8 + {instruction}]",
-        "cmp rax, rcx",
-        "jne 3f",
-        "movsxd rax, dword ptr [r8 + {resume}]",
-        "lea rax, [rax + r8 + {resume}]",
-        "mov [rdx + {rip}], rax",
-        "ret",
-        "3: add r8, {load_size}",
-        "cmp r8, r9",
-        "jb 2b",
-        // Look for a guarded call that this thread is in.
-        "4: lea r8, [rip + {guards}]",
-        "lea r9, [r8 + {guard_count} * {guard_size}]",
-        "mov rcx, fs:0",
-        "5: mov rax, [r8 + {guard_stack}]",
-        "test rax, rax",
-        "jz 6f",
-        "cmp rcx, [r8 + {guard_thread}]",
-        "jne 6f",
-        "mov [rdx + {rsp}], rax",
-        "lea rax, [rip + {leave}]",
-        "mov [rdx + {rip}], rax",
-        "mov qword ptr [rdx + {rax}], 0",
-        "ret",
-        "6: add r8, {guard_size}",
-        "cmp r8, r9",
-        "jb 5b",
-        // The handler that this installation replaced is a function, and was stored first.
-        "7: xor eax, eax",
-        "cmp edi, {sigbus}",
-        "sete al",
-        "lea rcx, [rip + {successors} + 16 * {installation}]",
-        "mov rcx, [rcx + rax * 8]",
-        "xor eax, eax",
-        "jmp rcx",
-        code = const offset_of!(libc::siginfo_t, si_code),
-        rip = const saved(libc::REG_RIP),
-        rsp = const saved(libc::REG_RSP),
-        rax = const saved(libc::REG_RAX),
-        largest_agent = const LARGEST_AGENT,
-        instruction = const offset_of!(Load, instruction),
-        resume = const offset_of!(Load, resume),
-        load_size = const size_of::<Load>(),
-        guards = sym GUARDS,
-        guard_count = const RING_COUNT,
-        guard_size = const size_of::<Guard>(),
-        guard_stack = const offset_of!(Guard, stack),
-        guard_thread = const offset_of!(Guard, thread),
-        leave = sym leave_call,
-        sigbus = const libc::SIGBUS,
-        successors = sym SUCCESSORS,
-        installation = const INSTALLATION,
+    arch::fault_handler!(
+        guards: GUARDS,
+        guard: Guard,
+        guards_used: GUARDS_USED,
+        previous: PREVIOUS_HANDLERS,
+        installation: INSTALLATION,
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    extern "C" fn read(at: *const u64, _: u64, _: u64) -> u64 {
+        // SAFETY: the tests call this only behind a guard.
+        unsafe { at.read_volatile() }
+    }
+
+    #[test]
+    fn a_bad_load_and_a_call_that_faults_both_come_back() {
+        // SAFETY: the action is complete, and the previous handler is std's.
+        let memory = unsafe {
+            for signal in SIGNALS {
+                let mut action: libc::sigaction = std::mem::zeroed();
+                libc::sigaction(signal, std::ptr::null(), &mut action);
+                set_previous_handler(0, signal, action.sa_sigaction);
+                (action.sa_sigaction, action.sa_flags) = (HANDLERS[0] as usize, libc::SA_SIGINFO);
+                libc::sigaction(signal, &action, std::ptr::null_mut());
+            }
+            SafeMemory::handler_was_installed()
+        };
+        let word = std::hint::black_box(&7u64);
+        let good = std::ptr::from_ref(word) as u64;
+        assert_eq!((memory.u64(Address(good)), memory.u64(Address(8))), (Some(7), None));
+        for first_guard in [0, 5, GUARD_COUNT - 1] {
+            // SAFETY: `read` takes these arguments and no lock.
+            let call = |at| unsafe { memory.call(read as *const c_void, [at, 0, 0], first_guard) };
+            assert_eq!([call(good), call(8), call(good)], [true, false, true]);
+        }
+    }
 }

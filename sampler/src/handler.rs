@@ -1,29 +1,30 @@
 //! The handler of every sampling signal: moves to a stack of its own, finds out who sent the signal, and passes on
 //! those of others.
 
-use std::arch::naked_asm;
-use std::ffi::{c_int, c_void};
-use std::mem::offset_of;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use core::ffi::{c_int, c_void};
+use core::mem::offset_of;
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
-use super::clock;
-use super::context::Context;
-use super::mailbox::MAILBOXES;
-use super::sampler::Sampler;
-use super::stacks;
-use super::thread_timer::{self, Slot, TIMERS_PER_KIND};
+use crate::arch::{self, CacheAligned};
+use crate::clock;
+use crate::context::Context;
+use crate::mailbox::MAILBOXES;
+use crate::sampler::Sampler;
+use crate::stacks;
+use crate::thread_timer::{self, Slot, TIMERS_PER_KIND};
 
 /// The code of a perf event's signal.
 const POLL_IN: c_int = 1;
 /// In a signal's value, the bit that makes the number a mailbox's and not a timer's.
 pub const FOR_MAILBOX: u32 = 1 << 31;
-/// The bits of an address that are left out of the signature.
+/// The signature is 32 bits of a static's address, from this bit on. Two copies of the agent differ there.
 const SIGNATURE_SHIFT: u32 = 12;
 
 /// The handler that ours replaced, by signal.
-pub static SUCCESSORS: [AtomicUsize; 32] = [const { AtomicUsize::new(0) }; 32];
-/// The agent's signals that gave no sample because the handler had no stack to run on, by signal.
-pub static DROPPED: [AtomicU64; 32] = [const { AtomicU64::new(0) }; 32];
+static PREVIOUS_HANDLERS: [AtomicUsize; 32] = [const { AtomicUsize::new(0) }; 32];
+/// The agent's signals that gave no sample because the handler had no stack to run on, by signal. A handler comes
+/// here only after it has found every stack claimed.
+static DROPPED: [AtomicU64; 32] = [const { AtomicU64::new(0) }; 32];
 
 /// The kernel's `siginfo_t`, in the fields that sampling signals use.
 #[repr(C)]
@@ -43,102 +44,65 @@ pub struct SignalInfo {
 }
 
 /// A signal's value that carries a number, and marks the signal as from this copy of the agent.
-pub fn signed(number: u32) -> u64 {
-    (SUCCESSORS.as_ptr() as u64 >> SIGNATURE_SHIFT) << 32 | u64::from(number)
+pub fn signal_value(number: u32) -> u64 {
+    (PREVIOUS_HANDLERS.as_ptr() as u64 >> SIGNATURE_SHIFT) << 32 | u64::from(number)
+}
+
+/// Has [`on_signal`] pass the signals that others send on to `handler`. It comes before that is installed.
+///
+/// # Safety
+/// `handler` is `SIG_DFL`, `SIG_IGN`, or the address of a function that handles `signal`.
+pub unsafe fn set_previous_handler(signal: c_int, handler: usize) {
+    if let Some(previous) = PREVIOUS_HANDLERS.get(signal as usize) {
+        previous.store(handler, Ordering::Release);
+    }
+}
+
+/// The samples of this signal that were dropped since the last call, for want of a stack.
+pub fn take_dropped(signal: c_int) -> u64 {
+    DROPPED.get(signal as usize).map_or(0, |dropped| dropped.swap(0, Ordering::Relaxed))
 }
 
 /// The entry point. It writes nothing to the stack that it is entered on, and jumps to the previous handler with the
 /// stack and the arguments that it was given.
 ///
 /// # Safety
-/// Only the kernel, or a handler that forwards, calls this, and only after [`stacks::map`] has succeeded.
+/// Only the kernel, or a handler that forwards, calls this, and only after [`stacks::lend`].
 #[unsafe(naked)]
 pub unsafe extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    naked_asm!(
-        // Claim the first free stack. r8 is its flag, and r9 its top.
-        "lea r8, [rip + {claimed}]",
-        "lea rcx, [r8 + {count}]",
-        "mov r9, [rip + {base}]",
-        "2: add r9, {stride}",
-        "cmp byte ptr [r8], 0",
-        "jne 3f",
-        "mov al, 1",
-        "xchg [r8], al",
-        "test al, al",
-        "jz 4f",
-        "3: inc r8",
-        "cmp r8, rcx",
-        "jb 2b",
-        // None is free. The signal is dropped if it is a timer's with the signature, or from a perf event with a tap.
-        "cmp dword ptr [rsi + {code}], {poll_in}",
-        "je 5f",
-        "cmp dword ptr [rsi + {code}], {si_timer}",
-        "jne 7f",
-        "lea rax, [rip + {successors}]",
-        "shr rax, {signature_shift}",
-        "cmp eax, [rsi + {value} + 4]",
-        "je 6f",
-        "jmp 7f",
-        "5: mov eax, [rsi + {value}]",
-        "and eax, {taps} - 1",
-        "imul rax, rax, {slot_size}",
-        "lea rcx, [rip + {perf_taps}]",
-        "cmp byte ptr [rcx + rax + {slot_state}], {free}",
-        "je 7f",
-        "6: mov eax, edi",
-        "and eax, 31",
-        "lea rcx, [rip + {dropped}]",
-        "lock inc qword ptr [rcx + rax * 8]",
-        "ret",
-        // Take the sample. The stack is released only once the stack pointer has left it.
-        "4: xchg r9, rsp",
-        "push r9; push r8; push rdi; push rsi; push rdx; push rdx",
-        "call {handle}",
-        "pop rdx; pop rdx; pop rsi; pop rdi; pop r8; pop rsp",
-        "mov byte ptr [r8], 0",
-        "test al, al",
-        "jnz 8f",
-        // Pass it on, unless it had no handler.
-        "7: mov eax, edi",
-        "and eax, 31",
-        "lea rcx, [rip + {successors}]",
-        "mov rcx, [rcx + rax * 8]",
-        "cmp rcx, {ignore}",
-        "jbe 8f",
-        "xor eax, eax",
-        "jmp rcx",
-        "8: ret",
+    arch::signal_entry!(
         claimed = sym stacks::CLAIMED,
-        count = const stacks::COUNT,
+        claim_size = const size_of::<CacheAligned<AtomicBool>>(),
+        stack_count = const stacks::COUNT,
         base = sym stacks::BASE,
-        stride = const stacks::STRIDE,
+        stride = sym stacks::STRIDE,
         code = const offset_of!(SignalInfo, code),
         value = const offset_of!(SignalInfo, value),
         poll_in = const POLL_IN,
         si_timer = const libc::SI_TIMER,
         signature_shift = const SIGNATURE_SHIFT,
-        taps = const TIMERS_PER_KIND,
+        timer_count = const TIMERS_PER_KIND,
         slot_size = const size_of::<Slot>(),
         slot_state = const Slot::STATE_OFFSET,
         free = const thread_timer::FREE,
-        perf_taps = sym thread_timer::PERF_TAPS,
+        perf_timers = sym thread_timer::PERF_TIMERS,
         dropped = sym DROPPED,
         handle = sym handle,
-        successors = sym SUCCESSORS,
+        previous = sym PREVIOUS_HANDLERS,
         ignore = const libc::SIG_IGN,
     )
 }
 
 /// Takes the sample, and says whether the signal was the agent's own.
-extern "C" fn handle(signal: c_int, info: &SignalInfo, context: &libc::ucontext_t) -> bool {
+extern "C" fn handle(signal: c_int, info: &SignalInfo, context: &libc::ucontext_t, processor: usize) -> bool {
     // SAFETY: `errno` is this thread's.
     let errno = unsafe { *libc::__errno_location() };
     let (context, time) = (Context(context), clock::now());
-    let own =
-        stacks::without_alternate_stack(context, || dispatch(info, context, time)).unwrap_or_else(|| {
+    let own = stacks::without_alternate_stack(context, || dispatch(info, context, time, processor))
+        .unwrap_or_else(|| {
             let own = match info.code {
                 POLL_IN => Slot::of_descriptor(info.value as c_int).is_some_and(|slot| !slot.is_free()),
-                code => code == libc::SI_TIMER && info.value == signed(info.value as u32),
+                code => code == libc::SI_TIMER && info.value == signal_value(info.value as u32),
             };
             DROPPED.get(signal as usize).map(|dropped| dropped.fetch_add(own.into(), Ordering::Relaxed));
             own
@@ -148,20 +112,24 @@ extern "C" fn handle(signal: c_int, info: &SignalInfo, context: &libc::ucontext_
     own
 }
 
-fn dispatch(info: &SignalInfo, context: Context, time: u64) -> bool {
+fn dispatch(info: &SignalInfo, context: Context, time: u64, processor: usize) -> bool {
     let number = info.value as u32;
     let fire = |slot: Option<&Slot>| {
-        Sampler::with_active(|sampler| slot.is_some_and(|slot| slot.fire(sampler, context, time)))
+        Sampler::with_active_on(processor, |sampler| {
+            slot.is_some_and(|slot| slot.fire(sampler, context, time))
+        })
     };
     match info.code {
         POLL_IN => fire(Slot::of_descriptor(number as c_int)) == Some(true),
-        libc::SI_TIMER if info.value == signed(number) && number & FOR_MAILBOX == 0 => {
+        libc::SI_TIMER if info.value == signal_value(number) && number & FOR_MAILBOX == 0 => {
             fire(Slot::of_timer(number));
             true
         }
-        libc::SI_TIMER if info.value == signed(number) => {
+        libc::SI_TIMER if info.value == signal_value(number) => {
             let mailbox = MAILBOXES.get((number & !FOR_MAILBOX) as usize);
-            Sampler::with_active(|sampler| mailbox.map(|mailbox| mailbox.answer(sampler, context, time)));
+            Sampler::with_active_on(processor, |sampler| {
+                mailbox.map(|mailbox| mailbox.answer(sampler, context, time))
+            });
             true
         }
         _ => false,
@@ -170,34 +138,86 @@ fn dispatch(info: &SignalInfo, context: Context, time: u64) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::{Mutex, MutexGuard, Once};
+
     use super::*;
 
+    const SIGNAL: c_int = libc::SIGUSR1;
     static PASSED_ON: AtomicU64 = AtomicU64::new(0);
 
     extern "C" fn previous(signal: c_int, info: &SignalInfo, _: *mut c_void) {
         PASSED_ON.fetch_add((signal == info.signal).into(), Ordering::Relaxed);
     }
 
+    /// Gives one test at a time the stacks, all of them free.
+    fn free_stacks() -> MutexGuard<'static, ()> {
+        static TURN: Mutex<()> = Mutex::new(());
+        static LENT: Once = Once::new();
+        // SAFETY: the memory is never freed, and `previous` takes a handler's arguments.
+        LENT.call_once(|| unsafe {
+            let memory = vec![0u128; stacks::COUNT * stacks::BYTES / size_of::<u128>()].leak();
+            stacks::lend(memory.as_mut_ptr().cast(), stacks::BYTES);
+            set_previous_handler(SIGNAL, previous as *const () as usize);
+        });
+        let turn = TURN.lock().unwrap();
+        stacks::CLAIMED.iter().for_each(|claimed| claimed.0.store(false, Ordering::Relaxed));
+        turn
+    }
+
+    fn deliver(code: c_int, value: u64) {
+        let mut info = SignalInfo { signal: SIGNAL, errno: 0, code, sender: 0, value, unused: [0; 12] };
+        // SAFETY: all zeros is a valid context, and the stacks have been lent.
+        unsafe {
+            let mut context: libc::ucontext_t = std::mem::zeroed();
+            on_signal(SIGNAL, (&raw mut info).cast(), (&raw mut context).cast());
+        }
+    }
+
     #[test]
     fn without_a_free_stack_own_signals_are_counted_and_others_are_passed_on() {
-        let signal = libc::SIGUSR1;
-        stacks::map().unwrap();
-        SUCCESSORS[signal as usize].store(previous as *const () as usize, Ordering::Relaxed);
+        let _turn = free_stacks();
         let deliver_three = || {
-            for (code, value) in [(libc::SI_TIMER, signed(7)), (libc::SI_TIMER, 7), (POLL_IN, 7)] {
-                let mut info = SignalInfo { signal, errno: 0, code, sender: 0, value, unused: [0; 12] };
-                // SAFETY: all zeros is a valid context, and the stacks are mapped.
-                unsafe {
-                    let mut context: libc::ucontext_t = std::mem::zeroed();
-                    on_signal(signal, (&raw mut info).cast(), (&raw mut context).cast());
-                }
+            for (code, value) in [(libc::SI_TIMER, signal_value(7)), (libc::SI_TIMER, 7), (POLL_IN, 7)] {
+                deliver(code, value);
             }
-            (DROPPED[signal as usize].swap(0, Ordering::Relaxed), PASSED_ON.swap(0, Ordering::Relaxed))
+            (take_dropped(SIGNAL), PASSED_ON.swap(0, Ordering::Relaxed))
         };
-        let [others @ .., last] = &stacks::CLAIMED;
-        others.iter().for_each(|claimed| claimed.store(true, Ordering::Relaxed));
-        assert_eq!(deliver_three(), (0, 2));
-        assert!(!last.swap(true, Ordering::Relaxed));
+        stacks::CLAIMED.iter().for_each(|claimed| claimed.0.store(true, Ordering::Relaxed));
+        for only_free in &stacks::CLAIMED {
+            only_free.0.store(false, Ordering::Relaxed);
+            assert_eq!(deliver_three(), (0, 2));
+            assert!(!only_free.0.swap(true, Ordering::Relaxed));
+        }
         assert_eq!(deliver_three(), (1, 2));
+    }
+
+    /// The stacks that a signal writes to when it comes to this thread.
+    fn stacks_written() -> Vec<usize> {
+        let top_word = |index: usize| {
+            (stacks::BASE.load(Ordering::Relaxed) + (index + 1) * stacks::BYTES - 8) as *mut u64
+        };
+        // SAFETY: the words are in the stacks, on which no handler runs meanwhile.
+        unsafe {
+            (0..stacks::COUNT).for_each(|index| top_word(index).write(0));
+            deliver(libc::SI_TIMER, signal_value(7));
+            (0..stacks::COUNT).filter(|&index| top_word(index).read() != 0).collect()
+        }
+    }
+
+    #[test]
+    fn each_processor_has_a_stack_of_its_own_and_takes_the_next_if_that_is_claimed() {
+        let _turn = free_stacks();
+        // SAFETY: all zeros is an empty set, and the kernel reads no more than its size.
+        let move_to = |processor: &usize| unsafe {
+            let mut set: libc::cpu_set_t = std::mem::zeroed();
+            libc::CPU_SET(*processor, &mut set);
+            libc::sched_setaffinity(0, size_of_val(&set), &set) == 0
+        };
+        for processor in (0..stacks::COUNT).filter(move_to) {
+            assert_eq!((arch::processor(), stacks_written()), (processor, vec![processor]));
+            stacks::CLAIMED[processor].0.store(true, Ordering::Relaxed);
+            assert_eq!(stacks_written(), [(processor + 1) % stacks::COUNT]);
+            stacks::CLAIMED[processor].0.store(false, Ordering::Relaxed);
+        }
     }
 }

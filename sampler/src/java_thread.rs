@@ -46,18 +46,18 @@ impl JavaThreadLayout {
     }
 
     /// The calling thread's HotSpot `Thread`, or null.
-    pub fn current_of_any_kind(&self) -> Address {
+    pub(crate) fn current_of_any_kind(&self) -> Address {
         // SAFETY: reads the calling thread's own table, and takes no lock.
         Address(unsafe { libc::pthread_getspecific(self.key) } as u64)
     }
 
     /// A thread's `JNIEnv`.
-    pub fn environment_of(&self, thread: Address) -> Address {
+    pub(crate) fn environment_of(&self, thread: Address) -> Address {
         thread.plus(self.environment)
     }
 
     /// Whether a thread is waiting to enter a monitor.
-    pub fn is_entering_monitor(&self, thread: Address) -> bool {
+    pub(crate) fn is_entering_monitor(&self, thread: Address) -> bool {
         self.pending_monitor
             .and_then(|offset| self.memory.u64(thread.plus(offset)))
             .is_some_and(|monitor| monitor != 0)

@@ -1,21 +1,37 @@
-//! All that runs in a signal handler: no allocation, lock, thread-local, JNI or JVMTI.
+//! All that runs in a signal handler: no allocation, lock, panic, thread-local, JNI or JVMTI.
+//!
+//! The agent maps the memory that handlers use, and lends it. `sampler/check/` holds the compiled code to these rules
+//! in every build of the launcher; the lints here find most breaches earlier.
 
+#![cfg_attr(not(test), no_std)]
+// The check sees only the functions that are compiled, and a private one without a caller is not.
+#![cfg_attr(not(test), deny(dead_code))]
 #![cfg_attr(
     not(test),
     deny(
-        clippy::indexing_slicing,
-        clippy::unwrap_used,
+        clippy::arithmetic_side_effects,
+        clippy::disallowed_methods,
+        clippy::disallowed_types,
         clippy::expect_used,
+        clippy::indexing_slicing,
+        clippy::infinite_loop,
+        clippy::missing_spin_loop,
         clippy::panic,
-        clippy::arithmetic_side_effects
+        clippy::string_slice,
+        clippy::todo,
+        clippy::unimplemented,
+        clippy::unreachable,
+        clippy::unwrap_used
     )
 )]
 
+mod arch;
 pub mod capture;
 pub mod clock;
 pub mod context;
 pub mod fault;
 pub mod handler;
+mod in_flight;
 pub mod java_thread;
 pub mod mailbox;
 pub mod native_threads;

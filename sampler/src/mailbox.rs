@@ -1,23 +1,26 @@
 //! What the wall-clock thread and the handler on one sampled thread tell each other.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
-use super::capture::Origin;
-use super::clock::{self, Tid};
-use super::context::Context;
-use super::pacing::REST_PER_COST;
-use super::perf_ring::KernelStack;
-use super::sample_header::{EventIndex, SampleHeader};
-use super::sampler::Sampler;
+use crate::arch::CacheAligned;
+use crate::capture::Origin;
+use crate::clock::{self, Tid};
+use crate::context::Context;
+use crate::pacing::REST_PER_COST;
+use crate::perf_ring::KernelStack;
+use crate::sample_header::{EventIndex, SampleHeader};
+use crate::sampler::Sampler;
 
 /// An answer that takes longer than this many nanoseconds is from a thread that was not running meanwhile.
-const PROMPT: u64 = 1_000_000;
+const LATE_AFTER: u64 = 1_000_000;
 
 /// One for each thread that the wall-clock sampler follows. The signal carries the number.
 pub static MAILBOXES: [Mailbox; 1 << 15] = [const { Mailbox::empty() }; 1 << 15];
 
 /// A request for a sample, and its answer.
 pub struct Mailbox {
+    /// Keeps the handlers of two threads off one cache line.
+    _alignment: [CacheAligned<u8>; 0],
     /// The thread.
     pub tid: AtomicU32,
     /// The event's index.
@@ -51,6 +54,7 @@ pub struct Mailbox {
 impl Mailbox {
     const fn empty() -> Mailbox {
         Mailbox {
+            _alignment: [],
             tid: AtomicU32::new(0),
             event: AtomicU32::new(0),
             owed: AtomicU64::new(0),
@@ -84,28 +88,26 @@ impl Mailbox {
     }
 
     /// Takes the sample that was asked for.
-    pub fn answer(&self, sampler: &Sampler, context: Context, time: u64) {
+    pub(crate) fn answer(&self, sampler: &Sampler, context: Context, time: u64) {
         let (tid, tag) = (Tid::current(), self.asked.load(Ordering::Acquire));
         if self.tid.load(Ordering::Relaxed) != tid.0 || self.answered.load(Ordering::Relaxed) == tag {
             return;
         }
         let (event, weight) =
             (EventIndex(self.event.load(Ordering::Relaxed) as u8), self.owed.swap(0, Ordering::Relaxed));
-        let (system_call, cpu_before) =
-            (context.system_call(sampler.capture.java_threads.memory), clock::thread_cpu_time());
+        let (system_call, cpu_before) = (context.system_call(sampler.memory()), clock::thread_cpu_time());
         // The thread has been here since the signal, which may have been before the recording's end.
         let sent = self.sent.load(Ordering::Relaxed);
-        let time = if time.saturating_sub(sent) > PROMPT { sent } else { time };
-        let stamp = SampleHeader { event, tid, time, weight, tag, system_call, ..SampleHeader::default() };
-        let asleep = sampler.record(stamp, Origin::Signal(context), KernelStack::default())
+        let time = if time.saturating_sub(sent) > LATE_AFTER { sent } else { time };
+        let header = SampleHeader { event, tid, time, weight, tag, system_call, ..SampleHeader::default() };
+        let asleep = sampler.record(header, Origin::Signal(context), KernelStack::default())
             && system_call.was_asleep();
-        let java_thread =
-            (!context.faults_are_blocked()).then(|| sampler.capture.java_threads.current()).flatten();
+        let java_thread = (!context.faults_are_blocked()).then(|| sampler.java_threads().current()).flatten();
         self.java_thread.store(java_thread.unwrap_or_default().0, Ordering::Relaxed);
         self.asleep.store(asleep, Ordering::Relaxed);
         self.forking.store(context.restarts_fork(), Ordering::Relaxed);
         if asleep {
-            self.stack_pointer.store(context.register(libc::REG_RSP), Ordering::Relaxed);
+            self.stack_pointer.store(context.stack_pointer().0, Ordering::Relaxed);
             self.sleeps.store(sleeps_so_far(), Ordering::Relaxed);
         }
         let cpu_time = clock::thread_cpu_time();
@@ -119,7 +121,7 @@ impl Mailbox {
 fn sleeps_so_far() -> u64 {
     // SAFETY: all zeros is a valid `rusage`, which the kernel fills.
     unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
+        let mut usage: libc::rusage = core::mem::zeroed();
         libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
         usage.ru_nvcsw as u64
     }

@@ -2,11 +2,11 @@
 //!
 //! HotSpot publishes no list of these, and only a thread itself can ask for its own.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use core::sync::atomic::{AtomicU64, Ordering};
 
 use jprof_walk::Address;
 
-use super::clock::Tid;
+use crate::clock::Tid;
 
 /// By the low bits of the thread's id. The threads of one collector have nearly consecutive ids.
 static THREADS: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; 4096];
@@ -16,8 +16,11 @@ fn slot(tid: Tid) -> Option<&'static AtomicU64> {
 }
 
 /// Notes the calling thread's `Thread`, which is null if HotSpot does not know the thread.
-pub fn remember(tid: Tid, thread: Address) {
-    if let Some(slot) = slot(tid).filter(|_| thread != Address::NULL) {
+pub(crate) fn remember(tid: Tid, thread: Address) {
+    // Neighbours share a cache line, so a slot is written only when it changes.
+    if let Some(slot) =
+        slot(tid).filter(|slot| thread != Address::NULL && slot.load(Ordering::Relaxed) != thread.0)
+    {
         slot.store(thread.0, Ordering::Relaxed);
     }
 }

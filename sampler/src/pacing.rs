@@ -4,7 +4,7 @@
 //! So a thread that runs for a fifth of an interval is sampled one time in five, periodic work cannot
 //! stay in step, and the samples still add up to the kernel's own count.
 
-use super::random::Random;
+use crate::random::Random;
 
 /// Changing a timer costs about a third of a sample, so short intervals keep an offset for this long.
 const STEADY_NANOS: u64 = 16_000_000;
@@ -88,7 +88,7 @@ impl Pacing {
 
     /// Accounts for a signal. `cpu_now` is a system call, and most signals do without it.
     pub fn step(&mut self, wall_now: u64, cpu_now: impl FnOnce() -> u64) -> Step {
-        let elapsed = wall_now.wrapping_sub(std::mem::replace(&mut self.last_signal, wall_now));
+        let elapsed = wall_now.wrapping_sub(core::mem::replace(&mut self.last_signal, wall_now));
         let half = self.interval / 2;
         if self.free_running && self.steady > 0 && elapsed < self.interval.saturating_add(half) {
             self.sampled_at = self.due;
@@ -107,7 +107,7 @@ impl Pacing {
         let keeps_offset = self.steady > 0;
         self.advance(intervals);
         let period = match keeps_offset {
-            true => (!std::mem::replace(&mut self.free_running, true)).then_some(self.interval),
+            true => (!core::mem::replace(&mut self.free_running, true)).then_some(self.interval),
             false => {
                 let offset = self.random.below(self.interval);
                 Some(self.move_offset(offset, now))

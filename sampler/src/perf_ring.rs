@@ -1,60 +1,64 @@
 //! Reads the buffer in which the kernel leaves a perf event's call chains.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use core::ffi::c_void;
+use core::ptr::NonNull;
+use core::sync::atomic::{AtomicU64, Ordering};
 
-use perf_event_open_sys::bindings::{
-    PERF_CONTEXT_MAX, PERF_RECORD_LOST, PERF_RECORD_SAMPLE, perf_event_mmap_page,
-};
+use crate::record::Writer;
 
-use super::record::Writer;
-
-const PAGE: usize = 4096;
 const WORD: u64 = size_of::<u64>() as u64;
 /// A page of header and a page of records.
-pub const MAPPING_BYTES: usize = 2 * PAGE;
+pub const MAPPED_PAGES: usize = 2;
+
+// From `linux/perf_event.h`. `perf-event-open-sys` has them too, but links std.
+const PERF_RECORD_LOST: u32 = 2;
+const PERF_RECORD_SAMPLE: u32 = 9;
+const PERF_CONTEXT_MAX: u64 = -4095i64 as u64;
+/// The offset of `data_head` in `perf_event_mmap_page`. `data_tail` follows it.
+const DATA_HEAD: usize = 1024;
 
 /// The mapping of an event whose samples hold only `PERF_SAMPLE_CALLCHAIN`.
 #[derive(Clone, Copy)]
-pub struct PerfRing(*mut perf_event_mmap_page);
+pub struct PerfRing {
+    mapping: NonNull<c_void>,
+    page_size: usize,
+}
 
 /// The kernel frames of one record, which stay in the buffer until they are written.
 #[derive(Clone, Copy, Default)]
 pub struct KernelStack(Option<(PerfRing, u64)>);
 
 impl PerfRing {
+    /// The buffer in this mapping.
+    ///
     /// # Safety
-    /// `mapping` is such an event's, writable and [`MAPPING_BYTES`] long, for as long as the result is used.
-    pub unsafe fn new(mapping: *mut std::ffi::c_void) -> PerfRing {
-        PerfRing(mapping.cast())
+    /// `mapping` is such an event's, writable and [`MAPPED_PAGES`] of the kernel's pages long, for as long as the result,
+    /// or a [`KernelStack`] from it, is used. `page_size` is the kernel's.
+    pub unsafe fn new(mapping: NonNull<c_void>, page_size: usize) -> PerfRing {
+        PerfRing { mapping, page_size }
     }
 
     fn word(self, position: u64) -> u64 {
-        // SAFETY: records are made of aligned words, and the position is wrapped into the data page.
-        unsafe {
-            self.0.byte_add(PAGE).byte_add((position as usize % PAGE) & !7).cast::<u64>().read_volatile()
-        }
+        let offset = position as usize & self.page_size.wrapping_sub(size_of::<u64>());
+        // SAFETY: the offset is that of an aligned word within the data page.
+        unsafe { self.mapping.byte_add(self.page_size).byte_add(offset).cast::<u64>().read_volatile() }
     }
 
     /// The positions up to which the kernel has written, and the handler has read.
-    fn positions<'a>(self) -> (&'a AtomicU64, &'a AtomicU64) {
-        // SAFETY: both fields are aligned words of the header page, which the kernel accesses atomically.
-        unsafe {
-            (
-                AtomicU64::from_ptr(&raw mut (*self.0).data_head),
-                AtomicU64::from_ptr(&raw mut (*self.0).data_tail),
-            )
-        }
+    fn positions(&self) -> &[AtomicU64; 2] {
+        // SAFETY: both are aligned words of the header page, which the kernel accesses atomically.
+        unsafe { self.mapping.byte_add(DATA_HEAD).cast().as_ref() }
     }
 
     /// Whether the event has fired since the handler last ran. Any thread may ask.
     pub fn has_records(self) -> bool {
-        let (head, tail) = self.positions();
+        let [head, tail] = self.positions();
         tail.load(Ordering::Acquire) != head.load(Ordering::Acquire)
     }
 
     /// Gives `visit` the number of overflows since the last call and the newest chain, then frees the records.
     pub fn consume<T>(self, visit: impl FnOnce(u64, KernelStack) -> T) -> T {
-        let (head, tail) = self.positions();
+        let [head, tail] = self.positions();
         let (end, mut position) = (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed));
         let (mut overflows, mut newest) = (0u64, None);
         while position < end {
@@ -80,15 +84,55 @@ impl KernelStack {
     fn addresses(self) -> impl Iterator<Item = u64> {
         let chain = self.0.into_iter().flat_map(|(ring, record)| {
             let first = record.wrapping_add(2 * WORD);
-            let count = ring.word(record.wrapping_add(WORD)).min(PAGE as u64 / WORD);
+            let count = ring.word(record.wrapping_add(WORD)).min(ring.page_size as u64 / WORD);
             (0..count).map(move |index| ring.word(first.wrapping_add(index.wrapping_mul(WORD))))
         });
         chain.filter(|&address| address < PERF_CONTEXT_MAX)
     }
 
     /// Appends the number of frames and their addresses, leaf first.
-    pub fn write(self, writer: &mut Writer) {
+    pub(crate) fn write(self, writer: &mut Writer) {
         writer.push(self.addresses().count() as u64);
         self.addresses().for_each(|address| writer.push(address));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::mem::offset_of;
+
+    use perf_event_open_sys::bindings::{self, perf_event_mmap_page};
+
+    use super::*;
+
+    #[test]
+    fn the_constants_are_the_kernels() {
+        assert_eq!(
+            [PERF_RECORD_LOST, PERF_RECORD_SAMPLE],
+            [bindings::PERF_RECORD_LOST, bindings::PERF_RECORD_SAMPLE]
+        );
+        assert_eq!(PERF_CONTEXT_MAX, bindings::PERF_CONTEXT_MAX);
+        let offsets =
+            [offset_of!(perf_event_mmap_page, data_head), offset_of!(perf_event_mmap_page, data_tail)];
+        assert_eq!(offsets, [DATA_HEAD, DATA_HEAD + 8]);
+    }
+
+    #[test]
+    fn a_chain_that_wraps_around_is_read_with_pages_of_any_size() {
+        for page_size in [4 << 10, 16 << 10, 64 << 10] {
+            let page = page_size / 8;
+            let mut words = vec![0u64; MAPPED_PAGES * page];
+            let record = [40 << 48 | u64::from(PERF_RECORD_SAMPLE), 3, bindings::PERF_CONTEXT_KERNEL, 11, 12];
+            let start = 3 * page - 4;
+            (start..).zip(record).for_each(|(position, word)| words[page + position % page] = word);
+            (words[DATA_HEAD / 8], words[DATA_HEAD / 8 + 1]) = (8 * start as u64 + 40, 8 * start as u64);
+            // SAFETY: the words stand for a mapping, and outlive the ring.
+            let ring = unsafe { PerfRing::new(NonNull::from(&mut words[..]).cast(), page_size) };
+            assert_eq!(
+                ring.consume(|count, stack| (count, Vec::from_iter(stack.addresses()))),
+                (1, vec![11, 12])
+            );
+            assert!(!ring.has_records());
+        }
     }
 }

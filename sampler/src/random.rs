@@ -7,7 +7,7 @@ pub struct Random(u64);
 impl Random {
     /// A generator that differs with the time and with `salt`.
     pub fn seeded(salt: u64) -> Random {
-        Random(super::clock::now() ^ salt.rotate_left(40))
+        Random(crate::clock::now() ^ salt.rotate_left(40))
     }
 
     /// A generator that repeats.

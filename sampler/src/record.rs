@@ -1,15 +1,15 @@
 //! Writes and reads the words of a record.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use core::sync::atomic::{AtomicU64, Ordering};
 
 /// The words in a ring; a power of two.
 pub const CAPACITY: usize = 1 << 16;
 
 /// A record in the making.
-pub struct Writer<'a> {
-    pub(crate) words: &'a [AtomicU64; CAPACITY],
-    pub(crate) position: usize,
-    pub(crate) limit: usize,
+pub(crate) struct Writer<'a> {
+    pub words: &'a [AtomicU64; CAPACITY],
+    pub position: usize,
+    pub limit: usize,
 }
 
 impl Writer<'_> {
@@ -46,10 +46,10 @@ impl<'a> Reader<'a> {
         self.0.split_off(..count)
     }
 
-    /// What [`Writer::push_bytes`] wrote.
-    pub fn bytes(&mut self) -> Option<Vec<u8>> {
+    /// A word of length, and that many bytes packed into words.
+    pub fn bytes(&mut self) -> Option<impl Iterator<Item = u8> + use<'a>> {
         let length = self.word()? as usize;
         let words = self.0.split_off(..length.div_ceil(size_of::<u64>()))?;
-        Some(words.iter().flat_map(|word| word.to_le_bytes()).take(length).collect())
+        Some(words.iter().flat_map(|word| word.to_le_bytes()).take(length))
     }
 }

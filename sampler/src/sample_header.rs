@@ -2,9 +2,9 @@
 
 use jprof_walk::Address;
 
-use super::clock::Tid;
-use super::record::{Reader, Writer};
-use super::system_call::SystemCall;
+use crate::clock::Tid;
+use crate::record::{Reader, Writer};
+use crate::system_call::SystemCall;
 
 /// An event's position among those of the recording.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,8 +32,8 @@ pub struct SampleHeader {
 }
 
 impl SampleHeader {
-    /// Appends the stamp to a record.
-    pub fn write(&self, writer: &mut Writer) {
+    /// Appends the header to a record.
+    pub(crate) fn write(&self, writer: &mut Writer) {
         let [a, b, c, d] = self.tid.0.to_le_bytes();
         writer.push(u64::from_le_bytes([
             a,
@@ -50,7 +50,7 @@ impl SampleHeader {
         }
     }
 
-    /// Takes the stamp from a record.
+    /// Takes the header from a record.
     pub fn read(reader: &mut Reader) -> Option<SampleHeader> {
         let [a, b, c, d, event, system_call, entering_monitor, _] = reader.word()?.to_le_bytes();
         Some(SampleHeader {

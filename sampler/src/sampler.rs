@@ -1,83 +1,102 @@
-//! The state that handlers share during a recording, and how it is withdrawn from them.
+//! What the agent lends to handlers during a recording, and how it takes that back.
 
-use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering};
+use jprof_walk::Objects;
 
-use super::capture::{Capture, Origin};
-use super::fault::GUARDS;
-use super::native_threads;
-use super::perf_ring::KernelStack;
-use super::ring::Rings;
-use super::sample_header::{EventIndex, SampleHeader};
+use crate::arch;
+use crate::capture::{Capture, Origin};
+use crate::fault::SafeMemory;
+use crate::in_flight::{self, InFlight, Published};
+use crate::java_thread::JavaThreadLayout;
+use crate::native_threads;
+use crate::perf_ring::KernelStack;
+use crate::ring::Rings;
+use crate::sample_header::SampleHeader;
 
-static ACTIVE: AtomicPtr<Sampler> = AtomicPtr::new(std::ptr::null_mut());
-/// The threads that may have seen a pointer in `ACTIVE`.
-static INSIDE: AtomicUsize = AtomicUsize::new(0);
+static STATE: Published<SamplerState> = Published::none();
+static OBJECTS: Published<Objects> = Published::none();
 
-/// Takes stacks into rings.
-pub struct Sampler {
-    /// Where samples go. A record is a stamp, counted kernel frames, and what [`Capture::walk`] writes.
-    pub rings: Rings,
+/// What the handlers of one recording share.
+pub struct SamplerState<'a> {
+    /// Where samples go. A record is a [`SampleHeader`], counted kernel frames, and what [`Capture`] writes.
+    pub rings: Rings<'a>,
     /// How stacks are walked.
     pub capture: Capture,
-    /// For each event, the samples that found no room.
-    pub dropped: Box<[AtomicU64]>,
 }
 
-impl Sampler {
-    /// Runs `work` with the active sampler, if there is one. Safe in a signal handler.
+/// Lets handlers use this state.
+///
+/// # Safety
+/// It stays where it is, with all that it borrows, until [`withdraw`] has been followed by a true [`is_quiet`].
+pub unsafe fn publish(state: &SamplerState) {
+    // SAFETY: the caller's promise.
+    unsafe { STATE.set(core::ptr::from_ref(state).cast()) };
+}
+
+/// Makes every later signal do nothing.
+pub fn withdraw() {
+    // SAFETY: null lends nothing.
+    unsafe { STATE.set(core::ptr::null()) };
+}
+
+/// Has handlers use this table of the loaded ELF objects.
+///
+/// # Safety
+/// It stays where it is, with all that it borrows, until another has been published and [`is_quiet`] has then been true.
+pub unsafe fn publish_objects(objects: &Objects) {
+    // SAFETY: the caller's promise.
+    unsafe { OBJECTS.set(core::ptr::from_ref(objects).cast()) };
+}
+
+/// Whether no thread can still be using what was withdrawn or replaced before this call.
+pub fn is_quiet() -> bool {
+    in_flight::is_quiet()
+}
+
+/// Takes the calling thread's stack into the rings. It exists only inside [`Sampler::with_active`].
+pub struct Sampler<'a> {
+    state: &'a SamplerState<'a>,
+    objects: Objects<'a>,
+    processor: usize,
+}
+
+impl Sampler<'_> {
+    /// Runs `work` with the sampler, if a state has been published.
     pub fn with_active<T>(work: impl FnOnce(&Sampler) -> T) -> Option<T> {
-        INSIDE.fetch_add(1, Ordering::SeqCst);
-        // SAFETY: whoever withdraws the sampler frees it only after `is_quiet`.
-        let result = unsafe { ACTIVE.load(Ordering::SeqCst).as_ref() }.map(work);
-        INSIDE.fetch_sub(1, Ordering::SeqCst);
-        result
+        Sampler::with_active_on(arch::processor(), work)
     }
 
-    /// Lets handlers use this sampler.
-    ///
-    /// # Safety
-    /// It stays where it is until [`Sampler::withdraw`] has been followed by a true [`Sampler::is_quiet`].
-    pub unsafe fn publish(&self) {
-        ACTIVE.store(std::ptr::from_ref(self).cast_mut(), Ordering::SeqCst);
+    pub(crate) fn with_active_on<T>(processor: usize, work: impl FnOnce(&Sampler) -> T) -> Option<T> {
+        let in_flight = InFlight::enter(processor)?;
+        let state = STATE.get(&in_flight)?;
+        Some(work(&Sampler {
+            state,
+            objects: OBJECTS.get(&in_flight).copied().unwrap_or_default(),
+            processor,
+        }))
     }
 
-    /// Makes every later signal do nothing.
-    pub fn withdraw() {
-        ACTIVE.store(std::ptr::null_mut(), Ordering::SeqCst);
+    pub(crate) fn java_threads(&self) -> &JavaThreadLayout {
+        &self.state.capture.java_threads
     }
 
-    /// Whether no thread is inside [`Sampler::with_active`].
-    pub fn is_quiet() -> bool {
-        INSIDE.load(Ordering::SeqCst) == 0
+    pub(crate) fn memory(&self) -> SafeMemory {
+        self.java_threads().memory
     }
 
     /// Takes the calling thread's stack, and says whether it found room. A sample that did not is counted.
-    pub fn record(&self, mut stamp: SampleHeader, origin: Origin, kernel: KernelStack) -> bool {
+    pub fn record(&self, mut header: SampleHeader, origin: Origin, kernel: KernelStack) -> bool {
         let can_read = !matches!(origin, Origin::Signal(context) if context.faults_are_blocked());
-        let thread = if can_read { self.capture.java_threads.current() } else { None };
+        let thread = if can_read { self.java_threads().current() } else { None };
         if let Some(thread) = thread {
-            stamp.java_thread = thread;
-            stamp.entering_monitor = self.capture.java_threads.is_entering_monitor(thread);
+            header.java_thread = thread;
+            header.entering_monitor = self.java_threads().is_entering_monitor(thread);
         } else if can_read {
-            native_threads::remember(stamp.tid, self.capture.java_threads.current_of_any_kind());
+            native_threads::remember(header.tid, self.java_threads().current_of_any_kind());
         }
-        let fitted = self.rings.all().iter().zip(&GUARDS).find_map(|(ring, guard)| {
-            ring.produce(|writer, workspace| {
-                stamp.write(writer);
-                kernel.write(writer);
-                self.capture.walk(origin, thread, guard, workspace, writer);
-            })
-        });
-        if fitted != Some(true) {
-            self.count_dropped(stamp.event, 1);
-        }
-        fitted == Some(true)
-    }
-
-    /// Counts samples that were taken but lost.
-    pub fn count_dropped(&self, event: EventIndex, count: u64) {
-        if let Some(dropped) = self.dropped.get(usize::from(event.0)) {
-            dropped.fetch_add(count, Ordering::Relaxed);
-        }
+        self.state.rings.produce(self.processor, header.event, |writer, workspace| {
+            header.write(writer);
+            kernel.write(writer);
+            self.state.capture.walk(origin, thread, self.objects, workspace, writer);
+        })
     }
 }

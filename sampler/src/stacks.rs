@@ -1,55 +1,46 @@
 //! The stacks that the handler runs on, so that it takes nothing of the interrupted thread's.
 //!
 //! A thread may be close to overflow, or have an alternate stack with room for little more than the kernel's frame.
-//! The entry point in [`super::handler`] claims the first stack that is free, so few are ever touched.
+//! The handler's entry point claims the first free stack from its processor's own on, so handlers on different processors
+//! share no cache line, and few more stacks are touched than there are processors.
 
-use std::ptr::null_mut;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use core::ffi::c_void;
+use core::ptr::null_mut;
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use rustix::mm::{Advice, MapFlags, MprotectFlags, ProtFlags, madvise, mmap_anonymous, mprotect, munmap};
-
-use super::context::Context;
+use crate::arch::CacheAligned;
+use crate::context::Context;
 
 /// A handler holds its stack while it is preempted, so there are more of them than a large machine has processors.
 pub const COUNT: usize = 256;
+const _: () = assert!(COUNT.is_power_of_two());
 /// Room for either walker, for the kernel's frame of a nested fault (12 KB with AMX), and for another library's
-/// fault handler.
-const BYTES: usize = 64 << 10;
-const GUARD_BYTES: usize = 4096;
-/// The distance between two stacks. Each has a guard page below it.
-pub const STRIDE: usize = GUARD_BYTES + BYTES;
+/// fault handler. It is a whole number of pages of any size.
+pub const BYTES: usize = 64 << 10;
 
-/// The address of the first guard page; 0 until [`map`] has succeeded.
-pub static BASE: AtomicUsize = AtomicUsize::new(0);
+/// The address at which the first stride begins.
+pub(crate) static BASE: AtomicUsize = AtomicUsize::new(0);
+/// The distance between two stacks.
+pub(crate) static STRIDE: AtomicUsize = AtomicUsize::new(0);
 /// Whether each stack is in use.
-pub static CLAIMED: [AtomicBool; COUNT] = [const { AtomicBool::new(false) }; COUNT];
+pub(crate) static CLAIMED: [CacheAligned<AtomicBool>; COUNT] =
+    [const { CacheAligned(AtomicBool::new(false)) }; COUNT];
 
-/// Maps the stacks, once and for good: a signal may come at any later time.
-pub fn map() -> rustix::io::Result<()> {
-    const LENGTH: usize = COUNT * STRIDE;
-    if BASE.load(Ordering::Acquire) != 0 {
-        return Ok(());
-    }
-    let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
-    // SAFETY: a new mapping, which nothing else knows until it is published.
-    unsafe {
-        let base = mmap_anonymous(null_mut(), LENGTH, ProtFlags::READ | ProtFlags::WRITE, flags)?;
-        let _ = madvise(base, LENGTH, Advice::LinuxNoHugepage);
-        let guard = |offset| mprotect(base.byte_add(offset), GUARD_BYTES, MprotectFlags::empty());
-        let guarded = (0..LENGTH).step_by(STRIDE).try_for_each(guard);
-        let publish = || BASE.compare_exchange(0, base as usize, Ordering::AcqRel, Ordering::Acquire);
-        if guarded.is_err() || publish().is_err() {
-            let _ = munmap(base, LENGTH);
-        }
-        guarded
-    }
+/// Gives the handler [`COUNT`] stacks, each at the end of a `stride` of the memory at `base`.
+///
+/// # Safety
+/// This is called once, before the handler is installed. Both arguments are multiples of 16. The last [`BYTES`] of each
+/// stride are writable and the handler's alone, for good: a signal may come at any later time.
+pub unsafe fn lend(base: *mut c_void, stride: usize) {
+    STRIDE.store(stride, Ordering::Release);
+    BASE.store(base as usize, Ordering::Release);
 }
 
 /// Runs `work` while the thread has no alternate stack; `None` if it cannot be taken away.
 ///
 /// The kernel judges by the stack pointer whether the alternate stack is in use. Once the handler has left it, a
 /// fault whose action has `SA_ONSTACK` would be given its top, and overwrite the frame of the sampling signal.
-pub fn without_alternate_stack<T>(context: Context, work: impl FnOnce() -> T) -> Option<T> {
+pub(crate) fn without_alternate_stack<T>(context: Context, work: impl FnOnce() -> T) -> Option<T> {
     if context.0.uc_stack.ss_size == 0 {
         return Some(work());
     }

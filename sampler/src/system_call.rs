@@ -1,6 +1,8 @@
 //! Tells what kind of system call a signal woke a thread from.
 
-use jprof_walk::{Address, Memory};
+use jprof_walk::{Address, Memory, Span};
+
+use crate::arch::{self, Wait};
 
 /// The kernel's clocks that can be slept on have ids up to that of `CLOCK_TAI`.
 const LAST_CLOCK: u32 = 11;
@@ -34,14 +36,14 @@ impl SystemCall {
 
     /// The kind of an interrupted call. Its `number` is lost if it returned EINTR through code that serves many
     /// calls, as in `syscall`, musl, and recent glibc. Its arguments then tell.
-    pub(super) fn asleep_in(memory: &impl Memory, number: Option<i64>, arguments: [u64; 6]) -> SystemCall {
+    pub(crate) fn asleep_in(memory: &impl Memory, number: Option<i64>, arguments: [u64; 6]) -> SystemCall {
         let [first, second, ..] = arguments;
-        match number {
-            Some(libc::SYS_futex) => Self::Futex,
-            Some(libc::SYS_nanosleep | libc::SYS_clock_nanosleep | libc::SYS_pause) => Self::Sleep,
+        match number.map(arch::wait_of) {
+            Some(Wait::Futex) => Self::Futex,
+            Some(Wait::Sleep) => Self::Sleep,
             // With no descriptors, these only pass the time.
-            Some(libc::SYS_poll | libc::SYS_ppoll) if second as u32 == 0 => Self::Sleep,
-            Some(libc::SYS_select | libc::SYS_pselect6) if first as u32 == 0 => Self::Sleep,
+            Some(Wait::Poll) if second as u32 == 0 => Self::Sleep,
+            Some(Wait::Select) if first as u32 == 0 => Self::Sleep,
             Some(_) => Self::Blocked,
             None => Self::by_arguments(memory, arguments),
         }
@@ -70,7 +72,7 @@ impl SystemCall {
 
 /// Whether an argument can be an address. No descriptor, count or flag that matters here is so large.
 fn is_pointer(argument: u64) -> bool {
-    (1 << 20..1 << 56).contains(&argument)
+    (1 << 20..Span::ALL.end.0).contains(&argument)
 }
 
 /// Whether there is a `timespec` at this address that a call can wait for.

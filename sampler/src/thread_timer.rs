@@ -1,52 +1,55 @@
-//! A tap is one thread's timer or counter for one event, as the handler sees it.
+//! One thread's timer or counter for one event, as the handler sees it.
 //!
-//! The signal carries the tap's number, so the handler needs no thread-local. The table is never
-//! freed, and a tap names its thread, so a signal that arrives late finds nothing or is harmless.
+//! The signal carries the timer's number, so the handler needs no thread-local. The table is never
+//! freed, and a timer names its thread, so a signal that arrives late finds nothing or is harmless.
 
-use std::cell::UnsafeCell;
-use std::mem::MaybeUninit;
-use std::os::fd::RawFd;
-use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
+use core::cell::UnsafeCell;
+use core::ffi::c_int;
+use core::mem::MaybeUninit;
+use core::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 
-use perf_event_open_sys::ioctls;
+use crate::arch::{self, CacheAligned, Call, thread_pointer};
+use crate::capture::Origin;
+use crate::clock::{self, Tid};
+use crate::context::Context;
+use crate::fault::SafeMemory;
+use crate::pacing::Pacing;
+use crate::perf_ring::{KernelStack, PerfRing};
+use crate::sample_header::{EventIndex, SampleHeader};
+use crate::sampler::Sampler;
 
-use super::capture::Origin;
-use super::clock::{self, Tid};
-use super::context::{Context, thread_pointer};
-use super::fault::SafeMemory;
-use super::pacing::Pacing;
-use super::perf_ring::{KernelStack, PerfRing};
-use super::sample_header::{EventIndex, SampleHeader};
-use super::sampler::Sampler;
-
-/// How many taps of each kind there can be.
+/// How many timers of each kind there can be.
 pub const TIMERS_PER_KIND: usize = 1 << 15;
 /// A counter that signals one thread this often within `BURST_NANOS` gets twice the period.
 const BURST_SAMPLES: u32 = 64;
 const BURST_NANOS: u64 = 8_000_000;
 
-/// The state of a slot that has no tap.
-pub(super) const FREE: u8 = 0;
+const PERF_EVENT_IOC_ENABLE: libc::Ioctl = libc::_IO(b'$' as u32, 0);
+const PERF_EVENT_IOC_DISABLE: libc::Ioctl = libc::_IO(b'$' as u32, 1);
+const PERF_EVENT_IOC_PERIOD: libc::Ioctl = libc::_IOW::<u64>(b'$' as u32, 4);
+
+/// The state of a slot that has no timer.
+pub(crate) const FREE: u8 = 0;
 const READY: u8 = 1;
 const BUSY: u8 = 2;
 
-/// Taps for perf events, by descriptor.
-pub(super) static PERF_TAPS: [Slot; TIMERS_PER_KIND] = [const { Slot::free() }; TIMERS_PER_KIND];
-/// Taps for CPU timers, by the number in the timer's `sigev_value`.
-static TIMER_TAPS: [Slot; TIMERS_PER_KIND] = [const { Slot::free() }; TIMERS_PER_KIND];
+/// The perf events, by descriptor.
+pub(crate) static PERF_TIMERS: [Slot; TIMERS_PER_KIND] = [const { Slot::free() }; TIMERS_PER_KIND];
+/// The POSIX timers, by the number in the timer's `sigev_value`.
+static POSIX_TIMERS: [Slot; TIMERS_PER_KIND] = [const { Slot::free() }; TIMERS_PER_KIND];
 
 /// The `SampleHeader::tag` of a sample that a CPU timer took.
 pub const FROM_TIMER: u64 = 1;
 
-/// What raises a tap's signal.
+/// What raises a timer's signal.
 #[derive(Clone, Copy)]
 pub enum Driver {
     /// perf's `cpu-clock`.
-    PerfClock(RawFd, Pacing),
+    PerfClock(c_int, Pacing),
     /// A POSIX timer on the thread's CPU clock, by the kernel's id.
     Timer(i32, Pacing),
     /// Any other perf event.
-    Counter(RawFd, Counter),
+    Counter(c_int, Counter),
 }
 
 /// The state of a counting event.
@@ -81,44 +84,47 @@ pub struct ThreadTimer {
     pub ring: Option<PerfRing>,
 }
 
-/// A place for a tap.
+/// A place for a timer.
 pub struct Slot {
+    /// Keeps the handlers of two threads off one cache line.
+    _alignment: [CacheAligned<u8>; 0],
     state: AtomicU8,
     /// A copy of [`ThreadTimer::due`], for other threads to read.
     due: AtomicU64,
-    tap: UnsafeCell<MaybeUninit<ThreadTimer>>,
+    timer: UnsafeCell<MaybeUninit<ThreadTimer>>,
 }
 
-// SAFETY: only the thread that changed the state to `BUSY` reaches the tap.
+// SAFETY: only the thread that changed the state to `BUSY` reaches the timer.
 unsafe impl Sync for Slot {}
 
 impl Slot {
     /// Where the handler's entry point finds the state.
-    pub(super) const STATE_OFFSET: usize = std::mem::offset_of!(Slot, state);
+    pub(crate) const STATE_OFFSET: usize = core::mem::offset_of!(Slot, state);
 
     const fn free() -> Slot {
         Slot {
+            _alignment: [],
             state: AtomicU8::new(FREE),
             due: AtomicU64::new(0),
-            tap: UnsafeCell::new(MaybeUninit::uninit()),
+            timer: UnsafeCell::new(MaybeUninit::uninit()),
         }
     }
 
-    /// The place for a perf event's tap.
-    pub fn of_descriptor(descriptor: RawFd) -> Option<&'static Slot> {
-        PERF_TAPS.get(descriptor as usize % TIMERS_PER_KIND)
+    /// The place for a perf event.
+    pub fn of_descriptor(descriptor: c_int) -> Option<&'static Slot> {
+        PERF_TIMERS.get(descriptor as usize % TIMERS_PER_KIND)
     }
 
-    /// The place for a timer's tap.
+    /// The place for a POSIX timer.
     pub fn of_timer(number: u32) -> Option<&'static Slot> {
-        TIMER_TAPS.get(number as usize)
+        POSIX_TIMERS.get(number as usize)
     }
 
     fn change(&self, from: u8, to: u8) -> bool {
         self.state.compare_exchange(from, to, Ordering::Acquire, Ordering::Relaxed).is_ok()
     }
 
-    /// Whether there is no tap here.
+    /// Whether there is no timer here.
     pub fn is_free(&self) -> bool {
         self.state.load(Ordering::Relaxed) == FREE
     }
@@ -128,40 +134,43 @@ impl Slot {
         self.due.load(Ordering::Relaxed)
     }
 
-    /// Puts a tap here, unless there is one.
-    pub fn fill(&self, tap: ThreadTimer) -> bool {
+    /// Puts a timer here, unless there is one.
+    ///
+    /// # Safety
+    /// Its descriptor or POSIX timer stays open, and its buffer mapped, until [`Slot::try_empty`] has succeeded.
+    pub unsafe fn fill(&self, timer: ThreadTimer) -> bool {
         let free = self.change(FREE, BUSY);
         if free {
             // SAFETY: this thread made the slot busy.
-            unsafe { (*self.tap.get()).write(tap) };
-            self.due.store(tap.due(), Ordering::Relaxed);
+            unsafe { (*self.timer.get()).write(timer) };
+            self.due.store(timer.due(), Ordering::Relaxed);
             self.state.store(READY, Ordering::Release);
         }
         free
     }
 
-    /// Takes the tap away, unless a handler is using it.
+    /// Takes the timer away, unless a handler is using it.
     pub fn try_empty(&self) -> bool {
         self.change(READY, FREE)
     }
 
-    /// Handles a signal, and says whether it was this tap's.
-    pub fn fire(&self, sampler: &Sampler, context: Context, time: u64) -> bool {
+    /// Handles a signal, and says whether it was this timer's.
+    pub(crate) fn fire(&self, sampler: &Sampler, context: Context, time: u64) -> bool {
         if !self.change(READY, BUSY) {
             return false;
         }
         // SAFETY: this thread made the slot busy, and it was filled.
-        let tap = unsafe { (*self.tap.get()).assume_init_mut() };
-        let own = tap.thread_pointer == thread_pointer() || tap.tid == Tid::current();
+        let timer = unsafe { (*self.timer.get()).assume_init_mut() };
+        let own = timer.thread_pointer == thread_pointer() || timer.tid == Tid::current();
         if own {
-            tap.thread_pointer = thread_pointer();
-            match tap.ring {
+            timer.thread_pointer = thread_pointer();
+            match timer.ring {
                 Some(ring) => {
-                    ring.consume(|overflows, kernel| tap.sample(sampler, context, time, overflows, kernel))
+                    ring.consume(|overflows, kernel| timer.sample(sampler, context, time, overflows, kernel))
                 }
-                None => tap.sample(sampler, context, time, 1, KernelStack::default()),
+                None => timer.sample(sampler, context, time, 1, KernelStack::default()),
             }
-            self.due.store(tap.due(), Ordering::Relaxed);
+            self.due.store(timer.due(), Ordering::Relaxed);
         }
         self.state.store(READY, Ordering::Release);
         own
@@ -204,13 +213,13 @@ impl ThreadTimer {
             }
             Driver::Counter(descriptor, counter) => {
                 let Counter { interval, period, .. } = *counter;
-                counter.step(*descriptor, context, sampler.capture.java_threads.memory, time);
+                counter.step(*descriptor, context, sampler.memory(), time);
                 let weight = |further: u64| further.saturating_mul(period).saturating_add(interval);
                 (overflows.checked_sub(1).map_or(0, weight), interval)
             }
         };
         if weight > 0 {
-            let stamp = SampleHeader {
+            let header = SampleHeader {
                 event: self.event,
                 tid: self.tid,
                 time,
@@ -218,7 +227,7 @@ impl ThreadTimer {
                 tag,
                 ..SampleHeader::default()
             };
-            sampler.record(stamp, Origin::Signal(context), kernel);
+            sampler.record(header, Origin::Signal(context), kernel);
         }
         let elapsed = clock::now().wrapping_sub(time);
         match &mut self.driver {
@@ -240,7 +249,7 @@ impl ThreadTimer {
 }
 
 impl Counter {
-    fn step(&mut self, descriptor: RawFd, context: Context, memory: SafeMemory, time: u64) {
+    fn step(&mut self, descriptor: c_int, context: Context, memory: SafeMemory, time: u64) {
         // This bounds the cost of a frequent event, and ends the loop of one that each signal causes anew.
         self.burst_samples = self.burst_samples.wrapping_add(1);
         if self.burst_samples >= BURST_SAMPLES {
@@ -251,22 +260,22 @@ impl Counter {
         }
         let will_sleep_again = self.counts_switches && context.system_call(memory).was_asleep();
         let period = self.interval.saturating_add(will_sleep_again.into());
-        if std::mem::replace(&mut self.period, period) != period {
+        if core::mem::replace(&mut self.period, period) != period {
             // A software event takes up a new period only when it is scheduled in.
             // SAFETY: neither request takes a pointer.
             unsafe {
-                ioctls::DISABLE(descriptor, 0);
+                libc::ioctl(descriptor, PERF_EVENT_IOC_DISABLE, 0);
                 set_perf_period(descriptor, period);
-                ioctls::ENABLE(descriptor, 0);
+                libc::ioctl(descriptor, PERF_EVENT_IOC_ENABLE, 0);
             }
         }
     }
 }
 
-/// `PERF_EVENT_IOC_PERIOD`, which also restarts the period. `IOC_REFRESH` is never used: it freezes Linux 6.16.
-fn set_perf_period(descriptor: RawFd, period: u64) {
+/// Sets and restarts the period. `IOC_REFRESH` is never used: it freezes Linux 6.16.
+fn set_perf_period(descriptor: c_int, period: u64) {
     // SAFETY: the kernel only reads `period`.
-    unsafe { libc::ioctl(descriptor, perf_event_open_sys::bindings::PERIOD as _, &raw const period) };
+    unsafe { libc::ioctl(descriptor, PERF_EVENT_IOC_PERIOD, &raw const period) };
 }
 
 /// Makes a timer expire after `first` nanoseconds, and then every `interval` in case a signal is lost.
@@ -276,5 +285,18 @@ pub fn set_timer(id: i32, first: u64, interval: u64) {
         |nanos: u64| libc::timespec { tv_sec: (nanos / SECOND) as i64, tv_nsec: (nanos % SECOND) as i64 };
     let setting = libc::itimerspec { it_value: span(first), it_interval: span(interval) };
     // SAFETY: the kernel only reads `setting`.
-    unsafe { libc::syscall(libc::SYS_timer_settime, id, 0, &raw const setting, 0usize) };
+    unsafe { arch::system_call(Call::TimerSettime, [id as usize, 0, &raw const setting as usize, 0]) };
+}
+
+#[cfg(test)]
+mod tests {
+    use perf_event_open_sys::bindings::{DISABLE, ENABLE, PERIOD};
+
+    use super::*;
+
+    #[test]
+    fn the_requests_are_the_kernels() {
+        let requests = [PERF_EVENT_IOC_ENABLE, PERF_EVENT_IOC_DISABLE, PERF_EVENT_IOC_PERIOD];
+        assert_eq!(requests.map(|request| request as u32), [ENABLE, DISABLE, PERIOD]);
+    }
 }

@@ -57,7 +57,7 @@ pub struct Span {
 
 impl Span {
     /// Every address that a program can use.
-    pub(crate) const ALL: Span = Span { start: Address(1 << 12), end: Address(1 << 56) };
+    pub const ALL: Span = Span { start: Address(1 << 12), end: Address(1 << 56) };
 
     /// Whether the address is inside.
     #[inline]

@@ -94,7 +94,8 @@ impl Collector {
         let libraries_changed = self.decoder.catch_up_with_libraries();
         self.threads.names.begin_drain();
         let (mut words, mut total) = (std::mem::take(&mut self.words), 0);
-        for (index, ring) in rings.all().iter().enumerate() {
+        for (index, ring) in rings.in_use().iter().enumerate() {
+            words.clear();
             ring.consume(&mut words);
             total += words.len();
             if !words.is_empty() {

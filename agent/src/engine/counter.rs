@@ -46,11 +46,11 @@ impl Starter for Counters {
 
     /// A counter does not follow CPU time, so all that is known is whether its signal is outstanding.
     fn lateness(&self, event: &PerfEvent, _: u64) -> u64 {
-        event.may_be_unheard().into()
+        event.may_have_undelivered().into()
     }
 
     fn finish(&self, tid: Tid, event: PerfEvent, cause: Cause) {
-        if let count @ 1.. = event.take_unheard() {
+        if let count @ 1.. = event.take_undelivered() {
             let weight = count.saturating_mul(self.source.interval);
             self.stackless.add(tid, cause, Amount { weight, count, is_asleep: false });
         }

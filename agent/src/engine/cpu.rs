@@ -97,7 +97,7 @@ impl Starter for Clocks {
     fn finish(&self, tid: Tid, clock: Clock, cause: Cause) {
         let count = match (tid.cpu_time().filter(|_| cause != Cause::ThreadExit), &clock) {
             (Some(cpu_time), _) => self.lateness(&clock, cpu_time).div_ceil(self.source.interval),
-            (None, Clock::Perf(event)) => event.take_unheard().min(1),
+            (None, Clock::Perf(event)) => event.take_undelivered().min(1),
             (None, Clock::Timer(_)) => 0,
         };
         if count > 0 {

@@ -21,9 +21,9 @@ const SECOND: u64 = 1_000_000_000;
 /// Checking on the threads takes at most one part in this many of the time.
 const CHECK_DUTY: u64 = 500;
 /// A running thread's mask is read this often, and more often while it is younger or its signal is late.
-const LOOK_AGAIN: u64 = 4 * SECOND;
-/// A signal that is held back for this much CPU time is not held back in passing.
-const LONGEST_PASSING: u64 = SECOND / 5;
+const MASK_CHECK_PERIOD: u64 = 4 * SECOND;
+/// A signal that is held back for this much CPU time counts as blocked.
+const LONGEST_BRIEF_BLOCK: u64 = SECOND / 5;
 /// A thread that has not run for this long gives way to one that runs.
 const IDLE_AFTER: u64 = SECOND / 2;
 
@@ -58,7 +58,7 @@ struct Followed<R> {
     /// When it began; 0 if it is older than the recording.
     found: u64,
     last_ran: u64,
-    next_look: u64,
+    next_mask_check: u64,
 }
 
 /// Starting and dropping are slow, so each thread has a lock of its own. No other thread of the application takes it.
@@ -199,15 +199,15 @@ impl<S: Starter> PerThread<S> {
         };
         thread.cpu_time = cpu_time;
         let lateness = self.starter.lateness(running, cpu_time);
-        if lateness == 0 && now < thread.next_look {
+        if lateness == 0 && now < thread.next_mask_check {
             return false;
         }
-        thread.next_look = now + now.saturating_sub(thread.found).min(LOOK_AGAIN);
+        thread.next_mask_check = now + now.saturating_sub(thread.found).min(MASK_CHECK_PERIOD);
         thread.watch.look(tid, signal, cpu_time);
         match thread.watch.mask {
             Mask::Open if lateness > 0 && !thread.watch.is_pending => self.starter.revive(running, cpu_time),
             Mask::Open => {}
-            Mask::Passing if lateness < LONGEST_PASSING => {}
+            Mask::Passing if lateness < LONGEST_BRIEF_BLOCK => {}
             Mask::Passing | Mask::Blocked => {
                 if let Ok(running) = std::mem::replace(&mut thread.running, Err(Cause::SignalsBlocked)) {
                     self.starter.finish(tid, running, Cause::SignalsBlocked);
@@ -243,7 +243,7 @@ impl<S: Starter> Listener for PerThread<S> {
             cpu_time: if age == Age::New { 0 } else { cpu_time },
             found: if age == Age::New { now } else { 0 },
             last_ran: now,
-            next_look: now + if age == Age::New { 0 } else { LOOK_AGAIN },
+            next_mask_check: now + if age == Age::New { 0 } else { MASK_CHECK_PERIOD },
         }));
         let mut thread = lock(&entry);
         let is_new = lock(&self.threads)

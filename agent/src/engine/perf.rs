@@ -3,14 +3,16 @@
 use std::ffi::{c_int, c_void};
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::ptr::NonNull;
 
 use jprof_sampler::clock::Tid;
-use jprof_sampler::perf_ring::{MAPPING_BYTES, PerfRing};
+use jprof_sampler::perf_ring::PerfRing;
 use jprof_sampler::sample_header::EventIndex;
 use jprof_sampler::thread_timer::{Driver, Slot, ThreadTimer};
 use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_SAMPLE_CALLCHAIN, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use rustix::param::page_size;
 
 use super::quota::{self, BUFFERS, Need, Permit};
 use crate::procfs;
@@ -43,15 +45,15 @@ pub struct PerfSource {
     pub interval: u64,
 }
 
-struct Mapping(*mut c_void, #[expect(dead_code, reason = "it is held for its `Drop`")] Permit);
+struct Mapping(NonNull<c_void>, #[expect(dead_code, reason = "it is held for its `Drop`")] Permit);
 
 // SAFETY: the mapping is owned.
 unsafe impl Send for Mapping {}
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        // SAFETY: no tap refers to the mapping any more.
-        let _ = unsafe { munmap(self.0, MAPPING_BYTES) };
+        // SAFETY: no slot refers to the mapping any more.
+        let _ = unsafe { munmap(self.0.as_ptr(), quota::buffer_bytes()) };
     }
 }
 
@@ -111,9 +113,9 @@ impl PerfSource {
             let access = ProtFlags::READ | ProtFlags::WRITE;
             // SAFETY: a new mapping.
             let start = unsafe {
-                mmap(std::ptr::null_mut(), MAPPING_BYTES, access, MapFlags::SHARED, &descriptor, 0)
+                mmap(std::ptr::null_mut(), quota::buffer_bytes(), access, MapFlags::SHARED, &descriptor, 0)
             };
-            Some(Mapping(start.ok()?, buffer))
+            Some(Mapping(NonNull::new(start.ok()?)?, buffer))
         });
         let owner: [c_int; 2] = [F_OWNER_TID, tid.0 as c_int];
         // SAFETY: the descriptor is open, and `owner` is a `struct f_owner_ex`.
@@ -122,9 +124,9 @@ impl PerfSource {
                 && libc::fcntl(raw, F_SETOWN_EX, &raw const owner) == 0
                 && libc::fcntl(raw, libc::F_SETFL, libc::O_ASYNC) == 0
         };
-        // SAFETY: the mapping is dropped only after the tap has been taken away.
-        let ring = mapping.as_ref().map(|mapping| unsafe { PerfRing::new(mapping.0) });
-        let tap = ThreadTimer {
+        // SAFETY: the mapping is dropped only after the slot has been emptied.
+        let ring = mapping.as_ref().map(|mapping| unsafe { PerfRing::new(mapping.0, page_size()) });
+        let thread_timer = ThreadTimer {
             event: self.event,
             interval: self.interval,
             tid,
@@ -132,7 +134,8 @@ impl PerfSource {
             driver: driver(raw),
             ring,
         };
-        let slot = Slot::of_descriptor(raw).filter(|slot| signals && slot.fill(tap))?;
+        // SAFETY: `PerfEvent` keeps the descriptor and the mapping until it has emptied the slot.
+        let slot = Slot::of_descriptor(raw).filter(|slot| signals && unsafe { slot.fill(thread_timer) })?;
         let event = PerfEvent { slot, had_no_room_for_buffer, held: Some((descriptor, mapping, permit)) };
         // SAFETY: the descriptor is open.
         (unsafe { ioctls::ENABLE(raw, 0) } == 0).then_some(event)
@@ -158,16 +161,16 @@ impl PerfEvent {
     fn with_ring<T>(&self, work: impl FnOnce(PerfRing) -> T) -> Option<T> {
         let Some((_, Some(mapping), _)) = &self.held else { return None };
         // SAFETY: the mapping outlives this call.
-        Some(work(unsafe { PerfRing::new(mapping.0) }))
+        Some(work(unsafe { PerfRing::new(mapping.0, page_size()) }))
     }
 
     /// Whether the event may have fired since the last signal that the thread took.
-    pub fn may_be_unheard(&self) -> bool {
+    pub fn may_have_undelivered(&self) -> bool {
         self.with_ring(PerfRing::has_records).unwrap_or(true)
     }
 
     /// How often it has, on a thread that takes no more signals.
-    pub fn take_unheard(&self) -> u64 {
+    pub fn take_undelivered(&self) -> u64 {
         self.with_ring(|ring| ring.consume(|overflows, _| overflows)).unwrap_or(0)
     }
 }

@@ -6,7 +6,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use jprof_sampler::clock;
-use jprof_sampler::perf_ring::MAPPING_BYTES;
+use jprof_sampler::perf_ring::MAPPED_PAGES;
 use jprof_sampler::thread_timer::TIMERS_PER_KIND;
 use rustix::process::{Resource, getrlimit};
 
@@ -96,6 +96,11 @@ impl Quota {
     }
 }
 
+/// The size of a perf event's buffer.
+pub fn buffer_bytes() -> usize {
+    MAPPED_PAGES * rustix::param::page_size()
+}
+
 fn limit_of(resource: Resource) -> usize {
     getrlimit(resource).current.map_or(usize::MAX, |limit| limit as usize)
 }
@@ -121,7 +126,7 @@ fn share_of_timers(held: usize) -> usize {
 fn share_of_buffers(held: usize) -> usize {
     let by_memory = match procfs::may_lock_any_memory() {
         true => MOST_EVENTS,
-        false => limit_of(Resource::Memlock) / 2 / MAPPING_BYTES,
+        false => limit_of(Resource::Memlock) / 2 / buffer_bytes(),
     };
     // Listing the mappings is slow, and the number of buffers is at most that of threads.
     let is_few = by_memory <= FEW || procfs::thread_count().is_some_and(|threads| threads <= FEW);

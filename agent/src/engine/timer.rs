@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use jprof_sampler::clock::{self, Tid};
-use jprof_sampler::handler::signed;
+use jprof_sampler::handler::signal_value;
 use jprof_sampler::pacing::Pacing;
 use jprof_sampler::random::Random;
 use jprof_sampler::sample_header::EventIndex;
@@ -13,7 +13,7 @@ use jprof_sampler::thread_timer::{Driver, Slot, TIMERS_PER_KIND, ThreadTimer, se
 use super::quota::Permit;
 use crate::sync::wait_until;
 
-/// Where the search for a free tap begins.
+/// Where the search for a free slot begins.
 static NEXT_NUMBER: AtomicU32 = AtomicU32::new(0);
 
 /// One thread's running timer.
@@ -47,7 +47,7 @@ impl CpuTimer {
             notification.sigev_notify = libc::SIGEV_THREAD_ID;
             notification.sigev_notify_thread_id = tid.0 as c_int;
             notification.sigev_signo = signal;
-            notification.sigev_value.sival_ptr = signed(number) as *mut _;
+            notification.sigev_value.sival_ptr = signal_value(number) as *mut _;
             libc::syscall(libc::SYS_timer_create, tid.cpu_clock(), &raw const notification, &raw mut id) == 0
         };
         // Each tick that finds the thread stands for a whole one, or brief threads would get too little.
@@ -56,7 +56,7 @@ impl CpuTimer {
             created.then(|| CpuTimer { id, slot: None, interval, revived_for: 0, _permit: permit })?;
         let (pacing, first) =
             Pacing::start(interval, clock::tick_length(), tid.cpu_time()?, Random::seeded(tid.0.into()));
-        let tap = ThreadTimer {
+        let thread_timer = ThreadTimer {
             event,
             interval,
             tid,
@@ -64,7 +64,8 @@ impl CpuTimer {
             driver: Driver::Timer(id, pacing),
             ring: None,
         };
-        timer.slot = Some(slot.fill(tap).then_some(slot)?);
+        // SAFETY: `drop` empties the slot before it deletes the timer.
+        timer.slot = Some(unsafe { slot.fill(thread_timer) }.then_some(slot)?);
         set_timer(id, first, interval);
         Some(timer)
     }

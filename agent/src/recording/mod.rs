@@ -4,16 +4,13 @@ mod cadence;
 mod origin;
 mod walker;
 
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant, SystemTime};
 
 use jprof_profile::model::{Event, EventKind, Nanos, Origin, Trigger};
 use jprof_profile::options::Sampling;
 use jprof_profile::wire::Header;
 use jprof_sampler::clock;
-use jprof_sampler::ring::Rings;
 use jprof_sampler::sample_header::EventIndex;
-use jprof_sampler::sampler::Sampler;
 
 use self::cadence::Cadence;
 use self::walker::Walker;
@@ -21,11 +18,11 @@ use crate::collector::{Captured, Collector, Drained};
 use crate::dispositions::{self, Signals};
 use crate::engine::{self, Engine, Setup};
 use crate::failure;
+use crate::handler_memory::ActiveSampler;
 use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::jni::Jni;
 use crate::jvm::{Jvm, debug_info};
 use crate::recompile::Recompiler;
-use crate::sync::wait_until;
 use crate::thread_registry::ThreadRegistry;
 
 /// Windows follow each other exactly, unless the calendar has moved by this many nanoseconds.
@@ -64,7 +61,7 @@ pub struct Recording {
     events: Vec<Event>,
     engines: Vec<Box<dyn Engine>>,
     /// `None` after the stop.
-    sampler: Option<Box<Sampler>>,
+    sampler: Option<ActiveSampler>,
     walker: Walker,
     signals: Signals,
     origin: Origin,
@@ -81,13 +78,9 @@ impl Recording {
         debug_info::make_exact(jvm, false);
         let (walker, capture) = Walker::choose(jvm, jni, java_threads, sampling)?;
         let own_walker = capture.choice.is_own();
-        let rings =
-            Rings::map().map_err(|error| format!("cannot map memory for samples in the JVM: {error}"))?;
-        let dropped = sampling.events.iter().map(|_| 0.into()).collect();
+        let sampler = ActiveSampler::publish(capture)
+            .map_err(|error| format!("cannot map memory for samples in the JVM: {error}"))?;
         let collector = Collector::new(jvm, jni, ThreadRegistry::start(jvm, jni, java_threads)?, sampling);
-        let sampler = Box::new(Sampler { rings, capture, dropped });
-        // SAFETY: the box is freed only by `stop`, which withdraws it first.
-        unsafe { sampler.publish() };
         let start = calendar_time_at(collector.window_start);
         let mut recording = Recording {
             collector,
@@ -161,7 +154,7 @@ impl Recording {
         let (Some(sampler), engines) = (&self.sampler, &mut self.engines) else { return Drained::default() };
         let end = self.window.closed.map_or(Nanos(u64::MAX), |(length, _)| length);
         engines.iter_mut().for_each(|engine| engine.before_drain());
-        let drained = self.collector.drain(&sampler.rings, |collector, captured| {
+        let drained = self.collector.drain(sampler.rings(), |collector, captured| {
             let (Captured { stamp, sample, inexact }, index) =
                 (&captured, usize::from(captured.stamp.event.0));
             if let Some(engine) = engines.get_mut(index)
@@ -177,8 +170,8 @@ impl Recording {
             }
         });
         engines.iter_mut().for_each(|engine| engine.tick(&mut self.collector));
-        for (total, dropped) in self.collector.dropped.iter_mut().zip(&sampler.dropped) {
-            *total += dropped.swap(0, Ordering::Relaxed);
+        for (index, total) in self.collector.dropped.iter_mut().enumerate() {
+            *total += sampler.rings().take_dropped(EventIndex(index as u8));
         }
         drained
     }
@@ -201,13 +194,11 @@ impl Recording {
         self.collector.roster.dismiss_listeners();
         // Until its timer is gone, a thread needs the handler to keep that timer's period sane.
         self.engines.iter_mut().for_each(|engine| _ = failure::catch(|| engine.stop()));
-        Sampler::withdraw();
-        let is_quiet = wait_until(Sampler::is_quiet);
+        self.sampler.iter_mut().for_each(ActiveSampler::withdraw);
         failure::catch(|| self.flush());
         failure::catch(|| self.collector.close());
         failure::catch(|| self.walker.close());
-        // A handler that has been stopped in the middle will go on writing to the rings.
-        std::mem::forget(self.sampler.take().filter(|_| !is_quiet));
+        self.sampler = None;
     }
 
     /// Goes on with empty tables.

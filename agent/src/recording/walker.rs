@@ -2,7 +2,7 @@
 
 use jprof_profile::model::Coverage;
 use jprof_profile::options::{self, Sampling};
-use jprof_sampler::capture::{Capture, Choice};
+use jprof_sampler::capture::{AsyncGetCallTrace, Capture, Choice};
 use jprof_walk::{Address, LayoutError, OopMaps};
 
 use crate::jvm::java_thread::JavaThreads;
@@ -32,7 +32,8 @@ impl Walker {
         let agct = || {
             let function =
                 jvm.symbol(c"AsyncGetCallTrace").ok_or("this JVM has no AsyncGetCallTrace; use HotSpot");
-            function.map(|function| Address(function as u64))
+            // SAFETY: it is libjvm's export.
+            function.map(|function| unsafe { AsyncGetCallTrace::at(Address(function as u64)) })
         };
         let choice = match (sampling.walker, vm) {
             (options::Walker::Auto | options::Walker::Vm, Ok(_)) => Choice::Vm,

@@ -1,4 +1,4 @@
-//! Walks the calling thread's stack into a record. `collector::frames` reads what this writes.
+//! Walks the calling thread's stack into a record. The agent's `collector::frames` reads what this writes.
 //!
 //! A record is the own walker's definitions, the number of frames at the root that are as in the ring's record
 //! before, its other frames (counted), its [`end_word`], and its other name for the top frame or 0. If
@@ -7,28 +7,20 @@
 
 mod agct;
 mod last_walk;
-pub mod objects;
 
 use jprof_walk::{
-    Address, Break, Caches, End, Frame, OopMaps, Opinion, Output, Process, Registers, Request, Vm, walk,
+    Address, Break, Caches, End, Frame, Objects, OopMaps, Opinion, Output, Process, Request, Vm, walk,
 };
 
+pub use self::agct::AsyncGetCallTrace;
 use self::last_walk::LastWalk;
-use super::context::Context;
-use super::fault::Guard;
-use super::record::Writer;
 use crate::MAX_DEPTH;
+use crate::context::Context;
 use crate::java_thread::JavaThreadLayout;
+use crate::record::Writer;
 
 /// With the deepest stack, this still fits the room that a ring has for any record.
 const DEFINITION_BYTES: usize = 96 << 10;
-
-impl Choice {
-    /// Whether AsyncGetCallTrace has no part in it.
-    pub fn is_own(self) -> bool {
-        matches!(self, Choice::Vm | Choice::Oracle(_))
-    }
-}
 
 /// Where a walk starts.
 #[derive(Clone, Copy)]
@@ -44,12 +36,19 @@ pub enum Origin<'a> {
 pub enum Choice {
     /// The own walker's.
     Vm,
-    /// Those of the AsyncGetCallTrace at this address, and the own walker's where it fails.
-    Agct(Address),
+    /// AsyncGetCallTrace's, and the own walker's where it fails.
+    Agct(AsyncGetCallTrace),
     /// Both, for comparison.
-    Both(Address),
+    Both(AsyncGetCallTrace),
     /// The own walker's, and what it would make of the top frame after a late attach.
     Oracle(OopMaps),
+}
+
+impl Choice {
+    /// Whether AsyncGetCallTrace has no part in it.
+    pub fn is_own(self) -> bool {
+        matches!(self, Choice::Vm | Choice::Oracle(_))
+    }
 }
 
 /// How a walk ended, as a word.
@@ -69,7 +68,9 @@ pub fn end_of_word(word: u64) -> Option<End> {
 }
 
 /// The memory that one ring's producer walks with. All zeros is a valid value.
-pub struct Workspace {
+pub(crate) struct Workspace {
+    /// The number of its ring.
+    pub ring: usize,
     caches: Caches,
     frames: [u64; MAX_DEPTH],
     last: LastWalk,
@@ -101,11 +102,11 @@ pub struct Capture {
 
 impl Capture {
     /// Writes the stack. `thread` is the calling thread's `JavaThread`.
-    pub fn walk(
+    pub(crate) fn walk(
         &self,
         origin: Origin,
         thread: Option<Address>,
-        guard: &Guard,
+        objects: Objects,
         workspace: &mut Workspace,
         out: &mut Writer,
     ) {
@@ -113,14 +114,19 @@ impl Capture {
         if let Some(context) = context.filter(|context| context.faults_are_blocked()) {
             return write_unread(context, &mut workspace.last, out);
         }
-        let Workspace { caches, frames, last, definitions, agct } = workspace;
+        let Workspace { caches, frames, last, definitions, agct, ring } = workspace;
         let by_agct = self.agct_for(thread).zip(context).map(|((function, thread), context)| {
             let environment = self.java_threads.environment_of(thread);
-            agct.fill(function, environment, self.depth.saturating_add(1), context, guard)
+            agct.fill(
+                function,
+                environment,
+                self.depth.saturating_add(1),
+                context,
+                self.java_threads.memory,
+                *ring,
+            )
         });
-        let registers = context.and_then(|context| {
-            Registers::of_signal(&self.java_threads.memory, Address(std::ptr::from_ref(context.0) as u64))
-        });
+        let registers = context.and_then(|context| context.registers(self.java_threads.memory));
         let request = Request {
             registers: registers.as_ref(),
             thread,
@@ -132,7 +138,7 @@ impl Capture {
             },
             depth: self.depth,
         };
-        let process = Process { memory: &self.java_threads.memory, vm: self.vm, objects: objects::current() };
+        let process = Process { memory: &self.java_threads.memory, vm: self.vm, objects };
         let trace = walk(&process, request, caches, Output { frames, definitions });
         out.push_bytes(trace.definitions);
         last.write_next(trace.frames, out);
@@ -149,7 +155,7 @@ impl Capture {
     }
 
     /// AsyncGetCallTrace and the thread, if it is to be asked.
-    fn agct_for(&self, thread: Option<Address>) -> Option<(Address, Address)> {
+    fn agct_for(&self, thread: Option<Address>) -> Option<(AsyncGetCallTrace, Address)> {
         let thread = thread?;
         match self.choice {
             Choice::Vm | Choice::Oracle(_) => None,

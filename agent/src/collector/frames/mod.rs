@@ -12,7 +12,6 @@ use jprof_profile::model::{FrameId, FrameKind, Function};
 use jprof_profile::options::Walker;
 use jprof_sampler::capture::end_of_word;
 use jprof_sampler::record::Reader;
-use jprof_sampler::ring::RING_COUNT;
 use jprof_walk::{Compilation, Definitions, End, Frame};
 
 use self::by_id::MethodsById;
@@ -59,8 +58,8 @@ pub struct Inexact {
 /// What is remembered from one record to the next.
 pub struct FrameDecoder {
     /// What each ring's walks have defined.
-    defined: [Defined; RING_COUNT],
-    last_walks: [LastWalk; RING_COUNT],
+    defined: Vec<Defined>,
+    last_walks: Vec<LastWalk>,
     by_id: MethodsById,
     native: NativeFrames,
     stubs: StubNames,
@@ -71,8 +70,8 @@ impl FrameDecoder {
     /// A decoder that has seen nothing. It tells the handlers of the loaded libraries.
     pub fn new(jvm: &'static Jvm, jni: Jni, walker: Walker) -> FrameDecoder {
         FrameDecoder {
-            defined: std::array::from_fn(|_| Defined::default()),
-            last_walks: Default::default(),
+            defined: Vec::new(),
+            last_walks: Vec::new(),
             by_id: MethodsById::new(jvm, jni),
             native: NativeFrames::new(),
             stubs: StubNames::new(jvm),
@@ -106,6 +105,10 @@ impl FrameDecoder {
         tables: &mut Tables,
         leaf_first: &mut Vec<FrameId>,
     ) -> Option<Inexact> {
+        if ring >= self.defined.len() {
+            self.defined.resize_with(ring + 1, Defined::default);
+            self.last_walks.resize_with(ring + 1, LastWalk::default);
+        }
         let mut walk = std::mem::take(&mut self.last_walks[ring]);
         let inexact = self.try_decode(ring, &mut walk, record, tables, leaf_first);
         self.last_walks[ring] = walk;
@@ -123,7 +126,7 @@ impl FrameDecoder {
         tables: &mut Tables,
         out: &mut Vec<FrameId>,
     ) -> Option<Option<Inexact>> {
-        self.defined[ring].learn(Definitions(&record.bytes()?));
+        self.defined[ring].learn(Definitions(&Vec::from_iter(record.bytes()?)));
         walk.advance(record.word()? as usize, record.counted()?, |word, frames| {
             Frame::of_word(word).into_iter().for_each(|frame| self.append(ring, frame, tables, frames))
         });

@@ -4,10 +4,9 @@ use std::sync::Mutex;
 
 use jprof_profile::model::FrameId;
 use jprof_profile::wire::{FrameRecord, LibraryRecord, Place};
-use jprof_sampler::capture::objects::{self, Table};
 use jprof_sampler::fault::SafeMemory;
-use jprof_sampler::sampler::Sampler;
-use jprof_walk::{Address, Memory, Object, Span};
+use jprof_sampler::sampler;
+use jprof_walk::{Address, Memory, Object, Objects, Span};
 use rustc_hash::FxHashMap;
 
 use crate::collector::Tables;
@@ -15,8 +14,22 @@ use crate::libraries::{Libraries, Library};
 use crate::sync::lock;
 
 /// The published table, last, after those that a handler may still be reading. They outlive their recording.
-#[allow(clippy::vec_box, reason = "handlers hold the tables' addresses")]
-static PUBLISHED: Mutex<Vec<Box<Table>>> = Mutex::new(Vec::new());
+static PUBLISHED: Mutex<Vec<Table>> = Mutex::new(Vec::new());
+
+/// The objects that were loaded at one time. Neither part moves when the table does.
+struct Table {
+    /// What handlers are given. It borrows the other field, and is never handed out for longer than the table lives.
+    view: Box<Objects<'static>>,
+    _sorted: Vec<Object>,
+}
+
+impl Table {
+    fn new(sorted: Vec<Object>, generation: u16) -> Table {
+        // SAFETY: the vector is never changed, and is dropped after the view.
+        let borrowed = unsafe { std::slice::from_raw_parts(sorted.as_ptr(), sorted.len()) };
+        Table { view: Box::new(Objects { sorted: borrowed, generation }), _sorted: sorted }
+    }
+}
 
 /// The cache of frames is outside the tables' limit of memory, so it starts again at this size.
 const MOST_FRAMES: usize = 1 << 17;
@@ -47,13 +60,12 @@ impl NativeFrames {
                 .iter()
                 .filter_map(|library| object(memory, library, &mut self.records))
                 .collect();
-            let generation = published.last().map_or(0, |table| table.generation.wrapping_add(1));
-            let table = Box::new(Table { sorted, generation });
-            // SAFETY: the table is dropped only below.
-            unsafe { objects::publish(&table) };
-            published.push(table);
+            let generation = published.last().map_or(0, |table| table.view.generation.wrapping_add(1));
+            published.push(Table::new(sorted, generation));
+            // SAFETY: the table is dropped only below, after another has been published and the handlers have left.
+            published.last().inspect(|table| unsafe { sampler::publish_objects(&table.view) });
         }
-        if published.len() > 1 && Sampler::is_quiet() {
+        if published.len() > 1 && sampler::is_quiet() {
             let current = published.len() - 1;
             published.drain(..current);
         }

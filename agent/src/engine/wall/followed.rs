@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use jprof_sampler::clock::{self, Tid};
 use jprof_sampler::fault::SafeMemory;
-use jprof_sampler::handler::{FOR_MAILBOX, SignalInfo, signed};
+use jprof_sampler::handler::{FOR_MAILBOX, SignalInfo, signal_value};
 use jprof_sampler::mailbox::{MAILBOXES, Mailbox};
 use jprof_sampler::sample_header::EventIndex;
 use jprof_walk::{Address, Memory};
@@ -226,7 +226,7 @@ fn send(tid: Tid, signal: c_int, mailbox: u32) {
         // `execve` discards a pending signal that has this code.
         code: libc::SI_TIMER,
         sender: 0,
-        value: signed(mailbox | FOR_MAILBOX),
+        value: signal_value(mailbox | FOR_MAILBOX),
         unused: [0; 12],
     };
     // SAFETY: the kernel only reads `info`, and delivers only to a thread of this process.

@@ -1,0 +1,37 @@
+//! x86-64 under Linux: the kernel's signal actions, and a jump in assembly.
+
+/// The kernel's `struct sigaction`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Action {
+    /// The handler's address, `SIG_DFL` or `SIG_IGN`.
+    pub handler: usize,
+    /// The `SA_` flags.
+    pub flags: u64,
+    restorer: usize,
+    /// The signals that are blocked while the handler runs.
+    pub mask: u64,
+}
+
+impl Action {
+    /// An action whose handler returns in the same way as this one's.
+    pub fn with_handler(self, handler: usize, flags: u64, mask: u64) -> Action {
+        Action { handler, flags, mask, ..self }
+    }
+
+    /// The same action, made to return like one that libc installed. The kernel has no code of its own for that here.
+    pub fn returning_like(self, installed: Action) -> Action {
+        const SA_RESTORER: u64 = 0x0400_0000;
+        Action { flags: self.flags | SA_RESTORER, restorer: installed.restorer, ..self }
+    }
+}
+
+/// The instruction that goes on at the template's one operand, with the arguments and the return address as they are.
+#[cfg(not(test))]
+macro_rules! jump_to {
+    () => {
+        "jmp {}"
+    };
+}
+#[cfg(not(test))]
+pub(crate) use jump_to;

@@ -1,9 +1,10 @@
-//! What `/proc` says about this process's threads and descriptors.
+//! What `/proc` says about this process's threads, descriptors and cgroups.
 
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
 use std::sync::LazyLock;
 
 use jprof_sampler::clock::Tid;
@@ -18,12 +19,25 @@ static IS_OWN: LazyLock<bool> = LazyLock::new(|| {
         .is_ok_and(|target| target.as_os_str() == std::process::id().to_string().as_str())
 });
 
-fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
-    status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
+/// The value on a line of the form `Name: value`, as in `status`, or `name value`, as in a cgroup's files.
+fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix([':', ' '])).map(str::trim)
 }
 
+/// The first number in such a value.
+pub fn numeric_field(text: &str, name: &str) -> Option<u64> {
+    field(text, name)?.split_whitespace().next()?.parse().ok()
+}
+
+/// The number that is all of a file.
+pub fn read_number<T: FromStr>(path: impl AsRef<Path>) -> Option<T> {
+    read(path)?.trim().parse().ok()
+}
+
+/// A file of the kernel's. The names in it need not be UTF-8.
+///
 /// These files claim to be empty, so `fs::read` would ask their size and then take them in many small pieces.
-fn read(path: String) -> Option<String> {
+pub fn read(path: impl AsRef<Path>) -> Option<String> {
     let mut bytes = Vec::with_capacity(USUAL_FILE_SIZE);
     File::open(path).ok()?.take(u64::MAX).read_to_end(&mut bytes).ok()?;
     Some(String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into()))
@@ -138,21 +152,30 @@ pub fn scheduled_time(tid: Tid) -> Option<[u64; 2]> {
     Some([numbers.next()?, numbers.next()?])
 }
 
-/// How often a CPU limit has stopped this process's cgroup, or one above it.
+/// The directories of this process's cgroup and of those above it that may have a controller's files.
 ///
-/// In a container the hierarchy may be mounted from any of those on, so the paths that do not exist count as 0.
+/// In a container the hierarchy may be mounted from any of those on, so some do not exist.
+pub fn cgroups(controller: &str) -> Vec<PathBuf> {
+    cgroup_directories(&read("/proc/self/cgroup").unwrap_or_default(), controller)
+}
+
+/// A line is `ID:CONTROLLERS:PATH`. That of version 2 lists no controllers.
+fn cgroup_directories(list: &str, controller: &str) -> Vec<PathBuf> {
+    let mut directories = Vec::new();
+    for (names, group) in list.lines().filter_map(|line| line.split_once(':')?.1.split_once(':')) {
+        if names.split(',').any(|name| ["", controller].contains(&name)) {
+            let directory =
+                |group: &Path| PathBuf::from(format!("/sys/fs/cgroup/{names}{}", group.display()));
+            directories.extend(Path::new(group).ancestors().map(directory));
+        }
+    }
+    directories
+}
+
+/// How often a CPU limit has stopped this process's cgroup, or one above it.
 pub fn throttled_periods() -> u64 {
-    let groups = read("/proc/self/cgroup".into()).unwrap_or_default();
-    let of_line = |line: &str| {
-        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
-        controllers.split(',').find(|controller| matches!(*controller, "" | "cpu"))?;
-        let of_group = |group: &Path| {
-            let statistics = read(format!("/sys/fs/cgroup/{controllers}{}/cpu.stat", group.display()))?;
-            statistics.lines().find_map(|line| line.strip_prefix("nr_throttled ")?.parse::<u64>().ok())
-        };
-        Some(Path::new(group).ancestors().filter_map(of_group).sum::<u64>())
-    };
-    groups.lines().filter_map(of_line).sum()
+    let of_group = |group: PathBuf| numeric_field(&read(group.join("cpu.stat"))?, "nr_throttled");
+    cgroups("cpu").into_iter().filter_map(of_group).sum()
 }
 
 /// The number of open descriptors. Linux 6.2 and later give it as the directory's size.
@@ -166,19 +189,19 @@ pub fn open_descriptors() -> Option<usize> {
 
 /// The signals and timers of all this user's processes that count against `RLIMIT_SIGPENDING`.
 pub fn queued_signals() -> Option<usize> {
-    field(&read("/proc/self/status".into())?, "SigQ")?.split_once('/')?.0.parse().ok()
+    field(&read("/proc/self/status")?, "SigQ")?.split_once('/')?.0.parse().ok()
 }
 
 /// Whether `RLIMIT_MEMLOCK` does not apply, because the process has `CAP_IPC_LOCK` in the first user namespace.
 pub fn may_lock_any_memory() -> bool {
     const CAP_IPC_LOCK: u64 = 1 << 14;
-    let effective = || u64::from_str_radix(field(&read("/proc/self/status".into())?, "CapEff")?, 16).ok();
+    let effective = || u64::from_str_radix(field(&read("/proc/self/status")?, "CapEff")?, 16).ok();
     effective().is_some_and(|effective| effective & CAP_IPC_LOCK != 0) && unmapped_uid().is_none()
 }
 
 /// The setting `vm.max_map_count`.
 pub fn mapping_limit() -> Option<usize> {
-    read("/proc/sys/vm/max_map_count".into())?.trim().parse().ok()
+    read_number("/proc/sys/vm/max_map_count")
 }
 
 /// The number of mappings. The list may be many megabytes long, and is not kept.
@@ -194,12 +217,32 @@ pub fn mappings() -> Option<usize> {
 
 /// The uid that stands for every user whom this user namespace does not map; `None` if it maps them all.
 pub fn unmapped_uid() -> Option<u32> {
-    let map = read("/proc/self/uid_map".into())?;
-    let overflow = read("/proc/sys/kernel/overflowuid".into()).and_then(|text| text.trim().parse().ok());
+    let map = read("/proc/self/uid_map")?;
+    let overflow = read_number("/proc/sys/kernel/overflowuid");
     (!map.split_whitespace().eq(["0", "0", "4294967295"])).then_some(overflow.unwrap_or(65_534))
 }
 
 /// The setting `kernel.perf_event_paranoid`.
 pub fn perf_event_paranoid() -> Option<i32> {
-    read("/proc/sys/kernel/perf_event_paranoid".into())?.trim().parse().ok()
+    read_number("/proc/sys/kernel/perf_event_paranoid")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_field_is_found_by_its_whole_name() {
+        let text = "file_mapped 1\nfile 2\nVmSize:\t  30 kB\n";
+        assert_eq!(["file", "VmSize", "Vm"].map(|name| numeric_field(text, name)), [Some(2), Some(30), None]);
+    }
+
+    #[test]
+    fn a_controller_is_looked_for_up_to_the_root_of_both_hierarchies() {
+        let expected = ["cpu,cpuacct/a/b", "cpu,cpuacct/a", "cpu,cpuacct", "c", ""];
+        assert_eq!(
+            cgroup_directories("3:cpuset:/x\n2:cpu,cpuacct:/a/b\n0::/c\n", "cpu"),
+            expected.map(|directory| Path::new("/sys/fs/cgroup").join(directory))
+        );
+    }
 }

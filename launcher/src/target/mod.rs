@@ -1,6 +1,7 @@
 //! Finding the JVM that the user means, and what can be learnt of it without touching it.
 
 mod arguments;
+mod cgroup;
 mod inner_pid;
 mod jvm;
 mod perf_data;

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use procfs_core::FromRead;
+use procfs_core::process::{LimitValue, Limits, Stat};
 use rustix::fs::{AtFlags, Dir, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal};
@@ -42,7 +44,7 @@ impl ProcessStatus {
     }
 
     /// Whether a bit is set in a line that holds a hexadecimal mask.
-    pub fn has_bit(&self, name: &str, bit: u32) -> bool {
+    fn has_bit(&self, name: &str, bit: u32) -> bool {
         u64::from_str_radix(self.field(name), 16).is_ok_and(|mask| mask >> bit & 1 == 1)
     }
 
@@ -125,6 +127,11 @@ impl Process {
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
+    /// A file in its directory, parsed. The parsers take only UTF-8, so they get [`Process::read`]'s text.
+    pub(super) fn parse<T: FromRead>(&self, name: &str) -> Option<T> {
+        T::from_read(self.read(name).ok()?.as_bytes()).ok()
+    }
+
     /// Where a link in its directory points.
     pub fn link(&self, name: &str) -> io::Result<PathBuf> {
         self.look(|| std::fs::read_link(path_of(&self.directory).join(name)))
@@ -169,43 +176,21 @@ impl Process {
 
     /// The most file descriptors that it may have.
     pub fn descriptor_limit(&self) -> Option<u64> {
-        let limits = self.read("limits").ok()?;
-        limits
-            .lines()
-            .find_map(|line| line.strip_prefix("Max open files"))?
-            .split_whitespace()
-            .next()?
-            .parse()
-            .ok()
+        match self.parse::<Limits>("limits")?.max_open_files.soft_limit {
+            LimitValue::Value(limit) => Some(limit),
+            LimitValue::Unlimited => None,
+        }
     }
 
     /// The CPU time that it has used, in clock ticks.
     pub fn cpu_ticks(&self) -> u64 {
-        let stat = self.read("stat").unwrap_or_default();
-        [14, 15].into_iter().filter_map(|position| stat_field(&stat, position)).sum()
+        self.parse::<Stat>("stat").map_or(0, |stat| stat.utime + stat.stime)
     }
 
     /// The pids of its children.
     pub fn children(&self) -> Vec<u32> {
         let lists = self.numbered("task").filter_map(|tid| self.read(&format!("task/{tid}/children")).ok());
         lists.collect::<String>().split_whitespace().filter_map(|pid| pid.parse().ok()).collect()
-    }
-
-    /// Whether it cannot run: stopped by a signal or a debugger, or frozen with its cgroup.
-    pub fn is_suspended(&self) -> bool {
-        self.status().is_ok_and(|status| status.is_stopped()) || self.is_frozen()
-    }
-
-    /// Whether its cgroup is frozen, as by `docker pause`.
-    pub fn is_frozen(&self) -> bool {
-        self.read("cgroup").unwrap_or_default().lines().any(|line| {
-            let (file, sign) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-                [_, "", group] => (format!("/sys/fs/cgroup{group}/cgroup.events"), "frozen 1"),
-                [_, "freezer", group] => (format!("/sys/fs/cgroup/freezer{group}/freezer.state"), "FROZEN"),
-                _ => return false,
-            };
-            std::fs::read_to_string(file).is_ok_and(|state| state.contains(sign))
-        })
     }
 
     /// The kernel's name for it, of at most 15 bytes.
@@ -221,7 +206,7 @@ impl Process {
 
     /// When it began, in clock ticks since boot.
     pub fn start_ticks(&self) -> u64 {
-        stat_field(&self.read("stat").unwrap_or_default(), 22).unwrap_or(0)
+        self.parse::<Stat>("stat").map_or(0, |stat| stat.starttime)
     }
 
     /// How long it has run.
@@ -286,7 +271,22 @@ pub fn path_of(descriptor: &impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", descriptor.as_fd().as_raw_fd()).into()
 }
 
-/// A number in a `stat` file, by its position in proc(5). The second field, the name, may hold anything.
-pub(super) fn stat_field(stat: &str, position: usize) -> Option<u64> {
-    stat.rsplit(')').next()?.split_whitespace().nth(position - 3)?.parse().ok()
+#[cfg(test)]
+mod tests {
+    use rustix::process::{Resource, getrlimit};
+
+    use super::*;
+
+    #[test]
+    fn a_threads_name_may_hold_any_bytes() {
+        let check = || {
+            rustix::thread::set_name(c"a) S 1:\n\xe7\xba").unwrap();
+            let thread = Process::open(rustix::thread::gettid().as_raw_pid() as u32).unwrap();
+            let stat: Stat = thread.parse("stat").unwrap();
+            assert_eq!((stat.comm.as_str(), stat.state), ("a) S 1:\n\u{fffd}", 'R'));
+            assert!(thread.start_ticks() > 0 && !thread.has_exited());
+            assert_eq!(thread.descriptor_limit(), getrlimit(Resource::Nofile).current);
+        };
+        std::thread::spawn(check).join().unwrap();
+    }
 }

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
-use super::process::stat_field;
+use procfs_core::process::Stat;
+
 use super::{Jvm, Process};
 
 /// How long the threads are watched, to see which of them run.
@@ -51,7 +52,7 @@ impl Stall {
         }
         let used = process.numbered("fd").count() as u64;
         (process.descriptor_limit().filter(|&limit| used >= limit).map(Stall::NoDescriptors))
-            .or_else(|| reached_task_limit(process).map(Stall::NoThreads))
+            .or_else(|| process.reached_task_limit().map(Stall::NoThreads))
             .unwrap_or(activity)
     }
 
@@ -100,10 +101,8 @@ struct Thread {
 
 fn threads(process: &Process) -> HashMap<u32, Thread> {
     let read = |tid| {
-        let stat = process.read(&format!("task/{tid}/stat")).ok()?;
-        let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
-        let ticks = stat_field(&stat, 14)? + stat_field(&stat, 15)?;
-        Some((tid, Thread { name: name.to_owned(), ticks, is_in_kernel: rest.starts_with('D') }))
+        let Stat { comm, utime, stime, state, .. } = process.parse(&format!("task/{tid}/stat"))?;
+        Some((tid, Thread { name: comm, ticks: utime + stime, is_in_kernel: state == 'D' }))
     };
     process.numbered("task").filter_map(read).collect()
 }
@@ -124,18 +123,4 @@ fn watch_threads(process: &Process) -> Stall {
         (Some((_, thread)), None) => Stall::Busy(thread.name.clone()),
         (None, None) => Stall::Idle,
     }
-}
-
-/// The `pids.max` that its cgroup, or one above that, has reached.
-fn reached_task_limit(process: &Process) -> Option<u64> {
-    process.read("cgroup").ok()?.lines().find_map(|line| {
-        let group = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-            [_, controller @ ("" | "pids"), group] => format!("/sys/fs/cgroup/{controller}{group}"),
-            _ => return None,
-        };
-        std::path::Path::new(&group).ancestors().find_map(|group| {
-            let number = |name| std::fs::read_to_string(group.join(name)).ok()?.trim().parse::<u64>().ok();
-            number("pids.max").filter(|&limit| number("pids.current") >= Some(limit))
-        })
-    })
 }

@@ -4,13 +4,10 @@ use std::fmt;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use super::process::{Process, path_of, stat_field};
+use procfs_core::FromRead;
+use procfs_core::process::{Stat, StatFlags};
 
-/// The flag in `stat` of a thread that has begun to exit.
-const PF_EXITING: u64 = 4;
-/// Fields of `stat`, as proc(5) numbers them.
-const FLAGS: usize = 9;
-const EXIT_CODE: usize = 52;
+use super::{Process, path_of};
 
 /// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,8 +49,8 @@ impl Process {
     /// Whether it has ended, or every thread of it has begun to. The kernel closes its sockets only after that.
     pub fn is_exiting(&self) -> bool {
         let is_exiting = |tid| {
-            let flags = self.read(&format!("task/{tid}/stat")).ok().and_then(|stat| stat_field(&stat, FLAGS));
-            flags.is_none_or(|flags| flags & PF_EXITING != 0)
+            let stat = self.parse::<Stat>(&format!("task/{tid}/stat"));
+            stat.is_none_or(|stat| stat.flags & StatFlags::PF_EXITING.bits() != 0)
         };
         let mut threads = self.numbered("task").peekable();
         threads.peek().is_some() && threads.all(is_exiting) || self.has_exited()
@@ -77,9 +74,9 @@ impl Process {
         let stat = self.look(|| {
             // The field is 0 for a reader that may not trace the process, and this link is refused to the same.
             std::fs::read_link(directory.join("ns/user"))?;
-            std::fs::read_to_string(directory.join("stat"))
+            std::fs::read(directory.join("stat"))
         });
-        stat_field(&stat.ok()?, EXIT_CODE)?.try_into().ok()
+        Stat::from_read(&stat.ok()?[..]).ok()?.exit_code
     }
 }
 

@@ -15,7 +15,7 @@ use jprof_profile::{formats, transform};
 use crate::console;
 use crate::flags::ArgumentFlags;
 
-const LARGEST_PERF_MAP: u64 = 1 << 30;
+const MAX_PERF_MAP_BYTES: u64 = 1 << 30;
 
 /// The flags of every command that reads files.
 #[derive(Args, Debug, Default)]
@@ -77,10 +77,10 @@ impl InputFlags {
     fn read_perf_map(&self) -> anyhow::Result<Option<PerfMap>> {
         let Some(path) = &self.perf_map else { return Ok(None) };
         let failure = || format!("cannot read the perf map {}", path.display());
-        let file = File::open(path).with_context(failure)?.take(LARGEST_PERF_MAP + 1);
+        let file = File::open(path).with_context(failure)?.take(MAX_PERF_MAP_BYTES + 1);
         let (mut reader, mut text) = (TextReader::new(BufReader::new(file)), Vec::new());
         let result = reader.read_to_end(&mut text);
-        if reader.bytes_read() as u64 > LARGEST_PERF_MAP {
+        if reader.bytes_read() as u64 > MAX_PERF_MAP_BYTES {
             bail!("the perf map {} is over 1 GiB, the most that jprof reads", path.display());
         }
         let explain = |error| match InvalidText::of(&error) {

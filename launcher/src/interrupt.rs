@@ -9,12 +9,12 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 use crate::inherited;
 
-/// A closing terminal and `timeout` both send their signal twice, which must not count as insisting.
-const INSISTENCE: Duration = Duration::from_secs(2);
+/// A closing terminal and `timeout` both send their signal twice, so a repeat within this time is ignored.
+const REPEAT_GRACE: Duration = Duration::from_secs(2);
 
 static WATCHING_SINCE: OnceLock<Instant> = OnceLock::new();
 /// Milliseconds from `WATCHING_SINCE` to the first signal, plus one; 0 before it.
-static FIRST: AtomicU64 = AtomicU64::new(0);
+static FIRST_SIGNAL_MS: AtomicU64 = AtomicU64::new(0);
 
 /// From now on a signal only asks to finish. Another one, some seconds later, ends the launcher at once.
 pub fn watch() -> anyhow::Result<()> {
@@ -27,8 +27,9 @@ pub fn watch() -> anyhow::Result<()> {
     for signal in [SIGINT, SIGTERM].into_iter().chain(hangup) {
         let handler = move || {
             let now = since.elapsed().as_millis() as u64 + 1;
-            let earlier = FIRST.compare_exchange(0, now, Ordering::Relaxed, Ordering::Relaxed).err();
-            if earlier.is_some_and(|first| Duration::from_millis(now.saturating_sub(first)) > INSISTENCE) {
+            let earlier =
+                FIRST_SIGNAL_MS.compare_exchange(0, now, Ordering::Relaxed, Ordering::Relaxed).err();
+            if earlier.is_some_and(|first| Duration::from_millis(now.saturating_sub(first)) > REPEAT_GRACE) {
                 let _ = signal_hook::low_level::emulate_default_handler(signal);
             }
         };
@@ -45,5 +46,5 @@ pub fn survive_file_size_limit() -> anyhow::Result<()> {
 
 /// Whether the user has asked to finish.
 pub fn is_requested() -> bool {
-    FIRST.load(Ordering::Relaxed) != 0
+    FIRST_SIGNAL_MS.load(Ordering::Relaxed) != 0
 }

@@ -8,11 +8,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::path::Path;
 
-use super::directory::{Directory, Site, unique_name};
+use super::directory::{Directory, TargetFs, unique_name};
 use crate::target::{Process, path_of};
 
 /// A listening socket that leaves no file behind.
-pub struct Callback {
+pub struct CallbackSocket {
     /// The socket, which never blocks.
     pub listener: UnixListener,
     /// What the agent is to connect to: a path under its root, or `@` and an abstract name.
@@ -21,16 +21,16 @@ pub struct Callback {
 }
 
 /// Who is at the other end of a socket, as the launcher's namespaces number them.
-pub struct Peer {
+pub struct PeerCredentials {
     /// The process; 0 if it is outside the launcher's pid namespace.
     pub pid: u32,
     /// Its effective user.
     pub uid: u32,
 }
 
-impl Peer {
+impl PeerCredentials {
     /// Asks the kernel. rustix's own call cannot express a pid of 0.
-    pub fn of(socket: &UnixStream) -> io::Result<Peer> {
+    pub fn of(socket: &UnixStream) -> io::Result<PeerCredentials> {
         let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
         let mut length = size_of::<libc::ucred>() as libc::socklen_t;
         let descriptor = socket.as_raw_fd();
@@ -45,42 +45,45 @@ impl Peer {
             )
         };
         if result == 0 {
-            Ok(Peer { pid: peer.pid as u32, uid: peer.uid })
+            Ok(PeerCredentials { pid: peer.pid as u32, uid: peer.uid })
         } else {
             Err(io::Error::last_os_error())
         }
     }
 }
 
-impl Callback {
+impl CallbackSocket {
     /// A socket for the JVMs of a command, which may change their user or network namespace.
-    pub fn for_command() -> io::Result<Callback> {
+    pub fn for_command() -> io::Result<CallbackSocket> {
         let process = Process::own()?;
-        let site = Site::of(&process)?;
-        let with_file = site.per_user(Path::new("/tmp")).and_then(|directory| {
-            let callback = Callback::in_directory(&site, directory)?;
+        let target_fs = TargetFs::of(&process)?;
+        let with_file = target_fs.per_user(Path::new("/tmp")).and_then(|directory| {
+            let callback = CallbackSocket::in_directory(&target_fs, directory)?;
             std::fs::set_permissions(&callback.address, Permissions::from_mode(0o666))?;
             Ok(callback)
         });
-        with_file.or_else(|_| Callback::without_file())
+        with_file.or_else(|_| CallbackSocket::without_file())
     }
 
     /// A socket with no file, for any process in the launcher's network namespace.
-    fn without_file() -> io::Result<Callback> {
+    fn without_file() -> io::Result<CallbackSocket> {
         let name = unique_name();
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
         listener.set_nonblocking(true)?;
-        Ok(Callback { listener, address: format!("@{name}"), file: None })
+        Ok(CallbackSocket { listener, address: format!("@{name}"), file: None })
     }
 
     /// A socket that this process can reach, owned by its user.
-    pub fn for_site(site: &Site) -> io::Result<Callback> {
-        if site.process.shares_namespace("net") {
-            return site.process.user.act(Callback::without_file);
+    pub fn for_target(target_fs: &TargetFs) -> io::Result<CallbackSocket> {
+        if target_fs.process.shares_namespace("net") {
+            return target_fs.process.user.run_as(CallbackSocket::without_file);
         }
         let mut failure = io::ErrorKind::NotFound.into();
-        for path in site.temporary_directories().into_iter().chain(site.other_directories()) {
-            match site.any_directory(&path).and_then(|directory| Callback::in_directory(site, directory)) {
+        for path in target_fs.temporary_directories().into_iter().chain(target_fs.other_directories()) {
+            match target_fs
+                .any_directory(&path)
+                .and_then(|directory| CallbackSocket::in_directory(target_fs, directory))
+            {
                 Ok(callback) => return Ok(callback),
                 Err(error) => failure = error,
             }
@@ -88,27 +91,30 @@ impl Callback {
         Err(failure)
     }
 
-    fn in_directory(site: &Site, directory: Directory) -> io::Result<Callback> {
+    fn in_directory(target_fs: &TargetFs, directory: Directory) -> io::Result<CallbackSocket> {
         let name = unique_name();
         let address = directory.path.join(&name);
         // The agent has to fit the whole path into a socket address.
         SocketAddr::from_pathname(&address)?;
         let address = address.into_os_string().into_string().map_err(|_| io::ErrorKind::InvalidData)?;
         let listener =
-            site.process.user.act(|| UnixListener::bind(path_of(&directory.handle).join(&name)))?;
-        let callback = Callback { listener, address, file: Some((directory, name)) };
+            target_fs.process.user.run_as(|| UnixListener::bind(path_of(&directory.handle).join(&name)))?;
+        let callback = CallbackSocket { listener, address, file: Some((directory, name)) };
         callback.listener.set_nonblocking(true)?;
         Ok(callback)
     }
 
-    /// The next waiting connection from a welcome peer. Any other is closed unread.
-    pub fn accept(&self, is_welcome: impl Fn(&Peer) -> bool) -> Option<(UnixStream, Peer)> {
+    /// The next waiting connection from an allowed peer. Any other is closed unread.
+    pub fn accept(
+        &self,
+        is_allowed: impl Fn(&PeerCredentials) -> bool,
+    ) -> Option<(UnixStream, PeerCredentials)> {
         let (stream, _) = self.listener.accept().ok()?;
-        Peer::of(&stream).ok().filter(is_welcome).map(|peer| (stream, peer))
+        PeerCredentials::of(&stream).ok().filter(is_allowed).map(|peer| (stream, peer))
     }
 }
 
-impl Drop for Callback {
+impl Drop for CallbackSocket {
     fn drop(&mut self) {
         if let Some((directory, name)) = &self.file {
             directory.remove(name);
@@ -122,7 +128,7 @@ mod tests {
 
     #[test]
     fn an_unwelcome_peer_is_hung_up_on_and_the_socket_leaves_no_file() {
-        let callback = Callback::for_command().unwrap();
+        let callback = CallbackSocket::for_command().unwrap();
         let address = callback.address.clone();
         let stranger = UnixStream::connect(&address).unwrap();
         assert!(callback.accept(|peer| peer.pid != std::process::id()).is_none());

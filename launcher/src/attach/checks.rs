@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{anyhow, bail};
 use rustix::process::{Signal, geteuid};
 
-use super::errors::{AT_START, dynamic_agents_disabled, exited};
+use super::errors::{AGENTPATH_ADVICE, dynamic_agents_disabled, exited};
 use super::hotspot;
 use crate::target::{self, Jvm, Runtime};
 
@@ -28,9 +28,9 @@ pub fn check(jvm: &Jvm) -> anyhow::Result<Readiness> {
     if status.is_zombie() {
         bail!("it has exited, and is a zombie until its parent collects it; `jprof ps` lists the JVMs here");
     }
-    if status.has_lost_first_thread() {
+    if status.has_leader_exited() {
         bail!(
-            "its first thread has ended, so the kernel shows neither its files nor its memory map; {AT_START}"
+            "its first thread has ended, so the kernel shows neither its files nor its memory map; {AGENTPATH_ADVICE}"
         );
     }
     match jvm.runtime {
@@ -49,7 +49,7 @@ pub fn check(jvm: &Jvm) -> anyhow::Result<Readiness> {
         }
         Runtime::None => return Err(not_a_jvm(jvm)),
     }
-    process.user.act(|| Ok(())).map_err(|_| another_user(jvm))?;
+    process.user.run_as(|| Ok(())).map_err(|_| another_user(jvm))?;
     if status.is_stopped() {
         bail!("it is stopped; resume it with `kill -CONT {pid}`, or detach its debugger");
     }
@@ -57,7 +57,7 @@ pub fn check(jvm: &Jvm) -> anyhow::Result<Readiness> {
         bail!("its cgroup is frozen; resume it, as with `docker unpause`");
     }
     if jvm.is_attach_disabled() {
-        bail!("the JVM runs with -XX:+DisableAttachMechanism; {AT_START}");
+        bail!("the JVM runs with -XX:+DisableAttachMechanism; {AGENTPATH_ADVICE}");
     }
     if jvm.arguments.flag("EnableDynamicAgentLoading") == Some(false) {
         return Err(dynamic_agents_disabled());
@@ -89,10 +89,12 @@ pub fn check(jvm: &Jvm) -> anyhow::Result<Readiness> {
             bail!("it has loaded libjvm.so but runs no JVM; try again once it has created one")
         }
         (false, true) => {
-            bail!("the JVM runs with -Xrs and has no attach socket, so SIGQUIT would kill it; {AT_START}")
+            bail!(
+                "the JVM runs with -Xrs and has no attach socket, so SIGQUIT would kill it; {AGENTPATH_ADVICE}"
+            )
         }
         (false, false) if jvm.has_dispatcher() => {
-            bail!("the JVM does not catch SIGQUIT, which would kill it; {AT_START}")
+            bail!("the JVM does not catch SIGQUIT, which would kill it; {AGENTPATH_ADVICE}")
         }
         (false, false) => Ok(Readiness::Starting),
     }

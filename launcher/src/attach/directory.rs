@@ -16,7 +16,7 @@ use crate::target::{Process, User, path_of};
 const KERNEL_MOUNTS: [&str; 3] = ["/proc", "/sys", "/dev"];
 
 /// A process's view of the file system. No link leads out of it.
-pub struct Site<'a> {
+pub struct TargetFs<'a> {
     /// The process.
     pub process: &'a Process,
     root: TargetRoot,
@@ -44,13 +44,13 @@ pub struct Directory {
 impl Directory {
     /// Removes a file that was made here. If that fails there is nothing better to do.
     pub fn remove(&self, name: &str) {
-        let _ = self.user.act(|| Ok(rustix::fs::unlinkat(&self.handle, name, AtFlags::empty())?));
+        let _ = self.user.run_as(|| Ok(rustix::fs::unlinkat(&self.handle, name, AtFlags::empty())?));
     }
 }
 
-impl<'a> Site<'a> {
+impl<'a> TargetFs<'a> {
     /// The process's view.
-    pub fn of(process: &'a Process) -> io::Result<Site<'a>> {
+    pub fn of(process: &'a Process) -> io::Result<TargetFs<'a>> {
         let handle = process.entry("root", OFlags::PATH | OFlags::DIRECTORY)?;
         // In a user namespace, root has another number, or none; whoever owns `/` can change anything anyway.
         let mut trusted = vec![0, process.user.uid, rustix::fs::fstat(&handle)?.st_uid];
@@ -59,7 +59,7 @@ impl<'a> Site<'a> {
             let inner_root = map.lines().find_map(|line| line.trim_start().strip_prefix("0 "));
             trusted.extend(inner_root.and_then(|rest| rest.split_whitespace().next()?.parse::<u32>().ok()));
         }
-        Ok(Site { process, root: TargetRoot::at(path_of(&handle))?, trusted })
+        Ok(TargetFs { process, root: TargetRoot::at(path_of(&handle))?, trusted })
     }
 
     /// Whether this user could already do as they like with the process.
@@ -85,14 +85,14 @@ impl<'a> Site<'a> {
         for path in directory.path.ancestors() {
             let stat = rustix::fs::fstat(self.open(path)?)?;
             let is_shared = stat.st_mode & 0o022 != 0 && stat.st_mode & libc::S_ISVTX == 0;
-            let is_excused = || {
+            let is_private_volume = || {
                 sharing == Sharing::IfAlone
                     && self.volumes().iter().any(|volume| volume == path)
                     && self.is_alone()
             };
             if !self.trusts(stat.st_uid) {
                 return Err(io::Error::other(format!("{} belongs to another user", path.display())));
-            } else if is_shared && !is_excused() {
+            } else if is_shared && !is_private_volume() {
                 return Err(io::Error::other(format!("other users can write to {}", path.display())));
             }
         }
@@ -104,7 +104,7 @@ impl<'a> Site<'a> {
         let name = format!("jprof-{}", self.process.user.uid);
         let parent = self.directory(parent, Sharing::Never)?;
         if rustix::fs::statat(&parent.handle, &name, AtFlags::SYMLINK_NOFOLLOW).is_err() {
-            self.process.user.act(|| create_directory(&parent.handle, Path::new(&name)))?;
+            self.process.user.run_as(|| create_directory(&parent.handle, Path::new(&name)))?;
         }
         let path = parent.path.join(name);
         let directory = self.directory(&path, Sharing::Never)?;
@@ -122,7 +122,7 @@ impl<'a> Site<'a> {
                 self.create_directories(parent)?;
                 let parent = self.open(parent)?;
                 let create = || create_directory(&parent, Path::new(name));
-                self.process.user.act(create).or_else(|_| create())
+                self.process.user.run_as(create).or_else(|_| create())
             }
             (result, _) => result.map(drop),
         }
@@ -178,15 +178,15 @@ fn create_directory(parent: &OwnedFd, name: &Path) -> io::Result<()> {
 }
 
 /// Replaces a file in one step, and never through a link. Whoever has the old one open or mapped keeps it.
-pub fn write_whole(directory: &OwnedFd, name: &str, content: &[u8], mode: Mode) -> io::Result<()> {
-    let draft = unique_name();
+pub fn write_atomically(directory: &OwnedFd, name: &str, content: &[u8], mode: Mode) -> io::Result<()> {
+    let temporary = unique_name();
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let mut file = File::from(rustix::fs::openat(directory, &draft, flags, Mode::RUSR)?);
+    let mut file = File::from(rustix::fs::openat(directory, &temporary, flags, Mode::RUSR)?);
     let result = file.write_all(content).and_then(|()| {
         rustix::fs::fchmod(&file, mode)?;
-        Ok(rustix::fs::renameat(directory, &draft, directory, name)?)
+        Ok(rustix::fs::renameat(directory, &temporary, directory, name)?)
     });
-    result.inspect_err(|_| _ = rustix::fs::unlinkat(directory, &draft, AtFlags::empty()))
+    result.inspect_err(|_| _ = rustix::fs::unlinkat(directory, &temporary, AtFlags::empty()))
 }
 
 /// A name for a short-lived file or socket that nobody can foresee.

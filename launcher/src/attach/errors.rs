@@ -3,7 +3,7 @@
 use anyhow::anyhow;
 
 /// How to profile a JVM that cannot be attached to.
-pub const AT_START: &str = "restart it with -agentpath:$(jprof agent-path)=start,file=out.jfr";
+pub const AGENTPATH_ADVICE: &str = "restart it with -agentpath:$(jprof agent-path)=start,file=out.jfr";
 
 /// The error for a JVM that does not finish starting in time.
 pub fn still_starting() -> anyhow::Error {
@@ -17,5 +17,5 @@ pub fn exited() -> anyhow::Error {
 
 /// The error for `-XX:-EnableDynamicAgentLoading`.
 pub fn dynamic_agents_disabled() -> anyhow::Error {
-    anyhow!("the JVM has dynamic agents disabled (-XX:-EnableDynamicAgentLoading); {AT_START}")
+    anyhow!("the JVM has dynamic agents disabled (-XX:-EnableDynamicAgentLoading); {AGENTPATH_ADVICE}")
 }

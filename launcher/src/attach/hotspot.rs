@@ -12,18 +12,18 @@ use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::Signal;
 
-use super::callback::Peer;
-use super::directory::{Directory, Site};
-use super::errors::{self, AT_START};
+use super::callback::PeerCredentials;
+use super::directory::{Directory, TargetFs};
+use super::errors::{self, AGENTPATH_ADVICE};
 use super::trigger::Trigger;
 use super::wait_for;
 use crate::target::{Jvm, Stall, path_of};
 
 /// The JVM ignores a request with a longer argument.
-const LONGEST_ARGUMENT: usize = 1024;
+const MAX_ARGUMENT_BYTES: usize = 1024;
 const LISTENER_WAIT: Duration = Duration::from_secs(10);
 /// How long another tool that is waking the listener gets, since a second SIGQUIT prints a thread dump.
-const RIVAL_WAIT: Duration = Duration::from_secs(1);
+const OTHER_TOOL_WAIT: Duration = Duration::from_secs(1);
 
 /// The name of the JVM's socket, in its `/tmp` whatever `java.io.tmpdir` says.
 pub fn socket_name(jvm: &Jvm) -> String {
@@ -36,7 +36,7 @@ pub fn has_socket(jvm: &Jvm) -> bool {
 }
 
 fn socket_file_type(jvm: &Jvm) -> Option<u32> {
-    let tmp = Site::of(&jvm.process).and_then(|site| site.open(Path::new("/tmp"))).ok()?;
+    let tmp = TargetFs::of(&jvm.process).and_then(|target_fs| target_fs.open(Path::new("/tmp"))).ok()?;
     Some(rustix::fs::statat(tmp, socket_name(jvm), AtFlags::SYMLINK_NOFOLLOW).ok()?.st_mode & libc::S_IFMT)
 }
 
@@ -54,13 +54,13 @@ pub fn is_listening(jvm: &Jvm) -> bool {
             let holds = |number| {
                 jvm.process.link(&format!("fd/{number}")).is_ok_and(|link| link == Path::new(&socket))
             };
-            jvm.process.numbered("fd").any(holds)
+            jvm.process.numeric_entries("fd").any(holds)
         })
 }
 
 /// Connects to the JVM's listener, which is first woken if need be.
-pub fn connect(jvm: &Jvm, site: &Site) -> anyhow::Result<UnixStream> {
-    let tmp = site.any_directory(Path::new("/tmp")).map_err(unusable_tmp)?;
+pub fn connect(jvm: &Jvm, target_fs: &TargetFs) -> anyhow::Result<UnixStream> {
+    let tmp = target_fs.any_directory(Path::new("/tmp")).map_err(unusable_tmp)?;
     let attempt = || Ok(try_connect(jvm, &tmp).ok());
     if let Some(stream) = attempt()? {
         return Ok(stream);
@@ -80,19 +80,19 @@ pub fn connect(jvm: &Jvm, site: &Site) -> anyhow::Result<UnixStream> {
             }
         });
     }
-    let mut trigger = Trigger::create(jvm, site)?;
-    let stream = match wait_for(jvm, if trigger.was_there() { RIVAL_WAIT } else { Duration::ZERO }, attempt)?
-    {
-        Some(stream) => Some(stream),
-        None => {
-            if !trigger.is_pending() || is_listening(jvm) {
-                wake(jvm, &mut trigger)?;
+    let mut trigger = Trigger::create(jvm, target_fs)?;
+    let stream =
+        match wait_for(jvm, if trigger.was_there() { OTHER_TOOL_WAIT } else { Duration::ZERO }, attempt)? {
+            Some(stream) => Some(stream),
+            None => {
+                if !trigger.is_pending() || is_listening(jvm) {
+                    wake(jvm, &mut trigger)?;
+                }
+                wait_for(jvm, LISTENER_WAIT, attempt)?
             }
-            wait_for(jvm, LISTENER_WAIT, attempt)?
-        }
-    };
+        };
     if let Some(stream) = stream {
-        trigger.withdraw();
+        trigger.remove();
         return Ok(stream);
     }
     // A JVM that has been in and out of safepoints since the signal has had its chance to act on it.
@@ -102,7 +102,7 @@ pub fn connect(jvm: &Jvm, site: &Site) -> anyhow::Result<UnixStream> {
     let stall = Stall::of(&jvm.process);
     let failure = format!("the JVM did not open {path} within {LISTENER_WAIT:?}: {stall}");
     if has_moved_on || stall.is_shortage() {
-        trigger.withdraw();
+        trigger.remove();
         bail!(failure);
     }
     bail!(
@@ -114,7 +114,7 @@ pub fn connect(jvm: &Jvm, site: &Site) -> anyhow::Result<UnixStream> {
 fn wake(jvm: &Jvm, trigger: &mut Trigger) -> anyhow::Result<()> {
     if !jvm.process.status().is_ok_and(|status| status.catches(Signal::QUIT)) {
         let name = socket_name(jvm);
-        bail!("/tmp/{name} is not this JVM's socket, and the JVM does not catch SIGQUIT; {AT_START}");
+        bail!("/tmp/{name} is not this JVM's socket, and the JVM does not catch SIGQUIT; {AGENTPATH_ADVICE}");
     }
     trigger.arm()?;
     // Another tool may have woken the listener since the last look.
@@ -132,10 +132,10 @@ pub fn check_listener(jvm: &Jvm) -> anyhow::Result<()> {
     if file_type == Some(libc::S_IFSOCK) {
         return Ok(());
     }
-    let site = Site::of(&jvm.process).map_err(unusable_tmp)?;
-    let tmp = site.open(Path::new("/tmp")).map_err(unusable_tmp)?;
+    let target_fs = TargetFs::of(&jvm.process).map_err(unusable_tmp)?;
+    let tmp = target_fs.open(Path::new("/tmp")).map_err(unusable_tmp)?;
     let access = || Ok(rustix::fs::accessat(&tmp, ".", rustix::fs::Access::WRITE_OK, AtFlags::EACCESS)?);
-    jvm.process.user.act(access).map_err(unusable_tmp)?;
+    jvm.process.user.run_as(access).map_err(unusable_tmp)?;
     match file_type {
         Some(kind) if kind == libc::S_IFDIR || is_listening(jvm) && !has_socket(jvm) => {
             bail!("/tmp/{name} is no socket, and the JVM makes none while that is there; remove it")
@@ -145,12 +145,12 @@ pub fn check_listener(jvm: &Jvm) -> anyhow::Result<()> {
             "its attach socket /tmp/{name} was deleted, and this JDK is too old to make another; restart it, and \
              keep cleaners away from /tmp/.java_pid*"
         ),
-        _ => Trigger::check(jvm, &site),
+        _ => Trigger::check(jvm, &target_fs),
     }
 }
 
 fn unusable_tmp(error: io::Error) -> anyhow::Error {
-    anyhow!("the JVM needs a writable /tmp for its attach socket ({error}); mount one, or {AT_START}")
+    anyhow!("the JVM needs a writable /tmp for its attach socket ({error}); mount one, or {AGENTPATH_ADVICE}")
 }
 
 /// JDK 8 answers only to its own user and group, and in a user namespace so does every JDK.
@@ -159,18 +159,22 @@ fn try_connect(jvm: &Jvm, tmp: &Directory) -> io::Result<UnixStream> {
     let file = rustix::fs::openat(&tmp.handle, socket_name(jvm), flags, Mode::empty())?;
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
     let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
-    jvm.process.user.act(|| Ok(rustix::net::connect(&socket, &SocketAddrUnix::new(path_of(&file))?)?))?;
+    jvm.process.user.run_as(|| Ok(rustix::net::connect(&socket, &SocketAddrUnix::new(path_of(&file))?)?))?;
     let stream = UnixStream::from(socket);
     // Containers that share a /tmp can hold JVMs with the same pid.
-    if Peer::of(&stream)?.pid == jvm.process.pid { Ok(stream) } else { Err(Errno::ADDRINUSE.into()) }
+    if PeerCredentials::of(&stream)?.pid == jvm.process.pid {
+        Ok(stream)
+    } else {
+        Err(Errno::ADDRINUSE.into())
+    }
 }
 
 /// Asks the JVM to load a library and call its `Agent_OnAttach`.
 pub fn send_load(mut stream: &UnixStream, library: &Path, argument: &str) -> anyhow::Result<()> {
     let library = library.as_os_str().as_bytes();
-    if library.len() > LONGEST_ARGUMENT {
+    if library.len() > MAX_ARGUMENT_BYTES {
         bail!(
-            "the agent's path is over the JVM's limit of {LONGEST_ARGUMENT} bytes; give a shorter --agent-dir"
+            "the agent's path is over the JVM's limit of {MAX_ARGUMENT_BYTES} bytes; give a shorter --agent-dir"
         );
     }
     // The protocol's version, the command, the library, that its path is absolute, and its options.

@@ -8,83 +8,91 @@ use std::path::{Path, PathBuf};
 use anyhow::{anyhow, bail};
 use rustix::fs::{Mode, OFlags, StatVfsMountFlags};
 
-use super::directory::{Directory, Sharing, Site, write_whole};
+use super::directory::{Directory, Sharing, TargetFs, write_atomically};
 use crate::target::Process;
 
 /// A library inside the launcher.
-pub struct Embedded {
+pub struct EmbeddedLibrary {
     /// A JVM runs the old code when it loads a path again, so each build has a name of its own.
     pub name: &'static str,
     bytes: &'static [u8],
 }
 
 /// The agent.
-pub static AGENT: Embedded = Embedded {
+pub static AGENT: EmbeddedLibrary = EmbeddedLibrary {
     name: concat!("libjprof-", env!("JPROF_AGENT_HASH"), ".so"),
     bytes: include_bytes!(concat!(env!("OUT_DIR"), "/agent.so")),
 };
 /// What `jprof run` preloads. Its name must not pass for an agent's.
-pub static PRELOAD: Embedded = Embedded {
+pub static PRELOAD: EmbeddedLibrary = EmbeddedLibrary {
     name: concat!("libjprofrun-", env!("JPROF_PRELOAD_HASH"), ".so"),
     bytes: include_bytes!(concat!(env!("OUT_DIR"), "/preload.so")),
 };
 
 /// An embedded library, in a file under some process's root.
-pub struct Library {
+pub struct UnpackedLibrary {
     /// The path, as that process sees it.
     pub path: PathBuf,
     /// A directory that is not meant for temporary files, and so is left as it was found.
-    borrowed: Option<(Directory, &'static str)>,
+    remove_on_drop: Option<(Directory, &'static str)>,
 }
 
-impl Library {
-    /// Unpacks the agent for the launcher's own user, to stay.
-    pub fn for_own_use(chosen: Option<&Path>) -> anyhow::Result<Library> {
-        Library::to_stay(&AGENT, chosen)
+impl UnpackedLibrary {
+    /// Unpacks the agent for the launcher's own user. The file is never removed.
+    pub fn for_own_use(agent_dir: Option<&Path>) -> anyhow::Result<UnpackedLibrary> {
+        UnpackedLibrary::unpack_permanently(&AGENT, agent_dir)
     }
 
     /// Unpacks any embedded library in that way.
-    pub(super) fn to_stay(file: &Embedded, chosen: Option<&Path>) -> anyhow::Result<Library> {
+    pub(super) fn unpack_permanently(
+        file: &EmbeddedLibrary,
+        agent_dir: Option<&Path>,
+    ) -> anyhow::Result<UnpackedLibrary> {
         let process = Process::own()?;
-        let mut library = Library::place(file, &Site::of(&process)?, chosen, None)?;
-        library.borrowed = None;
+        let mut library = UnpackedLibrary::place(file, &TargetFs::of(&process)?, agent_dir, None)?;
+        library.remove_on_drop = None;
         Ok(library)
     }
 
-    /// Unpacks it into `chosen`, else the first place that will do, unless it is already there.
+    /// Unpacks it into `agent_dir`, else the first place that will do, unless it is already there.
     ///
     /// `loaded` is where the JVM has this same build from: loading that path again adds no second copy.
     pub(super) fn place(
-        file: &Embedded,
-        site: &Site,
-        chosen: Option<&Path>,
+        file: &EmbeddedLibrary,
+        target_fs: &TargetFs,
+        agent_dir: Option<&Path>,
         loaded: Option<&Path>,
-    ) -> anyhow::Result<Library> {
-        if let Some(chosen) = chosen {
-            return in_chosen(file, site, chosen).map_err(|cause| {
-                anyhow!("the agent cannot go in {}: {cause}; give another --agent-dir", chosen.display())
+    ) -> anyhow::Result<UnpackedLibrary> {
+        if let Some(agent_dir) = agent_dir {
+            return unpack_in_agent_dir(file, target_fs, agent_dir).map_err(|cause| {
+                anyhow!("the agent cannot go in {}: {cause}; give another --agent-dir", agent_dir.display())
             });
         }
-        let reused = loaded.and_then(|path| site.directory(path.parent()?, Sharing::Never).ok());
-        if let Some(directory) = reused.filter(|directory| holds(file, site, directory)) {
-            return Ok(Library { path: directory.path.join(file.name), borrowed: None });
+        let reused = loaded.and_then(|path| target_fs.directory(path.parent()?, Sharing::Never).ok());
+        if let Some(directory) = reused.filter(|directory| has_copy(file, target_fs, directory)) {
+            return Ok(UnpackedLibrary { path: directory.path.join(file.name), remove_on_drop: None });
         }
         let mut causes = Vec::new();
-        for parent in site.temporary_directories() {
-            match executable(site, &parent)
-                .and_then(|()| site.per_user(&parent))
-                .and_then(|own| unpack(file, site, &own))
+        for parent in target_fs.temporary_directories() {
+            match check_executable(target_fs, &parent)
+                .and_then(|()| target_fs.per_user(&parent))
+                .and_then(|own| unpack(file, target_fs, &own))
             {
-                Ok(path) => return Ok(Library { path, borrowed: None }),
+                Ok(path) => return Ok(UnpackedLibrary { path, remove_on_drop: None }),
                 Err(cause) => causes.push(format!("{}: {cause}", parent.display())),
             }
         }
         for sharing in [Sharing::Never, Sharing::IfAlone] {
-            for path in site.temporary_directories().into_iter().chain(site.other_directories()) {
-                let Ok(directory) = site.directory(&path, sharing) else { continue };
-                let was_there = holds(file, site, &directory);
-                if let Ok(path) = executable(site, &path).and_then(|()| unpack(file, site, &directory)) {
-                    return Ok(Library { path, borrowed: (!was_there).then_some((directory, file.name)) });
+            for path in target_fs.temporary_directories().into_iter().chain(target_fs.other_directories()) {
+                let Ok(directory) = target_fs.directory(&path, sharing) else { continue };
+                let was_there = has_copy(file, target_fs, &directory);
+                if let Ok(path) =
+                    check_executable(target_fs, &path).and_then(|()| unpack(file, target_fs, &directory))
+                {
+                    return Ok(UnpackedLibrary {
+                        path,
+                        remove_on_drop: (!was_there).then_some((directory, file.name)),
+                    });
                 }
             }
         }
@@ -96,50 +104,55 @@ impl Library {
     }
 }
 
-impl Drop for Library {
+impl Drop for UnpackedLibrary {
     fn drop(&mut self) {
-        if let Some((directory, name)) = &self.borrowed {
+        if let Some((directory, name)) = &self.remove_on_drop {
             directory.remove(name);
         }
     }
 }
 
-fn in_chosen(file: &Embedded, site: &Site, chosen: &Path) -> io::Result<Library> {
-    let chosen = std::path::absolute(chosen)?;
-    site.create_directories(&chosen)?;
-    executable(site, &chosen)?;
-    let directory = site.directory(&chosen, Sharing::Never)?;
-    let path = match unpack(file, site, &directory) {
+fn unpack_in_agent_dir(
+    file: &EmbeddedLibrary,
+    target_fs: &TargetFs,
+    agent_dir: &Path,
+) -> io::Result<UnpackedLibrary> {
+    let agent_dir = std::path::absolute(agent_dir)?;
+    target_fs.create_directories(&agent_dir)?;
+    check_executable(target_fs, &agent_dir)?;
+    let directory = target_fs.directory(&agent_dir, Sharing::Never)?;
+    let path = match unpack(file, target_fs, &directory) {
         // Root may name a directory that the JVM's user can only read.
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
             write(file, &directory.handle).map(|()| directory.path.join(file.name))
         }
         result => result,
     };
-    Ok(Library { path: path?, borrowed: None })
+    Ok(UnpackedLibrary { path: path?, remove_on_drop: None })
 }
 
-fn executable(site: &Site, path: &Path) -> io::Result<()> {
-    match rustix::fs::fstatvfs(site.open(path)?)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+fn check_executable(target_fs: &TargetFs, path: &Path) -> io::Result<()> {
+    match rustix::fs::fstatvfs(target_fs.open(path)?)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
         true => Err(io::Error::other("it is mounted noexec")),
         false => Ok(()),
     }
 }
 
-fn unpack(file: &Embedded, site: &Site, directory: &Directory) -> io::Result<PathBuf> {
-    if !holds(file, site, directory) {
-        site.process.user.act(|| write(file, &directory.handle))?;
+fn unpack(file: &EmbeddedLibrary, target_fs: &TargetFs, directory: &Directory) -> io::Result<PathBuf> {
+    if !has_copy(file, target_fs, directory) {
+        target_fs.process.user.run_as(|| write(file, &directory.handle))?;
     }
     Ok(directory.path.join(file.name))
 }
 
-fn holds(file: &Embedded, site: &Site, directory: &Directory) -> bool {
+fn has_copy(file: &EmbeddedLibrary, target_fs: &TargetFs, directory: &Directory) -> bool {
     let check = || -> io::Result<bool> {
         // Opened as a path first, since opening a device or a pipe can block or have effects.
         let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let handle = rustix::fs::openat(&directory.handle, file.name, flags, Mode::empty())?;
         let stat = rustix::fs::fstat(&handle)?;
-        let is_sealed = stat.st_mode & (libc::S_IFMT | 0o022) == libc::S_IFREG && site.trusts(stat.st_uid);
+        let is_sealed =
+            stat.st_mode & (libc::S_IFMT | 0o022) == libc::S_IFREG && target_fs.trusts(stat.st_uid);
         if !is_sealed || stat.st_size as usize != file.bytes.len() {
             return Ok(false);
         }
@@ -150,6 +163,6 @@ fn holds(file: &Embedded, site: &Site, directory: &Directory) -> bool {
     check().unwrap_or(false)
 }
 
-fn write(file: &Embedded, directory: &OwnedFd) -> io::Result<()> {
-    write_whole(directory, file.name, file.bytes, Mode::from_raw_mode(0o555))
+fn write(file: &EmbeddedLibrary, directory: &OwnedFd) -> io::Result<()> {
+    write_atomically(directory, file.name, file.bytes, Mode::from_raw_mode(0o555))
 }

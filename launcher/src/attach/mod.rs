@@ -21,10 +21,10 @@ use anyhow::{Context, bail};
 use jprof_profile::wire;
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-pub use callback::Callback;
-pub use directory::{Site, write_whole};
+pub use callback::CallbackSocket;
+pub use directory::{TargetFs, write_atomically};
 pub use hotspot::check_listener;
-pub use library::Library;
+pub use library::UnpackedLibrary;
 pub use preload::Preload;
 
 use crate::interrupt;
@@ -34,7 +34,7 @@ use checks::Readiness;
 const START_WAIT: Duration = Duration::from_secs(10);
 /// The JVM serves no request during a collection, which can take this long on a large heap.
 const LOAD_WAIT: Duration = Duration::from_secs(20);
-const LONGEST_REPLY: u64 = 4096;
+const MAX_REPLY_BYTES: u64 = 4096;
 
 /// The JVM that TARGET names, once it is known that attaching will do it no harm.
 pub fn find(target: &str) -> anyhow::Result<Jvm> {
@@ -59,16 +59,16 @@ pub fn await_start(mut jvm: Jvm) -> (Jvm, anyhow::Result<()>) {
 }
 
 /// Loads the agent into a JVM that [`find`] gave, and returns its connection with the file that it came from.
-pub fn connect(jvm: &Jvm, agent_dir: Option<&Path>) -> anyhow::Result<(UnixStream, Library)> {
+pub fn connect(jvm: &Jvm, agent_dir: Option<&Path>) -> anyhow::Result<(UnixStream, UnpackedLibrary)> {
     load(jvm, agent_dir).with_context(|| refusal(jvm.process.pid))
 }
 
 /// Unpacks the agent where this JVM can load it.
-pub fn place(jvm: &Jvm, site: &Site, agent_dir: Option<&Path>) -> anyhow::Result<Library> {
+pub fn place(jvm: &Jvm, target_fs: &TargetFs, agent_dir: Option<&Path>) -> anyhow::Result<UnpackedLibrary> {
     let loaded = jvm.mapped_files().find(|path| path.ends_with(library::AGENT.name));
-    Library::place(
+    UnpackedLibrary::place(
         &library::AGENT,
-        site,
+        target_fs,
         agent_dir,
         loaded.and_then(|path| jvm.process.inner_path(path)).as_deref(),
     )
@@ -78,18 +78,22 @@ fn refusal(pid: u32) -> String {
     format!("cannot attach to {pid}")
 }
 
-fn load(jvm: &Jvm, agent_dir: Option<&Path>) -> anyhow::Result<(UnixStream, Library)> {
-    let site = Site::of(&jvm.process).context("cannot open its root directory")?;
+fn load(jvm: &Jvm, agent_dir: Option<&Path>) -> anyhow::Result<(UnixStream, UnpackedLibrary)> {
+    let target_fs = TargetFs::of(&jvm.process).context("cannot open its root directory")?;
     check_listener(jvm)?;
-    let library = place(jvm, &site, agent_dir)?;
-    let connection = wait_for(jvm, START_WAIT, || request_load(jvm, &site, &library))?;
+    let library = place(jvm, &target_fs, agent_dir)?;
+    let connection = wait_for(jvm, START_WAIT, || request_load(jvm, &target_fs, &library))?;
     Ok((connection.ok_or_else(errors::still_starting)?, library))
 }
 
 /// The agent's connection; `None` if the JVM is not ready for agents yet.
-fn request_load(jvm: &Jvm, site: &Site, library: &Library) -> anyhow::Result<Option<UnixStream>> {
-    let attach = hotspot::connect(jvm, site)?;
-    let callback = Callback::for_site(site).context("cannot make a socket that it can reach")?;
+fn request_load(
+    jvm: &Jvm,
+    target_fs: &TargetFs,
+    library: &UnpackedLibrary,
+) -> anyhow::Result<Option<UnixStream>> {
+    let attach = hotspot::connect(jvm, target_fs)?;
+    let callback = CallbackSocket::for_target(target_fs).context("cannot make a socket that it can reach")?;
     hotspot::send_load(&attach, &library.path, &wire::attach_argument(&callback.address))?;
 
     let (mut reply, mut has_replied) = (Vec::new(), false);
@@ -99,9 +103,9 @@ fn request_load(jvm: &Jvm, site: &Site, library: &Library) -> anyhow::Result<Opt
         let watched = if has_replied { 1 } else { 2 };
         let _ =
             rustix::event::poll(&mut sockets[..watched], Some(&Timespec { tv_sec: 0, tv_nsec: 100_000_000 }));
-        let read = (&attach).take(LONGEST_REPLY - reply.len() as u64).read_to_end(&mut reply);
+        let read = (&attach).take(MAX_REPLY_BYTES - reply.len() as u64).read_to_end(&mut reply);
         has_replied = !read.is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
-        // The agent's own word counts for more than the JVM's.
+        // A connection from the agent proves the load, whatever the JVM replies.
         let connection = callback.accept(|peer| peer.pid == jvm.process.pid);
         if connection.is_none() && has_replied && !jvm.process.has_exited() {
             let reply = String::from_utf8_lossy(&reply);

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use anyhow::bail;
 
-use super::library::{AGENT, Library, PRELOAD};
+use super::library::{AGENT, PRELOAD, UnpackedLibrary};
 use crate::target::Jvm;
 
 const LIBRARIES: &str = "LD_PRELOAD";
@@ -17,15 +17,18 @@ const SOCKET: &str = "JPROF_RUN_SOCKET";
 
 /// The agent and the library that starts it, unpacked to stay: a JVM may start after the launcher has ended.
 pub struct Preload {
-    agent: Library,
-    library: Library,
+    agent: UnpackedLibrary,
+    library: UnpackedLibrary,
 }
 
 impl Preload {
-    /// Unpacks both. The library goes to a default place if `LD_PRELOAD` cannot name it in `chosen`.
-    pub fn unpack(chosen: Option<&Path>) -> anyhow::Result<Preload> {
-        let agent = Library::for_own_use(chosen)?;
-        let library = Library::to_stay(&PRELOAD, chosen.filter(|_| can_be_preloaded(&agent.path)))?;
+    /// Unpacks both. The library goes to a default place if `LD_PRELOAD` cannot name it in `agent_dir`.
+    pub fn unpack(agent_dir: Option<&Path>) -> anyhow::Result<Preload> {
+        let agent = UnpackedLibrary::for_own_use(agent_dir)?;
+        let library = UnpackedLibrary::unpack_permanently(
+            &PRELOAD,
+            agent_dir.filter(|_| can_be_preloaded(&agent.path)),
+        )?;
         if !can_be_preloaded(&library.path) {
             bail!(
                 "LD_PRELOAD cannot name {}; give an --agent-dir without a space, : or $",

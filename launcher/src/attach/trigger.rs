@@ -11,18 +11,18 @@ use std::path::Path;
 use anyhow::{anyhow, bail};
 use rustix::fs::{Access, AtFlags, Mode, OFlags, Stat};
 
-use super::directory::Site;
+use super::directory::TargetFs;
 use crate::target::Jvm;
 
 /// One of the two directories in which the JVM looks.
-struct Place<'a> {
+struct Location<'a> {
     jvm: &'a Jvm,
     directory: OwnedFd,
     /// The file, as the JVM would write its path.
     path: String,
 }
 
-/// What a place holds.
+/// What a location holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Content {
     Nothing,
@@ -34,7 +34,7 @@ enum Content {
 
 /// A trigger that the JVM will find and accept.
 pub struct Trigger<'a> {
-    place: Place<'a>,
+    location: Location<'a>,
     /// The file, unless another tool made it.
     own: Option<File>,
     is_awaited: bool,
@@ -42,32 +42,32 @@ pub struct Trigger<'a> {
 
 impl<'a> Trigger<'a> {
     /// Makes the file, or takes over one that is there. A stale file of another user's is removed or got around.
-    pub fn create(jvm: &'a Jvm, site: &Site) -> anyhow::Result<Trigger<'a>> {
-        let place = choose(jvm, site)?;
-        if place.content() == Content::Obstacle {
-            place.remove();
+    pub fn create(jvm: &'a Jvm, target_fs: &TargetFs) -> anyhow::Result<Trigger<'a>> {
+        let location = choose(jvm, target_fs)?;
+        if location.content() == Content::Obstacle {
+            location.remove();
         }
-        let own = match place.create() {
+        let own = match location.create() {
             Ok(file) => Some(file),
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => None,
-            Err(error) => bail!("cannot create {} ({error}); make room there, and try again", place.path),
+            Err(error) => bail!("cannot create {} ({error}); make room there, and try again", location.path),
         };
-        let trigger = Trigger { place, own, is_awaited: false };
+        let trigger = Trigger { location, own, is_awaited: false };
         // A file system may give a new file to another user, as NFS does with root's.
-        match trigger.place.content() {
-            Content::Obstacle => Err(trigger.place.in_the_way()),
+        match trigger.location.content() {
+            Content::Obstacle => Err(trigger.location.obstacle_error()),
             _ => Ok(trigger),
         }
     }
 
     /// Whether [`Trigger::create`] would find a way. It touches nothing.
-    pub fn check(jvm: &Jvm, site: &Site) -> anyhow::Result<()> {
-        choose(jvm, site).map(drop)
+    pub fn check(jvm: &Jvm, target_fs: &TargetFs) -> anyhow::Result<()> {
+        choose(jvm, target_fs).map(drop)
     }
 
     /// The file, as the JVM would write its path.
     pub fn path(&self) -> &str {
-        &self.place.path
+        &self.location.path
     }
 
     /// Whether another tool made the file, and so may be about to signal.
@@ -78,75 +78,75 @@ impl<'a> Trigger<'a> {
     /// Whether another jprof has signalled this JVM, which has not acted on that yet.
     pub fn is_pending(&self) -> bool {
         let mut text = String::new();
-        let file = self.place.open(OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW);
+        let file = self.location.open(OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW);
         let read = file.and_then(|file| file.take(64).read_to_string(&mut text));
-        read.is_ok() && text == self.mark()
+        read.is_ok() && text == self.signalled_marker()
     }
 
     /// Notes that the signal is about to be sent. A JVM in a pause acts on it only afterwards, so from now on
-    /// the file stays until [`Trigger::withdraw`], and tells the next jprof to send no second signal.
+    /// the file stays until [`Trigger::remove`], and tells the next jprof to send no second signal.
     pub fn arm(&mut self) -> anyhow::Result<()> {
         if self.own.is_none() {
             // The tool that made the file may remove it at any time, but only a file of this user's can be written.
-            self.place.remove();
-            self.own = self.place.create().ok();
+            self.location.remove();
+            self.own = self.location.create().ok();
         }
-        let mark = self.mark();
+        let signalled_marker = self.signalled_marker();
         if let Some(file) = &mut self.own {
             // On a full disk, the empty file still does its main job.
-            let _ = file.write_all(mark.as_bytes());
+            let _ = file.write_all(signalled_marker.as_bytes());
         }
-        self.is_awaited = self.place.content() == Content::Trigger;
-        if self.is_awaited { Ok(()) } else { Err(self.place.in_the_way()) }
+        self.is_awaited = self.location.content() == Content::Trigger;
+        if self.is_awaited { Ok(()) } else { Err(self.location.obstacle_error()) }
     }
 
     /// Removes the file, once the JVM has acted on the signal or will never do so.
-    pub fn withdraw(mut self) {
-        self.place.remove();
+    pub fn remove(mut self) {
+        self.location.remove();
         self.own = None;
     }
 
     /// The start time tells this JVM from an earlier owner of its pid.
-    fn mark(&self) -> String {
-        format!("jprof signalled {}\n", self.place.jvm.process.start_ticks())
+    fn signalled_marker(&self) -> String {
+        format!("jprof signalled {}\n", self.location.jvm.process.start_ticks())
     }
 }
 
 impl Drop for Trigger<'_> {
     fn drop(&mut self) {
-        if self.own.is_some() && (!self.is_awaited || self.place.jvm.process.has_exited()) {
-            self.place.remove();
+        if self.own.is_some() && (!self.is_awaited || self.location.jvm.process.has_exited()) {
+            self.location.remove();
         }
     }
 }
 
-/// The place whose file the JVM will go by.
-fn choose<'a>(jvm: &'a Jvm, site: &Site) -> anyhow::Result<Place<'a>> {
-    let tmp = Place::new(jvm, site.open(Path::new("/tmp"))?, Path::new("/tmp"));
+/// The location whose file the JVM will go by.
+fn choose<'a>(jvm: &'a Jvm, target_fs: &TargetFs) -> anyhow::Result<Location<'a>> {
+    let tmp = Location::new(jvm, target_fs.open(Path::new("/tmp"))?, Path::new("/tmp"));
     let current = jvm.process.entry("cwd", OFlags::PATH | OFlags::DIRECTORY)?;
-    let current = Place::new(jvm, current, &jvm.absolute(Path::new("")));
+    let current = Location::new(jvm, current, &jvm.absolute(Path::new("")));
     match current.content() {
         Content::Nothing if tmp.is_usable() => Ok(tmp),
         _ if current.is_usable() => Ok(current),
-        Content::Nothing => Err(tmp.in_the_way()),
-        _ => Err(current.in_the_way()),
+        Content::Nothing => Err(tmp.obstacle_error()),
+        _ => Err(current.obstacle_error()),
     }
 }
 
-impl<'a> Place<'a> {
-    fn new(jvm: &'a Jvm, directory: OwnedFd, path: &Path) -> Place<'a> {
-        Place { jvm, directory, path: path.join(file_name(jvm)).display().to_string() }
+impl<'a> Location<'a> {
+    fn new(jvm: &'a Jvm, directory: OwnedFd, path: &Path) -> Location<'a> {
+        Location { jvm, directory, path: path.join(file_name(jvm)).display().to_string() }
     }
 
-    fn act<T: Send>(
+    fn run_as<T: Send>(
         &self,
         work: impl FnOnce(&OwnedFd, &str) -> rustix::io::Result<T> + Send,
     ) -> io::Result<T> {
-        self.jvm.process.user.act(|| Ok(work(&self.directory, &file_name(self.jvm))?))
+        self.jvm.process.user.run_as(|| Ok(work(&self.directory, &file_name(self.jvm))?))
     }
 
     fn stat(&self) -> io::Result<Stat> {
-        self.act(|directory, name| rustix::fs::statat(directory, name, AtFlags::SYMLINK_NOFOLLOW))
+        self.run_as(|directory, name| rustix::fs::statat(directory, name, AtFlags::SYMLINK_NOFOLLOW))
     }
 
     fn content(&self) -> Content {
@@ -165,8 +165,10 @@ impl<'a> Place<'a> {
     fn is_usable(&self) -> bool {
         let uid = self.jvm.process.user.uid;
         let is_writable = || {
-            self.act(|directory, _| rustix::fs::accessat(directory, ".", Access::WRITE_OK, AtFlags::EACCESS))
-                .is_ok()
+            self.run_as(|directory, _| {
+                rustix::fs::accessat(directory, ".", Access::WRITE_OK, AtFlags::EACCESS)
+            })
+            .is_ok()
         };
         match (self.content(), self.stat(), rustix::fs::fstat(&self.directory)) {
             (Content::Trigger, ..) => true,
@@ -181,7 +183,7 @@ impl<'a> Place<'a> {
 
     fn open(&self, flags: OFlags) -> io::Result<File> {
         let flags = flags | OFlags::CLOEXEC;
-        self.act(|directory, name| rustix::fs::openat(directory, name, flags, Mode::RUSR)).map(File::from)
+        self.run_as(|directory, name| rustix::fs::openat(directory, name, flags, Mode::RUSR)).map(File::from)
     }
 
     fn create(&self) -> io::Result<File> {
@@ -189,10 +191,10 @@ impl<'a> Place<'a> {
     }
 
     fn remove(&self) {
-        let _ = self.act(|directory, name| rustix::fs::unlinkat(directory, name, AtFlags::empty()));
+        let _ = self.run_as(|directory, name| rustix::fs::unlinkat(directory, name, AtFlags::empty()));
     }
 
-    fn in_the_way(&self) -> anyhow::Error {
+    fn obstacle_error(&self) -> anyhow::Error {
         match self.stat() {
             Ok(stat) => anyhow!(
                 "{}, which belongs to user {}, would make the JVM print a thread dump and not listen; remove it",

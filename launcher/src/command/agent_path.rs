@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use clap::Args;
 
-use crate::attach::Library;
+use crate::attach::UnpackedLibrary;
 use crate::console;
 use crate::exit::Exit;
 use crate::flags::AgentFlags;
@@ -23,7 +23,7 @@ pub struct AgentPath {
 impl AgentPath {
     /// Unpacks and prints.
     pub fn run(self) -> anyhow::Result<Exit> {
-        let library = Library::for_own_use(self.agent.agent_dir.as_deref())?;
+        let library = UnpackedLibrary::for_own_use(self.agent.agent_dir.as_deref())?;
         console::print_with(|out| out.write_all(&[library.path.as_os_str().as_bytes(), b"\n"].concat()))?;
         Ok(Exit::DONE)
     }

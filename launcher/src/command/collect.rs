@@ -7,7 +7,7 @@ use crate::attach;
 use crate::exit::{self, Exit, usage};
 use crate::export::{ExportFlags, Exporter};
 use crate::flags::{AgentFlags, OutputFlags, RecordingFlags, ViewFlags, WindowFlags};
-use crate::session::{DEFAULT_DURATION, Delivery, Session};
+use crate::session::{DEFAULT_DURATION, Session, WindowWriter};
 
 /// Attach, record for -d (30 s) or until Ctrl-C, and write the output; the default command
 #[derive(Args)]
@@ -43,17 +43,17 @@ impl Collect {
             .ok_or_else(|| usage("no TARGET; give a JVM's pid or main class, as `jprof ps` lists them"))?;
         let exporter = Exporter::start(&self.export, &options)?;
         let jvm = attach::find(&target)?;
-        let mut delivery = (!exporter.is_only_output(&options))
-            .then(|| Delivery::open(&options, jvm.process.pid))
+        let mut writer = (!exporter.is_only_output(&options))
+            .then(|| WindowWriter::open(&options, jvm.process.pid))
             .transpose()?;
         let session = Session::begin(&jvm, &settings, self.agent.agent_dir.as_deref())?;
         let outcome = session.follow(|window| {
             exporter.send(&window);
-            delivery.as_mut().map_or(Ok(()), |delivery| delivery.deliver(window))
+            writer.as_mut().map_or(Ok(()), |writer| writer.write(window))
         });
         let exported = exporter.finish();
         let outcome = outcome?;
-        delivery.map_or(Ok(()), Delivery::finish)?;
+        writer.map_or(Ok(()), WindowWriter::finish)?;
         match exported {
             Err(error) if !outcome.is_success() => _ = exit::report(&error),
             exported => exported?,

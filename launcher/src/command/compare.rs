@@ -13,7 +13,7 @@ use jprof_profile::transform::{merge, select};
 use crate::comparison_page::ComparisonPages;
 use crate::exit::{Exit, usage};
 use crate::flags::{AgentFlags, GraphFlags, NameFlags, SamplingFlags, SelectionFlags, TableFlags};
-use crate::session::children::{self, News};
+use crate::session::children::{self, RunEvent};
 use crate::session::{DEFAULT_DURATION, Session};
 use crate::{attach, console};
 
@@ -80,7 +80,7 @@ impl Compare {
                 // What the command prints must not get into the JSON.
                 let stdout = if self.table.json { std::io::stderr().into() } else { Stdio::inherit() };
                 Ok(children::record(&self.command, &settings, agent_dir, stdout, |news| {
-                    if let News::Window(window) = news {
+                    if let RunEvent::Window(window) = news {
                         keep(*window);
                     }
                 })?)

@@ -8,12 +8,12 @@ use jprof_profile::symbols::{Names, TargetFiles};
 use jprof_profile::transform::printable;
 use jprof_profile::wire::Activity;
 
-use crate::attach::{self, Library, Site};
+use crate::attach::{self, TargetFs, UnpackedLibrary};
 use crate::console;
 use crate::exit::Exit;
 use crate::flags::AgentFlags;
 use crate::perf_access::{self, Access, CPU_CLOCK, Policy};
-use crate::session::kept;
+use crate::session::background;
 use crate::target::{self, Jvm, Process, Runtime};
 
 /// The agent's socket, and the files that it opens for a moment.
@@ -52,7 +52,7 @@ impl Doctor {
         let mut findings = match &self.target {
             Some(target) => examine(target::find(target)?, agent_dir),
             None => vec![
-                ("agent", Library::for_own_use(agent_dir).map(|library| unpacked(&library)).into()),
+                ("agent", UnpackedLibrary::for_own_use(agent_dir).map(|library| unpacked(&library)).into()),
                 ("perf events", own_perf_events()),
                 ("JVMs", Fine(format!("{} here; `jprof doctor PID` examines one", target::all()?.len()))),
             ],
@@ -89,8 +89,9 @@ fn examine(jvm: Jvm, agent_dir: Option<&Path>) -> Vec<(&'static str, Finding)> {
         return findings;
     }
     if is_ready {
-        let placed =
-            Site::of(&jvm.process).map_err(Into::into).and_then(|site| attach::place(&jvm, &site, agent_dir));
+        let placed = TargetFs::of(&jvm.process)
+            .map_err(Into::into)
+            .and_then(|target_fs| attach::place(&jvm, &target_fs, agent_dir));
         findings.push(("agent", placed.map(|library| unpacked(&library)).into()));
         findings.push(("recording", recording(&jvm, agent_dir)));
     }
@@ -101,7 +102,7 @@ fn examine(jvm: Jvm, agent_dir: Option<&Path>) -> Vec<(&'static str, Finding)> {
     findings
 }
 
-fn unpacked(library: &Library) -> String {
+fn unpacked(library: &UnpackedLibrary) -> String {
     format!("unpacks to {}", library.path.display())
 }
 
@@ -109,7 +110,7 @@ fn recording(jvm: &Jvm, agent_dir: Option<&Path>) -> Finding {
     if !jvm.may_have_agent() {
         return Fine("none is active".into());
     }
-    kept::status(jvm, agent_dir).map_or_else(
+    background::status(jvm, agent_dir).map_or_else(
         |error| Err(error).into(),
         |status| match status.activity {
             Activity::None => Fine("none is active".into()),
@@ -162,8 +163,8 @@ fn no_perf_events(cause: &str, policy: Option<Policy>) -> Finding {
 
 fn descriptors(process: &Process) -> Finding {
     let limit = process.descriptor_limit().unwrap_or(u64::MAX);
-    let used = process.numbered("fd").count() as u64;
-    let figures = format!("{used} of {limit} in use, by {} threads", process.numbered("task").count());
+    let used = process.numeric_entries("fd").count() as u64;
+    let figures = format!("{used} of {limit} in use, by {} threads", process.numeric_entries("task").count());
     match used + DESCRIPTORS_NEEDED <= limit {
         true => Fine(figures),
         false => Limited(format!(
@@ -192,7 +193,7 @@ fn debug_information(jvm: &Jvm) -> Finding {
 /// Looks for names in the way that a recording does.
 fn jvm_symbols(jvm: &Jvm) -> Finding {
     let path = jvm.libjvm().and_then(|path| jvm.process.inner_path(path)).unwrap_or_default();
-    let files = jvm.process.look(|| TargetFiles::of_process(jvm.process.pid));
+    let files = jvm.process.retry_as_user(|| TargetFiles::of_process(jvm.process.pid));
     let names = files.map_or(Names::None, |files| Names::of(&path, jvm.libjvm_start().unwrap_or(0), &files));
     let is_replaced = jvm.libjvm_on_disk().is_none();
     match names {

@@ -1,4 +1,4 @@
-//! `jprof dump`: write a kept recording so far, and leave it running.
+//! `jprof dump`: write a background recording so far, and leave it running.
 
 use clap::Args;
 use jprof_profile::options::{Options, Setting};
@@ -7,8 +7,8 @@ use jprof_profile::wire::{Request, Status, Verb};
 use crate::console;
 use crate::exit::{Exit, usage};
 use crate::flags::{AgentFlags, ArgumentFlags, OutputFlags, ViewFlags};
-use crate::session::kept::{self, Receipt};
-use crate::session::{Delivery, Outcome};
+use crate::session::background::{self, StateFile};
+use crate::session::{Outcome, WindowWriter};
 use crate::target::Jvm;
 
 /// Write what `start` or -agentpath has recorded so far, and go on recording
@@ -16,12 +16,12 @@ use crate::target::Jvm;
 #[command(after_help = "Example:\n  jprof dump -f so-far.html 4121")]
 pub struct Dump {
     #[command(flatten)]
-    kept: KeptFlags,
+    background: BackgroundFlags,
 }
 
 /// What `dump` and `stop` both take.
 #[derive(Args)]
-pub struct KeptFlags {
+pub struct BackgroundFlags {
     /// A pid, or a main class or jar name that exactly one JVM has
     target: String,
     /// Name generated code from this map, not the target's own perf-<pid>.map
@@ -40,17 +40,19 @@ pub struct KeptFlags {
 impl Dump {
     /// Writes the recording so far.
     pub fn run(self) -> anyhow::Result<Exit> {
-        let (jvm, status) = self.kept.find()?;
-        let mut inherited = kept::inherited(&jvm, &status.settings);
-        inherited
-            .extend(Receipt::of(&jvm).iter().flat_map(Receipt::read).filter(|setting| setting.key != "file"));
-        let (status, outcome) = self.kept.write(&jvm, &kept::request(Verb::Dump, &status), inherited)?;
+        let (jvm, status) = self.background.find()?;
+        let mut inherited = background::inherited(&jvm, &status.settings);
+        inherited.extend(
+            StateFile::of(&jvm).iter().flat_map(StateFile::read).filter(|setting| setting.key != "file"),
+        );
+        let (status, outcome) =
+            self.background.write(&jvm, &background::request(Verb::Dump, &status), inherited)?;
         status.losses.iter().chain(&status.write_error).for_each(console::warn);
         outcome.conclude(jvm.process.pid)
     }
 }
 
-impl KeptFlags {
+impl BackgroundFlags {
     /// The settings that the flags stand for.
     pub fn settings(&self) -> Vec<Setting> {
         let perf_map = self.perf_map.iter().map(|path| Setting::new("perfmap", path)).collect();
@@ -60,8 +62,8 @@ impl KeptFlags {
     /// The JVM, and its recording.
     pub fn find(&self) -> anyhow::Result<(Jvm, Status)> {
         Options::from_settings(&self.settings())?;
-        let jvm = kept::find(&self.target)?;
-        let status = kept::require(&jvm, self.agent.agent_dir.as_deref())?;
+        let jvm = background::find(&self.target)?;
+        let status = background::require(&jvm, self.agent.agent_dir.as_deref())?;
         let has_arguments = status.settings.iter().any(|setting| setting.key == "withargs")
             || !status.header.origin.arguments().is_empty();
         if self.arguments.with_args && !has_arguments {
@@ -80,17 +82,17 @@ impl KeptFlags {
         inherited: Vec<Setting>,
     ) -> anyhow::Result<(Status, Outcome)> {
         let options = Options::from_settings(&[inherited, self.settings()].concat())?;
-        let mut delivery = Delivery::open(&options, jvm.process.pid)?;
+        let mut writer = WindowWriter::open(&options, jvm.process.pid)?;
         // Sampling that has been halted cannot be resumed.
         if request.verb == Verb::Halt {
-            delivery.probe()?;
+            writer.probe()?;
         }
-        let window = kept::fetch(jvm, self.agent.agent_dir.as_deref(), request, &options)?;
+        let window = background::fetch(jvm, self.agent.agent_dir.as_deref(), request, &options)?;
         let answer = (window.status.clone(), window.outcome.clone());
         match window.assemble(jvm)? {
-            Some(profile) => delivery.deliver(profile)?,
+            Some(profile) => writer.write(profile)?,
             None => console::warn("none of the recording arrived, so nothing is written"),
         }
-        delivery.finish().map(|()| answer)
+        writer.finish().map(|()| answer)
     }
 }

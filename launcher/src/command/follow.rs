@@ -18,8 +18,8 @@ use jprof_profile::wire::{Ending, Record, Verb};
 
 use crate::exit::Exit;
 use crate::flags::AgentFlags;
-use crate::session::kept::{self, Receipt};
-use crate::session::{Incoming, Link, TICK, assembler};
+use crate::session::background::{self, StateFile};
+use crate::session::{Connection, Received, TICK, assembler};
 use crate::{attach, console, interrupt};
 
 /// The follower's first line on standard error, unless it has failed.
@@ -58,15 +58,16 @@ impl Follow {
     /// Keeps a copy of the recording until `stop` takes it, and writes it if anything else ends it.
     pub fn run(self) -> anyhow::Result<Exit> {
         let (jvm, agent_dir) = (attach::find(&self.pid)?, self.agent.agent_dir.as_deref());
-        let status = kept::require(&jvm, agent_dir)?;
-        let receipt = Receipt::of(&jvm)?;
-        let options = Options::from_settings(&kept::as_begun(&jvm, &status, receipt.read()))?;
+        let status = background::require(&jvm, agent_dir)?;
+        let state_file = StateFile::of(&jvm)?;
+        let options =
+            Options::from_settings(&background::original_settings(&jvm, &status, state_file.read()))?;
         let mut outputs = Outputs::open(&options.destination, jvm.process.pid)?;
         let mut assembler = assembler(&jvm.process, &options)?;
-        let link = Link::open(&jvm, agent_dir, &kept::request(Verb::Follow, &status))?;
+        let connection = Connection::open(&jvm, agent_dir, &background::request(Verb::Follow, &status))?;
         std::env::set_current_dir("/")?;
         let mut parts = Vec::new();
-        let ending = receive(link, &mut assembler, &mut parts)?;
+        let ending = receive(connection, &mut assembler, &mut parts)?;
         if ending != Some(Ending::Done) {
             let mut last = assembler.take();
             last.origin.pid = jvm.process.pid;
@@ -75,10 +76,10 @@ impl Follow {
                 last.events.iter_mut().for_each(|event| event.coverage.notes.push(note.into()));
             }
             if let Err(error) = outputs.write_parts(&mut Window { earlier: parts, last }, &options.view) {
-                receipt.note_failure(&error.to_string())?;
+                state_file.save_failure(&error.to_string())?;
             }
             if ending.is_some() || jvm.process.has_exited() {
-                receipt.remove();
+                state_file.remove();
             }
         }
         Ok(Exit::DONE)
@@ -87,23 +88,23 @@ impl Follow {
 
 /// Takes in records until the agent says how the recording ended, or can say no more.
 fn receive(
-    mut link: Link,
+    mut connection: Connection,
     assembler: &mut Assembler,
     parts: &mut Vec<Profile>,
 ) -> anyhow::Result<Option<Ending>> {
     while !interrupt::is_requested() {
-        match link.receive(20 * TICK) {
-            Ok(Incoming::Record(Record::Refused(cause))) => bail!("{cause}"),
-            Ok(Incoming::Record(Record::Status(_))) => console::note(READY),
-            Ok(Incoming::Record(Record::End(ending))) => return Ok(Some(ending)),
-            Ok(Incoming::Record(Record::PartEnd)) => parts.push(assembler.next_part()),
-            Ok(Incoming::Record(record)) => {
+        match connection.receive(20 * TICK) {
+            Ok(Received::Record(Record::Refused(cause))) => bail!("{cause}"),
+            Ok(Received::Record(Record::Status(_))) => console::note(READY),
+            Ok(Received::Record(Record::End(ending))) => return Ok(Some(ending)),
+            Ok(Received::Record(Record::PartEnd)) => parts.push(assembler.next_part()),
+            Ok(Received::Record(record)) => {
                 if assembler.apply(record).is_err() {
                     break;
                 }
             }
-            Ok(Incoming::Silence) => {}
-            Ok(Incoming::Closed) | Err(_) => break,
+            Ok(Received::Timeout) => {}
+            Ok(Received::Closed) | Err(_) => break,
         }
     }
     Ok(None)

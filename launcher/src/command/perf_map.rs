@@ -13,14 +13,14 @@ use jprof_profile::analysis::figure;
 use jprof_profile::wire::{Record, Verb};
 use rustix::fs::{Mode, OFlags};
 
-use crate::attach::{self, Site, write_whole};
+use crate::attach::{self, TargetFs, write_atomically};
 use crate::exit::Exit;
 use crate::flags::AgentFlags;
 use crate::target::{Jvm, path_of};
 use crate::{console, session};
 
 /// Several times what the largest code cache needs.
-const LONGEST_MAP: usize = 1 << 30;
+const MAX_MAP_BYTES: usize = 1 << 30;
 
 /// Write the JVM's /tmp/perf-<pid>.map, for Linux perf
 #[derive(Args)]
@@ -41,7 +41,7 @@ impl PerfMap {
             if let Record::PerfMap(lines) = record {
                 map += &lines;
             }
-            ensure!(map.len() <= LONGEST_MAP, "the JVM's map is over the limit of {LONGEST_MAP} bytes");
+            ensure!(map.len() <= MAX_MAP_BYTES, "the JVM's map is over the limit of {MAX_MAP_BYTES} bytes");
             Ok(())
         })?;
         let name = format!("perf-{}.map", jvm.inner_pid());
@@ -66,12 +66,12 @@ impl PerfMap {
 
 /// Writes with the JVM's user's rights, since a link could lead to a file that only root may touch.
 fn write(jvm: &Jvm, name: &str, own: &str) -> io::Result<()> {
-    let (tmp, root) = (Site::of(&jvm.process)?.any_directory(Path::new("/tmp"))?, jvm.root()?);
-    jvm.process.user.act(|| {
+    let (tmp, root) = (TargetFs::of(&jvm.process)?.any_directory(Path::new("/tmp"))?, jvm.root()?);
+    jvm.process.user.run_as(|| {
         let mut old = Vec::new();
         let _ = root
             .open_file(format!("/tmp/{name}"))
-            .and_then(|file| file.take(LONGEST_MAP as u64).read_to_end(&mut old));
+            .and_then(|file| file.take(MAX_MAP_BYTES as u64).read_to_end(&mut old));
         let old = String::from_utf8_lossy(&old);
         let others = lines_of_others(&old, own);
         // Another JIT holds the file open, and would go on writing to one that had been replaced.
@@ -83,7 +83,7 @@ fn write(jvm: &Jvm, name: &str, own: &str) -> io::Result<()> {
             let new = own.split_inclusive('\n').filter(|line| !known.contains(line));
             return file.write_all(break_line.into_iter().chain(new).collect::<String>().as_bytes());
         }
-        write_whole(&tmp.handle, name, (others + own).as_bytes(), Mode::from_raw_mode(0o644))
+        write_atomically(&tmp.handle, name, (others + own).as_bytes(), Mode::from_raw_mode(0o644))
     })
 }
 

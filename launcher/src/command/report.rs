@@ -15,7 +15,7 @@ use crate::flags::{NameFlags, SelectionFlags, TableFlags};
 use crate::input::InputFlags;
 
 /// How many methods `--method` shows when its name fits several.
-const MOST_FOCUSED: usize = 5;
+const MAX_FOCUSED: usize = 5;
 
 /// Print a recording's hot methods and lines, with their sampling error
 #[derive(Args)]
@@ -113,10 +113,10 @@ impl Report {
         let Some(name) = &self.method else { return Ok(events.map(|event| section(event, None)).collect()) };
         let mut sections = Vec::new();
         for event in events {
-            let (methods, matches) = Focus::find(profile, event, view, name, MOST_FOCUSED);
+            let (methods, matches) = Focus::find(profile, event, view, name, MAX_FOCUSED);
             if matches > methods.len() {
                 console::note(format_args!(
-                    "'{name}' fits {matches} methods; these are the {MOST_FOCUSED} heaviest"
+                    "'{name}' fits {matches} methods; these are the {MAX_FOCUSED} heaviest"
                 ));
             }
             sections.extend((matches > 0).then(|| section(event, Some(methods))));

@@ -13,8 +13,8 @@ use crate::console;
 use crate::exit::Exit;
 use crate::export::{ExportFlags, Exporter};
 use crate::flags::{AgentFlags, OutputFlags, RecordingFlags, ViewFlags, WindowFlags};
-use crate::session::Delivery;
-use crate::session::children::{self, News};
+use crate::session::WindowWriter;
+use crate::session::children::{self, RunEvent};
 
 /// Profile every JVM that a command starts, from before its first class; exits with the command's status
 #[derive(Args)]
@@ -47,7 +47,8 @@ impl Run {
                 .concat();
         let options = Options::from_settings(&settings)?;
         let exporter = Exporter::start(&self.export, &options)?;
-        let mut sorter = (!exporter.is_only_output(&options)).then(|| Sorter::open(options)).transpose()?;
+        let mut router =
+            (!exporter.is_only_output(&options)).then(|| WindowRouter::open(options)).transpose()?;
         let mut has_failed = false;
         let mut report = |result: anyhow::Result<()>| {
             has_failed |= result.map_err(|error| console::note(format_args!("{error:#}"))).is_err();
@@ -57,18 +58,18 @@ impl Run {
             &settings,
             self.agent.agent_dir.as_deref(),
             Stdio::inherit(),
-            |news| match news {
-                News::Window(window) => {
+            |event| match event {
+                RunEvent::Window(window) => {
                     exporter.send(&window);
-                    if let Some(sorter) = &mut sorter {
-                        sorter.add(*window, &mut report);
+                    if let Some(router) = &mut router {
+                        router.add(*window, &mut report);
                     }
                 }
-                News::TimeUp => sorter.iter_mut().for_each(|sorter| report(sorter.deliver_so_far())),
+                RunEvent::TimeUp => router.iter_mut().for_each(|router| report(router.write_so_far())),
             },
         )?;
-        if let Some(sorter) = sorter {
-            sorter.finish(&mut report);
+        if let Some(router) = router {
+            router.finish(&mut report);
         }
         report(exporter.finish());
         Ok(if has_failed && status == Exit::DONE { Exit::FAILED } else { status })
@@ -76,11 +77,11 @@ impl Run {
 }
 
 /// Sends each JVM's windows to the files that have `%p`, and merges them for the other outputs.
-struct Sorter {
+struct WindowRouter {
     /// The options with only the files that have `%p`, if there are any.
-    each: Option<Options>,
-    deliveries: HashMap<u32, Delivery>,
-    shared: Option<Delivery>,
+    per_jvm: Option<Options>,
+    writers: HashMap<u32, WindowWriter>,
+    shared: Option<WindowWriter>,
     /// The options of `shared`, if it is written once and to files, which can be written early and replaced.
     early: Option<Options>,
     merged: Profile,
@@ -92,23 +93,24 @@ struct Sorter {
     is_looping: bool,
 }
 
-impl Sorter {
-    fn open(options: Options) -> anyhow::Result<Sorter> {
-        let (mut each, mut shared) = (options.clone(), options);
+impl WindowRouter {
+    fn open(options: Options) -> anyhow::Result<WindowRouter> {
+        let (mut per_jvm, mut shared) = (options.clone(), options);
         let has_pid = |file: &String| file.replace("%%", "").contains("%p");
-        (each.destination.files, shared.destination.files) =
+        (per_jvm.destination.files, shared.destination.files) =
             shared.destination.files.into_iter().partition(has_pid);
         let is_looping = shared.destination.looping;
-        let each = Some(each).filter(|each| !each.destination.files.is_empty());
-        each.as_ref().map(|each| Delivery::open(each, std::process::id())).transpose()?;
-        let shared = Some(shared).filter(|shared| each.is_none() || !shared.destination.files.is_empty());
-        let delivery =
-            shared.as_ref().map(|shared| Delivery::open(shared, std::process::id())).transpose()?;
-        let early = shared.filter(|_| !is_looping && delivery.as_ref().is_some_and(Delivery::is_replaceable));
-        Ok(Sorter {
-            each,
-            deliveries: HashMap::new(),
-            shared: delivery,
+        let per_jvm = Some(per_jvm).filter(|per_jvm| !per_jvm.destination.files.is_empty());
+        per_jvm.as_ref().map(|per_jvm| WindowWriter::open(per_jvm, std::process::id())).transpose()?;
+        let shared = Some(shared).filter(|shared| per_jvm.is_none() || !shared.destination.files.is_empty());
+        let writer =
+            shared.as_ref().map(|shared| WindowWriter::open(shared, std::process::id())).transpose()?;
+        let early =
+            shared.filter(|_| !is_looping && writer.as_ref().is_some_and(WindowWriter::is_replaceable));
+        Ok(WindowRouter {
+            per_jvm,
+            writers: HashMap::new(),
+            shared: writer,
             early,
             is_written: false,
             merged: Profile::default(),
@@ -120,15 +122,15 @@ impl Sorter {
 
     fn add(&mut self, mut window: Profile, report: &mut impl FnMut(anyhow::Result<()>)) {
         let pid = window.origin.pid;
-        if self.each.is_some() {
-            report(self.deliver_own(window.clone()));
+        if self.per_jvm.is_some() {
+            report(self.write_per_jvm(window.clone()));
         }
         if self.shared.is_none() {
             return;
         }
         // The JVMs' windows do not line up, so a merged one holds at most one of each.
         if self.is_looping && self.merged_pids.contains(&pid) {
-            report(self.deliver_merged());
+            report(self.write_merged());
         }
         let name = format!("[{} pid={pid}]", window.origin.main_name().unwrap_or("java"));
         add_root(&mut window, &name);
@@ -136,36 +138,36 @@ impl Sorter {
         self.is_written = false;
         self.merged_pids.insert(pid);
         if self.is_looping && self.merged_pids.is_superset(&self.awaited_pids) {
-            report(self.deliver_merged());
+            report(self.write_merged());
         }
     }
 
-    fn deliver_own(&mut self, window: Profile) -> anyhow::Result<()> {
-        let (pid, Some(options)) = (window.origin.pid, &self.each) else { return Ok(()) };
-        let delivery = self.deliveries.remove(&pid).map_or_else(|| Delivery::open(options, pid), Ok)?;
-        self.deliveries.entry(pid).or_insert(delivery).deliver(window)
+    fn write_per_jvm(&mut self, window: Profile) -> anyhow::Result<()> {
+        let (pid, Some(options)) = (window.origin.pid, &self.per_jvm) else { return Ok(()) };
+        let writer = self.writers.remove(&pid).map_or_else(|| WindowWriter::open(options, pid), Ok)?;
+        self.writers.entry(pid).or_insert(writer).write(window)
     }
 
     /// A server may run for days after its recording has ended.
-    fn deliver_so_far(&mut self) -> anyhow::Result<()> {
+    fn write_so_far(&mut self) -> anyhow::Result<()> {
         let is_due = !self.is_written && !self.merged_pids.is_empty();
         let Some(options) = self.early.as_ref().filter(|_| is_due) else { return Ok(()) };
-        Delivery::open(options, std::process::id())?.deliver(self.merged.clone())?;
+        WindowWriter::open(options, std::process::id())?.write(self.merged.clone())?;
         self.is_written = true;
         Ok(())
     }
 
-    fn deliver_merged(&mut self) -> anyhow::Result<()> {
+    fn write_merged(&mut self) -> anyhow::Result<()> {
         self.awaited_pids = std::mem::take(&mut self.merged_pids);
         match self.shared.as_mut().filter(|_| !self.awaited_pids.is_empty() && !self.is_written) {
-            Some(shared) => shared.deliver(std::mem::take(&mut self.merged)),
+            Some(shared) => shared.write(std::mem::take(&mut self.merged)),
             None => Ok(()),
         }
     }
 
     fn finish(mut self, report: &mut impl FnMut(anyhow::Result<()>)) {
-        report(self.deliver_merged());
-        self.deliveries.into_values().chain(self.shared).for_each(|delivery| report(delivery.finish()));
+        report(self.write_merged());
+        self.writers.into_values().chain(self.shared).for_each(|writer| report(writer.finish()));
     }
 }
 

@@ -9,7 +9,7 @@ use jprof_profile::wire::Verb;
 use super::follow;
 use crate::exit::{Exit, usage};
 use crate::flags::{AgentFlags, OutputFlags, RecordingFlags, ViewFlags, WindowFlags};
-use crate::session::kept::{self, Receipt};
+use crate::session::background::{self, StateFile};
 use crate::{attach, console};
 
 /// Begin a recording that outlives this command
@@ -52,25 +52,26 @@ impl Start {
         let pid = jvm.process.pid;
         // For another user's JVM or a container's, the paths are the launcher's. `stop` writes them, or a
         // follower if the JVM exits first. But windows and timeouts fall due in the JVM, which writes those itself.
-        let is_for_stop =
-            !kept::is_equal(&jvm) && !destination.looping && self.recording.sampling.duration.is_none();
+        let is_for_stop = !background::has_same_user_and_files(&jvm)
+            && !destination.looping
+            && self.recording.sampling.duration.is_none();
         if has_files && (is_for_stop || jvm.process.shares_files()) {
             Outputs::open(&destination, pid)?;
         }
         let is_path = |setting: &Setting| matches!(setting.key.as_str(), "file" | "perfmap");
-        let (noted, sent): (Vec<_>, Vec<_>) =
+        let (saved, sent): (Vec<_>, Vec<_>) =
             settings.into_iter().partition(|setting| is_for_stop && is_path(setting));
-        let status = kept::status_after(&jvm, self.agent.agent_dir.as_deref(), Verb::Start, sent)?;
-        if noted.is_empty() {
-            Receipt::of(&jvm).iter().for_each(Receipt::remove);
-        } else if let Err(error) = Receipt::of(&jvm).and_then(|receipt| receipt.write(&noted)) {
+        let status = background::request_status(&jvm, self.agent.agent_dir.as_deref(), Verb::Start, sent)?;
+        if saved.is_empty() {
+            StateFile::of(&jvm).iter().for_each(StateFile::remove);
+        } else if let Err(error) = StateFile::of(&jvm).and_then(|state_file| state_file.write(&saved)) {
             console::warn(format_args!(
                 "cannot note the file names ({error}); give -f to `jprof stop` again"
             ));
         } else if has_files && let Err(error) = follow::detach(pid, self.agent.agent_dir.as_deref()) {
             console::warn(format_args!("nothing is written if the JVM exits before `jprof stop`: {error:#}"));
         }
-        if has_files && !is_for_stop && !kept::is_equal(&jvm) {
+        if has_files && !is_for_stop && !background::has_same_user_and_files(&jvm) {
             console::note("the JVM writes the files itself: as its own user, and under its own root");
         }
         let events: Vec<&str> = status.header.events.iter().map(|event| event.name.as_str()).collect();

@@ -8,7 +8,7 @@ use jprof_profile::wire::{self, Activity};
 use crate::console;
 use crate::exit::Exit;
 use crate::flags::AgentFlags;
-use crate::session::kept;
+use crate::session::background;
 
 /// Say whether a JVM is being recorded, and how
 #[derive(Args)]
@@ -23,8 +23,8 @@ pub struct Status {
 impl Status {
     /// Prints the status.
     pub fn run(self) -> anyhow::Result<Exit> {
-        let jvm = kept::find(&self.target)?;
-        let status = kept::status(&jvm, self.agent.agent_dir.as_deref())?;
+        let jvm = background::find(&self.target)?;
+        let status = background::status(&jvm, self.agent.agent_dir.as_deref())?;
         let mut lines = vec![format!("JVM {} {}", jvm.process.pid, describe(&status))];
         for event in &status.header.events {
             let interval = figure::amount(event.interval, event.unit);

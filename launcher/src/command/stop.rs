@@ -1,4 +1,4 @@
-//! `jprof stop`: write a kept recording, and end it.
+//! `jprof stop`: write a background recording, and end it.
 
 use anyhow::{anyhow, bail};
 use clap::Args;
@@ -6,11 +6,11 @@ use jprof_profile::options::{OptionError, Options, Setting};
 use jprof_profile::output;
 use jprof_profile::wire::{Activity, Request, Status, Verb};
 
-use super::dump::KeptFlags;
+use super::dump::BackgroundFlags;
 use crate::console;
 use crate::exit::{Exit, usage};
 use crate::session::Outcome;
-use crate::session::kept::{self, Receipt};
+use crate::session::background::{self, StateFile};
 use crate::target::Jvm;
 
 /// End the recording of `start` or -agentpath and write it; without -f or -o, where it was first told to go
@@ -18,38 +18,38 @@ use crate::target::Jvm;
 #[command(after_help = "Example:\n  jprof stop -f run.jfr -f run.html 4121")]
 pub struct Stop {
     #[command(flatten)]
-    kept: KeptFlags,
+    background: BackgroundFlags,
 }
 
 impl Stop {
     /// The agent lets go of the recording only once it is written, so a failed write loses nothing.
     pub fn run(self) -> anyhow::Result<Exit> {
-        let (jvm, begun) = self.kept.find()?;
-        let (receipt, halt) = (Receipt::of(&jvm).ok(), kept::request(Verb::Halt, &begun));
-        let mut noted: Vec<Setting> = receipt.iter().flat_map(Receipt::read).collect();
-        let has_output = !self.kept.output.settings().is_empty();
+        let (jvm, begun) = self.background.find()?;
+        let (state_file, halt) = (StateFile::of(&jvm).ok(), background::request(Verb::Halt, &begun));
+        let mut saved: Vec<Setting> = state_file.iter().flat_map(StateFile::read).collect();
+        let has_output = !self.background.output.settings().is_empty();
         let is_left_to_agent = !has_output && begun.settings.iter().any(|setting| setting.key == "file");
         let written = if is_left_to_agent {
             self.leave_to_agent(&jvm, &halt)
         } else if has_output {
-            noted.retain(|setting| setting.key != "file");
-            self.kept.write(&jvm, &halt, [kept::inherited(&jvm, &begun.settings), noted].concat())
+            saved.retain(|setting| setting.key != "file");
+            self.background.write(&jvm, &halt, [background::inherited(&jvm, &begun.settings), saved].concat())
         } else {
-            self.kept.write(&jvm, &halt, kept::as_begun(&jvm, &begun, noted))
+            self.background.write(&jvm, &halt, background::original_settings(&jvm, &begun, saved))
         };
-        let agent_dir = self.kept.agent.agent_dir.as_deref();
-        let present = || kept::status(&jvm, agent_dir).unwrap_or_default();
+        let agent_dir = self.background.agent.agent_dir.as_deref();
+        let present = || background::status(&jvm, agent_dir).unwrap_or_default();
         let (status, outcome) = written.map_err(|error| match present() {
             _ if error.is::<OptionError>() => error,
             now if now.activity == Activity::None || now.recording != begun.recording => error,
             _ => anyhow!("{error:#}; the JVM still has the recording"),
         })?;
         if outcome == Outcome::Done {
-            // A later recording's note is not this one's to remove.
+            // A later recording's state file is not this one's to remove.
             if present().recording == begun.recording {
-                receipt.iter().for_each(Receipt::remove);
+                state_file.iter().for_each(StateFile::remove);
             }
-            kept::free(&jvm, agent_dir, &begun)?;
+            background::free(&jvm, agent_dir, &begun)?;
         }
         if !status.written.is_empty() {
             console::note(format_args!("the JVM wrote {}", status.written.join(", ")));
@@ -63,13 +63,13 @@ impl Stop {
 
     /// The JVM writes the files that it was given, with its own rights. If it cannot, the recording is saved here.
     fn leave_to_agent(&self, jvm: &Jvm, halt: &Request) -> anyhow::Result<(Status, Outcome)> {
-        if !self.kept.settings().is_empty() {
+        if !self.background.settings().is_empty() {
             return Err(usage(
                 "the JVM writes its files as it was told at the start; add -f FILE for other options",
             ));
         }
         let (options, pid) = (Options::from_settings(&[])?, jvm.process.pid);
-        let window = kept::fetch(jvm, self.kept.agent.agent_dir.as_deref(), halt, &options)?;
+        let window = background::fetch(jvm, self.background.agent.agent_dir.as_deref(), halt, &options)?;
         let (mut status, outcome) = (window.status.clone(), window.outcome.clone());
         if !status.written.is_empty() {
             return Ok((status, Outcome::Done));

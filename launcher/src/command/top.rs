@@ -21,7 +21,7 @@ use crate::{attach, console, interrupt};
 /// How often the figures change.
 const WINDOW: &str = "1s";
 /// How long records may keep the keyboard waiting.
-const TURN: Duration = Duration::from_millis(40);
+const MAX_KEY_DELAY: Duration = Duration::from_millis(40);
 /// With no time at all, crossterm does not look for a key.
 const KEY_WAIT: Duration = Duration::from_millis(1);
 
@@ -93,7 +93,7 @@ fn watch(
             terminal.draw(|frame| top::draw(frame, state, &mut scroll))?;
         }
         let (turn, mut windows) = (Instant::now(), Vec::new());
-        while turn.elapsed() < TURN {
+        while turn.elapsed() < MAX_KEY_DELAY {
             match session.step() {
                 Step::Recording => {}
                 Step::Progress(text) => (state.progress, is_stale) = (text, true),

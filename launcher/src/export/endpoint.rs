@@ -16,14 +16,14 @@ use crate::exit::usage;
 
 /// OpenTelemetry's default for an export.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-const LONGEST_ANSWER: u64 = 64 << 10;
-const LONGEST_QUOTE: usize = 200;
+const MAX_ANSWER_BYTES: u64 = 64 << 10;
+const MAX_QUOTE_CHARS: usize = 200;
 /// The variable by which OpenSSL and Go are told of other certificate authorities.
 const CERTIFICATES: &str = "SSL_CERT_FILE";
 
 /// What became of a request.
 pub enum Answer {
-    Taken,
+    Accepted,
     /// It may work later: why not now, and how long the server asked to be left alone.
     Retry(String, Option<Duration>),
     /// It will never work, for this reason.
@@ -84,7 +84,7 @@ impl Endpoint {
         };
         let mut text = Vec::new();
         // The status has decided; the body only adds words to it.
-        let _ = response.body_mut().as_reader().take(LONGEST_ANSWER).read_to_end(&mut text);
+        let _ = response.body_mut().as_reader().take(MAX_ANSWER_BYTES).read_to_end(&mut text);
         let status = response.status();
         let reason = || {
             format!("it answered {status} {}", self.quote(&String::from_utf8_lossy(&text)))
@@ -94,7 +94,7 @@ impl Endpoint {
         match status.as_u16() {
             200..300 => match otlp::rejection(&text).filter(|_| self.protocol == Protocol::Otlp) {
                 Some(message) => Answer::Rejected(format!("it rejected profiles: {}", self.quote(&message))),
-                None => Answer::Taken,
+                None => Answer::Accepted,
             },
             429 | 502 | 503 | 504 => {
                 let wait = response.headers().get("retry-after").and_then(|value| value.to_str().ok());
@@ -116,7 +116,7 @@ impl Endpoint {
         secrets.extend(self.url.split_once('?').map(|(_, query)| query.to_owned()));
         let secrets = secrets.iter().filter(|secret| secret.len() > 3);
         let text = secrets.fold(text.trim().to_owned(), |text, secret| text.replace(secret, "[hidden]"));
-        printable(&text).chars().take(LONGEST_QUOTE).collect()
+        printable(&text).chars().take(MAX_QUOTE_CHARS).collect()
     }
 }
 

@@ -16,8 +16,8 @@ const OTLP_VARIABLES: [&str; 2] = ["JPROF_OTLP_HEADERS", "JPROF_OTLP_BASIC_AUTH"
 pub const CREDENTIAL_VARIABLES: &[&str] = [PYROSCOPE_VARIABLES, OTLP_VARIABLES].as_flattened();
 
 /// Pyroscope takes 30 labels, of which jprof and the server itself add a few.
-const MOST_LABELS: usize = 20;
-const LONGEST_LABEL: usize = 1024;
+const MAX_LABELS: usize = 20;
+const MAX_LABEL_BYTES: usize = 1024;
 
 /// `--pyroscope`, `--otlp`, `--label` and `--header`.
 #[derive(Args, Default)]
@@ -48,9 +48,9 @@ impl ExportFlags {
                     && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
             };
             let pair = label.split_once('=').filter(|(name, value)| is_name(name) && !value.is_empty());
-            let Some((name, value)) = pair.filter(|_| label.len() <= LONGEST_LABEL) else {
+            let Some((name, value)) = pair.filter(|_| label.len() <= MAX_LABEL_BYTES) else {
                 return Err(usage(format!(
-                    "bad label '{label}'; write NAME=VALUE in at most {LONGEST_LABEL} bytes, \
+                    "bad label '{label}'; write NAME=VALUE in at most {MAX_LABEL_BYTES} bytes, \
                      with a NAME of letters, digits, _, . and -"
                 )));
             };
@@ -58,8 +58,8 @@ impl ExportFlags {
             labels.retain(|(earlier, _)| as_pyroscope(earlier) != as_pyroscope(name));
             labels.push((name.to_owned(), value.to_owned()));
         }
-        if labels.len() > MOST_LABELS {
-            return Err(usage(format!("too many labels; give at most {MOST_LABELS}")));
+        if labels.len() > MAX_LABELS {
+            return Err(usage(format!("too many labels; give at most {MAX_LABELS}")));
         }
         Ok(labels)
     }

@@ -11,13 +11,13 @@ use anyhow::Context;
 use super::endpoint::{Answer, Endpoint, REQUEST_TIMEOUT};
 use crate::console;
 
-const MOST_BYTES: usize = 64 << 20;
-const MOST_WINDOWS: usize = 3600;
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
+const MAX_BYTES: usize = 64 << 20;
+const MAX_WINDOWS: usize = 3600;
+const INITIAL_BACKOFF: Duration = Duration::from_millis(500);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
 /// How long the end of a recording waits for a server that takes nothing: one timeout, and a retry.
-const PATIENCE: Duration = REQUEST_TIMEOUT.saturating_add(Duration::from_secs(5));
+const DRAIN_TIMEOUT: Duration = REQUEST_TIMEOUT.saturating_add(Duration::from_secs(5));
 
 /// A window's request bodies.
 type Window = Vec<Vec<u8>>;
@@ -37,7 +37,7 @@ struct State {
     /// Whether the sender has a window that is no longer among those waiting.
     is_sending: bool,
     /// When the recording ended, or after that when the server last took a request.
-    patient_since: Option<Instant>,
+    draining_since: Option<Instant>,
     tally: Tally,
 }
 
@@ -47,7 +47,7 @@ impl State {
         let size = |window: &Window| window.iter().map(Vec::len).sum::<usize>();
         self.waiting.push_back(window);
         let (mut bytes, mut dropped) = (self.waiting.iter().map(size).sum::<usize>(), 0);
-        while self.waiting.len() > MOST_WINDOWS || bytes > MOST_BYTES && self.waiting.len() > 1 {
+        while self.waiting.len() > MAX_WINDOWS || bytes > MAX_BYTES && self.waiting.len() > 1 {
             bytes -= self.waiting.pop_front().as_ref().map_or(0, size);
             dropped += 1;
         }
@@ -90,7 +90,7 @@ impl Queue {
     /// Starts the thread that sends. It ends with the process, since a request cannot be interrupted.
     pub fn start(endpoint: Endpoint) -> anyhow::Result<Queue> {
         let queue = Queue { server: endpoint.name.clone(), shared: Arc::default() };
-        let sender = Sender { endpoint, shared: queue.shared.clone(), complaint: None };
+        let sender = Sender { endpoint, shared: queue.shared.clone(), last_warning: None };
         std::thread::Builder::new()
             .spawn(|| sender.run())
             .context("cannot start a thread to send windows")?;
@@ -119,21 +119,21 @@ impl Queue {
         }
     }
 
-    /// Says that the recording has ended, which cuts a long pause short.
+    /// Says that the recording has ended, which cuts a long backoff short.
     pub fn close(&self) {
-        self.shared.change(|state| state.patient_since = Some(Instant::now()));
+        self.shared.change(|state| state.draining_since = Some(Instant::now()));
     }
 
     /// Waits until the queue is empty or the server has taken nothing for a while.
     pub fn drain(self) -> Tally {
         let is_empty = |state: &State| state.waiting.is_empty() && !state.is_sending;
-        let patience_left = |state: &State| {
-            PATIENCE.saturating_sub(state.patient_since.map_or(PATIENCE, |since| since.elapsed()))
+        let time_left = |state: &State| {
+            DRAIN_TIMEOUT.saturating_sub(state.draining_since.map_or(DRAIN_TIMEOUT, |since| since.elapsed()))
         };
         loop {
-            let left = patience_left(&self.shared.lock());
+            let left = time_left(&self.shared.lock());
             let state = self.shared.wait(left, is_empty);
-            if is_empty(&state) || patience_left(&state).is_zero() {
+            if is_empty(&state) || time_left(&state).is_zero() {
                 let unsent = state.waiting.len() as u64 + u64::from(state.is_sending);
                 return Tally { dropped: state.tally.dropped + unsent, ..state.tally.clone() };
             }
@@ -145,13 +145,13 @@ struct Sender {
     endpoint: Endpoint,
     shared: Arc<Shared>,
     /// The kind of failure that the user was last told of, until a request works again.
-    complaint: Option<&'static str>,
+    last_warning: Option<&'static str>,
 }
 
 impl Sender {
     fn run(mut self) {
         loop {
-            let mut state = self.shared.wait(LONGEST_PAUSE, |state| !state.waiting.is_empty());
+            let mut state = self.shared.wait(MAX_BACKOFF, |state| !state.waiting.is_empty());
             let Some(window) = state.waiting.pop_front() else { continue };
             state.is_sending = true;
             drop(state);
@@ -165,43 +165,44 @@ impl Sender {
 
     /// Sends a request until the server takes or rejects it, and says whether it was taken.
     fn deliver(&mut self, body: &[u8]) -> bool {
-        let mut pause = FIRST_PAUSE;
+        let mut backoff = INITIAL_BACKOFF;
         loop {
             match self.endpoint.post(body) {
-                Answer::Taken => break,
+                Answer::Accepted => break,
                 Answer::Rejected(reason) => {
-                    self.complain(reason, "windows that it rejects are dropped");
+                    self.warn_once(reason, "windows that it rejects are dropped");
                     return false;
                 }
                 Answer::Retry(reason, retry_after) => {
-                    self.complain(reason, "windows are queued until it takes them");
-                    self.rest(pause, retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER));
-                    pause = (pause * 2).min(LONGEST_PAUSE);
+                    self.warn_once(reason, "windows are queued until it takes them");
+                    self.back_off(backoff, retry_after.unwrap_or_default().min(MAX_RETRY_AFTER));
+                    backoff = (backoff * 2).min(MAX_BACKOFF);
                 }
             }
         }
-        if self.complaint.take().is_some() {
+        if self.last_warning.take().is_some() {
             console::note(format_args!("{} takes windows again", self.endpoint.name));
         }
-        self.shared.change(|state| state.patient_since = state.patient_since.map(|_| Instant::now()));
+        self.shared.change(|state| state.draining_since = state.draining_since.map(|_| Instant::now()));
         true
     }
 
-    /// Waits as long as the server asked, and at least a random half to whole of the pause, so that a
+    /// Waits as long as the server asked, and at least a random half to whole of the backoff, so that a
     /// fleet does not come back in step.
-    fn rest(&self, pause: Duration, asked: Duration) {
+    fn back_off(&self, backoff: Duration, asked: Duration) {
         let random = RandomState::new().hash_one(()) as f64 / u64::MAX as f64;
-        let least = asked.max(FIRST_PAUSE / 2);
+        let least = asked.max(INITIAL_BACKOFF / 2);
         std::thread::sleep(least);
-        let rest = pause.mul_f64(0.5 + random / 2.0).saturating_sub(least);
-        let is_closed = self.shared.wait(rest, |state| state.patient_since.is_some()).patient_since.is_some();
+        let rest = backoff.mul_f64(0.5 + random / 2.0).saturating_sub(least);
+        let is_closed =
+            self.shared.wait(rest, |state| state.draining_since.is_some()).draining_since.is_some();
         if is_closed {
-            std::thread::sleep(rest.min(2 * FIRST_PAUSE));
+            std::thread::sleep(rest.min(2 * INITIAL_BACKOFF));
         }
     }
 
-    fn complain(&mut self, reason: String, consequence: &'static str) {
-        if self.complaint.replace(consequence) != Some(consequence) {
+    fn warn_once(&mut self, reason: String, consequence: &'static str) {
+        if self.last_warning.replace(consequence) != Some(consequence) {
             console::warn(format_args!("cannot send to {}: {reason}; {consequence}", self.endpoint.name));
         }
         self.shared.lock().tally.last_failure = reason;
@@ -216,7 +217,7 @@ mod tests {
     fn a_full_queue_drops_and_counts_its_oldest_windows() {
         let mut state = State::default();
         for number in 0..6 {
-            state.add(vec![vec![number], vec![0; MOST_BYTES / 4 - 1]]);
+            state.add(vec![vec![number], vec![0; MAX_BYTES / 4 - 1]]);
         }
         assert_eq!(state.waiting.iter().map(|window| window[0][0]).collect::<Vec<_>>(), [2, 3, 4, 5]);
         assert_eq!(state.tally.dropped, 2);

@@ -17,9 +17,9 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, geteuid};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
-use super::absence::Absence;
+use super::missed_jvms::MissedJvms;
 use super::{Outcome, Session, Step, TICK};
-use crate::attach::{Callback, Preload};
+use crate::attach::{CallbackSocket, Preload};
 use crate::exit::Exit;
 use crate::export::CREDENTIAL_VARIABLES;
 use crate::target::Process;
@@ -27,10 +27,10 @@ use crate::{console, inherited, interrupt};
 
 const FORWARDED: [Signal; 6] =
     [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR1, Signal::USR2];
-const MOST_WAITING_WINDOWS: usize = 16;
+const MAX_QUEUED_WINDOWS: usize = 16;
 
 /// What becomes known while the command runs.
-pub enum News {
+pub enum RunEvent {
     /// A window of one of its JVMs.
     Window(Box<Profile>),
     /// A JVM's recording has reached its `-d`, and its last window has been handed over.
@@ -45,12 +45,12 @@ pub fn record(
     settings: &[Setting],
     agent_dir: Option<&Path>,
     stdout: Stdio,
-    on_news: impl FnMut(News),
+    on_event: impl FnMut(RunEvent),
 ) -> anyhow::Result<Exit> {
     super::check_perf_map(&Options::from_settings(settings)?)?;
     let [program, arguments @ ..] = command else { bail!("there is no command to run") };
     let preload = Preload::unpack(agent_dir)?;
-    let callback = Callback::for_command().context("cannot make a socket for the command's JVMs")?;
+    let callback = CallbackSocket::for_command().context("cannot make a socket for the command's JVMs")?;
     let wanted = FORWARDED.into_iter().map(Signal::as_raw).filter(|&signal| !inherited::is_ignored(signal));
     let mut signals = SignalsInfo::<WithRawSiginfo>::new(wanted).context("cannot handle signals")?;
     interrupt::survive_file_size_limit()?;
@@ -58,32 +58,32 @@ pub fn record(
     CREDENTIAL_VARIABLES.iter().fold(&mut child, |child, name| child.env_remove(name));
     preload.apply(child.args(arguments).stdout(stdout), &callback.address);
     inherited::pass_on(&mut child);
-    let mut absence = Some(Absence::watch());
+    let mut missed = Some(MissedJvms::watch());
     let mut child = child.spawn().with_context(|| format!("cannot run '{}'", program.display()))?;
 
     let is_over = AtomicBool::new(false);
-    let (sender, news) = crossbeam_channel::bounded(MOST_WAITING_WINDOWS);
+    let (sender, events) = crossbeam_channel::bounded(MAX_QUEUED_WINDOWS);
     std::thread::scope(|scope| {
-        let (child, callback, is_over, preload, absence) =
-            (&child, &callback, &is_over, &preload, &mut absence);
-        let recorder = Recorder { settings, is_over, news: sender };
+        let (child, callback, is_over, preload, missed) =
+            (&child, &callback, &is_over, &preload, &mut missed);
+        let recorder = Recorder { settings, is_over, events: sender };
         scope.spawn(move || {
             while !has_ended(child) {
                 signals.pending().for_each(|signal| forward(&signal, child));
                 if recorder.accept(callback, scope) {
-                    *absence = None;
+                    *missed = None;
                 }
-                absence.iter_mut().for_each(|absence| absence.look(child.id(), preload));
+                missed.iter_mut().for_each(|missed| missed.scan(child.id(), preload));
             }
             // With no command to pass them to, signals are meant for the launcher.
             interrupt::watch().unwrap_or_else(console::warn);
             is_over.store(true, Ordering::Relaxed);
         });
-        news.into_iter().for_each(on_news);
+        events.into_iter().for_each(on_event);
     });
     let status = child.wait().context("cannot wait for the command")?;
-    if let Some(absence) = absence {
-        console::warn(format_args!("no JVM was recorded, so nothing is written: {}", absence.explain()));
+    if let Some(missed) = missed {
+        console::warn(format_args!("no JVM was recorded, so nothing is written: {}", missed.explain()));
     }
     // As a shell reports it.
     Ok(Exit(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
@@ -97,8 +97,8 @@ fn has_ended(child: &Child) -> bool {
 
 fn forward(signal: &libc::siginfo_t, child: &Child) {
     // The terminal has sent its Ctrl-C to the command too. Its hang-up goes only to a session's leader.
-    let has_it = signal.si_code == libc::SI_KERNEL && signal.si_signo != libc::SIGHUP;
-    if let Some(signal) = Signal::from_named_raw(signal.si_signo).filter(|_| !has_it) {
+    let was_delivered = signal.si_code == libc::SI_KERNEL && signal.si_signo != libc::SIGHUP;
+    if let Some(signal) = Signal::from_named_raw(signal.si_signo).filter(|_| !was_delivered) {
         let _ = rustix::process::kill_process(Pid::from_child(child), signal);
     }
 }
@@ -108,12 +108,12 @@ fn forward(signal: &libc::siginfo_t, child: &Child) {
 struct Recorder<'a> {
     settings: &'a [Setting],
     is_over: &'a AtomicBool,
-    news: Sender<News>,
+    events: Sender<RunEvent>,
 }
 
 impl<'a> Recorder<'a> {
-    /// Waits a tick for a JVM to call in, and says whether one did.
-    fn accept(&self, callback: &Callback, scope: &'a Scope<'a, '_>) -> bool {
+    /// Waits a tick for a JVM to connect, and says whether one did.
+    fn accept(&self, callback: &CallbackSocket, scope: &'a Scope<'a, '_>) -> bool {
         let tick = Timespec { tv_sec: 0, tv_nsec: TICK.subsec_nanos().into() };
         let _ = rustix::event::poll(&mut [PollFd::new(&callback.listener, PollFlags::IN)], Some(&tick));
         let Some((stream, peer)) =
@@ -141,9 +141,9 @@ impl<'a> Recorder<'a> {
             }
             match session.step() {
                 Step::Recording | Step::Progress(_) => {}
-                Step::Window(profile) => self.news.send(News::Window(profile))?,
+                Step::Window(profile) => self.events.send(RunEvent::Window(profile))?,
                 Step::Ended(Outcome::Done) if !self.is_over.load(Ordering::Relaxed) => {
-                    return Ok(self.news.send(News::TimeUp)?);
+                    return Ok(self.events.send(RunEvent::TimeUp)?);
                 }
                 Step::Ended(Outcome::JvmExited(_)) => return Ok(()),
                 Step::Ended(outcome) => return outcome.conclude(pid).map(drop),

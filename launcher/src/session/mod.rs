@@ -1,12 +1,12 @@
 //! Recordings, from the launcher's side: records in, one profile per window out.
 
-mod absence;
+pub mod background;
 pub mod children;
-mod delivery;
-pub mod kept;
-mod link;
+mod connection;
+mod missed_jvms;
 mod outcome;
 mod progress;
+mod window_writer;
 
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -19,36 +19,36 @@ use jprof_profile::options::{Options, Setting};
 use jprof_profile::symbols::TargetFiles;
 use jprof_profile::wire::{Record, Request, Verb};
 
-pub use delivery::Delivery;
-pub use link::{Incoming, Link, ask};
+pub use connection::{Connection, Received, ask};
 pub use outcome::Outcome;
+pub use window_writer::WindowWriter;
 
 use crate::target::{Jvm, Process, Stall};
 use crate::{console, interrupt};
-use outcome::explain_hang_up;
+use outcome::explain_disconnect;
 use progress::Progress;
 
 /// How long a TARGET is recorded without `-d`.
 pub const DEFAULT_DURATION: &str = "30s";
-/// How often a wait looks up to see whether it should end.
+/// How often a wait checks whether it should end.
 pub const TICK: Duration = Duration::from_millis(50);
 /// How long the agent may take to begin answering. It may have to wait for a long collection.
-const ANSWER_WAIT: Duration = Duration::from_secs(60);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long the agent may stay silent once the recording should be over.
-const LAST_WORDS_WAIT: Duration = Duration::from_secs(10);
+const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 /// The same, for a JVM that is known not to be running.
-const SUSPENDED_WAIT: Duration = Duration::from_millis(500);
-/// How long the agent may go on talking, before the recording begins or after it should be over.
-const TALK_WAIT: Duration = Duration::from_secs(90);
+const SUSPENDED_TIMEOUT: Duration = Duration::from_millis(500);
+/// How long the agent may go on sending, before the recording begins or after it should be over.
+const START_OR_STOP_LIMIT: Duration = Duration::from_secs(90);
 /// The agent keeps the time; this long after it should have stopped, the launcher tells it to.
-const OVERTIME: Duration = Duration::from_secs(1);
-/// The settings that name the launcher's own files, which are none of the target's business.
-const PRIVATE: [&str; 3] = ["file", "keep", "perfmap"];
+const GRACE_PERIOD: Duration = Duration::from_secs(1);
+/// The settings that name the launcher's own files, which are not sent to the target.
+const LAUNCHER_ONLY_SETTINGS: [&str; 3] = ["file", "keep", "perfmap"];
 
 /// A foreground recording of one JVM. Dropping it stops the sampling.
 pub struct Session {
     process: Process,
-    link: Link,
+    connection: Connection,
     assembler: Assembler,
     timeout: Option<Duration>,
     began: Option<Instant>,
@@ -76,26 +76,29 @@ pub enum Step {
 impl Session {
     /// Begins recording a JVM that `attach::find` gave. From here on, Ctrl-C only stops the recording.
     pub fn begin(jvm: &Jvm, settings: &[Setting], agent_dir: Option<&Path>) -> anyhow::Result<Session> {
-        Session::new(jvm.process.pid, settings, |request| Link::open(jvm, agent_dir, request))
+        Session::new(jvm.process.pid, settings, |request| Connection::open(jvm, agent_dir, request))
     }
 
-    /// Begins recording a JVM whose agent has called in at its start.
+    /// Begins recording a JVM whose agent has connected at its start.
     fn accept(stream: UnixStream, pid: u32, settings: &[Setting]) -> anyhow::Result<Session> {
-        Session::new(pid, settings, |request| Link::over(stream, request))
+        Session::new(pid, settings, |request| Connection::over(stream, request))
     }
 
     fn new(
         pid: u32,
         settings: &[Setting],
-        connect: impl FnOnce(&Request) -> anyhow::Result<Link>,
+        connect: impl FnOnce(&Request) -> anyhow::Result<Connection>,
     ) -> anyhow::Result<Session> {
         let options = Options::from_settings(settings)?;
         let process = Process::open(pid).with_context(|| format!("JVM {pid} has exited"))?;
         let assembler = assembler(&process, &options)?;
-        let settings =
-            settings.iter().filter(|setting| !PRIVATE.contains(&setting.key.as_str())).cloned().collect();
+        let settings = settings
+            .iter()
+            .filter(|setting| !LAUNCHER_ONLY_SETTINGS.contains(&setting.key.as_str()))
+            .cloned()
+            .collect();
         Ok(Session {
-            link: connect(&Request::new(Verb::Record, settings))?,
+            connection: connect(&Request::new(Verb::Record, settings))?,
             process,
             assembler,
             timeout: options.sampling.timeout,
@@ -117,7 +120,7 @@ impl Session {
     pub fn stop(&mut self) {
         if !std::mem::replace(&mut self.is_stopping, true) {
             (self.silence, self.awaited) = (Duration::ZERO, Duration::ZERO);
-            self.link.hang_up();
+            self.connection.hang_up();
         }
     }
 
@@ -126,19 +129,21 @@ impl Session {
         if let Some(outcome) = self.outcome.clone() {
             return if self.is_in_window { self.end_window() } else { Step::Ended(outcome) };
         }
-        let is_overdue =
-            self.began.zip(self.timeout).is_some_and(|(began, timeout)| began.elapsed() > timeout + OVERTIME);
+        let is_overdue = self
+            .began
+            .zip(self.timeout)
+            .is_some_and(|(began, timeout)| began.elapsed() > timeout + GRACE_PERIOD);
         if is_overdue || interrupt::is_requested() {
             self.stop();
         }
         let before = Instant::now();
-        let step = match self.link.receive(TICK) {
-            _ if self.awaited > TALK_WAIT => Err(Outcome::Failed(format!(
-                "its agent has not done as asked for {TALK_WAIT:?}, so the profile ends early; record again"
+        let step = match self.connection.receive(TICK) {
+            _ if self.awaited > START_OR_STOP_LIMIT => Err(Outcome::Failed(format!(
+                "its agent has not done as asked for {START_OR_STOP_LIMIT:?}, so the profile ends early; record again"
             ))),
-            Ok(Incoming::Record(record)) => self.apply(record),
-            Ok(Incoming::Silence) => self.bear_silence(),
-            Ok(Incoming::Closed) => Err(explain_hang_up(&self.process)),
+            Ok(Received::Record(record)) => self.apply(record),
+            Ok(Received::Timeout) => self.check_timeout(),
+            Ok(Received::Closed) => Err(explain_disconnect(&self.process)),
             Err(error) => Err(Outcome::Failed(error.to_string())),
         };
         if self.is_awaited() {
@@ -159,8 +164,8 @@ impl Session {
         loop {
             match self.step() {
                 Step::Recording => progress.show(self.began, self.profile()),
-                Step::Progress(text) => progress.aside(|| console::note(text)),
-                Step::Window(profile) => progress.aside(|| on_window(*profile))?,
+                Step::Progress(text) => progress.suspend(|| console::note(text)),
+                Step::Window(profile) => progress.suspend(|| on_window(*profile))?,
                 Step::Ended(outcome) => return Ok(outcome),
             }
         }
@@ -173,7 +178,7 @@ impl Session {
             Record::WindowEnd => Ok(self.end_window()),
             Record::Refused(cause) => Err(Outcome::Failed(cause)),
             Record::End(ending) => {
-                self.link.hang_up();
+                self.connection.hang_up();
                 Err(Outcome::of_ending(ending, &self.process))
             }
             record => {
@@ -196,15 +201,15 @@ impl Session {
         self.is_stopping || self.began.is_none()
     }
 
-    fn bear_silence(&mut self) -> Result<Step, Outcome> {
+    fn check_timeout(&mut self) -> Result<Step, Outcome> {
         self.silence += TICK;
-        let limit = if self.is_stopping { LAST_WORDS_WAIT } else { ANSWER_WAIT };
+        let limit = if self.is_stopping { STOP_TIMEOUT } else { ANSWER_TIMEOUT };
         // A child that the JVM has forked may hold the socket open.
-        if self.silence >= SUSPENDED_WAIT && self.process.has_exited() {
-            return Err(explain_hang_up(&self.process));
+        if self.silence >= SUSPENDED_TIMEOUT && self.process.has_exited() {
+            return Err(explain_disconnect(&self.process));
         }
         let has_stalled =
-            self.silence >= limit || self.silence >= SUSPENDED_WAIT && self.process.is_suspended();
+            self.silence >= limit || self.silence >= SUSPENDED_TIMEOUT && self.process.is_suspended();
         match self.is_awaited() && has_stalled {
             true => Err(Outcome::Failed(format!(
                 "it does not answer, so the profile ends early: {}",
@@ -218,8 +223,8 @@ impl Session {
 /// An assembler that names addresses from the process's own files.
 pub fn assembler(process: &Process, options: &Options) -> anyhow::Result<Assembler> {
     check_perf_map(options)?;
-    process.watch();
-    let files = process.look(|| TargetFiles::of_process(process.pid));
+    process.open_pidfd();
+    let files = process.retry_as_user(|| TargetFiles::of_process(process.pid));
     let files = files.with_context(|| format!("cannot read the files of JVM {}", process.pid))?;
     Ok(Assembler::new(files.with_perf_map(options.perf_map.clone()))
         .with_arguments(options.sampling.with_arguments))

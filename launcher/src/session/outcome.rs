@@ -1,4 +1,4 @@
-//! Why a recording ended: the agent's last word, checked against what became of the process.
+//! Why a recording ended: the agent's last record, checked against what became of the process.
 
 use std::time::Duration;
 
@@ -77,14 +77,14 @@ impl Outcome {
 }
 
 /// The outcome of a connection that closed without a last record.
-pub(super) fn explain_hang_up(process: &Process) -> Outcome {
+pub(super) fn explain_disconnect(process: &Process) -> Outcome {
     if process.is_exiting() {
         return match process.await_termination(TEARDOWN_WAIT) {
             Some(Termination::Status(0)) => Outcome::JvmExited(Some(0)),
             termination => Outcome::JvmDied(termination),
         };
     }
-    let has_lost_jvm = process.status().is_ok_and(|status| !status.has_lost_first_thread())
+    let has_lost_jvm = process.status().is_ok_and(|status| !status.has_leader_exited())
         && process.read("maps").is_ok_and(|maps| !maps.contains("/libjvm.so"));
     Outcome::Failed(match has_lost_jvm {
         true => "it has replaced itself with another program, so the profile ends there".into(),

@@ -47,7 +47,7 @@ impl Progress {
     }
 
     /// Takes the bar off the screen while something else prints. The count starts again with the window.
-    pub fn aside<T>(&mut self, print: impl FnOnce() -> T) -> T {
+    pub fn suspend<T>(&mut self, print: impl FnOnce() -> T) -> T {
         self.counted = (0, 0);
         self.bar.suspend(print)
     }

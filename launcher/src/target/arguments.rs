@@ -3,9 +3,9 @@
 use std::cell::Cell;
 
 /// Files of options are read until they add up to this many bytes.
-const MOST_FILED: usize = 4 << 20;
+const MAX_OPTION_FILE_BYTES: usize = 4 << 20;
 /// What each file counts for at least, which bounds their number too.
-const LEAST_FILE: usize = 4 << 10;
+const MIN_BYTES_PER_FILE: usize = 4 << 10;
 
 /// The `java` options whose value is the next argument.
 const WITH_VALUE: [&str; 14] = [
@@ -37,10 +37,10 @@ pub struct Arguments {
 impl Arguments {
     /// Reads `/proc`'s `cmdline` and `environ`. `file` gives the text of a file of further options.
     pub fn parse(cmdline: &str, environ: &str, file: impl Fn(&str) -> Option<String>) -> Arguments {
-        let filed = Cell::new(0);
+        let file_bytes = Cell::new(0);
         let file = |name: &str| {
-            let text = (filed.get() < MOST_FILED).then(|| file(name))?;
-            filed.set(filed.get() + text.as_ref().map_or(0, String::len).max(LEAST_FILE));
+            let text = (file_bytes.get() < MAX_OPTION_FILE_BYTES).then(|| file(name))?;
+            file_bytes.set(file_bytes.get() + text.as_ref().map_or(0, String::len).max(MIN_BYTES_PER_FILE));
             text
         };
         let variable = |name: &str| {
@@ -78,7 +78,7 @@ impl Arguments {
         Arguments { options: flags.chain(options).collect(), main }
     }
 
-    /// The last word on a boolean `-XX` flag, if there is any.
+    /// The last value given to a boolean `-XX` flag, if any.
     pub fn flag(&self, name: &str) -> Option<bool> {
         self.options.iter().rev().find_map(|option| match option.as_str() {
             "-Xrs" if name == "ReduceSignalUsage" => Some(true),
@@ -130,7 +130,7 @@ mod tests {
 
     #[test]
     fn a_file_that_is_named_again_and_again_is_read_only_up_to_the_limit() {
-        let option = format!("-D{}", "x".repeat(MOST_FILED / 4));
+        let option = format!("-D{}", "x".repeat(MAX_OPTION_FILE_BYTES / 4));
         let arguments = Arguments::parse(&"@a\0".repeat(1000), "", |_| Some(option.clone()));
         assert_eq!(arguments.options.len(), 4);
     }

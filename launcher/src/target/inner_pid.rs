@@ -10,9 +10,9 @@ use jprof_profile::symbols::TargetRoot;
 use super::{Process, path_of};
 
 /// Far more than a `stat` file has.
-const LONGEST_STAT: u64 = 4096;
+const MAX_STAT_BYTES: u64 = 4096;
 /// Where `stat` has the start time, and the addresses of the code and the stack, counted from after the name.
-const LASTING_FIELDS: [usize; 4] = [19, 23, 24, 25];
+const CONSTANT_FIELDS: [usize; 4] = [19, 23, 24, 25];
 
 /// `maps` is the process's memory map. `None` if nothing tells.
 pub fn find(process: &Process, maps: &str) -> Option<u32> {
@@ -45,7 +45,7 @@ fn in_own_proc(process: &Process) -> Option<u32> {
         let is_wanted = |pid: &u32| {
             let mut stat = Vec::new();
             let file = root.open_file(format!("/proc/{pid}/stat"));
-            file.and_then(|file| file.take(LONGEST_STAT).read_to_end(&mut stat)).is_ok()
+            file.and_then(|file| file.take(MAX_STAT_BYTES).read_to_end(&mut stat)).is_ok()
                 && identity(&String::from_utf8_lossy(&stat)).as_ref() == Some(&wanted)
         };
         let proc = root.open_directory("/proc")?;
@@ -55,7 +55,7 @@ fn in_own_proc(process: &Process) -> Option<u32> {
             .filter(is_wanted)
             .collect())
     };
-    match process.look(search).ok()?[..] {
+    match process.retry_as_user(search).ok()?[..] {
         [pid] => Some(pid),
         _ => None,
     }
@@ -65,8 +65,9 @@ fn in_own_proc(process: &Process) -> Option<u32> {
 fn identity(stat: &str) -> Option<String> {
     let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
     let fields: Vec<&str> = rest.split_whitespace().collect();
-    let lasting: Option<Vec<&str>> = LASTING_FIELDS.iter().map(|&index| fields.get(index).copied()).collect();
-    Some(format!("{name} {}", lasting?.join(" ")))
+    let constant: Option<Vec<&str>> =
+        CONSTANT_FIELDS.iter().map(|&index| fields.get(index).copied()).collect();
+    Some(format!("{name} {}", constant?.join(" ")))
 }
 
 #[cfg(test)]

@@ -12,14 +12,14 @@ use super::perf_data::PerfData;
 use super::{Process, inner_pid};
 
 /// The greatest `-XX:PerfDataMemorySize`, and far more than any file of options.
-const LONGEST_FILE: u64 = 2 << 20;
-const LONGEST_LIBJVM: u64 = 256 << 20;
+const MAX_FILE_BYTES: u64 = 2 << 20;
+const MAX_LIBJVM_BYTES: u64 = 256 << 20;
 /// What `maps` adds to the path of a file that has been deleted or replaced.
 const DELETED: &str = " (deleted)";
 /// HotSpot cuts a string counter at `PerfMaxStringConstLength`.
-const LONGEST_COUNTER: usize = 1023;
+const MAX_COUNTER_BYTES: usize = 1023;
 /// The creator, the VM thread, the reference handler, the finalizer and the signal dispatcher.
-const FEWEST_THREADS: usize = 5;
+const MIN_THREADS: usize = 5;
 /// The reference handler, the finalizer, the signal dispatcher, and one that shows the dispatcher is set up.
 const THREADS_AFTER_VM_THREAD: usize = 4;
 /// Every release of the agent exports this, and a library's exports are named near its start.
@@ -121,7 +121,7 @@ impl Jvm {
     /// Whether it has created a VM. A program may link `libjvm.so`, as `libhdfs` does, and never use it.
     pub fn has_vm(&self) -> bool {
         self.has_counters()
-            || (self.has_code_cache && self.process.numbered("task").count() >= FEWEST_THREADS)
+            || (self.has_code_cache && self.process.numeric_entries("task").count() >= MIN_THREADS)
     }
 
     /// Whether it publishes counters, which `-XX:-UsePerfData` and `-XX:+PerfDisableSharedMem` prevent.
@@ -202,8 +202,8 @@ impl Jvm {
         let has_fix = || {
             let mut bytes = Vec::new();
             let (root, path) = (self.root().ok()?, self.libjvm_on_disk()?);
-            let file = self.process.look(|| root.open_file(&path)).ok()?;
-            file.take(LONGEST_LIBJVM).read_to_end(&mut bytes).ok()?;
+            let file = self.process.retry_as_user(|| root.open_file(&path)).ok()?;
+            file.take(MAX_LIBJVM_BYTES).read_to_end(&mut bytes).ok()?;
             let text = String::from_utf8_lossy(&bytes);
             Some(text.contains("Restart Attach Listener") || text.contains("check_socket_file"))
         };
@@ -220,7 +220,7 @@ impl Jvm {
 
     /// Its root directory, which is not to be trusted.
     pub fn root(&self) -> io::Result<TargetRoot> {
-        self.process.look(|| TargetRoot::of_process(self.process.pid))
+        self.process.retry_as_user(|| TargetRoot::of_process(self.process.pid))
     }
 
     /// A path of the JVM's, made absolute from its working directory.
@@ -259,7 +259,7 @@ impl Jvm {
     /// With the JVM's user's rights, since the JVM chose the path.
     fn read_file(&self, path: &Path) -> Option<Vec<u8>> {
         let root = self.root().ok()?;
-        read_start(self.process.user.act(|| root.open_file(path)).ok()?)
+        read_start(self.process.user.run_as(|| root.open_file(path)).ok()?)
     }
 
     /// A monitoring tool maps other JVMs' counters too, and a dead JVM's file may still be there.
@@ -269,7 +269,7 @@ impl Jvm {
             |path: &&Path| path.ends_with(&own) && path.to_string_lossy().contains("/hsperfdata_");
         let path = self.process.inner_path(self.mapped_files().find(is_counters)?)?;
         let root = self.root().ok()?;
-        Some(PerfData::parse(&read_start(self.process.look(|| root.open_file(&path)).ok()?)?))
+        Some(PerfData::parse(&read_start(self.process.retry_as_user(|| root.open_file(&path)).ok()?)?))
     }
 
     /// The counters also cover a JVM that another program embeds, but may be absent or cut short.
@@ -281,7 +281,7 @@ impl Jvm {
         };
         let mut arguments = Arguments::parse(&read("cmdline"), &read("environ"), file);
         if let Some(options) =
-            self.counter("java.rt.vmArgs").filter(|options| options.len() < LONGEST_COUNTER)
+            self.counter("java.rt.vmArgs").filter(|options| options.len() < MAX_COUNTER_BYTES)
         {
             let flags = words(&self.counter("java.rt.vmFlags").unwrap_or_default());
             let flags = flags.into_iter().map(|flag| format!("-XX:{flag}"));
@@ -299,7 +299,7 @@ impl Jvm {
 
 fn read_start(file: File) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
-    file.take(LONGEST_FILE).read_to_end(&mut bytes).ok().map(|_| bytes)
+    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok().map(|_| bytes)
 }
 
 fn is_agents_name(name: &str) -> bool {

@@ -16,7 +16,7 @@ use rustix::process::{Pid, PidfdFlags, Signal};
 use super::User;
 
 /// Enough for the `maps` of a JVM at a raised `vm.max_map_count`.
-const LONGEST_FILE: u64 = 256 << 20;
+const MAX_FILE_BYTES: u64 = 256 << 20;
 
 /// One process. It is held by its directory in `/proc`, so a reused pid is never mistaken for it.
 #[derive(Debug)]
@@ -69,13 +69,13 @@ impl ProcessStatus {
     }
 
     /// Whether its first thread has ended. The others may run on.
-    pub fn has_lost_first_thread(&self) -> bool {
+    pub fn has_leader_exited(&self) -> bool {
         self.field("State").starts_with(['Z', 'X'])
     }
 
     /// Whether it has ended, and only waits for its parent.
     pub fn is_zombie(&self) -> bool {
-        self.has_lost_first_thread() && self.numbers("Threads").iter().all(|&threads| threads <= 1)
+        self.has_leader_exited() && self.numbers("Threads").iter().all(|&threads| threads <= 1)
     }
 }
 
@@ -108,22 +108,24 @@ impl Process {
     }
 
     /// Looks into the process, as its user if need be: root lacks `CAP_SYS_PTRACE` in most containers.
-    pub fn look<T: Send>(&self, work: impl Fn() -> io::Result<T> + Send) -> io::Result<T> {
+    pub fn retry_as_user<T: Send>(&self, work: impl Fn() -> io::Result<T> + Send) -> io::Result<T> {
         match work() {
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => self.user.act(work),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => self.user.run_as(work),
             result => result,
         }
     }
 
     /// Opens an entry of its directory in `/proc`.
     pub fn entry(&self, name: &str, flags: OFlags) -> io::Result<OwnedFd> {
-        self.look(|| Ok(rustix::fs::openat(&self.directory, name, flags | OFlags::CLOEXEC, Mode::empty())?))
+        self.retry_as_user(|| {
+            Ok(rustix::fs::openat(&self.directory, name, flags | OFlags::CLOEXEC, Mode::empty())?)
+        })
     }
 
     /// The text of a file in its directory.
     pub fn read(&self, name: &str) -> io::Result<String> {
         let mut bytes = Vec::new();
-        File::from(self.entry(name, OFlags::RDONLY)?).take(LONGEST_FILE).read_to_end(&mut bytes)?;
+        File::from(self.entry(name, OFlags::RDONLY)?).take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
@@ -134,11 +136,11 @@ impl Process {
 
     /// Where a link in its directory points.
     pub fn link(&self, name: &str) -> io::Result<PathBuf> {
-        self.look(|| std::fs::read_link(path_of(&self.directory).join(name)))
+        self.retry_as_user(|| std::fs::read_link(path_of(&self.directory).join(name)))
     }
 
     /// The numbered entries of `task` or `fd`; none if they cannot be listed.
-    pub fn numbered(&self, name: &str) -> impl Iterator<Item = u32> + use<> {
+    pub fn numeric_entries(&self, name: &str) -> impl Iterator<Item = u32> + use<> {
         let entries = self.entry(name, OFlags::RDONLY).ok().and_then(|directory| Dir::new(directory).ok());
         entries.into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str().ok()?.parse().ok())
     }
@@ -157,7 +159,7 @@ impl Process {
     }
 
     /// Holds on to it, so that its exit status can still be read when its parent has collected it.
-    pub fn watch(&self) {
+    pub fn open_pidfd(&self) {
         let pidfd = Pid::from_raw(self.pid as i32)
             .and_then(|pid| rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok());
         // While the process is there, its pid is nobody else's.
@@ -189,7 +191,8 @@ impl Process {
 
     /// The pids of its children.
     pub fn children(&self) -> Vec<u32> {
-        let lists = self.numbered("task").filter_map(|tid| self.read(&format!("task/{tid}/children")).ok());
+        let lists =
+            self.numeric_entries("task").filter_map(|tid| self.read(&format!("task/{tid}/children")).ok());
         lists.collect::<String>().split_whitespace().filter_map(|pid| pid.parse().ok()).collect()
     }
 
@@ -200,7 +203,7 @@ impl Process {
 
     /// The status of each of its threads, oldest first.
     pub fn thread_statuses(&self) -> impl Iterator<Item = ProcessStatus> {
-        self.numbered("task")
+        self.numeric_entries("task")
             .filter_map(|tid| self.read(&format!("task/{tid}/status")).ok().map(ProcessStatus))
     }
 
@@ -229,7 +232,7 @@ impl Process {
     /// Whether a path means the same to it as to the launcher.
     pub fn shares_files(&self) -> bool {
         let identity = |stat: rustix::fs::Stat| (stat.st_dev, stat.st_ino);
-        let root = self.look(|| Ok(rustix::fs::statat(&self.directory, "root", AtFlags::empty())?));
+        let root = self.retry_as_user(|| Ok(rustix::fs::statat(&self.directory, "root", AtFlags::empty())?));
         self.shares_namespace("mnt") && root.ok().map(identity) == rustix::fs::stat("/").ok().map(identity)
     }
 

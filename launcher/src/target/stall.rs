@@ -9,7 +9,7 @@ use procfs_core::process::Stat;
 use super::{Jvm, Process};
 
 /// How long the threads are watched, to see which of them run.
-const WATCH: Duration = Duration::from_millis(200);
+const OBSERVATION_TIME: Duration = Duration::from_millis(200);
 /// How the names of HotSpot's threads begin that work while the application is paused.
 const PAUSE_THREADS: [&str; 3] = ["VM Thread", "GC Thread", "ParGC Thread"];
 
@@ -50,7 +50,7 @@ impl Stall {
         } else if matches!(activity, Stall::Paused(_)) {
             return activity;
         }
-        let used = process.numbered("fd").count() as u64;
+        let used = process.numeric_entries("fd").count() as u64;
         (process.descriptor_limit().filter(|&limit| used >= limit).map(Stall::NoDescriptors))
             .or_else(|| process.reached_task_limit().map(Stall::NoThreads))
             .unwrap_or(activity)
@@ -87,7 +87,7 @@ impl fmt::Display for Stall {
             }
             Stall::Busy(name) => format!("it runs, and its busiest thread is '{name}'; try again"),
             Stall::Idle => {
-                format!("none of its threads ran in {WATCH:?}; a native debugger shows what they wait for")
+                format!("none of its threads ran in {OBSERVATION_TIME:?}; a native debugger shows what they wait for")
             }
         })
     }
@@ -104,12 +104,12 @@ fn threads(process: &Process) -> HashMap<u32, Thread> {
         let Stat { comm, utime, stime, state, .. } = process.parse(&format!("task/{tid}/stat"))?;
         Some((tid, Thread { name: comm, ticks: utime + stime, is_in_kernel: state == 'D' }))
     };
-    process.numbered("task").filter_map(read).collect()
+    process.numeric_entries("task").filter_map(read).collect()
 }
 
 fn watch_threads(process: &Process) -> Stall {
     let before = threads(process);
-    std::thread::sleep(WATCH);
+    std::thread::sleep(OBSERVATION_TIME);
     let after = threads(process);
     let pairs = || after.iter().filter_map(|(tid, now)| Some((before.get(tid)?, now)));
     let busiest =

@@ -52,11 +52,11 @@ impl Process {
             let stat = self.parse::<Stat>(&format!("task/{tid}/stat"));
             stat.is_none_or(|stat| stat.flags & StatFlags::PF_EXITING.bits() != 0)
         };
-        let mut threads = self.numbered("task").peekable();
+        let mut threads = self.numeric_entries("task").peekable();
         threads.peek().is_some() && threads.all(is_exiting) || self.has_exited()
     }
 
-    /// How it ended; `None` if it has not within this time. Call [`Process::watch`] while it lives.
+    /// How it ended; `None` if it has not within this time. Call [`Process::open_pidfd`] while it lives.
     pub fn await_termination(&self, limit: Duration) -> Option<Termination> {
         let began = Instant::now();
         while !self.has_exited() {
@@ -71,7 +71,7 @@ impl Process {
 
     fn zombie_status(&self) -> Option<i32> {
         let directory = path_of(self.directory());
-        let stat = self.look(|| {
+        let stat = self.retry_as_user(|| {
             // The field is 0 for a reader that may not trace the process, and this link is refused to the same.
             std::fs::read_link(directory.join("ns/user"))?;
             std::fs::read(directory.join("stat"))

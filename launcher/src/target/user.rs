@@ -26,7 +26,7 @@ impl User {
     ///
     /// Linux keeps credentials per thread, so a thread takes them on and ends with them. Its real and
     /// saved ids stay the launcher's, which keeps that user from signalling or tracing it.
-    pub fn act<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+    pub fn run_as<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
         if self.is_own() {
             return work();
         }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use twox_hash::XxHash3_128;
 
 /// The most entries that outlast a part. Their table takes 200 KB.
-const MOST_KEPT: usize = 7000;
+const MAX_KEPT: usize = 7000;
 
 /// A 128-bit hash, which stands in for a value.
 pub(crate) type Fingerprint = [u64; 2];
@@ -44,7 +44,7 @@ impl Interner {
 
     /// Forgets between two parts, unless the table is small.
     pub fn forget_if_large(&mut self) {
-        if self.numbers.len() > MOST_KEPT {
+        if self.numbers.len() > MAX_KEPT {
             self.forget();
         }
     }

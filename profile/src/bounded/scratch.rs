@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 /// Up to this many bytes need no file.
-const MOST_IN_MEMORY: usize = 64 << 10;
+const MAX_IN_MEMORY: usize = 64 << 10;
 
 /// The directories in which nameless temporary files are tried, in order. With none, all stays in memory.
 #[derive(Clone, Debug, Default)]
@@ -56,7 +56,7 @@ impl Write for &Spool {
         match store {
             Store::Memory(bytes) => {
                 bytes.extend_from_slice(more);
-                if bytes.len() > MOST_IN_MEMORY
+                if bytes.len() > MAX_IN_MEMORY
                     && let Some(file) = self.file_with(bytes)
                 {
                     *store = file;

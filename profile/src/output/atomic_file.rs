@@ -11,12 +11,12 @@ use rustix::fs::{self, AtFlags, CWD, Mode, OFlags, StatxAttributes, StatxFlags};
 use rustix::io::Errno;
 
 /// The kernel's own limit on the symbolic links in one path.
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 const COPY_SIZE: usize = 64 << 10;
 /// Read and write for all, less the umask.
 pub(super) const ORDINARY: Mode = Mode::from_raw_mode(0o666);
 
-/// A file in the making. If it is dropped, or the process is killed, the directory is as it was.
+/// A file that is being written. If it is dropped, or the process is killed, the directory is as it was.
 pub(super) struct AtomicFile {
     pub(super) file: File,
     target: PathBuf,
@@ -162,7 +162,7 @@ fn temporary_name(target: &Path) -> PathBuf {
 /// The file at the end of a chain of links; it need not exist. Nothing on the way may have been planted.
 pub(super) fn follow_links(path: &Path) -> io::Result<PathBuf> {
     let mut path = path.to_owned();
-    for _ in 0..MOST_LINKS {
+    for _ in 0..MAX_LINKS {
         let Ok(found) = path.symlink_metadata() else { return Ok(path) };
         check_owner(&path, &found)?;
         if !found.is_symlink() {
@@ -181,10 +181,10 @@ pub(super) fn shared_directory_owner(path: &Path) -> Option<u32> {
 
 /// The kernel's rule for shared directories, widened to whoever ran `sudo`. Only root can make a device.
 pub(super) fn check_owner(path: &Path, found: &Metadata) -> io::Result<()> {
-    let Some(keeper) = shared_directory_owner(path) else { return Ok(()) };
+    let Some(directory_owner) = shared_directory_owner(path) else { return Ok(()) };
     let own = rustix::process::geteuid().as_raw();
     let invoker = || std::env::var("SUDO_UID").ok().filter(|_| own == 0)?.parse().ok();
-    if [keeper, own].contains(&found.uid())
+    if [directory_owner, own].contains(&found.uid())
         || invoker() == Some(found.uid())
         || found.file_type().is_char_device()
     {

@@ -1,9 +1,9 @@
 //! Puts profiles where the options say, in the formats that they say.
 
 mod atomic_file;
-mod claims;
+mod collisions;
 mod error;
-mod interim;
+mod growing_jfr;
 mod name;
 mod rescue;
 mod signals;
@@ -24,12 +24,12 @@ use crate::bounded::Scratch;
 use crate::model::{Event, Nanos, Origin, Parts, Profile};
 use crate::options::{Destination, View};
 use crate::transform::Selected;
-use name::{Pattern, Stamp};
+use name::{NameFields, Pattern};
 use target::Output;
 
 /// A recording in windows must not fill every other disk too.
-const MOST_RESCUES: usize = 3;
-const MOST_NAMES_TRIED: u64 = 10_000_000;
+const MAX_RESCUES: usize = 3;
+const MAX_NAMES_TRIED: u64 = 10_000_000;
 
 /// Every output of one recording or conversion.
 #[derive(Debug)]
@@ -40,7 +40,7 @@ pub struct Outputs {
     keep: Option<usize>,
     sequence: u64,
     /// The current window's names, once an append has used them.
-    stamp: Option<Stamp>,
+    fields: Option<NameFields>,
     /// The files of each window that `keep` may yet delete, oldest first.
     kept: VecDeque<Vec<PathBuf>>,
     rescues: usize,
@@ -78,7 +78,7 @@ impl Outputs {
             looping: destination.looping,
             keep: destination.keep,
             sequence: 0,
-            stamp: None,
+            fields: None,
             kept: VecDeque::new(),
             rescues: 0,
             warnings: Vec::new(),
@@ -88,7 +88,7 @@ impl Outputs {
 
     /// Saves nothing elsewhere when a write fails, as suits a profile that was read from a file.
     pub fn without_rescue(self) -> Outputs {
-        Outputs { rescues: MOST_RESCUES, ..self }
+        Outputs { rescues: MAX_RESCUES, ..self }
     }
 
     /// Writes one window's selected samples to every output, and returns the paths written.
@@ -113,7 +113,7 @@ impl Outputs {
     ) -> Result<Vec<PathBuf>, OutputError> {
         // This frees the tables of the files that grow.
         self.restart_appending();
-        let stamp = self.stamp.take().unwrap_or_else(|| self.next_stamp(parts));
+        let fields = self.fields.take().unwrap_or_else(|| self.next_name_fields(parts));
         let mut window = Selected::new(parts, &view.selection).map_err(|error| {
             self.outputs.iter_mut().for_each(Output::end_window);
             OutputError::unreadable(&error)
@@ -123,9 +123,9 @@ impl Outputs {
         }
         let (mut written, mut files, mut failure) = (Vec::new(), Vec::new(), None);
         for output in &mut self.outputs {
-            let path = output.stream.is_none().then(|| output.pattern.path(stamp, None));
+            let path = output.stream.is_none().then(|| output.pattern.path(fields, None));
             window.set_scratch(scratch(path.as_deref()));
-            for result in output.write(&window, stamp, view) {
+            for result in output.write(&window, fields, view) {
                 match result {
                     Ok(done) => {
                         files.extend(done.clone().filter(|_| path.is_some()));
@@ -142,7 +142,7 @@ impl Outputs {
         self.delete_old_windows(files);
         let Some(mut error) = failure else { return Ok(written) };
         error.written = written;
-        error.rescued = (self.rescues < MOST_RESCUES).then(|| rescue::save(&window, self.pid)).flatten();
+        error.rescued = (self.rescues < MAX_RESCUES).then(|| rescue::save(&window, self.pid)).flatten();
         self.rescues += usize::from(error.rescued.is_some());
         Err(error)
     }
@@ -170,11 +170,11 @@ impl Outputs {
     /// samples, with any live objects replaced. Or parts are added, and the one that was last then has the
     /// same samples and more after them, under any ids.
     pub fn append(&mut self, parts: &mut dyn Parts, view: &View) -> Result<(), OutputError> {
-        let stamp = self.stamp.unwrap_or_else(|| self.next_stamp(parts));
-        self.stamp = Some(stamp);
+        let fields = self.fields.unwrap_or_else(|| self.next_name_fields(parts));
+        self.fields = Some(fields);
         let growing = self.outputs.iter_mut().filter(|output| output.can_append());
         block_write_signals();
-        growing.map(|output| output.append(parts, stamp, &view.selection)).fold(Ok(()), Result::and)
+        growing.map(|output| output.append(parts, fields, &view.selection)).fold(Ok(()), Result::and)
     }
 
     /// Has the next append write the window again from its start, because its samples have changed.
@@ -189,18 +189,18 @@ impl Outputs {
     }
 
     /// In a loop, finds names that replace nothing: neither an earlier window nor an earlier run's.
-    fn next_stamp(&mut self, parts: &dyn Parts) -> Stamp {
-        let mut stamp =
-            Stamp { start: start_of(parts.origin()), sequence: self.sequence, ..Stamp::default() };
-        while self.looping && stamp.retry + stamp.sequence - self.sequence < MOST_NAMES_TRIED {
-            match self.outputs.iter().find(|output| output.is_taken(stamp, parts.events())) {
-                Some(output) if output.pattern.is_numbered() => stamp.sequence += 1,
-                Some(_) => stamp.retry += 1,
+    fn next_name_fields(&mut self, parts: &dyn Parts) -> NameFields {
+        let mut fields =
+            NameFields { start: start_of(parts.origin()), sequence: self.sequence, ..NameFields::default() };
+        while self.looping && fields.retry + fields.sequence - self.sequence < MAX_NAMES_TRIED {
+            match self.outputs.iter().find(|output| output.is_taken(fields, parts.events())) {
+                Some(output) if output.pattern.is_numbered() => fields.sequence += 1,
+                Some(_) => fields.retry += 1,
                 None => break,
             }
         }
-        self.sequence = stamp.sequence + 1;
-        stamp
+        self.sequence = fields.sequence + 1;
+        fields
     }
 
     fn delete_old_windows(&mut self, newest: Vec<PathBuf>) {
@@ -232,7 +232,7 @@ pub fn rescue(profile: &Profile, view: &View, pid: u32) -> Option<PathBuf> {
 /// What a name with `%p`, `%t`, `%n` or `%{NAME}` becomes for a recording that is written once.
 pub fn file_name(pattern: &str, origin: &Origin) -> Result<PathBuf, OutputError> {
     Ok(Pattern::parse(&expand_variables(pattern)?, origin.pid)?
-        .path(Stamp { start: start_of(origin), ..Stamp::default() }, None))
+        .path(NameFields { start: start_of(origin), ..NameFields::default() }, None))
 }
 
 fn start_of(origin: &Origin) -> Nanos {

@@ -15,7 +15,7 @@ enum Piece {
 
 /// What differs from one window's names to the next's.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Stamp {
+pub(super) struct NameFields {
     /// The window's start, since the Unix epoch.
     pub(super) start: Nanos,
     pub(super) sequence: u64,
@@ -101,19 +101,19 @@ impl Pattern {
     }
 
     /// The name for a window, and for one of several events if that is given.
-    pub(super) fn path(&self, stamp: Stamp, event: Option<&str>) -> PathBuf {
+    pub(super) fn path(&self, fields: NameFields, event: Option<&str>) -> PathBuf {
         let mut name = String::new();
         for piece in &self.stem {
             match piece {
                 Piece::Text(text) => name += text,
-                Piece::Time => name += &local_time(stamp.start),
-                Piece::Sequence => name += &stamp.sequence.to_string(),
+                Piece::Time => name += &local_time(fields.start),
+                Piece::Sequence => name += &fields.sequence.to_string(),
             }
         }
-        if stamp.retry > 0 && !self.is_numbered() {
-            name += &format!("_{}", stamp.retry);
+        if fields.retry > 0 && !self.is_numbered() {
+            name += &format!("_{}", fields.retry);
         }
-        match stamp.alias {
+        match fields.alias {
             0 => {}
             1 => name += &format!("-{}", self.pid),
             // JVMs in containers have the same pid.
@@ -141,8 +141,9 @@ mod tests {
     #[test]
     fn a_variable_s_value_stays_text_and_an_unset_one_is_named() {
         let value_of = |name: &str| Some(name.strip_prefix("IS")?.to_owned());
-        let path =
-            |text| Pattern::parse(&expand(text, value_of)?, 42).map(|it| it.path(Stamp::default(), None));
+        let path = |text| {
+            Pattern::parse(&expand(text, value_of)?, 42).map(|it| it.path(NameFields::default(), None))
+        };
         assert_eq!(path("%{IS/tmp}/%{IS%p%n{%{}-%p.jfr"), Ok("/tmp/%p%n{%{-42.jfr".into()));
         assert_eq!(path("%%{POD}%%%{ISa}.jfr"), Ok("%{POD}%a.jfr".into()));
         assert_eq!(path("%{IS-}"), Ok("./-".into()));
@@ -155,7 +156,7 @@ mod tests {
 
     #[test]
     fn numbers_and_events_go_before_the_whole_extension() {
-        let stamp = Stamp { sequence: 3, ..Stamp::default() };
+        let fields = NameFields { sequence: 3, ..NameFields::default() };
         for (text, expected) in [
             ("a/%p.%n.pb.gz", "a/42.3.sched_x.pb.gz"),
             ("é.speedscope.json", "é-3.sched_x.speedscope.json"),
@@ -165,7 +166,7 @@ mod tests {
         ] {
             let mut pattern = Pattern::parse(text, 42).unwrap();
             pattern.number_windows();
-            assert_eq!(pattern.path(stamp, Some("sched/x")), PathBuf::from(expected));
+            assert_eq!(pattern.path(fields, Some("sched/x")), PathBuf::from(expected));
         }
     }
 }

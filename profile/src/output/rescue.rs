@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use rustix::fs::Mode;
 
-use super::sink::draft;
+use super::sink::write_unpublished;
 use super::{file_name, now};
 use crate::model::Origin;
 use crate::transform::Selected;
@@ -22,6 +22,7 @@ pub(super) fn save(window: &Selected, pid: u32) -> Option<PathBuf> {
     directories.push("/dev/shm".into());
     let mut paths = directories.into_iter().map(|directory| directory.join(name));
     paths.find(|path| {
-        !path.is_symlink() && draft(path, PRIVATE, content).and_then(|mut draft| draft.publish_new()).is_ok()
+        !path.is_symlink()
+            && write_unpublished(path, PRIVATE, content).and_then(|mut atomic| atomic.publish_new()).is_ok()
     })
 }

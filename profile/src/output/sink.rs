@@ -47,9 +47,9 @@ impl Sink {
     /// Replaces a regular file atomically with what `content` writes, or writes anything else in place.
     pub fn write(&mut self, content: impl Fn(&mut dyn Write) -> io::Result<()>) -> Result<(), OutputError> {
         let result = match &mut self.kind {
-            Kind::Regular => AtomicFile::of_output(&self.path).and_then(|mut draft| {
-                draft.clear()?;
-                buffered(&draft.file, &content).and_then(|()| draft.publish())
+            Kind::Regular => AtomicFile::of_output(&self.path).and_then(|mut atomic| {
+                atomic.clear()?;
+                buffered(&atomic.file, &content).and_then(|()| atomic.publish())
             }),
             Kind::Stdout => buffered(io::stdout().lock(), &content),
             Kind::Stream(Some(file)) => buffered(file, &content),
@@ -124,9 +124,9 @@ pub(super) fn check_directory(path: &Path) -> Result<(), OutputError> {
 }
 
 /// A complete file that has no name yet.
-pub(super) fn draft(path: &Path, mode: Mode, content: Content) -> io::Result<AtomicFile> {
-    let draft = AtomicFile::begin(path, mode)?;
-    buffered(&draft.file, content).map(|()| draft)
+pub(super) fn write_unpublished(path: &Path, mode: Mode, content: Content) -> io::Result<AtomicFile> {
+    let atomic = AtomicFile::begin(path, mode)?;
+    buffered(&atomic.file, content).map(|()| atomic)
 }
 
 pub(super) fn buffered(out: impl Write, content: Content) -> io::Result<()> {

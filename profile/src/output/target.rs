@@ -5,9 +5,9 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::atomic_file::AtomicFile;
-use super::claims::Claims;
-use super::interim::{Interim, Need};
-use super::name::{Pattern, Stamp};
+use super::collisions::CollisionGuard;
+use super::growing_jfr::{GrowingJfr, Update};
+use super::name::{NameFields, Pattern};
 use super::sink::{Sink, buffered, check_directory};
 use super::{OutputError, now, writers};
 use crate::formats::jfr::Appender;
@@ -16,7 +16,7 @@ use crate::options::{Destination, Format, Selection, View};
 use crate::transform::Selected;
 
 /// How many names are tried where other processes have taken the first ones.
-const MOST_ALIASES: u32 = 1000;
+const MAX_ALIASES: u32 = 1000;
 
 #[derive(Debug)]
 pub(super) struct Output {
@@ -24,9 +24,9 @@ pub(super) struct Output {
     pub pattern: Pattern,
     /// The device or pipe that takes every window; `None` for regular files.
     pub stream: Option<Sink>,
-    interim: Option<Interim>,
-    claims: Claims,
-    /// See [`Stamp::alias`]. The interim file keeps its name until the window ends.
+    growing: Option<GrowingJfr>,
+    collisions: CollisionGuard,
+    /// See [`NameFields::alias`]. The growing file keeps its name until the window ends.
     alias: u32,
     /// What the user should know, a sentence each.
     pub warnings: Vec<String>,
@@ -41,7 +41,7 @@ impl Output {
     ) -> Result<(Output, Option<OutputError>), OutputError> {
         let name = &super::expand_variables(name)?;
         let mut pattern = Pattern::parse(name, pid)?;
-        let path = pattern.path(Stamp { start: now(), ..Stamp::default() }, None);
+        let path = pattern.path(NameFields { start: now(), ..NameFields::default() }, None);
         let (stream, mut refusal) = match Sink::open(&path) {
             Ok(sink) => (Some(sink).filter(|sink| !sink.is_regular()), None),
             Err(error) => (None, Some(error)),
@@ -56,9 +56,9 @@ impl Output {
             pattern.number_windows();
         }
         // A JVM may have inherited its file's name. Whoever runs jprof has typed it, and means it.
-        let claims = Claims::new(pid == std::process::id());
+        let collisions = CollisionGuard::new(pid == std::process::id());
         Ok((
-            Output { format, pattern, stream, interim: None, claims, alias: 0, warnings: Vec::new() },
+            Output { format, pattern, stream, growing: None, collisions, alias: 0, warnings: Vec::new() },
             refusal,
         ))
     }
@@ -68,9 +68,9 @@ impl Output {
     }
 
     /// Whether a window of these events would replace a file.
-    pub fn is_taken(&self, stamp: Stamp, events: &[Event]) -> bool {
+    pub fn is_taken(&self, fields: NameFields, events: &[Event]) -> bool {
         let exists =
-            |label: &Option<String>| self.pattern.path(stamp, label.as_deref()).symlink_metadata().is_ok();
+            |label: &Option<String>| self.pattern.path(fields, label.as_deref()).symlink_metadata().is_ok();
         self.stream.is_none() && self.labels(events).iter().any(exists)
     }
 
@@ -78,7 +78,7 @@ impl Output {
     pub fn write(
         &mut self,
         window: &Selected,
-        stamp: Stamp,
+        fields: NameFields,
         view: &View,
     ) -> Vec<Result<Option<PathBuf>, OutputError>> {
         let view = &View { colour: self.stream.as_ref().is_some_and(Sink::has_colour), ..view.clone() };
@@ -99,73 +99,75 @@ impl Output {
         let labels = self.labels(&window.events);
         let write = |(index, label): (usize, Option<String>)| {
             let event = if label.is_some() { EventId::from_index(index) } else { only };
-            self.write_event(window, event, stamp, label.as_deref(), view)
+            self.write_event(window, event, fields, label.as_deref(), view)
         };
         labels.into_iter().enumerate().map(write).collect()
     }
 
-    /// Lets go of the window's interim file.
+    /// Lets go of the window's growing file.
     pub fn end_window(&mut self) {
-        (self.interim, self.alias) = (None, 0);
+        (self.growing, self.alias) = (None, 0);
     }
 
     /// Forgets the files of a window whose names will not come again.
     pub fn forget_names(&mut self) {
-        self.claims.forget();
+        self.collisions.forget();
     }
 
     /// Brings the JFR file up to date, and makes it again if it is gone.
     pub fn append(
         &mut self,
         parts: &mut dyn Parts,
-        stamp: Stamp,
+        fields: NameFields,
         selection: &Selection,
     ) -> Result<(), OutputError> {
-        let need =
-            self.interim.as_mut().map_or(Need::Rewrite, |interim| interim.need(parts.count(), selection));
-        match need {
-            Need::Nothing => return Ok(()),
-            Need::Append => {}
+        let update = self
+            .growing
+            .as_mut()
+            .map_or(Update::Rewrite, |growing| growing.next_update(parts.count(), selection));
+        match update {
+            Update::Nothing => return Ok(()),
+            Update::Append => {}
             // The old file can still grow, where there is no room for a new one.
-            Need::Compact if self.begin_interim(parts, stamp, selection).is_ok() => return Ok(()),
-            Need::Compact => {}
-            Need::Rewrite => return self.begin_interim(parts, stamp, selection),
-            Need::Restore(fate) => {
-                self.warnings.extend(self.interim.take().map(|interim| {
-                    let path = interim.path().display();
-                    format!("{path} was {fate} during the recording, so the profile is written again from its start.")
+            Update::Compact if self.begin_growing(parts, fields, selection).is_ok() => return Ok(()),
+            Update::Compact => {}
+            Update::Rewrite => return self.begin_growing(parts, fields, selection),
+            Update::Restore(how) => {
+                self.warnings.extend(self.growing.take().map(|growing| {
+                    let path = growing.path().display();
+                    format!("{path} was {how} during the recording, so the profile is written again from its start.")
                 }));
-                return self.begin_interim(parts, stamp, selection);
+                return self.begin_growing(parts, fields, selection);
             }
         }
-        let append = |interim: &mut Interim| {
-            interim.append(parts).map_err(|error| OutputError::of(interim.path(), &error))
+        let append = |growing: &mut GrowingJfr| {
+            growing.append(parts).map_err(|error| OutputError::of(growing.path(), &error))
         };
-        self.interim.as_mut().map_or(Ok(()), append)
+        self.growing.as_mut().map_or(Ok(()), append)
     }
 
     pub fn restart_appending(&mut self) {
-        self.interim.iter_mut().for_each(Interim::void);
+        self.growing.iter_mut().for_each(GrowingJfr::invalidate);
     }
 
-    fn begin_interim(
+    fn begin_growing(
         &mut self,
         parts: &mut dyn Parts,
-        stamp: Stamp,
+        fields: NameFields,
         selection: &Selection,
     ) -> Result<(), OutputError> {
-        let path = self.pattern.path(stamp, None);
+        let path = self.pattern.path(fields, None);
         if !Sink::open(&path)?.is_regular() {
             return Ok(());
         }
         let mut appender = Appender::new(selection);
-        let (path, file) = self.place(stamp, None, &mut |draft| {
+        let (path, file) = self.place(fields, None, &mut |atomic| {
             appender = Appender::new(selection);
-            appender.append(&draft.file, parts)
+            appender.append(&atomic.file, parts)
         })?;
         // The old one's lock may be on the same file.
-        self.interim = None;
-        self.interim = Some(Interim::new(path, file, appender));
+        self.growing = None;
+        self.growing = Some(GrowingJfr::new(path, file, appender));
         Ok(())
     }
 
@@ -173,7 +175,7 @@ impl Output {
         &mut self,
         window: &Selected,
         event: EventId,
-        stamp: Stamp,
+        fields: NameFields,
         label: Option<&str>,
         view: &View,
     ) -> Result<Option<PathBuf>, OutputError> {
@@ -182,32 +184,32 @@ impl Output {
         if let Some(stream) = &mut self.stream {
             return stream.write(content).map(|()| stream.path().map(PathBuf::from));
         }
-        let path = self.pattern.path(stamp, label);
+        let path = self.pattern.path(fields, label);
         let mut sink = Sink::open(&path)?;
         if !sink.is_regular() {
             return sink.write(content).map(|()| Some(path));
         }
-        let mut fill = |draft: &AtomicFile| match format {
+        let mut fill = |atomic: &AtomicFile| match format {
             // With no old file to fall back on, this one must be readable all along.
-            Format::Jfr if draft.is_in_place() => {
-                window.with_parts(|parts, selection| Appender::new(selection).append(&draft.file, parts))
+            Format::Jfr if atomic.is_in_place() => {
+                window.with_parts(|parts, selection| Appender::new(selection).append(&atomic.file, parts))
             }
-            _ => buffered(&draft.file, &content),
+            _ => buffered(&atomic.file, &content),
         };
-        self.place(stamp, label, &mut fill).map(|(path, _)| Some(path))
+        self.place(fields, label, &mut fill).map(|(path, _)| Some(path))
     }
 
     /// Writes a file under its name, or under another if some other process has that one.
     fn place(
         &mut self,
-        stamp: Stamp,
+        fields: NameFields,
         label: Option<&str>,
         fill: &mut dyn FnMut(&AtomicFile) -> io::Result<()>,
     ) -> Result<(PathBuf, File), OutputError> {
-        let wanted = self.pattern.path(Stamp { alias: self.alias, ..stamp }, label);
-        for alias in self.alias..MOST_ALIASES {
-            let path = self.pattern.path(Stamp { alias, ..stamp }, label);
-            let written = self.claims.write(&path, alias == 0, fill);
+        let wanted = self.pattern.path(NameFields { alias: self.alias, ..fields }, label);
+        for alias in self.alias..MAX_ALIASES {
+            let path = self.pattern.path(NameFields { alias, ..fields }, label);
+            let written = self.collisions.write(&path, alias == 0, fill);
             let Some(file) = written.map_err(|error| OutputError::of(&path, &error))? else { continue };
             if path != wanted {
                 self.warnings.push(format!(

@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use cpp_demangle::DemangleOptions;
 
-use super::LONGEST_NAME;
+use super::MAX_NAME_BYTES;
 use crate::model::Function;
 
 /// The words that compilers put after a dot in the name of a copy or a part of a function.
@@ -47,7 +47,7 @@ struct Bounded(String);
 
 impl Write for Bounded {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        if self.0.len() + text.len() > LONGEST_NAME {
+        if self.0.len() + text.len() > MAX_NAME_BYTES {
             return Err(fmt::Error);
         }
         self.0.write_str(text)
@@ -118,7 +118,7 @@ mod tests {
 
         #[test]
         fn any_symbol_has_a_name(symbol in "(_Z|_ZN|_R|é)[0-9A-Za-z_.@é]{0,40}") {
-            prop_assert!(demangle(&symbol).name.len() <= LONGEST_NAME);
+            prop_assert!(demangle(&symbol).name.len() <= MAX_NAME_BYTES);
         }
     }
 }

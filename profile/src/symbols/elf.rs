@@ -8,11 +8,11 @@ use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64};
 use object::pod::{self, Pod};
 use object::read::elf::{FileHeader, NoteIterator};
 
-use super::LONGEST_NAME;
+use super::MAX_NAME_BYTES;
 
 /// A file may be sparse, so its length bounds nothing.
-const LONGEST_READ: u64 = 16 << 20;
-const LONGEST_NOTES: u64 = 64 << 10;
+const MAX_READ_BYTES: u64 = 16 << 20;
+const MAX_NOTES_BYTES: u64 = 64 << 10;
 
 pub(super) type Section = SectionHeader64<LE>;
 pub(super) type Segment = ProgramHeader64<LE>;
@@ -38,7 +38,7 @@ impl Image {
 
     /// Exactly `length` bytes.
     pub(super) fn bytes(&self, offset: u64, length: u64) -> Option<Vec<u8>> {
-        let mut bytes = vec![0; Some(length).filter(|&length| length <= LONGEST_READ)? as usize];
+        let mut bytes = vec![0; Some(length).filter(|&length| length <= MAX_READ_BYTES)? as usize];
         (self.read_at(&mut bytes, offset)? == bytes.len()).then_some(bytes)
     }
 
@@ -50,7 +50,7 @@ impl Image {
 
     /// The bytes up to a NUL, cut at the longest name.
     pub(super) fn string(&self, offset: u64) -> Option<Vec<u8>> {
-        let mut buffer = [0; LONGEST_NAME];
+        let mut buffer = [0; MAX_NAME_BYTES];
         let length = self.read_at(&mut buffer, offset)?;
         buffer.get(..length)?.split(|&byte| byte == 0).next().map(<[u8]>::to_vec)
     }
@@ -118,7 +118,7 @@ impl Elf {
                 Some((self.offset_of(notes.p_vaddr.get(LE))?, notes.p_filesz.get(LE), notes.p_align.get(LE)))
             }));
         let found = places.find_map(|(offset, size, alignment)| {
-            let bytes = self.image.bytes(offset, size.min(LONGEST_NOTES))?;
+            let bytes = self.image.bytes(offset, size.min(MAX_NOTES_BYTES))?;
             let mut notes = NoteIterator::<FileHeader64<LE>>::new(LE, alignment, &bytes).ok()?;
             std::iter::from_fn(|| notes.next().ok()?)
                 .find(|note| note.name() == elf::ELF_NOTE_GNU && note.n_type(LE) == elf::NT_GNU_BUILD_ID)
@@ -138,9 +138,9 @@ impl Elf {
 
     /// The CRC-32 of the whole image, as a debug link gives it; `None` if that is too much to read.
     pub(super) fn checksum(&self) -> Option<u32> {
-        const LONGEST_FILE: u64 = 1 << 30;
+        const MAX_FILE_BYTES: u64 = 1 << 30;
         let (mut crc, mut buffer, mut offset) = (flate2::Crc::new(), vec![0; 64 << 10], 0);
-        while offset < LONGEST_FILE {
+        while offset < MAX_FILE_BYTES {
             match self.image.read_at(&mut buffer, offset)? {
                 0 => return Some(crc.sum()),
                 length => {

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use super::demangle::without_suffixes;
 
 /// The list gives no sizes, and no function is this long: a greater distance is a gap.
-const LONGEST_FUNCTION: u64 = 256 << 10;
+const MAX_FUNCTION_BYTES: u64 = 256 << 10;
 /// The name of a symbol that only ends the function before it.
 const NOT_CODE: u32 = u32::MAX;
 /// Symbols are kept in runs of this many, each name as its difference from the one before.
@@ -100,7 +100,7 @@ impl KernelSymbols {
         let start = |&(high, low, _): &(u32, u32, u32)| u64::from(high) << 32 | u64::from(low);
         let symbol =
             self.symbols.get(self.symbols.partition_point(|s| start(s) <= address).checked_sub(1)?)?;
-        if symbol.2 == NOT_CODE || address - start(symbol) > LONGEST_FUNCTION {
+        if symbol.2 == NOT_CODE || address - start(symbol) > MAX_FUNCTION_BYTES {
             return None;
         }
         let number = symbol.2 as usize;

@@ -15,7 +15,7 @@ use crate::wire::LibraryRecord;
 
 const DELETED: &[u8] = b" (deleted)";
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
-const LONGEST_MAPS: u64 = 64 << 20;
+const MAX_MAPS_BYTES: u64 = 64 << 20;
 
 /// How an image is opened.
 #[derive(Clone)]
@@ -212,7 +212,7 @@ impl Library {
     /// The library's first mapping, if it is still loaded.
     fn mapping(&self, files: &TargetFiles) -> Option<Mapping> {
         let start = format!("{:08x}-", self.record.start);
-        let maps = BufReader::new(files.open_in_proc("maps").ok()?.take(LONGEST_MAPS));
+        let maps = BufReader::new(files.open_in_proc("maps").ok()?.take(MAX_MAPS_BYTES));
         let line = maps.split(b'\n').map_while(Result::ok).find(|line| line.starts_with(start.as_bytes()))?;
         let named = line.strip_suffix(DELETED);
         // Another library may have taken the address; the name differs too if it was loaded by a link.

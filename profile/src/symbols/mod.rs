@@ -24,7 +24,7 @@ pub(crate) use perf_map::PerfMapFollower;
 pub use root::TargetRoot;
 
 /// The longest name that is read from any file, in bytes.
-const LONGEST_NAME: usize = 4096;
+const MAX_NAME_BYTES: usize = 4096;
 
 #[cfg(test)]
 mod tests;

@@ -6,14 +6,14 @@ use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::Arc;
 
-use super::LONGEST_NAME;
+use super::MAX_NAME_BYTES;
 
 /// The most memory that a map may take. A JVM's code cache, with every inlined range, needs a tenth.
-const MOST_BYTES: usize = 256 << 20;
+const MAX_BYTES: usize = 256 << 20;
 /// What a range costs beside its name.
 const BYTES_PER_RANGE: usize = 64;
 /// The most that is read at once, so that a writer cannot keep the reader busy for ever.
-const LONGEST_READ: u64 = 256 << 20;
+const MAX_READ_BYTES: u64 = 256 << 20;
 
 /// Named address ranges. Where lines overlap, the last one wins.
 #[derive(Debug, Default)]
@@ -45,8 +45,8 @@ impl PerfMap {
             let mut length = 0;
             // Only the start of a very long line is kept.
             loop {
-                line.truncate(LONGEST_NAME);
-                match text.by_ref().take(LONGEST_NAME as u64).read_until(b'\n', &mut line) {
+                line.truncate(MAX_NAME_BYTES);
+                match text.by_ref().take(MAX_NAME_BYTES as u64).read_until(b'\n', &mut line) {
                     Ok(0) | Err(_) => return consumed,
                     Ok(piece) => length += piece as u64,
                 }
@@ -55,7 +55,7 @@ impl PerfMap {
                 }
             }
             consumed += length;
-            line.truncate(LONGEST_NAME);
+            line.truncate(MAX_NAME_BYTES);
             if let Some((start, end, name)) = parse_line(&String::from_utf8_lossy(&line)) {
                 self.cover(start, end, name);
             }
@@ -75,7 +75,7 @@ impl PerfMap {
     }
 
     fn insert(&mut self, start: u64, end: u64, name: Arc<str>) {
-        if start < end && self.bytes < MOST_BYTES {
+        if start < end && self.bytes < MAX_BYTES {
             self.bytes += BYTES_PER_RANGE + name.len();
             self.ranges.insert(start, (end, name));
         }
@@ -120,7 +120,7 @@ impl PerfMapFollower {
         if file.seek(SeekFrom::Start(self.consumed)).is_err() {
             return false;
         }
-        let length = self.map.read_lines(BufReader::new((&file).take(LONGEST_READ)));
+        let length = self.map.read_lines(BufReader::new((&file).take(MAX_READ_BYTES)));
         self.consumed += length;
         self.tail = self.read_tail(&file);
         length > 0
@@ -142,13 +142,13 @@ mod tests {
 
     #[test]
     fn names_hold_spaces_and_bad_lines_are_skipped() {
-        let long = "x".repeat(3 * LONGEST_NAME);
+        let long = "x".repeat(3 * MAX_NAME_BYTES);
         let text = format!(
             "0x0010 0x10 void A.b(int, long)\r\nnonsense\nffffffffffffffff 2 wraps\n40 8 {long}\n50 8 after\n60 8 unfini"
         );
         let map = PerfMap::parse(text.as_bytes());
         assert_eq!(map.name_at(0x1f), Some("void A.b(int, long)"));
-        assert_eq!(map.name_at(0x40).unwrap().len(), LONGEST_NAME - "40 8 ".len());
+        assert_eq!(map.name_at(0x40).unwrap().len(), MAX_NAME_BYTES - "40 8 ".len());
         assert_eq!(map.name_at(0x50), Some("after"));
         assert_eq!([0xf, 0x20, 0x60, u64::MAX].map(|address| map.name_at(address)), [None; 4]);
     }

@@ -8,7 +8,7 @@ use super::elf::Elf;
 use super::symbol_array::SymbolArray;
 use super::table::{Symbol, SymbolTable};
 
-const MOST_STUBS: usize = 1 << 16;
+const MAX_STUBS: usize = 1 << 16;
 /// Where the opcode of `jmp *slot(%rip)` may be: first, or after `bnd`, `endbr64`, or both.
 const JUMP_POSITIONS: [usize; 4] = [0, 1, 4, 5];
 
@@ -21,7 +21,7 @@ pub(super) fn stubs(elf: &Elf) -> Option<SymbolTable> {
     for section in [".plt", ".plt.sec", ".plt.got"].into_iter().filter_map(|name| elf.section_named(name)) {
         let size = if section.sh_entsize.get(LE) == 8 { 8 } else { 16 };
         let code: Vec<u8> = elf.contents(section).unwrap_or_default();
-        for (index, stub) in code.chunks_exact(size).take(MOST_STUBS).enumerate() {
+        for (index, stub) in code.chunks_exact(size).take(MAX_STUBS).enumerate() {
             let start = section.sh_addr.get(LE).wrapping_add((index * size) as u64);
             slots.extend(slot_of(stub, start).map(|slot| (slot, (start, size as u32))));
         }
@@ -33,10 +33,10 @@ pub(super) fn stubs(elf: &Elf) -> Option<SymbolTable> {
         elf.sections.iter().rev().filter(|section| section.sh_type.get(LE) == elf::SHT_RELA).take(2)
     {
         const PER_READ: u64 = 2048;
-        const MOST_READS: usize = 1024;
+        const MAX_READS: usize = 1024;
         let (offset, size) = (section.sh_offset.get(LE), size_of::<Rela64<LE>>() as u64);
         let count = section.sh_size.get(LE) / size;
-        let pieces = (0..count).step_by(PER_READ as usize).take(MOST_READS).map_while(|first| {
+        let pieces = (0..count).step_by(PER_READ as usize).take(MAX_READS).map_while(|first| {
             elf.image.array::<Rela64<LE>>(offset.checked_add(first * size)?, PER_READ.min(count - first))
         });
         stubs.extend(pieces.flatten().filter_map(|relocation| {

@@ -11,8 +11,8 @@ use rustix::fs::{self, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 /// The kernel's own limit on the symbolic links in one path.
-const MOST_LINKS: usize = 40;
-const LOCATE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+const MAX_LINKS: usize = 40;
+const PATH_ONLY: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
 /// A root directory that no `..` or symbolic link leads out of.
 ///
@@ -28,13 +28,13 @@ impl TargetRoot {
 
     /// Any directory, taken as a root.
     pub fn at(directory: impl AsRef<Path>) -> io::Result<TargetRoot> {
-        Ok(TargetRoot(fs::open(directory.as_ref(), LOCATE | OFlags::DIRECTORY, Mode::empty())?))
+        Ok(TargetRoot(fs::open(directory.as_ref(), PATH_ONLY | OFlags::DIRECTORY, Mode::empty())?))
     }
 
     /// An `O_PATH` descriptor of whatever the path names: good for `fstat` and for `/proc/self/fd`.
     pub fn resolve(&self, path: impl AsRef<Path>) -> io::Result<OwnedFd> {
         let confined = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-        match fs::openat2(&self.0, path.as_ref(), LOCATE, Mode::empty(), confined) {
+        match fs::openat2(&self.0, path.as_ref(), PATH_ONLY, Mode::empty(), confined) {
             // Linux before 5.6 lacks the call, seccomp profiles refuse it, and a rename can race with it.
             Err(Errno::NOSYS | Errno::PERM | Errno::INVAL | Errno::AGAIN) => self.walk(path.as_ref()),
             result => Ok(result?),
@@ -57,31 +57,31 @@ impl TargetRoot {
 
     /// Resolves one component at a time, never letting the kernel follow a link or `..`.
     fn walk(&self, path: &Path) -> io::Result<OwnedFd> {
-        let mut ahead: Vec<OsString> = steps_backwards(path).collect();
-        let mut trail: Vec<OwnedFd> = Vec::new();
+        let mut remaining: Vec<OsString> = steps_backwards(path).collect();
+        let mut ancestors: Vec<OwnedFd> = Vec::new();
         let mut links = 0;
-        while let Some(step) = ahead.pop() {
+        while let Some(step) = remaining.pop() {
             if step == ".." {
-                trail.pop();
+                ancestors.pop();
                 continue;
             }
-            let directory = trail.last().unwrap_or(&self.0);
-            let next = fs::openat(directory, &step, LOCATE | OFlags::NOFOLLOW, Mode::empty())?;
+            let directory = ancestors.last().unwrap_or(&self.0);
+            let next = fs::openat(directory, &step, PATH_ONLY | OFlags::NOFOLLOW, Mode::empty())?;
             if file_type(&next)? != FileType::Symlink {
-                trail.push(next);
+                ancestors.push(next);
                 continue;
             }
             links += 1;
-            if links > MOST_LINKS {
+            if links > MAX_LINKS {
                 return Err(Errno::LOOP.into());
             }
             let target = PathBuf::from(OsString::from_vec(fs::readlinkat(&next, "", [])?.into_bytes()));
             if target.is_absolute() {
-                trail.clear();
+                ancestors.clear();
             }
-            ahead.extend(steps_backwards(&target));
+            remaining.extend(steps_backwards(&target));
         }
-        trail.pop().map_or_else(|| self.0.try_clone(), Ok)
+        ancestors.pop().map_or_else(|| self.0.try_clone(), Ok)
     }
 }
 
@@ -96,7 +96,7 @@ fn file_type(found: &OwnedFd) -> io::Result<FileType> {
 
 /// Opens a regular file for reading, following links as the kernel does.
 pub(super) fn open_regular(directory: impl AsFd, path: impl AsRef<Path>) -> io::Result<File> {
-    reopen_regular(fs::openat(directory, path.as_ref(), LOCATE, Mode::empty())?)
+    reopen_regular(fs::openat(directory, path.as_ref(), PATH_ONLY, Mode::empty())?)
 }
 
 fn reopen_regular(found: OwnedFd) -> io::Result<File> {

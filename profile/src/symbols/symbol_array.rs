@@ -72,12 +72,12 @@ fn word(image: &Image, table: u64, index: u64) -> Option<u64> {
 
 /// A GNU hash table gives no count: the last symbol ends the chain that starts last.
 fn count_gnu_hashed(image: &Image, table: u64) -> Option<u64> {
-    const LONGEST_CHAIN: u64 = 1024;
+    const MAX_CHAIN_LENGTH: u64 = 1024;
     let (bucket_count, first_hashed) = (word(image, table, 0)?, word(image, table, 1)?);
     let buckets = table.checked_add(16 + 8 * word(image, table, 2)?)?;
     let last_start =
         image.array::<U32<LE>>(buckets, bucket_count)?.iter().map(|start| start.get(LE)).max()?;
     let last_start = u64::from(last_start).checked_sub(first_hashed)?;
     let ends_chain = |&link: &u64| word(image, buckets, bucket_count + link).is_none_or(|hash| hash & 1 == 1);
-    (last_start..last_start + LONGEST_CHAIN).find(ends_chain).map(|last| first_hashed + last + 1)
+    (last_start..last_start + MAX_CHAIN_LENGTH).find(ends_chain).map(|last| first_hashed + last + 1)
 }

@@ -7,10 +7,10 @@ use super::elf::{Elf, Image};
 use super::symbol_array::SymbolArray;
 
 /// The largest programs have about a million symbols.
-const MOST_SYMBOLS: u64 = 4 << 20;
+const MAX_SYMBOLS: u64 = 4 << 20;
 const SYMBOLS_PER_READ: u64 = 2048;
 /// How far back a function that encloses others is looked for.
-const MOST_NESTED: usize = 16;
+const MAX_NESTED: usize = 16;
 
 /// A function. No object has 4 GB of code, so 32 bits hold its address.
 #[derive(Clone, Copy)]
@@ -37,7 +37,7 @@ impl SymbolTable {
 
     /// Reads the functions of an array, a piece at a time.
     pub(super) fn read(elf: &Elf, array: SymbolArray) -> SymbolTable {
-        let pieces = (0..array.count.min(MOST_SYMBOLS)).step_by(SYMBOLS_PER_READ as usize);
+        let pieces = (0..array.count.min(MAX_SYMBOLS)).step_by(SYMBOLS_PER_READ as usize);
         let symbols = pieces.map_while(|first| array.read(&elf.image, first, SYMBOLS_PER_READ)).flatten();
         SymbolTable::new(symbols.filter_map(|symbol| function(elf, &symbol)).collect(), array.names)
     }
@@ -49,14 +49,14 @@ impl SymbolTable {
     pub(super) fn start_of(&self, address: u64) -> Option<u32> {
         let address = u32::try_from(address).ok()?;
         let before = self.symbols.get(..self.symbols.partition_point(|symbol| symbol.start <= address))?;
-        let mut nearest = before.iter().rev().take(MOST_NESTED);
+        let mut nearest = before.iter().rev().take(MAX_NESTED);
         nearest.find(|symbol| address - symbol.start < symbol.size.max(1)).map(|symbol| symbol.start)
     }
 
     /// The best known of the names of the function that starts here: `malloc`, not `__GI___libc_malloc`.
     pub(super) fn name(&self, start: u32, image: &Image) -> Option<String> {
         let rest = self.symbols.get(self.symbols.partition_point(|symbol| symbol.start < start)..)?;
-        let aliases = rest.iter().take_while(|symbol| symbol.start == start).take(MOST_NESTED);
+        let aliases = rest.iter().take_while(|symbol| symbol.start == start).take(MAX_NESTED);
         let names = aliases.filter_map(|symbol| image.string(self.names.checked_add(symbol.name.into())?));
         let underscores = |name: &[u8]| name.iter().take_while(|&&byte| byte == b'_').count();
         // A version after a single `@` marks a name that is kept only for old programs, such as `cfree`.

@@ -8,7 +8,7 @@ use crate::model::{Id, Table};
 use crate::transform::NameId;
 
 /// A callee whose change is this much of its caller's explains the caller's.
-const EXPLAINS: f64 = 0.75;
+const MIN_EXPLAINED_FRACTION: f64 = 0.75;
 
 /// The names of all runs, and who calls whom.
 #[derive(Default)]
@@ -43,7 +43,7 @@ impl CallGraph {
             let (outer, inner) = (changes[caller.index()].total, changes[callee.index()].total);
             if outer.significant
                 && inner.significant
-                && inner.change / outer.change >= EXPLAINS
+                && inner.change / outer.change >= MIN_EXPLAINED_FRACTION
                 && self.depths[callee.index()] > self.depths[caller.index()]
             {
                 changes[caller.index()].through = Some(self.names[callee].clone());

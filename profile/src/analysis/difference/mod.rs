@@ -18,7 +18,7 @@ use crate::transform::{NameId, selected_time};
 use call_graph::CallGraph;
 pub(super) use noise::Timing;
 use noise::{Estimate, Measured};
-use significance::{Test, inflation, verdicts};
+use significance::{Test, holm_significance, inflation};
 
 /// With fewer samples on a side, a change of 10 points can pass for noise.
 const ENOUGH_SAMPLES: u64 = 500;
@@ -314,14 +314,14 @@ fn changes(graph: &CallGraph, base: &[Measured], new: &[Measured], is_blind: boo
         .map(|(base, new)| Test::of(base, new))
         .collect();
     let inflation = if is_blind { inflation(tests.iter().copied().step_by(2)) } else { 1.0 };
-    let verdicts = verdicts(&tests, inflation);
+    let holm_significance = holm_significance(&tests, inflation);
     let change = |((name, text), OwnAndTotal { own, total }): (
         (NameId, &String),
         OwnAndTotal<(Estimate, Estimate)>,
     )| Change {
         name: text.clone(),
-        own: Shift::of(own.0, own.1, verdicts[2 * name.index()]),
-        total: Shift::of(total.0, total.1, verdicts[2 * name.index() + 1]),
+        own: Shift::of(own.0, own.1, holm_significance[2 * name.index()]),
+        total: Shift::of(total.0, total.1, holm_significance[2 * name.index() + 1]),
         presence: match (total.0.mass.amount.samples, total.1.mass.amount.samples) {
             (0, _) => Presence::Appeared,
             (_, 0) => Presence::Vanished,

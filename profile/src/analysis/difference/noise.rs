@@ -7,11 +7,11 @@ use crate::analysis::methods::{Mass, Methods, OwnAndTotal};
 use crate::model::{Id, Nanos};
 use crate::transform::NameId;
 
-const MOST_SLICES: usize = 32;
-const FEWEST_SLICES: usize = 8;
+const MAX_SLICES: usize = 32;
+const MIN_SLICES: usize = 8;
 const SAMPLES_PER_SLICE: usize = 8;
 /// Keeps the correction for a drift that lasts the whole run finite: at most ninefold.
-const GREATEST_CORRELATION: f64 = 0.8;
+const MAX_CORRELATION: f64 = 0.8;
 /// The standard deviation of a share's log odds between windows that no number of samples removes: clock
 /// speed, caches and neighbours on the machine change more slowly than a run can show.
 const DRIFT: f64 = 0.03;
@@ -70,7 +70,7 @@ impl Residuals {
             return 0.0;
         }
         let sliced = self.squares * slices / (slices - 1.0) / (whole * whole);
-        let correlation = (self.neighbours / self.squares).min(GREATEST_CORRELATION);
+        let correlation = (self.neighbours / self.squares).min(MAX_CORRELATION);
         let is_correlated = correlation > slices.sqrt().recip();
         let by_neighbours = if is_correlated { (1.0 + correlation) / (1.0 - correlation) } else { 1.0 };
         (sliced * by_neighbours).max(sliced + SLOWER_VARIATION * (sliced - CHANCE_DISPERSION * sampling))
@@ -83,9 +83,8 @@ impl Measured {
         methods.samples.sort_by_key(|(_, sample)| sample.time);
         let (samples, whole) = (&methods.samples, methods.whole);
         let time = |position: usize| samples.get(position).map_or(Nanos(0), |(_, sample)| sample.time);
-        let slices = (samples.len() / SAMPLES_PER_SLICE).min(MOST_SLICES);
-        let has_times =
-            timing == Timing::Apart && slices >= FEWEST_SLICES && time(samples.len() / 2) > time(0);
+        let slices = (samples.len() / SAMPLES_PER_SLICE).min(MAX_SLICES);
+        let has_times = timing == Timing::Apart && slices >= MIN_SLICES && time(samples.len() / 2) > time(0);
         let slices = if has_times { slices } else { 0 };
 
         let mut residuals = vec![OwnAndTotal::<Residuals>::default(); numbers.len()];
@@ -176,7 +175,7 @@ impl Estimate {
     }
 
     /// How uncertain the variance itself is: this side's term in the Welch-Satterthwaite equation.
-    pub fn doubt(self) -> f64 {
+    pub fn welch_term(self) -> f64 {
         self.within.powi(2) / self.within_freedom + self.excess.powi(2) / self.excess_freedom
     }
 }

@@ -7,30 +7,30 @@ use crate::attach::Preload;
 use crate::target::{Jvm, Process, Runtime};
 
 /// How often the command's processes are looked at.
-const INTERVAL: Duration = Duration::from_millis(250);
-/// A daemon that uses less CPU time than this, in clock ticks, has only kept house.
-const LEAST_WORK: u64 = 10;
+const SCAN_INTERVAL: Duration = Duration::from_millis(250);
+/// A daemon that uses less CPU time than this, in clock ticks, was idle.
+const MIN_BUSY_TICKS: u64 = 10;
 
-/// Watches for JVMs that do a command's work and never call in.
-pub struct Absence {
+/// Watches for JVMs that do a command's work and never connect to the launcher.
+pub struct MissedJvms {
     /// The CPU time of each `java` that ran before the command.
     earlier: HashMap<u32, u64>,
-    looked: Instant,
+    last_scan: Instant,
     /// What was last seen to be wrong with a JVM of the command's.
     finding: Option<String>,
 }
 
-impl Absence {
+impl MissedJvms {
     /// Call it before the command starts.
-    pub fn watch() -> Absence {
+    pub fn watch() -> MissedJvms {
         let earlier = Process::all().into_iter().flatten().filter(|process| process.name() == "java");
         let earlier = earlier.map(|process| (process.pid, process.cpu_ticks())).collect();
-        Absence { earlier, looked: Instant::now(), finding: None }
+        MissedJvms { earlier, last_scan: Instant::now(), finding: None }
     }
 
     /// Looks among the command's processes, if it is time to.
-    pub fn look(&mut self, command: u32, preload: &Preload) {
-        if self.looked.elapsed() < INTERVAL {
+    pub fn scan(&mut self, command: u32, preload: &Preload) {
+        if self.last_scan.elapsed() < SCAN_INTERVAL {
             return;
         }
         let mut pids = vec![command];
@@ -41,14 +41,14 @@ impl Absence {
                 self.finding = Some(format!("JVM {pid} {cause}"));
             }
         }
-        self.looked = Instant::now();
+        self.last_scan = Instant::now();
     }
 
     /// The cause, and the next step.
     pub fn explain(self) -> String {
         let working_daemon = |(&pid, &before): (&u32, &u64)| {
             let jvm =
-                Jvm::inspect(Process::open(pid).ok().filter(|it| it.cpu_ticks() >= before + LEAST_WORK)?);
+                Jvm::inspect(Process::open(pid).ok().filter(|it| it.cpu_ticks() >= before + MIN_BUSY_TICKS)?);
             let main = &jvm.arguments.main;
             main.to_lowercase().contains("daemon").then(|| {
                 format!("the daemon {main} was already running, and worked meanwhile; attach to it with `jprof {pid}`")

@@ -22,24 +22,24 @@ pub(super) fn identity(file: &Metadata) -> (u64, u64) {
 
 /// Tells a file that an earlier run left from one that another process has written since this one began.
 #[derive(Debug)]
-pub(super) struct Claims {
+pub(super) struct CollisionGuard {
     /// When the recording began; `None` if any file may be replaced.
     since: Option<SystemTime>,
     /// The files that were written under these names.
     own: HashMap<PathBuf, (u64, u64)>,
 }
 
-/// The right to write a path.
-enum Claim {
+/// A path that this process may write.
+enum Slot {
     /// It had no file.
     Free,
     /// Its file may be replaced. While that is locked, no other JVM replaces it.
     Replace(#[expect(dead_code, reason = "dropping it releases the lock")] Option<File>),
 }
 
-impl Claims {
-    pub fn new(is_shared: bool) -> Claims {
-        Claims { since: is_shared.then(SystemTime::now), own: HashMap::new() }
+impl CollisionGuard {
+    pub fn new(is_shared: bool) -> CollisionGuard {
+        CollisionGuard { since: is_shared.then(SystemTime::now), own: HashMap::new() }
     }
 
     /// Has `fill` write the file and gives it its name, unless another process has that.
@@ -49,16 +49,16 @@ impl Claims {
         may_replace: bool,
         fill: &mut dyn FnMut(&AtomicFile) -> io::Result<()>,
     ) -> io::Result<Option<File>> {
-        let Some(claim) = self.claim(path, may_replace) else { return Ok(None) };
-        let mut draft = AtomicFile::of_output(path)?;
-        draft.clear()?;
-        fill(&draft)?;
-        match if matches!(claim, Claim::Free) { draft.publish_new() } else { draft.publish() } {
+        let Some(slot) = self.slot(path, may_replace) else { return Ok(None) };
+        let mut atomic = AtomicFile::of_output(path)?;
+        atomic.clear()?;
+        fill(&atomic)?;
+        match if matches!(slot, Slot::Free) { atomic.publish_new() } else { atomic.publish() } {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(None),
             result => result?,
         }
-        self.own.insert(path.to_owned(), identity(&draft.file.metadata()?));
-        draft.file.try_clone().map(Some)
+        self.own.insert(path.to_owned(), identity(&atomic.file.metadata()?));
+        atomic.file.try_clone().map(Some)
     }
 
     /// Forgets names that will not be written again.
@@ -66,11 +66,11 @@ impl Claims {
         self.own.clear();
     }
 
-    fn claim(&self, path: &Path, may_replace: bool) -> Option<Claim> {
-        let Some(since) = self.since else { return Some(Claim::Replace(None)) };
-        let Ok(found) = path.metadata() else { return Some(Claim::Free) };
+    fn slot(&self, path: &Path, may_replace: bool) -> Option<Slot> {
+        let Some(since) = self.since else { return Some(Slot::Replace(None)) };
+        let Ok(found) = path.metadata() else { return Some(Slot::Free) };
         if self.own.get(path) == Some(&identity(&found)) {
-            return Some(Claim::Replace(None));
+            return Some(Slot::Replace(None));
         }
         let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
         let file = fs::open(path, flags, Mode::empty()).ok().map(File::from);
@@ -79,7 +79,7 @@ impl Claims {
         // Log rotation leaves an empty file.
         let is_stale =
             |found: Metadata| found.len() == 0 || found.modified().is_ok_and(|time| !recent.contains(&time));
-        (may_replace && is_free && path.metadata().is_ok_and(is_stale)).then_some(Claim::Replace(file))
+        (may_replace && is_free && path.metadata().is_ok_and(is_stale)).then_some(Slot::Replace(file))
     }
 }
 

@@ -10,10 +10,10 @@ use jprof_profile::transform;
 use crate::console;
 
 /// A recording in windows rides out a disk that is full for a moment, but not a pipe that has closed.
-const MOST_FAILURES_IN_A_ROW: usize = 3;
+const MAX_FAILURES_IN_A_ROW: usize = 3;
 
 /// The outputs of one recording.
-pub struct Delivery {
+pub struct WindowWriter {
     outputs: Outputs,
     view: View,
     is_looping: bool,
@@ -25,11 +25,11 @@ pub struct Delivery {
     lost: u64,
 }
 
-impl Delivery {
+impl WindowWriter {
     /// Checks that every output can be written. Call it before the recording begins.
-    pub fn open(options: &Options, pid: u32) -> anyhow::Result<Delivery> {
+    pub fn open(options: &Options, pid: u32) -> anyhow::Result<WindowWriter> {
         let destination = &options.destination;
-        Ok(Delivery {
+        Ok(WindowWriter {
             outputs: Outputs::open(destination, pid)?,
             view: options.view.clone(),
             is_looping: destination.looping,
@@ -52,7 +52,7 @@ impl Delivery {
     }
 
     /// Writes one window, and says on stderr what it holds and how far to trust it.
-    pub fn deliver(&mut self, profile: Profile) -> anyhow::Result<()> {
+    pub fn write(&mut self, profile: Profile) -> anyhow::Result<()> {
         let trust = self.assess(&profile);
         let length = figure::time(profile.origin.duration);
         let written = self.outputs.write(profile, &self.view);
@@ -63,7 +63,7 @@ impl Delivery {
                 let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
                 self.summarise(&trust, &length, &paths.join(", "));
             }
-            Err(error) if self.is_looping && self.failures_in_a_row + 1 < MOST_FAILURES_IN_A_ROW => {
+            Err(error) if self.is_looping && self.failures_in_a_row + 1 < MAX_FAILURES_IN_A_ROW => {
                 self.failures_in_a_row += 1;
                 self.lost += 1;
                 console::note(error);

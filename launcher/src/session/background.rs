@@ -1,4 +1,4 @@
-//! A recording that the agent keeps: what it is, and fetching it.
+//! A background recording, begun by `start` or `-agentpath` and held by the agent: its status, and fetching it.
 //!
 //! The agent may be hostile, so the launcher never writes to a path that it names.
 
@@ -13,22 +13,22 @@ use jprof_profile::model::Profile;
 use jprof_profile::options::{Format, Options, Setting, View};
 use jprof_profile::wire::{Activity, Record, Request, Status, Verb};
 
-use super::link::{HungUp, ask_for};
-use super::{Outcome, ask, assembler, explain_hang_up, take_window};
-use crate::attach::{self, Site};
+use super::connection::{ConnectionClosed, ask_for};
+use super::{Outcome, ask, assembler, explain_disconnect, take_window};
+use crate::attach::{self, TargetFs};
 use crate::console;
 use crate::target::{Jvm, Process};
 
 /// What the agent is doing. A JVM that has no agent is not touched.
 pub fn status(jvm: &Jvm, agent_dir: Option<&Path>) -> anyhow::Result<Status> {
     match jvm.may_have_agent() {
-        true => status_after(jvm, agent_dir, Verb::Status, Vec::new()),
+        true => request_status(jvm, agent_dir, Verb::Status, Vec::new()),
         false => Ok(Status::default()),
     }
 }
 
 /// Makes a request, shows its progress, and keeps only the status in the answer.
-pub fn status_after(
+pub fn request_status(
     jvm: &Jvm,
     agent_dir: Option<&Path>,
     verb: Verb,
@@ -83,7 +83,7 @@ pub fn free(jvm: &Jvm, agent_dir: Option<&Path>, status: &Status) -> anyhow::Res
 }
 
 /// A window as it arrived. Naming its frames waits, so that the agent is not kept waiting.
-pub struct Fetched {
+pub struct FetchedWindow {
     /// The status that came with it.
     pub status: Status,
     /// Whether the JVM lived to send all of it.
@@ -98,7 +98,7 @@ pub fn fetch(
     agent_dir: Option<&Path>,
     request: &Request,
     options: &Options,
-) -> anyhow::Result<Fetched> {
+) -> anyhow::Result<FetchedWindow> {
     // The JVM's files can be opened only while it lives.
     let assembler = assembler(&jvm.process, options)?;
     let (mut status, mut records) = (Status::default(), Vec::new());
@@ -107,13 +107,15 @@ pub fn fetch(
         Ok(())
     });
     let outcome = match answer {
-        Err(error) if error.is::<HungUp>() && jvm.process.is_exiting() => explain_hang_up(&jvm.process),
+        Err(error) if error.is::<ConnectionClosed>() && jvm.process.is_exiting() => {
+            explain_disconnect(&jvm.process)
+        }
         answer => answer.map(|()| Outcome::Done)?,
     };
-    Ok(Fetched { status, outcome, assembler, records })
+    Ok(FetchedWindow { status, outcome, assembler, records })
 }
 
-impl Fetched {
+impl FetchedWindow {
     /// The window as a profile; `None` if none of it arrived.
     pub fn assemble(mut self, jvm: &Jvm) -> anyhow::Result<Option<Profile>> {
         if self.records.is_empty() {
@@ -127,7 +129,7 @@ impl Fetched {
 /// Those of a recording's settings that say what it holds and how it is shown, and not where it goes.
 pub fn inherited(jvm: &Jvm, begun: &[Setting]) -> Vec<Setting> {
     let inherit = |setting: &Setting| match (setting.key.as_str(), &setting.value) {
-        ("perfmap", Some(path)) if is_equal(jvm) => {
+        ("perfmap", Some(path)) if has_same_user_and_files(jvm) => {
             Some(Setting::new("perfmap", jvm.absolute(Path::new(path)).to_string_lossy()))
         }
         ("event" | "live" | "withargs", _) => Some(setting.clone()),
@@ -137,34 +139,37 @@ pub fn inherited(jvm: &Jvm, begun: &[Setting]) -> Vec<Setting> {
     begun.iter().filter_map(inherit).collect()
 }
 
-/// The settings by which a recording goes where `start` said, given those that were noted in its [`Receipt`].
-pub fn as_begun(jvm: &Jvm, status: &Status, noted: Vec<Setting>) -> Vec<Setting> {
+/// The settings by which a recording goes where `start` said, given those that were saved in its [`StateFile`].
+pub fn original_settings(jvm: &Jvm, status: &Status, saved: Vec<Setting>) -> Vec<Setting> {
     let is_format = |setting: &&Setting| setting.key == "format" || setting.key.parse::<Format>().is_ok();
-    [inherited(jvm, &status.settings), noted, status.settings.iter().filter(is_format).cloned().collect()]
+    [inherited(jvm, &status.settings), saved, status.settings.iter().filter(is_format).cloned().collect()]
         .concat()
 }
 
 /// Whether the JVM has the launcher's user and sees the launcher's files.
-pub fn is_equal(jvm: &Jvm) -> bool {
+pub fn has_same_user_and_files(jvm: &Jvm) -> bool {
     jvm.process.user.is_own() && jvm.process.shares_files() && jvm.process.shares_namespace("user")
 }
 
-/// The launcher's own note of the paths given to `start`, where they are the launcher's and not the JVM's.
-/// Beside it is the place for a note of their failure.
-pub struct Receipt(PathBuf, PathBuf);
+/// Where `start` saves the output paths that are the launcher's and not the JVM's, for `stop` and the follower.
+pub struct StateFile {
+    settings: PathBuf,
+    /// Where the follower says why it could not write them.
+    failure: PathBuf,
+}
 
-fn notes_directory() -> io::Result<PathBuf> {
-    Ok(Site::of(&Process::own()?)?.per_user(Path::new("/tmp"))?.path)
+fn state_directory() -> io::Result<PathBuf> {
+    Ok(TargetFs::of(&Process::own()?)?.per_user(Path::new("/tmp"))?.path)
 }
 
 fn failure_name(pid: u32) -> String {
     format!("start-{pid}.failed")
 }
 
-/// The JVM that a kept recording may be in. If it has gone, the error tells once of files that were not written then.
+/// The JVM that a background recording may be in. If it has gone, the error tells once of files that were not written then.
 pub fn find(target: &str) -> anyhow::Result<Jvm> {
     attach::find(target).map_err(|error| {
-        let note = target.parse().ok().and_then(|pid| Some(notes_directory().ok()?.join(failure_name(pid))));
+        let note = target.parse().ok().and_then(|pid| Some(state_directory().ok()?.join(failure_name(pid))));
         match note.and_then(|note| Some((fs::read_to_string(&note).ok()?, fs::remove_file(note)))) {
             Some((cause, _)) => {
                 anyhow!("JVM {target} has exited, and its recording was not written: {cause}")
@@ -174,43 +179,46 @@ pub fn find(target: &str) -> anyhow::Result<Jvm> {
     })
 }
 
-impl Receipt {
-    /// The place for this JVM's note, which no other user can change.
-    pub fn of(jvm: &Jvm) -> io::Result<Receipt> {
-        let (directory, pid) = (notes_directory()?, jvm.process.pid);
+impl StateFile {
+    /// This JVM's state file, which no other user can change.
+    pub fn of(jvm: &Jvm) -> io::Result<StateFile> {
+        let (directory, pid) = (state_directory()?, jvm.process.pid);
         let settings = directory.join(format!("start-{pid}-{}.json", jvm.process.start_ticks()));
-        Ok(Receipt(settings, directory.join(failure_name(pid))))
+        Ok(StateFile { settings, failure: directory.join(failure_name(pid)) })
     }
 
-    /// Notes why the files were not written when the JVM exited, for [`find`] to tell.
-    pub fn note_failure(&self, cause: &str) -> io::Result<()> {
+    /// Saves why the files were not written when the JVM exited, for [`find`] to tell.
+    pub fn save_failure(&self, cause: &str) -> io::Result<()> {
         File::options()
             .write(true)
             .create(true)
             .truncate(true)
             .mode(0o600)
-            .open(&self.1)?
+            .open(&self.failure)?
             .write_all(cause.as_bytes())
     }
 
-    /// Notes the settings.
+    /// Saves the settings.
     pub fn write(&self, settings: &[Setting]) -> io::Result<()> {
         self.remove();
         File::options()
             .write(true)
             .create_new(true)
             .mode(0o600)
-            .open(&self.0)?
+            .open(&self.settings)?
             .write_all(&serde_json::to_vec(settings)?)
     }
 
-    /// Removes the note, if there is one.
+    /// Removes the file, if there is one.
     pub fn remove(&self) {
-        let _ = fs::remove_file(&self.0);
+        let _ = fs::remove_file(&self.settings);
     }
 
-    /// The settings noted; none if there is no note.
+    /// The saved settings; none if there is no file.
     pub fn read(&self) -> Vec<Setting> {
-        fs::read(&self.0).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+        fs::read(&self.settings)
+            .ok()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+            .unwrap_or_default()
     }
 }

@@ -4,13 +4,13 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::claims::{identity, lock};
+use super::collisions::{identity, lock};
 use crate::formats::jfr::Appender;
 use crate::model::Parts;
 use crate::options::{Moment, Selection};
 
 /// A file that is whole at every moment, and is locked while it grows.
-pub(super) struct Interim {
+pub(super) struct GrowingJfr {
     path: PathBuf,
     file: File,
     /// `None` once the file's samples are out of date.
@@ -20,7 +20,7 @@ pub(super) struct Interim {
 }
 
 /// What an update needs to do.
-pub(super) enum Need {
+pub(super) enum Update {
     Nothing,
     Append,
     /// A new file would be much smaller.
@@ -30,11 +30,11 @@ pub(super) enum Need {
     Restore(&'static str),
 }
 
-impl Interim {
+impl GrowingJfr {
     /// Takes a file that the appender has just written.
-    pub fn new(path: PathBuf, file: File, appender: Appender) -> Interim {
+    pub fn new(path: PathBuf, file: File, appender: Appender) -> GrowingJfr {
         lock(&file);
-        Interim { path, file, appender: Some(appender), updates: 0 }
+        GrowingJfr { path, file, appender: Some(appender), updates: 0 }
     }
 
     pub fn path(&self) -> &Path {
@@ -42,32 +42,32 @@ impl Interim {
     }
 
     /// Has the next update write the file from its start.
-    pub fn void(&mut self) {
+    pub fn invalidate(&mut self) {
         self.appender = None;
     }
 
-    pub fn need(&mut self, parts: usize, selection: &Selection) -> Need {
+    pub fn next_update(&mut self, parts: usize, selection: &Selection) -> Update {
         self.updates += 1;
         match (self.path.metadata(), self.file.metadata()) {
             (Ok(named), Ok(open)) if identity(&named) == identity(&open) => {}
-            (Ok(_), _) => return Need::Restore("replaced"),
-            (Err(_), _) => return Need::Restore("removed"),
+            (Ok(_), _) => return Update::Restore("replaced"),
+            (Err(_), _) => return Update::Restore("removed"),
         }
         let Some(appender) = self.appender.as_mut().filter(|appender| !appender.is_torn()) else {
-            return Need::Rewrite;
+            return Update::Rewrite;
         };
         if !appender.is_intact(&self.file) {
-            Need::Restore("truncated")
+            Update::Restore("truncated")
         } else if [selection.from, selection.to]
             .iter()
             .any(|moment| matches!(moment, Some(Moment::BeforeEnd(_))))
         {
             // The selection moves with the end. Each update pays for one part of the next rewrite.
-            if self.updates >= parts { Need::Rewrite } else { Need::Nothing }
+            if self.updates >= parts { Update::Rewrite } else { Update::Nothing }
         } else if appender.take_wastefulness() {
-            Need::Compact
+            Update::Compact
         } else {
-            Need::Append
+            Update::Append
         }
     }
 
@@ -77,8 +77,8 @@ impl Interim {
     }
 }
 
-impl std::fmt::Debug for Interim {
+impl std::fmt::Debug for GrowingJfr {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        out.debug_tuple("Interim").field(&self.path).finish()
+        out.debug_tuple("GrowingJfr").field(&self.path).finish()
     }
 }

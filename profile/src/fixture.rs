@@ -1,7 +1,8 @@
 //! Small profiles for unit tests, written as collapsed stacks.
 
 use crate::model::{
-    Event, EventId, EventKind, Frame, FrameId, FrameKind, Function, Profile, Sample, Thread, ThreadId, Unit,
+    Counter, CounterReading, Event, EventId, EventKind, Frame, FrameId, FrameKind, Function, Id, LabelSet,
+    Marker, MarkerField, MarkerSchema, MarkerValue, Nanos, Profile, Sample, Thread, ThreadId, Unit,
 };
 use crate::options::View;
 use crate::transform::Selected;
@@ -48,7 +49,67 @@ fn frame(profile: &mut Profile, text: &str) -> FrameId {
     }
 }
 
+/// Gives the samples three label sets and none, in turn, and adds two markers and two counters.
+pub fn add_context(profile: &mut Profile) {
+    let long = "x".repeat(300);
+    let sets = [
+        LabelSet::new([("endpoint", "/cart")]),
+        LabelSet::new([("endpoint", "/orders/{id}"), ("tenant", "b")]),
+        LabelSet::new([]),
+        LabelSet::new([("thread", "</script>\n😀\""), ("sql", &long)]),
+    ];
+    let sets = sets.map(|set| profile.label_sets.intern(set));
+    profile.samples.iter_mut().zip(sets.iter().cycle()).for_each(|(sample, &set)| sample.labels = set);
+    let (timeline, second) = (&mut profile.timeline, |second| Nanos(second * SECOND));
+    let fields = [("cause", None), ("freed", Some(Unit::Bytes))]
+        .map(|(name, unit)| MarkerField { name: name.into(), unit });
+    let span = MarkerSchema { name: "span".into(), ..MarkerSchema::default() };
+    let pause = MarkerSchema { name: "gc".into(), description: "A pause.".into(), fields: fields.into() };
+    timeline.markers.push(Marker {
+        schema: timeline.schemas.intern(span),
+        name: "GET /cart".into(),
+        thread: Some(ThreadId(0)),
+        start: second(1),
+        duration: second(2),
+        labels: sets[1],
+        values: Vec::new(),
+    });
+    timeline.markers.push(Marker {
+        schema: timeline.schemas.intern(pause),
+        name: "young".into(),
+        start: second(5),
+        duration: Nanos(3),
+        values: vec![MarkerValue::Text("7".into()), MarkerValue::Number(u64::MAX)],
+        ..Marker::default()
+    });
+    let heap = Counter { name: "heap".into(), unit: Unit::Bytes, pid: 7, ..Counter::default() };
+    let cpu = Counter { name: "cpu".into(), unit: Unit::Nanoseconds, is_cumulative: true, ..heap.clone() };
+    for (counter, time, value) in [(&heap, 0, 0), (&cpu, 3, u64::MAX), (&heap, 6, 1 << 30)] {
+        let counter = timeline.counters.intern(counter.clone());
+        timeline.readings.push(CounterReading { counter, time: second(time), value });
+    }
+}
+
+/// The markers and the counter readings, a line each, with no ids.
+pub fn timeline_of(profile: &Profile) -> Vec<String> {
+    let (sets, timeline) = (&profile.label_sets, &profile.timeline);
+    let markers =
+        timeline.markers.iter().map(|Marker { schema, name, thread, start, duration, labels, values }| {
+            let thread = thread.map(|thread| &profile.threads[thread.index()]);
+            format!(
+                "{:?}",
+                (&timeline.schemas[*schema], name, thread, start, duration, &sets[*labels], values)
+            )
+        });
+    let readings = timeline
+        .readings
+        .iter()
+        .map(|it| format!("{:?}", (&timeline.counters[it.counter], it.time, it.value)));
+    markers.chain(readings).collect()
+}
+
 /// The profile in parts that begin at these samples. Each has only the entries that it uses, under new ids.
+/// One of the earlier parts has the timeline.
 pub fn split(whole: &Profile, cuts: &[usize]) -> Vec<Profile> {
     let edges = [&[0], cuts, &[whole.samples.len()]].concat();
     let part = |edges: &[usize]| {
@@ -64,12 +125,19 @@ pub fn split(whole: &Profile, cuts: &[usize]) -> Vec<Profile> {
             part.samples.push(Sample {
                 stack: part.stacks.intern(frames.into_iter().rev()),
                 thread,
+                labels: part.label_sets.intern(whole.label_sets[sample.labels].clone()),
                 ..*sample
             });
         }
         part
     };
     let mut parts: Vec<Profile> = edges.windows(2).map(part).collect();
+    let holder = &mut parts[cuts.len() / 3];
+    holder.timeline = whole.timeline.clone();
+    for marker in &mut holder.timeline.markers {
+        marker.thread = marker.thread.map(|thread| ThreadId(whole.threads.len() as u32 - 1 - thread.0));
+        marker.labels = holder.label_sets.intern(whole.label_sets[marker.labels].clone());
+    }
     (parts[cuts.len()].origin, parts[cuts.len()].events) = (whole.origin.clone(), whole.events.clone());
     parts
 }

@@ -1,7 +1,9 @@
 //! Puts what is new in the tables into wire batches.
 
-use jprof_profile::model::{FrameId, FunctionId, Id, Sample, StackId, ThreadId};
-use jprof_profile::wire::{Batch, Place, SampleRecord, ThreadRecord};
+use std::collections::BTreeMap;
+
+use jprof_profile::model::{EventId, FrameId, FunctionId, Id, Sample, StackId, ThreadId};
+use jprof_profile::wire::{Batch, DefinitionRecord, Place, ThreadRecord};
 
 use super::Tables;
 
@@ -16,6 +18,10 @@ struct Counts {
     frames: u32,
     stacks: u32,
     threads: u32,
+    /// Without the empty one.
+    label_sets: u32,
+    schemas: u32,
+    counters: u32,
 }
 
 /// How much of the tables one receiver has had.
@@ -24,7 +30,10 @@ pub struct Mark {
     sent: Counts,
     renamed: usize,
     samples: usize,
-    snapshot: u64,
+    markers: usize,
+    readings: usize,
+    /// The version of each snapshot.
+    snapshots: BTreeMap<EventId, u64>,
     /// The samples that it has of this many events are void.
     void_events: u32,
 }
@@ -49,6 +58,9 @@ impl Renumbering {
         all.functions += batch.functions.len() as u32;
         all.libraries += batch.libraries.len() as u32;
         all.frames += batch.frames.len() as u32;
+        all.label_sets += batch.label_sets.len() as u32;
+        all.schemas += batch.schemas.len() as u32;
+        all.counters += batch.counters.len() as u32;
         for frame in &mut batch.frames {
             frame.owner += match frame.place() {
                 Place::Function => earlier.functions,
@@ -65,10 +77,21 @@ impl Renumbering {
             thread.number += earlier.threads;
             all.threads = all.threads.max(thread.number + 1);
         }
-        for sample in &mut batch.samples {
-            sample.thread += earlier.threads;
-            sample.stack += if sample.stack == 0 { 0 } else { earlier.stacks };
+        // The empty stack and the empty label set are 0 in all tables.
+        let after = |earlier: u32, number: u32| if number == 0 { 0 } else { earlier + number };
+        for record in &mut batch.samples {
+            let mut sample = Sample::from(&*record);
+            sample.thread.0 += earlier.threads;
+            sample.stack.0 = after(earlier.stacks, sample.stack.0);
+            sample.labels.0 = after(earlier.label_sets, sample.labels.0);
+            *record = (&sample).into();
         }
+        for marker in &mut batch.markers {
+            marker.schema += earlier.schemas;
+            marker.thread = marker.thread.map(|thread| earlier.threads + thread);
+            marker.labels = after(earlier.label_sets, marker.labels);
+        }
+        batch.readings.iter_mut().for_each(|reading| reading.counter += earlier.counters);
         batch
     }
 }
@@ -95,24 +118,37 @@ impl<F: FnMut(Batch)> Batcher<F> {
 impl Mark {
     /// The samples, of this many events, have been added up, so the receiver is to have them anew.
     pub fn resend_samples(&mut self, events: usize) {
-        (self.samples, self.snapshot, self.void_events) = (0, 0, events as u32);
+        (self.samples, self.snapshots, self.void_events) = (0, BTreeMap::new(), events as u32);
     }
 
-    /// The receiver has had every sample that the tables hold, though they were removed since.
-    pub fn skip_samples(&mut self, tables: &Tables) {
-        self.samples = tables.samples.len();
+    /// Removes the samples, markers and readings from tables whose only receiver has had them.
+    pub fn forget_sent(&mut self, tables: &mut Tables) {
+        tables.clear_samples();
+        tables.clear_timeline();
+        (self.samples, self.markers, self.readings) = (0, 0, 0);
     }
 
     /// Sends everything that the receiver has not had, definitions first, and gives about how many bytes that takes.
     pub fn advance(&mut self, tables: &Tables, send: impl FnMut(Batch)) -> usize {
         let mut batcher = Batcher { batch: Batch::default(), bytes: 0, total: 0, send };
+        self.send_stacks(tables, &mut batcher);
+        self.send_threads(tables, &mut batcher);
+        self.send_context(tables, &mut batcher);
+        self.send_samples(tables, &mut batcher);
+        if batcher.bytes > 0 {
+            (batcher.send)(batcher.batch);
+        }
+        batcher.total
+    }
+
+    fn send_stacks(&mut self, tables: &Tables, batcher: &mut Batcher<impl FnMut(Batch)>) {
         let sent = self.sent;
         let all = Counts {
             functions: tables.functions.len() as u32,
             libraries: tables.libraries.len() as u32,
             frames: tables.frames.len() as u32,
             stacks: tables.stacks.id_limit() as u32 - 1,
-            threads: tables.threads.len() as u32,
+            ..sent
         };
         for function in (sent.functions..all.functions).map(|id| &tables.functions[FunctionId(id)]) {
             let bytes =
@@ -131,9 +167,12 @@ impl Mark {
             batch.stack_callers.push(stack.0 - caller.0);
             batch.stack_frames.push(frame.0);
         }
-        for id in
-            (sent.threads..all.threads).map(ThreadId).chain(tables.renamed[self.renamed..].iter().copied())
-        {
+        self.sent = all;
+    }
+
+    fn send_threads(&mut self, tables: &Tables, batcher: &mut Batcher<impl FnMut(Batch)>) {
+        let new = (self.sent.threads..tables.threads.len() as u32).map(ThreadId);
+        for id in new.chain(tables.renamed[self.renamed..].iter().copied()) {
             let thread = &tables.threads[id.index()];
             batcher.with_room(thread.name.len()).threads.push(ThreadRecord {
                 number: id.0,
@@ -143,39 +182,47 @@ impl Mark {
                 is_virtual: thread.is_virtual,
             });
         }
-        let snapshot = Some(&tables.snapshot).filter(|snapshot| snapshot.version != self.snapshot);
-        for event in (0..self.void_events).chain(snapshot.map(|snapshot| snapshot.event.0.into())) {
+        (self.sent.threads, self.renamed) = (tables.threads.len() as u32, tables.renamed.len());
+    }
+
+    fn send_context(&mut self, tables: &Tables, batcher: &mut Batcher<impl FnMut(Batch)>) {
+        let (label_sets, timeline, sent) =
+            (&tables.context.label_sets, &tables.context.timeline, &mut self.sent);
+        for set in label_sets.starting_at(sent.label_sets as usize + 1) {
+            batcher.with_room(set.bytes()).label_sets.push(set.into());
+            sent.label_sets += 1;
+        }
+        for (_, schema) in timeline.schemas.iter().skip(sent.schemas as usize) {
+            batcher.with_room(0).schemas.push(DefinitionRecord::of(schema));
+            sent.schemas += 1;
+        }
+        for (_, counter) in timeline.counters.iter().skip(sent.counters as usize) {
+            batcher.with_room(0).counters.push(DefinitionRecord::of(counter));
+            sent.counters += 1;
+        }
+        for marker in &timeline.markers[self.markers..] {
+            batcher.with_room(marker.bytes()).markers.push(marker.clone().into());
+        }
+        for &reading in &timeline.readings[self.readings..] {
+            batcher.with_room(0).readings.push(reading.into());
+        }
+        (self.markers, self.readings) = (timeline.markers.len(), timeline.readings.len());
+    }
+
+    fn send_samples(&mut self, tables: &Tables, batcher: &mut Batcher<impl FnMut(Batch)>) {
+        let changed: Vec<_> = (tables.snapshots.iter())
+            .filter(|&(&event, snapshot)| {
+                self.snapshots.insert(event, snapshot.version) != Some(snapshot.version)
+            })
+            .collect();
+        let void = 0..std::mem::take(&mut self.void_events);
+        for event in void.chain(changed.iter().map(|(event, _)| event.0.into())) {
             batcher.with_room(0).retracted_events.push(event);
         }
-        for &Sample { event, thread, stack, time, weight, count, size, state, inexact } in tables.samples
-            [self.samples..]
-            .iter()
-            .chain(snapshot.iter().flat_map(|snapshot| &snapshot.samples))
-        {
-            let (event, thread, stack) = (event.0.into(), thread.0, stack.0);
-            let (time, state) = (time.0, state.into());
-            batcher.with_room(0).samples.push(SampleRecord {
-                event,
-                thread,
-                stack,
-                time,
-                weight,
-                count,
-                size,
-                state,
-                inexact,
-            });
+        let of_snapshots = changed.iter().flat_map(|(_, snapshot)| &snapshot.samples);
+        for sample in tables.samples[self.samples..].iter().chain(of_snapshots) {
+            batcher.with_room(0).samples.push(sample.into());
         }
-        if batcher.bytes > 0 {
-            (batcher.send)(batcher.batch);
-        }
-        *self = Mark {
-            void_events: 0,
-            sent: all,
-            renamed: tables.renamed.len(),
-            samples: tables.samples.len(),
-            snapshot: tables.snapshot.version,
-        };
-        batcher.total
+        self.samples = tables.samples.len();
     }
 }

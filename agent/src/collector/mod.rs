@@ -1,9 +1,13 @@
 //! Turns the records in the rings into samples in tables, on the control thread.
 
 mod batches;
+mod compaction;
+mod context;
 mod frames;
 mod names;
 mod tables;
+#[cfg(test)]
+mod tests;
 mod threads;
 
 use jprof_profile::model::{EventId, FrameId, FrameKind, Function, Nanos, Sample, StackId, Thread, ThreadId};
@@ -159,8 +163,13 @@ impl Collector {
 
     /// A single observation at a time by `clock::now()`, which still lacks its thread and stack.
     pub fn sample(&self, event: EventIndex, time: u64, weight: u64) -> Sample {
-        let time = Nanos(time.saturating_sub(self.window_start));
+        let time = self.time_in_window(time);
         Sample { event: EventId(event.0.into()), time, weight, count: 1, ..Sample::default() }
+    }
+
+    /// A time by `clock::now()`, since the start of the window.
+    pub fn time_in_window(&self, time: u64) -> Nanos {
+        Nanos(time.saturating_sub(self.window_start))
     }
 
     /// The thread that a stamp is from.

@@ -4,6 +4,7 @@
 //! that is new becomes `[broken: memory_limit]` and its leaf. Samples get the other half. Past it, equal ones that are
 //! close in time are added up.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use jprof_profile::model::{
@@ -12,6 +13,7 @@ use jprof_profile::model::{
 };
 use jprof_profile::wire::{FrameRecord, LibraryRecord, Place};
 
+use super::context::Context;
 use crate::allocator::reserve;
 
 /// What an entry costs beyond its own size, in the tables' indexes and in the caches that lead to it.
@@ -20,12 +22,10 @@ const INDEX_BYTES: usize = 24;
 const OVERDRAFT_BYTES: usize = 4 << 20;
 /// Tables that are full as soon as they are renewed are renewed no more often than this.
 const LEAST_LIFE: Duration = Duration::from_secs(1);
-const MILLISECOND: u64 = 1_000_000;
 
 /// The samples of an event that reports a state, such as the live objects, and not what has happened.
 #[derive(Default)]
 pub(super) struct Snapshot {
-    pub(super) event: EventId,
     pub(super) samples: Vec<Sample>,
     /// How often it was set.
     pub(super) version: u64,
@@ -41,18 +41,21 @@ pub struct Tables {
     /// The threads whose entry has changed, in order.
     pub(super) renamed: Vec<ThreadId>,
     pub(super) samples: Vec<Sample>,
-    pub(super) snapshot: Snapshot,
+    pub(super) snapshots: BTreeMap<EventId, Snapshot>,
+    pub(super) context: Context,
     /// How many samples were ever added.
     pub added: u64,
     /// Samples within this span are added up; 0 while each has its own time.
     pub resolution: Nanos,
     /// Whether a stack of this window has found no room.
     pub has_overflowed: bool,
+    /// How many markers and counter readings of this window have been lost.
+    pub timeline_dropped: u64,
     bytes: usize,
     /// The part of `bytes` that came from the tables before.
     carried: usize,
-    limit: usize,
-    overdraft: usize,
+    pub(super) limit: usize,
+    pub(super) overdraft: usize,
     made: Instant,
     /// Threads may come without end, so they have a share of their own and cannot crowd stacks out.
     thread_bytes: usize,
@@ -72,7 +75,9 @@ impl Tables {
             threads,
             renamed,
             samples,
-            snapshot: Snapshot::default(),
+            snapshots: BTreeMap::new(),
+            context: Context::default(),
+            timeline_dropped: 0,
             added,
             resolution,
             has_overflowed: false,
@@ -88,13 +93,18 @@ impl Tables {
 
     /// Empty tables with the same limit, that go on counting.
     pub(super) fn emptied(&self) -> Tables {
-        let Tables { added, resolution, has_overflowed, overdraft, .. } = *self;
-        Tables { added, resolution, has_overflowed, overdraft, ..Tables::new(self.limit) }
+        let Tables { added, resolution, has_overflowed, timeline_dropped, overdraft, .. } = *self;
+        Tables { added, resolution, has_overflowed, timeline_dropped, overdraft, ..Tables::new(self.limit) }
     }
 
     /// Sets how many bytes they may take, and whether they will be renewed when they are crowded.
     pub fn set_limit(&mut self, limit: usize, is_renewable: bool) {
         (self.limit, self.overdraft) = (limit, if is_renewable { OVERDRAFT_BYTES } else { 0 });
+    }
+
+    /// A window begins, which has lost nothing yet.
+    pub fn forget_losses(&mut self) {
+        (self.resolution, self.has_overflowed, self.timeline_dropped) = Default::default();
     }
 
     /// What they hold now was carried over, and would be again.
@@ -119,12 +129,17 @@ impl Tables {
 
     /// The bytes that they take.
     pub fn bytes(&self) -> usize {
-        self.bytes + self.thread_bytes + size_of_val(self.samples.as_slice())
+        self.definition_bytes() + self.thread_bytes + size_of_val(self.samples.as_slice())
+    }
+
+    fn definition_bytes(&self) -> usize {
+        self.bytes + self.context.bytes()
     }
 
     /// Whether the definitions have outgrown their share, and new tables would have room.
     pub fn is_crowded(&self) -> bool {
-        self.bytes >= (self.limit / 2).max(self.carried + self.limit / 8)
+        self.definition_bytes() >= (self.limit / 2).max(self.carried + self.limit / 8)
+            || self.context.is_crowded(self.limit)
             || self.thread_bytes >= self.limit / 16 + self.overdraft / 8
             || self.is_full() && self.made.elapsed() > LEAST_LIFE
     }
@@ -140,7 +155,7 @@ impl Tables {
     }
 
     fn is_full(&self) -> bool {
-        self.bytes >= self.limit / 2 + self.overdraft
+        self.definition_bytes() >= self.limit / 2 + self.overdraft
     }
 
     fn overflow_function(&mut self) -> FunctionId {
@@ -148,7 +163,7 @@ impl Tables {
         self.functions.intern(Function::named(&Function::broken_name("memory_limit")))
     }
 
-    fn overflow_frame(&mut self) -> FrameId {
+    pub(super) fn overflow_frame(&mut self) -> FrameId {
         let owner = self.overflow_function().0;
         self.frames.intern(FrameRecord { owner, kind: FrameKind::Marker.into(), ..FrameRecord::default() })
     }
@@ -272,7 +287,7 @@ impl Tables {
         }
     }
 
-    fn thread_past_the_limit(&mut self) -> ThreadId {
+    pub(super) fn thread_past_the_limit(&mut self) -> ThreadId {
         *self.overflow_thread.get_or_insert_with(|| {
             self.threads.push(Thread { name: "[threads past the memory limit]".into(), ..Thread::default() });
             ThreadId::from_index(self.threads.len() - 1)
@@ -287,14 +302,16 @@ impl Tables {
 
     /// Replaces all of an event's samples, even those that a receiver has had.
     pub fn set_snapshot(&mut self, event: EventId, samples: Vec<Sample>) {
-        self.added = self.added - self.snapshot.samples.len() as u64 + samples.len() as u64;
-        self.snapshot = Snapshot { event, samples, version: self.snapshot.version + 1 };
+        let snapshot = self.snapshots.entry(event).or_default();
+        self.added = self.added - snapshot.samples.len() as u64 + samples.len() as u64;
+        *snapshot = Snapshot { samples, version: snapshot.version + 1 };
     }
 
-    /// Takes back the snapshot, which belongs in a window's last tables only.
-    pub fn retract_snapshot(&mut self) {
-        if !self.snapshot.samples.is_empty() {
-            self.set_snapshot(self.snapshot.event, Vec::new());
+    /// Takes back the snapshots, which belong in a window's last tables only.
+    pub fn retract_snapshots(&mut self) {
+        for snapshot in self.snapshots.values_mut().filter(|snapshot| !snapshot.samples.is_empty()) {
+            self.added -= snapshot.samples.len() as u64;
+            *snapshot = Snapshot { samples: Vec::new(), version: snapshot.version + 1 };
         }
     }
 
@@ -306,120 +323,5 @@ impl Tables {
     /// Forgets the samples that are held.
     pub fn clear_samples(&mut self) {
         self.samples.clear();
-    }
-
-    /// Whether the samples have outgrown their share.
-    pub fn needs_compaction(&self) -> bool {
-        self.samples.len() * size_of::<Sample>() > self.limit / 2
-    }
-
-    /// Coarsens time, then forgets threads, and at last the callers of rare stacks, until the samples take half of their share.
-    pub fn compact(&mut self) {
-        let room = self.limit / 4 / size_of::<Sample>();
-        let has_room = |samples: &Vec<Sample>| samples.len() <= room;
-        let latest = self.samples.iter().map(|sample| sample.time).max().unwrap_or_default();
-        self.resolution = self.resolution.max(Nanos(100 * MILLISECOND));
-        merge(&mut self.samples, self.resolution);
-        while !has_room(&self.samples) && self.resolution <= latest {
-            self.resolution.0 *= 4;
-            merge(&mut self.samples, self.resolution);
-        }
-        if !has_room(&self.samples) {
-            let thread = self.thread_past_the_limit();
-            self.samples.iter_mut().for_each(|sample| sample.thread = thread);
-            merge(&mut self.samples, self.resolution);
-        }
-        for rare in (0..u32::BITS).map(|power| 1 << power) {
-            if has_room(&self.samples) {
-                break;
-            }
-            self.forget_callers(rare);
-            merge(&mut self.samples, self.resolution);
-        }
-    }
-
-    /// Leaves a stack that was seen at most this often only its leaf, and one that is far rarer not even that.
-    fn forget_callers(&mut self, rare: u32) {
-        let marker = self.overflow_frame();
-        for index in 0..self.samples.len() {
-            let Sample { stack, count, .. } = self.samples[index];
-            if count <= rare {
-                let leaf =
-                    self.stacks.pop(stack).filter(|_| count > rare / 16).map_or(marker, |(_, leaf)| leaf);
-                self.samples[index].stack = self.overflow(leaf);
-            }
-        }
-    }
-}
-
-fn merge(samples: &mut Vec<Sample>, resolution: Nanos) {
-    let key = |sample: &Sample| {
-        (
-            sample.time.0 / resolution.0,
-            sample.event,
-            sample.thread,
-            sample.stack,
-            sample.state,
-            sample.inexact,
-        )
-    };
-    samples.sort_unstable_by_key(key);
-    samples.dedup_by(|next, sum| {
-        let merges = key(next) == key(sum) && sum.count.checked_add(next.count).is_some();
-        if merges {
-            (sum.weight, sum.count) = (sum.weight.saturating_add(next.weight), sum.count + next.count);
-        }
-        merges
-    });
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn memory_stays_bounded_and_no_weight_is_lost() {
-        let mut tables = Tables::new(1 << 20);
-        let thread = tables.thread(None, Thread::default());
-        for serial in 0..100_000 {
-            let frame = tables.named_frame(&format!("method{serial}"), FrameKind::Java);
-            let stack = tables.push(StackId::EMPTY, frame);
-            tables.add(Sample {
-                thread,
-                stack,
-                time: Nanos(serial * MILLISECOND),
-                weight: 7,
-                count: 1,
-                ..Sample::default()
-            });
-            if tables.needs_compaction() {
-                tables.compact();
-            }
-        }
-        assert!(tables.functions.len() < 5000 && tables.samples.len() * size_of::<Sample>() <= 1 << 19);
-        assert_eq!(tables.samples.iter().map(|sample| sample.weight).sum::<u64>(), 700_000);
-        let last = tables.stacks.pop(tables.samples.last().unwrap().stack).unwrap().1;
-        assert_eq!(tables.functions[FunctionId(tables.frames[last].owner)].name, "[broken: memory_limit]");
-    }
-
-    #[test]
-    fn more_stacks_than_there_is_room_for_samples_cost_the_rare_ones_their_callers() {
-        let mut tables = Tables::new(1 << 20);
-        let frames: Vec<_> =
-            (0..120).map(|n| tables.named_frame(&format!("m{n}"), FrameKind::Java)).collect();
-        let hot = tables.push(StackId::EMPTY, frames[0]);
-        tables.add(Sample { stack: hot, weight: 1000, count: 1000, ..Sample::default() });
-        for &root in &frames {
-            for &leaf in &frames {
-                let caller = tables.push(StackId::EMPTY, root);
-                let stack = tables.push(caller, leaf);
-                tables.add(Sample { stack, weight: 1, count: 1, ..Sample::default() });
-            }
-        }
-        assert!(tables.needs_compaction() && !tables.has_overflowed);
-        tables.compact();
-        assert_eq!(tables.samples.len(), 1 + 120);
-        assert_eq!(tables.samples.iter().map(|sample| sample.weight).sum::<u64>(), 1000 + 120 * 120);
-        assert!(tables.has_overflowed && tables.samples.iter().any(|sample| sample.stack == hot));
     }
 }

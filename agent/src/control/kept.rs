@@ -171,7 +171,7 @@ impl Kept {
         if matches!(self.receiver, Some(Receiver::Follower(_))) && !self.has_room() {
             return;
         }
-        recording.collector.tables.retract_snapshot();
+        recording.collector.tables.retract_snapshots();
         match self.spool.store(&recording.collector.tables) {
             Ok(part) => {
                 if let Some(Receiver::Files(files)) = &self.receiver {
@@ -194,7 +194,7 @@ impl Kept {
                 self.limit_tables(recording);
             }
         }
-        // This takes the snapshot anew.
+        // This takes the snapshots anew.
         recording.flush();
     }
 

@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jprof_profile::wire::{Batch, Decoder, Record};
-use rustix::fs::{Mode, OFlags};
 
 use crate::collector::{Mark, Tables};
 
@@ -105,14 +104,5 @@ fn has_room(file: &File, used: u64) -> bool {
 }
 
 fn create(directory: &Path) -> Option<File> {
-    let (flags, private) = (OFlags::RDWR | OFlags::CLOEXEC | OFlags::EXCL, Mode::RUSR | Mode::WUSR);
-    // Not every file system can make a file without a name.
-    let unlinked = |_| {
-        let path =
-            directory.join(format!(".jprof-{}-{}.tmp", std::process::id(), jprof_sampler::clock::now()));
-        rustix::fs::open(&path, flags | OFlags::CREATE, private).inspect(|_| _ = std::fs::remove_file(&path))
-    };
-    let file =
-        File::from(rustix::fs::open(directory, flags | OFlags::TMPFILE, private).or_else(unlinked).ok()?);
-    has_room(&file, 0).then_some(file)
+    tempfile::tempfile_in(directory).ok().filter(|file| has_room(file, 0))
 }

@@ -56,10 +56,10 @@ impl Stream {
                 recording.collector.count_dropped(EventIndex(event.0 as u8), count.into());
             }
             recording.collector.tables.clear_samples();
+            recording.collector.tables.timeline_dropped += recording.collector.tables.clear_timeline();
         } else if is_due || is_crowded {
             self.send(recording);
-            recording.collector.tables.clear_samples();
-            self.mark.skip_samples(&recording.collector.tables);
+            self.mark.forget_sent(&mut recording.collector.tables);
         }
         if is_crowded {
             recording.renew_tables();

@@ -56,7 +56,7 @@ pub trait Engine {
     /// A window of `--loop` is complete, so the figures that `describe` gives start again.
     fn window_ended(&mut self) {}
 
-    /// The collector has new tables. Thread ids are void, and `carry` gives a stack its new id.
+    /// The collector has new tables. The ids of threads and labels are void, and `carry` gives a stack its new id.
     fn carry_over(&mut self, _carry: &mut dyn FnMut(StackId) -> StackId) {}
 
     /// Says what took the samples, and what it could not see.

@@ -1,6 +1,7 @@
 //! One recording: its engines, its sampler and its collector, from start to stop.
 
 mod cadence;
+mod counters;
 mod origin;
 mod walker;
 
@@ -13,6 +14,7 @@ use jprof_sampler::clock;
 use jprof_sampler::sample_header::EventIndex;
 
 use self::cadence::Cadence;
+use self::counters::Counters;
 use self::walker::Walker;
 use crate::collector::{Captured, Collector, Drained};
 use crate::dispositions::{self, Signals};
@@ -67,6 +69,7 @@ pub struct Recording {
     origin: Origin,
     window: Window,
     cadence: Cadence,
+    counters: Counters,
     notes: Vec<String>,
 }
 
@@ -100,6 +103,7 @@ impl Recording {
                 notes: Vec::new(),
             },
             cadence: Cadence::new(),
+            counters: Counters::new(),
             notes: Vec::new(),
         };
         for (index, request) in sampling.events.iter().enumerate() {
@@ -143,6 +147,7 @@ impl Recording {
             return self.stop();
         }
         let drained = self.collect();
+        self.counters.tick(&mut self.collector);
         let threads_changed = self.collector.roster.tick();
         self.recompiler.iter_mut().for_each(Recompiler::tick);
         let can_wait = self.engines.iter().all(|engine| engine.can_wait())
@@ -227,7 +232,7 @@ impl Recording {
         self.collector.dropped.fill(0);
         self.recompiler.iter_mut().for_each(Recompiler::window_ended);
         self.engines.iter_mut().for_each(|engine| engine.window_ended());
-        (self.collector.tables.resolution, self.collector.tables.has_overflowed) = Default::default();
+        self.collector.tables.forget_losses();
         self.renew_tables();
     }
 
@@ -272,6 +277,12 @@ impl Recording {
                     "To stay within --memlimit, samples were added up over spans of {resolution:?}."
                 ));
             }
+        }
+        if let (Some(first), dropped @ 1..) = (events.first_mut(), tables.timeline_dropped) {
+            first
+                .coverage
+                .notes
+                .push(format!("{dropped} markers and counter readings found no room, and were dropped."));
         }
         Header { origin: Origin { start: self.window.start, duration, ..self.origin.clone() }, events }
     }

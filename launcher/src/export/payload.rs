@@ -134,7 +134,7 @@ fn pyroscope_layout<'a>(event: &Event, own: (&'a str, &'a str)) -> (&'a str, Lay
     let columns = series.count.map(number).into_iter().chain([weights]).collect();
     let (name, period_type) = (series.name.unwrap_or(own.0), series.period.unwrap_or(own));
     // Pyroscope makes a series of each value of a sample's label, and threads are too many for that.
-    (name, Layout { columns, period_type, thread_labels: false, start: Nanos(0) })
+    (name, Layout { columns, period_type, with_labels: false, start: Nanos(0) })
 }
 
 fn series_labels(name: &str, window: &Profile, given: &[(String, String)]) -> Vec<LabelPair> {

@@ -53,6 +53,9 @@ pub struct SelectionFlags {
     /// Keep only these thread states: running, lock, io, sleep, wait, idle, or all [agent: state=]
     #[arg(long, value_name = "LIST")]
     pub state: Option<String>,
+    /// Keep only samples with this label; VALUE is a glob (repeatable) [agent: where=]
+    #[arg(long = "where", value_name = "KEY=VALUE")]
+    pub labels: Vec<String>,
     /// Drop samples before this: 90s (after the start), -5m (before the end), or 2026-03-01T14:00:00
     /// [agent: from=]
     #[arg(long, value_name = "T", allow_hyphen_values = true)]
@@ -70,6 +73,7 @@ impl SelectionFlags {
             values("exclude", &self.exclude),
             values("thread", &self.thread),
             values("state", &self.state),
+            values("where", &self.labels),
             values("from", &self.from),
             values("to", &self.to),
         ]

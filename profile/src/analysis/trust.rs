@@ -49,6 +49,8 @@ pub struct Trust {
     pub truncated: u64,
     /// Samples that were taken but lost. They are not part of `samples`.
     pub dropped: u64,
+    /// Samples whose labels were cut or left out, because they passed a bound.
+    pub label_overflow: u64,
     /// The percentage of samples in compiled code that lacks exact debug information, if known.
     pub inexact_percent: Option<f64>,
     /// Whether kernel frames were visible, where the event can have them.
@@ -94,6 +96,7 @@ impl Trust {
             broken_by_reason: tally.broken,
             truncated: tally.truncated,
             dropped: coverage.dropped,
+            label_overflow: tally.label_overflow,
             inexact_percent: coverage.inexact_known.then(|| share(tally.inexact, tally.samples)),
             kernel_frames: coverage.kernel_frames,
             pauses: coverage.pauses,
@@ -126,6 +129,9 @@ impl Trust {
         });
         facts.push(format!("{} truncated", count(self.truncated)));
         facts.push(format!("{} dropped", count(self.dropped)));
+        facts.extend(
+            (self.label_overflow > 0).then(|| format!("{} with labels cut", count(self.label_overflow))),
+        );
         facts.extend(self.inexact_percent.map(|inexact| format!("{} in inexact code", percent(inexact))));
         facts.extend(
             self.kernel_frames
@@ -194,7 +200,7 @@ impl Trust {
         })
     }
 
-    fn defects(&self) -> [Option<String>; 4] {
+    fn defects(&self) -> [Option<String>; 5] {
         let warn =
             |part: f64, least: f64, rest: &str| (part >= least).then(|| format!("{} {rest}", percent(part)));
         [
@@ -219,6 +225,12 @@ impl Trust {
                 WORTH_A_REMEDY,
                 "of samples were dropped because a buffer was full; record at a longer interval (-i).",
             ),
+            warn(
+                share(self.label_overflow, self.samples),
+                WORTH_A_REMEDY,
+                "of samples had too many or too long labels, so --where may miss them; \
+                 --where jprof.overflow=true selects them.",
+            ),
         ]
     }
 }
@@ -227,6 +239,7 @@ impl Trust {
 mod tests {
     use super::*;
     use crate::fixture::{SECOND, profile_of};
+    use crate::model::LabelSet;
     use crate::options::Selection;
     use crate::transform::select;
 
@@ -256,6 +269,15 @@ mod tests {
         assert_eq!(whole.warnings, [""; 0]);
         select(&mut profile, &Selection { include: vec!["A.a".into()], ..Selection::default() });
         assert_eq!(Trust::of(&profile, EventId(0)), Trust { selected_samples: 700, ..whole });
+    }
+
+    #[test]
+    fn samples_whose_labels_overflowed_are_counted() {
+        let mut profile = recording(&[("A.a", 900), ("A.b", 100)], 10, 10);
+        profile.samples[0].labels = profile.label_sets.intern(LabelSet::new([("sql", "select 1")]));
+        profile.samples[1].labels = profile.label_sets.intern(LabelSet::new([("sql", &*"x".repeat(999))]));
+        assert!(Trust::of(&profile, EventId(0)).facts().contains(&"100 with labels cut".to_owned()));
+        assert!(only_warning(&profile).starts_with("10.0% of samples had too many or too long labels"));
     }
 
     #[test]

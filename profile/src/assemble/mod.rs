@@ -2,14 +2,15 @@
 //!
 //! The agent runs inside a process that may be hostile, so every number in a record is checked.
 
+mod context;
 mod generated;
 mod naming;
 
 use rustc_hash::FxHashMap;
 
 use crate::model::{
-    EventId, Frame, FrameId, FrameKind, FunctionId, Id, Nanos, Profile, Sample, StackId, Thread, ThreadId,
-    ThreadState,
+    CounterId, Frame, FrameId, FrameKind, FunctionId, Id, LabelSetId, Profile, Sample, SchemaId, StackId,
+    Thread, ThreadId,
 };
 use crate::symbols::TargetFiles;
 use crate::wire::{Batch, FrameRecord, Header, Place, Record, SampleRecord, ThreadRecord, WireError};
@@ -33,14 +34,18 @@ struct Window {
     frames: Vec<FrameId>,
     stacks: Vec<StackId>,
     threads: Vec<ThreadId>,
+    label_sets: Vec<LabelSetId>,
+    schemas: Vec<SchemaId>,
+    counters: Vec<CounterId>,
     /// The agent defines a thread anew each time that it renews its tables.
     known_threads: FxHashMap<Thread, ThreadId>,
 }
 
 impl Window {
     fn new(profile: Profile) -> Window {
-        let (functions, frames, threads, known_threads) = Default::default();
-        Window { profile, functions, frames, stacks: vec![StackId::EMPTY], threads, known_threads }
+        let (functions, frames, threads, schemas, counters, known_threads) = Default::default();
+        let (stacks, label_sets) = (vec![StackId::EMPTY], vec![LabelSetId::EMPTY]);
+        Window { profile, functions, frames, stacks, threads, label_sets, schemas, counters, known_threads }
     }
 }
 
@@ -133,11 +138,11 @@ impl Assembler {
         Ok(())
     }
 
-    fn apply_batch(&mut self, batch: Batch) -> Result<(), WireError> {
+    fn apply_batch(&mut self, mut batch: Batch) -> Result<(), WireError> {
         let Window { profile, functions, .. } = &mut self.window;
-        functions.extend(batch.functions.into_iter().map(|record| profile.functions.intern(record.into())));
-        batch.libraries.into_iter().for_each(|library| self.namer.add_library(library));
-        for record in batch.frames {
+        functions.extend(batch.functions.drain(..).map(|record| profile.functions.intern(record.into())));
+        batch.libraries.drain(..).for_each(|library| self.namer.add_library(library));
+        for &record in &batch.frames {
             let frame = self.frame(record)?;
             self.window.frames.push(frame);
         }
@@ -145,16 +150,17 @@ impl Assembler {
         if batch.stack_callers.len() != batch.stack_frames.len() {
             return Err(WireError("stacks without frames".into()));
         }
-        for (distance, frame) in batch.stack_callers.into_iter().zip(batch.stack_frames) {
+        for (&distance, &frame) in batch.stack_callers.iter().zip(&batch.stack_frames) {
             self.add_stack(distance, frame)?;
         }
-        batch.threads.into_iter().try_for_each(|thread| self.add_thread(thread))?;
+        batch.threads.drain(..).try_for_each(|thread| self.add_thread(thread))?;
+        self.window.add_context(&mut batch)?;
         for event in batch.retracted_events.into_iter().take(MOST_EVENTS) {
             let is_kept = |sample: &Sample| u32::from(sample.event.0) != event;
             self.generated.before_removing(&self.window.profile.samples, is_kept);
             self.window.profile.samples.retain(is_kept);
         }
-        batch.samples.into_iter().try_for_each(|sample| self.add_sample(sample))
+        batch.samples.iter().try_for_each(|sample| self.add_sample(sample))
     }
 
     fn frame(&mut self, record: FrameRecord) -> Result<FrameId, WireError> {
@@ -204,19 +210,15 @@ impl Assembler {
         Ok(())
     }
 
-    fn add_sample(&mut self, record: SampleRecord) -> Result<(), WireError> {
+    fn add_sample(&mut self, record: &SampleRecord) -> Result<(), WireError> {
         let profile = &mut self.window.profile;
         defined("event", &profile.events, record.event)?;
+        let sample = Sample::from(record);
         profile.samples.push(Sample {
-            event: EventId::from_index(record.event as usize),
             thread: *defined("thread", &self.window.threads, record.thread)?,
             stack: *defined("stack", &self.window.stacks, record.stack)?,
-            time: Nanos(record.time),
-            weight: record.weight,
-            count: record.count,
-            size: record.size,
-            state: ThreadState::try_from(record.state).unwrap_or_default(),
-            inexact: record.inexact,
+            labels: *defined("label set", &self.window.label_sets, sample.labels.0)?,
+            ..sample
         });
         self.generated.add_sample(record.stack, &self.window);
         Ok(())

@@ -6,9 +6,9 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::fixture::collapsed;
-use crate::model::{Event, Function, Origin};
-use crate::wire::LibraryRecord;
+use crate::fixture::{collapsed, timeline_of};
+use crate::model::{Counter, Event, Function, LabelSet, MarkerSchema, Origin};
+use crate::wire::{DefinitionRecord, LibraryRecord, MarkerRecord, ReadingRecord};
 
 fn header() -> Record {
     let event = Event { name: "cpu".into(), interval: 1, ..Event::default() };
@@ -31,7 +31,7 @@ fn first_batch(library: &str) -> Record {
         stack_frames: vec![0, 1, 2],
         threads: vec![ThreadRecord::default()],
         samples: vec![sample(3)],
-        retracted_events: Vec::new(),
+        ..Batch::default()
     })
 }
 
@@ -62,8 +62,8 @@ fn a_retraction_removes_one_events_samples_and_leaves_the_others_to_be_named() {
     let mut assembler = Assembler::new(TargetFiles::own().with_perf_map(Some(root.path().join("map"))));
     let Record::Header(mut two_events) = header() else { unreachable!() };
     two_events.events.push(Event::default());
-    let live = SampleRecord { event: 1, ..sample(3) };
-    let batches = [(vec![], vec![live, live, sample(3), live]), (vec![1], vec![live])]
+    let live = || SampleRecord { event: 1, ..sample(3) };
+    let batches = [(vec![], vec![live(), live(), sample(3), live()]), (vec![1], vec![live()])]
         .map(|(retracted_events, samples)| Batch { retracted_events, samples, ..Batch::default() });
     for record in
         [Record::Header(two_events), first_batch("/x")].into_iter().chain(batches.map(Record::Batch))
@@ -121,8 +121,8 @@ fn any_record() -> impl Strategy<Value = Record> {
         0..3,
     );
     let triples = || prop::collection::vec((number(), number(), number()), 0..3);
-    let batch =
-        (frames, triples(), triples(), number()).prop_map(|(frames, stacks, samples, thread)| Batch {
+    let batch = (frames, triples(), triples(), triples(), number()).prop_map(
+        |(frames, stacks, samples, markers, thread)| Batch {
             frames: Vec::from_iter(frames.into_iter().map(|(place, owner, kind)| FrameRecord {
                 place,
                 owner,
@@ -135,10 +135,26 @@ fn any_record() -> impl Strategy<Value = Record> {
             samples: Vec::from_iter(samples.into_iter().map(|(event, thread, stack)| SampleRecord {
                 event,
                 thread,
+                attributes: vec![stack.into(); event as usize % 3],
                 ..sample(stack)
             })),
+            label_sets: vec![(&LabelSet::new([("key", "value")])).into()],
+            schemas: vec![DefinitionRecord::of(&MarkerSchema::default())],
+            counters: vec![DefinitionRecord::of(&Counter::default())],
+            markers: Vec::from_iter(markers.iter().map(|&(schema, thread, labels)| MarkerRecord {
+                schema,
+                thread: thread.checked_sub(1),
+                labels,
+                ..MarkerRecord::default()
+            })),
+            readings: Vec::from_iter(markers.iter().map(|it| ReadingRecord {
+                counter: it.0,
+                time: 0,
+                value: 0,
+            })),
             ..Batch::default()
-        });
+        },
+    );
     prop_oneof![8 => batch.prop_map(Record::Batch), 1 => Just(header()), 1 => Just(Record::Header(Header::default()))]
 }
 
@@ -152,7 +168,9 @@ proptest! {
             let _ = assembler.apply(record);
         }
         let profile = assembler.take();
+        prop_assert_eq!(timeline_of(&profile).len(), profile.timeline.markers.len() + profile.timeline.readings.len());
         for sample in &profile.samples {
+            prop_assert!(sample.labels.index() < profile.label_sets.id_limit());
             prop_assert!(sample.event.index() < profile.events.len() && sample.thread.index() < profile.threads.len());
             prop_assert!(profile.stacks.leaf_first(sample.stack).all(|frame| !profile.function_of(frame).name.is_empty()));
         }

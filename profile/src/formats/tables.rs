@@ -1,9 +1,13 @@
 //! The numbered strings, functions and locations that pprof and OTLP both refer to.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
 
 use crate::bounded::Interner;
-use crate::model::{Event, FrameId, FrameKind, Id, Profile, Sample, StackId, ThreadId, ThreadState, Unit};
+use crate::model::{
+    Event, FrameId, FrameKind, Id, LabelSetId, Profile, Sample, StackId, ThreadId, ThreadState, Unit,
+};
 use crate::options::{NameStyle, View};
 use crate::transform::{NO_FRAMES, frame_name, thread_root_name};
 
@@ -30,6 +34,7 @@ pub(super) struct Group {
     pub stack: StackId,
     pub thread: Option<ThreadId>,
     pub state: Option<ThreadState>,
+    pub labels: LabelSetId,
 }
 
 /// Entries that are not written yet, with their numbers.
@@ -82,18 +87,19 @@ impl<'a> Tables<'a> {
         number
     }
 
-    /// One event's samples by stack, by state if they are of wall time, and by thread if that is shown.
+    /// One event's samples by stack, by state if they have states, and by thread and labels if those are shown.
     pub fn groups<'s, 'p>(
         &self,
         event: &Event,
         samples: &'s mut [&'p Sample],
-        by_thread: bool,
+        with_labels: bool,
     ) -> impl Iterator<Item = (Group, &'s [&'p Sample])> + use<'s, 'p> {
-        let (by_state, by_thread) = (event.kind.spec().has_states, by_thread || self.view.per_thread);
+        let (by_state, by_thread) = (event.kind.spec().has_states, with_labels || self.view.per_thread);
         let group = move |sample: &&Sample| Group {
             stack: sample.stack,
             thread: by_thread.then_some(sample.thread),
             state: by_state.then_some(sample.state),
+            labels: if with_labels { sample.labels } else { LabelSetId::EMPTY },
         };
         samples.sort_unstable_by_key(group);
         samples
@@ -175,6 +181,20 @@ pub fn sample_type(event: &Event) -> (&str, &'static str) {
         Unit::Count => "count",
     };
     (name, unit)
+}
+
+/// The keys under which pprof and OTLP give a sample's thread name, its thread id and its state.
+pub(super) const THREAD_NAME_KEYS: [&str; 4] = ["thread", "thread name", "thread_name", "thread.name"];
+pub(super) const THREAD_ID_KEYS: [&str; 3] = ["tid", "thread id", "thread.id"];
+pub(super) const STATE_KEYS: [&str; 2] = ["state", "thread.state"];
+
+/// A group's labels. A key that readers would take for the thread's or the state's gets `label.` before it.
+pub(super) fn labels_of(profile: &Profile, group: Group) -> impl Iterator<Item = (Cow<'_, str>, &str)> {
+    profile.label_sets[group.labels].iter().map(|(key, value)| {
+        let is_taken =
+            [&THREAD_NAME_KEYS[..], &THREAD_ID_KEYS, &STATE_KEYS].iter().any(|keys| keys.contains(&key));
+        (if is_taken { format!("label.{key}").into() } else { key.into() }, value)
+    })
 }
 
 /// An amount as the signed number that both formats have.

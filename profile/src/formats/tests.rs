@@ -10,10 +10,10 @@ use proptest::sample::Index;
 use super::input::{Problem, limits};
 use super::pprof::gzip;
 use super::*;
-use crate::fixture::{collapsed, profile_of};
-use crate::formats::jfr::tests::{recording, varied};
+use crate::fixture::{add_context, collapsed, profile_of};
+use crate::formats::jfr::tests::{recording, spelled_out, varied, varied_with_context};
 use crate::model::Profile;
-use crate::model::{EventId, EventKind, Id, ThreadState};
+use crate::model::{EventId, EventKind, Id, Sample, ThreadState};
 use crate::options::View;
 use crate::symbols::PerfMap;
 
@@ -229,11 +229,32 @@ fn pprof_keeps_stacks_lines_threads_states_and_the_event() {
     assert_eq!(parts(&profile), parts(&written));
 }
 
+#[test]
+fn pprof_keeps_labels_and_none_passes_for_the_thread() {
+    let mut written = profile_of(&[("A.a", 1), ("A.a", 2), ("A.a", 4), ("A.a", 8), ("A.a", 16)]);
+    add_context(&mut written);
+    let profile = read(pprof(&written, 0)).unwrap().profile;
+    let keys = |sample: &Sample| {
+        profile.label_sets[sample.labels].iter().map(|(key, _)| key).collect::<Vec<_>>().join(" ")
+    };
+    let found: Vec<_> = profile.samples.iter().map(|sample| (sample.count, keys(sample))).collect();
+    let expected =
+        [(4, ""), (17, "endpoint"), (2, "endpoint tenant"), (8, "jprof.overflow label.thread sql")];
+    assert_eq!(found, expected.map(|(count, keys)| (count, keys.to_owned())));
+    assert_eq!((profile.threads.len(), profile.threads[0].name.as_str()), (1, "main"));
+}
+
 /// A valid file of each format, unpacked so that damage reaches its parser.
 static SEEDS: LazyLock<[Vec<u8>; 5]> = LazyLock::new(|| {
     let mut unpacked = Vec::new();
-    MultiGzDecoder::new(&pprof(&varied(), 1)[..]).read_to_end(&mut unpacked).unwrap();
-    [recording(&varied()), unpacked, CLEAN.into(), PERF_SCRIPT.into(), gzip(PERF_SCRIPT.as_bytes()).unwrap()]
+    MultiGzDecoder::new(&pprof(&varied_with_context(), 1)[..]).read_to_end(&mut unpacked).unwrap();
+    [
+        recording(&varied_with_context()),
+        unpacked,
+        CLEAN.into(),
+        PERF_SCRIPT.into(),
+        gzip(PERF_SCRIPT.as_bytes()).unwrap(),
+    ]
 });
 
 proptest! {
@@ -254,6 +275,7 @@ proptest! {
         match read(&bytes) {
             Ok(Loaded { profile, .. }) => {
                 prop_assert!(profile.samples.iter().all(|sample| sample.thread.index() < profile.threads.len()));
+                prop_assert!(spelled_out(&profile).len() > profile.samples.len());
                 let again = read(pprof(&profile, 0)).unwrap().profile;
                 let total = |profile: &Profile| profile.samples_of(EventId(0)).map(|sample| sample.weight).sum::<u64>();
                 prop_assert_eq!(total(&again), total(&profile));

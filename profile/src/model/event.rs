@@ -81,6 +81,8 @@ pub struct Tally {
     pub truncated: u64,
     /// Those in compiled code that lacks exact debug information.
     pub inexact: u64,
+    /// Those whose labels passed a bound.
+    pub label_overflow: u64,
 }
 
 impl Tally {
@@ -90,6 +92,7 @@ impl Tally {
         self.weight = self.weight.saturating_add(other.weight);
         self.truncated = self.truncated.saturating_add(other.truncated);
         self.inexact = self.inexact.saturating_add(other.inexact);
+        self.label_overflow = self.label_overflow.saturating_add(other.label_overflow);
         for (reason, &samples) in &other.broken {
             let sum = self.broken.entry(reason.clone()).or_default();
             *sum = sum.saturating_add(samples);

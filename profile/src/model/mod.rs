@@ -3,21 +3,29 @@
 mod event;
 mod event_kind;
 mod frame;
+mod labels;
 mod origin;
 mod parts;
 mod sample;
 mod stack;
 mod table;
+mod thread;
+mod timeline;
 mod unit;
 
 pub use event::{Coverage, Event, Pauses, Tally};
 pub use event_kind::{EVENT_KINDS, EventKind, EventSpec, PyroscopeSeries, Rate, ReportTable, Trigger};
 pub use frame::{Frame, FrameKind, Function};
+pub use labels::{LabelSet, LabelSets};
 pub use origin::Origin;
 pub use parts::Parts;
-pub use sample::{Sample, Thread, ThreadState};
+pub use sample::{Attributes, Sample};
 pub use stack::Stacks;
-pub use table::{EventId, FrameId, FunctionId, Id, StackId, Table, ThreadId};
+pub use table::{
+    CounterId, EventId, FrameId, FunctionId, Id, LabelSetId, SchemaId, StackId, Table, ThreadId,
+};
+pub use thread::{Thread, ThreadState};
+pub use timeline::{Counter, CounterReading, Marker, MarkerField, MarkerSchema, MarkerValue, Timeline};
 pub use unit::{Nanos, Unit};
 
 /// Samples of one or more events, with the tables that they refer to.
@@ -39,6 +47,10 @@ pub struct Profile {
     pub stacks: Stacks,
     /// The samples, in no particular order.
     pub samples: Vec<Sample>,
+    /// The labels of samples and markers.
+    pub label_sets: LabelSets,
+    /// The markers and counters.
+    pub timeline: Timeline,
 }
 
 impl Profile {
@@ -56,6 +68,13 @@ impl Profile {
     /// The function that a frame is in.
     pub fn function_of(&self, frame: FrameId) -> &Function {
         &self.functions[self.frames[frame].function]
+    }
+
+    /// Changes the time of every sample, marker and counter reading.
+    pub fn map_times(&mut self, map: impl Fn(Nanos) -> Nanos) {
+        self.samples.iter_mut().for_each(|sample| sample.time = map(sample.time));
+        self.timeline.markers.iter_mut().for_each(|marker| marker.start = map(marker.start));
+        self.timeline.readings.iter_mut().for_each(|reading| reading.time = map(reading.time));
     }
 
     /// The samples of one event.

@@ -1,88 +1,18 @@
-//! Samples, and the threads that they were taken on.
+//! Samples, and when two of them may be added up.
 
-use serde::{Deserialize, Serialize};
+use super::{EventId, LabelSetId, Nanos, StackId, ThreadId, ThreadState};
 
-use super::{EventId, Nanos, StackId, ThreadId};
-
-/// A thread of the target, under one name. A thread that was renamed has an entry for each.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Thread {
-    /// The Java name if it has one, else the kernel's; empty if unknown.
-    pub name: String,
-    /// The kernel's thread id; 0 for a virtual thread, or if unknown.
-    pub os_id: u32,
-    /// `Thread.getId()`; 0 for a thread that Java does not see, or if unknown.
-    pub java_id: u64,
-    /// Whether this is a virtual thread.
-    pub is_virtual: bool,
-}
-
-impl Thread {
-    /// What all of a thread's entries have in common, if the input says.
-    pub fn identity(&self) -> Option<(u32, u64)> {
-        Some((self.os_id, self.java_id)).filter(|&ids| ids != (0, 0))
-    }
-
-    /// `[NAME tid=N]`. A virtual thread has no kernel id, so N is its Java id.
-    pub fn label(&self) -> String {
-        match (self.name.as_str(), if self.os_id == 0 { self.java_id } else { self.os_id.into() }) {
-            ("", 0) => "[unknown thread]".to_owned(),
-            ("", id) => format!("[tid={id}]"),
-            (name, 0) => format!("[{name}]"),
-            (name, id) => format!("[{name} tid={id}]"),
-        }
-    }
-}
-
-/// What a thread was doing. The numbers are part of the wire format.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, prost::Enumeration,
-)]
-#[serde(rename_all = "snake_case")]
-pub enum ThreadState {
-    /// On a processor, or ready for one.
-    Running = 0,
-    /// Waiting for a monitor or a `java.util.concurrent` lock.
-    Lock = 1,
-    /// Blocked on a socket, a file or a pipe.
-    Io = 2,
-    /// Waiting for time to pass.
-    Sleep = 3,
-    /// Waiting for another thread: a condition, a future, a latch.
-    Wait = 4,
-    /// A pool worker waiting for a task, or a JVM service thread with nothing to do.
-    Idle = 5,
-}
-
-impl ThreadState {
-    /// Every state.
-    pub const ALL: [ThreadState; 6] =
-        [Self::Running, Self::Lock, Self::Io, Self::Sleep, Self::Wait, Self::Idle];
-
-    /// The name that `--state` takes.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Running => "running",
-            Self::Lock => "lock",
-            Self::Io => "io",
-            Self::Sleep => "sleep",
-            Self::Wait => "wait",
-            Self::Idle => "idle",
-        }
-    }
-}
-
-/// One observation of a stack, or several equal ones that the input had already added up.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+/// One observation of a stack, or several equal ones that have been added up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Sample {
+    /// When, since `Origin::start`. For a live object, when it was allocated. 0 if unknown.
+    pub time: Nanos,
     /// The event that took it.
     pub event: EventId,
     /// The thread that it was taken on.
     pub thread: ThreadId,
     /// The stack.
     pub stack: StackId,
-    /// When, since `Origin::start`. For a live object, when it was allocated. 0 if unknown.
-    pub time: Nanos,
     /// How much it stands for, in the event's unit. Shares are shares of this.
     pub weight: u64,
     /// How many observations it holds. Sampling error follows from this.
@@ -93,4 +23,90 @@ pub struct Sample {
     pub state: ThreadState,
     /// Whether the top Java method is unknown, since its compiled code lacks exact debug information.
     pub inexact: bool,
+    /// Its labels.
+    pub labels: LabelSetId,
+}
+
+/// The values of a sample's attributes, in the order of [`Sample::ATTRIBUTES`]. 0 is each one's default.
+pub type Attributes = [u64; Sample::ATTRIBUTES.len()];
+
+impl Sample {
+    /// The names of the attributes: the fields that have no place of their own in the wire format, JFR and the page.
+    /// Those three carry them as numbers. The wire goes by position, so a new one comes last.
+    pub const ATTRIBUTES: [&str; 1] = ["labels"];
+
+    /// Its attributes. The pattern names every field, so a new one does not compile until it has a way to be stored.
+    pub fn attributes(&self) -> Attributes {
+        let Sample {
+            time: _,
+            event: _,
+            thread: _,
+            stack: _,
+            weight: _,
+            count: _,
+            size: _,
+            state: _,
+            inexact: _,
+            labels,
+        } = *self;
+        [labels.0.into()]
+    }
+
+    /// The sample with these attributes, which may come from a damaged input. The caller checks the ids among them.
+    pub fn with_attributes(self, [labels]: Attributes) -> Sample {
+        Sample { labels: LabelSetId(labels.try_into().unwrap_or(u32::MAX)), ..self }
+    }
+
+    /// What samples have in common if they may be added up over spans of `resolution`.
+    ///
+    /// It is the whole sample but for its amounts, so any new field keeps samples apart.
+    pub fn merge_key(&self, resolution: Nanos) -> Sample {
+        Sample { time: Nanos(self.time.0 / resolution.0), weight: 0, count: 0, size: 0, ..*self }
+    }
+
+    /// The sum of two samples with the same [`Self::merge_key`]; `None` if its count would overflow.
+    pub fn checked_add(&self, other: &Sample) -> Option<Sample> {
+        let (weight, count) =
+            (self.weight.saturating_add(other.weight), self.count.checked_add(other.count)?);
+        // Weight over size is how many objects or waits a sample stands for, and this size keeps their number.
+        let number = |sample: &Sample| sample.weight as f64 / sample.size as f64;
+        let size = match self.size == other.size {
+            true => self.size,
+            false => (weight as f64 / (number(self) + number(other))).round() as u64,
+        };
+        Some(Sample { weight, count, size, ..*self })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn samples_that_differ_in_anything_but_their_amounts_stay_apart() {
+        let (first, resolution) = (Sample { time: Nanos(100), ..Sample::default() }, Nanos(100));
+        let same = Sample { time: Nanos(199), weight: 3, count: 2, size: 8, ..first };
+        assert_eq!(same.merge_key(resolution), first.merge_key(resolution));
+        let with_attribute =
+            |position| first.with_attributes(std::array::from_fn(|at| (at == position).into()));
+        let others = [
+            Sample { time: Nanos(200), ..first },
+            Sample { event: EventId(1), ..first },
+            Sample { thread: ThreadId(1), ..first },
+            Sample { stack: StackId(1), ..first },
+            Sample { state: ThreadState::Io, ..first },
+            Sample { inexact: true, ..first },
+        ];
+        for other in others.into_iter().chain((0..Sample::ATTRIBUTES.len()).map(with_attribute)) {
+            assert_ne!(other.merge_key(resolution), first.merge_key(resolution));
+        }
+    }
+
+    #[test]
+    fn a_sum_stands_for_as_many_objects_as_its_parts() {
+        let of_size = |size| Sample { weight: 1200, count: 1, size, ..Sample::default() };
+        let sum = of_size(20).checked_add(&of_size(60)).unwrap();
+        assert_eq!((sum.weight, sum.count, sum.weight / sum.size), (2400, 2, 60 + 20));
+        assert_eq!(Sample { count: u32::MAX, ..sum }.checked_add(&sum), None);
+    }
 }

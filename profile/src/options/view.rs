@@ -25,6 +25,8 @@ pub struct Selection {
     pub threads: Vec<String>,
     /// If any are given, the state must be one of them.
     pub states: Vec<ThreadState>,
+    /// Keys, each with a pattern. For each key that is given, its label must match one of the key's patterns.
+    pub labels: Vec<(String, String)>,
     /// The earliest time.
     pub from: Option<Moment>,
     /// The latest time.
@@ -87,6 +89,7 @@ impl View {
             "exclude" => selection.exclude.push(setting.text()?.to_owned()),
             "thread" => selection.threads.push(setting.text()?.to_owned()),
             "state" => selection.states = parse_states(setting.text()?)?,
+            "where" => selection.labels.push(parse_condition(setting.text()?)?),
             "from" => selection.from = Some(parse_moment(setting.text()?)?),
             "to" => selection.to = Some(parse_moment(setting.text()?)?),
             "lines" => names.lines = setting.switch()?,
@@ -119,6 +122,15 @@ fn parse_states(text: &str) -> Result<Vec<ThreadState>, OptionError> {
     match text {
         "all" => Ok(ThreadState::ALL.to_vec()),
         _ => text.split(',').map(parse_state).collect(),
+    }
+}
+
+fn parse_condition(text: &str) -> Result<(String, String), OptionError> {
+    match text.split_once('=').map(|(key, pattern)| (key.trim(), pattern)) {
+        Some((key, pattern)) if !key.is_empty() && !pattern.is_empty() => {
+            Ok((key.to_owned(), pattern.to_owned()))
+        }
+        _ => Err(OptionError(format!("bad label '{text}'; write KEY=VALUE, or KEY=* for any value"))),
     }
 }
 

@@ -4,13 +4,13 @@ use std::fs;
 
 use super::*;
 use crate::fixture::{profile_of, split};
-use crate::formats::jfr::tests::{spelled_out, varied};
+use crate::formats::jfr::tests::{spelled_out, varied_with_context};
 use crate::model::{EventId, Sample};
 use crate::options::Format;
 
 /// Every kind of event and frame, and more methods than the writers sort in memory.
 fn large() -> Profile {
-    let mut profile = varied();
+    let mut profile = varied_with_context();
     // Tables take a name's kind from its first frame, and these stacks give one name every kind.
     profile.samples.retain(|sample| profile.stacks.leaf_first(sample.stack).count() < 10);
     let stacks: Vec<String> = (0..900)
@@ -90,11 +90,11 @@ fn pprof_gives_back_the_same_stacks_threads_and_coverage() {
 #[test]
 fn a_window_in_parts_is_rescued_whole() {
     let destination = Destination { files: vec!["/dev/full".into()], ..Destination::default() };
-    let parts = split(&varied(), &[50, 90]);
+    let parts = split(&varied_with_context(), &[50, 90]);
     let error =
         Outputs::open(&destination, 1).unwrap().write_parts(&mut &parts[..], &View::default()).unwrap_err();
     let saved = error.rescued.unwrap();
     let rescued = crate::formats::read(&saved);
     fs::remove_file(saved).unwrap();
-    assert_eq!(spelled_out(&rescued.unwrap().profile), spelled_out(&varied()));
+    assert_eq!(spelled_out(&rescued.unwrap().profile), spelled_out(&varied_with_context()));
 }

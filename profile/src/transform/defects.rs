@@ -1,6 +1,6 @@
-//! Finds the stacks that are broken or truncated, and counts samples by that.
+//! Finds the stacks that are broken or truncated and the labels that overflowed, and counts samples by that.
 
-use crate::model::{FrameKind, Function, Id, Profile, Sample, Tally};
+use crate::model::{FrameKind, Function, Id, LabelSet, Profile, Sample, Tally};
 
 #[derive(Clone, Copy, Default)]
 struct Defect {
@@ -9,10 +9,12 @@ struct Defect {
     truncated: bool,
 }
 
-/// What is wrong with each stack of a profile.
+/// What is wrong with each stack and label set of a profile.
 pub(crate) struct Defects {
     reasons: Vec<String>,
     stacks: Vec<Defect>,
+    /// Whether each label set has overflowed.
+    label_sets: Vec<bool>,
 }
 
 impl Defects {
@@ -33,7 +35,8 @@ impl Defects {
             stacks[stack.index()] =
                 Defect { broken: below.broken.max(own.broken), truncated: below.truncated || own.truncated };
         }
-        Defects { reasons, stacks }
+        let label_sets = profile.label_sets.starting_at(0).map(LabelSet::has_overflowed).collect();
+        Defects { reasons, stacks, label_sets }
     }
 
     pub(crate) fn count(&self, sample: &Sample, tally: &mut Tally) {
@@ -43,6 +46,7 @@ impl Defects {
         add(&mut tally.weight, sample.weight);
         add(&mut tally.truncated, u64::from(defect.truncated) * count);
         add(&mut tally.inexact, u64::from(sample.inexact) * count);
+        add(&mut tally.label_overflow, u64::from(self.label_sets[sample.labels.index()]) * count);
         if let Some(position) = defect.broken.checked_sub(1) {
             add(tally.broken.entry(self.reasons[position as usize].clone()).or_default(), count);
         }

@@ -3,40 +3,49 @@
 use rustc_hash::FxHashMap;
 
 use crate::model::{
-    Coverage, Event, EventId, Frame, FrameId, FunctionId, Id, Nanos, Origin, Pauses, Profile, Sample,
-    StackId, Thread, ThreadId,
+    Coverage, Event, EventId, Frame, FrameId, FunctionId, Id, LabelSetId, Nanos, Origin, Pauses, Profile,
+    Sample, StackId, Thread, ThreadId,
 };
 
-/// Adds the samples and coverage of `from` to `into`, whose ids stay valid.
+/// Adds the samples, timeline and coverage of `from` to `into`, whose ids stay valid.
 ///
 /// Events are the same if name, kind and unit are. Samples keep their place on the clock; profiles that
 /// have no start time are put one after the other.
-pub fn merge(into: &mut Profile, from: Profile) {
-    if into.events.is_empty() && into.samples.is_empty() && into.frames.is_empty() {
+pub fn merge(into: &mut Profile, mut from: Profile) {
+    if into.events.is_empty()
+        && into.samples.is_empty()
+        && into.frames.is_empty()
+        && into.timeline.bytes() == 0
+    {
         *into = from;
         return;
     }
     let stacks = merge_stacks(into, &from);
     let threads = merge_threads(into, &from);
     let events = merge_events(into, &from);
-    let (into_shift, from_shift) = merge_origins(&mut into.origin, from.origin);
+    let (into_shift, from_shift) = merge_origins(&mut into.origin, std::mem::take(&mut from.origin));
     for event in &mut into.events {
         event.coverage.recorded = event.coverage.recorded.filter(|&time| time < into.origin.duration);
     }
-    if into_shift != Nanos(0) {
-        into.samples.iter_mut().for_each(|sample| sample.time = sum(sample.time, into_shift));
+    for (profile, shift) in [(&mut *into, into_shift), (&mut from, from_shift)] {
+        if shift != Nanos(0) {
+            profile.map_times(|time| time.saturating_add(shift));
+        }
     }
+    let thread = |id: ThreadId| threads.get(id.index()).copied().unwrap_or_default();
+    let labels: Vec<LabelSetId> =
+        from.label_sets.starting_at(0).map(|set| into.label_sets.intern(set.clone())).collect();
     into.samples.extend(from.samples.into_iter().map(|sample| Sample {
         event: events[sample.event.index()],
-        thread: threads.get(sample.thread.index()).copied().unwrap_or_default(),
+        thread: thread(sample.thread),
         stack: stacks[sample.stack.index()],
-        time: sum(sample.time, from_shift),
+        labels: labels[sample.labels.index()],
         ..sample
     }));
-}
-
-fn sum(first: Nanos, second: Nanos) -> Nanos {
-    Nanos(first.0.saturating_add(second.0))
+    for marker in &mut from.timeline.markers {
+        (marker.thread, marker.labels) = (marker.thread.map(thread), labels[marker.labels.index()]);
+    }
+    into.timeline.append(from.timeline);
 }
 
 fn merge_stacks(into: &mut Profile, from: &Profile) -> Vec<StackId> {
@@ -121,14 +130,14 @@ pub(crate) fn merge_coverage(into: &mut Coverage, from: Coverage) {
     merge_words(&mut into.engine, &engine);
     merge_words(&mut into.walker, &walker);
     // CPU time known for only one part cannot be held against the samples of both.
-    into.used_cpu = into.used_cpu.zip(used_cpu).map(|(first, second)| sum(first, second));
-    into.recorded = into.recorded.zip(recorded).map(|(first, second)| sum(first, second));
+    into.used_cpu = into.used_cpu.zip(used_cpu).map(|(first, second)| first.saturating_add(second));
+    into.recorded = into.recorded.zip(recorded).map(|(first, second)| first.saturating_add(second));
     into.dropped = into.dropped.saturating_add(dropped);
     into.kernel_frames = into.kernel_frames.into_iter().chain(kernel_frames).min();
     into.inexact_known &= inexact_known;
     into.pauses = into.pauses.into_iter().chain(pauses).reduce(|first, second| Pauses {
         count: first.count.saturating_add(second.count),
-        total: sum(first.total, second.total),
+        total: first.total.saturating_add(second.total),
         longest: first.longest.max(second.longest),
     });
     into.unselected.add(&unselected);
@@ -159,7 +168,7 @@ fn merge_origins(into: &mut Origin, from: Origin) -> (Nanos, Nanos) {
         into.start = start;
         shifts
     };
-    into.duration = sum(into.duration, shifts.0).max(sum(from.duration, shifts.1));
+    into.duration = into.duration.saturating_add(shifts.0).max(from.duration.saturating_add(shifts.1));
     if into.pid != from.pid {
         into.pid = 0;
     }
@@ -177,7 +186,8 @@ fn merge_origins(into: &mut Origin, from: Origin) -> (Nanos, Nanos) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixture::{SECOND, collapsed, profile_of};
+    use crate::fixture::{SECOND, add_context, collapsed, profile_of, timeline_of};
+    use crate::model::LabelSet;
 
     fn window(start: u64, stacks: &[(&str, u32)]) -> Profile {
         let mut profile = profile_of(stacks);
@@ -200,6 +210,30 @@ mod tests {
         );
         let expected = Coverage { used_cpu: Some(Nanos(2 * SECOND)), dropped: 4, ..Coverage::default() };
         assert_eq!((merged.threads.len(), &merged.events[0].coverage), (1, &expected));
+    }
+
+    #[test]
+    fn labels_markers_and_counters_keep_their_meaning_and_their_place_on_the_clock() {
+        let (mut early, mut late) = (window(100, &[("A.a", 1)]), window(110, &[("A.b", 1), ("A.c", 1)]));
+        // The other profile gives its entries other ids.
+        early.threads[0].name = "other".into();
+        early.samples[0].labels = early.label_sets.intern(LabelSet::new([("tenant", "first")]));
+        early.timeline.schemas.intern(Default::default());
+        early.timeline.counters.intern(Default::default());
+        add_context(&mut late);
+        let mut expected = late.clone();
+        expected.map_times(|time| Nanos(time.0 + 10 * SECOND));
+        for [mut merged, other] in [[early.clone(), late.clone()], [late, early]] {
+            merge(&mut merged, other);
+            assert_eq!(timeline_of(&merged), timeline_of(&expected));
+            merged.samples.sort_by_key(|sample| sample.time);
+            let first_values =
+                merged.samples.iter().flat_map(|it| merged.label_sets[it.labels].iter().next());
+            assert_eq!(
+                first_values.map(|(_, value)| value).collect::<Vec<_>>(),
+                ["first", "/cart", "/orders/{id}"]
+            );
+        }
     }
 
     #[test]

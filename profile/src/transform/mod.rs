@@ -19,5 +19,6 @@ pub use select::{select, selected_time};
 pub use selected::Selected;
 pub(crate) use sorted_stacks::{Node, NodeKey, Shape};
 pub(crate) use {
-    call_tree::NO_FRAMES, defects::Defects, merge::merge_coverage, select::Filter, selected::Part,
+    call_tree::NO_FRAMES, defects::Defects, merge::merge_coverage, select::Filter, select::TimelineEntry,
+    selected::Part,
 };

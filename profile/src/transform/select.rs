@@ -1,22 +1,28 @@
-//! Keeps the samples that a selection asks for.
+//! Keeps the samples, markers and counter readings that a selection asks for.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use super::{Defects, Glob, frame_name};
-use crate::model::{Event, FrameId, Id, Nanos, Origin, Profile, Sample, Thread};
+use crate::model::{
+    CounterReading, Event, FrameId, Id, LabelSet, LabelSetId, Marker, Nanos, Origin, Profile, Sample, Thread,
+    ThreadId,
+};
 use crate::options::{Moment, NameStyle, Selection};
 
 const INCLUDED: u8 = 1;
 const EXCLUDED: u8 = 2;
 
-/// Removes the samples that are not selected, and counts them in their event's `Coverage::unselected`.
+/// Removes what is not selected, and counts such samples in their event's `Coverage::unselected`.
 pub fn select(profile: &mut Profile, selection: &Selection) {
     if *selection == Selection::default() {
         return;
     }
     let (mut filter, defects) = (Filter::new(selection), Defects::of(profile));
     filter.update(profile, &profile.origin);
-    let Profile { samples, events, .. } = profile;
+    let Profile { samples, events, timeline, .. } = profile;
+    timeline.markers.retain(|marker| filter.keeps_entry(TimelineEntry::Marker(marker)));
+    timeline.readings.retain(|reading| filter.keeps_entry(TimelineEntry::Reading(reading)));
     samples.retain(|sample| {
         let keep = filter.keeps(sample);
         if !keep && let Some(event) = events.get_mut(sample.event.index()) {
@@ -50,6 +56,20 @@ fn offset(moment: Moment, origin: &Origin) -> i128 {
     }
 }
 
+/// A marker or a counter reading.
+#[derive(Clone, Copy)]
+pub(crate) enum TimelineEntry<'a> {
+    Marker(&'a Marker),
+    Reading(&'a CounterReading),
+}
+
+impl<'a> TimelineEntry<'a> {
+    /// These markers, and then these readings.
+    pub fn each(markers: &'a [Marker], readings: &'a [CounterReading]) -> impl Iterator<Item = Self> + Clone {
+        markers.iter().map(TimelineEntry::Marker).chain(readings.iter().map(TimelineEntry::Reading))
+    }
+}
+
 /// Tells which samples of one profile a selection keeps.
 pub(crate) struct Filter {
     selection: Selection,
@@ -57,13 +77,22 @@ pub(crate) struct Filter {
     frames: Vec<u8>,
     stacks: Vec<u8>,
     threads: Vec<bool>,
+    /// Whether each label set is selected; empty if none is asked for.
+    label_sets: Vec<bool>,
     times: RangeInclusive<i128>,
 }
 
 impl Filter {
     pub fn new(selection: &Selection) -> Filter {
-        let (frames, stacks, threads) = Default::default();
-        Filter { selection: selection.clone(), frames, stacks, threads, times: i128::MIN..=i128::MAX }
+        let (frames, stacks, threads, label_sets) = Default::default();
+        Filter {
+            selection: selection.clone(),
+            frames,
+            stacks,
+            threads,
+            label_sets,
+            times: i128::MIN..=i128::MAX,
+        }
     }
 
     /// Takes in the profile, or what its tables have gained since the last call.
@@ -75,14 +104,47 @@ impl Filter {
         let matches = |thread: &Thread| patterns.iter().any(|glob| glob.matches(&thread.name));
         self.threads = profile.threads.iter().map(matches).collect();
         self.mark_stacks(profile);
+        self.mark_label_sets(profile);
     }
 
     pub fn keeps(&self, sample: &Sample) -> bool {
-        let Selection { threads, states, .. } = &self.selection;
+        let states = &self.selection.states;
         (self.stacks.is_empty() || self.stacks[sample.stack.index()] == INCLUDED)
-            && (threads.is_empty() || self.threads.get(sample.thread.index()) == Some(&true))
+            && self.keeps_owner(sample.thread, sample.labels)
             && (states.is_empty() || states.contains(&sample.state))
             && self.times.contains(&i128::from(sample.time.0))
+    }
+
+    /// A marker stays if it overlaps the selected time. One on a thread is also selected by its thread and labels.
+    pub fn keeps_entry(&self, entry: TimelineEntry) -> bool {
+        match entry {
+            TimelineEntry::Marker(marker) => {
+                i128::from(marker.end().0).min(*self.times.end())
+                    >= i128::from(marker.start.0).max(*self.times.start())
+                    && marker.thread.is_none_or(|thread| self.keeps_owner(thread, marker.labels))
+            }
+            TimelineEntry::Reading(reading) => self.times.contains(&i128::from(reading.time.0)),
+        }
+    }
+
+    fn keeps_owner(&self, thread: ThreadId, labels: LabelSetId) -> bool {
+        (self.selection.threads.is_empty() || self.threads.get(thread.index()) == Some(&true))
+            && (self.label_sets.is_empty() || self.label_sets[labels.index()])
+    }
+
+    fn mark_label_sets(&mut self, profile: &Profile) {
+        let mut patterns = BTreeMap::<&str, Vec<Glob>>::new();
+        for (key, pattern) in &self.selection.labels {
+            patterns.entry(key).or_default().push(Glob::new(pattern));
+        }
+        let matches = |set: &LabelSet| {
+            patterns.iter().all(|(key, globs)| {
+                set.get(key).is_some_and(|value| globs.iter().any(|glob| glob.matches(value)))
+            })
+        };
+        if !patterns.is_empty() {
+            self.label_sets.extend(profile.label_sets.starting_at(self.label_sets.len()).map(matches));
+        }
     }
 
     fn mark_stacks(&mut self, profile: &Profile) {
@@ -125,7 +187,7 @@ fn spellings(profile: &Profile, frame: FrameId) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixture::{SECOND, collapsed, profile_of};
+    use crate::fixture::{SECOND, add_context, collapsed, profile_of};
     use crate::model::ThreadState;
 
     fn selected(set: impl Fn(&mut Selection)) -> String {
@@ -137,6 +199,7 @@ mod tests {
             sample.time = Nanos(second * SECOND);
         }
         profile.samples[2].state = ThreadState::Lock;
+        add_context(&mut profile);
         let mut selection = Selection::default();
         set(&mut selection);
         select(&mut profile, &selection);
@@ -149,6 +212,40 @@ mod tests {
         assert_eq!(selected(|s| s.include = vec!["M.x".into(), "b/*".into()]), "14");
         assert_eq!(selected(|s| (s.include, s.exclude) = (vec!["*main".into()], vec!["read".into()])), "1");
         assert_eq!(selected(|s| s.exclude = vec!["*_[k]".into()]), "14");
+    }
+
+    #[test]
+    fn labels_select_by_any_pattern_of_every_key() {
+        let with = |conditions: &[(&str, &str)]| {
+            let labels: Vec<_> = conditions.iter().map(|&(key, value)| (key.into(), value.into())).collect();
+            selected(|selection| selection.labels = labels.clone())
+        };
+        assert_eq!(with(&[("endpoint", "/cart")]), "1");
+        assert_eq!(with(&[("endpoint", "*")]), "12");
+        assert_eq!(with(&[("endpoint", "/cart"), ("endpoint", "/orders/*")]), "12");
+        assert_eq!(with(&[("endpoint", "*"), ("tenant", "b")]), "2");
+        assert_eq!(with(&[("user", "*")]), "");
+    }
+
+    #[test]
+    fn markers_and_readings_are_selected_by_time_and_those_of_threads_as_samples_are() {
+        let left = |selection: Selection| {
+            let mut profile = profile_of(&[("A.a", 1)]);
+            add_context(&mut profile);
+            select(&mut profile, &selection);
+            let names: Vec<_> = profile.timeline.markers.iter().map(|marker| marker.name.as_str()).collect();
+            (names.join(","), profile.timeline.readings.len())
+        };
+        let (all, second) = (Selection::default(), |second| Some(Moment::AfterStart(Nanos(second * SECOND))));
+        assert_eq!(
+            left(Selection { from: second(2), to: second(4), ..all.clone() }),
+            ("GET /cart".into(), 1)
+        );
+        assert_eq!(left(Selection { from: second(4), ..all.clone() }), ("young".into(), 1));
+        assert_eq!(left(Selection { threads: vec!["other".into()], ..all.clone() }), ("young".into(), 3));
+        let tenant = |name: &str| Selection { labels: vec![("tenant".into(), name.into())], ..all.clone() };
+        assert_eq!([left(tenant("a")).0, left(tenant("b")).0], ["young", "GET /cart,young"]);
+        assert_eq!(left(Selection { include: vec!["B.b".into()], ..all }), ("GET /cart,young".into(), 3));
     }
 
     #[test]

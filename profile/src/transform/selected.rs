@@ -6,9 +6,9 @@ use std::io;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Defects, Filter};
+use super::{Defects, Filter, TimelineEntry};
 use crate::bounded::{Combine, Run, Scratch, Sorter};
-use crate::model::{Event, EventId, Id, Origin, Parts, Profile, Sample, Tally};
+use crate::model::{Event, EventId, Id, LabelSet, Origin, Parts, Profile, Sample, Tally};
 use crate::options::Selection;
 
 /// The least that a sorter may hold in memory, and how many of them together may hold as much as a part.
@@ -48,6 +48,13 @@ pub(crate) struct Part<'a> {
 impl<'a> Part<'a> {
     pub fn samples(self) -> impl Iterator<Item = &'a Sample> + Clone {
         self.profile.samples.iter().filter(move |sample| self.filter.keeps(sample))
+    }
+
+    /// The selected markers, and then the selected counter readings.
+    pub fn timeline(self) -> impl Iterator<Item = TimelineEntry<'a>> + Clone {
+        let timeline = &self.profile.timeline;
+        TimelineEntry::each(&timeline.markers, &timeline.readings)
+            .filter(move |&entry| self.filter.keeps_entry(entry))
     }
 
     pub fn samples_of(self, event: EventId) -> impl Iterator<Item = &'a Sample> + Clone {
@@ -167,5 +174,10 @@ impl<'a> Selected<'a> {
 /// About how many bytes a profile takes.
 fn rough_size(profile: &Profile) -> usize {
     let tables = 200 * profile.functions.len() + 30 * profile.frames.len() + 60 * profile.threads.len();
-    tables + 8 * profile.stacks.id_limit() + size_of_val(&profile.samples[..])
+    let labels: usize = profile.label_sets.starting_at(1).map(LabelSet::bytes).sum();
+    tables
+        + labels
+        + profile.timeline.bytes()
+        + 8 * profile.stacks.id_limit()
+        + size_of_val(&profile.samples[..])
 }

@@ -1,9 +1,10 @@
 //! A batch: new table entries, and the samples that use them.
 //!
-//! Functions, libraries, frames and stacks are numbered in the order sent, over the whole window.
+//! The entries of each table are numbered in the order sent, over the whole window.
 //! An entry refers only to entries of the same or an earlier batch.
 
-use crate::model::{FrameKind, Function, ThreadState};
+use super::context::{DefinitionRecord, LabelSetRecord, MarkerRecord, ReadingRecord};
+use crate::model::{EventId, FrameKind, Function, Nanos, Sample, StackId, ThreadId, ThreadState};
 
 /// What the agent has collected since the last batch.
 #[derive(Clone, PartialEq, prost::Message)]
@@ -32,6 +33,21 @@ pub struct Batch {
     /// The events whose samples in earlier batches are void, as those of live objects become.
     #[prost(uint32, repeated, tag = "8")]
     pub retracted_events: Vec<u32>,
+    /// New label sets, numbered from 1; 0 is the empty one.
+    #[prost(message, repeated, tag = "9")]
+    pub label_sets: Vec<LabelSetRecord>,
+    /// New marker schemas, numbered from 0.
+    #[prost(message, repeated, tag = "10")]
+    pub schemas: Vec<DefinitionRecord>,
+    /// The markers.
+    #[prost(message, repeated, tag = "11")]
+    pub markers: Vec<MarkerRecord>,
+    /// New counters, numbered from 0.
+    #[prost(message, repeated, tag = "12")]
+    pub counters: Vec<DefinitionRecord>,
+    /// The counters' readings.
+    #[prost(message, repeated, tag = "13")]
+    pub readings: Vec<ReadingRecord>,
 }
 
 /// A [`Function`] that the agent has named.
@@ -132,8 +148,8 @@ pub struct ThreadRecord {
     pub is_virtual: bool,
 }
 
-/// A [`crate::model::Sample`].
-#[derive(Clone, Copy, PartialEq, prost::Message)]
+/// A [`Sample`].
+#[derive(Clone, PartialEq, prost::Message)]
 #[allow(missing_docs, reason = "the fields are those of `Sample`")]
 pub struct SampleRecord {
     #[prost(uint32, tag = "1")]
@@ -154,4 +170,45 @@ pub struct SampleRecord {
     pub state: i32,
     #[prost(bool, tag = "9")]
     pub inexact: bool,
+    /// [`Sample::attributes`], without the zeroes at their end.
+    #[prost(uint64, repeated, tag = "10")]
+    pub attributes: Vec<u64>,
+}
+
+impl From<&Sample> for SampleRecord {
+    fn from(sample: &Sample) -> Self {
+        let attributes = sample.attributes();
+        let length = attributes.iter().rposition(|&value| value != 0).map_or(0, |last| last + 1);
+        SampleRecord {
+            event: sample.event.0.into(),
+            thread: sample.thread.0,
+            stack: sample.stack.0,
+            time: sample.time.0,
+            weight: sample.weight,
+            count: sample.count,
+            size: sample.size,
+            state: sample.state.into(),
+            inexact: sample.inexact,
+            attributes: attributes[..length].to_vec(),
+        }
+    }
+}
+
+/// The ids are the sender's numbers, and are not checked.
+impl From<&SampleRecord> for Sample {
+    fn from(record: &SampleRecord) -> Self {
+        let attributes = std::array::from_fn(|at| record.attributes.get(at).copied().unwrap_or(0));
+        Sample {
+            event: EventId(record.event.try_into().unwrap_or(u16::MAX)),
+            thread: ThreadId(record.thread),
+            stack: StackId(record.stack),
+            time: Nanos(record.time),
+            weight: record.weight,
+            count: record.count,
+            size: record.size,
+            state: record.state(),
+            inexact: record.inexact,
+            ..Sample::default().with_attributes(attributes)
+        }
+    }
 }

@@ -12,11 +12,13 @@
 //! can stop a recording that another began.
 
 mod batch;
+mod context;
 mod framing;
 
 use serde::{Deserialize, Serialize};
 
 pub use batch::{Batch, FrameRecord, FunctionRecord, LibraryRecord, Place, SampleRecord, ThreadRecord};
+pub use context::{DefinitionRecord, LabelSetRecord, MarkerRecord, ReadingRecord, ValueRecord};
 pub use framing::{Decoder, WireError};
 
 use crate::model::{Event, Nanos, Origin};

@@ -1,12 +1,15 @@
 //! The interactive page: one offline HTML file that holds the whole profile. Its source is in `page/`.
 
+mod context;
 mod document;
-mod encode;
+mod preorder;
 mod presentation;
 mod read;
 mod stored;
 #[cfg(test)]
 mod tests;
+mod used;
+mod write;
 
 use std::io::{self, Write};
 
@@ -21,8 +24,8 @@ use crate::analysis::Difference;
 use crate::model::{Event, EventId, Id, Profile};
 use crate::options::View;
 use crate::transform::{Part, Selected, merge};
-use encode::Encoder;
 use presentation::Presentation;
+use write::Encoder;
 
 /// Which view a page of two profiles opens with. Each has the other one click away.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

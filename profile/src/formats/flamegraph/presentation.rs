@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::encode::Encoder;
+use super::write::Encoder;
 use super::{Layout, Pair, Side};
 use crate::analysis::figure::{amount, counted, percent, time};
 use crate::analysis::{self, Difference, Shift, Trust, hidden_state, is_application, main_vendor, vendor};

@@ -150,7 +150,11 @@ fn decode_part(numbers: &mut Numbers, joined: &mut Joined) -> Result<(), PageErr
     }
     numbers.0 = columns;
     let stacks = decode_nodes(numbers, nodes, &frames, profile)?;
-    let samples = decode_samples(numbers, samples, &stacks, &threads, profile.events.len())?;
+    let mut samples = decode_samples(numbers, samples, &stacks, &threads, profile.events.len())?;
+    header
+        .context
+        .add_to(profile, &mut samples, &threads)
+        .map_err(|what| damaged(format_args!("no such {what}")))?;
     if profile.samples.is_empty() {
         profile.samples = samples;
     } else {

@@ -8,11 +8,14 @@
 //! | --- | --- |
 //! | call-tree nodes, in preorder, without the root | levels climbed from the node before; frame (see [`Callees`]) |
 //! | samples | event; thread; stack (0 is the root); time (zigzag, from the sample before); weight; count; size; state × 2 + inexact |
+//!
+//! Attributes, labels, markers and counters are in the header, as a [`StoredContext`].
 
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
+use super::context::StoredContext;
 use crate::model::{Event, Function, Origin, Thread};
 
 /// The latest version of the stored form. The header may gain fields without a new version.
@@ -36,6 +39,8 @@ pub(super) struct Header<'a, P> {
     pub frames: Vec<StoredFrame>,
     pub nodes: u64,
     pub samples: u64,
+    #[serde(default, skip_serializing_if = "StoredContext::is_empty")]
+    pub context: StoredContext<'a>,
     /// Whether the events are the two sides of a comparison.
     pub compared: bool,
     pub page: P,

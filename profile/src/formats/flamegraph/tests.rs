@@ -7,7 +7,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::fixture::{collapsed, profile_of, written};
+use crate::fixture::{add_context, collapsed, profile_of, written};
+use crate::formats::jfr::tests::{spelled_out, varied};
 use crate::model::{Nanos, Sample, Thread, ThreadId, ThreadState};
 use crate::options::Selection;
 use crate::transform::select;
@@ -25,18 +26,6 @@ fn inflated(page: &str) -> Vec<u8> {
     let mut bytes = Vec::new();
     flate2::read::ZlibDecoder::new(compressed.as_slice()).read_to_end(&mut bytes).unwrap();
     bytes
-}
-
-/// Each sample with all that it refers to, free of ids.
-fn spelled_out(profile: &Profile) -> Vec<String> {
-    let spell = |sample: &Sample| {
-        let frames: Vec<_> = (profile.stacks.leaf_first(sample.stack))
-            .map(|id| (profile.function_of(id), profile.frames[id].kind, profile.frames[id].line))
-            .collect();
-        let rest = Sample { thread: ThreadId(0), stack: Default::default(), ..*sample };
-        format!("{rest:?} {:?} {frames:?}", profile.threads[sample.thread.index()])
-    };
-    profile.samples.iter().map(spell).collect()
 }
 
 fn any_profile() -> impl Strategy<Value = Profile> {
@@ -61,6 +50,9 @@ fn any_profile() -> impl Strategy<Value = Profile> {
             let (time, state) = (Nanos(time), ThreadState::ALL[state]);
             *sample =
                 Sample { event, thread, time, weight, count, size, state, inexact: flags[2], ..*sample };
+        }
+        if profile.samples.len().is_multiple_of(2) {
+            add_context(&mut profile);
         }
         profile.samples.retain(|sample| sample.size % 4 != 0);
         profile
@@ -87,7 +79,8 @@ proptest! {
             let mut changed = bytes.clone();
             *at.get_mut(&mut changed) = byte;
             if let Ok(again) = read::decode(&changed) {
-                prop_assert_eq!(spelled_out(&again).len(), again.samples.len());
+                let (markers, readings) = (again.timeline.markers.len(), again.timeline.readings.len());
+                prop_assert_eq!(spelled_out(&again).len(), 1 + again.samples.len() + markers + readings);
             }
             prop_assert!(read::decode(&bytes[..at.index(bytes.len())]).is_err());
         }
@@ -98,8 +91,9 @@ proptest! {
 #[test]
 fn a_page_of_version_1_keeps_opening() {
     let page = include_bytes!("../../../../tests/recordings/version-1.html");
-    let (found, expected) = (read(&page[..]).unwrap(), crate::formats::jfr::tests::varied());
-    assert_eq!((spelled_out(&found), found.events), (spelled_out(&expected), expected.events));
+    let (found, expected) = (read(&page[..]).unwrap(), varied());
+    assert_eq!(spelled_out(&found)[1..], spelled_out(&expected)[1..]);
+    assert_eq!(found.events, expected.events);
 }
 
 #[test]
@@ -141,9 +135,12 @@ fn a_page_is_recognised_and_read_after_an_editor_saved_it() {
 #[test]
 fn what_a_selection_left_out_is_not_in_the_file() {
     let mut profile = profile_of(&[("A.a;A.kept", 3), ("A.a;A.secret", 4)]);
+    add_context(&mut profile);
+    profile.timeline.markers.clear();
     select(&mut profile, &Selection { exclude: vec!["*secret".into()], ..Selection::default() });
     let stored = String::from_utf8_lossy(&inflated(&page(&profile))).into_owned();
     assert!(stored.contains("kept") && !stored.contains("secret"));
+    assert!(stored.contains("/cart") && !stored.contains("/orders") && !stored.contains("A pause."));
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use super::{Loaded, Problem, limits};
 use crate::model::{
-    Event, EventId, EventKind, Frame, FrameId, FrameKind, Function, FunctionId, Id, Profile, Sample, StackId,
-    Table, Thread, ThreadId,
+    CounterReading, Event, EventId, EventKind, Frame, FrameId, FrameKind, Function, FunctionId, Id, LabelSet,
+    LabelSetId, Marker, Profile, Sample, StackId, Table, Thread, ThreadId,
 };
 
 /// A profile in the making. An event whose interval is 0 gets its samples' mean weight at the end.
@@ -65,6 +65,21 @@ impl Builder {
     pub fn sample(&mut self, sample: Sample) -> Result<(), Problem> {
         self.profile.samples.push(sample);
         limits::SAMPLES.check(self.profile.samples.len())
+    }
+
+    pub fn label_set(&mut self, set: LabelSet) -> Result<LabelSetId, Problem> {
+        let (known, bytes) = (self.profile.label_sets.id_limit(), set.bytes());
+        let id = self.profile.label_sets.intern(set);
+        self.keep_names(if id.index() == known { bytes } else { 0 }).map(|()| id)
+    }
+
+    pub fn marker(&mut self, marker: Marker) -> Result<(), Problem> {
+        self.keep_names(marker.bytes()).map(|()| self.profile.timeline.markers.push(marker))
+    }
+
+    pub fn reading(&mut self, reading: CounterReading) -> Result<(), Problem> {
+        self.profile.timeline.readings.push(reading);
+        limits::READINGS.check(self.profile.timeline.readings.len())
     }
 
     /// Counts bytes of names that stay in memory.

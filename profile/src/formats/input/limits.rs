@@ -19,10 +19,11 @@ impl Limit {
 }
 
 pub const SAMPLES: Limit = Limit(50_000_000, "samples");
+pub const READINGS: Limit = Limit(50_000_000, "counter readings");
 pub const NODES: Limit = Limit(100_000_000, "distinct call paths");
 pub const DEPTH: Limit = Limit(65_536, "frames in one stack");
 pub const EVENTS: Limit = Limit(256, "events");
-pub const NAME_BYTES: Limit = Limit(1 << 30, "bytes of names");
+pub const NAME_BYTES: Limit = Limit(1 << 30, "bytes of names, labels and markers");
 pub const CONSTANTS: Limit = Limit(20_000_000, "table entries");
 pub const STREAMED_CHUNK: Limit = Limit(2 << 30, "bytes in one chunk of a packed or piped recording");
 pub const LINE: Limit = Limit(16 << 20, "bytes in one line");

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::io;
 
-use super::tests::{spelled_out, varied};
+use super::tests::{spelled_out, varied_with_context};
 use super::write::write_in_chunks;
 use super::{Appender, Disk};
 use crate::fixture::{SECOND, split};
@@ -61,7 +61,7 @@ fn in_any_order(profile: &Profile) -> Vec<String> {
 
 /// The window at each append, whole and in parts: it grows, gains parts, and its live objects come and go.
 fn stages() -> Vec<(Profile, Vec<Profile>)> {
-    let all = varied();
+    let all = varied_with_context();
     let (live, others): (Vec<Sample>, Vec<Sample>) =
         all.samples.iter().partition(|sample| all.events[sample.event.index()].kind == EventKind::Live);
     let stage = |(number, (ends, alive)): (u64, (&[usize], std::ops::Range<usize>))| {
@@ -69,10 +69,13 @@ fn stages() -> Vec<(Profile, Vec<Profile>)> {
             Profile { samples: [&others[..ends[ends.len() - 1]], &live[alive]].concat(), ..all.clone() };
         whole.origin.duration.0 += number * SECOND;
         whole.events[0].coverage.dropped += number;
+        whole.timeline.markers.truncate(number as usize);
+        whole.timeline.readings.truncate(number as usize);
         let mut parts = split(&whole, &ends[..ends.len() - 1]);
         // The last part keeps its ids while it grows.
         let samples = whole.samples[ends.iter().rev().nth(1).copied().unwrap_or(0)..].to_vec();
-        *parts.last_mut().unwrap() = Profile { samples, ..whole.clone() };
+        let timeline = if parts.len() == 1 { whole.timeline.clone() } else { Default::default() };
+        *parts.last_mut().unwrap() = Profile { samples, timeline, ..whole.clone() };
         (whole, parts)
     };
     let steps: [(&[usize], _); 5] =
@@ -134,7 +137,7 @@ fn no_state_of_the_file_has_a_name_that_the_selection_removes() {
 
 #[test]
 fn a_full_chunk_is_followed_by_another() {
-    let (mut profile, mut written) = (varied(), Vec::new());
+    let (mut profile, mut written) = (varied_with_context(), Vec::new());
     profile.samples[0].weight *= 30_000;
     write_in_chunks(&Selected::whole(&profile), 100_000, &mut written).unwrap();
     let (disk, mut appender) =

@@ -18,7 +18,7 @@ pub(crate) const MAGIC: &[u8; 4] = b"FLR\0";
 const HEADER_SIZE: usize = 68;
 const METADATA_EVENT: u64 = 0;
 const CHECKPOINT_EVENT: u64 = 1;
-/// The version of the `jprof.*` types. Adding a field keeps it; changing a field's meaning raises it.
+/// The version of the `jprof.*` types. Adding a type or a field keeps it; changing a field's meaning raises it.
 const FORMAT_VERSION: u64 = 1;
 /// The bit of a stack trace's key that marks `Sample::inexact`, in jprof's own recordings.
 const INEXACT_BIT: u64 = 1;

@@ -5,7 +5,7 @@ use std::io::Write;
 use proptest::prelude::*;
 
 use super::*;
-use crate::fixture::{INTERVAL, SECOND, collapsed, profile_of};
+use crate::fixture::{INTERVAL, SECOND, add_context, collapsed, profile_of, timeline_of};
 use crate::formats::{self, Loaded};
 use crate::model::{
     Coverage, Event, EventId, EventKind, Frame, FrameKind, Function, Id, Nanos, Origin, Profile, Sample,
@@ -86,6 +86,13 @@ pub(crate) fn varied() -> Profile {
     profile
 }
 
+/// The same with labels, markers and counters.
+pub(crate) fn varied_with_context() -> Profile {
+    let mut profile = varied();
+    add_context(&mut profile);
+    profile
+}
+
 /// Everything that a profile says, with no ids.
 pub(crate) fn spelled_out(profile: &Profile) -> Vec<String> {
     let samples = profile.samples.iter().map(|sample| {
@@ -93,10 +100,16 @@ pub(crate) fn spelled_out(profile: &Profile) -> Vec<String> {
             let Frame { kind, line, bci, .. } = profile.frames[id];
             (profile.function_of(id), kind, line, bci)
         });
-        let rest = Sample { thread: ThreadId(0), stack: Default::default(), ..*sample };
-        format!("{rest:?} {:?} {:?}", profile.threads[sample.thread.index()], frames.collect::<Vec<_>>())
+        let rest =
+            Sample { thread: ThreadId(0), stack: Default::default(), labels: Default::default(), ..*sample };
+        let (thread, labels) = (&profile.threads[sample.thread.index()], &profile.label_sets[sample.labels]);
+        format!("{rest:?} {thread:?} {labels:?} {:?}", frames.collect::<Vec<_>>())
     });
-    [format!("{:?} {:?}", profile.origin, profile.events)].into_iter().chain(samples).collect()
+    [format!("{:?} {:?}", profile.origin, profile.events)]
+        .into_iter()
+        .chain(samples)
+        .chain(timeline_of(profile))
+        .collect()
 }
 
 pub(crate) fn recording(profile: &Profile) -> Vec<u8> {
@@ -119,9 +132,11 @@ fn assert_same(found: &Profile, expected: &Profile) {
 
 #[test]
 fn everything_in_the_model_comes_back() {
-    let loaded = read_file(&recording(&varied())).unwrap();
-    assert_same(&loaded.profile, &varied());
-    assert_eq!(loaded.warnings, [""; 0]);
+    for profile in [varied(), varied_with_context()] {
+        let loaded = read_file(&recording(&profile)).unwrap();
+        assert_same(&loaded.profile, &profile);
+        assert_eq!(loaded.warnings, [""; 0]);
+    }
 }
 
 #[test]
@@ -151,7 +166,7 @@ fn totals_too_large_to_repeat_are_kept_as_weights() {
 fn an_appended_file_is_whole_each_time_and_repeats_no_constants() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut appender = Appender::new(&Selection::default());
-    let mut profile = varied();
+    let mut profile = varied_with_context();
     let all = std::mem::take(&mut profile.samples);
     for part in [&all[..0], &all[..50], &all[50..], &all[..3]] {
         profile.samples.extend(part);

@@ -7,7 +7,9 @@ use prost::encoding::{WireType, encode_key, encode_varint};
 
 use super::message::{self, AnyValue, Attribute, Dictionary, KeyValue};
 use crate::bounded::{Interner, Run, Scratch, Sorter};
-use crate::formats::tables::{ENTRY_SIZE, FRAGMENT_SIZE, Group, NewEntries, Tables, sample_type, signed};
+use crate::formats::tables::{
+    ENTRY_SIZE, FRAGMENT_SIZE, Group, NewEntries, Tables, labels_of, sample_type, signed,
+};
 use crate::model::{Event, Id, Origin, Profile, Sample};
 use crate::options::View;
 use crate::transform::Selected;
@@ -20,8 +22,8 @@ const SAMPLES: u32 = 2;
 /// The request's other field.
 const DICTIONARY: u32 = 2;
 
-/// A sample's event, its stack, and its attributes or 0.
-type SampleKey = (u16, u32, [u32; 3]);
+/// A sample's event, its stack, and its attributes.
+type SampleKey = (u16, u32, Vec<u32>);
 
 /// The attribute that names the service.
 pub const SERVICE_NAME: &str = "service.name";
@@ -153,14 +155,17 @@ impl<'a> Encoder<'a> {
         number
     }
 
-    fn attributes_of(&mut self, profile: &Profile, group: Group) -> [u32; 3] {
+    fn attributes_of(&mut self, profile: &Profile, group: Group) -> Vec<u32> {
         let thread = group.thread.and_then(|id| profile.threads.get(id.index()));
         let attributes = [
             thread.filter(|thread| !thread.name.is_empty()).map(|thread| ("thread.name", text(&thread.name))),
             thread.filter(|thread| thread.os_id != 0).map(|thread| ("thread.id", number(thread.os_id))),
             group.state.map(|state| ("thread.state", text(state.name()))),
         ];
-        attributes.map(|attribute| attribute.map_or(0, |(key, value)| self.attribute(key, value)))
+        let labels = labels_of(profile, group).map(|(key, value)| (key, text(value)));
+        let attributes =
+            attributes.into_iter().flatten().map(|(key, value)| (key.into(), value)).chain(labels);
+        attributes.map(|(key, value)| self.attribute(&key, value)).collect()
     }
 
     fn attribute(&mut self, key: &str, value: AnyValue) -> u32 {
@@ -205,7 +210,7 @@ impl<'a> Encoder<'a> {
         let mut lengths = vec![0; profiles.len()];
         for entry in samples.entries() {
             let (key, weight) = entry?;
-            lengths[usize::from(key.0)] += sample_field(key, weight).len();
+            lengths[usize::from(key.0)] += sample_field(&key, weight).len();
         }
         let heads = profiles
             .iter()
@@ -221,7 +226,7 @@ impl<'a> Encoder<'a> {
         for entry in samples.entries() {
             let (key, weight) = entry?;
             out.write_all(&heads[usize::from(key.0)].take().unwrap_or_default())?;
-            out.write_all(&sample_field(key, weight))?;
+            out.write_all(&sample_field(&key, weight))?;
         }
         out.write_all(&dictionary)
     }
@@ -240,9 +245,8 @@ impl<'a> Encoder<'a> {
     }
 }
 
-fn sample_field((_, stack, attributes): SampleKey, weight: u64) -> Vec<u8> {
-    let attribute_indices =
-        attributes.into_iter().filter(|&number| number != 0).map(u32::cast_signed).collect();
+fn sample_field((_, stack, attributes): &SampleKey, weight: u64) -> Vec<u8> {
+    let attribute_indices = attributes.iter().map(|number| number.cast_signed()).collect();
     let sample =
         message::Sample { stack_index: stack.cast_signed(), attribute_indices, values: vec![signed(weight)] };
     field(SAMPLES, &sample, 0)

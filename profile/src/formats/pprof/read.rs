@@ -10,8 +10,10 @@ use super::message;
 use super::write::Provenance;
 use crate::formats::collapsed;
 use crate::formats::input::{Builder, FORMATS, Problem, frame_text, limits};
+use crate::formats::tables::{STATE_KEYS, THREAD_ID_KEYS, THREAD_NAME_KEYS};
 use crate::model::{
-    EVENT_KINDS, Event, EventId, EventKind, FrameId, FrameKind, Nanos, Sample, Thread, ThreadState, Unit,
+    EVENT_KINDS, Event, EventId, EventKind, FrameId, FrameKind, LabelSet, Nanos, Sample, Thread, ThreadState,
+    Unit,
 };
 
 const SAMPLE_TAG: u32 = 2;
@@ -167,7 +169,8 @@ impl<'a> Reader<'a> {
             .and_then(|&root| collapsed::thread_of_root(&self.builder.profile.function_of(root).name));
         frames.pop_if(|_| root.is_some());
         let (mut thread, mut state) = (root.unwrap_or_default(), ThreadState::Running);
-        self.apply_labels(sample, &mut thread, &mut state);
+        let labels = self.labels(sample, &mut thread, &mut state);
+        let labels = self.builder.label_set(labels)?;
         let (stack, thread) = (self.builder.stack(frames.into_iter().rev())?, self.builder.thread(thread)?);
         for column in self.columns.iter().filter(|column| sample.value[column.weight] > 0) {
             let weight = sample.value[column.weight].unsigned_abs().saturating_mul(column.scale);
@@ -181,26 +184,28 @@ impl<'a> Reader<'a> {
                 weight,
                 count,
                 state,
+                labels,
                 ..Sample::default()
             })?;
         }
         Ok(())
     }
 
-    fn apply_labels(&self, sample: &message::Sample, thread: &mut Thread, state: &mut ThreadState) {
-        for label in &sample.label {
-            let text = self.tables.string(label.text);
-            match self.tables.string(label.key) {
-                "thread" | "thread name" | "thread_name" | "thread.name" => text.clone_into(&mut thread.name),
-                "tid" | "thread id" | "thread.id" => {
-                    thread.os_id = text.parse().unwrap_or(label.number as u32)
-                }
-                "state" => {
-                    *state = ThreadState::ALL.into_iter().find(|it| it.name() == text).unwrap_or(*state)
-                }
-                _ => {}
+    /// A sample's labels of text, but for those that give its thread and state.
+    fn labels(&self, sample: &message::Sample, thread: &mut Thread, state: &mut ThreadState) -> LabelSet {
+        LabelSet::new(sample.label.iter().filter_map(|label| {
+            let (key, text) = (self.tables.string(label.key), self.tables.string(label.text));
+            if THREAD_NAME_KEYS.contains(&key) {
+                text.clone_into(&mut thread.name);
+            } else if THREAD_ID_KEYS.contains(&key) {
+                thread.os_id = text.parse().unwrap_or(label.number as u32);
+            } else if STATE_KEYS.contains(&key) {
+                *state = ThreadState::ALL.into_iter().find(|it| it.name() == text).unwrap_or(*state);
+            } else {
+                return Some((key, text));
             }
-        }
+            None
+        }))
     }
 
     fn resolve(&mut self, id: u64, is_leaf: bool) -> Result<Vec<FrameId>, Problem> {

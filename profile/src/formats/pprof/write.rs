@@ -8,7 +8,9 @@ use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use super::message;
-use crate::formats::tables::{ENTRY_SIZE, FRAGMENT_SIZE, Group, NewEntries, Tables, sample_type, signed};
+use crate::formats::tables::{
+    ENTRY_SIZE, FRAGMENT_SIZE, Group, NewEntries, Tables, labels_of, sample_type, signed,
+};
 use crate::model::{Event, EventId, Id, Nanos, Origin, Profile, Sample};
 use crate::options::View;
 use crate::transform::Selected;
@@ -30,8 +32,8 @@ pub struct Layout<'a> {
     pub columns: Vec<Column<'a>>,
     /// The name and unit of the interval.
     pub period_type: (&'a str, &'a str),
-    /// Whether samples are labelled with their thread.
-    pub thread_labels: bool,
+    /// Whether samples are labelled: with their thread, and with their own labels.
+    pub with_labels: bool,
     /// The time to give as the start.
     pub start: Nanos,
 }
@@ -57,8 +59,7 @@ pub fn write(window: &Selected, id: EventId, view: &View, out: &mut dyn Write) -
     let weights = Column { sample_type: (name, unit), value: |sample| sample.weight };
     // Two types cannot have one name, and an input of plain samples has nothing but its counts.
     let columns = if name == "samples" { vec![weights] } else { vec![observations, weights] };
-    let layout =
-        Layout { columns, period_type: (name, unit), thread_labels: true, start: window.origin.start };
+    let layout = Layout { columns, period_type: (name, unit), with_labels: true, start: window.origin.start };
     let mut encoder = Encoder::new(&event, &window.origin, view, &layout);
     let provenance = Provenance { origin: window.origin.clone(), event: event.clone() };
     let comment = encoder.tables.string(&(COMMENT_PREFIX.to_owned() + &serde_json::to_string(&provenance)?));
@@ -67,7 +68,7 @@ pub fn write(window: &Selected, id: EventId, view: &View, out: &mut dyn Write) -
     window.each_part(|part| {
         encoder.tables.begin_part(part.profile);
         let mut samples: Vec<&Sample> = part.samples_of(id).collect();
-        for (group, members) in encoder.tables.groups(&event, &mut samples, layout.thread_labels) {
+        for (group, members) in encoder.tables.groups(&event, &mut samples, layout.with_labels) {
             encoder.add(part.profile, group, members);
             if encoder.tables.new.bytes > FRAGMENT_SIZE {
                 out.write_all(&encoder.fragment())?;
@@ -89,7 +90,7 @@ pub fn encode(
 ) -> (Vec<u8>, usize) {
     let (mut encoder, mut samples) = (Encoder::new(event, &profile.origin, view, layout), samples.to_vec());
     encoder.tables.begin_part(profile);
-    for (group, members) in encoder.tables.groups(event, &mut samples, layout.thread_labels) {
+    for (group, members) in encoder.tables.groups(event, &mut samples, layout.with_labels) {
         encoder.add(profile, group, members);
     }
     let stacks = encoder.message.sample.len();
@@ -145,7 +146,8 @@ impl<'a> Encoder<'a> {
             value: self.layout.columns.iter().map(sum).collect(),
             label: labels(profile, group, self.layout, &mut self.tables),
         };
-        self.tables.new.bytes += 2 * ENTRY_SIZE + size_of_val(&sample.location_id[..]);
+        self.tables.new.bytes +=
+            2 * ENTRY_SIZE + size_of_val(&sample.location_id[..]) + size_of_val(&sample.label[..]);
         self.message.sample.push(sample);
     }
 
@@ -167,7 +169,7 @@ impl<'a> Encoder<'a> {
 }
 
 fn labels(profile: &Profile, group: Group, layout: &Layout, tables: &mut Tables) -> Vec<message::Label> {
-    let thread = group.thread.filter(|_| layout.thread_labels).and_then(|id| profile.threads.get(id.index()));
+    let thread = group.thread.filter(|_| layout.with_labels).and_then(|id| profile.threads.get(id.index()));
     let tid = thread.filter(|thread| thread.os_id != 0).map(|thread| thread.os_id.to_string());
     let pairs = [
         ("thread", thread.map(|thread| thread.name.as_str())),
@@ -178,5 +180,6 @@ fn labels(profile: &Profile, group: Group, layout: &Layout, tables: &mut Tables)
         let text = tables.string(text.filter(|text| !text.is_empty())?).into();
         Some(message::Label { key: tables.string(key).into(), text, number: 0 })
     };
-    pairs.into_iter().filter_map(label).collect()
+    let own: Vec<_> = labels_of(profile, group).collect();
+    pairs.into_iter().chain(own.iter().map(|(key, value)| (&**key, Some(*value)))).filter_map(label).collect()
 }

@@ -1,6 +1,7 @@
 //! Reads the recordings of jprof, async-profiler and the JDK, chunk by chunk, by each chunk's own metadata.
 
 mod constants;
+mod context;
 mod cursor;
 mod endings;
 mod metadata;
@@ -58,7 +59,9 @@ fn read_chunks<'a>(
     let (mut start, mut end) = (u64::MAX, 0);
     let (mut is_last, mut is_own) = (false, false);
     while !is_last {
-        let (samples, events) = (builder.profile.samples.len(), builder.profile.events.len());
+        let Profile { samples, events, timeline, .. } = &builder.profile;
+        let (samples, events, markers, readings) =
+            (samples.len(), events.len(), timeline.markers.len(), timeline.readings.len());
         let result = match chunk_at(offset) {
             Ok(None) => break,
             Ok(Some((header, mut window))) => {
@@ -79,6 +82,8 @@ fn read_chunks<'a>(
             Err(Problem::Damaged(damage)) => {
                 builder.profile.samples.truncate(samples);
                 builder.profile.events.truncate(events);
+                builder.profile.timeline.markers.truncate(markers);
+                builder.profile.timeline.readings.truncate(readings);
                 damaged += 1;
                 first_damage.get_or_insert(damage);
             }
@@ -95,7 +100,7 @@ fn read_chunks<'a>(
     let profile = &mut builder.profile;
     (profile.origin.start, profile.origin.duration) =
         (Nanos(start.min(end)), Nanos(end.saturating_sub(start)));
-    profile.samples.iter_mut().for_each(|sample| sample.time.0 = sample.time.0.saturating_sub(start));
+    profile.map_times(|time| Nanos(time.0.saturating_sub(start)));
     if !is_own {
         arrange_events(profile);
     }

@@ -1,19 +1,16 @@
 //! Turns a chunk's sample events into the model's samples.
 
-use std::collections::hash_map::Entry;
-
 use rustc_hash::FxHashMap;
 
 use super::constants::Constants;
+use super::context::{Context, TIMELINE_TYPES};
 use super::cursor::Window;
 use super::metadata::{Class, Value};
 use super::sources::{Description, SAMPLE_TYPES, SampleType, Source};
 use super::{Header, stacks};
 use crate::formats::input::{Builder, Problem};
 use crate::formats::jfr::{INEXACT_BIT, names};
-use crate::model::{
-    Event, EventId, FrameId, FrameKind, Function, Id, Sample, StackId, Table, ThreadId, ThreadState,
-};
+use crate::model::{Event, EventId, FrameId, FrameKind, Function, Id, Sample, StackId, Table, ThreadState};
 
 /// Where a type has each field that matters.
 struct Layout<'a> {
@@ -32,6 +29,7 @@ struct Layout<'a> {
     failed: Option<usize>,
     /// The event's number, or how many events a detail describes.
     own_number: Option<usize>,
+    attributes: [Option<usize>; Sample::ATTRIBUTES.len()],
 }
 
 impl<'a> Layout<'a> {
@@ -56,6 +54,8 @@ impl<'a> Layout<'a> {
             leaf_class: find(&[leaf_class]),
             failed: find(&["failed"]),
             own_number: find(&["event", "events"]),
+            attributes: Sample::ATTRIBUTES
+                .map(|name| find(&[name]).filter(|_| class.name.starts_with("jprof."))),
         })
     }
 }
@@ -70,7 +70,7 @@ pub struct SampleReader<'a> {
     /// Whether execution samples with a state other than the CPU's are wall samples.
     states_mark_wall: bool,
     events: FxHashMap<Source, (EventId, u64)>,
-    threads: FxHashMap<u64, ThreadId>,
+    context: Context,
     /// For a state's key, the state and whether it is the CPU's.
     states: FxHashMap<u64, (ThreadState, bool)>,
     classes: FxHashMap<(u64, u64), Option<FrameId>>,
@@ -82,7 +82,7 @@ pub struct SampleReader<'a> {
     repeats: u64,
 }
 
-/// Adds the chunk's events and samples to the builder.
+/// Adds the chunk's events, samples and timeline to the builder.
 pub fn read(
     header: &Header,
     constants: &Constants,
@@ -103,18 +103,31 @@ pub fn read(
         states_mark_wall: description.has_added_wall()
             && constants.has_text("jdk.types.ThreadState", names::CPU_STATE),
         events: FxHashMap::default(),
-        threads: FxHashMap::default(),
+        context: Context::default(),
         states: FxHashMap::default(),
         classes: FxHashMap::default(),
         wanted: Table::default(),
         detail: None,
         repeats: 0,
     };
+    let timeline =
+        TIMELINE_TYPES.map(|name| metadata.id(name).and_then(|id| Some((id, metadata.classes.get(&id)?))));
     let mut values = Vec::new();
     header.each_event(window, |window, id, mut offset, end| {
-        let Some(layout) = layouts.get(&id) else { return Ok(()) };
-        window.parse(&mut offset, end, |cursor| metadata.record(layout.class, cursor, &mut values))?;
-        reader.add(id, layout, &values)
+        if let Some(layout) = layouts.get(&id) {
+            window.parse(&mut offset, end, |cursor| metadata.record(layout.class, cursor, &mut values))?;
+            reader.add(id, layout, &values)
+        } else if let Some((_, class)) = timeline.into_iter().flatten().find(|&(known, _)| known == id) {
+            window.parse(&mut offset, end, |cursor| metadata.record(class, cursor, &mut values))?;
+            reader.context.add(
+                (&class.name, constants.record(class, &values)),
+                header,
+                constants,
+                reader.builder,
+            )
+        } else {
+            Ok(())
+        }
     })?;
     let wanted = reader.wanted;
     let mut stacks = stacks::resolve(wanted.iter().map(|(_, &(key, _))| key), constants, window, builder)?;
@@ -139,7 +152,9 @@ impl SampleReader<'_> {
         let count = value(layout.count).map_or(1, |count| count.number() as u32);
         let (state, is_cpu) =
             value(layout.state).map_or((ThreadState::Running, true), |state| self.state(state));
-        let mut sample = Sample { weight, size, count, state, ..Sample::default() };
+        let mut sample = Sample { weight, size, count, state, ..Sample::default() }
+            .with_attributes(layout.attributes.map(number));
+        sample.labels = self.context.labels(sample.labels.0.into(), self.constants, self.builder)?;
         let Some(source) = layout.source else {
             (self.detail, self.repeats) = (Some(sample), number(layout.own_number).saturating_sub(1));
             return Ok(());
@@ -171,7 +186,7 @@ impl SampleReader<'_> {
         let stack = number(layout.stack);
         let sample = Sample {
             event,
-            thread: self.thread(number(layout.thread))?,
+            thread: self.context.thread(number(layout.thread), self.constants, self.builder)?,
             stack: self.wanted.intern((stack, leaf)),
             time: self.header.time(number(layout.time)),
             inexact: stack & INEXACT_BIT != 0 && !self.description.own_events.is_empty(),
@@ -192,13 +207,6 @@ impl SampleReader<'_> {
         let known = (self.builder.event(&event)?, event.interval);
         self.events.insert(source, known);
         Ok(known)
-    }
-
-    fn thread(&mut self, key: u64) -> Result<ThreadId, Problem> {
-        Ok(match self.threads.entry(key) {
-            Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(unknown) => *unknown.insert(self.builder.thread(self.constants.thread(key))?),
-        })
     }
 
     fn state(&mut self, value: &Value) -> (ThreadState, bool) {

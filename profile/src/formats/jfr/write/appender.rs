@@ -7,9 +7,9 @@ use super::FULL_CHUNK;
 use super::chunk::{Chunk, Extent, Recorded};
 use super::padded::{Disk, Padded};
 use super::samples::Storage;
-use crate::model::{Event, EventId, Id, Origin, Parts, Profile, Sample, Tally};
+use crate::model::{Event, EventId, Id, Origin, Parts, Profile, Sample, Tally, Timeline};
 use crate::options::Selection;
-use crate::transform::{Defects, Filter};
+use crate::transform::{Defects, Filter, TimelineEntry};
 
 /// Replaced events are not worth a new file until they take this many bytes.
 const LEAST_WASTE: u64 = 256 << 10;
@@ -30,8 +30,10 @@ pub struct Appender {
 #[derive(Clone, Default)]
 struct Progress {
     part: usize,
-    /// How many of that part's other samples have been looked at.
+    /// How many of that part's other samples, of its markers and of its readings have been looked at.
     samples: usize,
+    markers: usize,
+    readings: usize,
     events: Vec<Recorded>,
     unselected: Vec<Tally>,
 }
@@ -59,7 +61,7 @@ impl Appender {
         }
     }
 
-    /// Adds the samples that are new since the last call, and replaces the snapshots and the coverage.
+    /// Adds the samples, markers and readings that are new since the last call, and replaces the snapshots and the coverage.
     ///
     /// Between calls the last part may grow, or be completed under other ids and followed by more. After a
     /// failure the file reads as it did, and the next call tries the same samples again.
@@ -79,7 +81,8 @@ impl Appender {
             if is_last {
                 return Ok(());
             }
-            (self.progress.part, self.progress.samples) = (self.progress.part + 1, 0);
+            let Progress { part, samples, markers, readings, .. } = &mut self.progress;
+            (*part, *samples, *markers, *readings) = (*part + 1, 0, 0, 0);
             self.filter = Filter::new(&self.selection);
         }
     }
@@ -137,7 +140,20 @@ impl Appender {
                 chunk.add(origin, profile, sample, &mut progress.events, &mut out)?;
             }
         }
-        let is_all = new.peek().is_none();
+        let Timeline { markers, readings, .. } = &profile.timeline;
+        let (markers, readings) = (markers.get(progress.markers..), readings.get(progress.readings..));
+        let mut entries =
+            TimelineEntry::each(markers.unwrap_or_default(), readings.unwrap_or_default()).peekable();
+        while let Some(entry) = entries.next_if(|_| !chunk.is_full(self.full_chunk)) {
+            match entry {
+                TimelineEntry::Marker(_) => progress.markers += 1,
+                TimelineEntry::Reading(_) => progress.readings += 1,
+            }
+            if filter.keeps_entry(entry) {
+                chunk.add_entry(profile, entry, &mut out)?;
+            }
+        }
+        let is_all = new.peek().is_none() && entries.peek().is_none();
         let is_last = is_all && source.is_last;
 
         // Later events may refer to the constants of snapshots, so those are among what lasts.

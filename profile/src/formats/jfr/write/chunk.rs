@@ -4,12 +4,13 @@ use std::io::{self, Write};
 
 use super::constants::Constants;
 use super::encoder::Encoder;
-use super::metadata;
 use super::samples::{ABSENT, Storage};
 use super::schema::Type;
+use super::{metadata, timeline};
 use crate::analysis::Trust;
 use crate::formats::jfr::{FORMAT_VERSION, HEADER_SIZE, MAGIC};
 use crate::model::{Coverage, Event, Id, Nanos, Origin, Profile, Sample, Tally, Unit};
+use crate::transform::TimelineEntry;
 
 /// How many bytes of events and constants are collected before they are written.
 const BUFFER_SIZE: usize = 128 << 10;
@@ -34,7 +35,7 @@ pub struct Extent {
     /// 0 until there is one.
     pub last_checkpoint: u64,
     pub start: Nanos,
-    /// The time of the latest sample.
+    /// The time of the latest event.
     pub latest: Nanos,
 }
 
@@ -120,10 +121,23 @@ impl Chunk {
         self.flush_if_large(out)
     }
 
+    /// Adds a marker or a counter reading.
+    pub fn add_entry(
+        &mut self,
+        profile: &Profile,
+        entry: TimelineEntry,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let time = timeline::encode(profile, entry, &mut self.constants, &mut self.events);
+        self.extent.latest = self.extent.latest.max(time);
+        self.flush_if_large(out)
+    }
+
     /// Adds the constants of a sample, and not the sample.
     pub fn prepare(&mut self, profile: &Profile, sample: &Sample, out: &mut dyn Write) -> io::Result<()> {
         self.constants.thread(profile, sample.thread);
         self.constants.stack_and_class(profile, sample);
+        self.constants.label_set(profile, sample.labels);
         self.flush_if_large(out)
     }
 

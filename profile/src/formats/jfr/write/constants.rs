@@ -12,7 +12,8 @@ use super::schema::Type;
 use crate::bounded::{Fingerprint, Interner, fingerprint};
 use crate::formats::jfr::{CHECKPOINT_EVENT, INEXACT_BIT, names};
 use crate::model::{
-    FrameId, FrameKind, Function, FunctionId, Id, Profile, Sample, StackId, Thread, ThreadId, ThreadState,
+    Attributes, FrameId, FrameKind, Function, FunctionId, Id, LabelSetId, Profile, Sample, StackId, Thread,
+    ThreadId, ThreadState,
 };
 use crate::transform::NO_FRAMES;
 
@@ -62,6 +63,9 @@ pub struct Constants {
     classes: Interner,
     packages: Interner,
     symbols: Interner,
+    label_sets: FxHashMap<LabelSetId, u32>,
+    label_set_keys: u32,
+    definitions: Interner,
     old_objects: u64,
 }
 
@@ -75,8 +79,11 @@ impl Constants {
 
     /// Forgets the profile's ids and what has been written, so that each constant is written again when used.
     pub fn forget(&mut self) {
-        (self.pending, self.threads, self.stacks, self.frames, self.methods) = Default::default();
-        [&mut self.classes, &mut self.packages, &mut self.symbols].into_iter().for_each(Interner::forget);
+        (self.pending, self.threads, self.stacks, self.frames, self.methods, self.label_sets) =
+            Default::default();
+        [&mut self.classes, &mut self.packages, &mut self.symbols, &mut self.definitions]
+            .into_iter()
+            .for_each(Interner::forget);
         for (key, name) in (0..).zip(FRAME_TYPES) {
             self.entry(Type::FrameKind, key).text(name);
         }
@@ -164,6 +171,34 @@ impl Constants {
             }
             _ => (self.stack(profile, sample.stack, sample.inexact), 0, ""),
         }
+    }
+
+    /// A label set's key; 0 for the empty set.
+    pub fn label_set(&mut self, profile: &Profile, id: LabelSetId) -> u32 {
+        if id == LabelSetId::EMPTY {
+            return 0;
+        }
+        let next = self.label_set_keys + 1;
+        let key = *self.label_sets.entry(id).or_insert(next);
+        if key == next {
+            self.label_set_keys = next;
+            self.entry(Type::LabelSet, key.into()).json(&profile.label_sets[id]);
+        }
+        key
+    }
+
+    /// A sample's attributes, with a key in place of the id of its labels.
+    pub fn attributes(&mut self, profile: &Profile, sample: &Sample) -> Attributes {
+        Sample { labels: LabelSetId(self.label_set(profile, sample.labels)), ..*sample }.attributes()
+    }
+
+    /// The key of a marker schema or a counter.
+    pub fn definition(&mut self, of: Type, name: &str, definition: &impl serde::Serialize) -> u32 {
+        let (key, is_new) = self.definitions.number(&(u64::from(of), definition));
+        if is_new {
+            self.entry(of, key.into()).text(name).json(definition);
+        }
+        key
     }
 
     /// The key of the class with this internal name.

@@ -36,6 +36,16 @@ impl Encoder {
         self
     }
 
+    /// Numbers, one after the other.
+    pub fn numbers(&mut self, numbers: impl IntoIterator<Item = u64>) -> &mut Self {
+        numbers.into_iter().fold(self, |out, number| out.number(number))
+    }
+
+    /// A string of JSON. async-profiler's converter reads only constants of numbers and strings.
+    pub fn json(&mut self, value: &impl serde::Serialize) -> &mut Self {
+        self.text(&serde_json::to_string(value).expect("strings and numbers always serialize"))
+    }
+
     /// A null string, a null reference, `false` or 0.
     pub fn nothing(&mut self) -> &mut Self {
         self.number(NULL_STRING)

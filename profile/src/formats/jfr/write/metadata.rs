@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 
 use super::encoder::Encoder;
-use super::schema::{DECLARATIONS, Declaration, Field, Holds, Role, Type};
+use super::schema::{DECLARATIONS, Declaration, Field, Holds, Role, Type, attribute_fields};
 use crate::formats::jfr::METADATA_EVENT;
 
 struct Element {
@@ -61,8 +61,8 @@ fn annotation(of: Type) -> Element {
 }
 
 fn class(&Declaration(id, name, role, fields): &Declaration) -> Element {
-    let mut class =
-        Element::new("class", fields.iter().map(field)).with("id", u64::from(id)).with("name", name);
+    let fields = fields.iter().copied().chain(attribute_fields(id)).map(field);
+    let mut class = Element::new("class", fields).with("id", u64::from(id)).with("name", name);
     match role {
         Role::Data => class,
         Role::Wrapper => class.with("simpleType", true),
@@ -81,7 +81,7 @@ fn class(&Declaration(id, name, role, fields): &Declaration) -> Element {
     }
 }
 
-fn field(&(name, label, holds): &Field) -> Element {
+fn field((name, label, holds): Field) -> Element {
     let label = (!label.is_empty()).then(|| annotation(Type::Label).with("value", label));
     let mut field = Element::new("field", label).with("name", name);
     let unit = match holds {

@@ -8,15 +8,16 @@ mod metadata;
 mod padded;
 mod samples;
 mod schema;
+mod timeline;
 
 use std::io::{self, Write};
+use std::iter::Peekable;
 
 pub use appender::Appender;
 use chunk::{Chunk, Recorded};
 pub use padded::Disk;
 use samples::Storage;
 
-use crate::model::Sample;
 use crate::transform::Selected;
 
 /// A chunk ends once it has this many bytes. JMC holds one in a Java array, which takes twice as many.
@@ -37,26 +38,30 @@ pub(super) fn write_in_chunks(window: &Selected, full: u64, out: &mut dyn Write)
     }
     let mut chunk = Chunk::default();
     window.each_part(|part| {
-        let mut samples = part.samples().peekable();
+        let mut rest = (part.samples().peekable(), part.timeline().peekable());
         loop {
-            let fill = |chunk: &mut Chunk, events: &mut [Recorded], samples: &mut _, out: &mut dyn Write| {
-                let samples: &mut std::iter::Peekable<_> = samples;
+            let fill = |chunk: &mut Chunk, events: &mut [Recorded], rest: &mut _, out: &mut dyn Write| {
+                let (samples, timeline): &mut (Peekable<_>, Peekable<_>) = rest;
                 chunk.introduce(origin, events);
                 chunk.constants.prefer_common_methods(part.profile, samples.clone());
-                while let Some(sample) = samples.next_if(|_: &&Sample| !chunk.is_full(full)) {
+                while let Some(sample) = samples.next_if(|_| !chunk.is_full(full)) {
                     chunk.add(origin, part.profile, sample, events, out)?;
                 }
-                let is_last = part.index + 1 == window.count() && samples.peek().is_none();
+                while let Some(entry) = timeline.next_if(|_| !chunk.is_full(full)) {
+                    chunk.add_entry(part.profile, entry, out)?;
+                }
+                let is_all = samples.peek().is_none() && timeline.peek().is_none();
+                let is_last = is_all && part.index + 1 == window.count();
                 chunk.describe(origin, events, is_last)?;
-                chunk.flush(out).map(|()| chunk.header(origin, is_last))
+                chunk.flush(out).map(|()| (chunk.header(origin, is_last), is_all))
             };
             // The header gives the chunk's size, and a pipe cannot be rewound. So the chunk is made twice.
-            let header =
-                fill(&mut chunk.clone(), &mut events.clone(), &mut samples.clone(), &mut io::sink())?;
+            let (header, is_all) =
+                fill(&mut chunk.clone(), &mut events.clone(), &mut rest.clone(), &mut io::sink())?;
             out.write_all(&header)?;
-            fill(&mut chunk, &mut events, &mut samples, out)?;
+            fill(&mut chunk, &mut events, &mut rest, out)?;
             chunk.begin_next(origin);
-            if samples.peek().is_none() {
+            if is_all {
                 return Ok(());
             }
         }

@@ -4,7 +4,7 @@ use super::constants::{CPU_STATE_KEY, Constants, state_key};
 use super::encoder::Encoder;
 use super::schema::Type;
 use crate::formats::jfr::names;
-use crate::model::{Event, EventId, EventKind, Id, Nanos, Profile, Sample, ThreadState};
+use crate::model::{Attributes, Event, EventId, EventKind, Id, Nanos, Profile, Sample, ThreadState};
 
 /// An execution sample has no weight, so it is repeated. Counts beyond this are totals, not samples.
 const MOST_REPEATS: u64 = 20_000_000;
@@ -180,19 +180,22 @@ impl SampleWriter<'_> {
     fn own(&mut self) {
         let (sample, thread) = (self.sample, self.thread);
         let stack = self.constants.stack(self.profile, sample.stack, sample.inexact);
+        let attributes = self.constants.attributes(self.profile, sample);
         self.out.event(Type::Sample, |out| {
             out.number(sample.time.0).number(thread).number(stack).number(state_key(sample.state));
-            out.number(sample.event.0).number(sample.weight).number(sample.count).number(sample.size)
+            out.number(sample.event.0).number(sample.weight).number(sample.count).number(sample.size);
+            out.numbers(attributes)
         });
     }
 
     /// Says that the next `events` events are this one sample, unless one event will imply all of it.
     fn detail(&mut self, events: u64, implied: Sample) {
         let sample = self.sample;
-        if events != 1 || *sample != implied {
+        if events != 1 || *sample != implied.with_attributes(Attributes::default()) {
+            let attributes = self.constants.attributes(self.profile, sample);
             self.out.event(Type::SampleDetail, |out| {
                 out.nothing().number(state_key(sample.state)).number(events);
-                out.number(sample.weight).number(sample.count).number(sample.size)
+                out.number(sample.weight).number(sample.count).number(sample.size).numbers(attributes)
             });
         }
     }

@@ -44,6 +44,11 @@ pub enum Type {
     Sample,
     SampleDetail,
     Trust,
+    LabelSet,
+    MarkerSchema,
+    Counter,
+    Marker,
+    CounterReading,
 }
 
 impl From<Type> for u64 {
@@ -108,6 +113,15 @@ const VALUE: &[Field] = &[("value", "", Value(Text))];
 const WEIGHT: Field = ("weight", "Weight", Value(Long));
 const COUNT: Field = ("count", "Observations", Value(Long));
 const SIZE: Field = ("size", "Own Size", Value(Long));
+const DEFINITION: Field = ("definition", "Definition as JSON", Value(Text));
+const LABELS: Field = ("labels", "Labels", Pooled(LabelSet));
+
+/// The fields that follow the declared ones in a type that describes a whole sample: one for each attribute.
+pub fn attribute_fields(of: Type) -> impl Iterator<Item = Field> {
+    let names =
+        crate::model::Sample::ATTRIBUTES.into_iter().filter(move |_| matches!(of, Sample | SampleDetail));
+    names.map(|name| if name == LABELS.0 { LABELS } else { (name, "", Value(Long)) })
+}
 
 /// Every type.
 #[rustfmt::skip]
@@ -208,7 +222,17 @@ pub const DECLARATIONS: &[Declaration] = &[
     Declaration(Trust, "jprof.Trust", Role::Event("Trust Summary", OWN), &[
         START, ("formatVersion", "Format Version", Value(Int)), ("event", "Event Number", Value(Int)), NAME,
         ("storedAs", "Stored As", Value(Text)), ("warnings", "Warnings", Value(Text)),
-        ("summary", "Summary as JSON", Value(Text)), ("definition", "Definition as JSON", Value(Text)),
+        ("summary", "Summary as JSON", Value(Text)), DEFINITION,
+    ]),
+    Declaration(LabelSet, "jprof.types.LabelSet", Role::Wrapper, &[("labels", "Labels as JSON", Value(Text))]),
+    Declaration(MarkerSchema, "jprof.types.MarkerSchema", Role::Data, &[NAME, DEFINITION]),
+    Declaration(Counter, "jprof.types.Counter", Role::Data, &[NAME, DEFINITION]),
+    Declaration(Marker, "jprof.Marker", Role::Event("Marker", OWN), &[
+        START, DURATION, THREAD, NAME, ("schema", "Schema", Pooled(MarkerSchema)), LABELS,
+        ("values", "Values as JSON", Value(Text)),
+    ]),
+    Declaration(CounterReading, "jprof.CounterReading", Role::Event("Counter Reading", OWN), &[
+        START, ("counter", "Counter", Pooled(Counter)), ("value", "Value", Value(Long)),
     ]),
 ];
 

@@ -6,62 +6,36 @@ use std::io::{self, BufWriter, Write};
 use prost::encoding::encode_varint;
 use serde::Serialize;
 
+use super::context::StoredContext;
+use super::preorder::Preorder;
 use super::stored::{self, Callees, Header, StoredFrame};
+use super::used::Used;
 use crate::model::{FrameId, FunctionId, Id, Profile, Sample, StackId, Thread, ThreadId};
-use crate::transform::{Part, Selected};
+use crate::transform::{Part, Selected, TimelineEntry};
 
 /// How many bytes of a column are handed to the compressor at once.
 const BLOCK: usize = 1 << 16;
-
-/// The entries of a table that are in use, numbered in the order of their first use.
-struct Used<I> {
-    ids: Vec<I>,
-    numbers: Vec<Option<u32>>,
-}
-
-impl<I: Id> Used<I> {
-    fn among(ids: impl Iterator<Item = I>) -> Self {
-        let mut used = Used { ids: Vec::new(), numbers: Vec::new() };
-        for id in ids {
-            if used.numbers.len() <= id.index() {
-                used.numbers.resize(id.index() + 1, None);
-            }
-            used.numbers[id.index()].get_or_insert_with(|| {
-                used.ids.push(id);
-                used.ids.len() as u32 - 1
-            });
-        }
-        used
-    }
-
-    fn number(&self, id: I) -> u32 {
-        self.numbers[id.index()].unwrap_or_default()
-    }
-}
 
 /// A part with its stacks and tables numbered as they are stored.
 pub(super) struct Encoder<'a, 'w> {
     pub window: &'a Selected<'w>,
     part: Part<'a>,
-    /// For each stack its position in preorder; 0 for the root and for a stack that no sample reaches.
-    positions: Vec<u32>,
-    /// The stacks that samples reach, in preorder, without the root.
-    preorder: Vec<StackId>,
+    preorder: Preorder,
     frames: Used<FrameId>,
     threads: Used<ThreadId>,
 }
 
 impl<'a, 'w> Encoder<'a, 'w> {
     pub fn new(window: &'a Selected<'w>, part: Part<'a>) -> Self {
-        let (profile, (positions, nodes)) = (part.profile, preorder_positions(part));
-        let mut preorder = vec![StackId::EMPTY; nodes];
-        let reached = || profile.stacks.nodes().filter(|(stack, ..)| positions[stack.index()] != 0);
-        for (stack, ..) in reached() {
-            preorder[positions[stack.index()] as usize - 1] = stack;
-        }
-        let frames = Used::among(reached().map(|(.., frame)| frame));
-        let threads = Used::among(part.samples().map(|sample| sample.thread));
-        Encoder { window, part, positions, preorder, frames, threads }
+        let stacks = &part.profile.stacks;
+        let preorder = Preorder::of(stacks, part.samples().map(|sample| sample.stack));
+        let frames = Used::among(preorder.stacks_by_id().filter_map(|stack| Some(stacks.pop(stack)?.1)));
+        let of_markers = part.timeline().filter_map(|entry| match entry {
+            TimelineEntry::Marker(marker) => marker.thread,
+            TimelineEntry::Reading(_) => None,
+        });
+        let threads = Used::among(part.samples().map(|sample| sample.thread).chain(of_markers));
+        Encoder { window, part, preorder, frames, threads }
     }
 
     pub fn profile(&self) -> &'a Profile {
@@ -105,8 +79,9 @@ impl<'a, 'w> Encoder<'a, 'w> {
             frames: frames()
                 .map(|at| StoredFrame(functions.number(at.function), at.kind.into(), at.line, at.bci))
                 .collect(),
-            nodes: self.preorder.len() as u64,
+            nodes: self.preorder.length.into(),
             samples: self.part.samples().count() as u64,
+            context: StoredContext::of(self.part, &self.threads),
             compared,
             page,
         }
@@ -116,7 +91,7 @@ impl<'a, 'w> Encoder<'a, 'w> {
         let mut path: Vec<(StackId, u32)> = Vec::new();
         let mut callees = Callees::new(self.frames.ids.len());
         let mut frames = Vec::new();
-        let nodes = self.preorder.iter().filter_map(|&id| Some((id, self.part.profile.stacks.pop(id)?)));
+        let nodes = self.preorder.stacks().filter_map(|id| Some((id, self.part.profile.stacks.pop(id)?)));
         let climbs = nodes.map(|(stack, (caller, frame))| {
             let climbed = path.iter().rev().take_while(|&&(above, _)| above != caller).count();
             path.truncate(path.len() - climbed);
@@ -133,7 +108,7 @@ impl<'a, 'w> Encoder<'a, 'w> {
         let mut each = |field: &mut dyn FnMut(&Sample) -> u64| column(out, self.part.samples().map(field));
         each(&mut |sample| sample.event.0.into())?;
         each(&mut |sample| self.threads.number(sample.thread).into())?;
-        each(&mut |sample| self.positions[sample.stack.index()].into())?;
+        each(&mut |sample| self.preorder.position(sample.stack).into())?;
         let mut time = 0;
         each(&mut |sample| stored::step(std::mem::replace(&mut time, sample.time.0), sample.time.0))?;
         each(&mut |sample| sample.weight)?;
@@ -155,37 +130,6 @@ impl Write for Length {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
-}
-
-/// Each stack's position in a preorder walk of the stacks that samples reach, and how many those are.
-fn preorder_positions(part: Part) -> (Vec<u32>, usize) {
-    let profile = part.profile;
-    let mut sizes = vec![0u32; profile.stacks.id_limit()];
-    for sample in part.samples() {
-        sizes[sample.stack.index()] = 1;
-    }
-    sizes[0] = 1;
-    for (stack, caller, _) in profile.stacks.nodes().rev() {
-        let size = sizes[stack.index()];
-        if size != 0 {
-            sizes[caller.index()] = sizes[caller.index()].max(1) + size;
-        }
-    }
-    let nodes = sizes[0] as usize - 1;
-
-    // Once a stack is placed its size is no longer needed, and the slot says where its next callee goes.
-    let mut slots = sizes;
-    slots[0] = 1;
-    let mut positions = vec![0; slots.len()];
-    for (stack, caller, _) in profile.stacks.nodes() {
-        let (size, position) = (slots[stack.index()], slots[caller.index()]);
-        if size != 0 {
-            positions[stack.index()] = position;
-            slots[caller.index()] = position + size;
-            slots[stack.index()] = position + 1;
-        }
-    }
-    (positions, nodes)
 }
 
 fn column(out: &mut impl Write, values: impl IntoIterator<Item = u64>) -> io::Result<()> {

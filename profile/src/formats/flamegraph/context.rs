@@ -1,0 +1,113 @@
+//! A part's attributes, labels, markers and counters, as its header stores them.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::used::Used;
+use crate::model::{
+    Counter, CounterId, CounterReading, Id, LabelSet, LabelSetId, Marker, MarkerSchema, Profile, Sample,
+    SchemaId, ThreadId,
+};
+use crate::transform::{Part, TimelineEntry};
+
+/// Ids are positions in these lists, and in the header's list of threads.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct StoredContext<'a> {
+    /// Each of [`Sample::ATTRIBUTES`] that some sample has, with a value for every sample.
+    attributes: BTreeMap<String, Vec<u64>>,
+    /// From the id 1 on.
+    label_sets: Vec<Cow<'a, LabelSet>>,
+    schemas: Vec<Cow<'a, MarkerSchema>>,
+    markers: Vec<Marker>,
+    counters: Vec<Cow<'a, Counter>>,
+    readings: Vec<CounterReading>,
+}
+
+impl<'a> StoredContext<'a> {
+    /// What is selected of a part, and only the entries that it uses. `threads` has those of its markers.
+    pub fn of(part: Part<'a>, threads: &Used<ThreadId>) -> StoredContext<'a> {
+        let (profile, mut stored) = (part.profile, StoredContext::default());
+        let (mut label_sets, mut schemas, mut counters) =
+            (Used::among([LabelSetId::EMPTY].into_iter()), Used::default(), Used::default());
+        for (position, name) in Sample::ATTRIBUTES.into_iter().enumerate() {
+            if part.samples().any(|sample| sample.attributes()[position] != 0) {
+                let renumbered =
+                    |sample: &Sample| Sample { labels: LabelSetId(label_sets.add(sample.labels)), ..*sample };
+                let column = part.samples().map(renumbered).map(|sample| sample.attributes()[position]);
+                stored.attributes.insert(name.to_owned(), column.collect());
+            }
+        }
+        for entry in part.timeline() {
+            match entry {
+                TimelineEntry::Marker(marker) => stored.markers.push(Marker {
+                    schema: SchemaId(schemas.add(marker.schema)),
+                    thread: marker.thread.map(|thread| ThreadId(threads.number(thread))),
+                    labels: LabelSetId(label_sets.add(marker.labels)),
+                    ..marker.clone()
+                }),
+                TimelineEntry::Reading(reading) => {
+                    let counter = CounterId(counters.add(reading.counter));
+                    stored.readings.push(CounterReading { counter, ..*reading });
+                }
+            }
+        }
+        StoredContext {
+            label_sets: label_sets.ids[1..]
+                .iter()
+                .map(|&id| Cow::Borrowed(&profile.label_sets[id]))
+                .collect(),
+            schemas: schemas.ids.iter().map(|&id| Cow::Borrowed(&profile.timeline.schemas[id])).collect(),
+            counters: counters.ids.iter().map(|&id| Cow::Borrowed(&profile.timeline.counters[id])).collect(),
+            ..stored
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        *self == StoredContext::default()
+    }
+
+    /// Gives the part's samples their attributes, and adds the rest to the profile. An error names what is missing.
+    pub fn add_to(
+        self,
+        profile: &mut Profile,
+        samples: &mut [Sample],
+        threads: &[ThreadId],
+    ) -> Result<(), &'static str> {
+        let Profile { label_sets, timeline, .. } = profile;
+        let sets = self.label_sets.into_iter().map(|set| label_sets.intern(set.into_owned()));
+        let sets: Vec<_> = [LabelSetId::EMPTY].into_iter().chain(sets).collect();
+        let schemas: Vec<_> =
+            self.schemas.into_iter().map(|it| timeline.schemas.intern(it.into_owned())).collect();
+        let counters: Vec<_> =
+            self.counters.into_iter().map(|it| timeline.counters.intern(it.into_owned())).collect();
+        let columns = Sample::ATTRIBUTES.map(|name| self.attributes.get(name));
+        if columns.iter().flatten().any(|column| column.len() != samples.len()) {
+            return Err("sample");
+        }
+        for (row, sample) in samples.iter_mut().enumerate() {
+            *sample = sample.with_attributes(columns.map(|column| column.map_or(0, |column| column[row])));
+            sample.labels = look_up(&sets, sample.labels, "label set")?;
+        }
+        for marker in self.markers {
+            timeline.markers.push(Marker {
+                schema: look_up(&schemas, marker.schema, "marker schema")?,
+                thread: marker.thread.map(|thread| look_up(threads, thread, "thread")).transpose()?,
+                labels: look_up(&sets, marker.labels, "label set")?,
+                ..marker
+            });
+        }
+        for reading in self.readings {
+            timeline
+                .readings
+                .push(CounterReading { counter: look_up(&counters, reading.counter, "counter")?, ..reading });
+        }
+        Ok(())
+    }
+}
+
+fn look_up<I: Id>(ids: &[I], stored: I, what: &'static str) -> Result<I, &'static str> {
+    ids.get(stored.index()).copied().ok_or(what)
+}

@@ -4,6 +4,9 @@
 //! the build machine's glibc, and the target's loader finds them in whichever libc it has.
 //! `src/portability.rs` supplies the few that some libc lacks.
 
+#[path = "build/classes.rs"]
+mod classes;
+
 use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
@@ -27,6 +30,7 @@ const WRAPPED: [&str; 7] =
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=build.rs");
     let stand_ins = PathBuf::from(env::var("OUT_DIR")?);
+    classes::write(&stand_ins)?;
     let link_with = |argument: String| println!("cargo::rustc-link-arg-cdylib={argument}");
     link_with(format!("-L{}", stand_ins.display()));
     // JDK 17 and later unload an agent whose attach failed, even while its signal handlers are installed.

@@ -1,8 +1,9 @@
-//! The agent calls JVMTI through a crate's table. Every slot in use must be where the JDK's header has it.
+//! The agent calls JVMTI through a crate's table, and only from `jvm/`. Every slot in use must be where the JDK's header
+//! has it.
 
 use std::fs;
 use std::mem::offset_of;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use jvmti_bindings::sys::jvmti::{jvmtiEventCallbacks, jvmtiInterface_1_};
@@ -15,9 +16,60 @@ macro_rules! slots {
     };
 }
 
-fn sources(directory: &Path) -> String {
+/// Every file of the agent's source under a directory, with its text.
+fn sources(directory: &Path) -> Vec<(PathBuf, String)> {
     let paths = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
-    paths.map(|path| if path.is_dir() { sources(&path) } else { fs::read_to_string(path).unwrap() }).collect()
+    let file = |path: PathBuf| vec![(path.clone(), fs::read_to_string(path).unwrap())];
+    paths.flat_map(|path| if path.is_dir() { sources(&path) } else { file(path) }).collect()
+}
+
+/// Whether a line of code uses the bindings, names one of their types or constants, or defines a function for the JVM
+/// to call other than the agent's entry points.
+fn uses_bindings(line: &str) -> bool {
+    const NAMES: &str = "jvmti_bindings jni_sys jni_call jvmti_call JavaVM jobject jclass jthread jstring jvalue \
+        jmethodID jfieldID jint jlong jboolean";
+    let code = line.split("//").next().unwrap();
+    let is_raw = |word: &str| {
+        NAMES.split(' ').any(|name| name == word)
+            || ["JNI_", "JNIEnv", "JNINative", "JNIInvoke", "JVMTI_"]
+                .iter()
+                .any(|start| word.starts_with(start))
+            || word.strip_prefix("jvmti").is_some_and(|rest| rest.starts_with(char::is_uppercase))
+    };
+    code.split(|c: char| !c.is_alphanumeric() && c != '_').any(is_raw)
+        || code.contains("jni::")
+        || code.contains("extern \"system\"") && !code.contains("fn Agent_On")
+}
+
+#[test]
+fn only_the_jvm_module_uses_the_bindings() {
+    let agent = repository().join("agent/src");
+    let (inside, outside): (Vec<_>, Vec<_>) =
+        sources(&agent).into_iter().partition(|(path, _)| path.starts_with(agent.join("jvm")));
+    let uses = |files: &[(PathBuf, String)]| -> Vec<String> {
+        let lines = files.iter().flat_map(|(path, text)| text.lines().map(move |line| (path, line)));
+        lines
+            .filter(|(_, line)| uses_bindings(line))
+            .map(|(path, line)| format!("{}: {line}", path.display()))
+            .collect()
+    };
+    assert!(!uses(&inside).is_empty() && !outside.is_empty());
+    assert_eq!(uses(&outside), [""; 0]);
+}
+
+#[test]
+fn each_way_to_use_the_bindings_is_recognised() {
+    for line in [
+        "use jni::Env;",
+        "use jvmti_bindings::sys;",
+        "fn f(_: *mut jvmtiEnv) {}",
+        "fn f(_: *mut JNIEnv) {}",
+        "state & JVMTI_THREAD_STATE_PARKED",
+        "extern \"system\" fn on_class_load() {}",
+    ] {
+        assert!(uses_bindings(line), "{line}");
+    }
+    assert!(!uses_bindings("jvm.jvmti.thread_name(jni, thread) // by a jmethodID"));
 }
 
 #[test]
@@ -35,7 +87,7 @@ fn every_slot_in_use_matches_the_header() {
          SampledObjectAlloc ThreadEnd ThreadStart VMDeath VMInit
     ));
 
-    let agent = sources(&repository().join("agent/src"));
+    let agent: String = sources(&repository().join("agent/src")).into_iter().map(|(_, text)| text).collect();
     let functions = agent.split("jvmti_call!(").skip(1).map(|call| call.split_once(',').unwrap().1);
     let used = functions.chain(agent.split("callbacks.").skip(1));
     let names = used.filter_map(|rest| rest.trim_start().split(|c: char| !c.is_alphanumeric()).next());

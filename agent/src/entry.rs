@@ -1,4 +1,5 @@
-//! The functions that the JVM calls: at load, at attach, at start-up and at exit.
+//! The functions that the JVM calls at load, at attach, at start-up and at exit, and those that `jprof run`'s preloaded
+//! library calls.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::{Mutex, Once};
@@ -6,14 +7,13 @@ use std::time::{Duration, Instant};
 
 use jprof_profile::options::{Options, Setting};
 use jprof_profile::wire::{self, Ending};
-use jvmti_bindings::sys::jni::{JNI_ERR, JNI_OK, JNIEnv, JavaVM, jthread};
-use jvmti_bindings::sys::jvmti::{JVMTI_EVENT_VM_DEATH, JVMTI_EVENT_VM_INIT, jvmtiEnv};
 
 use crate::console::complain;
 use crate::control::{self, exit, files, losses};
 use crate::failure;
-use crate::jvm::jni::Jni;
-use crate::jvm::{Jvm, debug_info};
+use crate::jvm::events::{Callbacks, Event};
+use crate::jvm::preloaded::{Readiness, Starting};
+use crate::jvm::{Jni, Jvm, LoadStatus, VmHandle, debug_info};
 use crate::sync::lock;
 
 /// How long an attach waits for a JVM that is starting. The launcher waits longer.
@@ -27,17 +27,21 @@ static AT_START: Mutex<Vec<(Vec<Setting>, Options)>> = Mutex::new(Vec::new());
 /// # Safety
 /// Only the JVM calls this.
 #[unsafe(no_mangle)]
-pub unsafe extern "system" fn Agent_OnLoad(vm: *mut JavaVM, options: *const c_char, _: *mut c_void) -> i32 {
+pub unsafe extern "system" fn Agent_OnLoad(
+    vm: VmHandle,
+    options: *const c_char,
+    _: *mut c_void,
+) -> LoadStatus {
     failure::catch(|| {
-        // SAFETY: the JVM passes itself, and a C string or null.
-        let (jvm, settings) = unsafe { (set_up(vm), Setting::split(&text_of(options))) };
+        // SAFETY: the JVM passes a C string or null.
+        let (jvm, settings) = (set_up(vm), Setting::split(&unsafe { text_of(options) }));
         let options = check(&settings).unwrap_or_else(|mistake| refuse_to_start(&mistake));
         let Ok(jvm) = jvm.map_err(losses::tell) else { return };
         debug_info::make_exact(jvm, true);
         files::prepare_ahead(&options);
         lock(&AT_START).push((settings, options));
     });
-    JNI_OK
+    LoadStatus::Loaded
 }
 
 /// The entry point of the attach command `load`.
@@ -45,52 +49,90 @@ pub unsafe extern "system" fn Agent_OnLoad(vm: *mut JavaVM, options: *const c_ch
 /// # Safety
 /// Only the JVM calls this.
 #[unsafe(no_mangle)]
-pub unsafe extern "system" fn Agent_OnAttach(vm: *mut JavaVM, options: *const c_char, _: *mut c_void) -> i32 {
-    let attach = || {
-        // SAFETY: the JVM passes itself, and a C string or null.
-        let (jvm, text) = unsafe { (set_up_when_live(vm)?, text_of(options)) };
-        let jni = jvm.jni().ok_or("the attach thread has no JNI environment")?;
-        if let Some(socket) = wire::socket_of_attach_argument(&text) {
-            return control::connect(jvm, jni, socket.as_ref()).map(drop);
-        }
-        let settings = Setting::split(&text);
-        begin(jvm, jni, check(&settings)?, settings, false)
-    };
-    let outcome = failure::catch(|| attach().inspect_err(|message| complain(message)));
-    if outcome == Some(Ok(())) { JNI_OK } else { JNI_ERR }
+pub unsafe extern "system" fn Agent_OnAttach(
+    vm: VmHandle,
+    options: *const c_char,
+    _: *mut c_void,
+) -> LoadStatus {
+    // SAFETY: the JVM passes a C string or null.
+    failure::catch(|| attach(vm, &unsafe { text_of(options) })).unwrap_or(LoadStatus::Failed)
 }
 
+/// The first entry point of `jprof run`: has all code compiled with exact debug information. It is too early for JVMTI,
+/// and for anything else.
+#[unsafe(no_mangle)]
+pub extern "C" fn jprof_prepare_v1(jni: Jni) {
+    failure::catch(|| run_socket().and_then(|_| Starting::of(jni)).map(|jvm| jvm.make_debug_info_exact()));
+}
+
+/// The second: calls the launcher, and returns once sampling has begun. Gives false if it is too early, and should be
+/// called again.
+///
+/// # Safety
+/// `class` is the name of the class that the JVM looks for, or null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jprof_start_v1(jni: Jni, class: *const c_char) -> bool {
+    // SAFETY: the caller's promise.
+    let class = (!class.is_null()).then(|| unsafe { CStr::from_ptr(class) });
+    let start = || {
+        let socket = run_socket()?;
+        match Starting::of(jni)?.readiness(class) {
+            Readiness::Ready(vm) => _ = attach(vm, &format!("connect={socket}")),
+            Readiness::NotYet => return Some(false),
+            Readiness::Never => {}
+        }
+        Some(true)
+    };
+    failure::catch(start).flatten().unwrap_or(true)
+}
+
+/// The socket of `jprof run`. A JVM may start after the one whose environment it inherited has ended.
+fn run_socket() -> Option<String> {
+    let socket = std::env::var("JPROF_RUN_SOCKET").ok();
+    socket.filter(|socket| socket.starts_with('@') || std::fs::exists(socket).unwrap_or(false))
+}
+
+/// # Safety
+/// `options` is a C string or null.
 unsafe fn text_of(options: *const c_char) -> String {
     if options.is_null() {
         return String::new();
     }
-    // SAFETY: the caller passes a C string.
+    // SAFETY: the caller's promise.
     unsafe { CStr::from_ptr(options) }.to_string_lossy().into_owned()
 }
 
+fn attach(vm: VmHandle, options: &str) -> LoadStatus {
+    let attach = || {
+        let jvm = set_up_when_live(vm)?;
+        let jni = jvm.jni().ok_or("the attach thread has no JNI environment")?;
+        if let Some(socket) = wire::socket_of_attach_argument(options) {
+            return control::connect(jvm, jni, socket.as_ref()).map(drop);
+        }
+        let settings = Setting::split(options);
+        begin(jvm, jni, check(&settings)?, settings, false)
+    };
+    attach().inspect_err(|message| complain(message)).map_or(LoadStatus::Failed, |()| LoadStatus::Loaded)
+}
+
 /// Some JDKs serve an attach while they are still starting, and give no JVMTI environment until they are up.
-unsafe fn set_up_when_live(vm: *mut JavaVM) -> Result<&'static Jvm, String> {
+fn set_up_when_live(vm: VmHandle) -> Result<&'static Jvm, String> {
     let began = Instant::now();
     loop {
-        // SAFETY: the caller passes the JVM's own pointer.
-        match unsafe { set_up(vm) } {
+        match set_up(vm) {
             Err(_) if began.elapsed() < START_WAIT => std::thread::sleep(Duration::from_millis(10)),
             outcome => return outcome,
         }
     }
 }
 
-unsafe fn set_up(vm: *mut JavaVM) -> Result<&'static Jvm, String> {
+fn set_up(vm: VmHandle) -> Result<&'static Jvm, String> {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| std::panic::set_hook(Box::new(failure::on_panic)));
-    // SAFETY: the caller passes the JVM's own pointer.
-    let jvm = unsafe { Jvm::adopt(vm) }?;
+    let jvm = Jvm::adopt(vm)?;
     exit::watch();
-    jvm.jvmti.set_callbacks(|callbacks| {
-        callbacks.VMInit = Some(on_vm_init);
-        callbacks.VMDeath = Some(on_vm_death);
-    })?;
-    jvm.jvmti.set_events(&[JVMTI_EVENT_VM_INIT, JVMTI_EVENT_VM_DEATH], true)?;
+    jvm.jvmti.set_callbacks::<Lifecycle>()?;
+    jvm.jvmti.set_events(&[Event::VmInit, Event::VmDeath], true)?;
     Ok(jvm)
 }
 
@@ -133,22 +175,22 @@ fn refuse_to_start(message: &str) -> ! {
     unsafe { libc::_exit(1) }
 }
 
-unsafe extern "system" fn on_vm_init(_: *mut jvmtiEnv, jni: *mut JNIEnv, _: jthread) {
-    let Some(jvm) = Jvm::get() else { return };
-    // SAFETY: JVMTI passes this thread's environment.
-    let jni = unsafe { Jni::from_raw(jni) };
-    let requests = std::mem::take(&mut *lock(&AT_START));
-    for (settings, options) in requests {
-        failure::catch(|| begin(jvm, jni, options, settings, true).unwrap_or_else(losses::tell));
-    }
-}
+/// The callbacks for the JVM's start and exit.
+struct Lifecycle;
 
-unsafe extern "system" fn on_vm_death(_: *mut jvmtiEnv, jni: *mut JNIEnv) {
-    let Some(jvm) = Jvm::get() else { return };
-    // SAFETY: JVMTI passes this thread's environment.
-    let jni = unsafe { Jni::from_raw(jni) };
-    // The JDK shuts down for a signal on a thread that it names after the signal.
-    let name = failure::catch(|| jni.frame(|| jvm.jvmti.thread_name(jvm.jvmti.current_thread()?))).flatten();
-    let by_signal = name.is_some_and(|name| name.starts_with("SIG") && name.ends_with(" handler"));
-    exit::finish(if by_signal { Ending::JvmKilled } else { Ending::JvmExited });
+impl Callbacks for Lifecycle {
+    fn vm_init(jni: Jni) {
+        let Some(jvm) = Jvm::get() else { return };
+        let requests = std::mem::take(&mut *lock(&AT_START));
+        for (settings, options) in requests {
+            failure::catch(|| begin(jvm, jni, options, settings, true).unwrap_or_else(losses::tell));
+        }
+    }
+
+    fn vm_death(jni: Jni) {
+        // The JDK shuts down for a signal on a thread that it names after the signal.
+        let name = failure::catch(|| Jvm::get()?.jvmti.current_thread_name(jni)).flatten();
+        let by_signal = name.is_some_and(|name| name.starts_with("SIG") && name.ends_with(" handler"));
+        exit::finish(if by_signal { Ending::JvmKilled } else { Ending::JvmExited });
+    }
 }

@@ -53,19 +53,6 @@ pub fn observe(work: impl FnOnce()) {
     }
 }
 
-/// Makes a JVMTI callback that runs a function under [`observe`], with the event's arguments of these types.
-macro_rules! callback {
-    ($function:ident($($argument:ident: $kind:ty),*)) => {{
-        unsafe extern "system" fn entry(jvmti: *mut jvmtiEnv, jni: *mut JNIEnv, $($argument: $kind),*) {
-            let function: unsafe fn(_, _, $($kind),*) = $function;
-            // SAFETY: the JVM passes what JVMTI specifies for the event.
-            $crate::failure::observe(|| unsafe { function(jvmti, jni, $($argument),*) })
-        }
-        Some(entry)
-    }};
-}
-pub(crate) use callback;
-
 /// The panic hook.
 pub fn on_panic(panic: &PanicHookInfo) {
     Failure::Panic.report();

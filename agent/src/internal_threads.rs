@@ -6,8 +6,7 @@ use jprof_walk::{Address, ThreadNames};
 use rustc_hash::FxHashMap;
 
 use crate::jvm::java_thread::JavaThreads;
-use crate::jvm::jni::Jni;
-use crate::jvm::{Jvm, layout};
+use crate::jvm::{Jni, Jvm, layout};
 use crate::procfs;
 
 /// HotSpot's limit for the name of a thread that is no `JavaThread`.
@@ -83,8 +82,7 @@ impl InternalThreads {
             |names: &&mut ThreadNames| !names.is_calibrated() && self.calibrations < MOST_CALIBRATIONS;
         let Some(names) = self.names.as_mut().filter(is_due) else { return };
         self.calibrations += 1;
-        let jvmti = self.jvm.jvmti;
-        let name = jni.frame(|| jvmti.thread_name(jvmti.current_thread()?));
+        let name = self.jvm.jvmti.current_thread_name(jni);
         if let Some((thread, name)) = self.java_threads.current().zip(name) {
             names.calibrate(&self.java_threads.layout.memory, thread, name.as_bytes());
         }

@@ -10,20 +10,17 @@ use jprof_profile::model::Thread;
 use jprof_sampler::clock::Tid;
 use jprof_sampler::fault::SafeMemory;
 use jprof_walk::{Address, ThreadNames};
-use jvmti_bindings::sys::jni::{JNIEnv, jthread};
-use jvmti_bindings::sys::jvmti::{JVMTI_EVENT_THREAD_END, JVMTI_EVENT_THREAD_START, jvmtiEnv, jvmtiEvent};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::failure::callback;
 use crate::internal_threads::InternalThreads;
+use crate::jvm::events::{Callbacks, Event};
 use crate::jvm::java_thread::JavaThreads;
-use crate::jvm::jni::{Global, Jni, Object};
 use crate::jvm::jvmti::Jvmti;
-use crate::jvm::{Jvm, layout};
+use crate::jvm::{Global, GlobalThread, Jni, Jvm, ThreadObject, layout};
 use crate::procfs;
 use crate::sync::lock;
 
-const EVENTS: [jvmtiEvent; 2] = [JVMTI_EVENT_THREAD_START, JVMTI_EVENT_THREAD_END];
+const EVENTS: [Event; 2] = [Event::ThreadStart, Event::ThreadEnd];
 /// An ended thread's object is kept this long, for the samples that are still in the rings.
 const AFTERLIFE: Duration = Duration::from_millis(200);
 /// One thread may replace another without changing the count, so the list is read this often anyway.
@@ -56,10 +53,10 @@ pub trait Listener: Send + Sync {
 struct Threads {
     known: FxHashSet<Tid>,
     /// By `JavaThread`. The id is unknown for a thread that is older than the recording.
-    java: FxHashMap<Address, (Option<Tid>, Arc<Global>)>,
+    java: FxHashMap<Address, (Option<Tid>, Arc<GlobalThread>)>,
     /// The `JavaThread` of each, for samples that no handler has taken.
     java_by_tid: FxHashMap<Tid, Address>,
-    ended: FxHashMap<Tid, (Instant, Arc<Global>)>,
+    ended: FxHashMap<Tid, (Instant, Arc<GlobalThread>)>,
     /// Ended in Java, and perhaps dead by now.
     dying: Vec<Tid>,
     listeners: Vec<Arc<dyn Listener>>,
@@ -98,16 +95,13 @@ impl ThreadRegistry {
             last_scan: Instant::now(),
             scan_cost: Duration::ZERO,
         };
-        jvmti.set_callbacks(|callbacks| {
-            callbacks.ThreadStart = callback!(on_thread_start(thread: jthread));
-            callbacks.ThreadEnd = callback!(on_thread_end(thread: jthread));
-        })?;
+        jvmti.set_callbacks::<ThreadRegistry>()?;
         jvmti.set_events(&EVENTS, true)?;
         let names = layout::tables(jvm).ok().and_then(|tables| ThreadNames::read(&tables));
-        jni.frame(|| {
-            for thread in jvmti.all_threads(jni) {
+        jvmti.with_all_threads(jni, |all| {
+            for thread in all {
                 let address = java_threads.address_of(jni, thread);
-                if let Some(object) = jni.global(thread).map(Arc::new).filter(|_| address.0 != 0) {
+                if let Some(object) = Global::new(jni, thread).map(Arc::new).filter(|_| address.0 != 0) {
                     let tid = names.and_then(|names| names.os_id(&SafeMemory::get()?, address)).map(Tid);
                     let mut threads = lock(&roster.shared.threads);
                     threads.java.entry(address).or_insert_with(|| (None, object.clone()));
@@ -184,7 +178,7 @@ impl ThreadRegistry {
                 threads.java.get(&java_thread).filter(|(known, _)| known.is_none_or(|known| known == tid));
             live.map(|(_, object)| object).or(threads.ended.get(&tid).map(|(_, object)| object)).cloned()
         }?;
-        Some(Thread { os_id: tid.0, ..self.shared.java_threads.describe(self.jvm, jni, object.object()) })
+        Some(Thread { os_id: tid.0, ..self.shared.java_threads.describe(self.jvm, jni, &object) })
     }
 
     /// The name of a sampled thread that [`ThreadRegistry::describe`] does not know: HotSpot's, or else the kernel's.
@@ -237,31 +231,32 @@ fn current() -> Option<Arc<Shared>> {
     lock(&CURRENT).clone()
 }
 
-unsafe fn on_thread_start(_: *mut jvmtiEnv, jni: *mut JNIEnv, thread: jthread) {
-    let (Some(shared), Some(thread)) = (current(), Object::from_raw(thread)) else { return };
-    // SAFETY: JVMTI passes this thread's environment.
-    let (jni, tid) = (unsafe { Jni::from_raw(jni) }, Tid::current());
-    if let (Some(address), Some(object)) = (shared.java_threads.current(), jni.global(thread)) {
-        let mut threads = lock(&shared.threads);
-        threads.java_by_tid.insert(tid, address);
-        let replaced = threads.java.insert(address, (Some(tid), Arc::new(object)));
-        drop(threads);
-        drop(replaced);
+impl Callbacks for ThreadRegistry {
+    fn thread_start(jni: Jni, thread: &ThreadObject) {
+        let Some(shared) = current() else { return };
+        let tid = Tid::current();
+        if let (Some(address), Some(object)) = (shared.java_threads.current(), Global::new(jni, thread)) {
+            let mut threads = lock(&shared.threads);
+            threads.java_by_tid.insert(tid, address);
+            let replaced = threads.java.insert(address, (Some(tid), Arc::new(object)));
+            drop(threads);
+            drop(replaced);
+        }
+        shared.announce(tid);
     }
-    shared.announce(tid);
-}
 
-fn on_thread_end(_: *mut jvmtiEnv, _: *mut JNIEnv, _: jthread) {
-    let Some(shared) = current() else { return };
-    let (address, tid) = (shared.java_threads.current().unwrap_or_default(), Tid::current());
-    let (replaced, listeners) = {
-        let mut threads = lock(&shared.threads);
-        threads.java_by_tid.remove(&tid);
-        let object = threads.java.remove(&address);
-        let replaced = object.and_then(|(_, object)| threads.ended.insert(tid, (Instant::now(), object)));
-        threads.dying.extend(replaced.is_none().then_some(tid));
-        (replaced, threads.listeners.clone())
-    };
-    drop(replaced);
-    listeners.iter().for_each(|listener| listener.thread_ending(tid));
+    fn thread_end(_: Jni, _: &ThreadObject) {
+        let Some(shared) = current() else { return };
+        let (address, tid) = (shared.java_threads.current().unwrap_or_default(), Tid::current());
+        let (replaced, listeners) = {
+            let mut threads = lock(&shared.threads);
+            threads.java_by_tid.remove(&tid);
+            let object = threads.java.remove(&address);
+            let replaced = object.and_then(|(_, object)| threads.ended.insert(tid, (Instant::now(), object)));
+            threads.dying.extend(replaced.is_none().then_some(tid));
+            (replaced, threads.listeners.clone())
+        };
+        drop(replaced);
+        listeners.iter().for_each(|listener| listener.thread_ending(tid));
+    }
 }

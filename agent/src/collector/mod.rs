@@ -22,9 +22,8 @@ pub use tables::Tables;
 
 use self::frames::FrameDecoder;
 use self::threads::ThreadEntries;
-use crate::jvm::Jvm;
-use crate::jvm::jni::Jni;
 use crate::jvm::methods::MethodId;
+use crate::jvm::{Jni, Jvm};
 use crate::thread_registry::ThreadRegistry;
 
 /// A thread's stack mostly begins as its last one did. The last of this many threads are remembered.

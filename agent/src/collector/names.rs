@@ -4,9 +4,8 @@
 use jprof_sampler::clock;
 use rustc_hash::FxHashMap;
 
-use crate::jvm::Jvm;
-use crate::jvm::jni::Jni;
 use crate::jvm::rename_hook::{Rename, Renames};
+use crate::jvm::{Jni, Jvm};
 
 /// A name that a sample had is kept this long after its end, for the repeats that `wall` holds back.
 const SAMPLED_NANOS: u64 = 1_000_000_000;

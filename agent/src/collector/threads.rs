@@ -7,8 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::Tables;
 use super::names::Names;
-use crate::jvm::Jvm;
-use crate::jvm::jni::Jni;
+use crate::jvm::{Jni, Jvm};
 use crate::thread_registry::ThreadRegistry;
 
 /// A thread may be renamed unannounced, and its id may pass to another, so it is looked up again after this long.

@@ -28,8 +28,7 @@ use self::session::Client;
 use self::session::Session;
 use crate::console::complain;
 use crate::failure;
-use crate::jvm::Jvm;
-use crate::jvm::jni::Jni;
+use crate::jvm::{Jni, Jvm};
 use crate::sync::lock;
 
 /// How the refusal of a second recording begins.

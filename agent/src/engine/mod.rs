@@ -17,7 +17,7 @@ mod stratified_offsets;
 mod systematic_sampler;
 mod timer;
 mod traced;
-mod virtual_threads;
+mod unmounted;
 mod wall;
 mod worker;
 
@@ -27,9 +27,8 @@ use jprof_sampler::sample_header::EventIndex;
 
 use crate::collector::{Captured, Collector};
 use crate::dispositions::Signals;
-use crate::jvm::Jvm;
 use crate::jvm::java_thread::JavaThreads;
-use crate::jvm::jni::Jni;
+use crate::jvm::{Jni, Jvm};
 use crate::thread_registry::ThreadRegistry;
 
 /// One event's source. Every method runs on the control thread.

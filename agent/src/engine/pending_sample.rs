@@ -5,13 +5,11 @@ use jprof_sampler::clock::Tid;
 use jprof_sampler::sample_header::EventIndex;
 
 use super::Setup;
-use super::traced::copy_frames;
 use crate::collector::Collector;
 use crate::dispositions;
-use crate::jvm::Jvm;
 use crate::jvm::java_thread::JavaThreads;
-use crate::jvm::jni::{Jni, Object};
-use crate::jvm::methods::MethodId;
+use crate::jvm::threads::Frames;
+use crate::jvm::{Jni, Jvm, Object, ThreadObject};
 
 /// The leaf where the JVM does not say what the class is.
 pub const UNKNOWN_CLASS: &str = "[unknown class]";
@@ -19,8 +17,8 @@ pub const UNKNOWN_CLASS: &str = "[unknown class]";
 /// A sighting's Java frames.
 #[derive(Clone)]
 pub enum Callers {
-    /// As JVMTI gave them: each method with its bytecode index, leaf first.
-    ById(Vec<(MethodId, u32)>),
+    /// As JVMTI gave them.
+    ById(Frames),
     /// Those of the calling thread, which the own walker takes when the sighting is posted.
     ToBeWalked,
     /// In the collector's tables.
@@ -107,32 +105,23 @@ pub struct Observer {
     pub jvm: &'static Jvm,
     /// The way to a thread's id and `JavaThread`.
     pub java_threads: JavaThreads,
-    /// The JVM's release.
-    pub release: u32,
 }
 
 impl Observer {
     /// The observer for a recording.
     pub fn new(setup: &Setup) -> Observer {
-        Observer { jvm: setup.jvm, java_threads: setup.java_threads, release: setup.jvm.release() }
-    }
-
-    /// Whether a `Thread` object is a virtual thread.
-    pub fn is_virtual(&self, jni: Jni, thread: Object) -> bool {
-        // SAFETY: JNI has this function from JDK 19, and the reference is valid.
-        self.release >= 19 && unsafe { crate::jvm::jni::jni_call!(jni, IsVirtualThread, thread.raw()) != 0 }
+        Observer { jvm: setup.jvm, java_threads: setup.java_threads }
     }
 
     /// The name of an object's class.
-    pub fn class_of(&self, jni: Jni, object: Object) -> String {
-        let name = jni.frame(|| self.jvm.jvmti.class_name(jni.class_of(object)?));
-        name.unwrap_or_else(|| UNKNOWN_CLASS.into())
+    pub fn class_of(&self, jni: Jni, object: &Object) -> String {
+        self.jvm.jvmti.class_name_of(jni, object).unwrap_or_else(|| UNKNOWN_CLASS.into())
     }
 
     /// The calling thread, for a sighting that is posted at once.
-    pub fn look_at_caller(&self, jni: Jni, thread: Object, tracing: Tracing) -> PendingSample {
+    pub fn look_at_caller(&self, jni: Jni, thread: &ThreadObject, tracing: Tracing) -> PendingSample {
         // JVMTI leaves out a virtual thread's carrier, as it must for one that is not mounted.
-        if !tracing.own_walker || self.is_virtual(jni, thread) || dispositions::faults_are_blocked() {
+        if !tracing.own_walker || self.jvm.is_virtual(jni, thread) || dispositions::faults_are_blocked() {
             return self.look(jni, thread, Tid::current(), tracing.depth);
         }
         let thread = Thread { os_id: Tid::current().0, ..self.java_threads.describe(self.jvm, jni, thread) };
@@ -142,16 +131,15 @@ impl Observer {
     /// A thread with up to `depth` of its frames, and nothing else yet.
     ///
     /// `tid` is the caller's if the thread is the caller, and 0 for another virtual thread or if unknown.
-    pub fn look(&self, jni: Jni, thread: Object, tid: Tid, depth: usize) -> PendingSample {
-        let is_virtual = self.is_virtual(jni, thread);
+    pub fn look(&self, jni: Jni, thread: &ThreadObject, tid: Tid, depth: usize) -> PendingSample {
+        let is_virtual = self.jvm.is_virtual(jni, thread);
         let os_id = if is_virtual { 0 } else { tid.0 };
         let frames = match is_virtual && tid == Tid(0) {
-            true => self.jvm.jvmti.unmounted_stack_trace(self.release, thread, depth),
-            // Even the caller is named: on JDK 21, null stops every virtual thread's switches.
-            false => self.jvm.jvmti.stack_trace(Some(thread), depth),
+            true => self.jvm.unmounted_stack_trace(thread, depth),
+            false => self.jvm.jvmti.stack_trace(thread, depth),
         };
         let thread = Thread { os_id, is_virtual, ..self.java_threads.describe(self.jvm, jni, thread) };
-        PendingSample::of(thread, Callers::ById(copy_frames(&frames.unwrap_or_default())))
+        PendingSample::of(thread, Callers::ById(frames.unwrap_or_default()))
     }
 }
 

@@ -7,9 +7,8 @@ use jprof_profile::model::{Coverage, Nanos, Pauses};
 use jprof_sampler::clock;
 use jprof_sampler::sample_header::EventIndex;
 use jprof_sampler::system_call::SystemCall;
-use jvmti_bindings::sys::jvmti::{JVMTI_THREAD_STATE_IN_NATIVE, JVMTI_THREAD_STATE_RUNNABLE};
 
-use super::traced::{Trace, Traces, copy_frames};
+use super::traced::{Trace, Traces};
 use super::worker::Worker;
 use super::{Engine, Setup, state};
 use crate::collector::Collector;
@@ -35,20 +34,18 @@ impl Safepoint {
             jvm.spawn(jni, c"jprof-safepoint", move |jni| {
                 while let Some(weight) = ticks.next() {
                     let (began, time, mut pause) = (Instant::now(), clock::now(), None);
-                    let _ = jni.frame(|| {
-                        jvm.jvmti.all_stack_traces(jni, depth, |stack| {
-                            pause.get_or_insert_with(|| began.elapsed());
-                            if stack.state & JVMTI_THREAD_STATE_RUNNABLE != 0 {
-                                let thread = java_threads.describe(jvm, jni, stack.thread);
-                                sent.send(Trace {
-                                    thread,
-                                    state: stack.state,
-                                    time,
-                                    weight,
-                                    frames: copy_frames(stack.frames),
-                                });
-                            }
-                        })
+                    jvm.jvmti.all_stack_traces(jni, depth, |stack| {
+                        pause.get_or_insert_with(|| began.elapsed());
+                        if stack.status.is_runnable() {
+                            let thread = java_threads.describe(jvm, jni, stack.thread);
+                            sent.send(Trace {
+                                thread,
+                                status: stack.status,
+                                time,
+                                weight,
+                                frames: stack.frames(),
+                            });
+                        }
                     });
                     let pause = pause.unwrap_or_else(|| began.elapsed());
                     count(&mut lock(&counted), pause.into());
@@ -75,9 +72,9 @@ impl Engine for Safepoint {
     fn tick(&mut self, collector: &mut Collector) {
         let failure = self.worker.as_mut().and_then(|worker| worker.take_failure("samples"));
         self.failure = failure.or(self.failure.take());
-        self.traces.collect(self.event, collector, |collector, sample, bits| {
+        self.traces.collect(self.event, collector, |collector, sample, status| {
             // Java calls a thread runnable while it is blocked in native I/O.
-            if bits & JVMTI_THREAD_STATE_IN_NATIVE != 0 {
+            if status.is_in_native() {
                 sample.state =
                     state::classify(&collector.tables.java_frames(sample.stack), SystemCall::Returned);
             }

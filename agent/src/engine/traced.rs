@@ -6,7 +6,7 @@ use jprof_profile::model::{Sample, Thread};
 use jprof_sampler::sample_header::EventIndex;
 
 use crate::collector::Collector;
-use crate::jvm::methods::MethodId;
+use crate::jvm::threads::{Frames, ThreadStatus};
 use crate::sync::lock;
 
 /// The most that waits for the control thread.
@@ -16,19 +16,14 @@ const MOST_BYTES: usize = 8 << 20;
 pub struct Trace {
     /// The thread.
     pub thread: Thread,
-    /// JVMTI's state bits.
-    pub state: i32,
+    /// Its state.
+    pub status: ThreadStatus,
     /// `clock::now()`.
     pub time: u64,
     /// The nanoseconds that it stands for.
     pub weight: u64,
-    /// Each method with its bytecode index, leaf first.
-    pub frames: Vec<(MethodId, u32)>,
-}
-
-/// Copies JVMTI's frames. A native method has the index -1.
-pub fn copy_frames(frames: &[jvmti_bindings::sys::jvmti::jvmtiFrameInfo]) -> Vec<(MethodId, u32)> {
-    frames.iter().map(|frame| (MethodId(frame.method as u64), frame.location.max(0) as u32)).collect()
+    /// Its Java frames.
+    pub frames: Frames,
 }
 
 #[derive(Default)]
@@ -60,19 +55,19 @@ impl Traces {
         }
     }
 
-    /// Makes a sample of each waiting trace, and adds it after `finish` has seen it with the state bits.
+    /// Makes a sample of each waiting trace, and adds it after `finish` has seen it with the thread's state.
     pub fn collect(
         &self,
         event: EventIndex,
         collector: &mut Collector,
-        mut finish: impl FnMut(&mut Collector, &mut Sample, i32),
+        mut finish: impl FnMut(&mut Collector, &mut Sample, ThreadStatus),
     ) {
         let Waiting { traces, dropped, .. } = std::mem::take(&mut *lock(&self.0));
         collector.count_dropped(event, dropped);
         for trace in traces {
             let (thread, stack) = (collector.java_thread(trace.thread), collector.java_stack(&trace.frames));
             let mut sample = Sample { thread, stack, ..collector.sample(event, trace.time, trace.weight) };
-            finish(collector, &mut sample, trace.state);
+            finish(collector, &mut sample, trace.status);
             collector.tables.add(sample);
         }
     }

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use jprof_sampler::fault::SafeMemory;
 use jprof_walk::{Address, Memory, Routines, Span};
 
-use super::jni::decode_text;
+use super::env::decode_text;
 use super::{Jvm, layout};
 
 /// A piece of generated code.

@@ -4,13 +4,16 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst};
 
+use jni::Env;
+use jni::ids::JMethodID;
+use jni::objects::JClass;
+use jni::sys::JNIEnv;
 use jprof_sampler::fault::SafeMemory;
 use jprof_walk::{Address, Memory};
-use jvmti_bindings::sys::jni::{JNIEnv, jmethodID};
 
-use super::jni::{Jni, Object};
-use super::natives::{self, Binding};
-use super::{Jvm, layout};
+use super::env::Jni;
+use super::natives::{self, Binding, NativeFunctions};
+use super::{Jvm, layout, lookup};
 
 /// A recording binds a hook this often at most, lest it fight with another agent: each time discards compiled code.
 pub const MOST_BINDINGS: u32 = 16;
@@ -25,7 +28,7 @@ pub enum Bound {
 }
 
 /// The state of one hook.
-pub struct Hook {
+pub(super) struct Hook {
     /// The function that the hook calls.
     next: AtomicPtr<c_void>,
     /// The environment of a thread that is testing the hook, and whether its call has arrived.
@@ -41,8 +44,8 @@ impl Hook {
     }
 
     /// For the hook's function: the one that it must call, or `None` if this call is only the agent's own test.
-    pub fn next(&self, environment: *mut JNIEnv) -> Option<*mut c_void> {
-        if environment == self.tester.load(SeqCst) {
+    pub fn next(&self, jni: Jni) -> Option<*mut c_void> {
+        if jni.raw() == self.tester.load(SeqCst) {
             self.was_reached.store(true, SeqCst);
             return None;
         }
@@ -61,23 +64,23 @@ impl Hook {
         jvm: &Jvm,
         jni: Jni,
         binding: Binding,
-        call: impl Fn(Object, jmethodID) -> Option<()>,
+        call: impl Fn(&mut Env, &JClass, JMethodID) -> Option<()>,
     ) -> Option<Bound> {
-        jni.frame(|| {
-            let class = jni.class(binding.class)?;
-            let method = jni.method(class, binding.name, binding.descriptor)?;
-            let is_reached = || {
+        jni.frame(|env| {
+            let class = lookup::class(env, binding.class)?;
+            let method = lookup::method(env, &class, binding.name, binding.descriptor)?;
+            let mut is_reached = || {
                 self.was_reached.store(false, SeqCst);
                 self.tester.store(jni.raw(), SeqCst);
-                let called = call(class, method);
+                let called = call(env, &class, method);
                 self.tester.store(null_mut(), SeqCst);
-                (!jni.clear_exception() && called.is_some()).then(|| self.was_reached.load(SeqCst))
+                called.map(|()| self.was_reached.load(SeqCst))
             };
             if is_reached()? {
                 return Some(Bound::Already);
             }
             let (name, descriptor) = (binding.name.to_str().ok()?, binding.descriptor.to_str().ok()?);
-            let original = natives::offers(jvm, jni, class).address(name, descriptor)?;
+            let original = NativeFunctions::of(jvm, jni, &class).address(name, descriptor)?;
             let others = bound_function(jvm, method).filter(|&function| {
                 library_of(function).is_some_and(|library| Some(library) != library_of(binding.function))
             });
@@ -90,10 +93,10 @@ impl Hook {
 }
 
 /// The function of a native method, which HotSpot keeps just after the `Method`. Only up to JDK 25 is an id a pointer.
-fn bound_function(jvm: &Jvm, method: jmethodID) -> Option<*mut c_void> {
+fn bound_function(jvm: &Jvm, method: JMethodID) -> Option<*mut c_void> {
     let size = layout::tables(jvm).ok()?.size("Method").ok().filter(|_| jvm.release() <= 25)?;
     let memory = SafeMemory::get()?;
-    let method = memory.structure(Address(method as u64))?;
+    let method = memory.structure(Address(method.into_raw() as u64))?;
     memory.u64(method.plus(size)).map(|function| function as *mut c_void)
 }
 

@@ -1,12 +1,14 @@
 //! The way from a `Thread` object or the calling thread to HotSpot's `JavaThread`.
 
+use jni::ids::JFieldID;
+use jni::objects::JThread;
 use jprof_profile::model::Thread;
 use jprof_sampler::fault::SafeMemory;
 use jprof_sampler::java_thread::JavaThreadLayout;
 use jprof_walk::{Address, Memory};
 
-use super::jni::{Field, Jni, Object};
-use super::{Jvm, layout};
+use super::env::Jni;
+use super::{Jvm, layout, lookup};
 
 /// glibc's `PTHREAD_KEYS_MAX`. It answers null for a key that is not in use; musl has the same table with 128.
 const MOST_KEYS: libc::pthread_key_t = 1024;
@@ -18,17 +20,20 @@ const FARTHEST_ENVIRONMENT: u64 = 1 << 14;
 pub struct JavaThreads {
     /// The part that handlers use.
     pub layout: JavaThreadLayout,
-    eetop: Field,
-    id: Field,
+    eetop: JFieldID,
+    id: JFieldID,
 }
 
 impl JavaThreads {
-    /// Works the layout out from the calling thread.
+    /// Works the layout out from the calling thread, which is one of the agent's own.
     pub fn discover(jvm: &Jvm, jni: Jni) -> Result<JavaThreads, String> {
-        let found = jni.frame(|| {
-            let class = jni.class(c"java/lang/Thread")?;
-            let (eetop, id) = (jni.field(class, c"eetop", c"J")?, jni.field(class, c"tid", c"J")?);
-            let own = jni.long(jvm.jvmti.current_thread()?, eetop) as u64;
+        let found = jni.frame(|env| {
+            let class = lookup::class(env, c"java/lang/Thread")?;
+            let long_field = |name| lookup::field(env, &class, name, c"J");
+            let (eetop, id) = (long_field(c"eetop")?, long_field(c"tid")?);
+            // SAFETY: the field is a `long` of `Thread`.
+            let own =
+                jvm.jvmti.with_current_thread(jni, |thread| unsafe { jni.long_field(thread, eetop) })? as u64;
             let environment =
                 (jni.raw() as u64).checked_sub(own).filter(|&offset| offset < FARTHEST_ENVIRONMENT)?;
             // SAFETY: see `MOST_KEYS`; the search ends at HotSpot's key, which is among the first.
@@ -53,18 +58,20 @@ impl JavaThreads {
     }
 
     /// The `JavaThread` of a live platform thread.
-    pub fn address_of(&self, jni: Jni, thread: Object) -> Address {
-        Address(jni.long(thread, self.eetop) as u64)
+    pub fn address_of(&self, jni: Jni, thread: &JThread) -> Address {
+        // SAFETY: the field is a `long` of `Thread`.
+        Address(unsafe { jni.long_field(thread, self.eetop) } as u64)
     }
 
     /// `Thread.getId()`, which a subclass cannot override here.
-    pub fn id_of(&self, jni: Jni, thread: Object) -> u64 {
-        jni.long(thread, self.id) as u64
+    pub fn id_of(&self, jni: Jni, thread: &JThread) -> u64 {
+        // SAFETY: the field is a `long` of `Thread`.
+        unsafe { jni.long_field(thread, self.id) as u64 }
     }
 
     /// The name and Java id of a `Thread` object.
-    pub fn describe(&self, jvm: &Jvm, jni: Jni, thread: Object) -> Thread {
-        let name = jni.frame(|| jvm.jvmti.thread_name(thread)).unwrap_or_default();
+    pub fn describe(&self, jvm: &Jvm, jni: Jni, thread: &JThread) -> Thread {
+        let name = jvm.jvmti.thread_name(jni, thread).unwrap_or_default();
         Thread { name, java_id: self.id_of(jni, thread), ..Thread::default() }
     }
 }

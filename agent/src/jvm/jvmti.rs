@@ -1,13 +1,14 @@
-//! The JVMTI functions for capabilities, events, threads and classes.
+//! A JVMTI environment, with the functions for capabilities, properties and classes.
 
 use std::ffi::{CStr, c_char};
 use std::ptr::null_mut;
 
-use jvmti_bindings::sys::jvmti::{
-    jvmtiCapabilities, jvmtiEnv, jvmtiError, jvmtiEvent, jvmtiEventCallbacks, jvmtiFrameInfo, jvmtiThreadInfo,
-};
+use jni::objects::{JClass, JObject};
+use jni::refs::Reference;
+use jvmti_bindings::sys::jni::jobject;
+use jvmti_bindings::sys::jvmti::{jvmtiCapabilities, jvmtiEnv, jvmtiError};
 
-use super::jni::{Jni, Object, decode_text};
+use super::env::{Jni, decode_text};
 
 /// Calls a function of the JVMTI table, giving a `Result`. The caller answers for the arguments.
 macro_rules! jvmti_call {
@@ -18,7 +19,7 @@ macro_rules! jvmti_call {
         )
     };
 }
-pub(crate) use jvmti_call;
+pub(super) use jvmti_call;
 
 /// A JVMTI function that failed.
 #[derive(Debug)]
@@ -31,57 +32,70 @@ impl From<Failure> for String {
 }
 
 /// The result of `jvmti_call!`.
-pub fn outcome(function: &'static str, error: Option<jvmtiError>) -> Result<(), Failure> {
+pub(super) fn outcome(function: &'static str, error: Option<jvmtiError>) -> Result<(), Failure> {
     match error.unwrap_or(jvmtiError::NOT_AVAILABLE) {
         jvmtiError::NONE => Ok(()),
         error => Err(Failure(function, error)),
     }
 }
 
-/// One thread's part of a snapshot of all stacks.
-pub struct ThreadStack<'a> {
-    /// The `Thread` object.
-    pub thread: Object,
-    /// JVMTI's state bits.
-    pub state: i32,
-    /// The frames, leaf first.
-    pub frames: &'a [jvmtiFrameInfo],
+/// What an environment has to ask the JVM for.
+#[derive(Clone, Copy)]
+pub enum Capability {
+    /// Each method's line numbers and source file.
+    SourceInformation,
+    /// The events of contended monitors.
+    MonitorEvents,
+    /// The JVM's one allocation sampler, from JDK 11.
+    AllocationSampling,
+}
+
+impl Capability {
+    fn bits(self) -> jvmtiCapabilities {
+        let mut bits = jvmtiCapabilities::default();
+        match self {
+            Capability::SourceInformation => {
+                bits.set_can_get_line_numbers(true);
+                bits.set_can_get_source_file_name(true);
+            }
+            Capability::MonitorEvents => bits.set_can_generate_monitor_events(true),
+            Capability::AllocationSampling => bits.set_can_generate_sampled_object_alloc_events(true),
+        }
+        bits
+    }
 }
 
 /// A JVMTI environment. Most functions work only on attached threads.
 #[derive(Clone, Copy)]
 pub struct Jvmti(*mut jvmtiEnv);
 
-// SAFETY: a JVMTI environment belongs to no thread, and the agent disposes of none.
+// SAFETY: a JVMTI environment belongs to no thread.
 unsafe impl Send for Jvmti {}
 // SAFETY: as above.
 unsafe impl Sync for Jvmti {}
 
 impl Jvmti {
-    /// Wraps an environment that came from the JVM.
-    pub(super) fn from_raw(raw: *mut jvmtiEnv) -> Jvmti {
+    /// # Safety
+    /// `raw` came from the JVM, and is not disposed of while the result is in use.
+    pub(super) unsafe fn from_raw(raw: *mut jvmtiEnv) -> Jvmti {
         Jvmti(raw)
     }
 
     /// The environment as JVMTI takes it.
-    pub fn raw(self) -> *mut jvmtiEnv {
+    pub(super) fn raw(self) -> *mut jvmtiEnv {
         self.0
     }
 
-    /// Adds the capabilities that `choose` sets.
-    pub fn add_capabilities(self, choose: impl FnOnce(&mut jvmtiCapabilities)) -> Result<(), Failure> {
-        let mut wanted = jvmtiCapabilities::default();
-        choose(&mut wanted);
+    /// Adds a capability.
+    pub fn add_capability(self, capability: Capability) -> Result<(), Failure> {
         // SAFETY: the JVM only reads the struct.
-        unsafe { jvmti_call!(self, AddCapabilities, &wanted) }
+        unsafe { jvmti_call!(self, AddCapabilities, &capability.bits()) }
     }
 
-    /// Gives up the capabilities that `choose` sets.
-    pub fn relinquish_capabilities(self, choose: impl FnOnce(&mut jvmtiCapabilities)) -> Result<(), Failure> {
-        let mut unwanted = jvmtiCapabilities::default();
-        choose(&mut unwanted);
+    /// Gives a capability up.
+    pub fn relinquish_capability(self, capability: Capability) -> Result<(), Failure> {
         // SAFETY: the JVM only reads the struct.
-        unsafe { jvmti_call!(self, RelinquishCapabilities, &unwanted) }
+        unsafe { jvmti_call!(self, RelinquishCapabilities, &capability.bits()) }
     }
 
     /// Sets the mean bytes between allocation samples. The table has this function from JDK 11.
@@ -90,27 +104,11 @@ impl Jvmti {
         unsafe { jvmti_call!(self, SetHeapSamplingInterval, i32::try_from(bytes).unwrap_or(i32::MAX)) }
     }
 
-    /// Replaces all of this environment's callbacks with those that `choose` sets.
-    pub fn set_callbacks(self, choose: impl FnOnce(&mut jvmtiEventCallbacks)) -> Result<(), Failure> {
-        let mut callbacks = jvmtiEventCallbacks::default();
-        choose(&mut callbacks);
-        // SAFETY: the JVM copies as much of the struct as it knows.
-        unsafe { jvmti_call!(self, SetEventCallbacks, &callbacks, size_of_val(&callbacks) as i32) }
-    }
-
-    /// Turns events on or off for all threads.
-    pub fn set_events(self, events: &[jvmtiEvent], enabled: bool) -> Result<(), Failure> {
-        events.iter().try_for_each(|&event| {
-            // SAFETY: a null thread means every thread.
-            unsafe { jvmti_call!(self, SetEventNotificationMode, enabled.into(), event, null_mut()) }
-        })
-    }
-
     /// Copies and frees an array that JVMTI allocated.
     ///
     /// # Safety
     /// `items` is null, or came from this environment with `count` elements.
-    pub unsafe fn take_array<T: Copy>(self, items: *mut T, count: i32) -> Vec<T> {
+    pub(super) unsafe fn take_array<T: Copy>(self, items: *mut T, count: i32) -> Vec<T> {
         if items.is_null() {
             return Vec::new();
         }
@@ -126,12 +124,29 @@ impl Jvmti {
     ///
     /// # Safety
     /// `text` is null, or came from this environment.
-    pub unsafe fn take_text(self, text: *mut c_char) -> String {
+    pub(super) unsafe fn take_text(self, text: *mut c_char) -> String {
         // SAFETY: the caller's promise.
         unsafe {
             let length = if text.is_null() { 0 } else { libc::strlen(text) };
             decode_text(&self.take_array(text.cast::<u8>(), length as i32))
         }
+    }
+
+    /// Frees an array of references that JVMTI allocated, and gives them as those of a frame.
+    ///
+    /// # Safety
+    /// `items` is null, or JVMTI has just filled it with `count` references to a `T`, in the frame of `env`.
+    pub(super) unsafe fn take_references<'local, T: Reference>(
+        self,
+        env: &jni::Env<'local>,
+        items: *mut jobject,
+        count: i32,
+    ) -> Vec<T::Kind<'local>> {
+        Jni::of(env).expect_references(count);
+        // SAFETY: the caller's promise.
+        let references = unsafe { self.take_array(items, count) }.into_iter().filter(|raw| !raw.is_null());
+        // SAFETY: as above.
+        references.map(|raw| unsafe { T::kind_from_raw(raw.cast()) }).collect()
     }
 
     /// A system property as it was at start-up; empty if there is none.
@@ -144,135 +159,33 @@ impl Jvmti {
         }
     }
 
-    fn objects(self, jni: Jni, fill: impl FnOnce(&mut i32, &mut *mut *mut std::ffi::c_void)) -> Vec<Object> {
-        let (mut count, mut items) = (0, null_mut());
-        fill(&mut count, &mut items);
-        jni.expect_references(count as usize);
-        // SAFETY: JVMTI has set both, or neither.
-        unsafe { self.take_array(items, count) }.into_iter().filter_map(Object::from_raw).collect()
-    }
-
-    /// Every live platform thread that Java can see.
-    pub fn all_threads(self, jni: Jni) -> Vec<Object> {
-        // SAFETY: both pointers are writable.
-        self.objects(jni, |count, items| unsafe {
-            jvmti_call!(self, GetAllThreads, count, items).unwrap_or(())
+    /// Lends every loaded class to `work`, on one of the agent's own threads.
+    pub fn with_loaded_classes<T>(self, jni: Jni, work: impl FnOnce(&[JClass]) -> T) -> Option<T> {
+        jni.frame(|env| {
+            let (mut count, mut classes) = (0, null_mut());
+            // SAFETY: both pointers are writable, and JVMTI makes the references in this frame.
+            let classes = unsafe {
+                jvmti_call!(self, GetLoadedClasses, &mut count, &mut classes).ok()?;
+                self.take_references::<JClass>(env, classes, count)
+            };
+            Some(work(&classes))
         })
-    }
-
-    /// Every loaded class.
-    pub fn loaded_classes(self, jni: Jni) -> Vec<Object> {
-        // SAFETY: both pointers are writable.
-        self.objects(jni, |count, items| unsafe {
-            jvmti_call!(self, GetLoadedClasses, count, items).unwrap_or(())
-        })
-    }
-
-    /// The root of all thread groups.
-    pub(super) fn system_thread_group(self) -> Option<Object> {
-        let (mut count, mut items) = (0, null_mut());
-        // SAFETY: both pointers are writable.
-        unsafe {
-            jvmti_call!(self, GetTopThreadGroups, &mut count, &mut items).ok()?;
-            self.take_array(items, count).first().copied().and_then(Object::from_raw)
-        }
-    }
-
-    /// The calling thread's `Thread` object.
-    pub fn current_thread(self) -> Option<Object> {
-        let mut thread = null_mut();
-        // SAFETY: the pointer is writable.
-        unsafe { jvmti_call!(self, GetCurrentThread, &mut thread) }
-            .ok()
-            .and_then(|()| Object::from_raw(thread))
-    }
-
-    /// A thread's name, even after it has ended. This makes two local references.
-    pub fn thread_name(self, thread: Object) -> Option<String> {
-        // SAFETY: all zeros is a valid value of the struct, which JVMTI fills.
-        unsafe {
-            let mut info: jvmtiThreadInfo = std::mem::zeroed();
-            jvmti_call!(self, GetThreadInfo, thread.raw(), &mut info).ok()?;
-            Some(self.take_text(info.name))
-        }
-    }
-
-    /// JVMTI's state bits for a thread; 0 on failure.
-    pub fn thread_state(self, thread: Object) -> i32 {
-        let mut state = 0;
-        // SAFETY: the reference is valid, and the pointer is writable.
-        let _ = unsafe { jvmti_call!(self, GetThreadState, thread.raw(), &mut state) };
-        state
-    }
-
-    /// Up to `depth` Java frames of a thread, leaf first. `None` is the calling thread.
-    pub fn stack_trace(self, thread: Option<Object>, depth: usize) -> Option<Vec<jvmtiFrameInfo>> {
-        let (mut frames, mut count) = (Vec::with_capacity(depth), 0);
-        let thread = thread.map_or(null_mut(), Object::raw);
-        // SAFETY: JVMTI initialises `count` elements, at most `depth`.
-        unsafe {
-            jvmti_call!(self, GetStackTrace, thread, 0, depth as i32, frames.as_mut_ptr(), &mut count)
-                .ok()?;
-            frames.set_len(count as usize);
-        }
-        frames.shrink_to_fit();
-        Some(frames)
-    }
-
-    /// Up to `depth` Java frames of an unmounted virtual thread, leaf first, without a safepoint.
-    pub fn unmounted_stack_trace(
-        self,
-        release: u32,
-        thread: Object,
-        depth: usize,
-    ) -> Option<Vec<jvmtiFrameInfo>> {
-        // In JDK 21 GetStackTrace stops the world for this (JDK-8319244). The list only delays mounts.
-        if release > 21 {
-            return self.stack_trace(Some(thread), depth);
-        }
-        let mut stack = null_mut();
-        // SAFETY: JVMTI gives one block, which holds the entry and its frames, and is freed last.
-        unsafe {
-            jvmti_call!(self, GetThreadListStackTraces, 1, &thread.raw(), depth as i32, &mut stack).ok()?;
-            let frames =
-                (0..(*stack).frame_count as usize).map(|index| *(*stack).frame_buffer.add(index)).collect();
-            jvmti_call!(self, Deallocate, stack.cast()).ok().map(|()| frames)
-        }
-    }
-
-    /// Stops every thread at a safepoint, and passes their stacks to `visit` once they run again.
-    pub fn all_stack_traces(
-        self,
-        jni: Jni,
-        depth: usize,
-        mut visit: impl FnMut(ThreadStack),
-    ) -> Result<(), Failure> {
-        let (mut stacks, mut count) = (null_mut(), 0);
-        // SAFETY: JVMTI gives one block, which holds the array and every frame, and is freed last.
-        unsafe {
-            jvmti_call!(self, GetAllStackTraces, depth as i32, &mut stacks, &mut count)?;
-            jni.expect_references(count as usize);
-            for stack in
-                (0..count as usize).map(|index| &*stacks.add(index)).filter(|stack| stack.frame_count > 0)
-            {
-                let frames = std::slice::from_raw_parts(stack.frame_buffer, stack.frame_count as usize);
-                if let Some(thread) = Object::from_raw(stack.thread) {
-                    visit(ThreadStack { thread, state: stack.state, frames });
-                }
-            }
-            jvmti_call!(self, Deallocate, stacks.cast())
-        }
     }
 
     /// A class's name as `java/lang/String`; an array's is its descriptor.
-    pub fn class_name(self, class: Object) -> Option<String> {
+    pub fn class_name(self, class: &JClass) -> Option<String> {
         let mut signature = null_mut();
         // SAFETY: the reference is valid, and the pointer is writable.
         let signature = unsafe {
-            jvmti_call!(self, GetClassSignature, class.raw(), &mut signature, null_mut()).ok()?;
+            jvmti_call!(self, GetClassSignature, class.as_raw().cast(), &mut signature, null_mut()).ok()?;
             self.take_text(signature)
         };
         let plain = signature.strip_prefix('L').and_then(|rest| rest.strip_suffix(';')).map(str::to_owned);
         Some(plain.unwrap_or(signature))
+    }
+
+    /// The name of an object's class, as [`Jvmti::class_name`] spells it.
+    pub fn class_name_of(self, jni: Jni, object: &JObject) -> Option<String> {
+        jni.with_class_of(object, |class| self.class_name(class))?
     }
 }

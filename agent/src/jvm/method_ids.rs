@@ -4,17 +4,16 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use jni::objects::JClass;
 use jprof_sampler::clock;
-use jvmti_bindings::sys::jni::{JNIEnv, jclass, jthread};
-use jvmti_bindings::sys::jvmti::{JVMTI_EVENT_CLASS_LOAD, JVMTI_EVENT_CLASS_PREPARE, jvmtiEnv, jvmtiEvent};
 
 use super::Jvm;
-use super::jni::{Jni, Object};
+use super::env::Jni;
+use super::events::{Callbacks, Event};
 use super::jvmti::Jvmti;
-use crate::failure::callback;
 
 /// AsyncGetCallTrace refuses every sample unless ClassLoad is enabled.
-const EVENTS: [jvmtiEvent; 2] = [JVMTI_EVENT_CLASS_LOAD, JVMTI_EVENT_CLASS_PREPARE];
+const EVENTS: [Event; 2] = [Event::ClassLoad, Event::ClassPrepare];
 
 /// HotSpot never frees an id, so a program that keeps defining classes would leak without end. This many take
 /// up to about 50 MB.
@@ -35,7 +34,7 @@ fn are_used_up() -> bool {
     COUNT.load(Ordering::Relaxed) >= MOST_IDS || TIME.load(Ordering::Relaxed) >= MOST_TIME
 }
 
-fn give_ids(jvmti: Jvmti, class: Object) {
+fn give_ids(jvmti: Jvmti, class: &JClass) {
     if !are_used_up() {
         let before = clock::thread_cpu_time();
         COUNT.fetch_add(jvmti.methods_of(class).len(), Ordering::Relaxed);
@@ -56,10 +55,7 @@ impl MethodIds {
     pub fn create(jvm: &'static Jvm, jni: Jni) -> Result<MethodIds, String> {
         static ENVIRONMENT: OnceLock<Result<Jvmti, String>> = OnceLock::new();
         let jvmti = ENVIRONMENT.get_or_init(|| jvm.new_jvmti()).clone()?;
-        jvmti.set_callbacks(|callbacks| {
-            callbacks.ClassLoad = Some(on_class_load);
-            callbacks.ClassPrepare = callback!(on_class_prepare(thread: jthread, class: jclass));
-        })?;
+        jvmti.set_callbacks::<MethodIds>()?;
         COUNT.store(0, Ordering::Relaxed);
         TIME.store(0, Ordering::Relaxed);
         let mut ids = MethodIds { jvmti, is_cancelled: Arc::default(), was_ready: false };
@@ -68,9 +64,9 @@ impl MethodIds {
             (Instant::now(), ids.is_cancelled.clone(), Arc::new(AtomicBool::new(false)));
         let done = is_done.clone();
         let thread = jvm.spawn(jni, c"jprof-methods", move |jni| {
-            jni.frame(|| {
-                let is_wanted = |_: &Object| !is_cancelled.load(Ordering::Relaxed) && !are_used_up();
-                for class in jvmti.loaded_classes(jni).into_iter().take_while(is_wanted) {
+            jvmti.with_loaded_classes(jni, |classes| {
+                let is_wanted = |_: &&JClass| !is_cancelled.load(Ordering::Relaxed) && !are_used_up();
+                for class in classes.iter().take_while(is_wanted) {
                     let before = Instant::now();
                     give_ids(jvmti, class);
                     if before - began > HEAD_START {
@@ -106,10 +102,10 @@ impl Drop for MethodIds {
     }
 }
 
-extern "system" fn on_class_load(_: *mut jvmtiEnv, _: *mut JNIEnv, _: jthread, _: jclass) {}
-
-fn on_class_prepare(jvmti: *mut jvmtiEnv, _: *mut JNIEnv, _: jthread, class: jclass) {
-    if let Some(class) = Object::from_raw(class) {
-        give_ids(Jvmti::from_raw(jvmti), class);
+impl Callbacks for MethodIds {
+    fn class_prepare(_: Jni, class: &JClass) {
+        if let Some(jvm) = Jvm::get() {
+            give_ids(jvm.jvmti, class);
+        }
     }
 }

@@ -3,13 +3,15 @@
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
+use jni::objects::JClass;
 use jprof_profile::model::Function;
 use jprof_walk::{Address, Memory};
 use jvmti_bindings::sys::jni::jmethodID;
 
-use super::jni::{Jni, Object};
+use super::env::Jni;
 use super::jvmti::{Jvmti, jvmti_call};
-use super::{Jvm, layout};
+use super::references::Local;
+use super::{Jvm, layout, lookup};
 
 /// A jmethodID. HotSpot never frees one, and JVMTI refuses one whose class is gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -17,7 +19,7 @@ pub struct MethodId(pub u64);
 
 impl MethodId {
     /// The id as JVMTI takes it.
-    pub fn raw(self) -> jmethodID {
+    pub(super) fn raw(self) -> jmethodID {
         self.0 as jmethodID
     }
 
@@ -31,8 +33,11 @@ impl MethodId {
         let points_to_method =
             |id| memory.structure(Address(id)).is_some_and(|method| vm.is_method(&memory, method));
         let are_pointers = ARE_POINTERS.get_or_init(|| {
-            let known = jni.frame(|| jni.method(jni.class(c"java/lang/Object")?, c"hashCode", c"()I"));
-            known.is_none_or(|id| points_to_method(id as u64))
+            let known = jni.frame(|env| {
+                let object = lookup::class(env, c"java/lang/Object")?;
+                lookup::method(env, &object, c"hashCode", c"()I")
+            });
+            known.is_none_or(|id| points_to_method(id.into_raw() as u64))
         });
         if *are_pointers { points_to_method(self.0) } else { self.0 != 0 }
     }
@@ -59,11 +64,11 @@ impl Method {
 
 impl Jvmti {
     /// The methods that a prepared class declares. This creates their ids.
-    pub fn methods_of(self, class: Object) -> Vec<MethodId> {
+    pub fn methods_of(self, class: &JClass) -> Vec<MethodId> {
         let (mut count, mut ids) = (0, null_mut());
         // SAFETY: the reference is valid, and JVMTI sets both outputs or neither.
         unsafe {
-            let _ = jvmti_call!(self, GetClassMethods, class.raw(), &mut count, &mut ids);
+            let _ = jvmti_call!(self, GetClassMethods, class.as_raw().cast(), &mut count, &mut ids);
             self.take_array(ids, count).into_iter().map(|id| MethodId(id as u64)).collect()
         }
     }
@@ -74,9 +79,10 @@ impl Jvmti {
         let (mut modifiers, mut line_count, mut lines) = (0, 0, null_mut());
         // SAFETY: JVMTI checks the id, the reference to the class keeps it loaded for the other
         // calls, and a failed call leaves its outputs null.
-        jni.frame(|| unsafe {
+        unsafe {
             jvmti_call!(self, GetMethodDeclaringClass, id.raw(), &mut class).ok()?;
-            let class_name = self.class_name(Object::from_raw(class)?)?;
+            let declaring = Local::<JClass>::from_raw(jni, class.cast())?;
+            let class_name = self.class_name(&declaring)?;
             jvmti_call!(self, GetMethodName, id.raw(), &mut name, &mut signature, null_mut()).ok()?;
             let _ = jvmti_call!(self, GetSourceFileName, class, &mut file);
             let _ = jvmti_call!(self, GetMethodModifiers, id.raw(), &mut modifiers);
@@ -95,6 +101,6 @@ impl Jvmti {
                     .map(|entry| (entry.start_location as u32, entry.line_number as u32))
                     .collect(),
             })
-        })
+        }
     }
 }

@@ -9,14 +9,15 @@ use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Mutex, OnceLock};
 
+use jni::objects::{JClass, JString, JThread};
+use jni::{Env, JValue};
 use jprof_sampler::clock;
-use jvmti_bindings::sys::jni::{JNIEnv, jobject, jvalue};
 
-use super::Jvm;
+use super::env::Jni;
 use super::hook::{Bound, Hook, MOST_BINDINGS};
 use super::java_thread::JavaThreads;
-use super::jni::{Jni, Object, jni_call};
-use super::natives::Binding;
+use super::natives::{Binding, VOID};
+use super::{Jvm, lookup};
 use crate::sync::lock;
 
 /// Renames that come while this many bytes of them wait are dropped.
@@ -24,7 +25,7 @@ const MOST_WAITING_BYTES: usize = 4 << 20;
 /// The hook is tested this often, in nanoseconds, in case another agent has bound its own function.
 const TEST_EVERY: u64 = 100_000_000;
 
-type SetNativeName = unsafe extern "system" fn(*mut JNIEnv, jobject, jobject);
+type SetNativeName = unsafe extern "system" fn(Jni, JThread, JString);
 
 /// A thread has taken a name.
 pub struct Rename {
@@ -65,14 +66,13 @@ impl Renames {
     fn bind(&self) -> Option<()> {
         let &Renames { jvm, jni, .. } = self;
         // HotSpot leaves the name of an attached thread as it is.
-        let rename_own_thread = |_, method| {
-            let thread = jvm.jvmti.current_thread()?;
-            // SAFETY: the text is a C string.
-            let name = unsafe { jni_call!(jni, NewStringUTF, c"jprof".as_ptr()) };
-            let name = Object::from_raw(name)?;
-            // SAFETY: the method takes one string.
-            unsafe { jni_call!(jni, CallVoidMethodA, thread.raw(), method, &jvalue { l: name.raw() }) };
-            Some(())
+        let rename_own_thread = |env: &mut Env, _: &JClass, method| {
+            let name = lookup::string(env, c"jprof")?;
+            let arguments = [JValue::Object(&name).as_jni()];
+            jvm.jvmti.with_current_thread(jni, |thread| {
+                // SAFETY: the method is `Thread`'s, and takes one string.
+                unsafe { env.call_method_unchecked(thread, method, VOID, &arguments) }.ok().map(drop)
+            })?
         };
         let (class, name, descriptor) = (c"java/lang/Thread", c"setNativeName", c"(Ljava/lang/String;)V");
         let binding = Binding { class, name, descriptor, function: hook as *mut c_void };
@@ -99,19 +99,18 @@ impl Drop for Renames {
     }
 }
 
-unsafe extern "system" fn hook(environment: *mut JNIEnv, thread: jobject, name: jobject) {
-    let Some(next) = HOOK.next(environment) else { return };
+unsafe extern "system" fn hook(jni: Jni, thread: JThread, name: JString) {
+    let Some(next) = HOOK.next(jni) else { return };
     if OBSERVED.load(SeqCst) {
-        // SAFETY: the JVM passed this thread's environment.
-        crate::failure::observe(|| _ = keep(unsafe { Jni::from_raw(environment) }, thread, name));
+        crate::failure::observe(|| _ = keep(jni, &thread, &name));
     }
     // SAFETY: this was the method's function before the hook was bound, and these are its arguments.
-    unsafe { std::mem::transmute::<*mut c_void, SetNativeName>(next)(environment, thread, name) }
+    unsafe { std::mem::transmute::<*mut c_void, SetNativeName>(next)(jni, thread, name) }
 }
 
-fn keep(jni: Jni, thread: jobject, name: jobject) -> Option<()> {
-    let (time, java_id) = (clock::now(), THREADS.get()?.id_of(jni, Object::from_raw(thread)?));
-    let name = jni.text(Object::from_raw(name)?)?;
+fn keep(jni: Jni, thread: &JThread, name: &JString) -> Option<()> {
+    let (time, java_id) = (clock::now(), THREADS.get()?.id_of(jni, thread));
+    let name = jni.text(name)?;
     let (renames, bytes) = &mut *lock(&WAITING);
     *bytes += size_of::<Rename>() + name.len();
     (*bytes < MOST_WAITING_BYTES).then(|| renames.push(Rename { java_id, time, name }))

@@ -11,19 +11,19 @@ use std::mem::transmute;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-use jvmti_bindings::sys::jni::{JNIEnv, jmethodID, jobject};
+use jni::objects::{JClass, JObject};
+use jni::sys::{JNIEnv, jmethodID, jobject};
 
+use super::env::Jni;
 use super::flags::Flag;
-use super::jni::{Global, Jni, Object, jni_call};
 use super::methods::MethodId;
-use super::{Jvm, natives};
+use super::natives::{self, NativeFunctions};
+use super::references::Global;
+use super::{Jvm, lookup};
 
 /// `final class sun.hotspot.WhiteBox { static native void registerNatives(); }`. HotSpot links
 /// that method to its own code if the class is in the bootstrap loader.
-const CLASS_FILE: &[u8] = b"\xca\xfe\xba\xbe\0\0\0\x34\0\x07\
-    \x01\0\x14sun/hotspot/WhiteBox\x07\0\x01\x01\0\x10java/lang/Object\x07\0\x03\
-    \x01\0\x0fregisterNatives\x01\0\x03()V\
-    \0\x30\0\x02\0\x04\0\0\0\0\0\x01\x01\x08\0\x05\0\x06\0\0\0\0";
+const CLASS_FILE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/WhiteBox.class"));
 
 type Deoptimize = unsafe extern "system" fn(*mut JNIEnv, jobject, jobject, u8) -> i32;
 type Enqueue = unsafe extern "system" fn(*mut JNIEnv, jobject, jobject, i32, i32) -> u8;
@@ -45,7 +45,7 @@ pub struct WhiteBox {
     is_queued: IsQueued,
     queue_length: QueueLength,
     /// Any `Executable`. Reflecting the real method would load and initialise the application's classes.
-    stand_in: Global,
+    stand_in: Global<JObject<'static>>,
 }
 
 /// A method to work on, on one thread.
@@ -55,32 +55,30 @@ pub struct Subject {
     /// The method.
     pub method: MethodId,
     /// Keeps the method loaded.
-    _class: Global,
+    _class: Global<JClass<'static>>,
 }
 
 impl WhiteBox {
     /// Finds the entry points, once for the life of the process. The application gains nothing that it could call.
     pub fn find(jvm: &'static Jvm, jni: Jni) -> Option<&'static WhiteBox> {
         static ONCE: OnceLock<Option<WhiteBox>> = OnceLock::new();
-        let find = || {
+        let find = |env: &mut jni::Env| {
             let flag = Flag::named(jvm, "WhiteBoxAPI")?;
-            // The class exists already if another release of the agent has been here.
-            let class = jni.define_class(CLASS_FILE).or_else(|| jni.class(c"sun/hotspot/WhiteBox"))?;
+            let class = lookup::own_class(env, c"sun/hotspot/WhiteBox", CLASS_FILE)?;
             let was_enabled = flag.replace(true);
-            let offers = natives::offers(jvm, jni, class);
+            let functions = NativeFunctions::of(jvm, jni, &class);
             flag.replace(was_enabled);
             // Most of the names gained a 0 after JDK 8.
             let address = |name: &str, descriptor: &str| {
-                offers.address(&format!("{name}0"), descriptor).or_else(|| offers.address(name, descriptor))
+                functions
+                    .address(&format!("{name}0"), descriptor)
+                    .or_else(|| functions.address(name, descriptor))
             };
             let of_method =
                 |name, rest: &str| address(name, &format!("(Ljava/lang/reflect/Executable;{rest}"));
-            let method = jni.static_method(class, c"registerNatives", c"()V")?;
-            // SAFETY: `method` is the class's.
-            let stand_in =
-                Object::from_raw(unsafe { jni_call!(jni, ToReflectedMethod, class.raw(), method, 1) });
-            jni.clear_exception();
-            // SAFETY: HotSpot offered each address as a native method with the descriptor that the type spells.
+            let method = lookup::static_method(env, &class, c"registerNatives", c"()V")?;
+            let stand_in = env.to_reflected_static_method(&class, method).ok()?;
+            // SAFETY: HotSpot gave each address as a native method with the descriptor that the type spells.
             Some(unsafe {
                 WhiteBox {
                     jvm,
@@ -101,7 +99,7 @@ impl WhiteBox {
                         "getCompileQueueSize",
                         "(I)I",
                     )?),
-                    stand_in: jni.global(stand_in?)?,
+                    stand_in: Global::new(jni, &stand_in)?,
                 }
             })
         };
@@ -115,8 +113,8 @@ impl WhiteBox {
     }
 
     /// A method that JVMTI has given as one of this class's.
-    pub fn subject(&'static self, jni: Jni, class: Global, method: MethodId) -> Subject {
-        Subject { white_box: self, jni, method, _class: class }
+    pub fn subject(&'static self, jni: Jni, class: &JClass, method: MethodId) -> Option<Subject> {
+        Some(Subject { white_box: self, jni, method, _class: Global::new(jni, class)? })
     }
 }
 
@@ -125,7 +123,7 @@ impl Subject {
     fn call<T: Default>(&self, call: impl FnOnce(*mut JNIEnv, jobject) -> T) -> T {
         let (WhiteBox { jvm, stand_in, .. }, jni) = (self.white_box, self.jni);
         SUBJECT.set(self.method);
-        let work = || call(jni.raw(), stand_in.object().raw());
+        let work = || call(jni.raw(), stand_in.as_raw());
         let result = natives::with_functions(jvm, jni, |table| table.FromReflectedMethod = subject, work);
         jni.clear_exception();
         result.unwrap_or_default()
@@ -163,5 +161,5 @@ impl Subject {
 }
 
 extern "system" fn subject(_: *mut JNIEnv, _: jobject) -> jmethodID {
-    SUBJECT.get().raw()
+    SUBJECT.get().raw().cast()
 }

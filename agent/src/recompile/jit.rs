@@ -12,9 +12,8 @@ use super::obstacle::Obstacle;
 use crate::jvm::compiled::{CompiledCode, ON_CALL, Source};
 use crate::jvm::flags::{self, Flag};
 use crate::jvm::java_thread::JavaThreads;
-use crate::jvm::jni::Jni;
 use crate::jvm::white_box::{Subject, WhiteBox};
-use crate::jvm::{Jvm, layout};
+use crate::jvm::{Jni, Jvm, layout};
 
 /// More methods than this in the compiler's queue could keep ours waiting.
 const LONGEST_QUEUE: i32 = 5;
@@ -110,28 +109,27 @@ impl Jit {
     /// Several loaders may each have a class of the name, so the id must be the one that this `Method*` has.
     pub fn subject(&self, names: &Function, method: Address) -> Option<Subject> {
         let (jni, jvmti, wanted) = (self.jni, self.jvm.jvmti, plain_name(&names.class));
-        jni.frame(|| {
-            let classes = jvmti.loaded_classes(jni).into_iter().take_while(|_| !self.is_cancelled());
+        jvmti.with_loaded_classes(jni, |classes| {
+            let classes = classes.iter().take_while(|_| !self.is_cancelled());
             let mut named = classes
-                .filter(|&class| jvmti.class_name(class).is_some_and(|name| plain_name(&name) == wanted));
+                .filter(|class| jvmti.class_name(class).is_some_and(|name| plain_name(&name) == wanted));
             named.find_map(|class| {
                 let ids = jvmti.methods_of(class);
                 let id = self.compiled.id_of(method).filter(|id| ids.contains(id))?;
-                Some(self.white_box.subject(jni, jni.global(class)?, id))
+                self.white_box.subject(jni, class, id)
             })
-        })
+        })?
     }
 
     /// The loop of this method that a `JavaThread` is in now, if any.
     pub fn running_loop(&self, thread: Address, subject: &Subject, method: Address) -> Option<Source> {
         let (jni, jvmti) = (self.jni, self.jvm.jvmti);
-        let frames = jni.frame(|| {
-            let mut threads = jvmti.all_threads(jni).into_iter();
-            let object = threads.find(|&object| self.java_threads.address_of(jni, object) == thread)?;
-            jvmti.stack_trace(Some(object), TOP_FRAMES)
-        })?;
-        let frame = frames.iter().find(|frame| frame.method == subject.method.raw())?;
-        let head = self.vm.loop_around(&self.memory, method, frame.location.try_into().ok()?)?;
+        let frames = jvmti.with_all_threads(jni, |threads| {
+            let object = threads.iter().find(|object| self.java_threads.address_of(jni, object) == thread)?;
+            jvmti.stack_trace(object, TOP_FRAMES)
+        })??;
+        let &(_, bci) = frames.iter().find(|(id, _)| *id == subject.method)?;
+        let head = self.vm.loop_around(&self.memory, method, bci.try_into().ok()?)?;
         Some(Source { method, entry: head.into() })
     }
 

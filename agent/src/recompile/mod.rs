@@ -24,8 +24,7 @@ use self::obstacle::{Extent, Obstacle};
 use self::replacement::{Job, Outcome};
 use self::worker::{Report, Worker};
 use crate::collector::Tables;
-use crate::jvm::Jvm;
-use crate::jvm::jni::Jni;
+use crate::jvm::{Jni, Jvm};
 
 /// Which code is recompiled, and at what cost.
 struct Plan {

@@ -4,8 +4,7 @@ use std::time::{Duration, Instant};
 
 use jprof_profile::options::{Options, Recompile, Sampling, Setting, Walker};
 
-use crate::jvm::Jvm;
-use crate::jvm::jni::Jni;
+use crate::jvm::{Jni, Jvm};
 use crate::recording::Recording;
 
 /// Recording begins by then, whatever is left.

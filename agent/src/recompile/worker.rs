@@ -11,8 +11,7 @@ use super::jit::Jit;
 use super::load::{Reading, SHORTEST_WATCH};
 use super::obstacle::{Extent, Obstacle};
 use super::replacement::{Job, Outcome, Replacer};
-use crate::jvm::Jvm;
-use crate::jvm::jni::Jni;
+use crate::jvm::{Jni, Jvm};
 
 /// The rest after a job is as long as the job, or longer so that the application loses no more than this over both.
 const MOST_LOSS: f64 = 0.15;

@@ -22,8 +22,7 @@ use crate::engine::{self, Engine, Setup};
 use crate::failure;
 use crate::handler_memory::ActiveSampler;
 use crate::jvm::java_thread::JavaThreads;
-use crate::jvm::jni::Jni;
-use crate::jvm::{Jvm, debug_info};
+use crate::jvm::{Jni, Jvm, debug_info};
 use crate::recompile::Recompiler;
 use crate::thread_registry::ThreadRegistry;
 

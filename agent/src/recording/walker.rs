@@ -6,9 +6,8 @@ use jprof_sampler::capture::{AsyncGetCallTrace, Capture, Choice};
 use jprof_walk::{Address, LayoutError, OopMaps};
 
 use crate::jvm::java_thread::JavaThreads;
-use crate::jvm::jni::Jni;
 use crate::jvm::method_ids::MethodIds;
-use crate::jvm::{Jvm, debug_info, layout};
+use crate::jvm::{Jni, Jvm, debug_info, layout};
 
 const _: () = assert!(options::MAX_DEPTH <= jprof_sampler::MAX_DEPTH);
 

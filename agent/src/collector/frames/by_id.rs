@@ -5,9 +5,8 @@ use rustc_hash::FxHashMap;
 
 use super::UNKNOWN_METHOD;
 use crate::collector::Tables;
-use crate::jvm::Jvm;
-use crate::jvm::jni::Jni;
 use crate::jvm::methods::{Method, MethodId};
+use crate::jvm::{Jni, Jvm};
 
 /// These caches are outside the tables' limit of memory, so they start again at this many frames.
 const MOST_FRAMES: usize = 1 << 16;

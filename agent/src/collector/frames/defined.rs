@@ -8,7 +8,7 @@ use jprof_walk::{Address, Compilation, Definition, Definitions, Id};
 use rustc_hash::FxHashMap;
 
 use crate::collector::Tables;
-use crate::jvm::jni::decode_text;
+use crate::jvm::decode_text;
 use crate::jvm::methods::Method;
 
 const ACC_NATIVE: u16 = 0x100;

@@ -20,9 +20,8 @@ use self::last_walk::LastWalk;
 use self::native::NativeFrames;
 use self::stubs::StubNames;
 use super::Tables;
-use crate::jvm::Jvm;
-use crate::jvm::jni::Jni;
 use crate::jvm::methods::MethodId;
+use crate::jvm::{Jni, Jvm};
 
 /// The name of a Java frame whose method could not be named in time.
 const UNKNOWN_METHOD: &str = "[unknown method]";

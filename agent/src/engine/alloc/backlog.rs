@@ -11,8 +11,7 @@ use jprof_walk::{Address, Memory};
 use rustc_hash::FxHashMap;
 
 use crate::engine::pending_sample::Observer;
-use crate::jvm::jni::{Jni, Object};
-use crate::jvm::{Jvm, layout};
+use crate::jvm::{Jni, Jvm, ThreadObject, layout};
 use crate::sync::lock;
 
 /// Offsets in `JavaThread`.
@@ -72,10 +71,15 @@ impl Backlog {
         Backlog { counters: Counters::find(jvm), threads: Mutex::default() }
     }
 
-    fn each_thread(&self, observer: &Observer, jni: Jni, mut visit: impl FnMut(Object, Address, Unsampled)) {
+    fn each_thread(
+        &self,
+        observer: &Observer,
+        jni: Jni,
+        mut visit: impl FnMut(&ThreadObject, Address, Unsampled),
+    ) {
         let (Some(counters), threads) = (self.counters, observer.java_threads) else { return };
-        jni.frame(|| {
-            for thread in observer.jvm.jvmti.all_threads(jni) {
+        observer.jvm.jvmti.with_all_threads(jni, |all| {
+            for thread in all {
                 let address = threads.address_of(jni, thread);
                 // A thread that has ended meanwhile has cleared its address, and freed what was read.
                 if let Some(bytes) =
@@ -95,17 +99,17 @@ impl Backlog {
     }
 
     /// What the calling thread has allocated since the start, if this is its first sample.
-    pub fn take_own(&self, observer: &Observer, jni: Jni, thread: Object) -> Option<u64> {
+    pub fn take_own(&self, observer: &Observer, jni: Jni, thread: &ThreadObject) -> Option<u64> {
         let address = observer.java_threads.current()?;
         let before = lock(&self.threads).remove(&address)?;
         // A new thread may have the address of one that has ended. A virtual one uses its carrier's TLAB.
-        let is_same =
-            observer.java_threads.id_of(jni, thread) == before.java_id || observer.is_virtual(jni, thread);
+        let is_same = observer.java_threads.id_of(jni, thread) == before.java_id
+            || observer.jvm.is_virtual(jni, thread);
         self.counters?.read(address)?.checked_sub(before.bytes).filter(|_| is_same)
     }
 
     /// Visits each thread that is still unsampled, with its bytes since the last visit.
-    pub fn settle(&self, observer: &Observer, jni: Jni, mut visit: impl FnMut(Object, u64)) {
+    pub fn settle(&self, observer: &Observer, jni: Jni, mut visit: impl FnMut(&ThreadObject, u64)) {
         self.each_thread(observer, jni, |thread, address, now| {
             let mut threads = lock(&self.threads);
             let known = threads

@@ -12,8 +12,7 @@ use super::humongous::Claim;
 use crate::collector::Collector;
 use crate::engine::pending_sample::PendingSample;
 use crate::engine::systematic_sampler::SystematicSampler;
-use crate::jvm::jni::{Jni, Object};
-use crate::jvm::weak::Weak;
+use crate::jvm::{Jni, Object, Weak};
 
 /// The most objects in each of the two lists. Every weak reference lengthens each pause a little.
 const MOST_TRACKED: usize = 16_384;
@@ -29,8 +28,8 @@ pub struct Watch {
 
 impl Watch {
     /// Watches an object that the calling thread has just allocated.
-    pub fn of(jni: Jni, object: Object, claim: Claim) -> Option<Watch> {
-        Some(Watch { object: Weak::to(jni, object)?, witness: Weak::to_garbage(jni)?, claim })
+    pub fn of(jni: Jni, object: &Object, claim: Claim) -> Option<Watch> {
+        Some(Watch { object: Weak::new(jni, object)?, witness: Weak::to_garbage(jni)?, claim })
     }
 }
 

@@ -10,8 +10,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use jprof_profile::model::{Coverage, FrameKind, StackId};
 use jprof_sampler::clock;
 use jprof_sampler::sample_header::EventIndex;
-use jvmti_bindings::sys::jni::{JNIEnv, jobject};
-use jvmti_bindings::sys::jvmti::{JVMTI_EVENT_SAMPLED_OBJECT_ALLOC, jvmtiCapabilities, jvmtiEnv};
 
 use self::backlog::Backlog;
 use self::humongous::Humongous;
@@ -21,9 +19,9 @@ use super::pending_sample::{self, Callers, Observer, PendingSample, UNKNOWN_CLAS
 use super::systematic_sampler::SystematicSampler;
 use super::{Engine, Setup};
 use crate::collector::{Captured, Collector};
-use crate::failure::callback;
-use crate::jvm::jni::{Jni, Object};
-use crate::jvm::jvmti::Jvmti;
+use crate::jvm::events::{Callbacks, Event};
+use crate::jvm::jvmti::{Capability, Jvmti};
+use crate::jvm::{Jni, Object, ThreadObject};
 
 const FIRST_RELEASE: u32 = 11;
 /// The interval that the JVM has when no agent has set one.
@@ -76,19 +74,8 @@ fn fine_interval(interval: u64, release: u32) -> u64 {
 /// The bytes that a sampled object stands for: its size over the chance that it held a sample point.
 fn inverse_probability_weight(size: u64, interval: u64) -> u64 {
     let size = size.max(1) as f64;
-    (size / chance_of_point(size / interval as f64)).round() as u64
-}
-
-/// `1 - e^-x`, without libm, to which the agent is not linked.
-fn chance_of_point(x: f64) -> f64 {
-    const HALVINGS: u32 = 16;
-    let small = x.min(40.0) / f64::from(1 << HALVINGS);
-    let chance = small * (1.0 - small / 2.0 * (1.0 - small / 3.0));
-    (0..HALVINGS).fold(chance, |chance, _| chance * (2.0 - chance))
-}
-
-fn capability(wanted: &mut jvmtiCapabilities) {
-    wanted.set_can_generate_sampled_object_alloc_events(true);
+    let chance = -libm::expm1(-size / interval as f64);
+    (size / chance).round() as u64
 }
 
 impl Alloc {
@@ -106,7 +93,7 @@ impl Alloc {
             Some(shared) => shared,
             None => {
                 let events = jvm.new_jvmti()?;
-                events.set_callbacks(|callbacks| callbacks.SampledObjectAlloc = callback!(on_allocation(thread: jobject, object: jobject, class: jobject, size: i64)))?;
+                events.set_callbacks::<Alloc>()?;
                 let (interval, fine_interval, live) = Default::default();
                 let (observer, sieve, backlog, inbox) =
                     (Observer::new(&setup), SystematicSampler::new(), Backlog::new(jvm), Inbox::new());
@@ -123,7 +110,7 @@ impl Alloc {
                 })
             }
         };
-        shared.events.add_capabilities(capability).map_err(|_| {
+        shared.events.add_capability(Capability::AllocationSampling).map_err(|_| {
             "another agent holds the JVM's one allocation sampler; stop that profiler, or choose another event"
         })?;
         let alloc =
@@ -137,7 +124,7 @@ impl Alloc {
         shared.inbox.open(&setup);
         shared.events.set_heap_sampling_interval(fine)?;
         shared.backlog.begin(&shared.observer, jni);
-        shared.events.set_events(&[JVMTI_EVENT_SAMPLED_OBJECT_ALLOC], true)?;
+        shared.events.set_events(&[Event::SampledObjectAlloc], true)?;
         Ok(alloc)
     }
 
@@ -157,33 +144,28 @@ impl Alloc {
     }
 }
 
-unsafe fn on_allocation(
-    _: *mut jvmtiEnv,
-    environment: *mut JNIEnv,
-    thread: jobject,
-    object: jobject,
-    _class: jobject,
-    size: i64,
-) {
-    let (Some(shared), Some(thread), Some(object)) =
-        (SHARED.get(), Object::from_raw(thread), Object::from_raw(object))
-    else {
-        return;
-    };
-    // SAFETY: the JVM passed this thread's environment.
-    let (jni, size, observer) = (unsafe { Jni::from_raw(environment) }, size as u64, &shared.observer);
-    let weight = match shared.backlog.take_own(observer, jni, thread) {
-        Some(bytes) => bytes.max(size),
-        None => inverse_probability_weight(size, shared.fine_interval.load(Relaxed)),
-    };
-    if let Some(weight) = shared.sieve.pass(weight, shared.interval.load(Relaxed)) {
-        shared.inbox.post(|tracing| {
-            let claim = if shared.live.load(Relaxed) { Some(shared.humongous.claim(size)?) } else { None };
-            let (time, class) = (clock::now(), observer.class_of(jni, object));
-            let sighting =
-                PendingSample { class, time, weight, size, ..observer.look_at_caller(jni, thread, tracing) };
-            Some((sighting, claim.and_then(|claim| Watch::of(jni, object, claim))))
-        });
+impl Callbacks for Alloc {
+    fn sampled_object_alloc(jni: Jni, thread: &ThreadObject, object: &Object, size: u64) {
+        let Some(shared @ Shared { observer, .. }) = SHARED.get() else { return };
+        let weight = match shared.backlog.take_own(observer, jni, thread) {
+            Some(bytes) => bytes.max(size),
+            None => inverse_probability_weight(size, shared.fine_interval.load(Relaxed)),
+        };
+        if let Some(weight) = shared.sieve.pass(weight, shared.interval.load(Relaxed)) {
+            shared.inbox.post(|tracing| {
+                let claim =
+                    if shared.live.load(Relaxed) { Some(shared.humongous.claim(size)?) } else { None };
+                let (time, class) = (clock::now(), observer.class_of(jni, object));
+                let sighting = PendingSample {
+                    class,
+                    time,
+                    weight,
+                    size,
+                    ..observer.look_at_caller(jni, thread, tracing)
+                };
+                Some((sighting, claim.and_then(|claim| Watch::of(jni, object, claim))))
+            });
+        }
     }
 }
 
@@ -238,9 +220,9 @@ impl Engine for Alloc {
         if std::mem::take(&mut self.is_sampling) {
             let events = self.shared.events;
             // These fail only once the JVM is dead.
-            let _ = events.set_events(&[JVMTI_EVENT_SAMPLED_OBJECT_ALLOC], false);
+            let _ = events.set_events(&[Event::SampledObjectAlloc], false);
             let _ = events.set_heap_sampling_interval(JVM_DEFAULT_INTERVAL);
-            let _ = events.relinquish_capabilities(capability);
+            let _ = events.relinquish_capability(Capability::AllocationSampling);
             self.shared.inbox.close();
         }
     }

@@ -4,17 +4,15 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use jprof_sampler::clock::{self, Tid};
-use jvmti_bindings::sys::jni::{JNIEnv, jobject};
-use jvmti_bindings::sys::jvmti::jvmtiEnv;
 
-use super::kinds::LockKinds;
 use super::waits::{Wait, Waits};
 use crate::engine::Setup;
 use crate::engine::inbox::Inbox;
 use crate::engine::pending_sample::{Observer, PendingSample};
-use crate::failure::callback;
-use crate::jvm::jni::{Jni, Object};
-use crate::jvm::jvmti::Jvmti;
+use crate::jvm::events::Callbacks;
+use crate::jvm::jvmti::{Capability, Jvmti};
+use crate::jvm::locks::LockClasses;
+use crate::jvm::{Global, Jni, Object, ThreadObject};
 
 /// What callbacks share. It outlives each recording, because a thread may be parked in one for ever.
 pub struct Shared {
@@ -22,8 +20,8 @@ pub struct Shared {
     pub events: Jvmti,
     /// Takes stacks.
     pub observer: Observer,
-    /// Knows locks.
-    pub kinds: LockKinds,
+    /// Finds the lock that a thread is parked for.
+    pub locks: LockClasses,
     /// The waits in progress.
     pub waits: Waits,
     /// A wait this long is always a sample, and a shorter one by chance.
@@ -40,16 +38,13 @@ impl Shared {
         if let Some(shared) = SHARED.get() {
             return Ok(shared);
         }
-        let kinds = LockKinds::find(setup.jni)
+        let locks = LockClasses::find(setup.jni)
             .ok_or("this JDK's locks are unknown to jprof; use -e wall --state lock")?;
         let events = setup.jvm.new_jvmti()?;
-        events.add_capabilities(|wanted| wanted.set_can_generate_monitor_events(true))?;
-        events.set_callbacks(|callbacks| {
-            callbacks.MonitorContendedEnter = callback!(on_enter(thread: jobject, monitor: jobject));
-            callbacks.MonitorContendedEntered = callback!(on_entered(thread: jobject, monitor: jobject));
-        })?;
+        events.add_capability(Capability::MonitorEvents)?;
+        events.set_callbacks::<Shared>()?;
         let (observer, waits, inbox) = (Observer::new(setup), Waits::new(), Inbox::new());
-        Ok(SHARED.get_or_init(|| Shared { events, observer, kinds, waits, threshold: 0.into(), inbox }))
+        Ok(SHARED.get_or_init(|| Shared { events, observer, locks, waits, threshold: 0.into(), inbox }))
     }
 
     /// Notes a wait, or counts it as dropped.
@@ -59,15 +54,15 @@ impl Shared {
         }
     }
 
-    fn begin(&self, jni: Jni, thread: Object, wait: Wait) {
-        let is_virtual = self.observer.is_virtual(jni, thread);
-        let virtual_thread = is_virtual.then(|| jni.global(thread)).flatten().map(Arc::new);
+    fn begin(&self, jni: Jni, thread: &ThreadObject, wait: Wait) {
+        let is_virtual = self.observer.jvm.is_virtual(jni, thread);
+        let virtual_thread = is_virtual.then(|| Global::new(jni, thread)).flatten().map(Arc::new);
         let tid = if is_virtual { Tid(0) } else { Tid::current() };
         self.add_wait(self.observer.java_threads.id_of(jni, thread), Wait { virtual_thread, tid, ..wait });
     }
 
     /// The thread holds the lock or is next in line, so as little as possible is done for most waits.
-    fn end(&self, jni: Jni, thread: Object, lock: Object) {
+    fn end(&self, jni: Jni, thread: &ThreadObject, lock: &Object) {
         let (now, java_id) = (clock::now(), self.observer.java_threads.id_of(jni, thread));
         let Some(wait) = self.waits.end(java_id) else { return };
         if let Some(weight) = self.waits.sieve(java_id).pass(wait.weight(now), self.threshold.load(Relaxed)) {
@@ -81,33 +76,29 @@ impl Shared {
     }
 }
 
-unsafe fn on_enter(_: *mut jvmtiEnv, environment: *mut JNIEnv, thread: jobject, monitor: jobject) {
-    if let (Some(shared), Some(thread), Some(monitor)) =
-        (SHARED.get(), Object::from_raw(thread), Object::from_raw(monitor))
-    {
-        // SAFETY: the JVM passed this thread's environment.
-        let (jni, wait) = (unsafe { Jni::from_raw(environment) }, Wait::since(clock::now()));
-        shared.begin(jni, thread, Wait { monitor: Some(shared.observer.class_of(jni, monitor)), ..wait });
+impl Callbacks for Shared {
+    fn monitor_contended_enter(jni: Jni, thread: &ThreadObject, monitor: &Object) {
+        if let Some(shared) = SHARED.get() {
+            let wait = Wait::since(clock::now());
+            shared.begin(jni, thread, Wait { monitor: Some(shared.observer.class_of(jni, monitor)), ..wait });
+        }
+    }
+
+    fn monitor_contended_entered(jni: Jni, thread: &ThreadObject, monitor: &Object) {
+        if let Some(shared) = SHARED.get() {
+            shared.end(jni, thread, monitor);
+        }
     }
 }
 
-unsafe fn on_entered(_: *mut jvmtiEnv, environment: *mut JNIEnv, thread: jobject, monitor: jobject) {
-    if let (Some(shared), Some(thread), Some(monitor)) =
-        (SHARED.get(), Object::from_raw(thread), Object::from_raw(monitor))
-    {
-        // SAFETY: the JVM passed this thread's environment.
-        shared.end(unsafe { Jni::from_raw(environment) }, thread, monitor);
-    }
-}
-
-/// Times a park if it is for a lock. The local references last until the native method returns.
+/// Times a park if it is for a lock. Any other is left to the hook.
 pub fn around_park(jni: Jni, park: &dyn Fn()) {
-    let waiting = SHARED.get().and_then(|shared| {
-        let thread = shared.observer.jvm.jvmti.current_thread()?;
-        Some((shared, thread, shared.kinds.awaited_by(jni, thread)?))
+    let Some(shared) = SHARED.get() else { return };
+    shared.observer.jvm.jvmti.with_current_thread(jni, |thread| {
+        shared.locks.with_awaited(jni, thread, |lock| {
+            shared.begin(jni, thread, Wait::since(clock::now()));
+            park();
+            shared.end(jni, thread, lock);
+        })
     });
-    let Some((shared, thread, lock)) = waiting else { return park() };
-    shared.begin(jni, thread, Wait::since(clock::now()));
-    park();
-    shared.end(jni, thread, lock);
 }

@@ -5,7 +5,6 @@
 //! parks of virtual threads.
 
 mod callbacks;
-mod kinds;
 mod ongoing;
 mod park_watch;
 mod unmounted;
@@ -17,22 +16,20 @@ use std::time::Duration;
 use jprof_profile::model::{Coverage, Sample, ThreadState};
 use jprof_sampler::clock;
 use jprof_sampler::sample_header::EventIndex;
-use jvmti_bindings::sys::jvmti::{
-    JVMTI_EVENT_MONITOR_CONTENDED_ENTER, JVMTI_EVENT_MONITOR_CONTENDED_ENTERED, jvmtiEvent,
-};
 
 use self::callbacks::Shared;
 use self::ongoing::Ongoing;
 use self::park_watch::ParkWatch;
 use super::pending_sample::{self, PendingSample};
-use super::virtual_threads::VirtualThreads;
 use super::worker::Worker;
 use super::{Engine, Setup};
 use crate::collector::{Captured, Collector};
+use crate::jvm::events::Event;
 use crate::jvm::park_hook;
+use crate::jvm::virtual_threads::VirtualThreads;
 
 /// The end is enabled first and disabled last, so that no wait begins that cannot end.
-const EVENTS: [jvmtiEvent; 2] = [JVMTI_EVENT_MONITOR_CONTENDED_ENTERED, JVMTI_EVENT_MONITOR_CONTENDED_ENTER];
+const EVENTS: [Event; 2] = [Event::MonitorContendedEntered, Event::MonitorContendedEnter];
 const SECOND: u64 = 1_000_000_000;
 /// A wait this long is reported in pieces, so that a deadlock shows in `top` and if the JVM is killed.
 const LONG_WAIT: u64 = 5 * SECOND;

@@ -6,15 +6,14 @@ use std::sync::{Arc, Mutex};
 
 use jprof_sampler::clock::{self, Tid};
 use jprof_sampler::random::Random;
-use jvmti_bindings::sys::jvmti::{JVMTI_THREAD_STATE_BLOCKED_ON_MONITOR_ENTER, JVMTI_THREAD_STATE_PARKED};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::callbacks::Shared;
 use super::waits::Wait;
 use crate::engine::pending_sample::{Callers, PendingSample, UNKNOWN_CLASS};
 use crate::engine::systematic_sampler::SystematicSampler;
-use crate::engine::virtual_threads::VirtualThreads;
-use crate::jvm::jni::{Global, Jni, Object};
+use crate::jvm::virtual_threads::VirtualThreads;
+use crate::jvm::{Global, GlobalThread, Jni, ThreadObject, management};
 use crate::sync::{lock, wait_until};
 
 /// Before JDK 17, each stack of another thread costs a safepoint. Past this many, a subset stands for all.
@@ -26,7 +25,7 @@ const LONGEST_ASKING: u64 = 500_000_000;
 
 /// A park that began before the hook was watching. Its end is found by looking.
 struct InheritedPark {
-    thread: Global,
+    thread: GlobalThread,
     stands_for: f64,
     /// Its `time` is that up to which the wait has been accounted for.
     sighting: PendingSample,
@@ -63,8 +62,8 @@ impl Ongoing {
             monitors_are_hidden: false,
         };
         let (observer, inherited) = (&shared.observer, Wait { is_inherited: true, ..Wait::since(now) });
-        jni.frame(|| {
-            for thread in observer.jvm.jvmti.all_threads(jni) {
+        observer.jvm.jvmti.with_all_threads(jni, |all| {
+            for thread in all {
                 if ongoing.is_blocked(thread) {
                     shared.add_wait(observer.java_threads.id_of(jni, thread), inherited.clone());
                 }
@@ -74,7 +73,7 @@ impl Ongoing {
         if let Some(virtual_threads) = virtual_threads {
             virtual_threads.sample(jni, MOST_VIRTUAL, |thread, stands_for, is_mounted| {
                 if ongoing.is_blocked(thread) {
-                    let virtual_thread = jni.global(thread).map(Arc::new);
+                    let virtual_thread = Global::new(jni, thread).map(Arc::new);
                     let wait = Wait { stands_for, virtual_thread, ..inherited.clone() };
                     shared.add_wait(observer.java_threads.id_of(jni, thread), wait);
                 } else if is_mounted && ongoing.is_parked_unseen(thread) {
@@ -94,10 +93,8 @@ impl Ongoing {
     }
 
     fn inherit_parks_since(&mut self, now: u64) {
-        let jni = self.jni;
-        jni.frame(|| {
-            let mut parked = self.shared.observer.jvm.jvmti.all_threads(jni);
-            parked.retain(|&thread| self.is_parked_unseen(thread));
+        self.shared.observer.jvm.jvmti.with_all_threads(self.jni, |all| {
+            let parked: Vec<_> = all.iter().filter(|thread| self.is_parked_unseen(thread)).collect();
             let mut random = Random::seeded(now);
             for group in parked.chunks(parked.len().div_ceil(MOST_STACKS).max(1)) {
                 self.inherit_park(group[random.below(group.len() as u64) as usize], group.len() as f64, now);
@@ -105,26 +102,26 @@ impl Ongoing {
         });
     }
 
-    fn is_blocked(&self, thread: Object) -> bool {
-        self.shared.observer.jvm.jvmti.thread_state(thread) & JVMTI_THREAD_STATE_BLOCKED_ON_MONITOR_ENTER != 0
+    fn is_blocked(&self, thread: &ThreadObject) -> bool {
+        self.shared.observer.jvm.jvmti.thread_status(thread).is_blocked()
     }
 
-    fn awaited_lock(&self, thread: Object) -> Option<String> {
-        let Shared { observer, kinds, .. } = self.shared;
-        self.jni.frame(|| kinds.awaited_by(self.jni, thread).map(|lock| observer.class_of(self.jni, lock)))
+    fn awaited_lock(&self, thread: &ThreadObject) -> Option<String> {
+        let Shared { observer, locks, .. } = self.shared;
+        locks.with_awaited(self.jni, thread, |lock| observer.class_of(self.jni, lock))
     }
 
     /// Whether a thread is parked for a lock, and did not pass through the hook.
-    fn is_parked_unseen(&self, thread: Object) -> bool {
-        let Shared { observer, kinds, waits, .. } = self.shared;
-        observer.jvm.jvmti.thread_state(thread) & JVMTI_THREAD_STATE_PARKED != 0
-            && self.jni.frame(|| kinds.awaited_by(self.jni, thread).is_some())
+    fn is_parked_unseen(&self, thread: &ThreadObject) -> bool {
+        let Shared { observer, locks, waits, .. } = self.shared;
+        observer.jvm.jvmti.thread_status(thread).is_parked()
+            && locks.is_awaiting(self.jni, thread)
             && waits.with(observer.java_threads.id_of(self.jni, thread), |_| ()).is_none()
     }
 
-    fn inherit_park(&mut self, thread: Object, stands_for: f64, time: u64) {
+    fn inherit_park(&mut self, thread: &ThreadObject, stands_for: f64, time: u64) {
         let seen = self.shared.observer.look(self.jni, thread, Tid(0), self.depth);
-        if let (Some(class), Some(thread)) = (self.awaited_lock(thread), self.jni.global(thread)) {
+        if let (Some(class), Some(thread)) = (self.awaited_lock(thread), Global::new(self.jni, thread)) {
             self.parks.push(InheritedPark {
                 thread,
                 stands_for,
@@ -138,7 +135,7 @@ impl Ongoing {
         let now = clock::now();
         let midway = std::mem::replace(&mut self.last_look, now).midpoint(now);
         let mut parks = std::mem::take(&mut self.parks);
-        let ended = parks.extract_if(.., |park| !self.is_parked_unseen(park.thread.object()));
+        let ended = parks.extract_if(.., |park| !self.is_parked_unseen(&park.thread));
         let sightings = ended.filter_map(|mut park| park.account(midway)).collect();
         self.parks = parks;
         sightings
@@ -154,16 +151,15 @@ impl Ongoing {
         if old.is_empty() {
             return sightings;
         }
-        jni.frame(|| {
-            let all = observer.jvm.jvmti.all_threads(jni).into_iter();
-            let platform: FxHashMap<u64, Object> =
-                all.map(|thread| (observer.java_threads.id_of(jni, thread), thread)).collect();
+        observer.jvm.jvmti.with_all_threads(jni, |all| {
+            let platform: FxHashMap<u64, &ThreadObject> =
+                all.iter().map(|thread| (observer.java_threads.id_of(jni, thread), thread)).collect();
             let mut found: Vec<_> = (old.iter())
                 .filter_map(|(id, wait)| {
                     let thread = wait
                         .virtual_thread
-                        .as_ref()
-                        .map(|thread| thread.object())
+                        .as_deref()
+                        .map(|thread| &**thread)
                         .or(platform.get(id).copied())?;
                     let is_waiting = !wait.is_inherited || self.is_blocked(thread);
                     is_waiting.then_some((wait.weight(now), thread, *id, wait))
@@ -206,7 +202,7 @@ impl Ongoing {
 
     fn class_awaited(
         &mut self,
-        thread: Object,
+        thread: &ThreadObject,
         java_id: u64,
         wait: &Wait,
         deadline: &mut Option<u64>,
@@ -222,7 +218,7 @@ impl Ongoing {
         }
         let answer = Arc::new(Mutex::new(None));
         let slot = answer.clone();
-        let ask = move |jni: Jni| *lock(&slot) = Some(jni.frame(|| jni.contended_monitor_class(java_id)));
+        let ask = move |jni: Jni| *lock(&slot) = Some(management::contended_monitor_class(jni, java_id));
         let asker = self.shared.observer.jvm.spawn(self.jni, c"jprof-monitor", ask).ok()?;
         self.monitors_are_hidden = !wait_until(|| asker.is_finished());
         deadline.get_or_insert(clock::now() + LONGEST_ASKING);

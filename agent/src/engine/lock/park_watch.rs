@@ -5,8 +5,8 @@ use std::time::Duration;
 use jprof_sampler::clock;
 
 use super::callbacks::{self, Shared};
+use crate::jvm::Jni;
 use crate::jvm::hook::{Bound, MOST_BINDINGS};
-use crate::jvm::jni::Jni;
 use crate::jvm::park_hook;
 
 /// What one recording knows of the hook.
@@ -27,8 +27,7 @@ impl ParkWatch {
             self.is_lost = true;
             return false;
         }
-        let bound =
-            park_hook::observe(shared.observer.jvm, jni, shared.observer.release, callbacks::around_park);
+        let bound = park_hook::observe(shared.observer.jvm, jni, callbacks::around_park);
         self.bindings += u32::from(bound != Some(Bound::Already));
         self.is_lost = bound.is_none();
         let before = bound.and_then(|_| self.last_reached.replace(clock::now()));

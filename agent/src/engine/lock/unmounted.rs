@@ -8,50 +8,41 @@ use super::callbacks::Shared;
 use crate::engine::Setup;
 use crate::engine::pending_sample::PendingSample;
 use crate::engine::systematic_sampler::SystematicSampler;
-use crate::engine::virtual_threads::VirtualThreads;
+use crate::engine::unmounted::{self, Schedule};
 use crate::engine::worker::Worker;
+use crate::jvm::Global;
+use crate::jvm::virtual_threads::VirtualThreads;
 
 const SHORTEST_TICK: u64 = 10_000_000;
 /// The threads whose blocker is read at each tick, however many there are.
 const LOOKED_AT: usize = 128;
 /// Of those that wait for a lock, the most whose stack is taken.
 const MOST_STACKS: usize = 10;
-/// With deep stacks, ticks are skipped to stay within one part in this many of a processor.
+/// See [`Schedule::duty`].
 const DUTY: u64 = 20;
 
 /// Starts the thread that does it.
-pub fn start(setup: &Setup, shared: &'static Shared, mut threads: VirtualThreads) -> Result<Worker, String> {
-    let Shared { observer, kinds, inbox, threshold, .. } = shared;
-    Worker::start(setup.interval.max(SHORTEST_TICK), |ticks| {
-        setup.jvm.spawn(setup.jni, c"jprof-lock", move |jni| {
-            let sieve = SystematicSampler::shuffled();
-            let mut ticks = ticks.using_at_most_one_part_in(DUTY);
-            while let Some(span) = ticks.next() {
-                let mut waiting = Vec::new();
-                threads.sample_unmounted(jni, LOOKED_AT, |thread, stands_for| {
-                    let thread = kinds.awaited_by(jni, thread).and_then(|_| jni.global(thread));
-                    waiting.extend(thread.map(|thread| ((span as f64 * stands_for) as u64, thread)));
-                });
-                sieve.thin(&mut waiting, MOST_STACKS, threshold.load(Relaxed), |(weight, _)| weight);
-                for (weight, thread) in waiting {
-                    inbox.post(|tracing| {
-                        jni.frame(|| {
-                            let lock = kinds.awaited_by(jni, thread.object())?;
-                            let seen = observer.look(jni, thread.object(), Tid(0), tracing.depth);
-                            // A thread that has got the lock meanwhile has a stack of other code.
-                            kinds
-                                .awaited_by(jni, thread.object())
-                                .filter(|&again| jni.is_same(again, lock))?;
-                            let (class, time) =
-                                (observer.class_of(jni, lock), clock::now().saturating_sub(span));
-                            Some((PendingSample { class, time, weight, size: span, ..seen }, ()))
-                        })
-                    });
-                }
-                if !threads.were_seen {
-                    ticks.doze();
-                }
-            }
-        })
+pub fn start(setup: &Setup, shared: &'static Shared, threads: VirtualThreads) -> Result<Worker, String> {
+    let Shared { observer, locks, inbox, threshold, .. } = shared;
+    let schedule = Schedule { name: c"jprof-lock", interval: setup.interval.max(SHORTEST_TICK), duty: DUTY };
+    let sieve = SystematicSampler::shuffled();
+    unmounted::start(setup, schedule, threads, move |jni, threads, span| {
+        let mut waiting = Vec::new();
+        threads.sample_unmounted(jni, LOOKED_AT, |thread, stands_for| {
+            let thread = locks.with_awaited(jni, thread, |_| Global::new(jni, thread)).flatten();
+            waiting.extend(thread.map(|thread| ((span as f64 * stands_for) as u64, thread)));
+        });
+        sieve.thin(&mut waiting, MOST_STACKS, threshold.load(Relaxed), |(weight, _)| weight);
+        for (weight, thread) in waiting {
+            inbox.post(|tracing| {
+                locks.with_awaited(jni, &thread, |lock| {
+                    let seen = observer.look(jni, &thread, Tid(0), tracing.depth);
+                    // A thread that has got the lock meanwhile has a stack of other code.
+                    locks.with_awaited(jni, &thread, |again| jni.is_same(again, lock))?.then_some(())?;
+                    let (class, time) = (observer.class_of(jni, lock), clock::now().saturating_sub(span));
+                    Some((PendingSample { class, time, weight, size: span, ..seen }, ()))
+                })?
+            });
+        }
     })
 }

@@ -7,7 +7,7 @@ use jprof_sampler::clock::Tid;
 use rustc_hash::FxHashMap;
 
 use crate::engine::systematic_sampler::SystematicSampler;
-use crate::jvm::jni::Global;
+use crate::jvm::GlobalThread;
 use crate::sync::lock;
 
 /// Enough that the profiler adds no contention of its own.
@@ -27,7 +27,7 @@ pub struct Wait {
     /// The number of waits that it stands for.
     pub stands_for: f64,
     /// The thread, if it is virtual, since the JVM cannot list those.
-    pub virtual_thread: Option<Arc<Global>>,
+    pub virtual_thread: Option<Arc<GlobalThread>>,
     /// The kernel's id of a platform thread; 0 if unknown.
     pub tid: Tid,
 }

@@ -7,23 +7,23 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use jprof_profile::model::{Coverage, FrameKind, Function, Sample, StackId, ThreadState};
+use jprof_profile::model::{Coverage, FrameKind, Function, Sample, StackId, Thread, ThreadState};
 use jprof_sampler::clock::{self, Tid};
 use jprof_sampler::sample_header::{EventIndex, SampleHeader};
 use jprof_sampler::system_call::SystemCall;
-use jvmti_bindings::sys::jvmti::{JVMTI_THREAD_STATE_BLOCKED_ON_MONITOR_ENTER, JVMTI_THREAD_STATE_RUNNABLE};
 use rustc_hash::FxHashMap;
 
 use self::followed::BlockedState;
 use self::sweep::{News, Repeat, Sweep};
-use super::traced::{Trace, Traces, copy_frames};
-use super::virtual_threads::VirtualThreads;
+use super::traced::{Trace, Traces};
+use super::unmounted::{self, Schedule};
 use super::worker::Worker;
 use super::{Engine, Setup, state};
 use crate::collector::{Captured, Collector};
 use crate::dispositions::{Sender, Signal};
-use crate::jvm::spawn_unattached;
+use crate::jvm::virtual_threads::VirtualThreads;
 use crate::sync::lock;
+use crate::threads;
 
 /// The repeats of a sleeping thread's sample are added up over this many nanoseconds.
 const HOLD_REPEATS: u64 = 500_000_000;
@@ -91,7 +91,7 @@ impl Wall {
         };
         setup.roster.subscribe(wall.news.clone());
         wall.workers.push(Worker::start(setup.interval, |ticks| {
-            spawn_unattached("jprof-wall", move || sweep.run(ticks))
+            threads::spawn("jprof-wall", move || sweep.run(ticks))
         })?);
         match VirtualThreads::find(setup.jvm, setup.jni) {
             Ok(Some(threads)) => {
@@ -117,37 +117,27 @@ impl Wall {
     }
 }
 
-fn trace_virtual_threads(
-    setup: &Setup,
-    mut threads: VirtualThreads,
-    traces: Traces,
-) -> Result<Worker, String> {
-    let &Setup { jvm, jni, java_threads, interval, .. } = setup;
-    let (depth, release) = (setup.sampling.depth + 1, jvm.release());
+fn trace_virtual_threads(setup: &Setup, threads: VirtualThreads, traces: Traces) -> Result<Worker, String> {
+    let &Setup { jvm, java_threads, interval, .. } = setup;
+    let depth = setup.sampling.depth + 1;
     let wanted = (VIRTUAL_PER_SECOND.saturating_mul(interval) / 1_000_000_000)
         .clamp(LEAST_VIRTUAL_PER_TICK, VIRTUAL_PER_SECOND);
-    Worker::start(interval, |ticks| {
-        jvm.spawn(jni, c"jprof-virtual", move |jni| {
-            let mut ticks = ticks.using_at_most_one_part_in(VIRTUAL_DUTY);
-            while let Some(span) = ticks.next() {
-                threads.sample_unmounted(jni, wanted as usize, |thread, stands_for| {
-                    let (time, state) = (clock::now(), jvm.jvmti.thread_state(thread));
-                    if let Some(frames) = jvm
-                        .jvmti
-                        .unmounted_stack_trace(release, thread, depth)
-                        .filter(|frames| !frames.is_empty())
-                    {
-                        let mut thread = java_threads.describe(jvm, jni, thread);
-                        thread.is_virtual = true;
-                        let weight = (span as f64 * stands_for) as u64;
-                        traces.send(Trace { thread, state, time, weight, frames: copy_frames(&frames) });
-                    }
+    let schedule = Schedule { name: c"jprof-virtual", interval, duty: VIRTUAL_DUTY };
+    unmounted::start(setup, schedule, threads, move |jni, threads, span| {
+        threads.sample_unmounted(jni, wanted as usize, |thread, stands_for| {
+            let (time, status) = (clock::now(), jvm.jvmti.thread_status(thread));
+            if let Some(frames) = jvm.unmounted_stack_trace(thread, depth).filter(|frames| !frames.is_empty())
+            {
+                let thread = Thread { is_virtual: true, ..java_threads.describe(jvm, jni, thread) };
+                traces.send(Trace {
+                    thread,
+                    status,
+                    time,
+                    weight: (span as f64 * stands_for) as u64,
+                    frames,
                 });
-                if !threads.were_seen {
-                    ticks.doze();
-                }
             }
-        })
+        });
     })
 }
 
@@ -213,10 +203,10 @@ impl Engine for Wall {
             self.event,
             self.news.dropped.swap(0, Ordering::Relaxed) + self.signal.take_dropped(),
         );
-        self.virtual_traces.collect(self.event, collector, |collector, sample, bits| {
-            sample.state = match bits {
-                _ if bits & JVMTI_THREAD_STATE_BLOCKED_ON_MONITOR_ENTER != 0 => ThreadState::Lock,
-                _ if bits & JVMTI_THREAD_STATE_RUNNABLE != 0 => ThreadState::Running,
+        self.virtual_traces.collect(self.event, collector, |collector, sample, status| {
+            sample.state = match status {
+                _ if status.is_blocked() => ThreadState::Lock,
+                _ if status.is_runnable() => ThreadState::Running,
                 _ => state::classify(&collector.tables.java_frames(sample.stack), SystemCall::Futex),
             };
         });

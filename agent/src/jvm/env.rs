@@ -1,0 +1,135 @@
+//! A thread's JNI environment: the few calls that are harmless on an application's thread, and local frames for the rest.
+//!
+//! The `jni` crate's `Env` is only for the agent's own threads. It keeps its nesting level in a thread-local, and glibc
+//! aborts if it cannot allocate a thread's copy. It also calls `ExceptionCheck` around every call, which doubles the
+//! cost and delivers a `Thread.stop` that was meant for the application.
+
+use std::ffi::CStr;
+use std::ptr::null_mut;
+
+use jni::ids::JFieldID;
+use jni::objects::{JClass, JObject, JString, JThread};
+use jni::refs::Reference;
+use jni::sys::JNIEnv;
+use jni::{AttachGuard, Env};
+
+/// Calls a function of the JNI table, by the version that added it. The caller answers for the arguments.
+macro_rules! jni_call {
+    ($jni:expr, $version:ident . $function:ident $(, $argument:expr)*) => {
+        ((**$jni.raw()).$version.$function)($jni.raw() $(, $argument)*)
+    };
+}
+pub(super) use jni_call;
+
+/// The local references that a frame may make without asking for more.
+const FRAME_CAPACITY: usize = 64;
+
+/// The calling thread's JNI environment. It cannot be sent to another thread, and gives out no local reference.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(transparent)]
+pub struct Jni(*mut JNIEnv);
+
+impl Jni {
+    /// # Safety
+    /// `raw` is the calling thread's environment, and the result is not used after the thread has detached.
+    pub(super) unsafe fn from_raw(raw: *mut JNIEnv) -> Jni {
+        Jni(raw)
+    }
+
+    /// The environment of a frame.
+    pub(super) fn of(env: &Env) -> Jni {
+        Jni(env.get_raw())
+    }
+
+    /// The environment as JNI takes it.
+    pub(super) fn raw(self) -> *mut JNIEnv {
+        self.0
+    }
+
+    /// Runs `work` in a new local frame, which its references cannot outlive, and clears any exception that it leaves.
+    /// Only for the agent's own threads.
+    pub(super) fn frame<T>(self, work: impl FnOnce(&mut Env) -> Option<T>) -> Option<T> {
+        // SAFETY: the environment is this thread's, and the guard is dropped here, after every guard inside it.
+        let mut guard = unsafe { AttachGuard::from_unowned(self.0) };
+        let work = |env: &mut Env| Ok::<_, jni::errors::Error>(work(env));
+        let result = guard.borrow_env_mut().with_local_frame(FRAME_CAPACITY, work);
+        self.clear_exception();
+        result.ok().flatten()
+    }
+
+    /// Tells `-Xcheck:jni` that JVMTI has just made this many local references on purpose. Any other call would warn.
+    pub(super) fn expect_references(self, count: i32) {
+        // SAFETY: takes no pointer.
+        unsafe { jni_call!(self, v1_2.EnsureLocalCapacity, count.saturating_add(FRAME_CAPACITY as i32)) };
+        self.clear_exception();
+    }
+
+    /// Clears the exception of one of the agent's own calls, if it threw one.
+    pub(super) fn clear_exception(self) {
+        // SAFETY: neither takes a pointer.
+        unsafe {
+            if jni_call!(self, v1_2.ExceptionCheck) {
+                jni_call!(self, v1_1.ExceptionClear);
+            }
+        }
+    }
+
+    /// The result of a function that throws only when it gives null. No other exception is touched.
+    pub(super) fn unless_thrown<T>(self, result: *mut T) -> Option<*mut T> {
+        if result.is_null() {
+            self.clear_exception();
+            return None;
+        }
+        Some(result)
+    }
+
+    /// Whether `object instanceof class`, where null counts as an instance.
+    pub(super) fn is_instance(self, object: &JObject, class: &JClass) -> bool {
+        // SAFETY: both references are valid, and the class is not null.
+        !class.is_null() && unsafe { jni_call!(self, v1_1.IsInstanceOf, object.as_raw(), class.as_raw()) }
+    }
+
+    /// Whether two references are to the same object.
+    pub fn is_same(self, first: &JObject, second: &JObject) -> bool {
+        // SAFETY: both references are valid.
+        unsafe { jni_call!(self, v1_1.IsSameObject, first.as_raw(), second.as_raw()) }
+    }
+
+    /// Whether a thread is virtual.
+    ///
+    /// # Safety
+    /// The JVM is of release 19 or later. The table of an earlier one ends before this function.
+    pub(super) unsafe fn is_virtual(self, thread: &JThread) -> bool {
+        // SAFETY: the caller's promise, and the reference is valid.
+        unsafe { jni_call!(self, v19.IsVirtualThread, thread.as_raw()) }
+    }
+
+    /// The value of a `long` field; 0 for a null object.
+    ///
+    /// # Safety
+    /// The object's class has this field, with that type.
+    pub(super) unsafe fn long_field(self, object: &JObject, field: JFieldID) -> i64 {
+        if object.is_null() {
+            return 0;
+        }
+        // SAFETY: the caller's promise.
+        unsafe { jni_call!(self, v1_1.GetLongField, object.as_raw(), field.into_raw()) }
+    }
+
+    /// The characters of a `String`.
+    pub(super) fn text(self, string: &JString) -> Option<String> {
+        let string = Some(string.as_raw()).filter(|string| !string.is_null())?;
+        // SAFETY: the reference is valid, and the characters are released after they are copied.
+        unsafe {
+            let characters = jni_call!(self, v1_1.GetStringUTFChars, string, null_mut());
+            let text = decode_text(CStr::from_ptr(self.unless_thrown(characters.cast_mut())?).to_bytes());
+            jni_call!(self, v1_1.ReleaseStringUTFChars, string, characters);
+            Some(text)
+        }
+    }
+}
+
+/// Decodes the JVM's modified UTF-8, which spells NUL in two bytes and other planes as surrogate pairs.
+pub fn decode_text(bytes: &[u8]) -> String {
+    simd_cesu8::mutf8::decode_lossy(bytes).into_owned()
+}

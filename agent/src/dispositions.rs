@@ -10,9 +10,8 @@ use jprof_sampler::fault::{self, SafeMemory};
 use jprof_sampler::handler;
 
 use crate::arch::Action;
-use crate::control::handoff;
-use crate::handler_memory;
 use crate::sync::lock;
+use crate::{copies, handler_memory};
 
 /// Those that other libraries want least come first, so that JFR and other profilers find SIGPROF free.
 /// Real-time signals will not do: when their queue overflows, the kernel sends SIGIO, which kills.
@@ -68,7 +67,7 @@ pub fn guard_faults() -> Result<SafeMemory, String> {
     for (which, &signal) in fault::SIGNALS.iter().enumerate() {
         let (current, installed) = (Action::of(signal), FAULT_INSTALLATIONS[which].load(Ordering::Relaxed));
         let is_ours = fault::HANDLERS.iter().any(|&handler| handler as usize == current.handler);
-        if is_ours || installed > 0 && handoff::is_in_an_agent(current.handler) {
+        if is_ours || installed > 0 && copies::is_in_an_agent(current.handler) {
             continue;
         }
         let handler = fault::HANDLERS.get(installed).filter(|_| current.has_handler()).ok_or(

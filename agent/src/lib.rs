@@ -7,6 +7,7 @@ mod arch;
 mod collector;
 mod console;
 mod control;
+mod copies;
 mod dispositions;
 mod engine;
 mod entry;

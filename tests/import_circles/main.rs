@@ -11,7 +11,7 @@ use std::path::Path;
 use modules::Crate;
 
 /// The modules whose children still have a circle among them.
-const KNOWN: &[&str] = &["agent", "agent::control", "sampler", "walk::hotspot"];
+const KNOWN: &[&str] = &["sampler", "walk::hotspot"];
 
 impl circles::Circle {
     fn is_among(&self, parent: &str) -> bool {

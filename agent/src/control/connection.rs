@@ -17,7 +17,7 @@ use rustix::net::{
     SocketFlags, SocketType,
 };
 
-use super::exit;
+use super::exiting;
 use crate::procfs;
 
 /// A launcher that neither asks nor reads for this long is given up.
@@ -152,7 +152,7 @@ impl Connection {
         while self.pump() > 0 {
             match poll(&mut [PollFd::new(&self.socket, PollFlags::OUT)], Some(&WAIT_SLICE)) {
                 Ok(1..) => last_room = Instant::now(),
-                _ => self.is_broken = last_room.elapsed() > PATIENCE || exit::is_under_way(),
+                _ => self.is_broken = last_room.elapsed() > PATIENCE || exiting::is_under_way(),
             }
         }
     }

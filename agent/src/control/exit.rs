@@ -3,15 +3,15 @@
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Once, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crossbeam_channel::TryRecvError;
-use jprof_profile::symbols::is_reading_kernel_names;
 use jprof_profile::wire::Ending;
 use jprof_sampler::clock::Tid;
 
 use super::files::Writer;
-use super::{CONTROL_TID, Command, Reply, send_if_running};
+use super::wait::{POLL, Patience, wait_while_working};
+use super::{CONTROL_TID, Command, exiting, send_if_running};
 use crate::console::complain;
 use crate::failure;
 use crate::jvm::flags::Flag;
@@ -20,33 +20,13 @@ use crate::jvm::{Jvm, exit_hook};
 /// The exit's waits for sampling to stop, and then for the files.
 const FOR_CONTROL: Patience = Patience { in_all: Duration::from_secs(10), asleep: Duration::from_secs(1) };
 const FOR_WRITER: Patience = Patience { in_all: Duration::from_secs(30), asleep: Duration::from_secs(2) };
-/// A thread that only polls is not at work: it runs for less than one part in this many.
-const POLLING_PARTS: u32 = 50;
-const POLL: Duration = Duration::from_micros(500);
-const POLLS_PER_LOOK: u32 = 100;
 /// How long a later exit leaves a first one that ends the process, so that the first one's status stands.
 const RIGHT_OF_WAY: Duration = Duration::from_secs(5);
 
-/// The thread that came first, or 0.
-static FIRST: AtomicU32 = AtomicU32::new(0);
-/// Set once that thread has done its waiting: whether the process ends when it goes on.
+/// Set once the first thread to exit has done its waiting: whether the process ends when it goes on.
 static FIRST_ENDS_PROCESS: OnceLock<bool> = OnceLock::new();
 /// The JVM's pid. A forked child has the exit handlers too, and none of the agent's threads.
 static PID: AtomicU32 = AtomicU32::new(0);
-
-/// How long one of the agent's threads is waited for.
-#[derive(Clone, Copy)]
-pub struct Patience {
-    /// Even while it works.
-    pub in_all: Duration,
-    /// While it sleeps, for something that may never come: a safepoint, memory, a pipe.
-    pub asleep: Duration,
-}
-
-/// Whether the JVM is exiting, so that nothing may wait any more.
-pub fn is_under_way() -> bool {
-    FIRST.load(Relaxed) != 0
-}
 
 /// Has the recording finished when the process calls `exit` without ending the JVM, as a program that embeds one may.
 pub fn watch() {
@@ -56,9 +36,10 @@ pub fn watch() {
     extern "C" fn at_exit(_: *mut c_void) {
         // Up to JDK 17, this is also where -XX:+ExitOnOutOfMemoryError ends. The launcher sees the status.
         let flag = || Flag::named(Jvm::get()?, "ExitOnOutOfMemoryError");
-        let may_have_failed = !is_under_way() && failure::catch(flag).flatten().is_some_and(|it| it.is_set());
+        let may_have_failed =
+            !exiting::is_under_way() && failure::catch(flag).flatten().is_some_and(|it| it.is_set());
         let ending = if may_have_failed { Ending::JvmKilled } else { Ending::JvmExited };
-        write_once(true, |reply| Command::Finish(ending, reply));
+        write_once(true, Some(ending));
     }
     if PID.swap(std::process::id(), Relaxed) == 0 {
         // SAFETY: the agent is never unloaded.
@@ -73,7 +54,7 @@ pub fn watch_out_of_memory() {
     let is_set = |name| Flag::named(jvm, name).is_some_and(|flag| flag.is_set());
     if is_set("ExitOnOutOfMemoryError") || is_set("CrashOnOutOfMemoryError") {
         HOOKED.call_once(|| {
-            if let Err(cause) = exit_hook::install(jvm, || write_once(true, Command::HandOver)) {
+            if let Err(cause) = exit_hook::install(jvm, || write_once(true, None)) {
                 complain(&format!("only a .jfr file will outlast an OutOfMemoryError: {cause}"));
             }
         });
@@ -82,21 +63,20 @@ pub fn watch_out_of_memory() {
 
 /// Ends the recording, if there is one, and has it written.
 pub fn finish(ending: Ending) {
-    write_once(false, |reply| Command::Finish(ending, reply));
+    write_once(false, Some(ending));
 }
 
 /// The first thread to come has the files written. Any other waits for it, since its exit would cut them short.
-fn write_once(ends_process: bool, command: impl FnOnce(Reply) -> Command) {
+fn write_once(ends_process: bool, ending: Option<Ending>) {
     if PID.load(Relaxed) != std::process::id() {
         return;
     }
-    let this = Tid::current().0;
-    match FIRST.compare_exchange(0, this, Relaxed, Relaxed) {
-        Ok(_) => {
-            failure::catch(|| write_after(command));
+    match exiting::begin() {
+        Ok(()) => {
+            failure::catch(|| write_after(ending));
             let _ = FIRST_ENDS_PROCESS.set(ends_process);
         }
-        Err(first) if first != this => {
+        Err(first) if first != Tid::current() => {
             let polls = (FOR_CONTROL.in_all + FOR_WRITER.in_all).div_duration_f32(POLL) as u32;
             let pending = (0..polls).take_while(|_| FIRST_ENDS_PROCESS.get().is_none());
             pending.for_each(|_| std::thread::sleep(POLL));
@@ -108,9 +88,9 @@ fn write_once(ends_process: bool, command: impl FnOnce(Reply) -> Command) {
     }
 }
 
-fn write_after(command: impl FnOnce(Reply) -> Command) {
+fn write_after(ending: Option<Ending>) {
     let writer = Writer::current();
-    let is_complete = ask_control_thread(command);
+    let is_complete = ask_control_thread(ending);
     match writer.map(|writer| writer.finish(FOR_WRITER, || false)) {
         Some(Some(Ok(_))) if !is_complete => {
             complain("the JVM ended abruptly, so the profile may lack its last second");
@@ -125,43 +105,12 @@ fn write_after(command: impl FnOnce(Reply) -> Command) {
 }
 
 /// Says whether the control thread has handed everything over.
-fn ask_control_thread(command: impl FnOnce(Reply) -> Command) -> bool {
+fn ask_control_thread(ending: Option<Ending>) -> bool {
     let (reply, answer) = crossbeam_channel::bounded(1);
-    send_if_running(command(reply)).is_err()
+    send_if_running(Command::Exit(ending, reply)).is_err()
         || wait_while_working(
             || Tid(CONTROL_TID.load(Relaxed)),
             FOR_CONTROL,
             || answer.try_recv() != Err(TryRecvError::Empty),
         )
-}
-
-/// Waits for one of the agent's threads, and says whether `is_over` came true.
-pub fn wait_while_working(
-    thread: impl Fn() -> Tid,
-    patience: Patience,
-    mut is_over: impl FnMut() -> bool,
-) -> bool {
-    let (began, cpu_time) = (Instant::now(), || Duration::from_nanos(thread().cpu_time().unwrap_or(0)));
-    let mut last_work = (began, cpu_time());
-    loop {
-        for _ in 0..POLLS_PER_LOOK {
-            if is_over() {
-                return true;
-            }
-            std::thread::sleep(POLL);
-        }
-        let is_awake = !is_asleep(thread()) || is_reading_kernel_names();
-        if is_awake || cpu_time() > last_work.1 + patience.asleep / POLLING_PARTS {
-            last_work = (Instant::now(), cpu_time());
-        }
-        if last_work.0.elapsed() > patience.asleep || began.elapsed() > patience.in_all {
-            return is_over();
-        }
-    }
-}
-
-/// A thread that waits for a processor or a disk is not.
-fn is_asleep(thread: Tid) -> bool {
-    let stat = std::fs::read_to_string(format!("/proc/self/task/{}/stat", thread.0)).unwrap_or_default();
-    stat.rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with('S'))
 }

@@ -7,16 +7,17 @@ use std::time::Duration;
 
 use crossbeam_channel::{Sender, TryRecvError};
 use jprof_profile::analysis::figure;
-use jprof_profile::options::{CpuEngine, EventRequest, Options, Source};
+use jprof_profile::options::Options;
 use jprof_profile::output::{Cause, OutputError, Outputs};
 use jprof_profile::symbols::read_kernel_names_ahead;
 use jprof_profile::wire::{Record, Status};
 use jprof_sampler::clock::Tid;
 
-use super::exit::{self, Patience};
+use super::exiting;
+use super::wait::{Patience, wait_while_working};
 use super::writer::{self, Job, Progress, Written};
 use crate::sync::lock;
-use crate::threads;
+use crate::{engine, threads};
 
 /// At `stop` or the timeout. The launcher waits longer.
 const WRITE_PATIENCE: Patience =
@@ -52,13 +53,10 @@ fn open_outputs(options: &Options) -> Result<(Outputs, Vec<OutputError>), Output
 
 /// Does, while the JVM starts, the slowest part of what writing the files would do while it exits.
 pub fn prepare_ahead(options: &Options) {
-    let sees_kernel = |request: &EventRequest| {
-        matches!(request.source, Source::Cpu(CpuEngine::Auto) | Source::Counter(_) | Source::Tracepoint(_))
-    };
     let sampling = &options.sampling;
     if !options.destination.files.is_empty()
         && sampling.kernel_frames
-        && sampling.events.iter().any(sees_kernel)
+        && sampling.events.iter().any(engine::may_see_kernel)
     {
         let _ = threads::spawn("jprof-write", read_kernel_names_ahead);
     }
@@ -102,7 +100,7 @@ impl Writer {
             };
             written.is_some() || gives_up()
         };
-        exit::wait_while_working(|| Tid(self.progress.tid.load(Relaxed)), patience, is_over);
+        wait_while_working(|| Tid(self.progress.tid.load(Relaxed)), patience, is_over);
         written
     }
 }
@@ -134,7 +132,6 @@ impl Files {
         threads::spawn("jprof-write", move || writer::run(options, outputs, shared, &queue))?;
         let writer = Writer { jobs, progress };
         *lock(&CURRENT) = Some(writer.clone());
-        exit::watch_out_of_memory();
         Ok(Some(Files { writer, can_append }))
     }
 
@@ -145,8 +142,8 @@ impl Files {
 
     /// Writes the last window, all of which has been sent, and gives its files. After a failure it may be tried again.
     pub fn finish(&self) -> Option<Vec<PathBuf>> {
-        let written = self.writer.finish(WRITE_PATIENCE, exit::is_under_way);
-        let unanswered = || (!exit::is_under_way()).then(|| STILL_WRITING.into());
+        let written = self.writer.finish(WRITE_PATIENCE, exiting::is_under_way);
+        let unanswered = || (!exiting::is_under_way()).then(|| STILL_WRITING.into());
         lock(&self.writer.progress.failures).current = written.clone().map_or_else(unanswered, Result::err);
         written?.ok()
     }

@@ -220,11 +220,8 @@ impl Kept {
         self.files()?.finish()
     }
 
-    /// Sends the rest of a recording that has stopped for good. The JVM's exit waits for the files itself.
-    pub fn close(mut self, recording: &Recording, ending: Ending) {
-        if ending != Ending::Done {
-            self.send(recording);
-        }
+    /// Tells a follower how the recording has ended.
+    pub fn close(self, ending: Ending) {
         if let Some(Receiver::Follower(connection)) = self.receiver {
             connection.close_with(&Record::End(ending));
         }

@@ -2,14 +2,17 @@
 
 mod connection;
 pub mod exit;
+mod exiting;
 pub mod files;
-pub mod handoff;
+mod handoff;
 mod kept;
 pub mod losses;
+mod preparation;
 mod requests;
 mod session;
 mod spool;
 mod stream;
+mod wait;
 mod writer;
 
 use std::os::fd::OwnedFd;
@@ -24,8 +27,7 @@ use jprof_profile::wire::Ending;
 use jprof_sampler::clock::Tid;
 
 use self::connection::Connection;
-use self::session::Client;
-use self::session::Session;
+use self::session::{Client, Session};
 use crate::console::complain;
 use crate::failure;
 use crate::jvm::{Jni, Jvm};
@@ -51,10 +53,8 @@ enum Command {
     Serve(OwnedFd, Reply),
     /// Agent options say `start`.
     Start(Vec<Setting>, Box<Client>, Reply),
-    /// The JVM is about to exit.
-    Finish(Ending, Reply),
-    /// The process is about to end, in a thread that holds up every safepoint. Stopping would need one.
-    HandOver(Reply),
+    /// The process is about to end. See [`Session::exit`].
+    Exit(Option<Ending>, Reply),
 }
 
 /// The control thread's word that a command has been carried out.
@@ -133,9 +133,7 @@ fn refuse_all(commands: &mpsc::Receiver<Command>, cause: &str) {
     for command in commands.try_iter() {
         match command {
             Command::Serve(socket, _) => Connection::new(socket).refuse(cause.into()),
-            Command::Start(_, _, reply) | Command::Finish(_, reply) | Command::HandOver(reply) => {
-                _ = reply.send(Err(cause.into()))
-            }
+            Command::Start(_, _, reply) | Command::Exit(_, reply) => _ = reply.send(Err(cause.into())),
         }
     }
 }
@@ -200,14 +198,9 @@ impl Control {
         match command {
             Command::Serve(socket, reply) => self.waiting.push((Connection::new(socket), reply)),
             Command::Start(settings, client, reply) => _ = reply.send(self.begin(settings, *client)),
-            Command::Finish(ending, reply) => {
+            Command::Exit(ending, reply) => {
                 self.waiting.clear();
-                self.session.iter_mut().for_each(Session::hand_over);
-                self.session.iter_mut().for_each(|session| session.close(ending));
-                let _ = reply.send(Ok(()));
-            }
-            Command::HandOver(reply) => {
-                self.session.iter_mut().for_each(Session::hand_over);
+                self.session.iter_mut().for_each(|session| session.exit(ending));
                 let _ = reply.send(Ok(()));
             }
         }

@@ -1,12 +1,12 @@
 //! What the control thread does for each request of a launcher.
 
-use jprof_profile::model::EventKind;
-use jprof_profile::options::{Options, Sampling, Setting, Source};
+use jprof_profile::options::{Options, Sampling, Setting};
 use jprof_profile::wire::{Activity, Ending, Probe, Record, RecordingId, Request, Status, Verb};
 
 use super::connection::Connection;
 use super::session::{Client, Session};
 use super::{BUSY, Control, handoff, losses};
+use crate::engine;
 use crate::jvm::code_map;
 use crate::recording::Recording;
 
@@ -127,8 +127,7 @@ impl Control {
 
     /// The notes of a recording that begins and ends at once.
     fn try_event(&self, sampling: &Sampling) -> Result<Vec<String>, String> {
-        // Every JVM has this event, and starting it would leave its hook behind.
-        if sampling.events.iter().all(|request| request.source == Source::Kind(EventKind::Lock)) {
+        if !sampling.events.iter().any(engine::needs_probe) {
             return Ok(Vec::new());
         }
         let events = Recording::start(self.jvm, self.jni, sampling)?.header().events;

@@ -9,11 +9,11 @@ use jprof_sampler::clock;
 use super::connection::Connection;
 use super::files::Files;
 use super::kept::Kept;
-use super::losses;
+use super::preparation::Preparation;
 use super::stream::Stream;
+use super::{exit, losses};
 use crate::console::complain;
 use crate::jvm::{Jni, Jvm};
-use crate::recompile::preparation::Preparation;
 use crate::recording::Recording;
 use crate::{failure, headroom};
 
@@ -146,6 +146,9 @@ impl Session {
         failure::clear();
         let prepare = |options: Options| {
             let files = client.open_files(&options)?;
+            if files.is_some() {
+                exit::watch_out_of_memory();
+            }
             let is_thorough = options.sampling.recompile == Recompile::Thoroughly;
             let preparation = is_thorough.then(|| Preparation::start(jvm, jni)).transpose()?;
             Ok((options, files, preparation))
@@ -319,16 +322,26 @@ impl Session {
         }
     }
 
-    /// Sends a kept recording's samples to whoever is to write it: first those that are at hand, then the rest.
-    pub fn hand_over(&mut self) {
+    /// The process is about to end: sends a kept recording's samples to whoever is to write it, and closes.
+    ///
+    /// Flushing and stopping may wait for a safepoint that never comes, so what is at hand is sent before each. There
+    /// is no `ending` when the exiting thread is known to hold up every safepoint, and then nothing is stopped.
+    pub fn exit(&mut self, ending: Option<Ending>) {
         if let Stage::Keeping(recording, kept) = &mut self.stage {
             kept.send(recording);
             recording.flush();
             kept.send(recording);
+            if ending.is_some() {
+                recording.stop();
+                kept.send(recording);
+            }
+        }
+        if let Some(ending) = ending {
+            self.close(ending);
         }
     }
 
-    /// Stops, sends the rest to whoever waits for it, and lets go of everything.
+    /// Stops, tells a launcher that waits how the recording has ended, and lets go of everything.
     pub fn close(&mut self, ending: Ending) {
         match self.take_stage() {
             Stage::Streaming(mut recording, stream) => {
@@ -337,7 +350,7 @@ impl Session {
             }
             Stage::Keeping(mut recording, kept) => {
                 recording.stop();
-                kept.close(&recording, ending);
+                kept.close(ending);
             }
             Stage::Recompiling(_, client, _) => {
                 _ = client.refuse("the JVM exited before recording began".into())

@@ -22,7 +22,7 @@ mod wall;
 mod worker;
 
 use jprof_profile::model::{Coverage, EventKind, StackId};
-use jprof_profile::options::{EventRequest, Sampling, Source};
+use jprof_profile::options::{CpuEngine, EventRequest, Sampling, Source};
 use jprof_sampler::sample_header::EventIndex;
 
 use crate::collector::{Captured, Collector};
@@ -107,4 +107,14 @@ pub fn start(request: &EventRequest, setup: Setup) -> Result<Box<dyn Engine>, St
             ));
         }
     })
+}
+
+/// Whether only starting an event shows if it is available. Every JVM has `lock`, which would leave its hook behind.
+pub fn needs_probe(request: &EventRequest) -> bool {
+    request.source != Source::Kind(EventKind::Lock)
+}
+
+/// Whether an event may be sampled by perf, and so have kernel frames.
+pub fn may_see_kernel(request: &EventRequest) -> bool {
+    matches!(request.source, Source::Cpu(CpuEngine::Auto) | Source::Counter(_) | Source::Tracepoint(_))
 }

@@ -6,7 +6,6 @@ mod jit;
 mod load;
 mod log;
 mod obstacle;
-pub mod preparation;
 mod replacement;
 mod worker;
 

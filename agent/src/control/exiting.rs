@@ -1,0 +1,18 @@
+//! Which thread, if any, has begun the JVM's exit.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use jprof_sampler::clock::Tid;
+
+/// The thread that came first, or 0.
+static FIRST: AtomicU32 = AtomicU32::new(0);
+
+/// Makes the calling thread the one that has begun it, or gives the thread that already has.
+pub fn begin() -> Result<(), Tid> {
+    FIRST.compare_exchange(0, Tid::current().0, Relaxed, Relaxed).map(drop).map_err(Tid)
+}
+
+/// Whether the JVM is exiting, so that nothing may wait any more.
+pub fn is_under_way() -> bool {
+    FIRST.load(Relaxed) != 0
+}

@@ -14,11 +14,11 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 ///
 /// Destructors wait here before they free what a handler may be using, so it takes a clock that cannot panic.
 pub fn wait_until(mut condition: impl FnMut() -> bool) -> bool {
-    const PATIENCE: Duration = Duration::from_secs(2);
+    const TIMEOUT: Duration = Duration::from_secs(2);
     const PAUSE: Duration = Duration::from_micros(100);
     let (began, mut slept) = (clock::now(), Duration::ZERO);
     while !condition() {
-        if slept.max(Duration::from_nanos(clock::now().saturating_sub(began))) > PATIENCE {
+        if slept.max(Duration::from_nanos(clock::now().saturating_sub(began))) > TIMEOUT {
             return false;
         }
         std::thread::sleep(PAUSE);

@@ -22,7 +22,7 @@ use crate::sync::lock;
 
 const EVENTS: [Event; 2] = [Event::ThreadStart, Event::ThreadEnd];
 /// An ended thread's object is kept this long, for the samples that are still in the rings.
-const AFTERLIFE: Duration = Duration::from_millis(200);
+const KEEP_ENDED: Duration = Duration::from_millis(200);
 /// One thread may replace another without changing the count, so the list is read this often anyway.
 const RESCAN: Duration = Duration::from_secs(1);
 /// Reading the list takes at most one part in this many of the time.
@@ -87,7 +87,7 @@ impl ThreadRegistry {
         let shared = Arc::new(Shared { java_threads, threads: Mutex::default() });
         *lock(&CURRENT) = Some(shared.clone());
         let internal = Mutex::new(InternalThreads::new(jvm, java_threads));
-        let mut roster = ThreadRegistry {
+        let mut registry = ThreadRegistry {
             jvm,
             jvmti,
             shared,
@@ -103,16 +103,16 @@ impl ThreadRegistry {
                 let address = java_threads.address_of(jni, thread);
                 if let Some(object) = Global::new(jni, thread).map(Arc::new).filter(|_| address.0 != 0) {
                     let tid = names.and_then(|names| names.os_id(&SafeMemory::get()?, address)).map(Tid);
-                    let mut threads = lock(&roster.shared.threads);
+                    let mut threads = lock(&registry.shared.threads);
                     threads.java.entry(address).or_insert_with(|| (None, object.clone()));
                     threads.java_by_tid.extend(tid.map(|tid| (tid, address)));
                 }
             }
         });
-        roster
+        registry
             .scan()
             .map_err(|error| format!("cannot list the JVM's threads in /proc: {error}; mount /proc"))?;
-        Ok(roster)
+        Ok(registry)
     }
 
     /// Tells `listener` of every thread, the busiest first, and then of every change.
@@ -130,7 +130,7 @@ impl ThreadRegistry {
     pub fn tick(&mut self) -> bool {
         let (dying, expired): (_, Vec<_>) = {
             let mut threads = lock(&self.shared.threads);
-            let expired = threads.ended.extract_if(|_, (when, _)| when.elapsed() > AFTERLIFE).collect();
+            let expired = threads.ended.extract_if(|_, (when, _)| when.elapsed() > KEEP_ENDED).collect();
             (std::mem::take(&mut threads.dying), expired)
         };
         drop(expired);

@@ -21,7 +21,7 @@ use super::exiting;
 use crate::procfs;
 
 /// A launcher that neither asks nor reads for this long is given up.
-const PATIENCE: Duration = Duration::from_secs(5);
+const LAUNCHER_TIMEOUT: Duration = Duration::from_secs(5);
 /// How often a wait for the launcher looks whether the JVM is exiting.
 const WAIT_SLICE: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
 const AT_ONCE: SendFlags = SendFlags::DONTWAIT.union(SendFlags::NOSIGNAL);
@@ -104,7 +104,7 @@ impl Connection {
     pub fn poll_request(&mut self) -> Result<Option<Request>, String> {
         let hung_up = self.has_hung_up();
         match self.decoder.next_request() {
-            Ok(None) if hung_up || self.opened.elapsed() > PATIENCE => {
+            Ok(None) if hung_up || self.opened.elapsed() > LAUNCHER_TIMEOUT => {
                 Err("the launcher sent no request".into())
             }
             Ok(request) => Ok(request),
@@ -152,7 +152,7 @@ impl Connection {
         while self.pump() > 0 {
             match poll(&mut [PollFd::new(&self.socket, PollFlags::OUT)], Some(&WAIT_SLICE)) {
                 Ok(1..) => last_room = Instant::now(),
-                _ => self.is_broken = last_room.elapsed() > PATIENCE || exiting::is_under_way(),
+                _ => self.is_broken = last_room.elapsed() > LAUNCHER_TIMEOUT || exiting::is_under_way(),
             }
         }
     }

@@ -10,7 +10,7 @@ use jprof_profile::wire::Ending;
 use jprof_sampler::clock::Tid;
 
 use super::files::Writer;
-use super::wait::{POLL, Patience, wait_while_working};
+use super::wait::{POLL, Timeouts, wait_while_working};
 use super::{CONTROL_TID, Command, exiting, send_if_running};
 use crate::console::complain;
 use crate::failure;
@@ -18,10 +18,10 @@ use crate::jvm::flags::Flag;
 use crate::jvm::{Jvm, exit_hook};
 
 /// The exit's waits for sampling to stop, and then for the files.
-const FOR_CONTROL: Patience = Patience { in_all: Duration::from_secs(10), asleep: Duration::from_secs(1) };
-const FOR_WRITER: Patience = Patience { in_all: Duration::from_secs(30), asleep: Duration::from_secs(2) };
+const FOR_CONTROL: Timeouts = Timeouts { in_all: Duration::from_secs(10), asleep: Duration::from_secs(1) };
+const FOR_WRITER: Timeouts = Timeouts { in_all: Duration::from_secs(30), asleep: Duration::from_secs(2) };
 /// How long a later exit leaves a first one that ends the process, so that the first one's status stands.
-const RIGHT_OF_WAY: Duration = Duration::from_secs(5);
+const WAIT_FOR_FIRST_EXIT: Duration = Duration::from_secs(5);
 
 /// Set once the first thread to exit has done its waiting: whether the process ends when it goes on.
 static FIRST_ENDS_PROCESS: OnceLock<bool> = OnceLock::new();
@@ -81,7 +81,7 @@ fn write_once(ends_process: bool, ending: Option<Ending>) {
             let pending = (0..polls).take_while(|_| FIRST_ENDS_PROCESS.get().is_none());
             pending.for_each(|_| std::thread::sleep(POLL));
             if FIRST_ENDS_PROCESS.get() == Some(&true) {
-                std::thread::sleep(RIGHT_OF_WAY);
+                std::thread::sleep(WAIT_FOR_FIRST_EXIT);
             }
         }
         Err(_) => {}

@@ -14,14 +14,14 @@ use jprof_profile::wire::{Record, Status};
 use jprof_sampler::clock::Tid;
 
 use super::exiting;
-use super::wait::{Patience, wait_while_working};
+use super::wait::{Timeouts, wait_while_working};
 use super::writer::{self, Job, Progress, Written};
 use crate::sync::lock;
 use crate::{engine, threads};
 
 /// At `stop` or the timeout. The launcher waits longer.
-const WRITE_PATIENCE: Patience =
-    Patience { in_all: Duration::from_secs(45), asleep: Duration::from_secs(15) };
+const WRITE_TIMEOUTS: Timeouts =
+    Timeouts { in_all: Duration::from_secs(45), asleep: Duration::from_secs(15) };
 /// While this many jobs wait for the disk, no more samples are sent.
 const MOST_WAITING: usize = 8;
 const STILL_WRITING: &str = "the profile is still being written; check the disk, or the pipe's reader";
@@ -87,7 +87,7 @@ impl Writer {
     }
 
     /// Has the last window written, and waits for as long as the thread works at it, unless `gives_up`.
-    pub fn finish(&self, patience: Patience, gives_up: impl Fn() -> bool) -> Option<Written> {
+    pub fn finish(&self, timeouts: Timeouts, gives_up: impl Fn() -> bool) -> Option<Written> {
         let ((reply, answer), mut written) = (crossbeam_channel::bounded(1), None);
         self.send(Job::Finish(reply));
         let is_over = || {
@@ -100,7 +100,7 @@ impl Writer {
             };
             written.is_some() || gives_up()
         };
-        wait_while_working(|| Tid(self.progress.tid.load(Relaxed)), patience, is_over);
+        wait_while_working(|| Tid(self.progress.tid.load(Relaxed)), timeouts, is_over);
         written
     }
 }
@@ -142,7 +142,7 @@ impl Files {
 
     /// Writes the last window, all of which has been sent, and gives its files. After a failure it may be tried again.
     pub fn finish(&self) -> Option<Vec<PathBuf>> {
-        let written = self.writer.finish(WRITE_PATIENCE, exiting::is_under_way);
+        let written = self.writer.finish(WRITE_TIMEOUTS, exiting::is_under_way);
         let unanswered = || (!exiting::is_under_way()).then(|| STILL_WRITING.into());
         lock(&self.writer.progress.failures).current = written.clone().map_or_else(unanswered, Result::err);
         written?.ok()

@@ -36,7 +36,7 @@ use crate::sync::lock;
 /// How the refusal of a second recording begins.
 const BUSY: &str = "a recording is already active in this JVM";
 /// The longest that the application waits for sampling to begin.
-const START_PATIENCE: Duration = Duration::from_secs(10);
+const START_TIMEOUT: Duration = Duration::from_secs(10);
 const ANSWER_POLL: Duration = Duration::from_micros(200);
 /// How often a launcher that has connected is checked for its request.
 const REQUEST_POLL: Duration = Duration::from_micros(500);
@@ -68,7 +68,7 @@ impl Answer {
         let began = Instant::now();
         loop {
             match self.0.try_recv() {
-                Err(TryRecvError::Empty) if began.elapsed() < START_PATIENCE => {
+                Err(TryRecvError::Empty) if began.elapsed() < START_TIMEOUT => {
                     std::thread::sleep(ANSWER_POLL)
                 }
                 answer => return answer.ok(),
@@ -187,14 +187,14 @@ impl Control {
             }
         };
         if let Some(command) = command {
-            self.obey(command);
+            self.execute(command);
         }
         self.read_requests();
         self.session.iter_mut().for_each(Session::tick);
         true
     }
 
-    fn obey(&mut self, command: Command) {
+    fn execute(&mut self, command: Command) {
         match command {
             Command::Serve(socket, reply) => self.waiting.push((Connection::new(socket), reply)),
             Command::Start(settings, client, reply) => _ = reply.send(self.begin(settings, *client)),

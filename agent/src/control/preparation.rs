@@ -12,7 +12,7 @@ const LONGEST: Duration = Duration::from_secs(30);
 /// It is over when no code has been worth a job for this long.
 const QUIET: Duration = Duration::from_secs(1);
 /// How long it waits for an obstacle to pass.
-const PATIENCE: Duration = Duration::from_secs(2);
+const OBSTACLE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The search.
 pub struct Preparation {
@@ -48,7 +48,7 @@ impl Preparation {
         self.probe.tick();
         self.probe.collector.tables.clear_samples();
         let recompiler = self.probe.recompiler.as_ref()?;
-        if recompiler.is_making_progress(PATIENCE) {
+        if recompiler.is_making_progress(OBSTACLE_TIMEOUT) {
             self.last_busy = Instant::now();
         }
         (self.last_busy.elapsed() > QUIET || self.probe.began.elapsed() > LONGEST).then(|| {

@@ -15,7 +15,7 @@ const POLLS_PER_LOOK: u32 = 100;
 
 /// How long one of the agent's threads is waited for.
 #[derive(Clone, Copy)]
-pub struct Patience {
+pub struct Timeouts {
     /// Even while it works.
     pub in_all: Duration,
     /// While it sleeps, for something that may never come: a safepoint, memory, a pipe.
@@ -25,7 +25,7 @@ pub struct Patience {
 /// Waits for one of the agent's threads, and says whether `is_over` came true.
 pub fn wait_while_working(
     thread: impl Fn() -> Tid,
-    patience: Patience,
+    timeouts: Timeouts,
     mut is_over: impl FnMut() -> bool,
 ) -> bool {
     let (began, cpu_time) = (Instant::now(), || Duration::from_nanos(thread().cpu_time().unwrap_or(0)));
@@ -40,10 +40,10 @@ pub fn wait_while_working(
         // A thread that waits for a processor or a disk is not asleep.
         let is_asleep = procfs::signal_state(thread()).is_some_and(|state| state.is_asleep);
         let is_awake = !is_asleep || is_reading_kernel_names();
-        if is_awake || cpu_time() > last_work.1 + patience.asleep / POLLING_PARTS {
+        if is_awake || cpu_time() > last_work.1 + timeouts.asleep / POLLING_PARTS {
             last_work = (Instant::now(), cpu_time());
         }
-        if last_work.0.elapsed() > patience.asleep || began.elapsed() > patience.in_all {
+        if last_work.0.elapsed() > timeouts.asleep || began.elapsed() > timeouts.in_all {
             return is_over();
         }
     }

@@ -118,7 +118,7 @@ impl Counting {
         let threads = Arc::new(PerThread::new(counters, signal));
         DESCRIPTORS.recount();
         BUFFERS.recount();
-        setup.roster.subscribe(threads.clone());
+        setup.registry.subscribe(threads.clone());
         Ok(Counting { threads, refusal, longest_interval: 0 })
     }
 }

@@ -162,7 +162,7 @@ impl Cpu {
             DESCRIPTORS.recount();
             BUFFERS.recount();
         }
-        setup.roster.subscribe(threads.clone());
+        setup.registry.subscribe(threads.clone());
         Ok(Cpu { threads, requested, refusal, samples: 0, timer_samples: 0 })
     }
 }

@@ -3,20 +3,20 @@
 mod alloc;
 mod counter;
 mod cpu;
-mod inbox;
 mod lock;
 mod pending_sample;
 mod per_thread;
 mod perf;
 mod quota;
 mod safepoint;
+mod sample_queue;
 mod signal_mask;
 mod stackless;
 mod state;
 mod stratified_offsets;
 mod systematic_sampler;
 mod timer;
-mod traced;
+mod trace_queue;
 mod unmounted;
 mod wall;
 mod worker;
@@ -74,7 +74,7 @@ pub struct Setup<'a> {
     /// The way to each thread's `JavaThread`.
     pub java_threads: JavaThreads,
     /// The threads.
-    pub roster: &'a ThreadRegistry,
+    pub registry: &'a ThreadRegistry,
     /// The recording's signals.
     pub signals: &'a mut Signals,
     /// The recording's options.

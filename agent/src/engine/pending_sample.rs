@@ -14,12 +14,12 @@ use crate::jvm::{Jni, Jvm, Object, ThreadObject};
 /// The leaf where the JVM does not say what the class is.
 pub const UNKNOWN_CLASS: &str = "[unknown class]";
 
-/// A sighting's Java frames.
+/// A pending sample's Java frames.
 #[derive(Clone)]
 pub enum Callers {
     /// As JVMTI gave them.
     ById(Frames),
-    /// Those of the calling thread, which the own walker takes when the sighting is posted.
+    /// Those of the calling thread, which the own walker takes when the sample is queued.
     ToBeWalked,
     /// In the collector's tables.
     Known(StackId),
@@ -27,7 +27,7 @@ pub enum Callers {
 
 /// How a recording takes stacks in callbacks.
 #[derive(Clone, Copy)]
-pub struct Tracing {
+pub struct StackOptions {
     /// The most frames that JVMTI is asked for.
     pub depth: usize,
     /// Whether a platform thread uses the own walker, which is ten times faster and creates no jmethodIDs.
@@ -71,7 +71,7 @@ impl PendingSample {
     }
 }
 
-/// Amends what the recording's walker has said, for an event whose samples are sightings.
+/// Amends what the recording's walker has said, for an event that is sampled in callbacks.
 pub fn describe(coverage: &mut Coverage, own_walker: bool) {
     coverage.engine = "jvmti".into();
     if !own_walker {
@@ -98,19 +98,19 @@ fn source_name(class: &str) -> String {
     element.to_owned() + &"[]".repeat(class.len() - descriptor.len())
 }
 
-/// Looks at threads. In a callback the thread is at a known bytecode, so its stack is exact.
+/// Takes threads' names and stacks. In a callback the thread is at a known bytecode, so its stack is exact.
 #[derive(Clone, Copy)]
-pub struct Observer {
+pub struct ThreadInspector {
     /// The JVM.
     pub jvm: &'static Jvm,
     /// The way to a thread's id and `JavaThread`.
     pub java_threads: JavaThreads,
 }
 
-impl Observer {
-    /// The observer for a recording.
-    pub fn new(setup: &Setup) -> Observer {
-        Observer { jvm: setup.jvm, java_threads: setup.java_threads }
+impl ThreadInspector {
+    /// The inspector for a recording.
+    pub fn new(setup: &Setup) -> ThreadInspector {
+        ThreadInspector { jvm: setup.jvm, java_threads: setup.java_threads }
     }
 
     /// The name of an object's class.
@@ -118,11 +118,11 @@ impl Observer {
         self.jvm.jvmti.class_name_of(jni, object).unwrap_or_else(|| UNKNOWN_CLASS.into())
     }
 
-    /// The calling thread, for a sighting that is posted at once.
-    pub fn look_at_caller(&self, jni: Jni, thread: &ThreadObject, tracing: Tracing) -> PendingSample {
+    /// The calling thread, for a sample that is queued at once.
+    pub fn inspect_caller(&self, jni: Jni, thread: &ThreadObject, stacks: StackOptions) -> PendingSample {
         // JVMTI leaves out a virtual thread's carrier, as it must for one that is not mounted.
-        if !tracing.own_walker || self.jvm.is_virtual(jni, thread) || dispositions::faults_are_blocked() {
-            return self.look(jni, thread, Tid::current(), tracing.depth);
+        if !stacks.own_walker || self.jvm.is_virtual(jni, thread) || dispositions::faults_are_blocked() {
+            return self.inspect(jni, thread, Tid::current(), stacks.depth);
         }
         let thread = Thread { os_id: Tid::current().0, ..self.java_threads.describe(self.jvm, jni, thread) };
         PendingSample::of(thread, Callers::ToBeWalked)
@@ -131,7 +131,7 @@ impl Observer {
     /// A thread with up to `depth` of its frames, and nothing else yet.
     ///
     /// `tid` is the caller's if the thread is the caller, and 0 for another virtual thread or if unknown.
-    pub fn look(&self, jni: Jni, thread: &ThreadObject, tid: Tid, depth: usize) -> PendingSample {
+    pub fn inspect(&self, jni: Jni, thread: &ThreadObject, tid: Tid, depth: usize) -> PendingSample {
         let is_virtual = self.jvm.is_virtual(jni, thread);
         let os_id = if is_virtual { 0 } else { tid.0 };
         let frames = match is_virtual && tid == Tid(0) {

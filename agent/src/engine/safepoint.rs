@@ -8,7 +8,7 @@ use jprof_sampler::clock;
 use jprof_sampler::sample_header::EventIndex;
 use jprof_sampler::system_call::SystemCall;
 
-use super::traced::{Trace, Traces};
+use super::trace_queue::{Trace, TraceQueue};
 use super::worker::Worker;
 use super::{Engine, Setup, state};
 use crate::collector::Collector;
@@ -19,7 +19,7 @@ pub struct Safepoint {
     event: EventIndex,
     worker: Option<Worker>,
     failure: Option<String>,
-    traces: Traces,
+    traces: TraceQueue,
     pauses: Arc<Mutex<Pauses>>,
 }
 
@@ -28,7 +28,7 @@ impl Safepoint {
     pub fn start(setup: Setup) -> Result<Safepoint, String> {
         let Setup { jvm, jni, java_threads, event, interval, .. } = setup;
         let depth = setup.sampling.depth + 1;
-        let (traces, pauses) = (Traces::new(), Arc::new(Mutex::new(Pauses::default())));
+        let (traces, pauses) = (TraceQueue::new(), Arc::new(Mutex::new(Pauses::default())));
         let (sent, counted) = (traces.clone(), pauses.clone());
         let worker = Worker::start(interval, |mut ticks| {
             jvm.spawn(jni, c"jprof-safepoint", move |jni| {

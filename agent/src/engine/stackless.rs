@@ -100,14 +100,15 @@ impl Stackless {
         collector.count_dropped(self.event, dropped);
         for ((tid, cause, _), (time, Amount { weight, count, is_asleep })) in amounts {
             let java_thread = collector.roster.java_thread_of(tid).unwrap_or_default();
-            let stamp = SampleHeader { event: self.event, tid, time, java_thread, ..SampleHeader::default() };
+            let header =
+                SampleHeader { event: self.event, tid, time, java_thread, ..SampleHeader::default() };
             if !matches!(cause, Cause::ThreadStart | Cause::ThreadExit) {
-                lock(&self.affected).entry(cause).or_default().add(&stamp, collector);
+                lock(&self.affected).entry(cause).or_default().add(&header, collector);
             }
             if weight > 0 {
                 let frame = collector.tables.named_frame(&cause.frame_name(), FrameKind::Marker);
                 let (thread, stack) =
-                    (collector.thread(&stamp), collector.tables.push(StackId::EMPTY, frame));
+                    (collector.thread(&header), collector.tables.push(StackId::EMPTY, frame));
                 let mut sample = collector.sample(self.event, time, weight);
                 sample.count = count.clamp(1, u32::MAX.into()) as u32;
                 if is_asleep {
@@ -141,11 +142,11 @@ impl Affected {
     fn add(
         &mut self,
         &SampleHeader { tid, java_thread, .. }: &SampleHeader,
-        Collector { roster, jni, .. }: &Collector,
+        Collector { roster: registry, jni, .. }: &Collector,
     ) {
         if self.threads.len() < MOST_THREADS && self.threads.insert(tid) && self.names.len() < MOST_NAMES {
-            let name = roster.describe(*jni, tid, java_thread).map(|thread| thread.name);
-            let name = name.or_else(|| roster.internal_name(*jni, tid, java_thread));
+            let name = registry.describe(*jni, tid, java_thread).map(|thread| thread.name);
+            let name = name.or_else(|| registry.internal_name(*jni, tid, java_thread));
             self.names.push(name.unwrap_or_else(|| format!("tid {}", tid.0)));
         }
     }

@@ -37,8 +37,8 @@ mod tests {
 
     #[test]
     fn each_run_of_offsets_covers_every_part_once_in_a_new_order() {
-        let mut strata = StratifiedOffsets::new(Random::fixed(1));
-        let mut runs = [(); 2].map(|()| Vec::from_iter((0..PARTS).map(|_| strata.next(100 * PARTS) / 100)));
+        let mut offsets = StratifiedOffsets::new(Random::fixed(1));
+        let mut runs = [(); 2].map(|()| Vec::from_iter((0..PARTS).map(|_| offsets.next(100 * PARTS) / 100)));
         assert_ne!(runs[0], runs[1]);
         for run in &mut runs {
             run.sort_unstable();

@@ -9,16 +9,16 @@ use jprof_sampler::random::Random;
 pub struct SystematicSampler(AtomicU32);
 
 impl SystematicSampler {
-    /// A sieve that [`SystematicSampler::shuffle`] has yet to give a random phase.
+    /// A sampler that [`SystematicSampler::shuffle`] has yet to give a random phase.
     pub const fn new() -> SystematicSampler {
         SystematicSampler(AtomicU32::new(0))
     }
 
-    /// A sieve with a random phase.
+    /// A sampler with a random phase.
     pub fn shuffled() -> SystematicSampler {
-        let sieve = SystematicSampler::new();
-        sieve.shuffle();
-        sieve
+        let sampler = SystematicSampler::new();
+        sampler.shuffle();
+        sampler
     }
 
     /// Gives the next item, like every later one, exactly its chance.
@@ -59,13 +59,13 @@ mod tests {
 
     #[test]
     fn light_and_heavy_items_keep_their_totals() {
-        let (sieve, mut random, mut offered, mut passed) =
+        let (sampler, mut random, mut offered, mut passed) =
             (SystematicSampler::new(), Random::fixed(1), [0; 3], [0; 3]);
         for _ in 0..300_000 {
             let kind = random.below(3) as usize;
             let weight = [30, 400, 5000][kind];
             offered[kind] += weight;
-            passed[kind] += sieve.pass(weight, 1000).unwrap_or(0);
+            passed[kind] += sampler.pass(weight, 1000).unwrap_or(0);
         }
         // The lightest kind passes 3,000 times, so 8% is over four standard deviations.
         assert!(

@@ -31,7 +31,7 @@ pub fn start(
             while let Some(span) = ticks.next() {
                 sample(jni, &mut threads, span);
                 if !threads.were_seen {
-                    ticks.doze();
+                    ticks.back_off();
                 }
             }
         })

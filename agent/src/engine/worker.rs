@@ -9,8 +9,8 @@ use jprof_sampler::random::Random;
 
 use crate::sync::wait_until;
 
-/// The most nanoseconds that [`Ticks::doze`] lets pass.
-const LONGEST_DOZE: u64 = 100_000_000;
+/// The most nanoseconds that [`Ticks::back_off`] lets pass.
+const LONGEST_BACK_OFF: u64 = 100_000_000;
 
 /// The engine's hold on the thread. Dropping it ends the thread.
 pub struct Worker {
@@ -51,8 +51,8 @@ impl Worker {
 
     /// Gives a note, once, if the thread has ended by itself, as it does when the JVM refuses to attach it.
     pub fn take_failure(&mut self, missing: &str) -> Option<String> {
-        let is_news = self.thread.is_finished() && !std::mem::replace(&mut self.has_failed, true);
-        is_news.then(|| format!("One of jprof's threads could not run in the JVM, so {missing} are missing."))
+        let is_new = self.thread.is_finished() && !std::mem::replace(&mut self.has_failed, true);
+        is_new.then(|| format!("One of jprof's threads could not run in the JVM, so {missing} are missing."))
     }
 }
 
@@ -70,8 +70,8 @@ impl Ticks {
     }
 
     /// Skips some ticks, for a thread that has had nothing to do yet. The next one stands for them too.
-    pub fn doze(&mut self) {
-        let span = Duration::from_nanos(self.random.below(LONGEST_DOZE));
+    pub fn back_off(&mut self) {
+        let span = Duration::from_nanos(self.random.below(LONGEST_BACK_OFF));
         self.rest(span.saturating_sub(Duration::from_nanos(self.interval)));
     }
 

@@ -33,7 +33,7 @@ type QueueLength = unsafe extern "system" fn(*mut JNIEnv, jobject, i32) -> i32;
 
 thread_local! {
     /// The method that `FromReflectedMethod` is made to give.
-    static SUBJECT: Cell<MethodId> = const { Cell::new(MethodId(0)) };
+    static TARGET: Cell<MethodId> = const { Cell::new(MethodId(0)) };
 }
 
 /// The entry points. Each ignores its receiver.
@@ -49,7 +49,7 @@ pub struct WhiteBox {
 }
 
 /// A method to work on, on one thread.
-pub struct Subject {
+pub struct TargetMethod {
     white_box: &'static WhiteBox,
     jni: Jni,
     /// The method.
@@ -113,18 +113,18 @@ impl WhiteBox {
     }
 
     /// A method that JVMTI has given as one of this class's.
-    pub fn subject(&'static self, jni: Jni, class: &JClass, method: MethodId) -> Option<Subject> {
-        Some(Subject { white_box: self, jni, method, _class: Global::new(jni, class)? })
+    pub fn target(&'static self, jni: Jni, class: &JClass, method: MethodId) -> Option<TargetMethod> {
+        Some(TargetMethod { white_box: self, jni, method, _class: Global::new(jni, class)? })
     }
 }
 
-impl Subject {
+impl TargetMethod {
     /// Calls an entry point with this thread's environment and an `Executable` that stands for the method.
     fn call<T: Default>(&self, call: impl FnOnce(*mut JNIEnv, jobject) -> T) -> T {
         let (WhiteBox { jvm, stand_in, .. }, jni) = (self.white_box, self.jni);
-        SUBJECT.set(self.method);
+        TARGET.set(self.method);
         let work = || call(jni.raw(), stand_in.as_raw());
-        let result = natives::with_functions(jvm, jni, |table| table.FromReflectedMethod = subject, work);
+        let result = natives::with_functions(jvm, jni, |table| table.FromReflectedMethod = target_id, work);
         jni.clear_exception();
         result.unwrap_or_default()
     }
@@ -160,6 +160,6 @@ impl Subject {
     }
 }
 
-extern "system" fn subject(_: *mut JNIEnv, _: jobject) -> jmethodID {
-    SUBJECT.get().raw().cast()
+extern "system" fn target_id(_: *mut JNIEnv, _: jobject) -> jmethodID {
+    TARGET.get().raw().cast()
 }

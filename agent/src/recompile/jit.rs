@@ -12,7 +12,7 @@ use super::obstacle::Obstacle;
 use crate::jvm::compiled::{CompiledCode, ON_CALL, Source};
 use crate::jvm::flags::{self, Flag};
 use crate::jvm::java_thread::JavaThreads;
-use crate::jvm::white_box::{Subject, WhiteBox};
+use crate::jvm::white_box::{TargetMethod, WhiteBox};
 use crate::jvm::{Jni, Jvm, layout};
 
 /// More methods than this in the compiler's queue could keep ours waiting.
@@ -107,7 +107,7 @@ impl Jit {
     }
 
     /// Several loaders may each have a class of the name, so the id must be the one that this `Method*` has.
-    pub fn subject(&self, names: &Function, method: Address) -> Option<Subject> {
+    pub fn target(&self, names: &Function, method: Address) -> Option<TargetMethod> {
         let (jni, jvmti, wanted) = (self.jni, self.jvm.jvmti, plain_name(&names.class));
         jvmti.with_loaded_classes(jni, |classes| {
             let classes = classes.iter().take_while(|_| !self.is_cancelled());
@@ -116,19 +116,19 @@ impl Jit {
             named.find_map(|class| {
                 let ids = jvmti.methods_of(class);
                 let id = self.compiled.id_of(method).filter(|id| ids.contains(id))?;
-                self.white_box.subject(jni, class, id)
+                self.white_box.target(jni, class, id)
             })
         })?
     }
 
     /// The loop of this method that a `JavaThread` is in now, if any.
-    pub fn running_loop(&self, thread: Address, subject: &Subject, method: Address) -> Option<Source> {
+    pub fn running_loop(&self, thread: Address, target: &TargetMethod, method: Address) -> Option<Source> {
         let (jni, jvmti) = (self.jni, self.jvm.jvmti);
         let frames = jvmti.with_all_threads(jni, |threads| {
             let object = threads.iter().find(|object| self.java_threads.address_of(jni, object) == thread)?;
             jvmti.stack_trace(object, TOP_FRAMES)
         })??;
-        let &(_, bci) = frames.iter().find(|(id, _)| *id == subject.method)?;
+        let &(_, bci) = frames.iter().find(|(id, _)| *id == target.method)?;
         let head = self.vm.loop_around(&self.memory, method, bci.try_into().ok()?)?;
         Some(Source { method, entry: head.into() })
     }
@@ -136,26 +136,26 @@ impl Jit {
     /// Has new code made, while any that is there goes on running. Gives it, unless it is gone again already.
     pub fn compile(
         &self,
-        subject: &Subject,
+        target: &TargetMethod,
         source: Source,
         tier: u8,
     ) -> Result<Option<Compilation>, Obstacle> {
         let old = self.compiled.entrant(source);
         // A bytecode index means nothing in a method that has been redefined.
-        let enqueue = || self.compiled.is_current(source.method).then(|| subject.enqueue(tier, source.entry));
+        let enqueue = || self.compiled.is_current(source.method).then(|| target.enqueue(tier, source.entry));
         let hidden: Vec<_> = old.iter().copied().filter(|code| code.tier == tier).collect();
         if self.compiled.hiding(&hidden, source, enqueue).is_none() {
             return Ok(None);
         }
         let began = Instant::now();
         while began.elapsed() < LONGEST_COMPILATION {
-            let (was_queued, entrant) = (subject.is_queued(), self.compiled.entrant(source));
+            let (was_queued, entrant) = (target.is_queued(), self.compiled.entrant(source));
             if let Some(&new) = entrant.iter().find(|code| code.tier == tier && !old.contains(code)) {
                 return Ok(Some(new));
             }
             if !was_queued {
                 // New code that meets a case that it was not compiled for is dropped, and the JIT goes on from there.
-                let is_refused = !subject.is_compilable(tier, source.entry != ON_CALL);
+                let is_refused = !target.is_compilable(tier, source.entry != ON_CALL);
                 let is_unchanged = hidden.iter().any(|code| entrant.contains(code));
                 return if is_refused || is_unchanged { Err(Obstacle::NoResult) } else { Ok(None) };
             }

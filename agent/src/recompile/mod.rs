@@ -1,7 +1,7 @@
 //! Gets the names of inlined methods in code that was compiled before the agent came, by having the hottest of that
 //! code compiled again.
 
-mod census;
+mod hot_code;
 mod jit;
 mod load;
 mod log;
@@ -17,9 +17,9 @@ use jprof_sampler::sample_header::SampleHeader;
 use jprof_walk::Compilation;
 use rustc_hash::FxHashSet;
 
-use self::census::{Census, Hot};
+use self::hot_code::{HotCode, HotCodeCounts};
 use self::log::Log;
-use self::obstacle::{Extent, Obstacle};
+use self::obstacle::{Obstacle, Scope};
 use self::replacement::{Job, Outcome};
 use self::worker::{Report, Worker};
 use crate::collector::Tables;
@@ -69,7 +69,7 @@ pub struct Recompiler {
     jni: Jni,
     plan: &'static Plan,
     top_tier: u8,
-    census: Census,
+    counts: HotCodeCounts,
     /// Started for the first job, so that a JVM with no hot inexact code is left alone.
     worker: Option<Worker>,
     state: State,
@@ -89,14 +89,14 @@ impl Recompiler {
             Recompile::Hottest => &HOTTEST,
             Recompile::Thoroughly => &THOROUGH,
         };
-        let (census, blocked_since, settled, log) = Default::default();
+        let (counts, blocked_since, settled, log) = Default::default();
         let (top_tier, state, spent) = (jit::top_tier(jvm), State::Ready, Duration::ZERO);
         Some(Recompiler {
             jvm,
             jni,
             plan,
             top_tier,
-            census,
+            counts,
             worker: None,
             state,
             spent,
@@ -109,12 +109,12 @@ impl Recompiler {
     /// Takes in a sample of running code, with its top Java frame's code if that is inexact.
     pub fn count(
         &mut self,
-        stamp: &SampleHeader,
+        header: &SampleHeader,
         stack: StackId,
         code: Option<Compilation>,
         tables: &Tables,
     ) {
-        self.census.count(stamp, stack, code, tables);
+        self.counts.count(header, stack, code, tables);
     }
 
     /// Whether a job is under way, or the rest after it.
@@ -123,8 +123,8 @@ impl Recompiler {
     }
 
     /// Whether there is work to do that has not been blocked for longer than this.
-    pub fn is_making_progress(&self, patience: Duration) -> bool {
-        self.is_busy() && self.blocked_since.is_none_or(|since| since.elapsed() < patience)
+    pub fn is_making_progress(&self, timeout: Duration) -> bool {
+        self.is_busy() && self.blocked_since.is_none_or(|since| since.elapsed() < timeout)
     }
 
     /// Hears of the last job, and begins the next if there is one.
@@ -151,12 +151,12 @@ impl Recompiler {
     }
 
     fn next_job(&self) -> Option<Job> {
-        let is_worth_it = |hot: &Hot| {
+        let is_worth_it = |hot: &HotCode| {
             let least = if jit::is_profiling(hot.code, self.top_tier) { &LINGERING } else { self.plan };
-            hot.samples >= least.least_samples && self.census.share(hot) >= least.least_share
+            hot.samples >= least.least_samples && self.counts.share(hot) >= least.least_share
         };
-        let hot = self.census.hottest(|hot| is_worth_it(hot) && !self.settled.contains(&hot.code))?;
-        Some(Job { hot: hot.clone(), share: self.census.share(hot), most_loss: self.plan.most_loss })
+        let hot = self.counts.hottest(|hot| is_worth_it(hot) && !self.settled.contains(&hot.code))?;
+        Some(Job { hot: hot.clone(), share: self.counts.share(hot), most_loss: self.plan.most_loss })
     }
 
     fn take_reports(&mut self) {
@@ -170,7 +170,7 @@ impl Recompiler {
     }
 
     fn conclude(&mut self, outcome: Result<Outcome, Obstacle>, took: Duration) {
-        let extent = outcome.err().map(Obstacle::extent);
+        let scope = outcome.err().map(Obstacle::scope);
         if let State::Working(Job { hot, share, .. }) = std::mem::replace(&mut self.state, State::Resting) {
             match outcome {
                 Ok(Outcome::Passing | Outcome::Unneeded) => {}
@@ -179,17 +179,17 @@ impl Recompiler {
                 _ => self.log.record(&hot.method, outcome.err()),
             }
             match outcome {
-                Ok(Outcome::Replaced | Outcome::Passing) => self.census.forget(hot.code),
-                _ if extent == Some(Extent::Moment) => {}
+                Ok(Outcome::Replaced | Outcome::Passing) => self.counts.forget(hot.code),
+                _ if scope == Some(Scope::Moment) => {}
                 _ => _ = self.settled.insert(hot.code),
             }
         }
-        if extent == Some(Extent::Moment) {
+        if scope == Some(Scope::Moment) {
             self.blocked_since.get_or_insert_with(Instant::now);
         } else {
             (self.spent, self.blocked_since) = (self.spent + took, None);
         }
-        if let Some(obstacle) = outcome.err().filter(|_| extent == Some(Extent::Recording)) {
+        if let Some(obstacle) = outcome.err().filter(|_| scope == Some(Scope::Recording)) {
             self.stop(obstacle);
         }
     }

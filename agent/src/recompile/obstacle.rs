@@ -21,7 +21,7 @@ pub enum Obstacle {
 
 /// How far an obstacle goes.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Extent {
+pub enum Scope {
     /// Nothing more is tried in this recording.
     Recording,
     /// It holds for every method, but may pass.
@@ -31,17 +31,17 @@ pub enum Extent {
 }
 
 impl Obstacle {
-    pub fn extent(self) -> Extent {
+    pub fn scope(self) -> Scope {
         match self {
             Self::NoControl
             | Self::NoThread
             | Self::JitOff
             | Self::NoResult
             | Self::Budget
-            | Self::Cancelled => Extent::Recording,
-            Self::CodeCacheFull | Self::LongQueue | Self::Throttled | Self::Starved => Extent::Moment,
+            | Self::Cancelled => Scope::Recording,
+            Self::CodeCacheFull | Self::LongQueue | Self::Throttled | Self::Starved => Scope::Moment,
             Self::NotCompilable | Self::NoOnStackReplacement | Self::TooCostly | Self::OutOfReach => {
-                Extent::Code
+                Scope::Code
             }
         }
     }

@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 use jprof_walk::Compilation;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::census::Hot;
+use super::hot_code::HotCode;
 use super::jit::{Jit, is_profiling};
 use super::load::Load;
 use super::obstacle::Obstacle;
 use crate::jvm::compiled::{ON_CALL, Source};
-use crate::jvm::white_box::Subject;
+use crate::jvm::white_box::TargetMethod;
 use crate::sync::lock;
 
 /// The processor time that C2 needs for a method, and for each kilobyte of its code.
@@ -32,7 +32,7 @@ static MADE: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
 /// A piece of code to replace.
 #[derive(Clone)]
 pub struct Job {
-    pub hot: Hot,
+    pub hot: HotCode,
     /// Its part of the samples.
     pub share: f64,
     /// The most of the application's work that may be lost while the method has no code.
@@ -76,18 +76,18 @@ impl Replacer {
             return if self.retired.insert(code) { Ok(Outcome::Passing) } else { Err(Obstacle::OutOfReach) };
         }
         jit.check(code)?;
-        let subject = jit.subject(&job.hot.method, source.method).ok_or(Obstacle::NotCompilable)?;
+        let target = jit.target(&job.hot.method, source.method).ok_or(Obstacle::NotCompilable)?;
         let on_stack = source.entry != ON_CALL;
-        if is_profiling(code, jit.top_tier) && subject.is_compilable(jit.top_tier, on_stack) {
+        if is_profiling(code, jit.top_tier) && target.is_compilable(jit.top_tier, on_stack) {
             return Ok(Outcome::Unneeded);
         }
-        if subject.is_queued() {
+        if target.is_queued() {
             return Ok(Outcome::Passing);
         }
-        let is_compilable = || subject.is_compilable(code.tier, on_stack);
+        let is_compilable = || target.is_compilable(code.tier, on_stack);
         if !on_stack && is_compilable() {
             // Asking for the code that is there compiles nothing, but makes HotSpot apply a directive that excludes it.
-            subject.enqueue(code.tier, ON_CALL);
+            target.enqueue(code.tier, ON_CALL);
         }
         if !is_compilable() {
             return Err(Obstacle::NotCompilable);
@@ -98,7 +98,7 @@ impl Replacer {
         }
         let mut compile = |source| {
             let began = Instant::now();
-            made.extend(jit.compile(&subject, source, code.tier)?.map(|new| new.id));
+            made.extend(jit.compile(&target, source, code.tier)?.map(|new| new.id));
             Ok(began.elapsed())
         };
 
@@ -108,7 +108,7 @@ impl Replacer {
                 return Ok(Outcome::Replaced);
             }
             (true, Some(&took)) => (Some(source), took),
-            (false, _) => match jit.loop_to_leave(&job.hot, &subject, source)? {
+            (false, _) => match jit.loop_to_leave(&job.hot, &target, source)? {
                 Some(running_loop) => (Some(running_loop), compile(running_loop)?),
                 None if jit.is_tiered => return compile(source).map(|_| Outcome::Replaced),
                 None => (None, compile_time.div_f64(load.processor_share.max(0.001))),
@@ -119,7 +119,7 @@ impl Replacer {
         }
         // The compilation above may have filled the code cache, or outlasted the recording.
         jit.check(code)?;
-        subject.discard(on_stack);
+        target.discard(on_stack);
         for source in running_loop.into_iter().chain((!on_stack).then_some(source)) {
             if jit.compiled.entrant(source).iter().all(|new| new.tier != code.tier) {
                 compile(source)?;
@@ -134,13 +134,13 @@ impl Jit {
     /// other code there.
     fn loop_to_leave(
         &self,
-        hot: &Hot,
-        subject: &Subject,
+        hot: &HotCode,
+        target: &TargetMethod,
         source: Source,
     ) -> Result<Option<Source>, Obstacle> {
-        let can_leave = self.compiles_loops && subject.is_compilable(hot.code.tier, true);
+        let can_leave = self.compiles_loops && target.is_compilable(hot.code.tier, true);
         match (hot.returns, can_leave) {
-            (false, true) => Ok(self.running_loop(hot.java_thread, subject, source.method)),
+            (false, true) => Ok(self.running_loop(hot.java_thread, target, source.method)),
             (false, false) if !self.is_tiered => Err(Obstacle::NoOnStackReplacement),
             _ => Ok(None),
         }

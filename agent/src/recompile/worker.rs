@@ -9,7 +9,7 @@ use jprof_sampler::clock::Tid;
 
 use super::jit::Jit;
 use super::load::{Reading, SHORTEST_WATCH};
-use super::obstacle::{Extent, Obstacle};
+use super::obstacle::{Obstacle, Scope};
 use super::replacement::{Job, Outcome, Replacer};
 use crate::jvm::{Jni, Jvm};
 
@@ -87,7 +87,7 @@ fn work(mut replacer: Replacer, jobs: &Receiver<Job>, reports: &Sender<Report>) 
         let took = began.elapsed();
         reports.send(Report::Done(outcome, took)).ok()?;
         rest(match load {
-            Ok(load) if outcome.err().is_none_or(|obstacle| obstacle.extent() != Extent::Moment) => {
+            Ok(load) if outcome.err().is_none_or(|obstacle| obstacle.scope() != Scope::Moment) => {
                 took.mul_f64((load.crowding / MOST_LOSS - 1.0).max(1.0))
             }
             _ => RETRY.max(took * 100),

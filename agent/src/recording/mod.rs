@@ -106,11 +106,11 @@ impl Recording {
             notes: Vec::new(),
         };
         for (index, request) in sampling.events.iter().enumerate() {
-            let (roster, signals) = (&recording.collector.roster, &mut recording.signals);
+            let (registry, signals) = (&recording.collector.roster, &mut recording.signals);
             let (event, interval) = (EventIndex(index as u8), request.event.interval);
             let engine = engine::start(
                 request,
-                Setup { jvm, jni, java_threads, roster, signals, sampling, own_walker, event, interval },
+                Setup { jvm, jni, java_threads, registry, signals, sampling, own_walker, event, interval },
             )?;
             recording.engines.push(engine);
         }

@@ -10,7 +10,7 @@ use jprof_sampler::fault::SafeMemory;
 use jprof_walk::{Address, Memory};
 use rustc_hash::FxHashMap;
 
-use crate::engine::pending_sample::Observer;
+use crate::engine::pending_sample::ThreadInspector;
 use crate::jvm::{Jni, Jvm, ThreadObject, layout};
 use crate::sync::lock;
 
@@ -73,12 +73,12 @@ impl Backlog {
 
     fn each_thread(
         &self,
-        observer: &Observer,
+        inspector: &ThreadInspector,
         jni: Jni,
         mut visit: impl FnMut(&ThreadObject, Address, Unsampled),
     ) {
-        let (Some(counters), threads) = (self.counters, observer.java_threads) else { return };
-        observer.jvm.jvmti.with_all_threads(jni, |all| {
+        let (Some(counters), threads) = (self.counters, inspector.java_threads) else { return };
+        inspector.jvm.jvmti.with_all_threads(jni, |all| {
             for thread in all {
                 let address = threads.address_of(jni, thread);
                 // A thread that has ended meanwhile has cleared its address, and freed what was read.
@@ -92,25 +92,25 @@ impl Backlog {
     }
 
     /// Notes where every thread's count stands.
-    pub fn begin(&self, observer: &Observer, jni: Jni) {
+    pub fn begin(&self, inspector: &ThreadInspector, jni: Jni) {
         let mut threads = FxHashMap::default();
-        self.each_thread(observer, jni, |_, address, now| threads.extend([(address, now)]));
+        self.each_thread(inspector, jni, |_, address, now| threads.extend([(address, now)]));
         *lock(&self.threads) = threads;
     }
 
     /// What the calling thread has allocated since the start, if this is its first sample.
-    pub fn take_own(&self, observer: &Observer, jni: Jni, thread: &ThreadObject) -> Option<u64> {
-        let address = observer.java_threads.current()?;
+    pub fn take_own(&self, inspector: &ThreadInspector, jni: Jni, thread: &ThreadObject) -> Option<u64> {
+        let address = inspector.java_threads.current()?;
         let before = lock(&self.threads).remove(&address)?;
         // A new thread may have the address of one that has ended. A virtual one uses its carrier's TLAB.
-        let is_same = observer.java_threads.id_of(jni, thread) == before.java_id
-            || observer.jvm.is_virtual(jni, thread);
+        let is_same = inspector.java_threads.id_of(jni, thread) == before.java_id
+            || inspector.jvm.is_virtual(jni, thread);
         self.counters?.read(address)?.checked_sub(before.bytes).filter(|_| is_same)
     }
 
     /// Visits each thread that is still unsampled, with its bytes since the last visit.
-    pub fn settle(&self, observer: &Observer, jni: Jni, mut visit: impl FnMut(&ThreadObject, u64)) {
-        self.each_thread(observer, jni, |thread, address, now| {
+    pub fn settle(&self, inspector: &ThreadInspector, jni: Jni, mut visit: impl FnMut(&ThreadObject, u64)) {
+        self.each_thread(inspector, jni, |thread, address, now| {
             let mut threads = lock(&self.threads);
             let known = threads
                 .get_mut(&address)

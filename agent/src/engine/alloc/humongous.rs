@@ -1,4 +1,4 @@
-//! Bounds the very large arrays that `--live` follows under G1.
+//! Bounds the very large arrays that `--live` tracks under G1.
 //!
 //! G1 frees a dead array of half a region or more at any young collection, but not while a weak reference
 //! points to it. Such an array then stays until the next marking cycle, and looks like a survivor.
@@ -11,18 +11,18 @@ use jprof_profile::model::Unit;
 use crate::jvm::Jvm;
 use crate::jvm::flags::{self, Flag};
 
-/// The arrays that are followed may fill one part in this many of the heap.
+/// The arrays that are tracked may fill one part in this many of the heap.
 const HEAP_PARTS: u64 = 16;
 
-/// The bytes of such arrays that are being followed.
-static FOLLOWED: AtomicU64 = AtomicU64::new(0);
+/// The bytes of such arrays that are being tracked.
+static TRACKED_BYTES: AtomicU64 = AtomicU64::new(0);
 
 /// One object's part of those bytes.
 pub struct Claim(u64);
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        FOLLOWED.fetch_sub(self.0, Relaxed);
+        TRACKED_BYTES.fetch_sub(self.0, Relaxed);
     }
 }
 
@@ -46,11 +46,11 @@ impl Humongous {
         }
     }
 
-    /// The right to follow an object, unless it is such an array and too many are followed.
+    /// The right to track an object, unless it is such an array and too many are tracked.
     pub fn claim(&self, size: u64) -> Option<Claim> {
         let size = if size < self.least_size { 0 } else { size };
-        let more = |followed: u64| (size == 0 || followed + size <= self.budget).then_some(followed + size);
-        let claimed = FOLLOWED.fetch_update(Relaxed, Relaxed, more).ok();
+        let more = |tracked: u64| (size == 0 || tracked + size <= self.budget).then_some(tracked + size);
+        let claimed = TRACKED_BYTES.fetch_update(Relaxed, Relaxed, more).ok();
         self.left_out.fetch_add(if claimed.is_some() { 0 } else { size }, Relaxed);
         claimed.map(|_| Claim(size))
     }
@@ -64,7 +64,7 @@ impl Humongous {
     pub fn note(&self) -> Option<String> {
         let bytes = |bytes: u64| figure::amount(bytes, Unit::Bytes);
         let left_out = self.left_out.load(Relaxed);
-        (left_out > 0 || FOLLOWED.load(Relaxed) > 0).then(|| {
+        (left_out > 0 || TRACKED_BYTES.load(Relaxed) > 0).then(|| {
             format!(
                 "Under G1, a dead array of {} or more shows until a marking cycle or `jcmd PID GC.run`; \
                  {} of such arrays were left out, to spare the heap.",

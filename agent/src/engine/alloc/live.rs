@@ -1,8 +1,8 @@
 //! `--live`: follows sampled objects, and reports those that a collection has examined and kept.
 //!
 //! An object that is still there may only be garbage that nothing has collected yet, and JVMTI's GC
-//! events also fire for pauses that collect nothing. So each object gets a witness: a piece of garbage
-//! allocated just after it. Once the witness is gone and the object is not, the object has survived.
+//! events also fire for pauses that collect nothing. So each object gets a sentinel: a piece of garbage
+//! allocated just after it. Once the sentinel is gone and the object is not, the object has survived.
 
 use jprof_profile::model::{EventId, Nanos, Sample, StackId, Thread};
 use jprof_sampler::clock;
@@ -19,24 +19,24 @@ const MOST_TRACKED: usize = 16_384;
 /// A JVM that leaks may well die, so the survivors are sent this often, if there was a collection.
 const PUBLISH_NANOS: u64 = 1_000_000_000;
 
-/// The references to a sampled object and to its witness.
-pub struct Watch {
+/// The references to a sampled object and to its sentinel.
+pub struct WeakRefs {
     object: Weak,
-    witness: Weak,
+    sentinel: Weak,
     claim: Claim,
 }
 
-impl Watch {
+impl WeakRefs {
     /// Watches an object that the calling thread has just allocated.
-    pub fn of(jni: Jni, object: &Object, claim: Claim) -> Option<Watch> {
-        Some(Watch { object: Weak::new(jni, object)?, witness: Weak::to_garbage(jni)?, claim })
+    pub fn of(jni: Jni, object: &Object, claim: Claim) -> Option<WeakRefs> {
+        Some(WeakRefs { object: Weak::new(jni, object)?, sentinel: Weak::to_garbage(jni)?, claim })
     }
 }
 
 struct Tracked {
     object: Weak,
     /// `None` once it has been collected.
-    witness: Option<Weak>,
+    sentinel: Option<Weak>,
     thread: Thread,
     /// By `clock::now()`.
     born: u64,
@@ -48,9 +48,9 @@ struct Tracked {
 pub struct Live {
     event: EventIndex,
     /// Those that no collection has examined, oldest first.
-    unproven: Vec<Tracked>,
+    unexamined: Vec<Tracked>,
     survivors: Vec<Tracked>,
-    sieve: SystematicSampler,
+    sampler: SystematicSampler,
     /// Whether a collection has examined any object in this window.
     was_collected: bool,
     was_thinned: bool,
@@ -62,12 +62,12 @@ pub struct Live {
 impl Live {
     /// Follows nothing yet.
     pub fn new(event: EventIndex) -> Live {
-        let (unproven, survivors, was_collected, was_thinned, due, published) = Default::default();
+        let (unexamined, survivors, was_collected, was_thinned, due, published) = Default::default();
         Live {
             event,
-            unproven,
+            unexamined,
             survivors,
-            sieve: SystematicSampler::shuffled(),
+            sampler: SystematicSampler::shuffled(),
             was_collected,
             was_thinned,
             due,
@@ -78,56 +78,64 @@ impl Live {
     /// Follows one more object.
     pub fn track(
         &mut self,
-        sighting: PendingSample,
-        Watch { object, witness, claim }: Watch,
+        pending: PendingSample,
+        WeakRefs { object, sentinel, claim }: WeakRefs,
         collector: &mut Collector,
     ) {
-        if self.unproven.len() >= MOST_TRACKED {
+        if self.unexamined.len() >= MOST_TRACKED {
             self.sweep(collector.jni);
         }
-        let (thread, born) = (sighting.thread.clone(), sighting.time);
-        let sample = sighting.into_sample(self.event, collector);
-        self.unproven.push(Tracked { object, witness: Some(witness), thread, born, sample, _claim: claim });
+        let (thread, born) = (pending.thread.clone(), pending.time);
+        let sample = pending.into_sample(self.event, collector);
+        self.unexamined.push(Tracked {
+            object,
+            sentinel: Some(sentinel),
+            thread,
+            born,
+            sample,
+            _claim: claim,
+        });
     }
 
     /// Looks for a collection, and sends the survivors when that is due.
     pub fn tick(&mut self, collector: &mut Collector) {
         let jni = collector.jni;
-        // A collection can catch a witness as it is being made, and keep it. So a second one is asked too.
-        let mut asked = [0, self.unproven.len() / 2].into_iter().filter_map(|index| self.unproven.get(index));
-        if asked.any(|tracked| tracked.witness.as_ref().is_some_and(|witness| witness.is_cleared(jni))) {
-            self.sort_unproven(jni);
+        // A collection can catch a sentinel as it is being made, and keep it. So a second one is asked too.
+        let mut asked =
+            [0, self.unexamined.len() / 2].into_iter().filter_map(|index| self.unexamined.get(index));
+        if asked.any(|tracked| tracked.sentinel.as_ref().is_some_and(|sentinel| sentinel.is_cleared(jni))) {
+            self.sort_unexamined(jni);
         }
         if self.due.is_some_and(|due| due <= clock::now()) {
             self.publish(collector);
         }
     }
 
-    fn sort_unproven(&mut self, jni: Jni) {
-        self.unproven.retain_mut(|tracked| {
-            // The witness is asked first, lest a collection come between the two questions.
-            if tracked.witness.take_if(|witness| witness.is_cleared(jni)).is_some() {
+    fn sort_unexamined(&mut self, jni: Jni) {
+        self.unexamined.retain_mut(|tracked| {
+            // The sentinel is asked first, lest a collection come between the two questions.
+            if tracked.sentinel.take_if(|sentinel| sentinel.is_cleared(jni)).is_some() {
                 self.was_collected = true;
                 self.due = Some(self.published + PUBLISH_NANOS);
             }
             !tracked.object.is_cleared(jni)
         });
-        self.survivors.extend(self.unproven.extract_if(.., |tracked| tracked.witness.is_none()));
+        self.survivors.extend(self.unexamined.extract_if(.., |tracked| tracked.sentinel.is_none()));
         if self.survivors.len() > MOST_TRACKED {
             self.survivors.retain(|tracked| !tracked.object.is_cleared(jni));
-            self.was_thinned |= make_room(&self.sieve, &mut self.survivors);
+            self.was_thinned |= make_room(&self.sampler, &mut self.survivors);
         }
     }
 
     fn sweep(&mut self, jni: Jni) {
-        self.sort_unproven(jni);
-        self.was_thinned |= make_room(&self.sieve, &mut self.unproven);
+        self.sort_unexamined(jni);
+        self.was_thinned |= make_room(&self.sampler, &mut self.unexamined);
     }
 
     /// Replaces the event's samples with the objects that are alive now.
     pub fn publish(&mut self, collector: &mut Collector) {
         let jni = collector.jni;
-        self.sort_unproven(jni);
+        self.sort_unexamined(jni);
         self.survivors.retain(|tracked| !tracked.object.is_cleared(jni));
         let samples = self.survivors.iter().map(|tracked| Sample {
             thread: collector.java_thread(tracked.thread.clone()),
@@ -147,14 +155,14 @@ impl Live {
 
     /// Gives each stack its id in new tables.
     pub fn carry_over(&mut self, carry: &mut dyn FnMut(StackId) -> StackId) {
-        for tracked in self.unproven.iter_mut().chain(&mut self.survivors) {
+        for tracked in self.unexamined.iter_mut().chain(&mut self.survivors) {
             tracked.sample.stack = carry(tracked.sample.stack);
         }
     }
 
     /// Deletes every reference.
     pub fn release(&mut self) {
-        (self.unproven, self.survivors) = Default::default();
+        (self.unexamined, self.survivors) = Default::default();
     }
 
     /// What the user should know of this window.
@@ -176,10 +184,10 @@ impl Live {
 }
 
 /// Leaves a list at most three quarters full, and says whether it had to thin it.
-fn make_room(sieve: &SystematicSampler, list: &mut Vec<Tracked>) -> bool {
+fn make_room(sampler: &SystematicSampler, list: &mut Vec<Tracked>) -> bool {
     let is_crowded = list.len() > MOST_TRACKED / 4 * 3;
     if is_crowded {
-        sieve.thin(list, MOST_TRACKED / 2, 0, |tracked| &mut tracked.sample.weight);
+        sampler.thin(list, MOST_TRACKED / 2, 0, |tracked| &mut tracked.sample.weight);
     }
     is_crowded
 }

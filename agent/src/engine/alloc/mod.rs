@@ -13,9 +13,9 @@ use jprof_sampler::sample_header::EventIndex;
 
 use self::backlog::Backlog;
 use self::humongous::Humongous;
-use self::live::{Live, Watch};
-use super::inbox::Inbox;
-use super::pending_sample::{self, Callers, Observer, PendingSample, UNKNOWN_CLASS};
+use self::live::{Live, WeakRefs};
+use super::pending_sample::{self, Callers, PendingSample, ThreadInspector, UNKNOWN_CLASS};
+use super::sample_queue::SampleQueue;
 use super::systematic_sampler::SystematicSampler;
 use super::{Engine, Setup};
 use crate::collector::{Captured, Collector};
@@ -33,15 +33,15 @@ const NOT_SAMPLED: &str = "[not sampled]";
 /// What callbacks share. It outlives each recording, because a callback may still be running at its end.
 struct Shared {
     events: Jvmti,
-    observer: Observer,
+    inspector: ThreadInspector,
     interval: AtomicU64,
     /// The JVM's own mean interval.
     fine_interval: AtomicU64,
     live: AtomicBool,
-    sieve: SystematicSampler,
+    sampler: SystematicSampler,
     backlog: Backlog,
     humongous: Humongous,
-    inbox: Inbox<Option<Watch>>,
+    queue: SampleQueue<Option<WeakRefs>>,
 }
 
 static SHARED: OnceLock<Shared> = OnceLock::new();
@@ -95,18 +95,22 @@ impl Alloc {
                 let events = jvm.new_jvmti()?;
                 events.set_callbacks::<Alloc>()?;
                 let (interval, fine_interval, live) = Default::default();
-                let (observer, sieve, backlog, inbox) =
-                    (Observer::new(&setup), SystematicSampler::new(), Backlog::new(jvm), Inbox::new());
+                let (inspector, sampler, backlog, queue) = (
+                    ThreadInspector::new(&setup),
+                    SystematicSampler::new(),
+                    Backlog::new(jvm),
+                    SampleQueue::new(),
+                );
                 SHARED.get_or_init(|| Shared {
                     events,
-                    observer,
+                    inspector,
                     interval,
                     fine_interval,
                     live,
-                    sieve,
+                    sampler,
                     backlog,
                     humongous: Humongous::of(jvm),
-                    inbox,
+                    queue,
                 })
             }
         };
@@ -119,21 +123,21 @@ impl Alloc {
         shared.interval.store(interval, Relaxed);
         shared.fine_interval.store(fine, Relaxed);
         shared.live.store(live, Relaxed);
-        shared.sieve.shuffle();
+        shared.sampler.shuffle();
         shared.humongous.reset();
-        shared.inbox.open(&setup);
+        shared.queue.open(&setup);
         shared.events.set_heap_sampling_interval(fine)?;
-        shared.backlog.begin(&shared.observer, jni);
+        shared.backlog.begin(&shared.inspector, jni);
         shared.events.set_events(&[Event::SampledObjectAlloc], true)?;
         Ok(alloc)
     }
 
     /// Adds the bytes of the threads that the JVM has yet to sample, under a frame that says so.
     fn add_backlog(&self, collector: &mut Collector) {
-        let Shared { observer, sieve, backlog, interval, .. } = self.shared;
-        backlog.settle(observer, self.jni, |thread, bytes| {
-            let Some(weight) = sieve.pass(bytes, interval.load(Relaxed)) else { return };
-            let thread = observer.java_threads.describe(observer.jvm, self.jni, thread);
+        let Shared { inspector, sampler, backlog, interval, .. } = self.shared;
+        backlog.settle(inspector, self.jni, |thread, bytes| {
+            let Some(weight) = sampler.pass(bytes, interval.load(Relaxed)) else { return };
+            let thread = inspector.java_threads.describe(inspector.jvm, self.jni, thread);
             let (class, time) = (UNKNOWN_CLASS.into(), clock::now());
             let marker = collector.tables.named_frame(NOT_SAMPLED, FrameKind::Marker);
             let callers = Callers::Known(collector.tables.push(StackId::EMPTY, marker));
@@ -146,24 +150,24 @@ impl Alloc {
 
 impl Callbacks for Alloc {
     fn sampled_object_alloc(jni: Jni, thread: &ThreadObject, object: &Object, size: u64) {
-        let Some(shared @ Shared { observer, .. }) = SHARED.get() else { return };
-        let weight = match shared.backlog.take_own(observer, jni, thread) {
+        let Some(shared @ Shared { inspector, .. }) = SHARED.get() else { return };
+        let weight = match shared.backlog.take_own(inspector, jni, thread) {
             Some(bytes) => bytes.max(size),
             None => inverse_probability_weight(size, shared.fine_interval.load(Relaxed)),
         };
-        if let Some(weight) = shared.sieve.pass(weight, shared.interval.load(Relaxed)) {
-            shared.inbox.post(|tracing| {
+        if let Some(weight) = shared.sampler.pass(weight, shared.interval.load(Relaxed)) {
+            shared.queue.push(|stacks| {
                 let claim =
                     if shared.live.load(Relaxed) { Some(shared.humongous.claim(size)?) } else { None };
-                let (time, class) = (clock::now(), observer.class_of(jni, object));
-                let sighting = PendingSample {
+                let (time, class) = (clock::now(), inspector.class_of(jni, object));
+                let pending = PendingSample {
                     class,
                     time,
                     weight,
                     size,
-                    ..observer.look_at_caller(jni, thread, tracing)
+                    ..inspector.inspect_caller(jni, thread, stacks)
                 };
-                Some((sighting, claim.and_then(|claim| Watch::of(jni, object, claim))))
+                Some((pending, claim.and_then(|claim| WeakRefs::of(jni, object, claim))))
             });
         }
     }
@@ -171,16 +175,16 @@ impl Callbacks for Alloc {
 
 impl Engine for Alloc {
     fn take(&mut self, captured: Captured, _: &mut Collector) {
-        self.shared.inbox.take_stack(captured);
+        self.shared.queue.take_stack(captured);
     }
 
     fn tick(&mut self, collector: &mut Collector) {
-        for (sighting, watch) in self.shared.inbox.empty(self.event, collector) {
-            match (&mut self.live, watch) {
-                (Some(live), Some(watch)) => live.track(sighting, watch, collector),
+        for (pending, references) in self.shared.queue.drain(self.event, collector) {
+            match (&mut self.live, references) {
+                (Some(live), Some(references)) => live.track(pending, references, collector),
                 (Some(_), None) => collector.count_dropped(self.event, 1),
                 (None, _) => {
-                    let sample = sighting.into_sample(self.event, collector);
+                    let sample = pending.into_sample(self.event, collector);
                     collector.tables.add(sample);
                 }
             }
@@ -223,7 +227,7 @@ impl Engine for Alloc {
             let _ = events.set_events(&[Event::SampledObjectAlloc], false);
             let _ = events.set_heap_sampling_interval(JVM_DEFAULT_INTERVAL);
             let _ = events.relinquish_capability(Capability::AllocationSampling);
-            self.shared.inbox.close();
+            self.shared.queue.close();
         }
     }
 }

@@ -7,8 +7,8 @@ use jprof_sampler::clock::{self, Tid};
 
 use super::waits::{Wait, Waits};
 use crate::engine::Setup;
-use crate::engine::inbox::Inbox;
-use crate::engine::pending_sample::{Observer, PendingSample};
+use crate::engine::pending_sample::{PendingSample, ThreadInspector};
+use crate::engine::sample_queue::SampleQueue;
 use crate::jvm::events::Callbacks;
 use crate::jvm::jvmti::{Capability, Jvmti};
 use crate::jvm::locks::LockClasses;
@@ -19,7 +19,7 @@ pub struct Shared {
     /// The environment that has the monitor events.
     pub events: Jvmti,
     /// Takes stacks.
-    pub observer: Observer,
+    pub inspector: ThreadInspector,
     /// Finds the lock that a thread is parked for.
     pub locks: LockClasses,
     /// The waits in progress.
@@ -27,7 +27,7 @@ pub struct Shared {
     /// A wait this long is always a sample, and a shorter one by chance.
     pub threshold: AtomicU64,
     /// The samples.
-    pub inbox: Inbox<()>,
+    pub queue: SampleQueue<()>,
 }
 
 static SHARED: OnceLock<Shared> = OnceLock::new();
@@ -43,33 +43,34 @@ impl Shared {
         let events = setup.jvm.new_jvmti()?;
         events.add_capability(Capability::MonitorEvents)?;
         events.set_callbacks::<Shared>()?;
-        let (observer, waits, inbox) = (Observer::new(setup), Waits::new(), Inbox::new());
-        Ok(SHARED.get_or_init(|| Shared { events, observer, locks, waits, threshold: 0.into(), inbox }))
+        let (inspector, waits, queue) = (ThreadInspector::new(setup), Waits::new(), SampleQueue::new());
+        Ok(SHARED.get_or_init(|| Shared { events, inspector, locks, waits, threshold: 0.into(), queue }))
     }
 
     /// Notes a wait, or counts it as dropped.
     pub fn add_wait(&self, java_id: u64, wait: Wait) {
         if !self.waits.begin(java_id, wait) {
-            self.inbox.count_dropped();
+            self.queue.count_dropped();
         }
     }
 
     fn begin(&self, jni: Jni, thread: &ThreadObject, wait: Wait) {
-        let is_virtual = self.observer.jvm.is_virtual(jni, thread);
+        let is_virtual = self.inspector.jvm.is_virtual(jni, thread);
         let virtual_thread = is_virtual.then(|| Global::new(jni, thread)).flatten().map(Arc::new);
         let tid = if is_virtual { Tid(0) } else { Tid::current() };
-        self.add_wait(self.observer.java_threads.id_of(jni, thread), Wait { virtual_thread, tid, ..wait });
+        self.add_wait(self.inspector.java_threads.id_of(jni, thread), Wait { virtual_thread, tid, ..wait });
     }
 
     /// The thread holds the lock or is next in line, so as little as possible is done for most waits.
     fn end(&self, jni: Jni, thread: &ThreadObject, lock: &Object) {
-        let (now, java_id) = (clock::now(), self.observer.java_threads.id_of(jni, thread));
+        let (now, java_id) = (clock::now(), self.inspector.java_threads.id_of(jni, thread));
         let Some(wait) = self.waits.end(java_id) else { return };
-        if let Some(weight) = self.waits.sieve(java_id).pass(wait.weight(now), self.threshold.load(Relaxed)) {
-            self.inbox.post(|tracing| {
+        if let Some(weight) = self.waits.sampler(java_id).pass(wait.weight(now), self.threshold.load(Relaxed))
+        {
+            self.queue.push(|stacks| {
                 let (time, size) = (wait.since, now.saturating_sub(wait.since));
-                let class = wait.monitor.unwrap_or_else(|| self.observer.class_of(jni, lock));
-                let seen = self.observer.look_at_caller(jni, thread, tracing);
+                let class = wait.monitor.unwrap_or_else(|| self.inspector.class_of(jni, lock));
+                let seen = self.inspector.inspect_caller(jni, thread, stacks);
                 Some((PendingSample { class, time, weight, size, ..seen }, ()))
             });
         }
@@ -80,7 +81,11 @@ impl Callbacks for Shared {
     fn monitor_contended_enter(jni: Jni, thread: &ThreadObject, monitor: &Object) {
         if let Some(shared) = SHARED.get() {
             let wait = Wait::since(clock::now());
-            shared.begin(jni, thread, Wait { monitor: Some(shared.observer.class_of(jni, monitor)), ..wait });
+            shared.begin(
+                jni,
+                thread,
+                Wait { monitor: Some(shared.inspector.class_of(jni, monitor)), ..wait },
+            );
         }
     }
 
@@ -94,7 +99,7 @@ impl Callbacks for Shared {
 /// Times a park if it is for a lock. Any other is left to the hook.
 pub fn around_park(jni: Jni, park: &dyn Fn()) {
     let Some(shared) = SHARED.get() else { return };
-    shared.observer.jvm.jvmti.with_current_thread(jni, |thread| {
+    shared.inspector.jvm.jvmti.with_current_thread(jni, |thread| {
         shared.locks.with_awaited(jni, thread, |lock| {
             shared.begin(jni, thread, Wait::since(clock::now()));
             park();

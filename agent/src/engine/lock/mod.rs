@@ -18,7 +18,7 @@ use jprof_sampler::clock;
 use jprof_sampler::sample_header::EventIndex;
 
 use self::callbacks::Shared;
-use self::ongoing::Ongoing;
+use self::ongoing::OngoingWaits;
 use self::park_watch::ParkWatch;
 use super::pending_sample::{self, PendingSample};
 use super::worker::Worker;
@@ -35,26 +35,26 @@ const SECOND: u64 = 1_000_000_000;
 const LONG_WAIT: u64 = 5 * SECOND;
 /// Twice what one thread that always waits gives at the default interval.
 const LEAST_BUDGET: u64 = 2000;
-const PACE_NANOS: u64 = SECOND / 10;
+const ADJUST_EVERY: u64 = SECOND / 10;
 
 /// Keeps the number of samples in a second within a budget, by raising the threshold.
 ///
 /// A stack is taken while the lock is held. With 200 waiters every wait is long, and taking each one's
 /// stack would slow the very lock that is being measured.
-struct Pace {
+struct RateLimiter {
     interval: u64,
     since: u64,
     samples: u64,
     highest: u64,
 }
 
-impl Pace {
+impl RateLimiter {
     /// The threshold to go on with.
     fn adjust(&mut self, threshold: u64, samples: u64, now: u64) -> u64 {
         let budget = LEAST_BUDGET.max(2 * SECOND / self.interval) as f64;
         self.samples += samples;
-        let allowed = budget * (now - self.since).max(PACE_NANOS) as f64 / SECOND as f64;
-        if now - self.since < PACE_NANOS && (self.samples as f64) < 2.0 * allowed {
+        let allowed = budget * (now - self.since).max(ADJUST_EVERY) as f64 / SECOND as f64;
+        if now - self.since < ADJUST_EVERY && (self.samples as f64) < 2.0 * allowed {
             return threshold;
         }
         let factor = (std::mem::take(&mut self.samples) as f64 / allowed).clamp(0.25, 16.0);
@@ -71,14 +71,14 @@ pub struct Lock {
     event: EventIndex,
     shared: &'static Shared,
     /// `None` after the stop.
-    ongoing: Option<Ongoing>,
+    ongoing: Option<OngoingWaits>,
     /// What was in progress at the stop.
     last: Vec<PendingSample>,
     next_long_waits: u64,
     unmounted: Option<Worker>,
     own_walker: bool,
     is_on: bool,
-    pace: Pace,
+    limiter: RateLimiter,
     park: ParkWatch,
     notes: Vec<String>,
 }
@@ -88,7 +88,7 @@ impl Lock {
     pub fn start(setup: Setup) -> Result<Lock, String> {
         let (Setup { jvm, jni, event, interval, .. }, now) = (&setup, clock::now());
         let shared = Shared::get(&setup)?;
-        let pace = Pace { interval: *interval, since: now, samples: 0, highest: 0 };
+        let limiter = RateLimiter { interval: *interval, since: now, samples: 0, highest: 0 };
         let (ongoing, last, unmounted, notes) = Default::default();
         let mut lock = Lock {
             event: *event,
@@ -99,28 +99,29 @@ impl Lock {
             unmounted,
             own_walker: setup.own_walker,
             is_on: true,
-            pace,
+            limiter,
             park: ParkWatch::default(),
             notes,
         };
         shared.threshold.store(*interval, Relaxed);
         shared.waits.reset(true);
-        shared.inbox.open(&setup);
+        shared.queue.open(&setup);
         shared.events.set_events(&EVENTS, true)?;
         lock.park.check(shared, *jni);
         let mut virtual_threads = VirtualThreads::find(jvm, *jni).unwrap_or_else(|note| {
             lock.notes.push(note);
             None
         });
-        lock.ongoing = Some(Ongoing::begin(shared, *jni, setup.sampling.depth + 1, virtual_threads.as_mut()));
+        lock.ongoing =
+            Some(OngoingWaits::begin(shared, *jni, setup.sampling.depth + 1, virtual_threads.as_mut()));
         lock.unmounted =
             virtual_threads.map(|threads| unmounted::start(&setup, shared, threads)).transpose()?;
         Ok(lock)
     }
 
-    fn add(&self, sightings: impl IntoIterator<Item = PendingSample>, collector: &mut Collector) {
-        for sighting in sightings {
-            let sample = Sample { state: ThreadState::Lock, ..sighting.into_sample(self.event, collector) };
+    fn add(&self, samples: impl IntoIterator<Item = PendingSample>, collector: &mut Collector) {
+        for pending in samples {
+            let sample = Sample { state: ThreadState::Lock, ..pending.into_sample(self.event, collector) };
             collector.tables.add(sample);
         }
     }
@@ -135,32 +136,32 @@ impl Lock {
         // This fails only once the JVM is dead.
         let _ = self.shared.events.set_events(&[EVENTS[1], EVENTS[0]], false);
         self.shared.waits.reset(false);
-        self.shared.inbox.close();
+        self.shared.queue.close();
     }
 }
 
 impl Engine for Lock {
     fn take(&mut self, captured: Captured, _: &mut Collector) {
-        self.shared.inbox.take_stack(captured);
+        self.shared.queue.take_stack(captured);
     }
 
     fn tick(&mut self, collector: &mut Collector) {
         let (now, threshold) = (clock::now(), &self.shared.threshold);
-        let ended = self.shared.inbox.empty(self.event, collector);
-        threshold.store(self.pace.adjust(threshold.load(Relaxed), ended.len() as u64, now), Relaxed);
-        self.add(ended.into_iter().map(|(sighting, ())| sighting), collector);
+        let ended = self.shared.queue.drain(self.event, collector);
+        threshold.store(self.limiter.adjust(threshold.load(Relaxed), ended.len() as u64, now), Relaxed);
+        self.add(ended.into_iter().map(|(pending, ())| pending), collector);
         let missing = "the waits of unmounted virtual threads";
         self.notes.extend(self.unmounted.as_mut().and_then(|worker| worker.take_failure(missing)));
         let Some(ongoing) = &mut self.ongoing else { return };
-        let mut sightings = ongoing.look_for_ends();
+        let mut samples = ongoing.look_for_ends();
         if self.park.check(self.shared, collector.jni) {
-            sightings.extend(ongoing.inherit_parks());
+            samples.extend(ongoing.inherit_parks());
         }
         if now >= self.next_long_waits {
             self.next_long_waits = now + SECOND;
-            sightings.extend(ongoing.account(LONG_WAIT));
+            samples.extend(ongoing.account(LONG_WAIT));
         }
-        self.add(sightings, collector);
+        self.add(samples, collector);
     }
 
     fn flush(&mut self, collector: &mut Collector) {
@@ -172,15 +173,15 @@ impl Engine for Lock {
     }
 
     fn window_ended(&mut self) {
-        self.pace.highest = 0;
+        self.limiter.highest = 0;
         self.park.window_ended();
     }
 
     fn describe(&self, coverage: &mut Coverage) {
         pending_sample::describe(coverage, self.own_walker);
         coverage.notes.extend(self.notes.iter().cloned().chain(self.park.note()));
-        if self.pace.highest > 2 * self.pace.interval {
-            let highest = Duration::from_nanos(self.pace.highest);
+        if self.limiter.highest > 2 * self.limiter.interval {
+            let highest = Duration::from_nanos(self.limiter.highest);
             coverage.notes.push(format!(
                 "So many threads waited that the interval was raised, to {highest:.0?} at most; weights allow for that."
             ));
@@ -209,12 +210,12 @@ mod tests {
     #[test]
     fn the_threshold_follows_the_load_up_and_back_down() {
         let interval = SECOND / 1000;
-        let (mut pace, mut threshold, mut now) =
-            (Pace { interval, since: 0, samples: 0, highest: 0 }, interval, 0);
+        let (mut limiter, mut threshold, mut now) =
+            (RateLimiter { interval, since: 0, samples: 0, highest: 0 }, interval, 0);
         for (waiting_threads, expected) in [(1, interval), (200, 100 * interval), (1, interval)] {
             for _ in 0..50 {
                 now += SECOND / 50;
-                threshold = pace.adjust(threshold, waiting_threads * (SECOND / 50) / threshold, now);
+                threshold = limiter.adjust(threshold, waiting_threads * (SECOND / 50) / threshold, now);
             }
             assert!(
                 threshold.abs_diff(expected) <= expected / 10,

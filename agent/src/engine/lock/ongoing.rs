@@ -21,51 +21,51 @@ const MOST_STACKS: usize = 256;
 /// The virtual threads that are looked at for waits that began before the recording.
 const MOST_VIRTUAL: usize = 2048;
 /// One look asks for monitors' classes for this many nanoseconds after the first answer, since the JVM may be exiting.
-const LONGEST_ASKING: u64 = 500_000_000;
+const LONGEST_MONITOR_QUERIES: u64 = 500_000_000;
 
 /// A park that began before the hook was watching. Its end is found by looking.
 struct InheritedPark {
     thread: GlobalThread,
     stands_for: f64,
     /// Its `time` is that up to which the wait has been accounted for.
-    sighting: PendingSample,
+    pending: PendingSample,
 }
 
 /// Looks at other threads' waits, from the control thread.
-pub struct Ongoing {
+pub struct OngoingWaits {
     shared: &'static Shared,
     jni: Jni,
     depth: usize,
-    sieve: SystematicSampler,
+    sampler: SystematicSampler,
     parks: Vec<InheritedPark>,
     last_look: u64,
     /// Whether the JVM has failed to say which monitor a thread waits for.
     monitors_are_hidden: bool,
 }
 
-impl Ongoing {
+impl OngoingWaits {
     /// Finds the waits in progress. The callbacks are already on, so that none falls between.
     pub fn begin(
         shared: &'static Shared,
         jni: Jni,
         depth: usize,
         virtual_threads: Option<&mut VirtualThreads>,
-    ) -> Ongoing {
+    ) -> OngoingWaits {
         let now = clock::now();
-        let mut ongoing = Ongoing {
+        let mut ongoing = OngoingWaits {
             shared,
             jni,
             depth,
-            sieve: SystematicSampler::shuffled(),
+            sampler: SystematicSampler::shuffled(),
             parks: Vec::new(),
             last_look: now,
             monitors_are_hidden: false,
         };
-        let (observer, inherited) = (&shared.observer, Wait { is_inherited: true, ..Wait::since(now) });
-        observer.jvm.jvmti.with_all_threads(jni, |all| {
+        let (inspector, inherited) = (&shared.inspector, Wait { is_inherited: true, ..Wait::since(now) });
+        inspector.jvm.jvmti.with_all_threads(jni, |all| {
             for thread in all {
                 if ongoing.is_blocked(thread) {
-                    shared.add_wait(observer.java_threads.id_of(jni, thread), inherited.clone());
+                    shared.add_wait(inspector.java_threads.id_of(jni, thread), inherited.clone());
                 }
             }
         });
@@ -75,7 +75,7 @@ impl Ongoing {
                 if ongoing.is_blocked(thread) {
                     let virtual_thread = Global::new(jni, thread).map(Arc::new);
                     let wait = Wait { stands_for, virtual_thread, ..inherited.clone() };
-                    shared.add_wait(observer.java_threads.id_of(jni, thread), wait);
+                    shared.add_wait(inspector.java_threads.id_of(jni, thread), wait);
                 } else if is_mounted && ongoing.is_parked_unseen(thread) {
                     ongoing.inherit_park(thread, stands_for, now);
                 }
@@ -87,13 +87,13 @@ impl Ongoing {
     /// Finds the parks that began while the hook was not bound, and accounts for those that were being followed.
     pub fn inherit_parks(&mut self) -> Vec<PendingSample> {
         let now = clock::now();
-        let sightings = self.parks.drain(..).filter_map(|mut park| park.account(now)).collect();
+        let samples = self.parks.drain(..).filter_map(|mut park| park.account(now)).collect();
         self.inherit_parks_since(now);
-        sightings
+        samples
     }
 
     fn inherit_parks_since(&mut self, now: u64) {
-        self.shared.observer.jvm.jvmti.with_all_threads(self.jni, |all| {
+        self.shared.inspector.jvm.jvmti.with_all_threads(self.jni, |all| {
             let parked: Vec<_> = all.iter().filter(|thread| self.is_parked_unseen(thread)).collect();
             let mut random = Random::seeded(now);
             for group in parked.chunks(parked.len().div_ceil(MOST_STACKS).max(1)) {
@@ -103,29 +103,29 @@ impl Ongoing {
     }
 
     fn is_blocked(&self, thread: &ThreadObject) -> bool {
-        self.shared.observer.jvm.jvmti.thread_status(thread).is_blocked()
+        self.shared.inspector.jvm.jvmti.thread_status(thread).is_blocked()
     }
 
     fn awaited_lock(&self, thread: &ThreadObject) -> Option<String> {
-        let Shared { observer, locks, .. } = self.shared;
-        locks.with_awaited(self.jni, thread, |lock| observer.class_of(self.jni, lock))
+        let Shared { inspector, locks, .. } = self.shared;
+        locks.with_awaited(self.jni, thread, |lock| inspector.class_of(self.jni, lock))
     }
 
     /// Whether a thread is parked for a lock, and did not pass through the hook.
     fn is_parked_unseen(&self, thread: &ThreadObject) -> bool {
-        let Shared { observer, locks, waits, .. } = self.shared;
-        observer.jvm.jvmti.thread_status(thread).is_parked()
+        let Shared { inspector, locks, waits, .. } = self.shared;
+        inspector.jvm.jvmti.thread_status(thread).is_parked()
             && locks.is_awaiting(self.jni, thread)
-            && waits.with(observer.java_threads.id_of(self.jni, thread), |_| ()).is_none()
+            && waits.with(inspector.java_threads.id_of(self.jni, thread), |_| ()).is_none()
     }
 
     fn inherit_park(&mut self, thread: &ThreadObject, stands_for: f64, time: u64) {
-        let seen = self.shared.observer.look(self.jni, thread, Tid(0), self.depth);
+        let seen = self.shared.inspector.inspect(self.jni, thread, Tid(0), self.depth);
         if let (Some(class), Some(thread)) = (self.awaited_lock(thread), Global::new(self.jni, thread)) {
             self.parks.push(InheritedPark {
                 thread,
                 stands_for,
-                sighting: PendingSample { class, time, ..seen },
+                pending: PendingSample { class, time, ..seen },
             });
         }
     }
@@ -136,24 +136,24 @@ impl Ongoing {
         let midway = std::mem::replace(&mut self.last_look, now).midpoint(now);
         let mut parks = std::mem::take(&mut self.parks);
         let ended = parks.extract_if(.., |park| !self.is_parked_unseen(&park.thread));
-        let sightings = ended.filter_map(|mut park| park.account(midway)).collect();
+        let samples = ended.filter_map(|mut park| park.account(midway)).collect();
         self.parks = parks;
-        sightings
+        samples
     }
 
     /// Accounts, up to now, for every wait that has at least this many nanoseconds unaccounted for.
     pub fn account(&mut self, least: u64) -> Vec<PendingSample> {
-        let (jni, now, Shared { observer, waits, threshold, .. }) = (self.jni, clock::now(), self.shared);
+        let (jni, now, Shared { inspector, waits, threshold, .. }) = (self.jni, clock::now(), self.shared);
         let due = now.saturating_sub(least);
-        let parks = self.parks.iter_mut().filter(|park| park.sighting.time <= due);
-        let mut sightings: Vec<PendingSample> = parks.filter_map(|park| park.account(now)).collect();
+        let parks = self.parks.iter_mut().filter(|park| park.pending.time <= due);
+        let mut samples: Vec<PendingSample> = parks.filter_map(|park| park.account(now)).collect();
         let old = waits.older_than(due);
         if old.is_empty() {
-            return sightings;
+            return samples;
         }
-        observer.jvm.jvmti.with_all_threads(jni, |all| {
+        inspector.jvm.jvmti.with_all_threads(jni, |all| {
             let platform: FxHashMap<u64, &ThreadObject> =
-                all.iter().map(|thread| (observer.java_threads.id_of(jni, thread), thread)).collect();
+                all.iter().map(|thread| (inspector.java_threads.id_of(jni, thread), thread)).collect();
             let mut found: Vec<_> = (old.iter())
                 .filter_map(|(id, wait)| {
                     let thread = wait
@@ -166,20 +166,20 @@ impl Ongoing {
                 })
                 .collect();
             let offered: Vec<_> = found.iter().map(|&(.., id, wait)| (id, wait)).collect();
-            self.sieve.thin(&mut found, MOST_STACKS, threshold.load(Relaxed), |(weight, ..)| weight);
+            self.sampler.thin(&mut found, MOST_STACKS, threshold.load(Relaxed), |(weight, ..)| weight);
             let kept: FxHashSet<u64> = found.iter().map(|&(_, _, id, _)| id).collect();
             for (id, wait) in offered.into_iter().filter(|(id, _)| !kept.contains(id)) {
                 waits.advance(id, wait, now);
             }
             let mut deadline = None;
             for (weight, thread, id, wait) in found {
-                let seen = observer.look(jni, thread, wait.tid, self.depth);
+                let seen = inspector.inspect(jni, thread, wait.tid, self.depth);
                 // If the wait ended just now, the stack is of other code, and its own thread has reported it all.
                 if waits.advance(id, wait, now) && !(wait.is_inherited && self.is_in_object_wait(&seen)) {
                     let class =
                         wait.monitor.clone().or_else(|| self.class_awaited(thread, id, wait, &mut deadline));
                     let class = class.unwrap_or_else(|| UNKNOWN_CLASS.into());
-                    sightings.push(PendingSample {
+                    samples.push(PendingSample {
                         class,
                         time: wait.since,
                         weight,
@@ -189,14 +189,14 @@ impl Ongoing {
                 }
             }
         });
-        sightings
+        samples
     }
 
     /// A notified thread is blocked until it has the monitor again, but the JVM has no event for that.
     fn is_in_object_wait(&self, seen: &PendingSample) -> bool {
         let Callers::ById(frames) = &seen.callers else { return false };
         let top =
-            frames.first().and_then(|&(method, _)| self.shared.observer.jvm.jvmti.method(self.jni, method));
+            frames.first().and_then(|&(method, _)| self.shared.inspector.jvm.jvmti.method(self.jni, method));
         top.is_some_and(|top| top.function.class == "java/lang/Object")
     }
 
@@ -219,9 +219,9 @@ impl Ongoing {
         let answer = Arc::new(Mutex::new(None));
         let slot = answer.clone();
         let ask = move |jni: Jni| *lock(&slot) = Some(management::contended_monitor_class(jni, java_id));
-        let asker = self.shared.observer.jvm.spawn(self.jni, c"jprof-monitor", ask).ok()?;
+        let asker = self.shared.inspector.jvm.spawn(self.jni, c"jprof-monitor", ask).ok()?;
         self.monitors_are_hidden = !wait_until(|| asker.is_finished());
-        deadline.get_or_insert(clock::now() + LONGEST_ASKING);
+        deadline.get_or_insert(clock::now() + LONGEST_MONITOR_QUERIES);
         let class = lock(&answer).take()??.replace('.', "/");
         self.shared.waits.with(java_id, |wait| wait.is_inherited.then(|| wait.monitor = Some(class.clone())));
         Some(class)
@@ -230,10 +230,10 @@ impl Ongoing {
 
 impl InheritedPark {
     fn account(&mut self, until: u64) -> Option<PendingSample> {
-        let size = until.checked_sub(self.sighting.time).filter(|&size| size > 0)?;
-        let sighting =
-            PendingSample { size, weight: (size as f64 * self.stands_for) as u64, ..self.sighting.clone() };
-        self.sighting.time = until;
-        Some(sighting)
+        let size = until.checked_sub(self.pending.time).filter(|&size| size > 0)?;
+        let pending =
+            PendingSample { size, weight: (size as f64 * self.stands_for) as u64, ..self.pending.clone() };
+        self.pending.time = until;
+        Some(pending)
     }
 }

@@ -27,7 +27,7 @@ impl ParkWatch {
             self.is_lost = true;
             return false;
         }
-        let bound = park_hook::observe(shared.observer.jvm, jni, callbacks::around_park);
+        let bound = park_hook::observe(shared.inspector.jvm, jni, callbacks::around_park);
         self.bindings += u32::from(bound != Some(Bound::Already));
         self.is_lost = bound.is_none();
         let before = bound.and_then(|_| self.last_reached.replace(clock::now()));

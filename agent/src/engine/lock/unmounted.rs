@@ -23,23 +23,23 @@ const DUTY: u64 = 20;
 
 /// Starts the thread that does it.
 pub fn start(setup: &Setup, shared: &'static Shared, threads: VirtualThreads) -> Result<Worker, String> {
-    let Shared { observer, locks, inbox, threshold, .. } = shared;
+    let Shared { inspector, locks, queue, threshold, .. } = shared;
     let schedule = Schedule { name: c"jprof-lock", interval: setup.interval.max(SHORTEST_TICK), duty: DUTY };
-    let sieve = SystematicSampler::shuffled();
+    let sampler = SystematicSampler::shuffled();
     unmounted::start(setup, schedule, threads, move |jni, threads, span| {
         let mut waiting = Vec::new();
         threads.sample_unmounted(jni, LOOKED_AT, |thread, stands_for| {
             let thread = locks.with_awaited(jni, thread, |_| Global::new(jni, thread)).flatten();
             waiting.extend(thread.map(|thread| ((span as f64 * stands_for) as u64, thread)));
         });
-        sieve.thin(&mut waiting, MOST_STACKS, threshold.load(Relaxed), |(weight, _)| weight);
+        sampler.thin(&mut waiting, MOST_STACKS, threshold.load(Relaxed), |(weight, _)| weight);
         for (weight, thread) in waiting {
-            inbox.post(|tracing| {
+            queue.push(|stacks| {
                 locks.with_awaited(jni, &thread, |lock| {
-                    let seen = observer.look(jni, &thread, Tid(0), tracing.depth);
+                    let seen = inspector.inspect(jni, &thread, Tid(0), stacks.depth);
                     // A thread that has got the lock meanwhile has a stack of other code.
                     locks.with_awaited(jni, &thread, |again| jni.is_same(again, lock))?.then_some(())?;
-                    let (class, time) = (observer.class_of(jni, lock), clock::now().saturating_sub(span));
+                    let (class, time) = (inspector.class_of(jni, lock), clock::now().saturating_sub(span));
                     Some((PendingSample { class, time, weight, size: span, ..seen }, ()))
                 })?
             });

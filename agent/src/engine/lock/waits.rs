@@ -47,7 +47,7 @@ impl Wait {
 struct Shard {
     /// `None` while no recording runs.
     waits: Mutex<Option<FxHashMap<u64, Wait>>>,
-    sieve: SystematicSampler,
+    sampler: SystematicSampler,
 }
 
 /// The table. A `Wait` may hold a JNI reference, so none is dropped under a lock.
@@ -57,7 +57,7 @@ impl Waits {
     /// A closed table.
     pub fn new() -> Waits {
         Waits(std::array::from_fn(|_| {
-            CachePadded::new(Shard { waits: Mutex::default(), sieve: SystematicSampler::new() })
+            CachePadded::new(Shard { waits: Mutex::default(), sampler: SystematicSampler::new() })
         }))
     }
 
@@ -68,15 +68,15 @@ impl Waits {
     /// Empties the table, and has it take waits or not.
     pub fn reset(&self, is_open: bool) {
         for shard in &self.0 {
-            shard.sieve.shuffle();
+            shard.sampler.shuffle();
             let old = std::mem::replace(&mut *lock(&shard.waits), is_open.then(FxHashMap::default));
             drop(old);
         }
     }
 
-    /// The sieve for a thread's waits.
-    pub fn sieve(&self, java_id: u64) -> &SystematicSampler {
-        &self.shard(java_id).sieve
+    /// The sampler for a thread's waits.
+    pub fn sampler(&self, java_id: u64) -> &SystematicSampler {
+        &self.shard(java_id).sampler
     }
 
     /// Notes a wait, unless there is no room. An inherited one gives way to any that the thread has announced itself.

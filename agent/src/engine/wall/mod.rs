@@ -1,6 +1,6 @@
 //! The event `wall`: every thread, running or not, with what it is waiting for.
 
-mod followed;
+mod sampled_thread;
 mod sweep;
 
 use std::collections::VecDeque;
@@ -13,9 +13,9 @@ use jprof_sampler::sample_header::{EventIndex, SampleHeader};
 use jprof_sampler::system_call::SystemCall;
 use rustc_hash::FxHashMap;
 
-use self::followed::BlockedState;
-use self::sweep::{News, Repeat, Sweep};
-use super::traced::{Trace, Traces};
+use self::sampled_thread::BlockedState;
+use self::sweep::{Repeat, Sweep, SweepUpdates};
+use super::trace_queue::{Trace, TraceQueue};
 use super::unmounted::{self, Schedule};
 use super::worker::Worker;
 use super::{Engine, Setup, state};
@@ -28,7 +28,7 @@ use crate::threads;
 /// The repeats of a sleeping thread's sample are added up over this many nanoseconds.
 const HOLD_REPEATS: u64 = 500_000_000;
 /// At a dump or the end of a window, a signal that has had no answer for this long is given up.
-const PATIENCE: u64 = 1_000_000_000;
+const ANSWER_TIMEOUT: u64 = 1_000_000_000;
 /// The stacks of unmounted virtual threads that are taken in a second, however many there are.
 const VIRTUAL_PER_SECOND: u64 = 2000;
 const LEAST_VIRTUAL_PER_TICK: u64 = 4;
@@ -36,8 +36,8 @@ const LEAST_VIRTUAL_PER_TICK: u64 = 4;
 const VIRTUAL_DUTY: u64 = 10;
 
 /// A sample that the sweep may repeat while its thread sleeps on.
-struct Kept {
-    stamp: SampleHeader,
+struct Repeatable {
+    header: SampleHeader,
     stack: StackId,
     state: ThreadState,
     /// The repeats that are held back, added up.
@@ -52,13 +52,13 @@ pub struct Wall {
     /// When the engine was stopped.
     stopped: Option<u64>,
     workers: Vec<Worker>,
-    news: Arc<News>,
+    updates: Arc<SweepUpdates>,
     /// Taken before the rings are drained, so that the sample that each one repeats is at hand after.
     repeats: Vec<Repeat>,
     gone: Vec<Tid>,
-    kept: FxHashMap<Tid, VecDeque<Kept>>,
+    repeatable: FxHashMap<Tid, VecDeque<Repeatable>>,
     next_release: u64,
-    virtual_traces: Traces,
+    virtual_traces: TraceQueue,
     notes: Vec<String>,
 }
 
@@ -81,15 +81,15 @@ impl Wall {
             signal,
             stopped: None,
             workers: Vec::new(),
-            news: sweep.news(),
+            updates: sweep.updates(),
             repeats: Vec::new(),
             gone: Vec::new(),
-            kept: FxHashMap::default(),
+            repeatable: FxHashMap::default(),
             next_release: 0,
-            virtual_traces: Traces::new(),
+            virtual_traces: TraceQueue::new(),
             notes: Vec::new(),
         };
-        setup.roster.subscribe(wall.news.clone());
+        setup.registry.subscribe(wall.updates.clone());
         wall.workers.push(Worker::start(setup.interval, |ticks| {
             threads::spawn("jprof-wall", move || sweep.run(ticks))
         })?);
@@ -105,19 +105,26 @@ impl Wall {
 
     /// Adds the repeats that are held back, and forgets the samples that will have no more.
     fn release(&mut self, collector: &mut Collector) {
-        self.kept.values_mut().flatten().for_each(|kept| kept.release(collector));
+        self.repeatable.values_mut().flatten().for_each(|original| original.release(collector));
         self.next_release = clock::now() + HOLD_REPEATS;
         // A repeat that is still on its way is of one of the newest samples.
-        for recent in self.kept.values_mut().filter(|recent| recent.len() > 2) {
-            recent.make_contiguous().sort_by_key(|kept| kept.stamp.tag);
-            let newest_time = recent.back().map_or(0, |kept| kept.stamp.time);
-            let old = recent.iter().take_while(|kept| kept.stamp.time + HOLD_REPEATS < newest_time).count();
+        for recent in self.repeatable.values_mut().filter(|recent| recent.len() > 2) {
+            recent.make_contiguous().sort_by_key(|original| original.header.tag);
+            let newest_time = recent.back().map_or(0, |original| original.header.time);
+            let old = recent
+                .iter()
+                .take_while(|original| original.header.time + HOLD_REPEATS < newest_time)
+                .count();
             recent.drain(..old.saturating_sub(1));
         }
     }
 }
 
-fn trace_virtual_threads(setup: &Setup, threads: VirtualThreads, traces: Traces) -> Result<Worker, String> {
+fn trace_virtual_threads(
+    setup: &Setup,
+    threads: VirtualThreads,
+    traces: TraceQueue,
+) -> Result<Worker, String> {
     let &Setup { jvm, java_threads, interval, .. } = setup;
     let depth = setup.sampling.depth + 1;
     let wanted = (VIRTUAL_PER_SECOND.saturating_mul(interval) / 1_000_000_000)
@@ -141,11 +148,11 @@ fn trace_virtual_threads(setup: &Setup, threads: VirtualThreads, traces: Traces)
     })
 }
 
-impl Kept {
+impl Repeatable {
     fn release(&mut self, collector: &mut Collector) {
         if let Some((sum, count)) = self.held.take() {
-            let thread = collector.thread(&SampleHeader { time: sum.time, ..self.stamp });
-            let sample = collector.sample(self.stamp.event, sum.time, sum.weight);
+            let thread = collector.thread(&SampleHeader { time: sum.time, ..self.header });
+            let sample = collector.sample(self.header.event, sum.time, sum.weight);
             collector.tables.add(Sample { thread, stack: self.stack, state: self.state, count, ..sample });
         }
     }
@@ -169,39 +176,43 @@ impl Engine for Wall {
             collector.tables.add(sample);
         }
         if asleep {
-            let kept = Kept { stamp, stack: sample.stack, state: sample.state, held: None };
-            self.kept.entry(stamp.tid).or_default().push_back(kept);
+            let original = Repeatable { header: stamp, stack: sample.stack, state: sample.state, held: None };
+            self.repeatable.entry(stamp.tid).or_default().push_back(original);
         }
     }
 
     fn before_drain(&mut self) {
-        self.gone = std::mem::take(&mut lock(&self.news.forgotten));
-        self.repeats = std::mem::take(&mut lock(&self.news.repeats));
+        self.gone = std::mem::take(&mut lock(&self.updates.forgotten));
+        self.repeats = std::mem::take(&mut lock(&self.updates.repeats));
     }
 
     fn tick(&mut self, collector: &mut Collector) {
         for repeat in self.repeats.drain(..) {
-            let recent = self.kept.get_mut(&repeat.tid).into_iter().flatten();
-            match recent.rev().find(|kept| kept.stamp.tag == repeat.serial) {
-                Some(Kept { held: Some((sum, count)), .. }) => {
+            let recent = self.repeatable.get_mut(&repeat.tid).into_iter().flatten();
+            match recent.rev().find(|original| original.header.tag == repeat.serial) {
+                Some(Repeatable { held: Some((sum, count)), .. }) => {
                     (sum.weight, *count) = (sum.weight + repeat.weight, *count + 1)
                 }
-                Some(kept) => kept.held = Some((repeat, 1)),
+                Some(original) => original.held = Some((repeat, 1)),
                 None => collector.count_dropped(self.event, 1),
             }
         }
         for tid in self.gone.drain(..) {
-            self.kept.remove(&tid).into_iter().flatten().for_each(|mut kept| kept.release(collector));
+            self.repeatable
+                .remove(&tid)
+                .into_iter()
+                .flatten()
+                .for_each(|mut original| original.release(collector));
         }
         if clock::now() >= self.next_release {
             self.release(collector);
         }
         let workers = self.workers.iter_mut().zip(["platform threads", "unmounted virtual threads"]);
         self.notes.extend(workers.filter_map(|(worker, missing)| worker.take_failure(missing)));
-        self.news.stackless.collect(collector);
+        self.updates.stackless.collect(collector);
         collector.count_dropped(
             self.event,
-            self.news.dropped.swap(0, Ordering::Relaxed) + self.signal.take_dropped(),
+            self.updates.dropped.swap(0, Ordering::Relaxed) + self.signal.take_dropped(),
         );
         self.virtual_traces.collect(self.event, collector, |collector, sample, status| {
             sample.state = match status {
@@ -215,24 +226,26 @@ impl Engine for Wall {
     fn flush(&mut self, collector: &mut Collector) {
         self.release(collector);
         // At the stop, what is owed for the last tick alone falls after the end.
-        self.news.give_up_on(self.stopped.map_or(clock::now().saturating_sub(PATIENCE), |stopped| {
-            stopped.saturating_sub(PATIENCE.min(2 * self.interval))
-        }));
-        self.news.stackless.collect(collector);
+        self.updates.give_up_on(
+            self.stopped.map_or(clock::now().saturating_sub(ANSWER_TIMEOUT), |stopped| {
+                stopped.saturating_sub(ANSWER_TIMEOUT.min(2 * self.interval))
+            }),
+        );
+        self.updates.stackless.collect(collector);
     }
 
     fn window_ended(&mut self) {
-        self.news.stackless.window_ended();
+        self.updates.stackless.window_ended();
     }
 
     fn carry_over(&mut self, carry: &mut dyn FnMut(StackId) -> StackId) {
-        self.kept.values_mut().flatten().for_each(|kept| kept.stack = carry(kept.stack));
+        self.repeatable.values_mut().flatten().for_each(|original| original.stack = carry(original.stack));
     }
 
     fn describe(&self, coverage: &mut Coverage) {
         coverage.engine = "signal".into();
         coverage.notes.extend(self.notes.iter().cloned());
-        coverage.notes.extend(self.news.notes());
+        coverage.notes.extend(self.updates.notes());
     }
 
     fn stop(&mut self) {

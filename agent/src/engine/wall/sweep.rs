@@ -14,7 +14,7 @@ use jprof_sampler::random::Random;
 use jprof_sampler::sample_header::EventIndex;
 use rustc_hash::FxHashSet;
 
-use super::followed::{BlockedState, Followed, Visit};
+use super::sampled_thread::{BlockedState, SampledThread, Visit};
 use crate::dispositions::Signal;
 use crate::engine::stackless::{Amount, Cause, Stackless};
 use crate::engine::worker::Ticks;
@@ -25,7 +25,7 @@ const SECOND: u64 = 1_000_000_000;
 /// A thread that has not run for this long is dormant.
 const DORMANT_AFTER: u64 = SECOND;
 /// Every dormant thread's clock is read this often, to find those that have woken.
-const ROLL_CALL: u64 = 4 * SECOND;
+const WAKE_CHECK_EVERY: u64 = 4 * SECOND;
 /// Visits a second to threads that ran lately. Most cost a signal.
 const ACTIVE_VISITS: u64 = 4000;
 /// Visits a second to dormant threads. The first costs a signal, the second a look in `/proc`, and the rest one
@@ -54,7 +54,7 @@ pub struct Repeat {
 }
 
 /// What the sweep's thread shares with the others.
-pub struct News {
+pub struct SweepUpdates {
     interval: u64,
     /// Threads found (true) and gone (false), in order.
     changes: Mutex<Vec<(Tid, bool)>>,
@@ -71,7 +71,7 @@ pub struct News {
     took_subset: AtomicBool,
 }
 
-impl News {
+impl SweepUpdates {
     /// What the user should know.
     pub fn notes(&self) -> impl Iterator<Item = String> {
         let subset =
@@ -103,7 +103,7 @@ impl News {
     }
 }
 
-impl Listener for News {
+impl Listener for SweepUpdates {
     fn thread_found(&self, tid: Tid, _: Age) {
         lock(&self.changes).push((tid, true));
     }
@@ -119,11 +119,11 @@ pub struct Sweep {
     blocked: Option<BlockedState>,
     event: EventIndex,
     interval: u64,
-    news: Arc<News>,
-    followed: Vec<Followed>,
+    updates: Arc<SweepUpdates>,
+    threads: Vec<SampledThread>,
     known: FxHashSet<Tid>,
     /// Threads that wait for a mailbox.
-    unfollowed: Vec<Tid>,
+    without_mailbox: Vec<Tid>,
     free_mailboxes: Vec<u32>,
     random: Random,
 }
@@ -133,84 +133,93 @@ impl Sweep {
     pub fn new(signal: Signal, blocked: Option<BlockedState>, event: EventIndex, interval: u64) -> Sweep {
         let (changes, repeats, forgotten, dropped, mailboxes, took_subset) = Default::default();
         let stackless = Stackless::new(event);
-        let news = News { interval, changes, repeats, forgotten, stackless, dropped, mailboxes, took_subset };
+        let updates = SweepUpdates {
+            interval,
+            changes,
+            repeats,
+            forgotten,
+            stackless,
+            dropped,
+            mailboxes,
+            took_subset,
+        };
         Sweep {
             signal,
             blocked,
             event,
             interval,
-            news: Arc::new(news),
-            followed: Vec::new(),
+            updates: Arc::new(updates),
+            threads: Vec::new(),
             known: FxHashSet::default(),
-            unfollowed: Vec::new(),
+            without_mailbox: Vec::new(),
             free_mailboxes: Vec::new(),
             random: Random::seeded(interval),
         }
     }
 
     /// The other threads' side.
-    pub fn news(&self) -> Arc<News> {
-        self.news.clone()
+    pub fn updates(&self) -> Arc<SweepUpdates> {
+        self.updates.clone()
     }
 
     /// Sweeps until the ticks end.
     pub fn run(mut self, ticks: Ticks) {
         self.known.insert(Tid::current());
         self.take_changes(0);
-        let mut next_roll_call = 0;
+        let mut next_wake_check = 0;
         for span in ticks {
             let now = clock::now();
             self.take_changes(now);
-            if now >= next_roll_call {
-                self.call_roll(now);
-                next_roll_call = now + ROLL_CALL;
+            if now >= next_wake_check {
+                self.find_woken(now);
+                next_wake_check = now + WAKE_CHECK_EVERY;
             }
-            let is_active = |&index: &usize| now - self.followed[index].last_ran < DORMANT_AFTER;
-            let (active, dormant): (Vec<usize>, Vec<usize>) = (0..self.followed.len()).partition(is_active);
+            let is_active = |&index: &usize| now - self.threads[index].last_ran < DORMANT_AFTER;
+            let (active, dormant): (Vec<usize>, Vec<usize>) = (0..self.threads.len()).partition(is_active);
             let dormant_visits =
                 if dormant.len() <= FEW_DORMANT { FEW_DORMANT_VISITS } else { DORMANT_VISITS };
             self.visit_some(active, ACTIVE_VISITS, span, now);
             self.visit_some(dormant, dormant_visits, span, now);
-            self.news.dropped.fetch_add(self.unfollowed.len() as u64, Ordering::Relaxed);
+            self.updates.dropped.fetch_add(self.without_mailbox.len() as u64, Ordering::Relaxed);
         }
-        self.followed.iter_mut().for_each(|followed| followed.retract_if_blocked(self.signal.number()));
+        self.threads.iter_mut().for_each(|thread| thread.retract_if_blocked(self.signal.number()));
         let deadline = clock::now() + LAST_ANSWERS;
-        while self.followed.iter().any(Followed::is_awaited) && clock::now() < deadline {
+        while self.threads.iter().any(SampledThread::is_awaited) && clock::now() < deadline {
             std::thread::sleep(Duration::from_millis(1));
         }
     }
 
     fn take_changes(&mut self, now: u64) {
-        let changes = std::mem::take(&mut *lock(&self.news.changes));
+        let changes = std::mem::take(&mut *lock(&self.updates.changes));
         let gone: FxHashSet<Tid> = changes.iter().filter(|(_, found)| !found).map(|&(tid, _)| tid).collect();
         if !gone.is_empty() {
-            for followed in self.followed.extract_if(.., |followed| gone.contains(&followed.tid)) {
-                self.known.remove(&followed.tid);
-                self.news.write_off(followed.mailbox(), u64::MAX, Cause::ThreadExit);
-                self.free_mailboxes.push(followed.number);
-                lock(&self.news.forgotten).push(followed.tid);
+            for thread in self.threads.extract_if(.., |thread| gone.contains(&thread.tid)) {
+                self.known.remove(&thread.tid);
+                self.updates.write_off(thread.mailbox(), u64::MAX, Cause::ThreadExit);
+                self.free_mailboxes.push(thread.number);
+                lock(&self.updates.forgotten).push(thread.tid);
             }
-            for tid in self.unfollowed.extract_if(.., |tid| gone.contains(tid)) {
+            for tid in self.without_mailbox.extract_if(.., |tid| gone.contains(tid)) {
                 self.known.remove(&tid);
             }
         }
         let found = changes.into_iter().filter(|&(tid, found)| found && self.known.insert(tid));
-        self.unfollowed.extend(found.map(|(tid, _)| tid));
-        while let Some(tid) = self.unfollowed.pop_if(|_| self.followed.len() < MAILBOXES.len()) {
+        self.without_mailbox.extend(found.map(|(tid, _)| tid));
+        while let Some(tid) = self.without_mailbox.pop_if(|_| self.threads.len() < MAILBOXES.len()) {
             let Some(cpu_time) = tid.cpu_time() else {
                 self.known.remove(&tid);
                 continue;
             };
-            let number = self.free_mailboxes.pop().unwrap_or(self.followed.len() as u32);
-            self.followed.push(Followed::new(tid, number, self.event, cpu_time, now));
-            self.news.mailboxes.fetch_max(number as usize + 1, Ordering::Relaxed);
+            let number = self.free_mailboxes.pop().unwrap_or(self.threads.len() as u32);
+            self.threads.push(SampledThread::new(tid, number, self.event, cpu_time, now));
+            self.updates.mailboxes.fetch_max(number as usize + 1, Ordering::Relaxed);
         }
     }
 
-    fn call_roll(&mut self, now: u64) {
-        for followed in self.followed.iter_mut().filter(|followed| now - followed.last_ran >= DORMANT_AFTER) {
-            if followed.has_woken() {
-                followed.last_ran = now;
+    fn find_woken(&mut self, now: u64) {
+        for thread in self.threads.iter_mut().filter(|thread| now - thread.last_ran >= DORMANT_AFTER) {
+            if thread.has_woken() {
+                thread.last_ran = now;
             }
         }
     }
@@ -220,28 +229,28 @@ impl Sweep {
         let most = (per_second.saturating_mul(self.interval) / SECOND) as usize;
         let count = group.len().min(most.max(LEAST_VISITS_PER_TICK));
         if count < group.len() {
-            self.news.took_subset.store(true, Ordering::Relaxed);
+            self.updates.took_subset.store(true, Ordering::Relaxed);
         }
         let mut repeats = Vec::new();
         for drawn in 0..count {
             let pick = drawn + self.random.below((group.len() - drawn) as u64) as usize;
             group.swap(drawn, pick);
             let weight = span * group.len() as u64 / count as u64;
-            let followed = &mut self.followed[group[drawn]];
-            let tid = followed.tid;
-            match followed.visit(self.signal.number(), self.blocked, weight, now) {
+            let thread = &mut self.threads[group[drawn]];
+            let tid = thread.tid;
+            match thread.visit(self.signal.number(), self.blocked, weight, now) {
                 Some(Visit::Repeat { serial }) => repeats.push(Repeat { tid, serial, time: now, weight }),
                 Some(Visit::Blocked { weight, is_asleep }) => {
-                    self.news.add_stackless(tid, Cause::SignalsBlocked, weight, is_asleep)
+                    self.updates.add_stackless(tid, Cause::SignalsBlocked, weight, is_asleep)
                 }
                 None => {}
             }
         }
-        let mut waiting = lock(&self.news.repeats);
+        let mut waiting = lock(&self.updates.repeats);
         if waiting.len() + repeats.len() <= MOST_WAITING {
             waiting.extend(repeats);
         } else {
-            self.news.dropped.fetch_add(repeats.len() as u64, Ordering::Relaxed);
+            self.updates.dropped.fetch_add(repeats.len() as u64, Ordering::Relaxed);
         }
     }
 }

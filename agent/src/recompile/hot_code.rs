@@ -13,7 +13,7 @@ const MOST_SAMPLES: u32 = 4000;
 
 /// Inexact code that has been sampled.
 #[derive(Clone)]
-pub struct Hot {
+pub struct HotCode {
     pub code: Compilation,
     /// The method that it is the code of.
     pub method: Function,
@@ -27,23 +27,23 @@ pub struct Hot {
 }
 
 #[derive(Default)]
-pub struct Census {
+pub struct HotCodeCounts {
     samples: u32,
-    inexact: FxHashMap<Compilation, Hot>,
+    inexact: FxHashMap<Compilation, HotCode>,
     /// The code that each thread was last seen in, while that is not known to return.
     last_seen: FxHashMap<Tid, Compilation>,
 }
 
-impl Census {
+impl HotCodeCounts {
     /// Takes in a sample of running code, with its top Java frame's code if that is inexact.
     pub fn count(
         &mut self,
-        stamp: &SampleHeader,
+        header: &SampleHeader,
         stack: StackId,
         code: Option<Compilation>,
         tables: &Tables,
     ) {
-        let SampleHeader { tid: thread, java_thread, .. } = *stamp;
+        let SampleHeader { tid: thread, java_thread, .. } = *header;
         let left = self.last_seen.get(&thread).filter(|&&last| Some(last) != code);
         if let Some(hot) = left.and_then(|last| self.inexact.get_mut(last))
             && (hot.returns || has_left(&hot.method, stack, tables))
@@ -56,7 +56,7 @@ impl Census {
                 tables.each_java_frame(stack).find(|&(_, kind)| kind != FrameKind::Inlined)
         {
             let new =
-                || Hot { code, method: method.clone(), thread, java_thread, returns: false, samples: 0 };
+                || HotCode { code, method: method.clone(), thread, java_thread, returns: false, samples: 0 };
             let hot = self.inexact.entry(code).or_insert_with(new);
             (hot.samples, hot.thread, hot.java_thread) = (hot.samples + 1, thread, java_thread);
             self.last_seen.extend((!hot.returns).then_some((thread, code)));
@@ -75,12 +75,12 @@ impl Census {
     }
 
     /// A piece of code's part of the samples.
-    pub fn share(&self, hot: &Hot) -> f64 {
+    pub fn share(&self, hot: &HotCode) -> f64 {
         f64::from(hot.samples) / f64::from(self.samples)
     }
 
     /// The code with the most samples among that which passes.
-    pub fn hottest(&self, passes: impl Fn(&Hot) -> bool) -> Option<&Hot> {
+    pub fn hottest(&self, passes: impl Fn(&HotCode) -> bool) -> Option<&HotCode> {
         self.inexact.values().filter(|hot| passes(hot)).max_by_key(|hot| (hot.samples, hot.code.id))
     }
 
@@ -100,27 +100,27 @@ mod tests {
 
     const CODE: Compilation = Compilation { nmethod: Address(0x1000), id: 7, tier: 4 };
 
-    fn census(samples: &[(u32, &str)]) -> Census {
-        let (mut census, mut tables) = (Census::default(), Tables::new(1 << 20));
+    fn counts(samples: &[(u32, &str)]) -> HotCodeCounts {
+        let (mut counts, mut tables) = (HotCodeCounts::default(), Tables::new(1 << 20));
         for &(thread, frames) in samples {
             let stack = frames.split(';').fold(StackId::EMPTY, |caller, name| {
                 let kind = if name.starts_with('[') { FrameKind::Marker } else { FrameKind::C2 };
                 let frame = tables.named_frame(name, kind);
                 tables.push(caller, frame)
             });
-            census.count(
+            counts.count(
                 &SampleHeader { tid: Tid(thread), ..SampleHeader::default() },
                 stack,
                 frames.ends_with("hot").then_some(CODE),
                 &tables,
             );
         }
-        census
+        counts
     }
 
     #[test]
     fn only_a_whole_stack_of_the_same_thread_without_the_method_shows_that_it_returns() {
-        let returns = |later| census(&[(1, "main;hot"), later]).hottest(|_| true).unwrap().returns;
+        let returns = |later| counts(&[(1, "main;hot"), later]).hottest(|_| true).unwrap().returns;
         let later =
             [(1, "main;hot;callee"), (2, "main;other"), (1, "[broken: stub];other"), (1, "main;other")];
         assert_eq!(later.map(returns), [false, false, false, true]);
@@ -129,7 +129,7 @@ mod tests {
     #[test]
     fn code_that_becomes_hot_late_soon_has_its_present_share() {
         let samples = [vec![(1, "main;other"); 100_000], vec![(1, "main;hot"); 2000]].concat();
-        let census = census(&samples);
-        assert!(census.share(census.hottest(|_| true).unwrap()) > 0.4);
+        let counts = counts(&samples);
+        assert!(counts.share(counts.hottest(|_| true).unwrap()) > 0.4);
     }
 }

@@ -35,12 +35,12 @@ struct Waiting {
 
 /// A bounded queue of traces.
 #[derive(Clone)]
-pub struct Traces(Arc<Mutex<Waiting>>);
+pub struct TraceQueue(Arc<Mutex<Waiting>>);
 
-impl Traces {
+impl TraceQueue {
     /// An empty queue.
-    pub fn new() -> Traces {
-        Traces(Arc::default())
+    pub fn new() -> TraceQueue {
+        TraceQueue(Arc::default())
     }
 
     /// Adds a trace, or counts it as dropped.

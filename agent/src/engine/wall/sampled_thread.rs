@@ -1,4 +1,4 @@
-//! One thread that the wall-clock sampler follows: whether to signal it, or to repeat its last sample.
+//! One thread of the wall-clock sampler: whether to signal it, or to repeat its last sample.
 
 use std::ffi::c_int;
 use std::sync::atomic::Ordering;
@@ -15,16 +15,16 @@ use crate::jvm::{Jvm, layout};
 use crate::procfs;
 
 const SECOND: u64 = 1_000_000_000;
-/// The most CPU time that the way from the handler back to sleep is taken to need.
-const WAY_BACK: u64 = 300_000;
+/// The most CPU time that a thread is assumed to need to go from the handler back to sleep.
+const RESUME_CPU: u64 = 300_000;
 /// The CPU time that it seldom exceeds.
-const USUAL_WAY_BACK: u64 = WAY_BACK / 4;
+const USUAL_RESUME_CPU: u64 = RESUME_CPU / 4;
 /// A thread whose `fork` a signal has restarted gets no other for this long.
-const FORK_PATIENCE: u64 = SECOND;
+const FORK_BACK_OFF: u64 = SECOND;
 /// A signal that is neither answered nor pending after this long has been lost, and is sent again.
 const RESEND_AFTER: u64 = SECOND / 10;
-/// A signal that is held back for this long is not held back in passing.
-const LONGEST_PASSING: u64 = SECOND;
+/// A signal that stays masked for this long counts as blocked, and not as masked for a moment.
+const LONGEST_BRIEF_MASK: u64 = SECOND;
 
 /// Where a `JavaThread` has its state, and the state of one that sleeps, parks or waits in the JVM's own code.
 #[derive(Clone, Copy)]
@@ -59,7 +59,7 @@ pub enum Visit {
 }
 
 /// What the sweep knows of a thread.
-pub struct Followed {
+pub struct SampledThread {
     /// The thread.
     pub tid: Tid,
     /// The number of its mailbox.
@@ -72,8 +72,6 @@ pub struct Followed {
     first_seen: u64,
     /// The CPU time at which the thread was last known to be asleep, where that request found it.
     settled: Option<u64>,
-    /// How often it had gone to sleep by the sample before the last.
-    earlier_sleeps: Option<u64>,
     watch: MaskWatch,
     /// Since when every visit has found the signal held back.
     held_back_since: Option<u64>,
@@ -81,23 +79,22 @@ pub struct Followed {
     is_blocking: bool,
 }
 
-impl Followed {
+impl SampledThread {
     /// Gives a thread an empty mailbox.
-    pub fn new(tid: Tid, number: u32, event: EventIndex, cpu_time: u64, now: u64) -> Followed {
+    pub fn new(tid: Tid, number: u32, event: EventIndex, cpu_time: u64, now: u64) -> SampledThread {
         let mailbox = &MAILBOXES[number as usize];
         mailbox.tid.store(tid.0, Ordering::Relaxed);
         mailbox.event.store(event.0.into(), Ordering::Relaxed);
         for field in [&mailbox.owed, &mailbox.sent, &mailbox.java_thread, &mailbox.asked, &mailbox.answered] {
             field.store(0, Ordering::Relaxed);
         }
-        Followed {
+        SampledThread {
             tid,
             number,
             last_ran: now,
             serial: 0,
             first_seen: cpu_time,
             settled: None,
-            earlier_sleeps: None,
             watch: MaskWatch::default(),
             held_back_since: None,
             is_blocking: false,
@@ -129,7 +126,7 @@ impl Followed {
     ) -> Option<Visit> {
         let (mailbox, is_answered) = (self.mailbox(), self.is_answered());
         if is_answered && self.serial > 0 && !self.is_blocking {
-            let is_spared = mailbox.forking.load(Ordering::Relaxed) && now - self.last_ran < FORK_PATIENCE;
+            let is_spared = mailbox.forking.load(Ordering::Relaxed) && now - self.last_ran < FORK_BACK_OFF;
             if is_spared || self.sleeps_on(mailbox)? {
                 return Some(Visit::Repeat { serial: self.serial });
             }
@@ -140,9 +137,9 @@ impl Followed {
         let has_run = self.watch.look_knowing(self.tid, signal, self.tid.cpu_time()?, is_blocked_in_jvm);
         let mask = self.watch.mask;
         self.held_back_since = (mask != Mask::Open).then(|| self.held_back_since.unwrap_or(now));
-        self.is_blocking = self
-            .held_back_since
-            .is_some_and(|since| mask == Mask::Blocked || self.is_blocking || now - since > LONGEST_PASSING);
+        self.is_blocking = self.held_back_since.is_some_and(|since| {
+            mask == Mask::Blocked || self.is_blocking || now - since > LONGEST_BRIEF_MASK
+        });
         if self.is_blocking {
             if self.watch.is_pending {
                 self.watch.retract(self.tid, signal);
@@ -162,7 +159,6 @@ impl Followed {
             && !self.watch.is_pending
             && now.saturating_sub(mailbox.sent.load(Ordering::Relaxed)) > RESEND_AFTER;
         if is_answered && may_ask {
-            self.earlier_sleeps = (self.serial > 0).then(|| mailbox.sleeps.load(Ordering::Relaxed));
             (self.serial, self.settled) = (self.serial + 1, None);
             mailbox.asked.store(self.serial, Ordering::Release);
         } else if !is_lost || self.is_answered() {
@@ -191,8 +187,7 @@ impl Followed {
     /// Whether the thread is still in the call that the last signal interrupted; `None` if it is gone.
     ///
     /// The way back into that call moves the thread's clock, as would a short task between two waits. The
-    /// number of times that it has gone to sleep tells them apart. Reading that costs more than a signal, so a
-    /// thread that also worked between its last two samples is judged by its clock, if that has moved far.
+    /// number of times that it has gone to sleep tells them apart.
     fn sleeps_on(&mut self, mailbox: &Mailbox) -> Option<bool> {
         if !mailbox.asleep.load(Ordering::Relaxed) {
             return Some(false);
@@ -203,16 +198,13 @@ impl Followed {
         }
         let used = cpu_time.saturating_sub(mailbox.cpu_time.load(Ordering::Relaxed));
         let sleeps_then = mailbox.sleeps.load(Ordering::Relaxed);
-        if used >= USUAL_WAY_BACK && self.earlier_sleeps.is_some_and(|earlier| sleeps_then > earlier + 1) {
-            return Some(false);
-        }
-        let is_back = match (used < 10 * WAY_BACK).then(|| procfs::sleeps(self.tid)).flatten() {
-            Some((_, sleeps)) if sleeps == sleeps_then => return Some(used < WAY_BACK),
+        let is_back = match (used < 10 * RESUME_CPU).then(|| procfs::sleeps(self.tid)).flatten() {
+            Some((_, sleeps)) if sleeps == sleeps_then => return Some(used < RESUME_CPU),
             // The wait may have ended while the handler ran, and this sleep be another.
             Some((true, sleeps)) if sleeps == sleeps_then + 1 => procfs::stack_pointer(self.tid)
                 .is_none_or(|now| now == mailbox.stack_pointer.load(Ordering::Relaxed)),
             Some(_) => false,
-            None => used < USUAL_WAY_BACK,
+            None => used < USUAL_RESUME_CPU,
         };
         self.settled = is_back.then(|| self.tid.cpu_time()).flatten();
         Some(is_back)

@@ -1,7 +1,7 @@
-//! A bounded queue of sightings, from callbacks to the control thread.
+//! A bounded queue of pending samples, from callbacks to the control thread.
 //!
-//! The own walker's stack travels through the rings, like a signal's. Its sighting waits here under the
-//! number that the stack's stamp has as its tag.
+//! The own walker's stack travels through the rings, like a signal's. Its sample waits here, under the tag in the
+//! header of the stack's record.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -13,7 +13,7 @@ use jprof_sampler::sample_header::{EventIndex, SampleHeader};
 use jprof_sampler::sampler::Sampler;
 
 use super::Setup;
-use super::pending_sample::{Callers, PendingSample, Tracing};
+use super::pending_sample::{Callers, PendingSample, StackOptions};
 use crate::collector::{Captured, Collector};
 use crate::sync::lock;
 
@@ -21,36 +21,36 @@ use crate::sync::lock;
 const MOST_BYTES: usize = 8 << 20;
 
 /// The queue. No JNI call is made under its lock.
-pub struct Inbox<T>(Mutex<Contents<T>>);
+pub struct SampleQueue<T>(Mutex<Contents<T>>);
 
 struct Contents<T> {
     /// `None` while no recording wants anything.
-    wanted: Option<(EventIndex, Tracing)>,
+    wanted: Option<(EventIndex, StackOptions)>,
     complete: Vec<(PendingSample, T)>,
     awaiting_stack: BTreeMap<u64, (PendingSample, T)>,
-    posted: u64,
+    last_tag: u64,
     bytes: usize,
     dropped: u64,
 }
 
-impl<T> Inbox<T> {
-    /// A closed inbox.
-    pub const fn new() -> Inbox<T> {
-        Inbox(Mutex::new(Contents {
+impl<T> SampleQueue<T> {
+    /// A closed queue.
+    pub const fn new() -> SampleQueue<T> {
+        SampleQueue(Mutex::new(Contents {
             wanted: None,
             complete: Vec::new(),
             awaiting_stack: BTreeMap::new(),
-            posted: 0,
+            last_tag: 0,
             bytes: 0,
             dropped: 0,
         }))
     }
 
-    /// Takes sightings for this recording.
+    /// Takes samples for this recording.
     pub fn open(&self, setup: &Setup) {
         // One frame more than the limit shows that a stack was cut.
-        let tracing = Tracing { depth: setup.sampling.depth + 1, own_walker: setup.own_walker };
-        lock(&self.0).wanted = Some((setup.event, tracing));
+        let stacks = StackOptions { depth: setup.sampling.depth + 1, own_walker: setup.own_walker };
+        lock(&self.0).wanted = Some((setup.event, stacks));
     }
 
     /// Takes no more, though a callback may still be running.
@@ -64,15 +64,15 @@ impl<T> Inbox<T> {
     }
 
     /// Adds what `make` makes. Without room it is not called, and a drop is counted.
-    pub fn post(&self, make: impl FnOnce(Tracing) -> Option<(PendingSample, T)>) {
+    pub fn push(&self, make: impl FnOnce(StackOptions) -> Option<(PendingSample, T)>) {
         let mut contents = lock(&self.0);
-        let Some((_, tracing)) = contents.wanted else { return };
+        let Some((_, stacks)) = contents.wanted else { return };
         if contents.bytes > MOST_BYTES {
             contents.dropped += 1;
             return;
         }
         drop(contents);
-        let Some(item) = make(tracing) else { return };
+        let Some(item) = make(stacks) else { return };
         let mut contents = lock(&self.0);
         let Some((event, _)) = contents.wanted else { return };
         contents.bytes += 2 * size_of_val(&item) + item.0.class.len() + item.0.thread.name.len();
@@ -80,30 +80,31 @@ impl<T> Inbox<T> {
             contents.bytes += size_of_val(frames.as_slice());
             return contents.complete.push(item);
         }
-        contents.posted += 1;
-        let (tag, time) = (contents.posted, item.0.time);
+        contents.last_tag += 1;
+        let (tag, time) = (contents.last_tag, item.0.time);
         contents.awaiting_stack.insert(tag, item);
         drop(contents);
-        let stamp = SampleHeader { event, tid: Tid::current(), time, tag, ..SampleHeader::default() };
-        let record = |sampler: &Sampler| sampler.record(stamp, Origin::LastJavaFrame, KernelStack::default());
+        let header = SampleHeader { event, tid: Tid::current(), time, tag, ..SampleHeader::default() };
+        let record =
+            |sampler: &Sampler| sampler.record(header, Origin::LastJavaFrame, KernelStack::default());
         if Sampler::with_active(record) != Some(true) {
             let lost = lock(&self.0).awaiting_stack.remove(&tag);
             drop(lost);
         }
     }
 
-    /// Gives a sighting its stack from the rings. It must be taken out before the tables are renewed.
+    /// Gives a sample its stack from the rings. It must be taken out before the tables are renewed.
     pub fn take_stack(&self, Captured { stamp, sample, .. }: Captured) {
         let mut contents = lock(&self.0);
-        if let Some((sighting, rest)) = contents.awaiting_stack.remove(&stamp.tag) {
+        if let Some((pending, rest)) = contents.awaiting_stack.remove(&stamp.tag) {
             contents
                 .complete
-                .push((PendingSample { callers: Callers::Known(sample.stack), ..sighting }, rest));
+                .push((PendingSample { callers: Callers::Known(sample.stack), ..pending }, rest));
         }
     }
 
     /// Takes out all that is complete, and counts what found no room.
-    pub fn empty(&self, event: EventIndex, collector: &mut Collector) -> Vec<(PendingSample, T)> {
+    pub fn drain(&self, event: EventIndex, collector: &mut Collector) -> Vec<(PendingSample, T)> {
         let mut contents = lock(&self.0);
         collector.count_dropped(event, std::mem::take(&mut contents.dropped));
         contents.bytes = 0;

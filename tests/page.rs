@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use jprof_profile::formats::flamegraph;
 use jprof_profile::model::{
-    Event, EventId, EventKind, Frame, FrameId, FrameKind, Function, Nanos, Origin, Profile, Sample, Thread,
+    Event, EventId, EventKind, Frame, FrameId, FrameKind, Function, LabelSet, Marker, Nanos, Origin, Profile, Sample, Thread,
     ThreadId, ThreadState, Unit,
 };
 use jprof_profile::options::{Selection, View};
@@ -97,6 +97,10 @@ fn known_profile() -> Profile {
             times[event] += INTERVAL;
         }
     }
+    // The page shows none of these, and must open with them.
+    profile.samples[0].labels = profile.label_sets.intern(LabelSet::new([("endpoint", MARKUP)]));
+    let schema = profile.timeline.schemas.intern(Default::default());
+    profile.timeline.markers.push(Marker { schema, name: MARKUP.into(), ..Marker::default() });
     profile
 }
 

@@ -11,7 +11,8 @@ import java.util.zip.GZIPInputStream;
 
 /**
  * Prints OTLP export requests, gzipped or not, as collapsed text whose root is {@code TYPE/UNIT/PERIOD}.
- * The resource's attributes go to stderr. It fails if a request breaks a rule of the protocol.
+ * The resource's attributes and the samples' labels go to stderr.
+ * It fails if a request breaks a rule of the protocol.
  */
 public final class ReadOtlp {
     public static void main(String[] files) throws Exception {
@@ -38,6 +39,12 @@ public final class ReadOtlp {
                     + tables.getStringTable(profile.getSampleType().getUnitStrindex()) + "/" + profile.getPeriod();
             for (Sample sample : profile.getSamplesList()) {
                 require(sample.getUnknownFields().asMap().isEmpty(), "a sample's fields are known");
+                for (int index : sample.getAttributeIndicesList()) {
+                    String key = tables.getStringTable(tables.getAttributeTable(index).getKeyStrindex());
+                    if (!key.startsWith("thread.")) {
+                        System.err.println(key + "=" + tables.getAttributeTable(index).getValue().getStringValue());
+                    }
+                }
                 StringBuilder stack = new StringBuilder();
                 for (int index : tables.getStackTable(sample.getStackIndex()).getLocationIndicesList()) {
                     Location location = tables.getLocationTable(index);

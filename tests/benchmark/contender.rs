@@ -1,9 +1,10 @@
 //! The profilers, each given the same event, interval and depth, with kernel frames, writing JFR.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
-use crate::harness::{Java, Jdk, Jvm, agent_library, jprof, maven, tool};
+use crate::harness::{Java, Jdk, Jvm, Run, agent_library, jprof, maven, tool};
 
 /// A column of the table.
 #[derive(Clone, Copy, PartialEq)]
@@ -12,9 +13,11 @@ pub enum Contender {
     JprofAgct,
     AsyncProfiler,
     Jfr,
+    /// The earlier build of jprof that `JPROF_BASELINE` names.
+    Baseline,
 }
 
-/// Every contender.
+/// Every contender of a run without a baseline.
 pub const ALL: [Contender; 4] =
     [Contender::Jprof, Contender::JprofAgct, Contender::AsyncProfiler, Contender::Jfr];
 /// Those that can sample faster than every millisecond, and take wall-clock profiles.
@@ -76,7 +79,30 @@ fn async_profiler() -> String {
     maven::async_profiler_library().expect("the benchmark needs Maven").display().to_string()
 }
 
+/// The binary to compare with, in place of the other profilers.
+pub static BASELINE: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+    std::env::var_os("JPROF_BASELINE")
+        .map(|path| Path::new(&path).canonicalize().expect("JPROF_BASELINE names no file"))
+});
+
 impl Contender {
+    /// A command for this build of jprof.
+    pub fn jprof(self, arguments: &str) -> Command {
+        let Some(binary) = BASELINE.as_ref().filter(|_| self == Contender::Baseline) else {
+            return jprof(arguments);
+        };
+        let mut command = Command::new(binary);
+        command.args(arguments.split_whitespace());
+        command
+    }
+
+    fn agent_library(self) -> PathBuf {
+        match self {
+            Contender::Baseline => self.jprof("agent-path").run().success().stdout.trim_end().into(),
+            _ => agent_library().into(),
+        }
+    }
+
     fn walker(self) -> &'static str {
         if self == Contender::JprofAgct { "agct" } else { "auto" }
     }
@@ -91,7 +117,7 @@ impl Contender {
                 .flag(format!("-XX:StartFlightRecording:{}", recorder_options(event, file).join(","))),
             _ => java.flag(format!(
                 "-agentpath:{}={options},walker={}",
-                agent_library().display(),
+                self.agent_library().display(),
                 self.walker()
             )),
         }
@@ -108,7 +134,8 @@ impl Contender {
                 command.arg("jcmd").arg(format!("JFR.start {}", recorder_options(event, &file).join(" ")))
             }
             _ => {
-                command = jprof(&format!("start -e {} -i {} --walker {}", event.0, event.1, self.walker()));
+                command =
+                    self.jprof(&format!("start -e {} -i {} --walker {}", event.0, event.1, self.walker()));
                 command.arg("-f").arg(file).arg(jvm.pid())
             }
         };
@@ -122,7 +149,7 @@ impl Contender {
                 complete(jattach(jvm).args(["load", &async_profiler(), "true", "stop"]))
             }
             Contender::Jfr => complete(jattach(jvm).args(["jcmd", "JFR.stop name=benchmark"])),
-            _ => complete(jprof("stop").arg(jvm.pid())),
+            _ => complete(self.jprof("stop").arg(jvm.pid())),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::contender::{ALL, Contender, OUTPUT, javac, jdk};
-use crate::harness::{Run, jprof, maven};
+use crate::harness::{Run, maven};
 use crate::table::Table;
 
 fn samples_in(file: &Path) -> f64 {
@@ -49,9 +49,9 @@ pub fn launcher(table: &Table) {
     for seconds in [2, 20] {
         let names =
             ["CPU, ms", "memory, MB"].map(|name| format!("Launcher's {name}: recording for {seconds} s"));
-        table.rows(names, &[Contender::Jprof], |_| {
+        table.rows(names, &[Contender::Jprof], |contender| {
             let [_, cpu, memory] =
-                usage(jprof(&format!("-d {seconds} -f")).arg(jvm.path("out.html")).arg(jvm.pid()));
+                usage(contender.jprof(&format!("-d {seconds} -f")).arg(jvm.path("out.html")).arg(jvm.pid()));
             [cpu * 1e3, memory]
         });
     }
@@ -65,8 +65,10 @@ pub fn convert(table: &Table) {
     let converter = maven::jars(maven::JFR_CONVERTER).expect("the benchmark needs Maven").remove(0);
     let convert = |contender, input: &Path| {
         let [seconds, _, memory] = match contender {
-            Contender::Jprof => usage(jprof("convert").arg(input).arg("-f").arg(&page)),
-            _ => usage(jdk().tool("java").arg("-jar").arg(&converter).arg(input).arg(&page)),
+            Contender::AsyncProfiler => {
+                usage(jdk().tool("java").arg("-jar").arg(&converter).arg(input).arg(&page))
+            }
+            _ => usage(contender.jprof("convert").arg(input).arg("-f").arg(&page)),
         };
         [seconds, memory]
     };

@@ -1,6 +1,7 @@
 //! Measures jprof, async-profiler and JFR in the same run, and prints a table. See `docs/performance.md`.
 //!
-//! Arguments: the number of rounds, and the names of the measures to run; by default all of them.
+//! Arguments: the number of rounds, and the names of the measures to run; by default all of them. With `JPROF_BASELINE`,
+//! it measures jprof and that earlier binary instead.
 
 #[path = "../harness/mod.rs"]
 #[allow(dead_code, unused_imports, unused_macros, reason = "the harness serves the tests too")]

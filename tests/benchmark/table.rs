@@ -1,10 +1,13 @@
 //! Runs each contender in turn, round after round, and prints a row of medians and ratios.
 
-use crate::contender::Contender;
+use crate::contender::{ALL, BASELINE, Contender};
 
 /// The table on standard output.
 pub struct Table {
     rounds: usize,
+    columns: &'static [Contender],
+    /// What jprof's ratio is to.
+    reference: Contender,
 }
 
 /// The middle value.
@@ -35,14 +38,18 @@ fn with_range(values: &[f64]) -> String {
 impl Table {
     /// Prints the heading.
     pub fn begin(rounds: usize) -> Table {
-        println!("| Measure | jprof | jprof, AGCT | async-profiler | JFR | Ratio (range) |");
-        println!("| --- | --- | --- | --- | --- | --- |");
-        Table { rounds }
+        let (heading, columns, reference): (_, &[_], _) = match *BASELINE {
+            Some(_) => ("jprof | baseline", &[Contender::Jprof, Contender::Baseline], Contender::Baseline),
+            None => ("jprof | jprof, AGCT | async-profiler | JFR", &ALL, Contender::AsyncProfiler),
+        };
+        println!("| Measure | {heading} | Ratio (range) |\n|{}", " --- |".repeat(columns.len() + 2));
+        Table { rounds, columns, reference }
     }
 
     /// Each contender's results. Their order turns with each round.
-    fn measure<T>(&self, contenders: &[Contender], mut measure: impl FnMut(Contender) -> T) -> [Vec<T>; 4] {
-        let mut results: [Vec<T>; 4] = Default::default();
+    fn measure<T>(&self, contenders: &[Contender], mut measure: impl FnMut(Contender) -> T) -> [Vec<T>; 5] {
+        let contenders = if BASELINE.is_some() { self.columns } else { contenders };
+        let mut results: [Vec<T>; 5] = Default::default();
         for round in 0..self.rounds {
             for &contender in contenders.iter().cycle().skip(round).take(contenders.len()) {
                 results[contender as usize].push(measure(contender));
@@ -51,17 +58,22 @@ impl Table {
         results
     }
 
+    fn print(&self, name: &str, cells: &[String], ratio: &str) {
+        let cells: Vec<&str> = self.columns.iter().map(|&column| cells[column as usize].as_str()).collect();
+        println!("| {name} | {} | {ratio} |", cells.join(" | "));
+    }
+
     /// Prints means with their standard errors, for a figure that may be too small to have a ratio.
     pub fn row_of_means(&self, name: &str, contenders: &[Contender], measure: impl FnMut(Contender) -> f64) {
         let means = self.measure(contenders, measure).map(|values| mean_and_error(&values));
         let cells =
             means.map(|it| it.map_or(String::new(), |(mean, error)| format!("{mean:.1} ± {error:.1}")));
         let clear = |contender| means[contender as usize].filter(|(mean, error)| *mean > 2.0 * error);
-        let ratio = match (clear(Contender::Jprof), clear(Contender::AsyncProfiler)) {
+        let ratio = match (clear(Contender::Jprof), clear(self.reference)) {
             (Some((ours, _)), Some((theirs, _))) => format!("{:.2}", ours / theirs),
             _ => "in the noise".into(),
         };
-        println!("| {name} | {} | {ratio} |", cells.join(" | "));
+        self.print(name, &cells, &ratio);
     }
 
     /// Prints a row for each figure that `measure` gives.
@@ -79,8 +91,7 @@ impl Table {
             let cells = columns
                 .each_ref()
                 .map(|values| if values.is_empty() { String::new() } else { rounded(median(values)) });
-            let (ours, theirs) =
-                (&columns[Contender::Jprof as usize], &columns[Contender::AsyncProfiler as usize]);
+            let (ours, theirs) = (&columns[Contender::Jprof as usize], &columns[self.reference as usize]);
             let ratios: Vec<f64> = ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs).collect();
             let ratio = match theirs.is_empty() {
                 true => String::new(),
@@ -89,7 +100,7 @@ impl Table {
                 }
                 false => format!("{:.2} {}", median(ours) / median(theirs), with_range(&ratios)),
             };
-            println!("| {name} | {} | {ratio} |", cells.join(" | "));
+            self.print(name, &cells, &ratio);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The throughput that real programs lose to a profiler, and to recompiling.
 
 use crate::contender::{AGENTS, ALL, Contender, Event, complete, javac, jdk};
-use crate::harness::{Java, Recorded, Run, gradle, jprof};
+use crate::harness::{Java, Recorded, Run, gradle};
 use crate::table::Table;
 use crate::twins::Twins;
 
@@ -48,21 +48,29 @@ pub fn recompiling(table: &Table) {
         "inexact samples, %",
     ];
     for (what, flag) in [("Recompiling by default", None), ("`--recompile`", Some("--recompile"))] {
-        table.rows(names.map(|name| format!("{what} on the service: {name}")), &[Contender::Jprof], |_| {
-            let twins = Twins::start(service());
-            let race = || [(); 30].map(|()| twins.race(1));
-            let (before, recorded) = (race(), Recorded::empty());
-            let mut first =
-                jprof("-d 30 -f").arg(recorded.path()).args(flag).arg(twins.jvms[0].pid()).start();
-            let mut second = jprof("-d 30 --no-recompile").arg(twins.jvms[1].pid()).start();
-            let during = race();
-            eprintln!("{}{during:.2?}", first.finish().success().stderr);
-            second.finish().success();
-            let mean = |seconds: [f64; 30]| seconds.iter().sum::<f64>() / 30.0;
-            let worst = |seconds: [f64; 30]| seconds.into_iter().fold(f64::MAX, f64::min);
-            let [a, b, c, d] = [mean(during), worst(during), worst(before), mean(race())]
-                .map(|it| 100.0 * it / mean(before));
-            [a, b, c, d, recorded.trust()[0]["inexact_percent"].as_f64().unwrap()]
-        });
+        table.rows(
+            names.map(|name| format!("{what} on the service: {name}")),
+            &[Contender::Jprof],
+            |contender| {
+                let twins = Twins::start(service());
+                let race = || [(); 30].map(|()| twins.race(1));
+                let (before, recorded) = (race(), Recorded::empty());
+                let mut first = contender
+                    .jprof("-d 30 -f")
+                    .arg(recorded.path())
+                    .args(flag)
+                    .arg(twins.jvms[0].pid())
+                    .start();
+                let mut second = contender.jprof("-d 30 --no-recompile").arg(twins.jvms[1].pid()).start();
+                let during = race();
+                eprintln!("{}{during:.2?}", first.finish().success().stderr);
+                second.finish().success();
+                let mean = |seconds: [f64; 30]| seconds.iter().sum::<f64>() / 30.0;
+                let worst = |seconds: [f64; 30]| seconds.into_iter().fold(f64::MAX, f64::min);
+                let [a, b, c, d] = [mean(during), worst(during), worst(before), mean(race())]
+                    .map(|it| 100.0 * it / mean(before));
+                [a, b, c, d, recorded.trust()[0]["inexact_percent"].as_f64().unwrap()]
+            },
+        );
     }
 }

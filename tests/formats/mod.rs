@@ -1,10 +1,12 @@
 //! Files: jprof's as other people's readers see them, and other people's as jprof does.
 
+mod context;
 mod convert;
 mod files;
 mod foreign;
 mod jfr;
 mod parts;
+mod released;
 mod viewers;
 
 use std::path::{Path, PathBuf};

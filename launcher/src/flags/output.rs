@@ -1,7 +1,7 @@
 //! The flags that say where the result goes.
 
 use clap::{Args, ValueHint};
-use jprof_profile::options::Setting;
+use jprof_profile::options::{Format, Setting};
 
 use super::values;
 
@@ -9,15 +9,27 @@ use super::values;
 #[derive(Args, Debug, Default)]
 #[command(next_help_heading = "Output")]
 pub struct OutputFlags {
-    /// Write this file (repeatable): .html, .svg, .jfr, .collapsed, .pb.gz, .speedscope.json, .otlp or
-    /// .txt; %p is the pid, %t the time, %n the window's number, %{NAME} an environment
-    /// variable [agent: file=]
-    #[arg(short = 'f', long = "file", value_name = "FILE", value_hint = ValueHint::FilePath)]
+    /// The files.
+    #[arg(short = 'f', long = "file", value_name = "FILE", value_hint = ValueHint::FilePath, help = file_help())]
     pub files: Vec<String>,
-    /// The format, for stdout or a file with another extension: flamegraph, svg, jfr, collapsed, pprof,
-    /// speedscope, otlp, text, flat or traces [agent: the format's name]
-    #[arg(short = 'o', long = "output", value_name = "FORMAT")]
+    /// The format's name.
+    #[arg(short = 'o', long = "output", value_name = "FORMAT", help = format_help())]
     pub format: Option<String>,
+}
+
+fn file_help() -> String {
+    format!(
+        "Write this file (repeatable): {}; %p is the pid, %t the time, %n the window's number, %{{NAME}} an \
+         environment variable [agent: file=]",
+        Format::usual_extensions()
+    )
+}
+
+fn format_help() -> String {
+    format!(
+        "The format, for stdout or a file with another extension: {} [agent: the format's name]",
+        Format::names()
+    )
 }
 
 impl OutputFlags {

@@ -1,14 +1,15 @@
-//! The file formats: a folder for each, with its reader beside its writer.
+//! The file formats: a folder for each, with its reader beside its writer. This file chooses among them.
 
 pub mod collapsed;
 mod descriptor;
-mod detect;
 pub mod flamegraph;
 pub(crate) mod input;
 pub mod jfr;
+mod open;
 pub mod otlp;
 mod perf_script;
 pub mod pprof;
+mod sniff;
 pub mod speedscope;
 pub mod svg;
 mod tables;
@@ -16,7 +17,71 @@ mod tables;
 pub(crate) mod tests;
 pub mod text;
 
-#[cfg(test)]
-pub(crate) use detect::from_stream;
-pub use detect::{ReadError, read, read_with_perf_map};
+use std::io::{self, BufRead, Write};
+
 pub use input::Loaded;
+#[cfg(test)]
+pub(crate) use open::from_stream;
+pub use open::{ReadError, read, read_with_perf_map};
+
+use self::input::{Builder, Problem};
+use self::sniff::{UNSUPPORTED_FORMATS, is_text, read_text};
+use crate::encoding::{self, Cause, InvalidText, TextReader};
+use crate::model::EventId;
+use crate::options::{Format, View};
+use crate::symbols::PerfMap;
+use crate::transform::Selected;
+
+const READABLE: &str = "jprof reads JFR, collapsed text, pprof, `perf script` output and its own HTML";
+
+/// Writes a window. Only a format that holds one event uses `event`.
+pub fn write(
+    format: Format,
+    window: &Selected,
+    event: EventId,
+    view: &View,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    match format {
+        Format::Collapsed => collapsed::write(window, event, view, out),
+        Format::Flamegraph => flamegraph::write(window, view, out),
+        Format::Svg => svg::write(window, event, view, out),
+        Format::Jfr => jfr::write(window, out),
+        Format::Pprof => pprof::write(window, event, view, out),
+        Format::Speedscope => speedscope::write(window, view, out),
+        Format::Otlp => otlp::write(window, view, out),
+        Format::Text => text::summary(window, view, out),
+        Format::Flat => text::flat(window, view, out),
+        Format::Traces => text::traces(window, view, out),
+    }
+}
+
+/// Reads an input that is not compressed, in the format that its first bytes, `head`, show.
+fn read_by_content(
+    head: &[u8],
+    input: &mut dyn BufRead,
+    perf_map: Option<&PerfMap>,
+) -> Result<Loaded, Problem> {
+    // The head may end inside a character. Whatever is not valid is for the format's reader to report.
+    let (text, mut builder) = (encoding::decode_lossy(head), Builder::default());
+    if head.starts_with(jfr::MAGIC) {
+        jfr::from_stream(input, &mut builder)?;
+    } else if let Some((_, advice)) = UNSUPPORTED_FORMATS.iter().find(|(magic, _)| head.starts_with(magic)) {
+        return Err(Problem::Refused((*advice).into()));
+    } else if let Some(encoding) = encoding::unmarked_utf16(head) {
+        return Err(InvalidText { line: 1, cause: Cause::NoMark(encoding) }.into());
+    } else if flamegraph::is_page(text.as_bytes()) {
+        let profile = flamegraph::read(TextReader::new(input)).map_err(|error| match error {
+            flamegraph::PageError::Io(error) => error.into(),
+            error => Problem::Refused(error.to_string()),
+        })?;
+        return Ok(Loaded { profile, warnings: Vec::new() });
+    } else if is_text(&text) {
+        read_text(&text, input, perf_map, &mut builder)?;
+    } else if pprof::is_pprof(head) {
+        pprof::read(input, &mut builder)?;
+    } else {
+        return Err(Problem::Refused(format!("its format is unknown; {READABLE}")));
+    }
+    builder.finish()
+}

@@ -27,31 +27,68 @@ pub enum Format {
     Traces,
 }
 
-const FORMATS: [(Format, &str, &[&str]); 10] = [
-    (Format::Flamegraph, "flamegraph", &[".html", ".htm"]),
-    (Format::Svg, "svg", &[".svg"]),
-    (Format::Jfr, "jfr", &[".jfr"]),
-    (Format::Collapsed, "collapsed", &[".collapsed", ".folded"]),
-    (Format::Pprof, "pprof", &[".pb.gz", ".pprof"]),
-    (Format::Speedscope, "speedscope", &[".speedscope.json"]),
-    (Format::Otlp, "otlp", &[".otlp"]),
-    (Format::Text, "text", &[".txt"]),
-    (Format::Flat, "flat", &[]),
-    (Format::Traces, "traces", &[]),
+/// A format's name and extensions, and what its files are like.
+struct Row {
+    format: Format,
+    name: &'static str,
+    /// The first is the usual one.
+    extensions: &'static [&'static str],
+    holds_one_event: bool,
+    is_binary: bool,
+}
+
+const fn row(format: Format, name: &'static str, extensions: &'static [&'static str]) -> Row {
+    Row { format, name, extensions, holds_one_event: false, is_binary: false }
+}
+
+const FORMATS: &[Row] = &[
+    row(Format::Flamegraph, "flamegraph", &[".html", ".htm"]),
+    Row { holds_one_event: true, ..row(Format::Svg, "svg", &[".svg"]) },
+    Row { is_binary: true, ..row(Format::Jfr, "jfr", &[".jfr"]) },
+    Row { holds_one_event: true, ..row(Format::Collapsed, "collapsed", &[".collapsed", ".folded"]) },
+    Row { holds_one_event: true, is_binary: true, ..row(Format::Pprof, "pprof", &[".pb.gz", ".pprof"]) },
+    row(Format::Speedscope, "speedscope", &[".speedscope.json"]),
+    Row { is_binary: true, ..row(Format::Otlp, "otlp", &[".otlp"]) },
+    row(Format::Text, "text", &[".txt"]),
+    row(Format::Flat, "flat", &[]),
+    row(Format::Traces, "traces", &[]),
 ];
 
 impl Format {
     /// The format that a file name asks for, and the length of the extension that says so.
     pub fn of_file(name: &str) -> Option<(Format, usize)> {
         let name = name.to_ascii_lowercase();
-        FORMATS.iter().find_map(|&(format, _, extensions)| {
-            extensions.iter().find(|extension| name.ends_with(**extension)).map(|found| (format, found.len()))
+        FORMATS.iter().find_map(|row| {
+            row.extensions
+                .iter()
+                .find(|extension| name.ends_with(**extension))
+                .map(|found| (row.format, found.len()))
         })
+    }
+
+    /// Every format's name, for messages.
+    pub fn names() -> String {
+        FORMATS.iter().map(|row| row.name).collect::<Vec<_>>().join(", ")
     }
 
     /// Every extension that names a format, for messages.
     pub fn extensions() -> impl Iterator<Item = &'static str> {
-        FORMATS.iter().flat_map(|(_, _, extensions)| extensions.iter().copied())
+        FORMATS.iter().flat_map(|row| row.extensions.iter().copied())
+    }
+
+    /// The usual extension of each format that has one, for help.
+    pub fn usual_extensions() -> String {
+        FORMATS.iter().filter_map(|row| row.extensions.first().copied()).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Whether a file has room for only one event.
+    pub fn holds_one_event(self) -> bool {
+        FORMATS.iter().any(|row| row.format == self && row.holds_one_event)
+    }
+
+    /// Whether it would garble a terminal.
+    pub fn is_binary(self) -> bool {
+        FORMATS.iter().any(|row| row.format == self && row.is_binary)
     }
 }
 
@@ -59,9 +96,8 @@ impl std::str::FromStr for Format {
     type Err = OptionError;
 
     fn from_str(text: &str) -> Result<Format, OptionError> {
-        FORMATS.iter().find(|(_, name, _)| *name == text).map(|&(format, ..)| format).ok_or_else(|| {
-            let names = FORMATS.map(|(_, name, _)| name).join(", ");
-            OptionError(format!("unknown format '{text}'; choose one of {names}"))
-        })
+        let row = FORMATS.iter().find(|row| row.name == text);
+        row.map(|row| row.format)
+            .ok_or_else(|| OptionError(format!("unknown format '{text}'; choose one of {}", Format::names())))
     }
 }

@@ -9,7 +9,6 @@ mod rescue;
 mod signals;
 mod sink;
 mod target;
-mod writers;
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};

@@ -9,8 +9,8 @@ use super::collisions::CollisionGuard;
 use super::growing_jfr::{GrowingJfr, Update};
 use super::name::{NameFields, Pattern};
 use super::sink::{Sink, buffered, check_directory};
-use super::{OutputError, now, writers};
-use crate::formats::jfr::Appender;
+use super::{OutputError, now};
+use crate::formats::{self, jfr::Appender};
 use crate::model::{Event, EventId, Id, Parts};
 use crate::options::{Destination, Format, Selection, View};
 use crate::transform::Selected;
@@ -47,7 +47,7 @@ impl Output {
             Err(error) => (None, Some(error)),
         };
         let format = format_of(name, &path, stream.as_ref(), destination)?;
-        let has_file_per_event = writers::holds_one_event(format) && destination.events > 1;
+        let has_file_per_event = format.holds_one_event() && destination.events > 1;
         if stream.is_none() && refusal.is_none() && (destination.looping || has_file_per_event) {
             // The files will have other names than the one that was checked.
             refusal = check_directory(&path).err();
@@ -86,7 +86,7 @@ impl Output {
         if let [(_, first), others @ ..] = &sampled[..]
             && !others.is_empty()
             && self.stream.is_some()
-            && writers::holds_one_event(self.format)
+            && self.format.holds_one_event()
         {
             let others: Vec<&str> = others.iter().map(|(_, event)| event.name.as_str()).collect();
             self.warnings.push(format!(
@@ -180,7 +180,7 @@ impl Output {
         view: &View,
     ) -> Result<Option<PathBuf>, OutputError> {
         let format = self.format;
-        let content = |out: &mut dyn io::Write| writers::write(format, window, event, view, out);
+        let content = |out: &mut dyn io::Write| formats::write(format, window, event, view, out);
         if let Some(stream) = &mut self.stream {
             return stream.write(content).map(|()| stream.path().map(PathBuf::from));
         }
@@ -226,7 +226,7 @@ impl Output {
 
     /// What a window becomes: one file, or one for each event with the label that tells it apart.
     fn labels(&self, events: &[Event]) -> Vec<Option<String>> {
-        if !writers::holds_one_event(self.format) || events.len() < 2 || self.stream.is_some() {
+        if !self.format.holds_one_event() || events.len() < 2 || self.stream.is_some() {
             return vec![None];
         }
         let label = |(index, event): (usize, &Event)| {
@@ -257,10 +257,10 @@ fn format_of(
             let extensions = Format::extensions().collect::<Vec<_>>().join(" ");
             mistyped(&format!("its extension names no format; use one of {extensions}, or add -o FORMAT"))
         }
-        Some(format) if writers::is_binary(format) && stream.is_some_and(Sink::is_terminal) => {
+        Some(format) if format.is_binary() && stream.is_some_and(Sink::is_terminal) => {
             mistyped("the format is binary and this is a terminal; add -f FILE, or redirect it")
         }
-        Some(format) if writers::holds_one_event(format) && destination.events > 1 && stream.is_some() => {
+        Some(format) if format.holds_one_event() && destination.events > 1 && stream.is_some() => {
             mistyped("the format holds one event; add -f FILE to get a file for each")
         }
         Some(format) => Ok(format),

@@ -12,9 +12,6 @@ pub(crate) use builder::Builder;
 use crate::encoding::InvalidText;
 use crate::model::Profile;
 
-pub(super) const FORMATS: &str =
-    "jprof reads JFR, collapsed text, pprof, `perf script` output and its own HTML";
-
 /// A profile that was read.
 #[derive(Debug)]
 pub struct Loaded {

@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 
 use super::message;
 use super::write::Provenance;
-use crate::formats::collapsed;
-use crate::formats::input::{Builder, FORMATS, Problem, frame_text, limits};
+use crate::formats::input::{Builder, Problem, frame_text, limits};
 use crate::formats::tables::{STATE_KEYS, THREAD_ID_KEYS, THREAD_NAME_KEYS};
+use crate::formats::{READABLE, collapsed};
 use crate::model::{
     EVENT_KINDS, Event, EventId, EventKind, FrameId, FrameKind, LabelSet, Nanos, Sample, Thread, ThreadState,
     Unit,
@@ -76,7 +76,7 @@ pub fn read(input: &mut dyn Read, builder: &mut Builder) -> Result<(), Problem> 
         tables.merge(field).map_err(invalid)
     })?;
     if tables.string_table.first().is_none_or(|first| !first.is_empty()) || tables.sample_type.is_empty() {
-        return Err(Problem::Refused(format!("it is protobuf but not a whole pprof profile; {}", FORMATS)));
+        return Err(Problem::Refused(format!("it is protobuf but not a whole pprof profile; {READABLE}")));
     }
     limits::EVENTS.check(tables.sample_type.len())?;
     let mut reader = Reader::new(&tables, builder)?;

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use jprof_profile::formats::flamegraph;
 use jprof_profile::model::{
-    Event, EventId, EventKind, Frame, FrameId, FrameKind, Function, LabelSet, Marker, Nanos, Origin, Profile, Sample, Thread,
-    ThreadId, ThreadState, Unit,
+    Event, EventId, EventKind, Frame, FrameId, FrameKind, Function, LabelSet, Marker, Nanos, Origin, Profile,
+    Sample, Thread, ThreadId, ThreadState, Unit,
 };
 use jprof_profile::options::{Selection, View};
 use jprof_profile::transform::Selected;

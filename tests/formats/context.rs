@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use jprof_profile::formats::{self, jfr};
 use jprof_profile::model::{
-    Counter, CounterReading, LabelSet, Marker, MarkerField, MarkerSchema, MarkerValue, Nanos, Profile, ThreadId, Unit,
+    Counter, CounterReading, LabelSet, Marker, MarkerField, MarkerSchema, MarkerValue, Nanos, Profile,
+    ThreadId, Unit,
 };
 use jprof_profile::transform::Selected;
 
@@ -18,19 +19,34 @@ const SECOND: u64 = 1_000_000_000;
 /// of `/orders`. It has a marker on a thread, one on the process, and three readings.
 fn write_with_context(directory: &Path) -> PathBuf {
     let mut profile = formats::read(&varied()).unwrap().profile;
-    let [cart, orders] = ["/cart", "/orders"].map(|path| profile.label_sets.intern(LabelSet::new([("endpoint", path)])));
+    let [cart, orders] =
+        ["/cart", "/orders"].map(|path| profile.label_sets.intern(LabelSet::new([("endpoint", path)])));
     for sample in &mut profile.samples {
         sample.labels = if sample.time.0 < 3 * SECOND { cart } else { orders };
     }
     let timeline = &mut profile.timeline;
     let fields = vec![MarkerField { name: "rows".into(), unit: Some(Unit::Count) }];
-    let schema = timeline.schemas.intern(MarkerSchema { name: "query".into(), fields, ..MarkerSchema::default() });
+    let schema =
+        timeline.schemas.intern(MarkerSchema { name: "query".into(), fields, ..MarkerSchema::default() });
     for (name, thread) in [("select", Some(ThreadId(0))), ("vacuum", None)] {
         let (start, duration, values) = (Nanos(SECOND), Nanos(SECOND / 4), vec![MarkerValue::Number(101)]);
-        timeline.markers.push(Marker { schema, name: name.into(), thread, start, duration, labels: cart, values });
+        timeline.markers.push(Marker {
+            schema,
+            name: name.into(),
+            thread,
+            start,
+            duration,
+            labels: cart,
+            values,
+        });
     }
-    let counter = timeline.counters.intern(Counter { name: "heap".into(), unit: Unit::Bytes, ..Counter::default() });
-    timeline.readings.extend((1..=3).map(|at| CounterReading { counter, time: Nanos(at * SECOND), value: at * 111 }));
+    let counter =
+        timeline.counters.intern(Counter { name: "heap".into(), unit: Unit::Bytes, ..Counter::default() });
+    timeline.readings.extend((1..=3).map(|at| CounterReading {
+        counter,
+        time: Nanos(at * SECOND),
+        value: at * 111,
+    }));
     let file = directory.join("context.jfr");
     jfr::write(&Selected::whole(&profile), &mut File::create(&file).unwrap()).unwrap();
     file
@@ -44,11 +60,15 @@ fn convert(from: &Path, arguments: &str, name: &str) -> PathBuf {
 
 fn the_jdk_prints_labels_markers_and_counters(jdk: &Jdk) {
     let directory = scratch();
-    let printed = jdk.tool("jfr").arg("print").arg(write_with_context(directory.path())).run().success().stdout;
-    for (text, count) in [("jprof.Marker {", 2), ("jprof.CounterReading {", 3), ("jdk.ExecutionSample {", 25)] {
+    let printed =
+        jdk.tool("jfr").arg("print").arg(write_with_context(directory.path())).run().success().stdout;
+    for (text, count) in [("jprof.Marker {", 2), ("jprof.CounterReading {", 3), ("jdk.ExecutionSample {", 25)]
+    {
         assert_eq!(printed.matches(text).count(), count, "{text}");
     }
-    for text in [r#"{"endpoint":"/orders"}"#, "\"vacuum\"", "duration = 250", "\"query\"", "[101]", "value = 333"] {
+    for text in
+        [r#"{"endpoint":"/orders"}"#, "\"vacuum\"", "duration = 250", "\"query\"", "[101]", "value = 333"]
+    {
         assert!(printed.contains(text), "no '{text}' in {printed}");
     }
 }
@@ -60,7 +80,8 @@ fn jmc_and_async_profilers_converter_read_a_recording_that_has_them() {
     let directory = scratch();
     let file = write_with_context(directory.path());
     let read = jdk.java("jmc/ReadWithJmc").jars(jars).arg(&file).run().success();
-    let counts = ["jdk.ExecutionSample", "jprof.Marker", "jprof.CounterReading"].map(|name| count_in(&read, name));
+    let counts =
+        ["jdk.ExecutionSample", "jprof.Marker", "jprof.CounterReading"].map(|name| count_in(&read, name));
     assert_eq!(counts, [25, 2, 3], "{read}");
     let Some(theirs) = collapse_with_converter(&file, "--cpu") else { return };
     assert_eq!(theirs.total(), 25);

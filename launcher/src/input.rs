@@ -90,6 +90,7 @@ impl InputFlags {
         result.map_err(explain).with_context(failure)?;
         // Nobody is still writing a map that was saved, so its last line is whole.
         text.push(b'\n');
+        text.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
         Ok(Some(PerfMap::parse(&text)))
     }
 }
@@ -120,7 +121,7 @@ mod tests {
             std::fs::write(&file, bytes).unwrap();
             InputFlags { perf_map: Some(file.path().into()), ..InputFlags::default() }.read_perf_map()
         };
-        let text = "\u{feff}10 8 größe\r\n20 8 last";
+        let text = "\u{feff}10 8 größe\r\n30 8 other\r20 8 last";
         for bytes in [text.into(), text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>()] {
             let map = read(&bytes).unwrap().unwrap();
             assert_eq!([map.name_at(0x10), map.name_at(0x20)], [Some("größe"), Some("last")]);

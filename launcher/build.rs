@@ -1,8 +1,11 @@
 //! Builds the agent and the preloaded library with a nested cargo, for the launcher to embed.
 
+#[path = "../sampler/check/mod.rs"]
+mod sampler_check;
+
 use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, ExitCode};
 use std::{env, fs};
 
 /// What the agent is built from, relative to the workspace.
@@ -11,7 +14,14 @@ const INPUTS: [&str; 7] = ["agent", "preload", "profile", "sampler", "walk", "Ca
 const NOT_INHERITED: [&str; 4] =
     ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_BUILD_DIR"];
 
-fn main() -> Result<(), String> {
+fn main() -> ExitCode {
+    // An error that `main` returned would be printed in quotes, on one line.
+    embed_libraries()
+        .inspect_err(|error| eprintln!("error: {error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn embed_libraries() -> Result<(), String> {
     let out = PathBuf::from(variable("OUT_DIR")?);
     println!("cargo::rerun-if-env-changed=JPROF_AGENT_SO");
     println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
@@ -23,7 +33,12 @@ fn main() -> Result<(), String> {
             println!("cargo::rerun-if-changed={}", prebuilt.display());
             read(Path::new(&prebuilt))?
         }
-        None => built("agent")?,
+        None => {
+            if !is_linting {
+                sampler_check::run(nested_cargo()?, &library_target()?, &shared_directory(&out))?;
+            }
+            built("agent")?
+        }
     };
     embed("agent", &agent, &out)?;
     embed("preload", &built("preload")?, &out)
@@ -38,32 +53,36 @@ fn embed(name: &str, bytes: &[u8], out: &Path) -> Result<(), String> {
         .map_err(|error| format!("cannot write to {out:?}: {error}"))
 }
 
-/// Builds the package `jprof-NAME`, which has a profile of that name.
-fn build(name: &str, out: &Path) -> Result<PathBuf, String> {
+/// Cargo, in the workspace. It has this script run again when the libraries' sources change.
+fn nested_cargo() -> Result<Command, String> {
     let workspace = Path::new(&variable("CARGO_MANIFEST_DIR")?).join("..");
     for input in INPUTS {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
+    let mut cargo = Command::new(variable("CARGO")?);
+    cargo.current_dir(workspace).arg("--locked");
+    for name in NOT_INHERITED {
+        cargo.env_remove(name);
+    }
+    Ok(cargo)
+}
+
+/// The launcher may be a static musl binary, but a cdylib needs the gnu target; it loads on musl too.
+fn library_target() -> Result<String, String> {
+    Ok(variable("TARGET")?.replace("-musl", "-gnu"))
+}
+
+/// Builds the package `jprof-NAME`, which has a profile of that name.
+fn build(name: &str, out: &Path) -> Result<PathBuf, String> {
     let profile = if name == "agent" && variable("PROFILE")? != "release" { "agent-dev" } else { name };
     let mut directory = shared_directory(out);
-    let mut cargo = Command::new(variable("CARGO")?);
-    cargo.current_dir(&workspace).args([
-        "build",
-        "--locked",
-        "--package",
-        &format!("jprof-{name}"),
-        "--profile",
-        profile,
-    ]);
+    let mut cargo = nested_cargo()?;
+    cargo.args(["build", "--package", &format!("jprof-{name}"), "--profile", profile]);
     cargo.arg("--target-dir").arg(&directory).stdout(std::io::stderr());
-    // The launcher may be a static musl binary, but a cdylib needs the gnu target; it loads on musl too.
-    let target = variable("TARGET")?.replace("-musl", "-gnu");
+    let target = library_target()?;
     if target != variable("HOST")? || env::var_os("CARGO_BUILD_TARGET").is_some() {
         cargo.args(["--target", &target]);
         directory.push(target);
-    }
-    for name in NOT_INHERITED {
-        cargo.env_remove(name);
     }
     match cargo.status() {
         Ok(status) if status.success() => Ok(directory.join(profile).join(format!("libjprof_{name}.so"))),

@@ -94,8 +94,10 @@ fn an_allocation_a_lock_or_a_possible_panic_fails_the_build_for_that_cause() {
     for (cause, code) in BREACHES {
         let function =
             format!("jprof_sampler::{}", code.split_once("fn ").unwrap().1.split_once('(').unwrap().0);
-        let names_it =
-            |line: &str| line.trim().starts_with(cause) && line.split(' ').any(|word| word == function);
+        let names_it = |line: &str| {
+            line.trim().starts_with(cause)
+                && line.split(' ').any(|word| word == function || word.starts_with(&format!("{function}::")))
+        };
         assert!(error.lines().any(names_it), "{cause} in {function} is missing from: {error}");
     }
 }

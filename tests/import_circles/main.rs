@@ -10,15 +10,6 @@ use std::path::Path;
 
 use modules::Crate;
 
-/// The modules whose children still have a circle among them.
-const KNOWN: &[&str] = &["sampler", "walk::hotspot"];
-
-impl circles::Circle {
-    fn is_among(&self, parent: &str) -> bool {
-        self.title.starts_with(&format!("{parent}::{{"))
-    }
-}
-
 #[test]
 fn no_crate_has_an_import_circle() {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
@@ -31,12 +22,9 @@ fn no_crate_has_an_import_circle() {
         }
     }
     assert!(crates >= 5, "only {crates} crates were found in {workspace:?}");
-    let new = found.iter().filter(|circle| !KNOWN.iter().any(|known| circle.is_among(known)));
-    let report: String = new.map(|circle| format!("\n{}\n{}", circle.title, circle.imports)).collect();
+    let report: String =
+        found.iter().map(|circle| format!("\n{}\n{}", circle.title, circle.imports)).collect();
     assert!(report.is_empty(), "these modules import each other:\n{report}");
-    for known in KNOWN {
-        assert!(found.iter().any(|circle| circle.is_among(known)), "remove {known:?} from KNOWN");
-    }
 }
 
 fn circles_in(source: &str) -> Vec<String> {

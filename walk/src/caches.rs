@@ -4,24 +4,24 @@ use crate::memory::{Address, Span};
 use crate::native::Rule;
 use crate::trace::Id;
 
-const SITES: usize = 8192;
+const PC_DESCS: usize = 8192;
 const METHODS: usize = 8192;
-const MET_METHODS: usize = 64;
+const SEEN_METHODS: usize = 64;
 const BLOBS: usize = 256;
 const RULES: usize = 2048;
 /// More methods than a compiler inlines into one another.
 pub(crate) const MOST_SCOPES: usize = 512;
 
-/// A place in compiled code that has been defined.
+/// A `PcDesc`, or a compiled method's entry, that has been defined.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Site {
+pub(crate) struct KnownPcDesc {
     pub key: u64,
     /// With `compile_id`, tells whether the code is still the same.
     pub nmethod: Address,
     pub compile_id: u32,
     pub frame_size: u32,
     pub id: Id,
-    /// How many methods the place is in.
+    /// How many methods are inlined there, with the outermost.
     pub depth: u32,
 }
 
@@ -32,9 +32,9 @@ pub(crate) struct Defined {
     pub id: Id,
 }
 
-/// An interpreted method that one walk has met. Its frame keeps it alive, so that walk need not check it again.
+/// An interpreted method that one walk has seen. Its frame keeps it alive, so that walk need not check it again.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct MetMethod {
+pub(crate) struct SeenMethod {
     /// The number of the walk.
     pub walk: u64,
     pub address: Address,
@@ -70,12 +70,12 @@ pub struct Caches {
     epoch: u16,
     /// How many walks have begun.
     pub(crate) walks: u64,
-    pub(crate) met_methods: Slots<MetMethod, MET_METHODS>,
-    pub(crate) sites: Slots<Site, SITES>,
+    pub(crate) seen_methods: Slots<SeenMethod, SEEN_METHODS>,
+    pub(crate) pc_descs: Slots<KnownPcDesc, PC_DESCS>,
     pub(crate) methods: Slots<Defined, METHODS>,
     pub(crate) blobs: Slots<Defined, BLOBS>,
     pub(crate) rules: Slots<KnownRule, RULES>,
-    /// Room to collect a site's scopes in, off the thread's stack.
+    /// Room to collect a `PcDesc`'s scopes in, off the thread's stack.
     pub(crate) scopes: [(Id, u16); MOST_SCOPES],
 }
 
@@ -84,8 +84,8 @@ impl Default for Caches {
         Caches {
             epoch: 0,
             walks: 0,
-            met_methods: Slots([MetMethod::default(); MET_METHODS]),
-            sites: Slots([Site::default(); SITES]),
+            seen_methods: Slots([SeenMethod::default(); SEEN_METHODS]),
+            pc_descs: Slots([KnownPcDesc::default(); PC_DESCS]),
             methods: Slots([Defined::default(); METHODS]),
             blobs: Slots([Defined::default(); BLOBS]),
             rules: Slots([KnownRule::default(); RULES]),

@@ -1,5 +1,11 @@
 //! Addresses in the target, and reads from them that may fail.
 
+// These bounds hold on every 64-bit Linux, whatever its processor and its page size.
+const FIRST_USABLE: u64 = 1 << 12;
+/// The usual `vm.mmap_min_addr`.
+const FIRST_MAPPABLE: u64 = 1 << 16;
+const USER_END: u64 = 1 << 56;
+
 /// An address in the target, which may be unmapped or stale.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(transparent)]
@@ -42,7 +48,7 @@ impl Address {
     /// This address, if an aligned structure could be there. Spares the fault that most garbage would cost.
     #[inline]
     pub(crate) fn plausible(self) -> Option<Address> {
-        (self.0 & 7 == 0 && (1 << 16..1 << 56).contains(&self.0)).then_some(self)
+        (self.0 & 7 == 0 && (FIRST_MAPPABLE..USER_END).contains(&self.0)).then_some(self)
     }
 }
 
@@ -57,7 +63,7 @@ pub struct Span {
 
 impl Span {
     /// Every address that a program can use.
-    pub const ALL: Span = Span { start: Address(1 << 12), end: Address(1 << 56) };
+    pub const ALL: Span = Span { start: Address(FIRST_USABLE), end: Address(USER_END) };
 
     /// Whether the address is inside.
     #[inline]

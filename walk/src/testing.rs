@@ -1,8 +1,11 @@
 //! Memory made of byte vectors, for tests.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use object::{Object as _, ObjectSection};
 
 use crate::memory::{Address, Memory};
+use crate::native::Object;
 
 /// Some readable regions.
 #[derive(Clone, Debug, Default)]
@@ -50,6 +53,22 @@ pub fn system_library(name: &str) -> PathBuf {
     let path =
         maps.lines().filter_map(|line| line.split_whitespace().nth(5)).find(|path| path.contains(name));
     path.unwrap_or_else(|| panic!("{name} is not loaded")).into()
+}
+
+/// Where [`load`] puts a library.
+pub const BIAS: u64 = 0x7f00_0000_0000;
+
+/// The library's unwinding sections as they would be mapped: `.eh_frame`, then its header.
+pub fn load(path: &Path) -> (Image, Object) {
+    let bytes = std::fs::read(path).unwrap();
+    let file = object::File::parse(&*bytes).unwrap();
+    let mut image = Image::default();
+    for name in [".eh_frame", ".eh_frame_hdr"] {
+        let section = file.section_by_name(name).unwrap();
+        image.add(Address(BIAS + section.address()), section.data().unwrap().to_vec());
+    }
+    let object = Object { eh_frame_hdr: image.regions[1].0, ..Object::default() };
+    (image, object)
 }
 
 /// Settings for a property test that tries the same cases on every run.

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use jprof_sampler::fault::SafeMemory;
-use jprof_walk::{Address, Memory, Routines, Span};
+use jprof_walk::{Address, Memory, Span, StubCodeDescs};
 
 use super::env::decode_text;
 use super::{Jvm, layout};
@@ -24,9 +24,9 @@ impl Stub {
 
 /// The stubs that share a blob with others, as far as they can be found.
 pub fn routines(jvm: &Jvm) -> Vec<Stub> {
-    static LIST: OnceLock<Option<Routines>> = OnceLock::new();
+    static LIST: OnceLock<Option<StubCodeDescs>> = OnceLock::new();
     let Some(memory) = SafeMemory::get() else { return Vec::new() };
-    let list = LIST.get_or_init(|| Routines::find(&layout::tables(jvm).ok()?, layout::vm(jvm).ok()?));
+    let list = LIST.get_or_init(|| StubCodeDescs::find(&layout::tables(jvm).ok()?, layout::vm(jvm).ok()?));
     let stubs =
         list.iter().flat_map(|list| list.all(&memory)).map(|(code, name)| Stub::new(memory, code, name));
     stubs.map(|stub| Stub { name: plain_name(&stub.name).to_owned(), ..stub }).collect()

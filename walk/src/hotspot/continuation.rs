@@ -7,7 +7,7 @@ use super::code_heap::CodeCache;
 use super::fields::Class;
 use super::references::References;
 use super::tables::Tables;
-use crate::arch::pattern;
+use crate::arch::{STACK_ALIGNMENT, continuation_entry_offset};
 use crate::memory::{Address, Memory, Span};
 
 /// The tables do not describe `ContinuationEntry`'s fields. These hold from JDK 21 to 27, and what they lead to is
@@ -66,13 +66,15 @@ impl Continuations {
         let memory = tables.memory;
         let stubs =
             code.blobs(memory).find(|blob| blob.is_named(memory, b"StubRoutines (continuation"))?.code;
-        let thread_entry = tables.offset("JavaThread", "_cont_entry").ok().or_else(|| {
-            let load = memory.find(stubs, pattern::LOAD_CONTINUATION_ENTRY)?;
-            memory.u32(load.plus(pattern::LOAD_CONTINUATION_ENTRY.len() as u64)).map(u64::from)
-        })?;
+        let thread_entry = tables
+            .offset("JavaThread", "_cont_entry")
+            .ok()
+            .or_else(|| continuation_entry_offset(memory, stubs))?;
         let references = References::read(tables)?;
-        let entry_size =
-            tables.size("ContinuationEntry").unwrap_or(ENTRY_SIZE).checked_next_multiple_of(16)?;
+        let entry_size = tables
+            .size("ContinuationEntry")
+            .unwrap_or(ENTRY_SIZE)
+            .checked_next_multiple_of(STACK_ALIGNMENT)?;
         Some(Continuations { stubs, thread_entry, entry_size, references, fields: ChunkFields::read(tables) })
     }
 

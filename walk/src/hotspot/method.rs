@@ -1,7 +1,7 @@
 //! A Java method's identity, names and line numbers, from its `Method*`.
 
-use super::Vm;
 use super::layout::SourceFile;
+use super::{Vm, bytecodes};
 use crate::memory::{Address, Memory, Reader, Span};
 
 const ACC_NATIVE: u16 = 0x100;
@@ -19,6 +19,18 @@ pub(crate) struct Method<'a, M> {
     class: Address,
     /// Its bytecodes.
     pub code: Span,
+}
+
+impl Vm {
+    /// Whether this `Method*` still leads to a class and to names.
+    pub fn is_method(&self, memory: &impl Memory, method: Address) -> bool {
+        Method::at(self, memory, method).and_then(|method| method.names()).is_some()
+    }
+
+    /// The head of the innermost loop around an instruction of this `Method*`, if one is found.
+    pub fn loop_around(&self, memory: &impl Memory, method: Address, bci: u16) -> Option<u16> {
+        bytecodes::loop_around(memory, Method::at(self, memory, method)?.code, bci)
+    }
 }
 
 impl<'a, M: Memory> Method<'a, M> {

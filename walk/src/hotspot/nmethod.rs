@@ -1,7 +1,7 @@
 //! A compiled method, and the debug information that says which inlined methods an address is in.
 
-use super::{Blob, Vm};
-use crate::memory::{Address, Memory, Reader, partition_point};
+use super::{Blob, Method, Vm};
+use crate::memory::{Address, Memory, Reader, Span, partition_point};
 
 /// A blob that is an `nmethod`.
 #[derive(Clone, Copy)]
@@ -11,12 +11,19 @@ pub(crate) struct Nmethod<'a, M> {
     pub blob: Blob,
 }
 
-/// A `PcDesc`: it describes the instructions that end at `pc`, back to the one before it.
+/// HotSpot's record of the methods and the bytecode of the instructions that end at `pc`, back to the one before it.
 #[derive(Clone, Copy)]
-pub(crate) struct Described {
+pub(crate) struct PcDesc {
     pub pc: Address,
     /// Where its innermost scope is in the debug information; 0 if it has none.
     pub scope: u32,
+}
+
+impl Vm {
+    /// For a compiled method, where its class name, name, signature and source file name are.
+    pub fn names_of(&self, memory: &impl Memory, blob: Blob) -> Option<[Span; 4]> {
+        Method::at(self, memory, Nmethod::of(self, memory, blob)?.method()?)?.names()
+    }
 }
 
 impl<'a, M: Memory> Nmethod<'a, M> {
@@ -70,37 +77,37 @@ impl<'a, M: Memory> Nmethod<'a, M> {
         (count < 1 << 24).then_some((start, count))
     }
 
-    fn row(&self, table: Address, index: u64) -> Option<Described> {
+    fn row(&self, table: Address, index: u64) -> Option<PcDesc> {
         let layout = &self.vm.nmethods;
         let row = table.element(index, layout.pc_size);
-        Some(Described {
+        Some(PcDesc {
             pc: self.blob.code.start.offset(self.memory.int(row.plus(layout.pc_offset))?),
             scope: self.memory.u32(row.plus(layout.pc_scope))?,
         })
     }
 
-    /// The first description at or after `pc` that has a scope.
-    pub fn described_from(&self, pc: Address) -> Option<Described> {
+    /// The first `PcDesc` at or after `pc` that has a scope.
+    pub fn pc_desc_from(&self, pc: Address) -> Option<PcDesc> {
         let (table, count) = self.table()?;
         let index = partition_point(count, |index| Some(self.row(table, index)?.pc < pc))?;
-        self.row(table, Some(index).filter(|&index| index < count)?).filter(|described| described.scope != 0)
+        self.row(table, Some(index).filter(|&index| index < count)?).filter(|pc_desc| pc_desc.scope != 0)
     }
 
-    /// The first description at or after `pc`, with the bytes of code that it covers.
-    pub fn range_at(&self, pc: Address) -> Option<(Described, u64)> {
+    /// The first `PcDesc` at or after `pc`, with the bytes of code that it covers.
+    pub fn range_at(&self, pc: Address) -> Option<(PcDesc, u64)> {
         let (table, count) = self.table()?;
         let index = partition_point(count, |index| Some(self.row(table, index)?.pc < pc))?;
-        let described = self.row(table, Some(index).filter(|&index| index < count)?)?;
-        Some((described, described.pc.since(self.row(table, index.checked_sub(1)?)?.pc)))
+        let pc_desc = self.row(table, Some(index).filter(|&index| index < count)?)?;
+        Some((pc_desc, pc_desc.pc.since(self.row(table, index.checked_sub(1)?)?.pc)))
     }
 
-    /// The descriptions with a scope, from the first at or after `pc` on.
-    pub fn descriptions_from(&self, pc: Address) -> impl Iterator<Item = Described> {
+    /// The `PcDesc`s with a scope, from the first at or after `pc` on.
+    pub fn pc_descs_from(&self, pc: Address) -> impl Iterator<Item = PcDesc> {
         let rest = self.table().and_then(|(table, count)| {
             let first = partition_point(count, |index| Some(self.row(table, index)?.pc < pc))?;
             Some((first..count).map_while(move |index| self.row(table, index)))
         });
-        rest.into_iter().flatten().filter(|described| described.scope != 0)
+        rest.into_iter().flatten().filter(|pc_desc| pc_desc.scope != 0)
     }
 
     /// The set of its oop maps, if it has any.
@@ -110,7 +117,7 @@ impl<'a, M: Memory> Nmethod<'a, M> {
         Some((maps, self.memory.u32(maps.plus(layout.oop_map_count))?))
     }
 
-    /// Whether it was compiled with descriptions of more than its safepoints, each of which has one oop map.
+    /// Whether it was compiled with `PcDesc`s of more than its safepoints, each of which has one oop map.
     pub fn is_exact(&self) -> Option<bool> {
         if self.is_wrapper() {
             return Some(true);

@@ -1,7 +1,7 @@
 //! An nmethod's oop maps, which tell its safepoints from the other places that it describes.
 
 use super::tables::{LayoutError, Tables};
-use super::{Described, Nmethod};
+use super::{Nmethod, PcDesc};
 use crate::memory::{Address, Memory, partition_point};
 
 /// Where a set of oop maps keeps the code offset of each. They are sorted by it.
@@ -33,12 +33,7 @@ impl OopMaps {
     }
 
     /// Whether the place would be described even without `DebugNonSafepoints`.
-    pub(crate) fn is_safepoint<M: Memory>(
-        &self,
-        memory: &M,
-        nmethod: &Nmethod<M>,
-        place: &Described,
-    ) -> bool {
+    pub(crate) fn is_safepoint<M: Memory>(&self, memory: &M, nmethod: &Nmethod<M>, place: &PcDesc) -> bool {
         let Some((maps, count)) = nmethod.oop_maps() else { return false };
         let pc_of = |index: u64| -> Option<Address> {
             let field = match self.0 {

@@ -1,6 +1,7 @@
 //! References to Java objects, in the forms that the collectors give them.
 
 use super::tables::Tables;
+use crate::arch::uncoloured;
 use crate::memory::{Address, Memory};
 
 /// How a field of a Java object refers to another.
@@ -52,9 +53,4 @@ impl References {
             _ => self.load(memory, root),
         }
     }
-}
-
-fn uncoloured(pointer: u64) -> Address {
-    let remapped = (pointer >> 12 & 0xf).checked_ilog2().unwrap_or(3);
-    Address(pointer.wrapping_shr(remapped.wrapping_add(13)))
 }

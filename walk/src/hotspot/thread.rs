@@ -1,15 +1,11 @@
 //! What a `JavaThread` records about its stack.
 
 use super::Vm;
+use crate::arch::{FrameState, frame_object, return_address, slot};
 use crate::memory::{Address, Memory, Span};
 
 /// The last Java frame before a call out of Java code.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Anchor {
-    pub pc: Address,
-    pub sp: Address,
-    pub fp: Address,
-}
+pub(crate) type Anchor = FrameState;
 
 /// A compiled frame that is being replaced by interpreted ones.
 #[derive(Clone, Copy)]
@@ -39,7 +35,7 @@ impl Vm {
         let sp = memory.structure(at.plus(self.threads.anchor_sp))?;
         let pc = match memory.address(at.plus(self.threads.anchor_pc))? {
             // It is filled in only on demand, from the return address of the call.
-            Address::NULL => memory.address(sp.words(-1))?,
+            Address::NULL => return_address(memory.address(sp.words(slot::RETURN_ADDRESS_FROM_CALLER))?),
             pc => pc,
         };
         Some(Anchor { pc, sp, fp: memory.address(at.plus(self.threads.anchor_fp))? })
@@ -70,14 +66,8 @@ impl Vm {
     pub(crate) fn deoptimization_of(&self, memory: &impl Memory, thread: Address) -> Option<Deoptimization> {
         let layout = &self.deoptimizations;
         let array = memory.structure(thread.plus(layout.thread_array))?;
-        // A `frame` has its pc second, and ends with its frame pointer and its unextended stack pointer.
-        let frame = array.plus(layout.caller);
-        let end = frame.plus(layout.frame_size);
-        let caller = Anchor {
-            pc: memory.address(frame.words(1))?,
-            fp: memory.address(end.words(-2))?,
-            sp: memory.structure(end.words(-1))?,
-        };
+        let start = array.plus(layout.caller);
+        let caller = frame_object(memory, Span { start, end: start.plus(layout.frame_size) })?;
         Some(Deoptimization { array, count: memory.u32(array.plus(layout.count))?, caller })
     }
 }

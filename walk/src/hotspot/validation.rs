@@ -2,7 +2,7 @@
 
 use super::tables::{LayoutError, Tables};
 use super::{Anchor, Method, Nmethod, Vm};
-use crate::arch::slot;
+use crate::arch::{return_address, slot};
 use crate::memory::{Address, Memory};
 
 /// How many compiled methods are decoded.
@@ -19,7 +19,14 @@ fn tally(verdicts: impl Iterator<Item = bool>) -> (u32, u32) {
 }
 
 impl Vm {
-    pub(super) fn validate(&self, tables: &Tables<impl Memory>) -> Result<(), LayoutError> {
+    /// Reads and checks the layout of a JVM that has been initialised.
+    pub fn read(tables: &Tables<impl Memory>) -> Result<Vm, LayoutError> {
+        let vm = Vm::read_unchecked(tables)?;
+        vm.validate(tables)?;
+        Ok(vm)
+    }
+
+    fn validate(&self, tables: &Tables<impl Memory>) -> Result<(), LayoutError> {
         let memory = tables.memory;
         let is_in = |pc, name| self.code.find(memory, pc).is_some_and(|blob| blob.is_named(memory, name));
         if !is_in(self.interpreter.code.start, b"Interpreter") || !is_in(self.entry_return, b"StubRoutines") {
@@ -27,9 +34,9 @@ impl Vm {
         }
         // A few may be half made, or have lost their class, but a wrong layout fails nearly all.
         let nmethods = self.blobs(memory).filter_map(|blob| Nmethod::of(self, memory, blob));
-        let described = nmethods.filter(|nmethod| !nmethod.is_wrapper() && nmethod.method().is_some());
+        let compiled = nmethods.filter(|nmethod| !nmethod.is_wrapper() && nmethod.method().is_some());
         let (sound, unsound) = tally(
-            described.take(CHECKED_NMETHODS).map(|nmethod| self.is_sound(memory, &nmethod) == Some(true)),
+            compiled.take(CHECKED_NMETHODS).map(|nmethod| self.is_sound(memory, &nmethod) == Some(true)),
         );
         if unsound > sound.max(2) {
             return Err(LayoutError::Implausible("compiled code"));
@@ -46,8 +53,8 @@ impl Vm {
     fn is_sound(&self, memory: &impl Memory, nmethod: &Nmethod<impl Memory>) -> Option<bool> {
         let compiled = nmethod.method()?;
         Method::at(self, memory, compiled)?.names()?;
-        let Some(described) = nmethod.described_from(nmethod.blob.code.start) else { return Some(true) };
-        let scopes = core::iter::successors(nmethod.scope(described.scope), |&(_, _, outer)| {
+        let Some(pc_desc) = nmethod.pc_desc_from(nmethod.blob.code.start) else { return Some(true) };
+        let scopes = core::iter::successors(nmethod.scope(pc_desc.scope), |&(_, _, outer)| {
             Some(outer).filter(|&outer| outer != 0).and_then(|outer| nmethod.scope(outer))
         });
         Some(scopes.take(1024).last()?.0 == compiled)
@@ -74,8 +81,11 @@ impl Vm {
         let bytecode = word(slot::bytecode(self.release))?;
         // During a collection, JDK 8 keeps the index in place of the pointer.
         let is_index = self.release == 8 && method.code.contains(method.code.start.plus(bytecode.0));
-        let caller =
-            Anchor { pc: word(slot::RETURN_ADDRESS)?, sp: word(slot::SENDER_SP)?, fp: word(slot::SAVED_FP)? };
+        let caller = Anchor {
+            pc: return_address(word(slot::RETURN_ADDRESS)?),
+            sp: word(slot::SENDER_SP)?,
+            fp: word(slot::SAVED_FP)?,
+        };
         ((method.is_native() || method.code.contains(bytecode) || is_index) && caller.sp > fp)
             .then_some(caller)
     }

@@ -5,8 +5,7 @@ use super::continuation::Continuations;
 use super::interpreter::Interpreter;
 use super::layout::{DeoptimizationLayout, MethodLayout, NmethodLayout, ThreadLayout};
 use super::tables::{LayoutError, Tables};
-use super::{Method, Nmethod};
-use crate::memory::{Address, Memory, Span};
+use crate::memory::{Address, Memory};
 
 /// All that a walk needs to know of a JVM. It does not change while the JVM runs.
 #[derive(Clone, Debug)]
@@ -24,11 +23,11 @@ pub struct Vm {
 }
 
 impl Vm {
-    /// Reads and checks the layout of a JVM that has been initialised.
-    pub fn read(tables: &Tables<impl Memory>) -> Result<Vm, LayoutError> {
+    /// Reads the layout, which has yet to be tried on the JVM.
+    pub(super) fn read_unchecked(tables: &Tables<impl Memory>) -> Result<Vm, LayoutError> {
         let release = tables.release()?;
         let code = CodeCache::read(tables)?;
-        let vm = Vm {
+        Ok(Vm {
             release,
             interpreter: Interpreter::read(tables)?,
             entry_return: tables.pointer("StubRoutines", "_call_stub_return_address")?,
@@ -38,20 +37,13 @@ impl Vm {
             methods: MethodLayout::read(tables)?,
             threads: ThreadLayout::read(tables)?,
             deoptimizations: DeoptimizationLayout::read(tables)?,
-        };
-        vm.validate(tables)?;
-        Ok(vm)
+        })
     }
 
     /// Whether the `JavaThread` is running a virtual thread, or any other continuation.
     pub fn is_in_continuation(&self, memory: &impl Memory, thread: Address) -> bool {
         self.continuations
             .is_some_and(|continuations| continuations.entry(memory, thread, Address::NULL).is_some())
-    }
-
-    /// Whether this `Method*` still leads to a class and to names.
-    pub fn is_method(&self, memory: &impl Memory, method: Address) -> bool {
-        Method::at(self, memory, method).and_then(|method| method.names()).is_some()
     }
 
     /// Every blob of generated code. No lock is taken, so those made or freed meanwhile may be missed.
@@ -67,16 +59,6 @@ impl Vm {
         wanted: impl Fn(u64) -> u64,
     ) -> bool {
         self.code.has_room(memory, blob, wanted) == Some(true)
-    }
-
-    /// The head of the innermost loop around an instruction of this `Method*`, if one is found.
-    pub fn loop_around(&self, memory: &impl Memory, method: Address, bci: u16) -> Option<u16> {
-        super::bytecodes::loop_around(memory, Method::at(self, memory, method)?.code, bci)
-    }
-
-    /// For a compiled method, where its class name, name, signature and source file name are.
-    pub fn names_of(&self, memory: &impl Memory, blob: Blob) -> Option<[Span; 4]> {
-        Method::at(self, memory, Nmethod::of(self, memory, blob)?.method()?)?.names()
     }
 
     /// The number of the compilation that made the nmethod at this address, unless it has been freed.

@@ -6,8 +6,8 @@ use crate::memory::{Address, Memory, Reader, Span, partition_point};
 const TABLE_ENCODING: u8 = 0x3b;
 const PC_RELATIVE: u8 = 0x10;
 
-/// What the entries of one compilation unit share: a CIE.
-pub(super) struct Preamble {
+/// A common information entry: what the FDEs of one compilation unit share.
+pub(super) struct Cie {
     pub code_alignment: u64,
     pub data_alignment: i64,
     pub return_register: u64,
@@ -16,9 +16,9 @@ pub(super) struct Preamble {
     has_augmentation_data: bool,
 }
 
-/// One function's call frame information: an FDE.
-pub(super) struct Description {
-    pub preamble: Preamble,
+/// A frame description entry: one function's call frame information.
+pub(super) struct Fde {
+    pub cie: Cie,
     pub function: Address,
     pub instructions: Span,
 }
@@ -68,8 +68,8 @@ impl<M: Memory> Reader<'_, M> {
     }
 }
 
-/// The description of the function that holds `pc`.
-pub(super) fn find(memory: &impl Memory, header: Address, pc: Address) -> Option<Description> {
+/// The FDE of the function that holds `pc`.
+pub(super) fn find(memory: &impl Memory, header: Address, pc: Address) -> Option<Fde> {
     if header == Address::NULL {
         return None;
     }
@@ -83,29 +83,29 @@ pub(super) fn find(memory: &impl Memory, header: Address, pc: Address) -> Option
         Some(header.offset(memory.int(reader.at.element(row, 8).element(column, 4))?))
     };
     let row = partition_point(count, |row| Some(column(row, 0)? <= pc))?.checked_sub(1)?;
-    description(memory, column(row, 1)?, pc)
+    fde(memory, column(row, 1)?, pc)
 }
 
-fn description(memory: &impl Memory, at: Address, pc: Address) -> Option<Description> {
+fn fde(memory: &impl Memory, at: Address, pc: Address) -> Option<Fde> {
     let mut reader = Reader::new(memory, at);
     let end = reader.entry_end()?;
-    let preamble = preamble(memory, reader.at.offset(reader.i32()?.wrapping_neg()))?;
-    let base = match preamble.pointer_encoding & 0xf0 {
+    let cie = cie(memory, reader.at.offset(reader.i32()?.wrapping_neg()))?;
+    let base = match cie.pointer_encoding & 0xf0 {
         0 => Address::NULL,
         PC_RELATIVE => reader.at,
         _ => return None,
     };
-    let function = base.plus(reader.encoded(preamble.pointer_encoding)?);
-    let length = reader.encoded(preamble.pointer_encoding)?;
-    if preamble.has_augmentation_data {
+    let function = base.plus(reader.encoded(cie.pointer_encoding)?);
+    let length = reader.encoded(cie.pointer_encoding)?;
+    if cie.has_augmentation_data {
         let size = reader.unsigned()?;
         reader.skip(size);
     }
     let instructions = Span { start: reader.at, end };
-    (pc.since(function) < length).then_some(Description { preamble, function, instructions })
+    (pc.since(function) < length).then_some(Fde { cie, function, instructions })
 }
 
-fn preamble(memory: &impl Memory, at: Address) -> Option<Preamble> {
+fn cie(memory: &impl Memory, at: Address) -> Option<Cie> {
     let mut reader = Reader::new(memory, at);
     let end = reader.entry_end()?;
     let (0, version @ (1 | 3)) = (reader.u32()?, reader.u8()?) else { return None };
@@ -128,7 +128,7 @@ fn preamble(memory: &impl Memory, at: Address) -> Option<Preamble> {
         }
         reader.at = data_end;
     }
-    Some(Preamble {
+    Some(Cie {
         code_alignment,
         data_alignment,
         return_register,

@@ -21,21 +21,21 @@ pub struct Object {
     /// Its `.eh_frame_hdr`; null if it has none.
     pub eh_frame_hdr: Address,
     /// A place in it that tells it from another object loaded at the same address, such as its build id.
-    pub stamp_at: Address,
+    pub fingerprint_at: Address,
     /// The eight bytes there.
-    pub stamp: u64,
+    pub fingerprint: u64,
 }
 
 impl Object {
     /// Whether it is still where the table says.
     pub(crate) fn is_loaded(&self, memory: &impl Memory) -> bool {
-        memory.u64(self.stamp_at) == Some(self.stamp)
+        memory.u64(self.fingerprint_at) == Some(self.fingerprint)
     }
 
     /// The rule for the instruction that `pc` is in.
     pub(crate) fn rule(&self, memory: &impl Memory, pc: Address) -> Rule {
-        let description = eh_frame::find(memory, self.eh_frame_hdr, pc);
-        description.and_then(|description| rule::at(memory, &description, pc)).unwrap_or_default()
+        let fde = eh_frame::find(memory, self.eh_frame_hdr, pc);
+        fde.and_then(|fde| rule::at(memory, &fde, pc)).unwrap_or_default()
     }
 }
 

@@ -1,10 +1,10 @@
 //! Runs a function's call frame instructions up to one address, keeping only what a stack walk needs.
 
-use super::eh_frame::{Description, Preamble};
-use crate::arch::{DWARF_FP, DWARF_SP};
+use super::eh_frame::{Cie, Fde};
+use crate::arch::dwarf::{self, ReturnAddress};
 use crate::memory::{Address, Memory, Reader, Span};
 
-/// How to find the caller's stack pointer, which DWARF calls the CFA. The return address is just below it.
+/// How to find the caller's stack pointer, which DWARF calls the CFA.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(u8)]
 pub(crate) enum Base {
@@ -46,6 +46,7 @@ pub(crate) struct Rule {
     pub saved_fp: SavedFp,
     pub offset: i32,
     pub fp_offset: i32,
+    pub return_address: ReturnAddress,
 }
 
 /// Where a register of the caller is.
@@ -59,7 +60,7 @@ enum Saved {
     Elsewhere,
 }
 
-/// A row of DWARF's table. The rule's frame pointer fields are filled in last.
+/// A row of DWARF's table. The rule's fields for the frame pointer and the return address are filled in last.
 #[derive(Clone, Copy, Default)]
 struct Row {
     rule: Rule,
@@ -69,7 +70,7 @@ struct Row {
 
 struct Program<'a, M> {
     memory: &'a M,
-    preamble: &'a Preamble,
+    cie: &'a Cie,
     pc: Address,
     location: Address,
     row: Row,
@@ -78,21 +79,21 @@ struct Program<'a, M> {
     remembered_count: usize,
 }
 
-/// The rule at `pc`, in the function described.
-pub(super) fn at(memory: &impl Memory, description: &Description, pc: Address) -> Option<Rule> {
+/// The rule at `pc`, in the FDE's function.
+pub(super) fn at(memory: &impl Memory, fde: &Fde, pc: Address) -> Option<Rule> {
     let mut program = Program {
         memory,
-        preamble: &description.preamble,
+        cie: &fde.cie,
         pc,
-        location: description.function,
+        location: fde.function,
         row: Row::default(),
         initial: Row::default(),
         remembered: Default::default(),
         remembered_count: 0,
     };
-    program.run(description.preamble.instructions)?;
+    program.run(fde.cie.instructions)?;
     program.initial = program.row;
-    program.run(description.instructions)?;
+    program.run(fde.instructions)?;
 
     let Row { rule, fp, return_address } = program.row;
     let (saved_fp, fp_offset) = match fp {
@@ -101,11 +102,13 @@ pub(super) fn at(memory: &impl Memory, description: &Description, pc: Address) -
         Saved::FromFp(offset) => (SavedFp::FromFp, offset),
         Saved::Undefined | Saved::Elsewhere => (SavedFp::Lost, 0),
     };
-    match return_address {
-        Saved::FromBase(-8) => Some(Rule { saved_fp, fp_offset, ..rule }),
-        Saved::Undefined => Some(Rule { base: Base::Root, ..Rule::default() }),
-        _ => None,
-    }
+    let return_address = match return_address {
+        Saved::FromBase(offset) => ReturnAddress::saved_at(offset),
+        Saved::Unchanged => ReturnAddress::IN_ITS_REGISTER,
+        Saved::Undefined => return Some(Rule { base: Base::Root, ..Rule::default() }),
+        Saved::FromFp(_) | Saved::Elsewhere => None,
+    }?;
+    Some(Rule { saved_fp, fp_offset, return_address, ..rule })
 }
 
 impl<M: Memory> Program<'_, M> {
@@ -160,17 +163,18 @@ impl<M: Memory> Program<'_, M> {
             0x16 => self.save(reader.unsigned()?, block(reader).map(|_| Saved::Elsewhere)?),
             // GNU_args_size
             0x2e => _ = reader.unsigned()?,
+            _ if dwarf::IGNORED_INSTRUCTIONS.contains(&code) => {}
             _ => return None,
         }
         Some(())
     }
 
     fn advance(&mut self, delta: u64) {
-        self.location = self.location.element(delta, self.preamble.code_alignment);
+        self.location = self.location.element(delta, self.cie.code_alignment);
     }
 
     fn scaled(&self, factor: i64) -> i32 {
-        factor.wrapping_mul(self.preamble.data_alignment) as i32
+        factor.wrapping_mul(self.cie.data_alignment) as i32
     }
 
     fn define(&mut self, register: u64, offset: i32) {
@@ -178,15 +182,15 @@ impl<M: Memory> Program<'_, M> {
     }
 
     fn save(&mut self, register: u64, saved: Saved) {
-        if register == u64::from(DWARF_FP) {
+        if register == u64::from(dwarf::FP) {
             self.row.fp = saved;
-        } else if register == self.preamble.return_register {
+        } else if register == self.cie.return_register {
             self.row.return_address = saved;
         }
     }
 
     fn restore(&mut self, register: u64) {
-        let is_fp = register == u64::from(DWARF_FP);
+        let is_fp = register == u64::from(dwarf::FP);
         self.save(register, if is_fp { self.initial.fp } else { self.initial.return_address });
     }
 
@@ -194,13 +198,10 @@ impl<M: Memory> Program<'_, M> {
     fn base_expression(&self, expression: Span) -> Option<Rule> {
         const DEREF: u8 = 0x06;
         const PLUS_CONSTANT: u8 = 0x23;
-        const LITERAL_0: u8 = 0x30;
         let mut reader = Reader::new(self.memory, expression.start);
         let (register, offset) = register_and_offset(&mut reader)?;
-        // "Add 8 if (pc & 15) >= N": from there on, a PLT entry has pushed a word.
-        if register == DWARF_SP && self.memory.holds(reader.at, &[0x80, 0x00, 0x3f, 0x1a]) {
-            let pushed_from = self.memory.u8(reader.at.plus(4))?.checked_sub(LITERAL_0)?;
-            let offset = offset.wrapping_add(if self.pc.0 & 15 >= pushed_from.into() { 8 } else { 0 });
+        if let Some(addend) = dwarf::plt_addend(self.memory, register, reader.at, self.pc) {
+            let offset = offset.wrapping_add(addend);
             return Some(Rule { base: Base::Register, register, offset, ..Rule::default() });
         }
         reader.u8().filter(|&code| code == DEREF)?;
@@ -221,7 +222,7 @@ impl<M: Memory> Program<'_, M> {
     fn saved_expression(&self, expression: Span) -> Option<Saved> {
         let mut reader = Reader::new(self.memory, expression.start);
         Some(match register_and_offset(&mut reader) {
-            Some((DWARF_FP, offset)) if reader.at == expression.end => Saved::FromFp(offset),
+            Some((dwarf::FP, offset)) if reader.at == expression.end => Saved::FromFp(offset),
             _ => Saved::Elsewhere,
         })
     }
@@ -235,6 +236,7 @@ fn block(reader: &mut Reader<impl Memory>) -> Option<Span> {
 
 /// A `DW_OP_breg` operation.
 fn register_and_offset(reader: &mut Reader<impl Memory>) -> Option<(u8, i32)> {
-    let code @ 0x70..=0x7f = reader.u8()? else { return None };
-    Some((code & 0x0f, reader.signed()? as i32))
+    const BREG_0: u8 = 0x70;
+    let register = reader.u8()?.checked_sub(BREG_0).filter(|&register| register < dwarf::REGISTER_COUNT)?;
+    Some((register, reader.signed()? as i32))
 }

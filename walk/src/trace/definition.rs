@@ -4,7 +4,7 @@ use super::Id;
 use crate::memory::{Address, Memory, Span};
 
 const METHOD: u8 = 1;
-const SITE: u8 = 2;
+const PC_DESC: u8 = 2;
 const BLOB: u8 = 3;
 /// Longer names are cut, so that one class cannot fill a sample.
 const LONGEST_TEXT: u64 = 4096;
@@ -32,8 +32,8 @@ pub enum Definition<'a> {
         /// Its line table, for [`Definition::line`].
         lines: &'a [[u8; 4]],
     },
-    /// A place in compiled code.
-    Site {
+    /// A place in compiled code: one of HotSpot's `PcDesc`s, or the method's entry.
+    PcDesc {
         /// The code.
         code: Compilation,
         /// The methods that the place is in, innermost first, for [`Definition::scope`].
@@ -90,11 +90,11 @@ impl<'a> Iterator for Definitions<'a> {
                 modifiers: u16::from_le_bytes(self.fixed()?),
                 lines: self.rows()?,
             },
-            SITE => {
+            PC_DESC => {
                 let (nmethod, id) =
                     (Address(u64::from_le_bytes(self.fixed()?)), u32::from_le_bytes(self.fixed()?));
                 let [tier] = self.fixed()?;
-                Definition::Site { code: Compilation { nmethod, id, tier }, scopes: self.rows()? }
+                Definition::PcDesc { code: Compilation { nmethod, id, tier }, scopes: self.rows()? }
             }
             BLOB => {
                 Definition::Blob { start: Address(u64::from_le_bytes(self.fixed()?)), name: self.text()? }
@@ -176,8 +176,8 @@ impl<'a> Definer<'a> {
         })
     }
 
-    pub fn site(&mut self, id: Id, code: Compilation, scopes: &[(Id, u16)]) -> Option<()> {
-        self.define(SITE, id, |this| {
+    pub fn pc_desc(&mut self, id: Id, code: Compilation, scopes: &[(Id, u16)]) -> Option<()> {
+        self.define(PC_DESC, id, |this| {
             this.put(&code.nmethod.0.to_le_bytes())?;
             this.put(&code.id.to_le_bytes())?;
             this.put(&[code.tier])?;

@@ -29,12 +29,12 @@ pub enum Frame {
         /// The bytecode index.
         bci: u16,
     },
-    /// A compiled Java method, with those inlined into it: a [`crate::Definition::Site`].
+    /// A compiled Java method, with those inlined into it: a [`crate::Definition::PcDesc`].
     Compiled(Id),
     /// A compiled Java method between two safepoints, where its code has no debug information.
     Inexact {
         /// The next safepoint, or else the method's entry. Only its outermost method is certain.
-        site: Id,
+        pc_desc: Id,
         /// Whether the instruction may be of another method, which was inlined into this one.
         may_be_inlined: bool,
     },
@@ -71,7 +71,7 @@ impl Frame {
     pub fn word(self) -> u64 {
         let (tag, value): (u64, u64) = match self {
             Frame::Interpreted { method, bci } => (1, u64::from(bci) << 32 | u64::from(method.0)),
-            Frame::Compiled(site) => (2, site.0.into()),
+            Frame::Compiled(pc_desc) => (2, pc_desc.0.into()),
             Frame::Stub { blob, offset } => (3, u64::from(offset) << 32 | u64::from(blob.0)),
             Frame::Library { object, address } => {
                 (4, u64::from(object) << ADDRESS_BITS | address & !(u64::MAX << ADDRESS_BITS))
@@ -80,8 +80,8 @@ impl Frame {
             Frame::ContinuationEntry => (6, 0),
             Frame::Gap => (7, 0),
             Frame::Unrecorded => (9, 0),
-            Frame::Inexact { site, may_be_inlined } => {
-                (8, u64::from(may_be_inlined) << 32 | u64::from(site.0))
+            Frame::Inexact { pc_desc, may_be_inlined } => {
+                (8, u64::from(may_be_inlined) << 32 | u64::from(pc_desc.0))
             }
         };
         tag << TAG_SHIFT | value & !(u64::MAX << TAG_SHIFT)
@@ -103,7 +103,7 @@ impl Frame {
             5 => Frame::Foreign(Address(value)),
             6 => Frame::ContinuationEntry,
             7 => Frame::Gap,
-            8 => Frame::Inexact { site: id, may_be_inlined: value >> 32 != 0 },
+            8 => Frame::Inexact { pc_desc: id, may_be_inlined: value >> 32 != 0 },
             9 => Frame::Unrecorded,
             _ => return None,
         })

@@ -21,7 +21,7 @@ impl<M: Memory> Walker<'_, '_, M> {
     pub(super) fn frozen_frames(&mut self, vm: &Vm, at: Cursor) -> Next {
         let (continuations, thread) = vm.continuations.zip(self.request.thread).ok_or(BROKEN)?;
         // The last frame's caller may be a little past the entry, by the room for arguments and alignment.
-        let entry = continuations.entry(self.memory, thread, at.sp.words(-2)).ok_or(BROKEN)?;
+        let entry = continuations.entry(self.memory, thread, at.sp.words(-slot::LINK_WORDS)).ok_or(BROKEN)?;
         let mut chunk = continuations.first_chunk(self.memory, entry).ok_or(BROKEN)?;
         for _ in 0..MOST_CHUNKS {
             if chunk == Address::NULL {
@@ -33,7 +33,10 @@ impl<M: Memory> Walker<'_, '_, M> {
             // The top frame's address and frame pointer lie just before it, and the last one's locals past the end.
             let stack = core::mem::replace(
                 &mut self.stack,
-                Span { start: frames.start.words(-2), end: frames.end.words(2) },
+                Span {
+                    start: frames.start.words(-slot::LINK_WORDS),
+                    end: frames.end.words(slot::LINK_WORDS),
+                },
             );
             let walked = self.chunk_frames(vm, frames);
             self.stack = stack;
@@ -45,10 +48,11 @@ impl<M: Memory> Walker<'_, '_, M> {
 
     fn chunk_frames(&mut self, vm: &Vm, frames: Span) -> Result<(), End> {
         let (mut sp, mut unextended_sp) = (frames.start, frames.start);
-        while sp < frames.end.words(-2) {
-            let pc = self.load(sp.words(-1)).ok_or(BROKEN)?;
+        while sp < frames.end.words(-slot::LINK_WORDS) {
+            let pc = self.return_address_below(sp).ok_or(BROKEN)?;
             let next = if vm.interpreter.code.contains(pc) {
-                let fp = self.relative(sp.words(-2), sp.words(-2)).ok_or(BROKEN)?;
+                let saved_fp = sp.words(slot::SAVED_FP_FROM_CALLER);
+                let fp = self.relative(saved_fp, saved_fp).ok_or(BROKEN)?;
                 let frame = self.interpreted_frame(vm, fp, Address::NULL).ok_or(BROKEN)?;
                 self.push_java(frame, 1)?;
                 let locals = self.relative(fp, fp.words(slot::locals(vm.release))).ok_or(BROKEN)?;

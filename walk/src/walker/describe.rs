@@ -1,8 +1,8 @@
-//! Gives ids to methods, places in compiled code and stubs, and defines each on first sight.
+//! Gives ids to methods, `PcDesc`s and stubs, and defines each on first sight.
 
 use super::Walker;
-use crate::caches::{Defined, MetMethod, Site};
-use crate::hotspot::{Blob, Described, Method, Nmethod, Vm};
+use crate::caches::{Defined, KnownPcDesc, SeenMethod};
+use crate::hotspot::{Blob, Method, Nmethod, PcDesc, Vm};
 use crate::memory::{Address, Memory};
 use crate::trace::{Compilation, Frame, Id};
 
@@ -24,21 +24,21 @@ impl<M: Memory> Walker<'_, '_, M> {
 
     /// The method of an interpreted frame.
     #[inline]
-    pub(super) fn met_method(&mut self, vm: &Vm, address: Address) -> Option<MetMethod> {
-        let (walk, met) = (self.caches.walks, *self.caches.met_methods.at(address)?.0);
-        if met.walk == walk && met.address == address {
-            return Some(met);
+    pub(super) fn seen_method(&mut self, vm: &Vm, address: Address) -> Option<SeenMethod> {
+        let (walk, seen) = (self.caches.walks, *self.caches.seen_methods.at(address)?.0);
+        if seen.walk == walk && seen.address == address {
+            return Some(seen);
         }
         let method = Method::at(vm, self.memory, address)?;
-        let met = MetMethod {
+        let seen = SeenMethod {
             walk,
             address,
             code: method.code,
             id: self.method_id(&method)?,
             is_native: method.is_native(),
         };
-        *self.caches.met_methods.at(address)?.0 = met;
-        Some(met)
+        *self.caches.seen_methods.at(address)?.0 = seen;
+        Some(seen)
     }
 
     pub(super) fn stub_frame(&mut self, blob: Blob, pc: Address) -> Option<Frame> {
@@ -52,64 +52,76 @@ impl<M: Memory> Walker<'_, '_, M> {
         Some(Frame::Stub { blob: entry.id, offset: pc.since(blob.code.start) as u32 })
     }
 
-    /// The site that was defined for exactly this address, if its code is still there.
+    /// The `PcDesc` that was defined for exactly this address, if its code is still there.
     #[inline]
-    pub(super) fn known_site(&mut self, vm: &Vm, pc: Address) -> Option<Site> {
+    pub(super) fn cached_pc_desc(&mut self, vm: &Vm, pc: Address) -> Option<KnownPcDesc> {
         let key = self.caches.key(pc.0);
-        let site = *self.caches.sites.at(pc)?.0;
-        (site.key == key && vm.compile_id(self.memory, site.nmethod) == Some(site.compile_id)).then_some(site)
+        let known = *self.caches.pc_descs.at(pc)?.0;
+        (known.key == key && vm.compile_id(self.memory, known.nmethod) == Some(known.compile_id))
+            .then_some(known)
     }
 
-    /// The site of a call that returns to `pc`, in a frame at `sp`; `None` if the JVM knows of no call there.
-    pub(super) fn call_site(
+    /// The `PcDesc` of a call that returns to `pc`, in a frame at `sp`; `None` if the JVM knows of no call there.
+    pub(super) fn pc_desc_of_call(
         &mut self,
         vm: &Vm,
         nmethod: &Nmethod<M>,
         pc: Address,
         sp: Address,
-    ) -> Option<Site> {
+    ) -> Option<KnownPcDesc> {
         if nmethod.is_wrapper() {
-            return self.site(vm, nmethod, pc, 0);
+            return self.define_pc_desc(vm, nmethod, pc, 0);
         }
         let pc = self.original_pc(nmethod, pc, sp)?;
-        let described = nmethod.described_from(pc).filter(|described| described.pc == pc)?;
-        self.site(vm, nmethod, pc, described.scope)
+        let pc_desc = nmethod.pc_desc_from(pc).filter(|pc_desc| pc_desc.pc == pc)?;
+        self.define_pc_desc(vm, nmethod, pc, pc_desc.scope)
     }
 
     /// A frame that is to be deoptimised returns to its method's handler, and keeps its real address aside.
     pub(super) fn original_pc(&self, nmethod: &Nmethod<M>, pc: Address, sp: Address) -> Option<Address> {
         if !nmethod.is_in_stubs(pc.plus(1))
-            || nmethod.described_from(pc).is_some_and(|described| described.pc == pc)
+            || nmethod.pc_desc_from(pc).is_some_and(|pc_desc| pc_desc.pc == pc)
         {
             return Some(pc);
         }
         self.load(nmethod.original_pc_slot(sp)?).filter(|&original| nmethod.blob.code.contains(original))
     }
 
-    /// The site that best describes any address. A signal comes after the instruction that took the time, so a
-    /// description that ends exactly at `pc` is the right one.
-    pub(super) fn nearest_site(&mut self, vm: &Vm, nmethod: &Nmethod<M>, pc: Address) -> Option<Site> {
-        let is_in_body = pc > nmethod.frame_complete()? && !nmethod.is_wrapper();
-        self.described_site(vm, nmethod, nmethod.described_from(pc).filter(|_| is_in_body))
-    }
-
-    /// The site of a description; with none, that of the method's entry.
-    pub(super) fn described_site(
+    /// The `PcDesc` that best describes any address. A signal comes after the instruction that took the time, so a
+    /// `PcDesc` that ends exactly at `pc` is the right one.
+    pub(super) fn nearest_pc_desc(
         &mut self,
         vm: &Vm,
         nmethod: &Nmethod<M>,
-        described: Option<Described>,
-    ) -> Option<Site> {
-        match described {
-            Some(described) => self.site(vm, nmethod, described.pc, described.scope),
-            None => self.site(vm, nmethod, nmethod.blob.address, 0),
+        pc: Address,
+    ) -> Option<KnownPcDesc> {
+        let is_in_body = pc > nmethod.frame_complete()? && !nmethod.is_wrapper();
+        self.pc_desc_or_entry(vm, nmethod, nmethod.pc_desc_from(pc).filter(|_| is_in_body))
+    }
+
+    /// Defines a `PcDesc` or, with none, the method's entry.
+    pub(super) fn pc_desc_or_entry(
+        &mut self,
+        vm: &Vm,
+        nmethod: &Nmethod<M>,
+        pc_desc: Option<PcDesc>,
+    ) -> Option<KnownPcDesc> {
+        match pc_desc {
+            Some(pc_desc) => self.define_pc_desc(vm, nmethod, pc_desc.pc, pc_desc.scope),
+            None => self.define_pc_desc(vm, nmethod, nmethod.blob.address, 0),
         }
     }
 
-    /// The site kept under `pc`. With no `scope`, it is the compiled method's entry.
-    fn site(&mut self, vm: &Vm, nmethod: &Nmethod<M>, pc: Address, mut scope: u32) -> Option<Site> {
-        if let Some(site) = self.known_site(vm, pc) {
-            return Some(site);
+    /// Defines a `PcDesc` under `pc`, unless it is in the cache. With no `scope`, it is the compiled method's entry.
+    fn define_pc_desc(
+        &mut self,
+        vm: &Vm,
+        nmethod: &Nmethod<M>,
+        pc: Address,
+        mut scope: u32,
+    ) -> Option<KnownPcDesc> {
+        if let Some(known) = self.cached_pc_desc(vm, pc) {
+            return Some(known);
         }
         let mut depth = 0;
         loop {
@@ -126,11 +138,11 @@ impl<M: Memory> Walker<'_, '_, M> {
         let key = self.caches.key(pc.0);
         let Blob { address, frame_size, .. } = nmethod.blob;
         let compile_id = vm.compile_id(self.memory, address)?;
-        let (entry, slot) = self.caches.sites.at(pc)?;
+        let (entry, slot) = self.caches.pc_descs.at(pc)?;
         let id = entry.id.next(slot);
         let code = Compilation { nmethod: address, id: compile_id, tier: nmethod.tier()? };
-        self.definer.site(id, code, self.caches.scopes.get(..depth)?)?;
-        *entry = Site { key, nmethod: address, compile_id, frame_size, id, depth: depth as u32 };
+        self.definer.pc_desc(id, code, self.caches.scopes.get(..depth)?)?;
+        *entry = KnownPcDesc { key, nmethod: address, compile_id, frame_size, id, depth: depth as u32 };
         Some(*entry)
     }
 }

@@ -5,8 +5,8 @@
 
 use super::Walker;
 use crate::arch::is_poll;
-use crate::caches::Site;
-use crate::hotspot::{Described, Method, Nmethod, Vm, calls_nothing, loop_ends_with_call};
+use crate::caches::KnownPcDesc;
+use crate::hotspot::{Method, Nmethod, PcDesc, Vm, calls_nothing, loop_ends_with_call};
 use crate::memory::{Address, Memory};
 use crate::trace::Frame;
 
@@ -21,23 +21,23 @@ impl<M: Memory> Walker<'_, '_, M> {
         vm: &Vm,
         nmethod: &Nmethod<M>,
         pc: Address,
-        is_safepoint: impl Fn(&Described) -> bool,
-    ) -> Option<(Frame, Site)> {
+        is_safepoint: impl Fn(&PcDesc) -> bool,
+    ) -> Option<(Frame, KnownPcDesc)> {
         let is_in_body = pc > nmethod.frame_complete()?;
-        let next = nmethod.descriptions_from(pc).find(is_safepoint).filter(|_| is_in_body);
-        let site = self.described_site(vm, nmethod, next)?;
+        let next = nmethod.pc_descs_from(pc).find(is_safepoint).filter(|_| is_in_body);
+        let known = self.pc_desc_or_entry(vm, nmethod, next)?;
         if !is_in_body || next.is_some_and(|next| next.pc == pc) {
-            return Some((Frame::Compiled(site.id), site));
+            return Some((Frame::Compiled(known.id), known));
         }
         let may_be_inlined =
             !calls_nothing(self.memory, Method::at(vm, self.memory, nmethod.method()?)?.code);
         let depth = if may_be_inlined { 2 } else { 1 };
-        Some((Frame::Inexact { site: site.id, may_be_inlined }, Site { depth, ..site }))
+        Some((Frame::Inexact { pc_desc: known.id, may_be_inlined }, KnownPcDesc { depth, ..known }))
     }
 
     /// Whether exact code has lost the record of the inlined method at `pc`.
     ///
-    /// C2 describes a run of instructions where it ends, and drops that description if a poll has one at the same
+    /// C2 describes a run of instructions where it ends, and drops that `PcDesc` if a poll has one at the same
     /// address. The run then passes for the loop's own, even if it is all of a method that the loop ends by calling.
     pub(super) fn is_unrecorded(&self, vm: &Vm, nmethod: &Nmethod<M>, pc: Address) -> Option<bool> {
         let (next, bytes) = nmethod.range_at(pc).filter(|(next, _)| next.scope != 0 && next.pc != pc)?;

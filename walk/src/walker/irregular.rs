@@ -2,7 +2,7 @@
 
 use super::verify::PROOF;
 use super::{Arrival, Cursor, Next, Opinion, Walker};
-use crate::arch::{Course, Exit, Register, pattern, slot};
+use crate::arch::{Bounds, Exit, Register, STACK_ALIGNMENT, pattern, return_address, slot};
 use crate::hotspot::{Blob, Nmethod, Vm};
 use crate::memory::{Address, Memory};
 use crate::trace::{Break, End, Frame};
@@ -32,16 +32,16 @@ impl<M: Memory> Walker<'_, '_, M> {
         let is_return = at.arrival != Arrival::Interrupted;
         let pc = if is_return { self.original_pc(nmethod, at.pc, at.sp).unwrap_or(at.pc) } else { at.pc };
         let is_exact = nmethod.is_exact().ok_or(BROKEN)?;
-        let (frame, site) = match is_exact {
-            true => self.nearest_site(vm, nmethod, pc).map(|site| (Frame::Compiled(site.id), site)),
+        let (frame, known) = match is_exact {
+            true => self.nearest_pc_desc(vm, nmethod, pc).map(|known| (Frame::Compiled(known.id), known)),
             false => self.inexact_frame(vm, nmethod, pc, |_| true),
         }
         .ok_or(BROKEN)?;
-        let sized = self.sized_caller(at.sp, site.frame_size, Arrival::Call);
+        let sized = self.sized_caller(at.sp, known.frame_size, Arrival::Call);
 
         // A call stub, on the way from a call in the method's body to the interpreter, has no frame of its own.
         if !is_return && nmethod.is_in_stubs(at.pc) {
-            let body = Some(Self::caller_on_top(&self.machine(at), Arrival::Call));
+            let body = Some(Self::frameless_caller(&self.emulator(at), Arrival::Call));
             if let Some(body) =
                 self.first_proven(Some(vm), [body.filter(|body| nmethod.blob.code.contains(body.pc))])
             {
@@ -58,7 +58,7 @@ impl<M: Memory> Walker<'_, '_, M> {
         {
             self.push_java(Frame::Unrecorded, 1)?;
         }
-        self.push_java(frame, site.depth)?;
+        self.push_java(frame, known.depth)?;
         let at_edge = if at.arrival == Arrival::Anchor { None } else { self.caller_at_edge(at, nmethod) };
         let linked = self.linked_caller(at, Arrival::Call).filter(|_| nmethod.is_wrapper());
         self.first_proven(Some(vm), [at_edge, sized, linked])
@@ -71,7 +71,9 @@ impl<M: Memory> Walker<'_, '_, M> {
     fn other_frame(&mut self, vm: &Vm, nmethod: &Nmethod<M>, pc: Address, opinion: Opinion) -> Option<Frame> {
         let memory = self.memory;
         match opinion {
-            Opinion::NextInstruction => Some(Frame::Compiled(self.nearest_site(vm, nmethod, pc.plus(1))?.id)),
+            Opinion::NextInstruction => {
+                Some(Frame::Compiled(self.nearest_pc_desc(vm, nmethod, pc.plus(1))?.id))
+            }
             Opinion::Safepoints(_) if nmethod.is_wrapper() || !nmethod.is_exact()? => None,
             Opinion::Safepoints(maps) => Some(
                 self.inexact_frame(vm, nmethod, pc, |place| maps.is_safepoint(memory, nmethod, place))?.0,
@@ -83,9 +85,9 @@ impl<M: Memory> Walker<'_, '_, M> {
     fn caller_at_edge(&self, at: Cursor, nmethod: &Nmethod<M>) -> Option<Cursor> {
         let Blob { code, frame_size, .. } = nmethod.blob;
         let complete = nmethod.frame_complete()?;
-        let mut machine = self.machine(at);
+        let mut emulator = self.emulator(at);
         let exit = if at.pc < complete || frame_size == 0 {
-            machine.run(Course {
+            emulator.run(Bounds {
                 code,
                 goal: if frame_size == 0 { Address::NULL } else { complete },
                 budget: PROLOGUE,
@@ -93,14 +95,14 @@ impl<M: Memory> Walker<'_, '_, M> {
         } else if nmethod.is_in_stubs(at.pc) {
             return None;
         } else {
-            machine.run(Course { code, goal: Address::NULL, budget: EPILOGUE })?
+            emulator.run(Bounds { code, goal: Address::NULL, budget: EPILOGUE })?
         };
         match exit {
             Exit::Goal => {
-                let sp = machine.get(Register::SP).plus(frame_size.into());
+                let sp = emulator.get(Register::SP).plus(frame_size.into());
                 Some(Cursor {
-                    pc: machine.load(sp.words(-1)),
-                    fp: machine.load(sp.words(-2)),
+                    pc: return_address(emulator.load(sp.words(slot::RETURN_ADDRESS_FROM_CALLER))),
+                    fp: emulator.load(sp.words(slot::SAVED_FP_FROM_CALLER)),
                     sp,
                     arrival: Arrival::Call,
                 })
@@ -108,9 +110,9 @@ impl<M: Memory> Walker<'_, '_, M> {
             // In a method's body, such a jump is a switch.
             Exit::JumpTo(_) if at.pc >= complete && frame_size > 0 => None,
             _ => {
-                // Frames are aligned to 16 bytes, so the return address never is. This spares a stale one.
-                let caller = Self::caller_on_top(&machine, Arrival::Call);
-                (caller.sp.0 & 15 == 0 || frame_size == 0).then_some(caller)
+                // A caller's stack pointer is aligned, which rules out many a stale return address.
+                let caller = Self::frameless_caller(&emulator, Arrival::Call);
+                (caller.sp.0.is_multiple_of(STACK_ALIGNMENT) || frame_size == 0).then_some(caller)
             }
         }
     }
@@ -146,34 +148,29 @@ impl<M: Memory> Walker<'_, '_, M> {
     /// The caller of a method whose interpreted frame is not complete yet.
     fn caller_of_entered_method(&mut self, vm: &Vm, at: Cursor) -> Option<Cursor> {
         let entry = vm.interpreter.method_entry(at.pc)?;
-        let mut machine = self.machine(at);
+        let mut emulator = self.emulator(at);
         let Some(start) = entry.builds_frame else {
-            let exit = machine.run(Course { code: entry.code, goal: Address::NULL, budget: PROLOGUE })?;
+            let exit = emulator.run(Bounds { code: entry.code, goal: Address::NULL, budget: PROLOGUE })?;
             let callers = match exit {
-                Exit::JumpTo(target) => Self::callers_by_jump(&machine, target),
+                Exit::JumpTo(target) => Self::callers_by_jump(&emulator, target),
                 _ => [
-                    Self::caller_of_interpreter(&machine),
-                    Some(Self::caller_on_top(&machine, Arrival::Call)),
+                    Self::caller_of_interpreter(&emulator),
+                    Some(Self::frameless_caller(&emulator, Arrival::Call)),
                 ],
             };
             return self.first_proven(Some(vm), callers);
         };
         let linked = start.plus(pattern::INTERPRETER_FRAME.len() as u64);
         let caller = if at.pc < linked {
-            let goal = start.plus(pattern::RETURN_ADDRESS_PUSHED);
-            if at.pc > goal {
-                machine.pop();
-            } else {
-                machine.run(Course { code: entry.code, goal, budget: PROLOGUE })?;
-            }
-            Self::caller_of_interpreter(&machine).unwrap_or(Self::caller_on_top(&machine, Arrival::Call))
+            emulator.settle_before_interpreter_frame(entry.code, start, PROLOGUE)?;
+            Self::caller_of_interpreter(&emulator).unwrap_or(Self::frameless_caller(&emulator, Arrival::Call))
         } else if at.pc.since(linked) < pattern::FIXED_FRAME_CODE
             && at.sp > at.fp.words(slot::bytecode(vm.release))
         {
             let sp = if at.sp < at.fp {
                 self.load(at.fp.words(slot::SENDER_SP))?
             } else {
-                machine.get(Register::SENDER_SP)
+                emulator.get(Register::SENDER_SP)
             };
             Cursor { sp, ..self.linked_caller(at, Arrival::Call)? }
         } else {
@@ -185,14 +182,14 @@ impl<M: Memory> Walker<'_, '_, M> {
     /// The compiled caller of a method whose interpreted frame has just been removed. The frame pointer is then
     /// whatever that caller had in the register, which may well be an outer interpreted frame.
     fn caller_of_left_method(&mut self, vm: &Vm, at: Cursor) -> Option<Cursor> {
-        let mut machine = self.machine(at);
+        let mut emulator = self.emulator(at);
         let exit =
-            machine.run(Course { code: vm.interpreter.code, goal: Address::NULL, budget: EPILOGUE })?;
+            emulator.run(Bounds { code: vm.interpreter.code, goal: Address::NULL, budget: EPILOGUE })?;
         let callers = match exit {
-            _ if machine.left_frame => return None,
-            Exit::JumpTo(target) => Self::callers_by_jump(&machine, target),
+            _ if emulator.left_frame => return None,
+            Exit::JumpTo(target) => Self::callers_by_jump(&emulator, target),
             // Into a method compiled for on-stack replacement.
-            Exit::Jump => [Some(Self::caller_on_top(&machine, Arrival::Call)), None],
+            Exit::Jump => [Some(Self::frameless_caller(&emulator, Arrival::Call)), None],
             _ => return None,
         };
         let is_compiled =

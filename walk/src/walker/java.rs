@@ -1,7 +1,7 @@
 //! Regular Java frames: those that are complete and wait for a call to return.
 
 use super::{Arrival, Cursor, Next, Walker};
-use crate::arch::slot;
+use crate::arch::{return_address, slot};
 use crate::hotspot::{Nmethod, Vm};
 use crate::memory::{Address, Memory};
 use crate::trace::{Break, End, Frame};
@@ -48,25 +48,25 @@ impl<M: Memory> Walker<'_, '_, M> {
         if vm.interpreter.code.contains(at.pc) {
             return self.interpreted_step(vm, at, Address::NULL);
         }
-        let site = match self.known_site(vm, at.pc) {
-            Some(site) => site,
-            None => self.new_call_site(vm, at)?,
+        let known = match self.cached_pc_desc(vm, at.pc) {
+            Some(known) => known,
+            None => self.new_pc_desc_of_call(vm, at)?,
         };
-        let caller = self.sized_caller(at.sp, site.frame_size, Arrival::Call)?;
-        Some(Step { frame: Frame::Compiled(site.id), depth: site.depth, caller })
+        let caller = self.sized_caller(at.sp, known.frame_size, Arrival::Call)?;
+        Some(Step { frame: Frame::Compiled(known.id), depth: known.depth, caller })
     }
 
     #[inline(never)]
-    fn new_call_site(&mut self, vm: &Vm, at: Cursor) -> Option<crate::caches::Site> {
+    fn new_pc_desc_of_call(&mut self, vm: &Vm, at: Cursor) -> Option<crate::caches::KnownPcDesc> {
         let nmethod = Nmethod::of(vm, self.memory, vm.code.find(self.memory, at.pc)?)?;
-        self.call_site(vm, &nmethod, at.pc, at.sp)
+        self.pc_desc_of_call(vm, &nmethod, at.pc, at.sp)
     }
 
     /// The caller of a frame of a known size, which ends with the saved frame pointer and the return address.
     #[inline]
     pub(super) fn sized_caller(&self, sp: Address, frame_size: u32, arrival: Arrival) -> Option<Cursor> {
         let sp = sp.plus(Some(frame_size).filter(|&size| size > 0)?.into());
-        Some(Cursor { pc: self.load(sp.words(-1))?, fp: self.load(sp.words(-2))?, sp, arrival })
+        Some(Cursor { pc: self.return_address_below(sp)?, fp: self.saved_fp_below(sp)?, sp, arrival })
     }
 
     /// The caller of a frame that has a frame pointer.
@@ -74,7 +74,7 @@ impl<M: Memory> Walker<'_, '_, M> {
     pub(super) fn linked_caller(&self, at: Cursor, arrival: Arrival) -> Option<Cursor> {
         let fp = at.fp.plausible().filter(|&fp| fp >= at.sp)?;
         Some(Cursor {
-            pc: self.load(fp.words(slot::RETURN_ADDRESS))?,
+            pc: return_address(self.load(fp.words(slot::RETURN_ADDRESS))?),
             fp: self.load(fp.words(slot::SAVED_FP))?,
             sp: fp.words(slot::CALLER_SP),
             arrival,
@@ -92,7 +92,7 @@ impl<M: Memory> Walker<'_, '_, M> {
 
     #[inline]
     pub(super) fn interpreted_frame(&mut self, vm: &Vm, fp: Address, bytecode: Address) -> Option<Frame> {
-        let method = self.met_method(vm, self.load(fp.words(slot::METHOD))?)?;
+        let method = self.seen_method(vm, self.load(fp.words(slot::METHOD))?)?;
         let saved = self.load(fp.words(slot::bytecode(vm.release)))?;
         let bci = if method.code.contains(saved) {
             if method.code.contains(bytecode) { bytecode } else { saved }.since(method.code.start)

@@ -12,7 +12,7 @@ mod java;
 mod native;
 mod verify;
 
-use crate::arch::{RED_ZONE, Register, Registers};
+use crate::arch::{FrameState, RED_ZONE, Register, Registers, return_address, slot};
 use crate::caches::Caches;
 use crate::hotspot::{Anchor, OopMaps, Vm};
 use crate::memory::{Address, Memory, Span};
@@ -93,8 +93,12 @@ impl Cursor {
         Cursor { pc: registers.pc(), sp, fp, arrival: Arrival::Interrupted }
     }
 
-    fn of_anchor(Anchor { pc, sp, fp }: Anchor) -> Cursor {
-        Cursor { pc, sp, fp, arrival: Arrival::Anchor }
+    fn of(FrameState { pc, sp, fp }: FrameState, arrival: Arrival) -> Cursor {
+        Cursor { pc, sp, fp, arrival }
+    }
+
+    fn of_anchor(anchor: Anchor) -> Cursor {
+        Cursor::of(anchor, Arrival::Anchor)
     }
 
     /// An address inside the instruction that is running.
@@ -192,6 +196,18 @@ impl<M: Memory> Walker<'_, '_, M> {
     #[inline]
     fn load(&self, at: Address) -> Option<Address> {
         if self.stack.contains(at) { self.memory.address(at) } else { None }
+    }
+
+    /// The return address of the complete frame that ends at its caller's stack pointer.
+    #[inline]
+    fn return_address_below(&self, caller_sp: Address) -> Option<Address> {
+        self.load(caller_sp.words(slot::RETURN_ADDRESS_FROM_CALLER)).map(return_address)
+    }
+
+    /// The frame pointer that such a frame has saved.
+    #[inline]
+    fn saved_fp_below(&self, caller_sp: Address) -> Option<Address> {
+        self.load(caller_sp.words(slot::SAVED_FP_FROM_CALLER))
     }
 
     /// Adds a frame that stands for `depth` methods or functions.

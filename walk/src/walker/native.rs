@@ -81,7 +81,7 @@ impl<M: Memory> Walker<'_, '_, M> {
 
     /// The code that a signal interrupted, whose registers the kernel left on the stack.
     fn interrupted_caller(&mut self, at: Cursor) -> Option<Cursor> {
-        self.registers = Registers::of_signal(self.memory, at.sp)?;
+        self.registers = Registers::of_signal_frame(self.memory, at.sp)?;
         Some(Cursor::of_registers(&self.registers))
     }
 
@@ -103,7 +103,9 @@ impl<M: Memory> Walker<'_, '_, M> {
             SavedFp::FromFp => self.load(at.fp.offset(rule.fp_offset.into())).unwrap_or(at.fp),
             SavedFp::Lost => Address::NULL,
         };
-        Some(Cursor { pc: self.load(sp.words(-1)).filter(|_| sp > at.sp)?, sp, fp, arrival: Arrival::Return })
+        let registers = Some(&self.registers).filter(|_| at.arrival == Arrival::Interrupted);
+        let pc = rule.return_address.find(at.sp, sp, registers, |place| self.load(place))?;
+        Some(Cursor { pc, sp, fp, arrival: Arrival::Return })
     }
 
     /// Whether the rules lead on from a native frame: for this many frames, to the root, or to Java frames.

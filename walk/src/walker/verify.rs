@@ -1,7 +1,7 @@
 //! Finds the caller of code that nothing describes, by proposing callers and checking what follows from each.
 
 use super::{Arrival, Cursor, Walker};
-use crate::arch::{Course, Exit, Machine, Register, Registers, follows_call};
+use crate::arch::{Bounds, Emulator, Exit, Register, Registers, follows_call};
 use crate::hotspot::{Blob, Nmethod, Vm};
 use crate::memory::{Address, Memory, Span};
 
@@ -9,16 +9,16 @@ use crate::memory::{Address, Memory, Span};
 pub(super) const PROOF: u32 = 2;
 /// How many must follow from one that was searched for: a stack is littered with stale return addresses.
 const STRONG_PROOF: u32 = 8;
-/// How many instructions are run on paper to find the end of a routine.
+/// How many instructions are emulated to find the end of a routine.
 const LONGEST_RUN: u32 = 400;
 /// How many words of the stack are searched. A stub that saves every vector register takes up about 330.
 const LONGEST_SEARCH: i64 = 512;
 
 impl<'a, M: Memory> Walker<'a, '_, M> {
-    /// A machine with all that is known of the frame's registers.
-    pub(super) fn machine(&self, at: Cursor) -> Machine<'a, M> {
+    /// An emulator with all that is known of the frame's registers.
+    pub(super) fn emulator(&self, at: Cursor) -> Emulator<'a, M> {
         let known = at.arrival == Arrival::Interrupted;
-        Machine::new(
+        Emulator::new(
             self.memory,
             self.stack,
             if known { self.registers } else { Registers::new(at.pc, at.sp, at.fp) },
@@ -78,46 +78,47 @@ impl<'a, M: Memory> Walker<'a, '_, M> {
         callers.into_iter().flatten().find(|&caller| self.leads_on(vm, caller, PROOF))
     }
 
-    /// The caller, if the return address is on top of the machine's stack.
-    pub(super) fn caller_on_top(machine: &Machine<M>, arrival: Arrival) -> Cursor {
-        let sp = machine.get(Register::SP);
-        Cursor { pc: machine.load(sp), sp: sp.words(1), fp: machine.get(Register::FP), arrival }
+    /// The caller, if the routine has no frame at this point of the emulation.
+    pub(super) fn frameless_caller(emulator: &Emulator<M>, arrival: Arrival) -> Cursor {
+        Cursor::of(emulator.returned_to(), arrival)
     }
 
     /// The same, on the way into the interpreter, for which the stack has been extended past the caller's frame.
-    pub(super) fn caller_of_interpreter(machine: &Machine<M>) -> Option<Cursor> {
-        let (on_top, sp) = (Self::caller_on_top(machine, Arrival::Call), machine.get(Register::SENDER_SP));
-        (sp.since(on_top.sp) < 1 << 20).then_some(Cursor { sp, ..on_top })
+    pub(super) fn caller_of_interpreter(emulator: &Emulator<M>) -> Option<Cursor> {
+        let (frameless, sp) =
+            (Self::frameless_caller(emulator, Arrival::Call), emulator.get(Register::SENDER_SP));
+        (sp.since(frameless.sp) < 1 << 20).then_some(Cursor { sp, ..frameless })
     }
 
     /// The callers that a jump through a register may be going back to: by returning, or with an exception.
-    pub(super) fn callers_by_jump(machine: &Machine<M>, target: Address) -> [Option<Cursor>; 2] {
-        let (sp, fp) = (machine.get(Register::SP), machine.get(Register::FP));
-        [target, machine.get(Register::THROWING_PC)]
+    pub(super) fn callers_by_jump(emulator: &Emulator<M>, target: Address) -> [Option<Cursor>; 2] {
+        let (sp, fp) = (emulator.get(Register::SP), emulator.get(Register::FP));
+        [target, emulator.get(Register::THROWING_PC)]
             .map(|pc| Some(Cursor { pc, sp, fp, arrival: Arrival::Call }))
     }
 
-    /// The caller that running the code to its end arrives at.
+    /// The caller that emulating the code to its end arrives at.
     pub(super) fn emulated_caller(
         &mut self,
         vm: Option<&Vm>,
         at: Cursor,
         blob: Option<Blob>,
     ) -> Option<Cursor> {
-        let mut machine = self.machine(at);
+        let mut emulator = self.emulator(at);
         let code = blob.map_or(Span::ALL, |blob| blob.code);
-        let exit = machine.run(Course { code, goal: Address::NULL, budget: LONGEST_RUN })?;
-        let on_top = Some(Self::caller_on_top(&machine, Arrival::Return)).filter(|caller| caller.sp >= at.sp);
-        let extended = Self::caller_of_interpreter(&machine);
+        let exit = emulator.run(Bounds { code, goal: Address::NULL, budget: LONGEST_RUN })?;
+        let frameless =
+            Some(Self::frameless_caller(&emulator, Arrival::Return)).filter(|caller| caller.sp >= at.sp);
+        let extended = Self::caller_of_interpreter(&emulator);
         let proven = match exit {
-            Exit::Return | Exit::Goal => self.first_proven(vm, [on_top]),
+            Exit::Return | Exit::Goal => self.first_proven(vm, [frameless]),
             _ if blob.is_some_and(|blob| blob.is_named(self.memory, b"I2C/C2I")) => {
-                self.first_proven(vm, [extended, on_top])
+                self.first_proven(vm, [extended, frameless])
             }
-            Exit::Jump => self.first_proven(vm, [on_top, extended]),
+            Exit::Jump => self.first_proven(vm, [frameless, extended]),
             Exit::JumpTo(_) => {
-                let [_, thrown] = Self::callers_by_jump(&machine, Address::NULL);
-                self.first_proven(vm, [on_top, extended, thrown])
+                let [_, thrown] = Self::callers_by_jump(&emulator, Address::NULL);
+                self.first_proven(vm, [frameless, extended, thrown])
             }
         };
         // The caller may be irregular too. Code that returns to just after a call is proof enough. Foreign code
@@ -126,7 +127,7 @@ impl<'a, M: Memory> Walker<'a, '_, M> {
             self.is_return_address(vm, caller.pc)
                 || (caller.sp > at.sp && self.is_foreign(vm, at.pc) && self.is_foreign_return(vm, caller.pc))
         };
-        proven.or(on_top.filter(|caller| exit == Exit::Return && is_caller(caller)))
+        proven.or(frameless.filter(|caller| exit == Exit::Return && is_caller(caller)))
     }
 
     /// The caller of a stub, or of native code that has no rule.
@@ -143,11 +144,10 @@ impl<'a, M: Memory> Walker<'a, '_, M> {
             return Some(caller);
         }
         let linked = self.linked_caller(at, Arrival::Return);
-        let on_top =
-            self.load(at.sp).map(|pc| Cursor { pc, sp: at.sp.words(1), fp: at.fp, arrival: Arrival::Return });
-        let on_top = on_top.filter(|_| at.arrival == Arrival::Interrupted);
+        let frameless = (at.arrival == Arrival::Interrupted)
+            .then(|| Self::frameless_caller(&self.emulator(at), Arrival::Return));
         // A frame pointer that an outer frame left in the register would skip frames, so it comes last.
-        self.first_proven(vm, [sized, on_top])
+        self.first_proven(vm, [sized, frameless])
             .or_else(|| self.searched_caller(vm, at, linked.map(|caller| caller.sp), Arrival::Return))
             .or_else(|| {
                 linked.filter(|caller| {
@@ -181,12 +181,12 @@ impl<'a, M: Memory> Walker<'a, '_, M> {
             if limit == Some(sp) || self.anchor.is_some_and(|anchor| anchor.sp < sp && at.sp < anchor.sp) {
                 break;
             }
-            let pc = self.load(sp.words(-1))?;
+            let pc = self.return_address_below(sp)?;
             if !vm.is_some_and(|vm| vm.code.bounds.contains(pc)) && self.objects.index_of(pc).is_none() {
                 continue;
             }
             // The caller's frame pointer was saved next to the return address, or is still in its register.
-            for fp in [self.load(sp.words(-2)), Some(at.fp)].into_iter().flatten() {
+            for fp in [self.saved_fp_below(sp), Some(at.fp)].into_iter().flatten() {
                 let caller = Cursor { pc, sp, fp, arrival };
                 if self.leads_on(vm, caller, STRONG_PROOF) {
                     return Some(caller);

@@ -30,11 +30,11 @@ struct KnownMethod {
     interpreted: Vec<(u16, FrameId)>,
 }
 
-struct Site {
+struct PcDesc {
     code: Compilation,
     scopes: Vec<(Rc<RefCell<KnownMethod>>, u16)>,
     window: u64,
-    /// Empty until a stack of that window has the site.
+    /// Empty until a stack of that window has the `PcDesc`.
     frames: Vec<FrameId>,
 }
 
@@ -67,7 +67,7 @@ impl<T> Slots<T> {
 #[derive(Default)]
 pub struct Defined {
     methods: Slots<Rc<RefCell<KnownMethod>>>,
-    sites: Slots<Site>,
+    pc_descs: Slots<PcDesc>,
     blobs: Slots<Blob>,
     /// Counts the times that the tables' ids became void.
     window: u64,
@@ -89,7 +89,7 @@ impl KnownMethod {
     }
 }
 
-impl Site {
+impl PcDesc {
     /// The frame of the scope with this index, from the innermost.
     fn frame(&self, index: usize, has_line: bool, window: u64, tables: &mut Tables) -> FrameId {
         let kind = match self.code.tier {
@@ -107,7 +107,7 @@ impl Defined {
     /// Takes in the definitions of the next record.
     pub fn learn(&mut self, definitions: Definitions) {
         self.methods.replaced.clear();
-        self.sites.replaced.clear();
+        self.pc_descs.replaced.clear();
         self.blobs.replaced.clear();
         for (id, definition) in definitions {
             match definition {
@@ -124,12 +124,13 @@ impl Defined {
                         KnownMethod { method, window: self.window, function: None, interpreted: Vec::new() };
                     self.methods.insert(id, Rc::new(RefCell::new(known)));
                 }
-                Definition::Site { code, scopes } => {
+                Definition::PcDesc { code, scopes } => {
                     let scopes = scopes.iter().map(|&row| Definition::scope(row));
                     let scopes =
                         scopes.map(|(method, bci)| Some((Rc::clone(self.methods.get(method)?), bci)));
                     if let Some(scopes) = scopes.collect() {
-                        self.sites.insert(id, Site { code, scopes, window: self.window, frames: Vec::new() });
+                        self.pc_descs
+                            .insert(id, PcDesc { code, scopes, window: self.window, frames: Vec::new() });
                     }
                 }
                 Definition::Blob { start, name } => {
@@ -143,9 +144,9 @@ impl Defined {
         self.window += 1;
     }
 
-    /// The code that a site is in.
-    pub fn compilation(&mut self, site: Id) -> Option<Compilation> {
-        self.sites.get(site).map(|site| site.code)
+    /// The code that a `PcDesc` is in.
+    pub fn compilation(&mut self, pc_desc: Id) -> Option<Compilation> {
+        self.pc_descs.get(pc_desc).map(|pc_desc| pc_desc.code)
     }
 
     pub fn blob(&mut self, id: Id) -> Option<&Blob> {
@@ -167,19 +168,20 @@ impl Defined {
 
     /// The frames of a place in compiled code, innermost first.
     #[inline]
-    pub fn site_frames(&mut self, id: Id, tables: &mut Tables) -> Option<&[FrameId]> {
-        let site = self.sites.get(id)?;
-        if site.window != self.window || site.frames.is_empty() {
-            let frames = (0..site.scopes.len()).map(|index| site.frame(index, true, self.window, tables));
-            (site.frames, site.window) = (frames.collect(), self.window);
+    pub fn pc_desc_frames(&mut self, id: Id, tables: &mut Tables) -> Option<&[FrameId]> {
+        let pc_desc = self.pc_descs.get(id)?;
+        if pc_desc.window != self.window || pc_desc.frames.is_empty() {
+            let frames =
+                (0..pc_desc.scopes.len()).map(|index| pc_desc.frame(index, true, self.window, tables));
+            (pc_desc.frames, pc_desc.window) = (frames.collect(), self.window);
         }
-        Some(&site.frames)
+        Some(&pc_desc.frames)
     }
 
-    /// The frame of the method that a site's code was compiled from, with no line.
+    /// The frame of the method that a `PcDesc`'s code was compiled from, with no line.
     pub fn outermost_frame(&mut self, id: Id, tables: &mut Tables) -> Option<FrameId> {
-        let site = self.sites.get(id)?;
-        Some(site.frame(site.scopes.len().checked_sub(1)?, false, self.window, tables))
+        let pc_desc = self.pc_descs.get(id)?;
+        Some(pc_desc.frame(pc_desc.scopes.len().checked_sub(1)?, false, self.window, tables))
     }
 }
 

@@ -138,8 +138,8 @@ impl FrameDecoder {
         let frames = walk.words().filter_map(Frame::of_word);
         let top = frames.clone().find(is_java);
         let inexact = match top {
-            Some(Frame::Inexact { site, may_be_inlined }) => {
-                self.defined[ring].compilation(site).map(|code| Inexact { code, may_be_inlined })
+            Some(Frame::Inexact { pc_desc, may_be_inlined }) => {
+                self.defined[ring].compilation(pc_desc).map(|code| Inexact { code, may_be_inlined })
             }
             _ => None,
         };
@@ -171,7 +171,7 @@ impl FrameDecoder {
         }
         if let (Walker::Oracle, Some((truth, late))) = (self.walker, top.zip(other_top)) {
             let by_next_safepoint =
-                if let Frame::Inexact { site, .. } = late { Frame::Compiled(site) } else { late };
+                if let Frame::Inexact { pc_desc, .. } = late { Frame::Compiled(pc_desc) } else { late };
             let [truth, late, by_next_safepoint] = [truth, late, by_next_safepoint].map(|frame| {
                 let mut frames = Vec::new();
                 self.append(ring, frame, tables, &mut frames);
@@ -195,13 +195,13 @@ impl FrameDecoder {
     fn append(&mut self, ring: usize, frame: Frame, tables: &mut Tables, out: &mut Vec<FrameId>) {
         let defined = &mut self.defined[ring];
         let id = match frame {
-            Frame::Compiled(site) => match defined.site_frames(site, tables) {
+            Frame::Compiled(pc_desc) => match defined.pc_desc_frames(pc_desc, tables) {
                 Some(frames) => return out.extend_from_slice(frames),
                 None => None,
             },
-            Frame::Inexact { site, may_be_inlined } => {
+            Frame::Inexact { pc_desc, may_be_inlined } => {
                 out.extend(may_be_inlined.then(|| tables.named_frame(Function::INLINED, FrameKind::Marker)));
-                defined.outermost_frame(site, tables)
+                defined.outermost_frame(pc_desc, tables)
             }
             Frame::Unrecorded => Some(tables.named_frame(Function::INLINED, FrameKind::Marker)),
             Frame::Interpreted { method, bci } => defined.interpreted_frame(method, bci, tables),

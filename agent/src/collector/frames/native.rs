@@ -115,14 +115,14 @@ fn object(memory: SafeMemory, library: &Library, records: &mut Vec<LibraryRecord
         records.len() - 1
     });
     // Without a build id, the unwinding index's size and place are what most likely differ.
-    let stamp_at = library.build_id_at.or(library.unwind_index.map(|index| index.plus(4)));
-    let stamp_at = stamp_at.unwrap_or(Address(library.record.start));
+    let fingerprint_at = library.build_id_at.or(library.unwind_index.map(|index| index.plus(4)));
+    let fingerprint_at = fingerprint_at.unwrap_or(Address(library.record.start));
     Some(Object {
         number: number as u32,
         code: Span { start: Address(library.code.start), end: Address(library.code.end) },
         bias: library.bias,
         eh_frame_hdr: library.unwind_index.unwrap_or_default(),
-        stamp_at,
-        stamp: memory.u64(stamp_at)?,
+        fingerprint_at,
+        fingerprint: memory.u64(fingerprint_at)?,
     })
 }

@@ -1,39 +1,17 @@
-//! Runs code forward on paper, to where it leaves, for frames that nothing describes.
+//! Emulates the instructions up to where a routine returns or jumps away, for frames that nothing describes.
 //!
 //! Only the moves that can carry a return address or a stack pointer are followed. Every other
 //! instruction is taken to leave those alone, which holds because the code must itself still return.
 //! Conditions are not evaluated: every path out of a routine unwinds the same frame.
 
 use super::decode::{Operation, decode};
+use super::hotspot::pattern;
 use super::{Register, Registers};
+use crate::arch::{Bounds, Exit, FrameState};
 use crate::memory::{Address, Memory, Span};
 
-/// How far to run.
-#[derive(Clone, Copy)]
-pub(crate) struct Course {
-    /// The routine. A jump out of it is a tail call.
-    pub code: Span,
-    /// An address to stop at; null for none.
-    pub goal: Address,
-    /// How many instructions to give up after.
-    pub budget: u32,
-}
-
-/// How the code left.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Exit {
-    /// It is about to return.
-    Return,
-    /// It is about to jump out of the routine, or through memory.
-    Jump,
-    /// It is about to jump through a register, which holds this address if that is known.
-    JumpTo(Address),
-    /// It reached the goal.
-    Goal,
-}
-
 /// Registers, and the stack as the instructions run so far would have left it.
-pub(crate) struct Machine<'m, M> {
+pub(crate) struct Emulator<'m, M> {
     memory: &'m M,
     stack: Span,
     registers: Registers,
@@ -43,9 +21,9 @@ pub(crate) struct Machine<'m, M> {
     pub left_frame: bool,
 }
 
-impl<'m, M: Memory> Machine<'m, M> {
+impl<'m, M: Memory> Emulator<'m, M> {
     pub fn new(memory: &'m M, stack: Span, registers: Registers) -> Self {
-        Machine { memory, stack, registers, stores: Default::default(), store_count: 0, left_frame: false }
+        Emulator { memory, stack, registers, stores: Default::default(), store_count: 0, left_frame: false }
     }
 
     pub fn get(&self, register: Register) -> Address {
@@ -72,13 +50,13 @@ impl<'m, M: Memory> Machine<'m, M> {
     }
 
     /// Runs until the code leaves; `None` if it does not within the budget.
-    pub fn run(&mut self, course: Course) -> Option<Exit> {
+    pub fn run(&mut self, bounds: Bounds) -> Option<Exit> {
         let start = self.registers;
         // A branch is passed the first time and taken the next, which gets out of loops and dead ends.
         let mut passed = [0u64; 8];
-        for _ in 0..course.budget {
+        for _ in 0..bounds.budget {
             let pc = self.registers.pc;
-            if pc == course.goal {
+            if pc == bounds.goal {
                 return Some(Exit::Goal);
             }
             let (operation, next) = decode(self.memory, pc)?;
@@ -87,12 +65,12 @@ impl<'m, M: Memory> Machine<'m, M> {
                 Operation::Return => return Some(Exit::Return),
                 Operation::JumpIndirect(Some(register)) => return Some(Exit::JumpTo(self.get(register))),
                 Operation::JumpIndirect(None) => return Some(Exit::Jump),
-                Operation::Jump(target) if !course.code.contains(target) => return Some(Exit::Jump),
+                Operation::Jump(target) if !bounds.code.contains(target) => return Some(Exit::Jump),
                 Operation::Jump(target) => self.registers.pc = target,
                 Operation::Branch(target) => {
                     let (word, bit) =
                         (passed.get_mut((pc.0 >> 6 & 7) as usize)?, 1u64.wrapping_shl(pc.0 as u32));
-                    if *word & bit != 0 && target > pc && course.code.contains(target) {
+                    if *word & bit != 0 && target > pc && bounds.code.contains(target) {
                         self.registers.pc = target;
                     }
                     *word ^= bit;
@@ -104,9 +82,22 @@ impl<'m, M: Memory> Machine<'m, M> {
         None
     }
 
-    /// Drops the word on top of the stack.
-    pub fn pop(&mut self) {
-        self.apply(Operation::Pop(None));
+    /// The frame that a return would lead to from here, where the routine has no frame of its own.
+    pub fn returned_to(&self) -> FrameState {
+        let sp = self.get(Register::SP);
+        FrameState { pc: self.load(sp), sp: sp.words(1), fp: self.get(Register::FP) }
+    }
+
+    /// From anywhere in an interpreter's method entry before the end of the [`pattern::INTERPRETER_FRAME`] at `start`,
+    /// goes to the state in which [`Self::returned_to`] gives the caller.
+    pub fn settle_before_interpreter_frame(&mut self, code: Span, start: Address, budget: u32) -> Option<()> {
+        let goal = start.plus(pattern::RETURN_ADDRESS_PUSHED);
+        if self.registers.pc > goal {
+            self.apply(Operation::Pop(None));
+        } else {
+            self.run(Bounds { code, goal, budget })?;
+        }
+        Some(())
     }
 
     fn apply(&mut self, operation: Operation) {
@@ -154,10 +145,10 @@ mod tests {
     fn run(code: &[u8]) -> Option<(Exit, u64, u64)> {
         let mut image = Image::of(CODE, code.to_vec());
         image.add(SP, (1000..1032u64).flat_map(u64::to_le_bytes).collect());
-        let mut machine = Machine::new(&image, Span::ALL, Registers::new(CODE, SP, SP.words(6)));
+        let mut emulator = Emulator::new(&image, Span::ALL, Registers::new(CODE, SP, SP.words(6)));
         let code = Span { start: CODE, end: CODE.plus(code.len() as u64) };
-        let exit = machine.run(Course { code, goal: Address::NULL, budget: 50 })?;
-        Some((exit, machine.load(machine.get(Register::SP)).0, machine.get(Register::FP).0))
+        let exit = emulator.run(Bounds { code, goal: Address::NULL, budget: 50 })?;
+        Some((exit, emulator.load(emulator.get(Register::SP)).0, emulator.get(Register::FP).0))
     }
 
     #[test]
@@ -169,7 +160,7 @@ mod tests {
     }
 
     #[test]
-    fn a_frame_that_is_not_built_yet_is_built_and_removed_on_paper() {
+    fn a_frame_that_is_not_built_yet_is_built_and_removed_by_emulation() {
         // push rbp; mov rbp, rsp; and rsp, -32; leave; ret
         let code = [0x55, 0x48, 0x8b, 0xec, 0x48, 0x83, 0xe4, 0xe0, 0xc9, 0xc3];
         assert_eq!(run(&code), Some((Exit::Return, 1000, SP.words(6).0)));

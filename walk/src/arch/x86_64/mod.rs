@@ -1,10 +1,11 @@
-//! x86-64: its registers, and the conventions that Linux and HotSpot follow on it.
+//! x86-64: its registers, and the conventions that Linux follows on it.
 
 mod decode;
-mod emulate;
+pub(crate) mod dwarf;
+pub(super) mod emulate;
+pub(super) mod hotspot;
 
 use decode::{Operation, decode};
-pub(crate) use emulate::{Course, Exit, Machine};
 
 use crate::memory::{Address, Memory};
 
@@ -31,10 +32,8 @@ impl Register {
     }
 }
 
-/// DWARF's number for the frame pointer.
-pub(crate) const DWARF_FP: u8 = 6;
-/// DWARF's number for the stack pointer.
-pub(crate) const DWARF_SP: u8 = 7;
+/// A stack pointer is a multiple of this at every call.
+pub(crate) const STACK_ALIGNMENT: u64 = 16;
 /// The bytes below the stack pointer that a signal leaves alone.
 pub(crate) const RED_ZONE: i64 = 128;
 
@@ -65,6 +64,11 @@ impl Registers {
         Some(registers)
     }
 
+    /// The registers that a signal interrupted, from the stack pointer with which its handler returns.
+    pub(crate) fn of_signal_frame(memory: &impl Memory, sp: Address) -> Option<Registers> {
+        Registers::of_signal(memory, sp)
+    }
+
     /// The instruction that runs next.
     pub fn pc(&self) -> Address {
         self.pc
@@ -81,38 +85,10 @@ impl Registers {
     }
 }
 
-/// Places in a frame, in words from its frame pointer.
-pub(crate) mod slot {
-    pub const SAVED_FP: i64 = 0;
-    pub const RETURN_ADDRESS: i64 = 1;
-    /// Where the caller's stack pointer points.
-    pub const CALLER_SP: i64 = 2;
-    /// In an interpreted frame, the caller's stack pointer before it was moved to make room for locals.
-    pub const SENDER_SP: i64 = -1;
-    /// In an interpreted frame, the `Method*`.
-    pub const METHOD: i64 = -3;
-
-    /// In an interpreted frame, the pointer to the locals. JDK 9 put the class's mirror before it.
-    pub fn locals(release: u32) -> i64 {
-        if release > 8 { -7 } else { -6 }
-    }
-
-    /// In an interpreted frame, the pointer to the current bytecode.
-    pub fn bytecode(release: u32) -> i64 {
-        locals(release).wrapping_sub(1)
-    }
-}
-
-/// Machine code that HotSpot generates.
-pub(crate) mod pattern {
-    /// `push rax; push rbp; mov rbp, rsp`: the interpreter puts the return address back and begins a frame.
-    pub const INTERPRETER_FRAME: &[u8] = &[0x50, 0x55, 0x48, 0x8b, 0xec];
-    /// How far into that the return address is on top of the stack.
-    pub const RETURN_ADDRESS_PUSHED: u64 = 1;
-    /// More bytes of code than it then takes to push the rest of the frame.
-    pub const FIXED_FRAME_CODE: u64 = 256;
-    /// `mov rsp, [r15 + offset]`, less the offset: a return barrier drops to the thread's continuation entry.
-    pub const LOAD_CONTINUATION_ENTRY: &[u8] = &[0x49, 0x8b, 0xa7];
+/// The address in a word that holds a return address. This processor keeps nothing else there.
+#[inline]
+pub(crate) fn return_address(word: Address) -> Address {
+    word
 }
 
 /// Whether this is the code that a signal handler returns to: `mov rax, SYS_rt_sigreturn; syscall`.
@@ -126,28 +102,4 @@ pub(crate) fn follows_call(memory: &impl Memory, pc: Address) -> bool {
         decode(memory, pc.offset(back))
             .is_some_and(|(operation, next)| operation == Operation::Call && next == pc)
     })
-}
-
-/// The name of the stub at `pc` in a blob of "vtable chunks", which HotSpot fills with stubs of two kinds.
-pub fn dispatch_stub_name(memory: &impl Memory, mut pc: Address) -> &'static str {
-    /// `mov rbx, [rax + offset]`, less the offset: how a vtable stub fetches the method, just before its jump.
-    const LOAD_FROM_VTABLE: &[u8] = &[0x48, 0x8b, 0x98];
-    const LONGEST_STUB: usize = 64;
-    for _ in 0..LONGEST_STUB {
-        match decode(memory, pc) {
-            Some((Operation::JumpIndirect(None), _)) if memory.holds(pc.offset(-7), LOAD_FROM_VTABLE) => {
-                return "vtable stub";
-            }
-            None | Some((Operation::JumpIndirect(None), _)) => break,
-            Some((_, next)) => pc = next,
-        }
-    }
-    "itable stub"
-}
-
-/// Whether the instruction is a safepoint poll: a `test` of eax against memory.
-pub(crate) fn is_poll(memory: &impl Memory, pc: Address) -> bool {
-    let opcode = if memory.u8(pc) == Some(0x41) { pc.plus(1) } else { pc };
-    memory.u8(opcode) == Some(0x85)
-        && memory.u8(opcode.plus(1)).is_some_and(|operands| operands & 0x38 == 0 && operands < 0x80)
 }

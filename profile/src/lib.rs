@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 pub mod analysis;
+mod arch;
 pub mod assemble;
 pub mod bounded;
 pub mod encoding;

@@ -7,23 +7,20 @@ use rustc_hash::FxHashMap;
 use super::elf::Elf;
 use super::symbol_array::SymbolArray;
 use super::table::{Symbol, SymbolTable};
+use crate::arch;
 
 const MAX_STUBS: usize = 1 << 16;
-/// Where the opcode of `jmp *slot(%rip)` may be: first, or after `bnd`, `endbr64`, or both.
-const JUMP_POSITIONS: [usize; 4] = [0, 1, 4, 5];
 
-/// The stubs of an x86-64 object, each under the name of the function that it jumps to.
+/// The stubs of an object, each under the name of the function that it jumps to.
 pub(super) fn stubs(elf: &Elf) -> Option<SymbolTable> {
-    if elf.machine != elf::EM_X86_64 {
-        return None;
-    }
+    let plt = arch::plt_of(elf.machine)?;
     let mut slots = FxHashMap::default();
-    for section in [".plt", ".plt.sec", ".plt.got"].into_iter().filter_map(|name| elf.section_named(name)) {
-        let size = if section.sh_entsize.get(LE) == 8 { 8 } else { 16 };
+    for section in plt.sections.iter().filter_map(|name| elf.section_named(name)) {
+        let size = (plt.stub_size)(section.sh_entsize.get(LE));
         let code: Vec<u8> = elf.contents(section).unwrap_or_default();
         for (index, stub) in code.chunks_exact(size).take(MAX_STUBS).enumerate() {
             let start = section.sh_addr.get(LE).wrapping_add((index * size) as u64);
-            slots.extend(slot_of(stub, start).map(|slot| (slot, (start, size as u32))));
+            slots.extend((plt.slot_of)(stub, start).map(|slot| (slot, (start, size as u32))));
         }
     }
     let imports = SymbolArray::exported(elf)?;
@@ -47,15 +44,4 @@ pub(super) fn stubs(elf: &Elf) -> Option<SymbolTable> {
         }));
     }
     Some(SymbolTable::new(stubs, imports.names))
-}
-
-/// The address of the pointer that a stub jumps through.
-fn slot_of(stub: &[u8], start: u64) -> Option<u64> {
-    JUMP_POSITIONS.into_iter().find_map(|position| match *stub.get(position..position + 6)? {
-        [0xff, 0x25, a, b, c, d] => {
-            let next = start.wrapping_add(position as u64 + 6);
-            Some(next.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into()))
-        }
-        _ => None,
-    })
 }

@@ -4,14 +4,13 @@ use std::io::BufRead;
 
 use rustc_hash::FxHashMap;
 
+use crate::arch::FIRST_KERNEL_ADDRESS;
 use crate::formats::input::builder::unnamed_event;
 use crate::formats::input::{Builder, Problem, frame_text, limits, lines};
 use crate::model::{Event, EventKind, FrameId, FrameKind, Function, Nanos, Sample, Thread, Unit};
 use crate::symbols::PerfMap;
 
 const UNKNOWN: &str = "[unknown]";
-/// The kernel has the upper half of the address space.
-const FIRST_KERNEL_ADDRESS: u64 = 1 << 63;
 
 /// `COMMAND [PID/]TID [CPU] TIME: [PERIOD] EVENT: ...`, of which `-F` may have left out the last three.
 struct Heading<'a> {

@@ -49,7 +49,6 @@ impl Tables {
     }
 
     /// Adds a marker of this schema, whatever its own `schema` says.
-    #[cfg_attr(not(test), expect(dead_code, reason = "no engine has markers"))]
     pub fn add_marker(&mut self, schema: &MarkerSchema, marker: Marker) {
         if let Some(timeline) = self.timeline_with_room(marker.bytes()) {
             let schema =

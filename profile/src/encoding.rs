@@ -3,11 +3,9 @@
 use std::io::{self, BufRead, ErrorKind, Read};
 use std::path::Path;
 
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
+use encoding_rs::{Decoder, DecoderResult, UTF_8};
 
 const BUFFER_SIZE: usize = 64 << 10;
-/// How many of a file's first bytes show that it is UTF-16 without a mark.
-const HEAD_SIZE: usize = 1024;
 
 /// The first place at which a file is not valid text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -27,8 +25,9 @@ pub(crate) enum Cause {
     CutName,
     #[error("is not valid UTF-16")]
     Utf16,
-    #[error("looks like {0} without a byte-order mark")]
-    NoMark(&'static str),
+    /// It has a NUL, as binary files and UTF-16 without a mark do, though those may be valid UTF-8.
+    #[error("is not text")]
+    Binary,
 }
 
 impl InvalidText {
@@ -39,18 +38,7 @@ impl InvalidText {
 
     /// The line, the cause, and the command that makes a valid copy of the file. A pipe has no `path`.
     pub fn explain(&self, path: Option<&Path>, gzip_layers: usize) -> String {
-        let command = |from: &str| {
-            let mut stages = vec!["gunzip".to_owned(); gzip_layers];
-            stages.push(format!("iconv {from} -t UTF-8"));
-            let name = path.and_then(Path::to_str).unwrap_or_default();
-            match (shlex::try_quote(name), shlex::try_quote(&format!("{name}.utf8"))) {
-                (Ok(original), Ok(copy)) if !name.is_empty() => {
-                    stages[0] += &format!(" < {original}");
-                    format!("`{} > {copy}`", stages.join(" | "))
-                }
-                _ => format!("a pipe through `{}`", stages.join(" | ")),
-            }
-        };
+        let command = |from: &str| iconv_command(from, path, gzip_layers);
         let drop_invalid = |encoding| command(&format!("-c -f {encoding}"));
         match self.cause {
             Cause::Utf8 => format!(
@@ -61,29 +49,35 @@ impl InvalidText {
             ),
             Cause::CutName => format!("{self}; drop the broken characters with {}", drop_invalid("UTF-8")),
             Cause::Utf16 => format!("{self}; drop the broken characters with {}", drop_invalid("UTF-16")),
-            Cause::NoMark(encoding) => {
-                format!("{self}; convert it with {}", command(&format!("-f {encoding}")))
-            }
+            Cause::Binary => format!("{self}; {}", advice_on_unmarked_utf16(path, gzip_layers)),
         }
+    }
+}
+
+/// What to do if a file that has NULs is text after all.
+pub(crate) fn advice_on_unmarked_utf16(path: Option<&Path>, gzip_layers: usize) -> String {
+    let [little, big] = ["-f UTF-16LE", "-f UTF-16BE"].map(|from| iconv_command(from, path, gzip_layers));
+    format!(
+        "if it is UTF-16 without a byte-order mark, convert it with {little}, or if big-endian with {big}"
+    )
+}
+
+fn iconv_command(from: &str, path: Option<&Path>, gzip_layers: usize) -> String {
+    let mut stages = vec!["gunzip".to_owned(); gzip_layers];
+    stages.push(format!("iconv {from} -t UTF-8"));
+    let name = path.and_then(Path::to_str).unwrap_or_default();
+    match (shlex::try_quote(name), shlex::try_quote(&format!("{name}.utf8"))) {
+        (Ok(original), Ok(copy)) if !name.is_empty() => {
+            stages[0] += &format!(" < {original}");
+            format!("`{} > {copy}`", stages.join(" | "))
+        }
+        _ => format!("a pipe through `{}`", stages.join(" | ")),
     }
 }
 
 /// The text, with U+FFFD for whatever is not valid.
 pub fn decode_lossy(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
     UTF_8.decode(bytes).0
-}
-
-/// The byte order, if most of a file's first code units are ASCII in UTF-16 and no mark says so.
-///
-/// Such a file may be valid UTF-8, with a NUL after each letter. It is refused, and never decoded on this guess.
-pub(crate) fn unmarked_utf16(head: &[u8]) -> Option<&'static str> {
-    let units = head[..head.len().min(HEAD_SIZE)].as_chunks::<2>().0;
-    let is_ascii = |unit: u16| matches!(unit, 0x09..=0x0d | 0x20..=0x7e);
-    let fits = |unit: fn([u8; 2]) -> u16| {
-        Encoding::for_bom(head).is_none()
-            && 2 * units.iter().filter(|&&pair| is_ascii(unit(pair))).count() > units.len()
-    };
-    fits(u16::from_le_bytes).then_some("UTF-16LE").or(fits(u16::from_be_bytes).then_some("UTF-16BE"))
 }
 
 /// Reads a text file as UTF-8. It gives all that precedes an invalid sequence, and then fails with [`InvalidText`].
@@ -128,16 +122,14 @@ impl<R: BufRead> TextReader<R> {
         let bytes = self.input.fill_buf()?;
         self.text.clear();
         self.position = 0;
-        if self.bytes_read == 0
-            && let Some(encoding) = unmarked_utf16(bytes)
-        {
-            self.failure = Some(Cause::NoMark(encoding));
-            return Ok(());
-        }
         let is_last = bytes.is_empty();
         let (result, length) = decoder.decode_to_string_without_replacement(bytes, &mut self.text, is_last);
         if matches!(result, DecoderResult::Malformed(..)) {
             self.failure = Some(if decoder.encoding() == UTF_8 { Cause::Utf8 } else { Cause::Utf16 });
+        }
+        if let Some(nul) = memchr::memchr(0, self.text.as_bytes()) {
+            self.text.truncate(nul);
+            self.failure = Some(Cause::Binary);
         }
         self.input.consume(length);
         self.bytes_read += length;
@@ -208,8 +200,8 @@ mod tests {
             (b"\xef\xbb\xbfa\n\n\xe7\xba".to_vec(), 3, Cause::Utf8),
             ([&start[..], b"\x00\xd8c\0"].concat(), 3, Cause::Utf16),
             ([&start[..], b"c"].concat(), 3, Cause::Utf16),
-            (utf16("线 main;run 1\n"), 1, Cause::NoMark("UTF-16LE")),
-            (b"\0a\0 \x001".to_vec(), 1, Cause::NoMark("UTF-16BE")),
+            (utf16("main;run 1\n"), 1, Cause::Binary),
+            (b"\0a\0 \x001".to_vec(), 1, Cause::Binary),
         ] {
             assert_eq!(decode(&bytes, 64), Err(InvalidText { line, cause }), "{bytes:?}");
         }

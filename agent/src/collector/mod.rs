@@ -1,8 +1,6 @@
 //! Turns the records in the rings into samples in tables, on the control thread.
 
 mod batches;
-mod compaction;
-mod context;
 mod frames;
 mod names;
 mod tables;

@@ -54,7 +54,7 @@ pub struct SelectionFlags {
     #[arg(long, value_name = "LIST")]
     pub state: Option<String>,
     /// Keep only samples with this label; VALUE is a glob (repeatable) [agent: where=]
-    #[arg(long = "where", value_name = "KEY=VALUE")]
+    #[arg(id = "where", long = "where", value_name = "KEY=VALUE")]
     pub labels: Vec<String>,
     /// Drop samples before this: 90s (after the start), -5m (before the end), or 2026-03-01T14:00:00
     /// [agent: from=]

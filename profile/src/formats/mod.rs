@@ -26,7 +26,7 @@ pub use open::{ReadError, read, read_with_perf_map};
 
 use self::input::{Builder, Problem};
 use self::sniff::{UNSUPPORTED_FORMATS, is_text, read_text};
-use crate::encoding::{self, Cause, InvalidText, TextReader};
+use crate::encoding::{self, TextReader};
 use crate::model::EventId;
 use crate::options::{Format, View};
 use crate::symbols::PerfMap;
@@ -68,8 +68,6 @@ fn read_by_content(
         jfr::from_stream(input, &mut builder)?;
     } else if let Some((_, advice)) = UNSUPPORTED_FORMATS.iter().find(|(magic, _)| head.starts_with(magic)) {
         return Err(Problem::Refused((*advice).into()));
-    } else if let Some(encoding) = encoding::unmarked_utf16(head) {
-        return Err(InvalidText { line: 1, cause: Cause::NoMark(encoding) }.into());
     } else if flamegraph::is_page(text.as_bytes()) {
         let profile = flamegraph::read(TextReader::new(input)).map_err(|error| match error {
             flamegraph::PageError::Io(error) => error.into(),
@@ -81,7 +79,7 @@ fn read_by_content(
     } else if pprof::is_pprof(head) {
         pprof::read(input, &mut builder)?;
     } else {
-        return Err(Problem::Refused(format!("its format is unknown; {READABLE}")));
+        return Err(Problem::UnknownFormat);
     }
     builder.finish()
 }

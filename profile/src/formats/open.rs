@@ -8,6 +8,7 @@ use flate2::read::MultiGzDecoder;
 
 use super::input::{Builder, Loaded, Problem};
 use super::jfr;
+use crate::encoding;
 use crate::symbols::PerfMap;
 
 /// How much of an input decides its format.
@@ -32,10 +33,10 @@ pub fn read_with_perf_map(path: &Path, perf_map: Option<&PerfMap>) -> Result<Loa
     let loaded =
         if path == "-" { from_stream(&mut io::stdin().lock(), perf_map, 0) } else { open(path, perf_map) };
     let mut loaded = loaded.map_err(|problem| {
+        let file = Some(path).filter(|&path| path != "-" && path.is_file());
         let cause = match problem {
-            Problem::NotText(invalid, gzip_layers) => {
-                invalid.explain(Some(path).filter(|&path| path != "-" && path.is_file()), gzip_layers)
-            }
+            Problem::NotText(invalid, gzip_layers) => invalid.explain(file, gzip_layers),
+            Problem::UnknownFormat => format!("{problem}; {}", encoding::advice_on_unmarked_utf16(file, 0)),
             problem => problem.to_string(),
         };
         ReadError(format!("cannot read {name}: {cause}"))
@@ -78,6 +79,7 @@ pub(crate) fn from_stream(
         let loaded = from_stream(&mut MultiGzDecoder::new(input), perf_map, gzip_layers + 1);
         return loaded.map_err(|problem| match problem {
             Problem::NotText(invalid, inner_layers) => Problem::NotText(invalid, inner_layers + 1),
+            Problem::UnknownFormat => Problem::Refused(problem.to_string()),
             problem => problem,
         });
     }

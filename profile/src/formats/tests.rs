@@ -114,8 +114,8 @@ fn invalid_text_is_refused_with_its_line_and_a_command_that_cures_it() {
         (latin1, "line 3 is not valid UTF-8", 0),
         ([first.as_bytes(), b"\xe7\xba", second.as_bytes()].concat(), "line 2 is not valid UTF-8", 1),
         (lone_surrogate.concat(), "line 2 is not valid UTF-16", 0),
-        (utf16(CLEAN, u16::to_le_bytes), "line 1 looks like UTF-16LE without", 0),
-        (utf16(CLEAN, u16::to_be_bytes), "line 1 looks like UTF-16BE without", 0),
+        (utf16(CLEAN, u16::to_le_bytes), "its format is unknown", 1),
+        (utf16(CLEAN, u16::to_be_bytes), "its format is unknown", 2),
     ] {
         assert_eq!(collapsed(&cured(&bytes, cause, command)), CLEAN, "{cause}");
     }

@@ -30,6 +30,9 @@ pub(crate) enum Problem {
     /// The input is of no use.
     #[error("{0}")]
     Refused(String),
+    /// The input is neither text nor in a binary format that jprof reads.
+    #[error("its format is unknown; {}", super::READABLE)]
+    UnknownFormat,
     /// The input is not valid text, once it is decompressed this many times.
     #[error("{0}")]
     NotText(InvalidText, usize),

@@ -11,9 +11,9 @@ use super::Tables;
 
 /// What the tables hold beside stacks, threads and samples.
 #[derive(Default)]
-pub(super) struct Context {
-    pub(super) label_sets: LabelSets,
-    pub(super) timeline: Timeline,
+pub struct Context {
+    pub label_sets: LabelSets,
+    pub timeline: Timeline,
     label_bytes: usize,
     timeline_bytes: usize,
 }

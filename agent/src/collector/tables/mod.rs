@@ -4,6 +4,9 @@
 //! that is new becomes `[broken: memory_limit]` and its leaf. Samples get the other half. Past it, equal ones that are
 //! close in time are added up.
 
+mod compaction;
+mod context;
+
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -13,7 +16,7 @@ use jprof_profile::model::{
 };
 use jprof_profile::wire::{FrameRecord, LibraryRecord, Place};
 
-use super::context::Context;
+use self::context::Context;
 use crate::allocator::reserve;
 
 /// What an entry costs beyond its own size, in the tables' indexes and in the caches that lead to it.
@@ -54,8 +57,8 @@ pub struct Tables {
     bytes: usize,
     /// The part of `bytes` that came from the tables before.
     carried: usize,
-    pub(super) limit: usize,
-    pub(super) overdraft: usize,
+    limit: usize,
+    overdraft: usize,
     made: Instant,
     /// Threads may come without end, so they have a share of their own and cannot crowd stacks out.
     thread_bytes: usize,
@@ -163,7 +166,7 @@ impl Tables {
         self.functions.intern(Function::named(&Function::broken_name("memory_limit")))
     }
 
-    pub(super) fn overflow_frame(&mut self) -> FrameId {
+    fn overflow_frame(&mut self) -> FrameId {
         let owner = self.overflow_function().0;
         self.frames.intern(FrameRecord { owner, kind: FrameKind::Marker.into(), ..FrameRecord::default() })
     }
@@ -287,7 +290,7 @@ impl Tables {
         }
     }
 
-    pub(super) fn thread_past_the_limit(&mut self) -> ThreadId {
+    fn thread_past_the_limit(&mut self) -> ThreadId {
         *self.overflow_thread.get_or_insert_with(|| {
             self.threads.push(Thread { name: "[threads past the memory limit]".into(), ..Thread::default() });
             ThreadId::from_index(self.threads.len() - 1)

@@ -176,3 +176,19 @@ fn several_events_reach_every_format_and_stay_apart() {
         assert!(summary.lines().any(has_some), "{kind}: {summary}");
     }
 }
+
+/// Under AsyncGetCallTrace the callbacks take their stacks from JVMTI, and every class is given its method ids.
+fn no_event_misuses_jni_under_either_walker(jdk: &Jdk) {
+    for (walker, allocation) in [("vm", ",alloc --alloc 1k"), ("agct", ",alloc --alloc 1k --live")] {
+        let mut jvm = jdk.java("Locks crowd").flag("-Xcheck:jni").start();
+        let allocation = if jdk.version >= 11 { allocation } else { "" };
+        let start = format!("start --walker {walker} -e cpu,wall,safepoint,lock{allocation}");
+        jprof(&start).arg(jvm.pid()).run().success();
+        jvm.send_line("");
+        jvm.wait_for_line("DONE");
+        jprof("stop -f").arg(jvm.path("all.folded")).arg(jvm.pid()).run().success();
+        assert!(Collapsed::read(jvm.path("all.lock.folded")).total() > 0, "{walker}");
+        assert_no_jni_warning(&jvm.finish().success().stdout);
+    }
+}
+on_jdks!(no_event_misuses_jni_under_either_walker: jdk8, jdk11, jdk25; others);

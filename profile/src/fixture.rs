@@ -82,7 +82,7 @@ pub fn add_context(profile: &mut Profile) {
         values: vec![MarkerValue::Text("7".into()), MarkerValue::Number(u64::MAX)],
         ..Marker::default()
     });
-    let heap = Counter { name: "heap".into(), unit: Unit::Bytes, pid: 7, ..Counter::default() };
+    let heap = Counter { name: "heap".into(), unit: Unit::Bytes, process: 7, ..Counter::default() };
     let cpu = Counter { name: "cpu".into(), unit: Unit::Nanoseconds, is_cumulative: true, ..heap.clone() };
     for (counter, time, value) in [(&heap, 0, 0), (&cpu, 3, u64::MAX), (&heap, 6, 1 << 30)] {
         let counter = timeline.counters.intern(counter.clone());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jprof_profile::model::{EventId, FrameId, FunctionId, Id, Sample, StackId, ThreadId};
-use jprof_profile::wire::{Batch, DefinitionRecord, Place, ThreadRecord};
+use jprof_profile::wire::{Batch, DefinitionRecord, Place, SampleRecord, ThreadRecord};
 
 use super::Tables;
 
@@ -104,13 +104,13 @@ struct Batcher<F> {
 }
 
 impl<F: FnMut(Batch)> Batcher<F> {
-    fn with_room(&mut self, text_bytes: usize) -> &mut Batch {
+    fn with_room(&mut self, more_bytes: usize) -> &mut Batch {
         if self.bytes > BATCH_BYTES {
             (self.send)(std::mem::take(&mut self.batch));
             self.bytes = 0;
         }
-        self.bytes += ENTRY_BYTES + text_bytes;
-        self.total += ENTRY_BYTES + text_bytes;
+        self.bytes += ENTRY_BYTES + more_bytes;
+        self.total += ENTRY_BYTES + more_bytes;
         &mut self.batch
     }
 }
@@ -221,7 +221,7 @@ impl Mark {
         }
         let of_snapshots = changed.iter().flat_map(|(_, snapshot)| &snapshot.samples);
         for sample in tables.samples[self.samples..].iter().chain(of_snapshots) {
-            batcher.with_room(0).samples.push(sample.into());
+            batcher.with_room(size_of::<SampleRecord>() - ENTRY_BYTES).samples.push(sample.into());
         }
         self.samples = tables.samples.len();
     }

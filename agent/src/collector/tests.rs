@@ -175,7 +175,16 @@ fn endless_labels_and_markers_stay_within_the_limit_and_every_loss_is_counted() 
     let is_labelled = |set: &LabelSet| set.has_overflowed() || set.get("request").is_some();
     assert!(samples.iter().all(|sample| is_labelled(&label_sets[sample.labels])) && threads.len() == 40);
     assert_eq!(timeline.markers.len() as u64 + tables.timeline_dropped, 100_000);
-    // Stacks still have room.
+    // Counters and stacks still have room.
+    tables.add_reading(&Counter::default(), Nanos(0), 1);
+    assert_eq!(tables.context.timeline.readings.len(), 1);
     let frame = tables.named_frame("method", FrameKind::Java);
     assert_eq!(tables.functions[FunctionId(tables.frames[frame].owner)].name, "method");
+}
+
+#[test]
+fn markers_alone_never_call_for_new_tables() {
+    let mut tables = Tables::new(1 << 20);
+    (0..10_000).for_each(|_| tables.add_marker(&MarkerSchema::default(), Marker::default()));
+    assert!(tables.has_long_timeline() && !tables.is_crowded() && !tables.needs_compaction());
 }

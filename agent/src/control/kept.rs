@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use jprof_profile::model::Sample;
 use jprof_profile::options::Options;
 use jprof_profile::wire::{Ending, Record, Status};
 
@@ -122,9 +121,10 @@ impl Kept {
         }
         self.spare_the_process(recording);
         let tables = &recording.collector.tables;
-        // Samples keep their own times until there are as many as half of the limit would hold.
-        let keeps_times = self.spool.samples * size_of::<Sample>() < self.memory_limit / 2;
-        if self.can_spill() && (tables.is_crowded() || tables.needs_compaction() && keeps_times) {
+        // Samples keep their own times, and markers are kept, until they would fill half of the limit.
+        let keeps_times = self.spool.timed_bytes < self.memory_limit / 2;
+        let is_long = tables.needs_compaction() || tables.has_long_timeline();
+        if self.can_spill() && (tables.is_crowded() || is_long && keeps_times) {
             self.spill(recording);
         }
         if recording.collector.tables.needs_compaction() {

@@ -48,8 +48,8 @@ pub struct Spool {
     directories: Vec<PathBuf>,
     /// The parts, the oldest first.
     pub parts: Vec<Part>,
-    /// How many sample records they hold.
-    pub samples: usize,
+    /// The sum of their [`Tables::timed_bytes`].
+    pub timed_bytes: usize,
 }
 
 impl Spool {
@@ -58,12 +58,12 @@ impl Spool {
         let beside =
             outputs.iter().filter_map(|output| Some(Path::new(".").join(Path::new(output).parent()?)));
         let directories = [std::env::temp_dir(), "/var/tmp".into()].into_iter().chain(beside).collect();
-        Spool { directories, parts: Vec::new(), samples: 0 }
+        Spool { directories, parts: Vec::new(), timed_bytes: 0 }
     }
 
     /// Begins the next window. The disk has its space back once the last window is written.
     pub fn clear(&mut self) {
-        (self.parts, self.samples) = Default::default();
+        (self.parts, self.timed_bytes) = Default::default();
     }
 
     /// Stores the tables as the next part. An error is the reason why there is no room.
@@ -92,7 +92,7 @@ impl Spool {
         result.map_err(|error| format!("the disk refused them: {error}"))?;
         let part = Part { file, bytes: start..end };
         self.parts.push(part.clone());
-        self.samples += tables.samples().len();
+        self.timed_bytes += tables.timed_bytes();
         Ok(part)
     }
 }

@@ -1,5 +1,7 @@
 //! The counters that every recording reads.
 
+use std::sync::LazyLock;
+
 use jprof_profile::model::{Counter, Unit};
 use jprof_sampler::clock;
 
@@ -7,6 +9,9 @@ use crate::collector::Collector;
 
 /// Reading the process's clock takes the kernel time for each thread.
 const READ_EVERY_NANOS: u64 = 1_000_000_000;
+
+/// A time in nanoseconds, which no other process is likely to have.
+static FIRST_USE: LazyLock<u64> = LazyLock::new(clock::now);
 
 /// Reads them once a second.
 pub struct Counters {
@@ -23,7 +28,7 @@ impl Counters {
             description: "The processor time that the process has used since it started.".into(),
             unit: Unit::Nanoseconds,
             is_cumulative: true,
-            pid: std::process::id(),
+            process: *FIRST_USE,
         };
         Counters { cpu, next: 0 }
     }

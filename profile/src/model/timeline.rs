@@ -8,7 +8,6 @@ use super::{CounterId, Id, LabelSetId, Nanos, SchemaId, Table, ThreadId, Unit};
 
 /// A kind of marker, and the values that each of its markers has.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default)]
 pub struct MarkerSchema {
     /// A short name, such as `sampler pause`.
     pub name: String,
@@ -20,7 +19,6 @@ pub struct MarkerSchema {
 
 /// One of a marker's values.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default)]
 pub struct MarkerField {
     /// Its name.
     pub name: String,
@@ -39,8 +37,7 @@ pub enum MarkerValue {
 }
 
 /// A named interval on a thread or on the process.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Marker {
     /// Its kind.
     pub schema: SchemaId,
@@ -78,7 +75,6 @@ impl Marker {
 
 /// A quantity of one process that is read from time to time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Counter {
     /// A short name, such as `process cpu`.
     pub name: String,
@@ -88,13 +84,13 @@ pub struct Counter {
     pub unit: Unit,
     /// Whether a value is a running total, as processor time is, and not a level, as heap use is.
     pub is_cumulative: bool,
-    /// The process, which keeps the counters of several JVMs apart in a merge; 0 if unknown.
-    pub pid: u32,
+    /// Any number that is particular to the process, to keep the counters of several JVMs apart in a merge.
+    /// A pid is not, in containers.
+    pub process: u64,
 }
 
 /// A counter's value at one time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct CounterReading {
     /// The counter.
     pub counter: CounterId,

@@ -1,6 +1,6 @@
 //! Adds up the tables' samples when they have outgrown their share, giving up as little detail as will make room.
 
-use jprof_profile::model::{LabelSet, LabelSetId, Nanos, Sample};
+use jprof_profile::model::{Attributes, LabelSet, LabelSetId, Nanos, Sample};
 
 use super::Tables;
 
@@ -9,10 +9,10 @@ const FINEST_RESOLUTION: Nanos = Nanos(100_000_000);
 impl Tables {
     /// Whether the samples have outgrown their share.
     pub fn needs_compaction(&self) -> bool {
-        self.samples.len() * size_of::<Sample>() > self.limit / 2
+        self.timed_bytes() > self.limit / 2
     }
 
-    /// Makes the samples fit into half of their share. It coarsens time, and then drops labels, threads, and at last
+    /// Makes the samples fit into 1/4 of the limit. It coarsens time, and then drops attributes, threads, and at last
     /// the callers of rare stacks.
     pub fn compact(&mut self) {
         let room = self.limit / 4 / size_of::<Sample>();
@@ -24,10 +24,8 @@ impl Tables {
             self.resolution.0 *= 4;
             self.merge_samples();
         }
-        if !has_room(&self.samples) && self.context.label_sets.id_limit() > 1 {
-            let overflow = self.label_set(LabelSet::overflow());
-            let labelled = self.samples.iter_mut().filter(|sample| sample.labels != LabelSetId::EMPTY);
-            labelled.for_each(|sample| sample.labels = overflow);
+        if !has_room(&self.samples) {
+            self.forget_attributes();
             self.merge_samples();
         }
         if !has_room(&self.samples) {
@@ -41,6 +39,15 @@ impl Tables {
             }
             self.forget_callers(rare);
             self.merge_samples();
+        }
+    }
+
+    /// A sample that had labels says that it has lost them.
+    fn forget_attributes(&mut self) {
+        let overflow = self.label_set(LabelSet::overflow());
+        for sample in &mut self.samples {
+            let labels = if sample.labels == LabelSetId::EMPTY { sample.labels } else { overflow };
+            *sample = Sample { labels, ..sample.with_attributes(Attributes::default()) };
         }
     }
 

@@ -132,17 +132,22 @@ impl Tables {
 
     /// The bytes that they take.
     pub fn bytes(&self) -> usize {
-        self.definition_bytes() + self.thread_bytes + size_of_val(self.samples.as_slice())
+        self.definition_bytes() + self.thread_bytes + self.timed_bytes()
     }
 
     fn definition_bytes(&self) -> usize {
-        self.bytes + self.context.bytes()
+        self.bytes + self.context.label_bytes
+    }
+
+    /// The bytes of the samples, markers and readings, which grow with time however few the stacks are.
+    pub fn timed_bytes(&self) -> usize {
+        size_of_val(self.samples.as_slice()) + self.context.timeline_bytes
     }
 
     /// Whether the definitions have outgrown their share, and new tables would have room.
     pub fn is_crowded(&self) -> bool {
         self.definition_bytes() >= (self.limit / 2).max(self.carried + self.limit / 8)
-            || self.context.is_crowded(self.limit)
+            || self.has_many_labels()
             || self.thread_bytes >= self.limit / 16 + self.overdraft / 8
             || self.is_full() && self.made.elapsed() > LEAST_LIFE
     }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::used::Used;
 use crate::model::{
-    Counter, CounterId, CounterReading, Id, LabelSet, LabelSetId, Marker, MarkerSchema, Profile, Sample,
-    SchemaId, ThreadId,
+    Counter, CounterReading, LabelSet, LabelSetId, Marker, MarkerSchema, MarkerValue, Nanos, Profile, Sample,
+    ThreadId,
 };
 use crate::transform::{Part, TimelineEntry};
 
@@ -21,10 +21,18 @@ pub(super) struct StoredContext<'a> {
     /// From the id 1 on.
     label_sets: Vec<Cow<'a, LabelSet>>,
     schemas: Vec<Cow<'a, MarkerSchema>>,
-    markers: Vec<Marker>,
+    markers: Vec<StoredMarker<'a>>,
     counters: Vec<Cow<'a, Counter>>,
-    readings: Vec<CounterReading>,
+    readings: Vec<StoredReading>,
 }
+
+/// Schema, name, thread, start, duration, labels and values.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct StoredMarker<'a>(u32, Cow<'a, str>, Option<u32>, Nanos, Nanos, u32, Cow<'a, [MarkerValue]>);
+
+/// Counter, time and value.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct StoredReading(u32, Nanos, u64);
 
 impl<'a> StoredContext<'a> {
     /// What is selected of a part, and only the entries that it uses. `threads` has those of its markers.
@@ -42,15 +50,21 @@ impl<'a> StoredContext<'a> {
         }
         for entry in part.timeline() {
             match entry {
-                TimelineEntry::Marker(marker) => stored.markers.push(Marker {
-                    schema: SchemaId(schemas.add(marker.schema)),
-                    thread: marker.thread.map(|thread| ThreadId(threads.number(thread))),
-                    labels: LabelSetId(label_sets.add(marker.labels)),
-                    ..marker.clone()
-                }),
-                TimelineEntry::Reading(reading) => {
-                    let counter = CounterId(counters.add(reading.counter));
-                    stored.readings.push(CounterReading { counter, ..*reading });
+                TimelineEntry::Marker(Marker { schema, name, thread, start, duration, labels, values }) => {
+                    let (schema, labels) = (schemas.add(*schema), label_sets.add(*labels));
+                    let (name, thread) = (name.into(), thread.map(|thread| threads.number(thread)));
+                    stored.markers.push(StoredMarker(
+                        schema,
+                        name,
+                        thread,
+                        *start,
+                        *duration,
+                        labels,
+                        values.into(),
+                    ));
+                }
+                TimelineEntry::Reading(&CounterReading { counter, time, value }) => {
+                    stored.readings.push(StoredReading(counters.add(counter), time, value));
                 }
             }
         }
@@ -63,6 +77,11 @@ impl<'a> StoredContext<'a> {
             counters: counters.ids.iter().map(|&id| Cow::Borrowed(&profile.timeline.counters[id])).collect(),
             ..stored
         }
+    }
+
+    /// How many markers and readings it has.
+    pub fn entries(&self) -> usize {
+        self.markers.len() + self.readings.len()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -89,25 +108,30 @@ impl<'a> StoredContext<'a> {
         }
         for (row, sample) in samples.iter_mut().enumerate() {
             *sample = sample.with_attributes(columns.map(|column| column.map_or(0, |column| column[row])));
-            sample.labels = look_up(&sets, sample.labels, "label set")?;
+            sample.labels = look_up(&sets, sample.labels.0, "label set")?;
         }
-        for marker in self.markers {
+        for StoredMarker(schema, name, thread, start, duration, labels, values) in self.markers {
             timeline.markers.push(Marker {
-                schema: look_up(&schemas, marker.schema, "marker schema")?,
-                thread: marker.thread.map(|thread| look_up(threads, thread, "thread")).transpose()?,
-                labels: look_up(&sets, marker.labels, "label set")?,
-                ..marker
+                schema: look_up(&schemas, schema, "marker schema")?,
+                name: name.into_owned(),
+                thread: thread.map(|thread| look_up(threads, thread, "thread")).transpose()?,
+                start,
+                duration,
+                labels: look_up(&sets, labels, "label set")?,
+                values: values.into_owned(),
             });
         }
-        for reading in self.readings {
-            timeline
-                .readings
-                .push(CounterReading { counter: look_up(&counters, reading.counter, "counter")?, ..reading });
+        for StoredReading(counter, time, value) in self.readings {
+            timeline.readings.push(CounterReading {
+                counter: look_up(&counters, counter, "counter")?,
+                time,
+                value,
+            });
         }
         Ok(())
     }
 }
 
-fn look_up<I: Id>(ids: &[I], stored: I, what: &'static str) -> Result<I, &'static str> {
-    ids.get(stored.index()).copied().ok_or(what)
+fn look_up<I: Copy>(ids: &[I], stored: u32, what: &'static str) -> Result<I, &'static str> {
+    ids.get(stored as usize).copied().ok_or(what)
 }

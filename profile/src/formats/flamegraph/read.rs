@@ -19,6 +19,8 @@ const MAX_BYTES: u64 = 1 << 30;
 const MAX_HEADER_BYTES: u64 = 256 << 20;
 /// The most samples, and the most call-tree nodes.
 const MAX_ROWS: u64 = 50_000_000;
+/// The most markers and counter readings together.
+const MAX_ENTRIES: u64 = 10_000_000;
 /// How much markup may precede the profile.
 const MAX_MARKUP_BYTES: u64 = 4 << 20;
 const NODE_COLUMNS: u64 = 2;
@@ -130,6 +132,8 @@ fn decode_part(numbers: &mut Numbers, joined: &mut Joined) -> Result<(), PageErr
     let samples = within(header.samples, MAX_ROWS, "samples")?;
     within(header.nodes + profile.stacks.id_limit() as u64 - 1, MAX_ROWS, "call-tree nodes")?;
     within(header.samples + profile.samples.len() as u64, MAX_ROWS, "samples")?;
+    let entries = header.context.entries() + profile.timeline.markers.len() + profile.timeline.readings.len();
+    within(entries as u64, MAX_ENTRIES, "markers and counter readings")?;
     // Every number takes a byte, so this bounds what is allocated by what is really there.
     if header.nodes * NODE_COLUMNS + header.samples * SAMPLE_COLUMNS > columns.len() as u64 {
         return Err(damaged("its samples end early"));

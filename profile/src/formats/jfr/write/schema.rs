@@ -247,3 +247,10 @@ impl Type {
         DECLARATIONS.iter().find(|declaration| declaration.0 == self).map_or("", |declaration| declaration.1)
     }
 }
+
+#[test]
+fn every_event_kind_names_a_type_that_is_declared() {
+    for spec in &crate::model::EVENT_KINDS {
+        assert!(Type::named(spec.jfr_type).is_some(), "{}", spec.jfr_type);
+    }
+}

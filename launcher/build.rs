@@ -13,6 +13,7 @@ const INPUTS: [&str; 7] = ["agent", "preload", "profile", "sampler", "walk", "Ca
 /// The outer build's flags would undo the agent's own link options, and its wrapper may be clippy.
 const NOT_INHERITED: [&str; 4] =
     ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_BUILD_DIR"];
+const SKIP_CHECK: &str = "JPROF_SKIP_SAMPLER_CHECK";
 
 fn main() -> ExitCode {
     // An error that `main` returned would be printed in quotes, on one line.
@@ -25,6 +26,7 @@ fn embed_libraries() -> Result<(), String> {
     let out = PathBuf::from(variable("OUT_DIR")?);
     println!("cargo::rerun-if-env-changed=JPROF_AGENT_SO");
     println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
+    println!("cargo::rerun-if-env-changed={SKIP_CHECK}");
     // Clippy links nothing, so nothing would ever load them.
     let is_linting = env::var_os("CLIPPY_ARGS").is_some();
     let built = |package| if is_linting { Ok(Vec::new()) } else { read(&build(package, &out)?) };
@@ -34,8 +36,10 @@ fn embed_libraries() -> Result<(), String> {
             read(Path::new(&prebuilt))?
         }
         None => {
-            if !is_linting {
-                sampler_check::run(nested_cargo()?, &library_target()?, &shared_directory(&out))?;
+            if !is_linting && env::var_os(SKIP_CHECK).is_none() {
+                sampler_check::run(nested_cargo()?, &library_target()?, &shared_directory(&out)).map_err(|error| {
+                    format!("{error}\nIf you have not changed the source, this compiler is new to the check; set {SKIP_CHECK}=1")
+                })?;
             }
             built("agent")?
         }

@@ -12,6 +12,7 @@ use jprof_sampler::stacks;
 use rustix::io::Result;
 use rustix::mm::{Advice, MapFlags, MprotectFlags, ProtFlags, madvise, mmap_anonymous, mprotect, munmap};
 
+use crate::headroom;
 use crate::sync::{lock, wait_until};
 
 /// Zeros, which take up only the pages that are touched.
@@ -46,7 +47,7 @@ pub fn lend_stacks() -> Result<()> {
     if *are_lent {
         return Ok(());
     }
-    let guard = rustix::param::page_size();
+    let guard = crate::arch::page_size();
     let stride = guard + stacks::BYTES;
     let mapping = Mapping::new(stacks::COUNT * stride)?;
     for offset in (0..mapping.length).step_by(stride) {
@@ -72,7 +73,13 @@ impl ActiveSampler {
     pub fn publish(capture: Capture) -> Result<ActiveSampler> {
         let processors =
             rustix::thread::sched_getaffinity(None).map_or(usize::MAX, |set| set.count() as usize);
-        let count = ring::count_for(processors);
+        let mut count = ring::count_for(processors);
+        if count > ring::LEAST_RINGS {
+            // The further rings are mostly address space, which `ulimit -v` counts too.
+            let affordable =
+                headroom::memory().map_or(usize::MAX, |left| left as usize / 8 / size_of::<Ring>());
+            count = count.min(affordable).max(ring::LEAST_RINGS);
+        }
         let mapping = Mapping::new(count * size_of::<Ring>())?;
         // SAFETY: all zeros is an empty ring, and `rings` bounds the borrow by the life of the mapping.
         let rings = Rings::new(unsafe { std::slice::from_raw_parts(mapping.start.cast(), count) });

@@ -158,7 +158,7 @@ impl Library {
         };
         let code = of_type(libc::PT_LOAD).filter(|header| header.p_flags & libc::PF_X != 0).map(span);
         let code = code.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end))?;
-        let start = span(of_type(libc::PT_LOAD).next()?).start & !(rustix::param::page_size() as u64 - 1);
+        let start = span(of_type(libc::PT_LOAD).next()?).start & !(crate::arch::page_size() as u64 - 1);
         let (build_id_at, build_id) =
             of_type(libc::PT_NOTE).find_map(|header| build_id(memory, span(header))).unzip();
         let build_id = build_id.unwrap_or_default();

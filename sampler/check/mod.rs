@@ -7,7 +7,9 @@
 //!
 //! It cannot see into assembly or behind a function pointer from outside, such as AsyncGetCallTrace. It misses a spin lock
 //! whose loop and atomic are in different functions after inlining, and a generic or `#[inline(always)]` function, or a
-//! method of one of core's traits, that nothing in the crate calls. No handler can run the latter.
+//! method of one of core's traits, that nothing in the crate calls. No handler can run the latter. It also
+//! misses a loop that retries over several atomics, and an overflow inside core, which wraps in a release build and
+//! which `clippy.toml` forbids.
 
 mod ir;
 mod rules;

@@ -137,7 +137,7 @@ impl Slot {
     /// Puts a timer here, unless there is one.
     ///
     /// # Safety
-    /// Its descriptor or POSIX timer stays open, and its buffer mapped, until [`Slot::try_empty`] has succeeded.
+    /// Its descriptor stays open, and its buffer mapped, until [`Slot::try_empty`] has succeeded.
     pub unsafe fn fill(&self, timer: ThreadTimer) -> bool {
         let free = self.change(FREE, BUSY);
         if free {

@@ -9,3 +9,11 @@ use self::x86_64 as target;
 pub use target::Action;
 #[cfg(not(test))]
 pub(crate) use target::jump_to;
+
+/// The kernel's page size.
+///
+/// rustix's reads `/proc/self/auxv` before Linux 6.4, and panics where a JVM with file capabilities may not open that.
+pub fn page_size() -> usize {
+    // SAFETY: takes no pointer, and Linux gives this entry to every process.
+    unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
+}

@@ -12,9 +12,9 @@ use jprof_sampler::thread_timer::{Driver, Slot, ThreadTimer};
 use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_SAMPLE_CALLCHAIN, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
-use rustix::param::page_size;
 
 use super::quota::{self, BUFFERS, Need, Permit};
+use crate::arch::page_size;
 use crate::procfs;
 use crate::sync::wait_until;
 

@@ -98,7 +98,7 @@ impl Quota {
 
 /// The size of a perf event's buffer.
 pub fn buffer_bytes() -> usize {
-    MAPPED_PAGES * rustix::param::page_size()
+    MAPPED_PAGES * crate::arch::page_size()
 }
 
 fn limit_of(resource: Resource) -> usize {

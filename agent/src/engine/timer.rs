@@ -64,7 +64,7 @@ impl CpuTimer {
             driver: Driver::Timer(id, pacing),
             ring: None,
         };
-        // SAFETY: `drop` empties the slot before it deletes the timer.
+        // SAFETY: it has no descriptor and no buffer. Setting a timer that has been deleted only fails.
         timer.slot = Some(unsafe { slot.fill(thread_timer) }.then_some(slot)?);
         set_timer(id, first, interval);
         Some(timer)

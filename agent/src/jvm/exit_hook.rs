@@ -51,7 +51,7 @@ pub fn install(jvm: &Jvm, before_end: fn()) -> Result<(), String> {
         return Err("libjvm's imports cannot be read".into());
     };
     for (slot, hook) in slots {
-        let page_size = rustix::param::page_size() as u64;
+        let page_size = crate::arch::page_size() as u64;
         let page = slot.0 & !(page_size - 1);
         // The loader makes only the whole pages of this segment read-only.
         let is_read_only = libjvm.relro.contains(&slot.0) && page + page_size <= libjvm.relro.end;

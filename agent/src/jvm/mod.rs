@@ -28,6 +28,7 @@ pub mod white_box;
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::thread::JoinHandle;
 
 pub use jni::objects::{JObject as Object, JThread as ThreadObject};
@@ -107,7 +108,8 @@ pub enum LoadStatus {
 pub struct Jvm {
     vm: VmHandle,
     library: Library,
-    release: OnceLock<u32>,
+    /// 0 until it has been read. A lock here could be held by an application thread that is suspended.
+    release: AtomicU32,
     /// An environment for queries. Code that handles events takes its own from [`Jvm::new_jvmti`].
     pub jvmti: Jvmti,
 }
@@ -121,7 +123,7 @@ impl Jvm {
         let jvmti = vm.new_jvmti().map_err(|_| "this JVM has no JVMTI; use a HotSpot server VM")?;
         let library = vm.library().ok_or("cannot find the JVM's library")?;
         jvmti.add_capability(Capability::SourceInformation)?;
-        Ok(JVM.get_or_init(|| Jvm { vm, library, release: OnceLock::new(), jvmti }))
+        Ok(JVM.get_or_init(|| Jvm { vm, library, release: AtomicU32::new(0), jvmti }))
     }
 
     /// The JVM, once an entry point has run.
@@ -148,10 +150,11 @@ impl Jvm {
 
     /// The release: 8, 11, 17 and so on.
     pub fn release(&self) -> u32 {
-        *self.release.get_or_init(|| {
+        if self.release.load(Relaxed) == 0 {
             let version = self.jvmti.property(c"java.vm.specification.version");
-            version.trim_start_matches("1.").parse().unwrap_or(0)
-        })
+            self.release.fetch_max(version.trim_start_matches("1.").parse().unwrap_or(0), Relaxed);
+        }
+        self.release.load(Relaxed)
     }
 
     /// Runs `work` on a new thread that is attached as a daemon. `work` is dropped if the JVM refuses it.

@@ -5,7 +5,7 @@
 use std::ops::Deref;
 
 use jni::ids::JFieldID;
-use jni::objects::{JClass, JObject};
+use jni::objects::{JClass, JObject, JObjectArray};
 use jni::refs::Reference;
 use jni::sys::jobject;
 
@@ -51,6 +51,26 @@ impl Jni {
         // SAFETY: the reference is valid, and JNI gives a new one to a class.
         let class = unsafe { Local::<JClass>::from_raw(self, jni_call!(self, v1_1.GetObjectClass, object)) }?;
         Some(work(&class))
+    }
+
+    /// Lends an element of an array to `work`, unless it is null.
+    ///
+    /// # Safety
+    /// The array is not null, and has this index.
+    pub(super) unsafe fn with_element<T>(
+        self,
+        array: &JObjectArray,
+        index: usize,
+        work: impl FnOnce(&JObject) -> T,
+    ) -> Option<T> {
+        // SAFETY: the caller's promise, and JNI gives a new reference.
+        let element = unsafe {
+            Local::<JObject>::from_raw(
+                self,
+                jni_call!(self, v1_1.GetObjectArrayElement, array.as_raw(), index as i32),
+            )
+        }?;
+        Some(work(&element))
     }
 
     /// Lends the value of a reference field to `work`, unless the object or the value is null.

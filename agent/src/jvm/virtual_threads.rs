@@ -99,12 +99,11 @@ impl HashSets {
             // golden section spreads the draws over it, and visits no bucket of the 2^n twice.
             let stride = (length * 618 / 1000) | 1;
             for bucket in (0..count).map(|step| (start + step * stride) % length) {
-                jni.frame(|env| {
-                    // The index is within the array, so this cannot throw.
-                    let head = table.get_element(env, bucket).ok().filter(|head| !head.is_null())?;
-                    // SAFETY: the table holds nodes.
-                    unsafe { self.each_key(env, head, &mut |key| visit(key, length as f64 / count as f64)) }
-                });
+                let visit = &mut |key: &JObject| visit(key, length as f64 / count as f64);
+                // SAFETY: the index is within the table, which holds nodes.
+                unsafe {
+                    jni.with_element(&table, bucket, |head| jni.frame(|env| self.each_key(env, head, visit)))
+                };
             }
             Some(())
         });
@@ -114,17 +113,17 @@ impl HashSets {
     ///
     /// # Safety
     /// `head` is a node.
-    unsafe fn each_key<'local>(
-        &self,
-        env: &mut Env<'local>,
-        head: JObject<'local>,
-        visit: &mut dyn FnMut(&JObject),
-    ) -> Option<()> {
+    unsafe fn each_key(&self, env: &mut Env, head: &JObject, visit: &mut dyn FnMut(&JObject)) -> Option<()> {
         let jni = Jni::of(env);
         // SAFETY: `first` is read from a tree bin, and the other fields from nodes, to which `first` and `next` lead.
         unsafe {
-            let mut node =
-                if jni.is_instance(&head, &self.tree_bin) { read(env, &head, self.first)? } else { head };
+            let link = if jni.is_instance(head, &self.tree_bin) {
+                self.first
+            } else {
+                jni.with_field(head, self.key, &mut *visit);
+                self.next
+            };
+            let mut node = read(env, head, link)?;
             loop {
                 jni.with_field(&node, self.key, &mut *visit);
                 node = read(env, &node, self.next)?;

@@ -1,8 +1,8 @@
 //! The rings that carry samples from handlers to the collector, and the choice among them.
 //!
 //! Each processor has a home ring, which it tries first. A ring costs memory, and has caches of its own to warm up, so
-//! all processors begin with one home. Whenever handlers meet on a ring too often, the number of homes doubles. It follows
-//! the handlers that run at once, and not the size of the machine.
+//! all processors begin with one home. Whenever handlers meet on a ring too often, the number of homes doubles, up to
+//! [`MAX_HOMES`]. The other rings are touched only while more handlers than that run at once, or the homes are full.
 
 mod queue;
 #[cfg(test)]
@@ -17,8 +17,10 @@ use crate::record::Writer;
 use crate::sample_header::EventIndex;
 
 /// The fewest rings of a recording. The spare ones take a burst of samples, and stand in for preempted handlers' rings.
-const LEAST_RINGS: usize = 32;
+pub const LEAST_RINGS: usize = 32;
 const MOST_RINGS: usize = crate::fault::GUARD_COUNT;
+/// A home ring soon has about 1 MB in use, and so many fit in the agent's fixed overhead.
+const MAX_HOMES: usize = 16;
 
 /// The number of rings for a process that can run on this many processors.
 pub fn count_for(processors: usize) -> usize {
@@ -73,7 +75,7 @@ impl<'a> Rings<'a> {
                 fill(writer, workspace);
             });
             let doubled = homes.saturating_mul(2);
-            if claim.is_crowded(homes) && doubled <= self.all.len() {
+            if claim.is_crowded(homes) && doubled <= self.all.len().min(MAX_HOMES) {
                 self.homes.fetch_max(doubled, Ordering::Relaxed);
             }
             fitted

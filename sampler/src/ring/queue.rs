@@ -9,9 +9,10 @@ use crate::record::{CAPACITY, Writer};
 
 /// A ring with less room than this is passed over.
 const LEAST_ROOM: usize = CAPACITY / 2;
-/// A ring is crowded once this many of [`WINDOW`] records have each kept another processor out.
-pub(super) const CROWDED: u32 = 8;
-pub(super) const WINDOW: u32 = 256;
+/// A ring is crowded once this many of [`WINDOW`] records have each kept another processor out. The window is
+/// long, so that chance does not reach this share in a long recording with half as much contention.
+pub(super) const CROWDED: u32 = 64;
+pub(super) const WINDOW: u32 = 1024;
 
 /// A queue of records, each a word of length and then that many words. All zeros is an empty ring.
 #[repr(C)]

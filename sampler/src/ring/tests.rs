@@ -85,6 +85,7 @@ fn a_full_ring_is_passed_over_until_all_are_full() {
 fn processors_that_seldom_meet_share_one_ring() {
     let rings = rings(count_for(128));
     for round in 0..4 * WINDOW as usize {
+        rings.in_use().iter().for_each(|ring| ring.consume(&mut Vec::new()));
         assert_eq!(sample_at_once(&rings, &[round % 128]), [0]);
         if round % (2 * WINDOW / CROWDED) as usize == 0 {
             assert_eq!(sample_at_once(&rings, &[5, 6]), [0, 1]);
@@ -101,7 +102,7 @@ fn handlers_that_preempt_each_other_on_one_processor_add_no_homes() {
 
 #[test]
 fn processors_that_keep_meeting_each_get_a_ring_and_keep_it() {
-    for count in [2, 8, 128] {
+    for count in [2, 8, MAX_HOMES] {
         let (rings, processors) = (rings(count_for(count)), Vec::from_iter((0..count).rev()));
         for _ in 0..WINDOW {
             assert_eq!(BTreeSet::from_iter(sample_at_once(&rings, &processors)).len(), count);
@@ -109,5 +110,16 @@ fn processors_that_keep_meeting_each_get_a_ring_and_keep_it() {
         assert_eq!(sample_at_once(&rings, &processors), processors);
         processors.iter().for_each(|&alone| assert_eq!(sample_at_once(&rings, &[alone]), [alone]));
         assert_eq!(rings.in_use().len(), count);
+    }
+}
+
+#[test]
+fn on_128_processors_all_handlers_find_a_ring_and_only_the_homes_are_used_between_bursts() {
+    let (rings, processors) = (rings(count_for(128)), Vec::from_iter(0..128));
+    for _ in 0..WINDOW {
+        assert_eq!(BTreeSet::from_iter(sample_at_once(&rings, &processors)).len(), 128);
+    }
+    for processor in processors {
+        assert_eq!(sample_at_once(&rings, &[processor]), [processor % MAX_HOMES]);
     }
 }

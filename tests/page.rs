@@ -18,11 +18,11 @@ use crate::harness::{Jdk, Run, Signal, gradle, jprof, repository, scratch, skip,
 const MARKUP: &str = "</script><img onerror=alert(1) src=x>";
 const INTERVAL: u64 = 10_000_000;
 
-/// `a/B.c:7` is a Java frame, `[x]` a marker, `x[]` a class, and anything else the kernel's.
+/// `a/B.c:7` is a Java frame, `[x]` a pseudo-frame, `x[]` a class, and anything else the kernel's.
 fn frame(profile: &mut Profile, text: &str) -> FrameId {
     let Some((class, method)) = text.rsplit_once('.') else {
         let kind = match (text.starts_with('['), text.ends_with("[]")) {
-            (true, _) => FrameKind::Marker,
+            (true, _) => FrameKind::Pseudo,
             (_, true) => FrameKind::Class,
             _ => FrameKind::Kernel,
         };

@@ -74,11 +74,11 @@ impl ActiveSampler {
         let processors =
             rustix::thread::sched_getaffinity(None).map_or(usize::MAX, |set| set.count() as usize);
         let mut count = ring::count_for(processors);
-        if count > ring::LEAST_RINGS {
+        if count > ring::MIN_RINGS {
             // The further rings are mostly address space, which `ulimit -v` counts too.
             let affordable =
                 headroom::memory().map_or(usize::MAX, |left| left as usize / 8 / size_of::<Ring>());
-            count = count.min(affordable).max(ring::LEAST_RINGS);
+            count = count.min(affordable).max(ring::MIN_RINGS);
         }
         let mapping = Mapping::new(count * size_of::<Ring>())?;
         // SAFETY: all zeros is an empty ring, and `rings` bounds the borrow by the life of the mapping.

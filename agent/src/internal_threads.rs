@@ -14,7 +14,7 @@ const LONGEST_NAME: usize = 64;
 /// The kernel's limit.
 const LONGEST_KERNEL_NAME: usize = 15;
 /// A collection can spoil a calibration, but a layout that is not understood spoils them all.
-const MOST_CALIBRATIONS: u32 = 8;
+const MAX_CALIBRATIONS: u32 = 8;
 /// The names that HotSpot has only in its code, and not in the thread.
 const FIXED_NAMES: [&str; 4] =
     ["VM Periodic Task Thread", "AsyncLog Thread", "JFR Thread Sampler", "JFR Sampler Thread"];
@@ -79,7 +79,7 @@ impl InternalThreads {
     /// JVMTI gives the calling thread's name, and so shows where names are kept.
     fn calibrate(&mut self, jni: Jni) {
         let is_due =
-            |names: &&mut ThreadNames| !names.is_calibrated() && self.calibrations < MOST_CALIBRATIONS;
+            |names: &&mut ThreadNames| !names.is_calibrated() && self.calibrations < MAX_CALIBRATIONS;
         let Some(names) = self.names.as_mut().filter(is_due) else { return };
         self.calibrations += 1;
         let name = self.jvm.jvmti.current_thread_name(jni);

@@ -1,11 +1,11 @@
 // Merges the call tree by name into the boxes of a graph. A box's children are made only when they are
 // asked for, so the work follows what is on screen and not the size of the tree.
 
-import { MARKER_KIND } from './recording.js';
+import { PSEUDO_KIND } from './recording.js';
 import { sumOf } from './tally.js';
 /** @import { Pair, Stacks, Tally } from './tally.js' */
 
-const KINDS = MARKER_KIND + 1;
+const KINDS = PSEUDO_KIND + 1;
 const NO_MEMBER = -1;
 /** The label of the box that stands for every sample. */
 export const ROOT_LABEL = -1;
@@ -18,7 +18,7 @@ export class Box {
   left = 0;
   width = 0;
   /** The kind of frame that has the most weight here, and its part of that weight. */
-  kind = MARKER_KIND;
+  kind = PSEUDO_KIND;
   kindShare = 1;
   /** The start of the list of members that the children will be made from. */
   members = NO_MEMBER;

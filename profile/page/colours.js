@@ -13,7 +13,7 @@ export const FRAME_KINDS = [
   { name: 'Native', hue: 6, saturation: 74, lighter: 4 },
   { name: 'Kernel', hue: 28, saturation: 88, lighter: -3 },
   { name: 'Class', hue: 216, saturation: 74, lighter: 4 },
-  { name: 'Marker', hue: 220, saturation: 10, lighter: 8 },
+  { name: 'Pseudo-frame', hue: 220, saturation: 10, lighter: 8 },
 ];
 
 /** @type {Record<'more' | 'less' | 'gone' | 'same' | 'match', Hue>} */

@@ -5,7 +5,7 @@ import { button, byId, element, swatch } from './dom.js';
 import { counted, percent, shareOf } from './format.js';
 import { poolOf } from './names.js';
 import { STATES } from './recording.js';
-import { IDLE, remembered } from './scene.js';
+import { IDLE, memoized } from './scene.js';
 import { ALL_STATES, selectSamples, sumBy, sumOf } from './tally.js';
 /** @import { Recording } from './recording.js' */
 /** @import { Scene } from './scene.js' */
@@ -59,7 +59,7 @@ function groupedBy(entries, keyOf) {
 }
 
 /** Fills the thread picker with pools and threads, the heaviest first. A pool has the samples taken under its names. */
-const listThreads = remembered(
+const listThreads = memoized(
   /** @type {(recording: Recording, event: number, states: number) => void} */
   (recording, event, states) => {
     const { threadNames, firstEntries, samples, settings } = recording;
@@ -94,7 +94,7 @@ const listThreads = remembered(
   },
 );
 
-const sumsByState = remembered((/** @type {Recording} */ recording, /** @type {Filter} */ filter) =>
+const sumsByState = memoized((/** @type {Recording} */ recording, /** @type {Filter} */ filter) =>
   sumBy(recording, selectSamples(recording, { ...filter, states: ALL_STATES }), recording.samples.state, STATES.length),
 );
 

@@ -3,7 +3,7 @@
 import { element } from './dom.js';
 import { paintGraph, rectangleOf, windowOf } from './paint.js';
 /** @import { Box, Boxes } from './boxes.js' */
-/** @import { Look, Viewport } from './paint.js' */
+/** @import { Appearance, Viewport } from './paint.js' */
 
 const ZOOM_MILLISECONDS = 160;
 const [LOWEST_ROW, HIGHEST_ROW] = [16, 22];
@@ -19,7 +19,7 @@ export class Graph {
   #announcer = element('div', { class: 'unseen', 'aria-live': 'polite' });
   #scroller;
   #actions;
-  /** @type {{boxes: Boxes, look: Look, zoomed: Box} | null} */
+  /** @type {{boxes: Boxes, look: Appearance, zoomed: Box} | null} */
   #shown = null;
   /** @type {Box | null} The box under the pointer, or the one that the keyboard has reached. */
   #pointed = null;
@@ -54,7 +54,7 @@ export class Graph {
 
   /**
    * @param {Boxes} boxes
-   * @param {Look} look
+   * @param {Appearance} look
    * @param {Box} zoomed
    */
   show(boxes, look, zoomed) {
@@ -225,7 +225,7 @@ export class Graph {
   /**
    * @param {Box} box
    * @param {string} key
-   * @param {{boxes: Boxes, look: Look}} shown
+   * @param {{boxes: Boxes, look: Appearance}} shown
    */
   #neighbour(box, key, { boxes, look }) {
     if (key === (look.icicle ? 'ArrowUp' : 'ArrowDown')) return box.parent;

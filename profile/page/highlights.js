@@ -4,7 +4,7 @@ import { STATE_COLOURS } from './colours.js';
 import { element, swatch } from './dom.js';
 import { percent } from './format.js';
 import { STATES } from './recording.js';
-import { remembered } from './scene.js';
+import { memoized } from './scene.js';
 import { changeCell, methodLink, shareColumns, tableOf } from './table.js';
 import { waitsOf } from './waits.js';
 /** @import { Change, Comparison, Shift } from './recording.js' */
@@ -13,7 +13,7 @@ import { waitsOf } from './waits.js';
 /** @import { Wait } from './waits.js' */
 
 const LEADING_ROWS = 4;
-const cachedWaits = remembered(waitsOf);
+const cachedWaits = memoized(waitsOf);
 
 /** @param {Scene} scene */
 function waitsTable(scene) {

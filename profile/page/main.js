@@ -4,7 +4,7 @@ import { connectControls, showControls, toggled } from './controls.js';
 import { button, byId, element } from './dom.js';
 import { showHeader } from './header.js';
 import { highlightsOf } from './highlights.js';
-import { BOTH_SIDES, legendOf } from './look.js';
+import { BOTH_SIDES, legendOf } from './appearance.js';
 import { STATES, decodeRecording } from './recording.js';
 import { Scene } from './scene.js';
 import { firstState, putInUrl, stateInUrl } from './state.js';

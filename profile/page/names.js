@@ -49,7 +49,7 @@ export function matchLabels(labels, query) {
   /** @param {RegExp} pattern */
   const matching = (pattern) => Uint8Array.from(labels, (label) => Number(pattern.test(label)));
   const literal = matching(new RegExp(text.replace(/[\\^$*+?()[\]{}|]/g, '\\$&').replace(/[./]/g, '[./]'), 'i'));
-  // A marker such as `[truncated]` that is not there would, as a character class, match nearly everything.
+  // A pseudo-frame such as `[truncated]` that is not there would, as a character class, match nearly everything.
   if (literal.includes(1) || /^\[[^\]]*\]$/.test(text)) return literal;
   try {
     return matching(new RegExp(text, 'i'));

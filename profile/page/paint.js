@@ -5,7 +5,7 @@ import { freshContext } from './dom.js';
 
 /**
  * How a graph looks.
- * @typedef {object} Look
+ * @typedef {object} Appearance
  * @property {boolean} icicle Whether the root is at the top.
  * @property {number} narrowest Boxes under this part of the whole are left out.
  * @property {string} text The colour of labels.
@@ -63,7 +63,7 @@ function fitted(context, forms, room) {
 
 /**
  * What to give `Boxes.walk` for the boxes that are wide enough to be seen.
- * @param {Look} look
+ * @param {Appearance} look
  * @param {Viewport} viewport
  */
 export function windowOf(look, { left, right, width }) {
@@ -73,7 +73,7 @@ export function windowOf(look, { left, right, width }) {
 /**
  * Where a box is, in pixels, cut to the viewport's width.
  * @param {Box} box
- * @param {Look} look
+ * @param {Appearance} look
  * @param {Viewport} viewport
  */
 export function rectangleOf(box, look, { left, right, width, height, row, scrolled }) {
@@ -87,7 +87,7 @@ export function rectangleOf(box, look, { left, right, width, height, row, scroll
 /**
  * @param {HTMLCanvasElement} canvas
  * @param {Boxes} boxes
- * @param {Look} look
+ * @param {Appearance} look
  * @param {Viewport} viewport
  * @param {number} zoomDepth Boxes nearer to the root than this are faded.
  */

@@ -7,7 +7,7 @@ import { splitByThread, treeOf } from './tree.js';
 /** Thread states, in the order of their stored numbers. */
 export const STATES = ['running', 'lock', 'io', 'sleep', 'wait', 'idle'];
 export const CLASS_KIND = 8;
-export const MARKER_KIND = 9;
+export const PSEUDO_KIND = 9;
 
 /**
  * @typedef {object} Origin
@@ -206,7 +206,7 @@ function readPart(numbers) {
  */
 function readFrames({ frames, functions, page }) {
   const label = Int32Array.from(page.frameLabels.concat(page.threadLabels));
-  const kind = new Uint8Array(label.length).fill(MARKER_KIND);
+  const kind = new Uint8Array(label.length).fill(PSEUDO_KIND);
   const line = new Uint32Array(label.length);
   const owner = new Uint8Array(label.length);
   frames.forEach((frame, index) => {

@@ -18,7 +18,7 @@ export const IDLE = STATES.indexOf('idle');
  * @param {(...values: Arguments) => Result} compute
  * @returns {(...values: Arguments) => Result}
  */
-export function remembered(compute) {
+export function memoized(compute) {
   /** @type {{values: Arguments, result: Result} | null} */
   let last = null;
   return (...values) => {
@@ -27,27 +27,27 @@ export function remembered(compute) {
   };
 }
 
-const threadedRecording = remembered(withThreadRoots);
-const cachedTally = remembered(tallyOf);
-const cachedMatches = remembered(matchLabels);
-const cachedPalette = remembered((/** @type {boolean} */ dark) => new Palette(dark));
-const cachedCosts = remembered((/** @type {Tally} */ tally) =>
+const threadedRecording = memoized(withThreadRoots);
+const cachedTally = memoized(tallyOf);
+const cachedMatches = memoized(matchLabels);
+const cachedPalette = memoized((/** @type {boolean} */ dark) => new Palette(dark));
+const cachedCosts = memoized((/** @type {Tally} */ tally) =>
   costsBy(tally, tally.recording.frames.label, tally.recording.settings.labels.length),
 );
-const cachedMatched = remembered((/** @type {Tally} */ tally, /** @type {Uint8Array} */ matches) =>
+const cachedMatched = memoized((/** @type {Tally} */ tally, /** @type {Uint8Array} */ matches) =>
   sumOf(outermost(tally, matches)),
 );
-const cachedChanges = remembered(
+const cachedChanges = memoized(
   (/** @type {Change[] | undefined} */ changes) => new Map(changes?.map((change) => [change.label, change])),
 );
 
-const sampleCounts = remembered((/** @type {Recording} */ { events, samples }) => {
+const sampleCounts = memoized((/** @type {Recording} */ { events, samples }) => {
   const counts = events.map(() => 0);
   samples.event.forEach((event, sample) => (counts[event] += samples.count[sample]));
   return counts;
 });
 
-const chosenThreads = remembered(
+const chosenThreads = memoized(
   /** @type {(recording: Recording, choice: string) => Uint8Array | null} */
   ({ threadNames, firstEntries }, choice) => {
     if (choice === '') return null;
@@ -55,7 +55,7 @@ const chosenThreads = remembered(
   },
 );
 
-const cachedFilter = remembered(
+const cachedFilter = memoized(
   /** @type {(event: number, threads: Uint8Array | null, states: number, from: number, to: number) => Filter} */
   (event, threads, states, from, to) => ({ event, threads, states, from: from * 1e9, to: to > 0 ? to * 1e9 : Infinity }),
 );

@@ -3,7 +3,7 @@
 import { STATE_COLOURS } from './colours.js';
 import { byId, freshContext } from './dom.js';
 import { STATES } from './recording.js';
-import { remembered } from './scene.js';
+import { memoized } from './scene.js';
 import { selectSamples } from './tally.js';
 /** @import { Recording } from './recording.js' */
 /** @import { Scene } from './scene.js' */
@@ -15,7 +15,7 @@ const SAMPLES_PER_BAR = 8;
 const SHORTEST_DRAG = 4;
 
 /** The weight in each state, for each of some equal spans of time. */
-const barsOf = remembered(
+const barsOf = memoized(
   /** @type {(recording: Recording, event: number, threads: Uint8Array | null, states: number, most: number) => Float64Array[]} */
   (recording, event, threads, states, most) => {
     const { time, state, weight } = recording.samples;

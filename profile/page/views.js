@@ -4,8 +4,8 @@ import { methodGraphs, wholeGraph } from './boxes.js';
 import { element } from './dom.js';
 import { percent } from './format.js';
 import { Graph } from './graph.js';
-import { BOTH_SIDES, lookOf, mixOf } from './look.js';
-import { remembered } from './scene.js';
+import { BOTH_SIDES, appearanceOf, mixOf } from './appearance.js';
+import { memoized } from './scene.js';
 import { methodLink, shareColumns, tableOf } from './table.js';
 import { costsBy, effectiveSamples, outermost, pairAt } from './tally.js';
 /** @import { Box, Boxes } from './boxes.js' */
@@ -22,7 +22,7 @@ export class WholeGraph {
   /** @type {Scene | null} */
   #scene = null;
   #side;
-  #boxes = remembered((/** @type {Tally} */ tally, /** @type {boolean} */ reverse) =>
+  #boxes = memoized((/** @type {Tally} */ tally, /** @type {boolean} */ reverse) =>
     wholeGraph(tally, reverse, mixOf(tally.whole, this.#side)),
   );
   #graph;
@@ -49,7 +49,7 @@ export class WholeGraph {
   show(scene) {
     this.#scene = scene;
     const boxes = this.#boxes(scene.tally, scene.state.reverse);
-    this.#graph.show(boxes, lookOf(scene, boxes, this.#side, scene.state.icicle), this.zoomed(scene));
+    this.#graph.show(boxes, appearanceOf(scene, boxes, this.#side, scene.state.icicle), this.zoomed(scene));
   }
 
   /**
@@ -133,7 +133,7 @@ function examine(tally, label) {
 export class MethodView {
   /** @type {Scene | null} */
   #scene = null;
-  #examine = remembered(examine);
+  #examine = memoized(examine);
   #tables = element('div', { class: 'details' });
   #graphs = ['Callers', 'Callees'].map((name) => {
     const open = (/** @type {Box} */ box) => this.#scene?.openMethod(box.label);
@@ -150,7 +150,7 @@ export class MethodView {
     if (label < 0) label = self.first.reduce((best, weight, at) => (weight > self.first[best] ? at : best), 0);
     const { callers, callees, file, lines } = this.#examine(scene.tally, label);
     [callers, callees].forEach((boxes, at) => {
-      const look = lookOf(scene, boxes, scene.comparison ? BOTH_SIDES : 0, boxes === callees);
+      const look = appearanceOf(scene, boxes, scene.comparison ? BOTH_SIDES : 0, boxes === callees);
       this.#graphs[at].graph.show(boxes, look, boxes.root);
     });
     /** @typedef {(typeof lines)[number]} Line */

@@ -14,7 +14,7 @@ pub const INTERVAL: u64 = SECOND / 100;
 
 /// A CPU profile of the thread `main`, with one sample of the given count per stack.
 ///
-/// `a/B.c:7` is a Java frame, `[x]` a marker, `x_[k]` the kernel's, `new x` a class, and the rest native.
+/// `a/B.c:7` is a Java frame, `[x]` a pseudo-frame, `x_[k]` the kernel's, `new x` a class, and the rest native.
 pub fn profile_of(stacks: &[(&str, u32)]) -> Profile {
     let mut profile = Profile::default();
     let (kind, unit) = (EventKind::Cpu, Unit::Nanoseconds);
@@ -35,7 +35,7 @@ pub fn profile_of(stacks: &[(&str, u32)]) -> Profile {
 
 fn frame(profile: &mut Profile, text: &str) -> FrameId {
     if text.starts_with('[') {
-        profile.named_frame(text, FrameKind::Marker)
+        profile.named_frame(text, FrameKind::Pseudo)
     } else if let Some(name) = text.strip_suffix("_[k]") {
         profile.named_frame(name, FrameKind::Kernel)
     } else if let Some(name) = text.strip_prefix("new ") {

@@ -194,7 +194,8 @@ mod tests {
 
     #[test]
     fn brief_threads_get_their_share() {
-        let samples: usize = (0..10_000).map(|seed| run(10 * MS, 2 * MS, seed).0.len()).sum();
+        let samples: usize =
+            (0..10_000).map(|seed| run(10 * MS, 2 * MS, seed).0.len()).fold(0, usize::wrapping_add);
         assert!(samples.abs_diff(2000) < 160, "{samples}: over four standard deviations of 40");
     }
 

@@ -15,9 +15,9 @@ const SCENARIOS: [&str; 5] = ["deopt", "unload", "gc", "deep", "virtual"];
 const RECORDINGS: [&str; 2] = ["-d 2", "--recompile -d 100ms"];
 const WARM_UP: Duration = Duration::from_secs(2);
 /// A lower tier would leave less than half of the speed.
-const LEAST_SPEED: f64 = 0.8;
+const MIN_SPEED: f64 = 0.8;
 /// A shared core can lose a third of its speed for several seconds, and each rate takes one.
-const MOST_RATES: usize = 15;
+const MAX_RATES: usize = 15;
 
 /// Goes round the JDKs until the budget is spent, with another combination each time.
 pub fn run(jdks: &[&Jdk], budget: Duration, failures: &Failures) {
@@ -51,6 +51,6 @@ fn speed_after(mut jvm: Jvm, arguments: &str) -> f64 {
     };
     let before = rate(&mut jvm);
     jprof(arguments).arg(jvm.pid()).run().success();
-    let mut speeds = (0..MOST_RATES).map(|_| rate(&mut jvm) / before);
-    speeds.find(|&speed| speed >= LEAST_SPEED).expect("the loop stays slower")
+    let mut speeds = (0..MAX_RATES).map(|_| rate(&mut jvm) / before);
+    speeds.find(|&speed| speed >= MIN_SPEED).expect("the loop stays slower")
 }

@@ -17,7 +17,7 @@ use crate::harness::{Java, Jdk, Signal};
 
 const PAGE: u64 = 4096;
 /// More reads than any walk of at most `DEPTH` frames can need.
-const MOST_READS: u64 = 50_000_000;
+const MAX_READS: u64 = 50_000_000;
 const DEPTH: usize = 256;
 
 /// `Stacks parked`, which reads a private field of `Thread`.
@@ -69,7 +69,7 @@ impl Damaged {
 
     fn read(&self, at: Address, size: u64) -> Option<u64> {
         self.reads.set(self.reads.get() + 1);
-        assert!(self.reads.get() < MOST_READS, "the walk does not end");
+        assert!(self.reads.get() < MAX_READS, "the walk does not end");
         let (start, skipped) = (at.0 & !7, at.0 & 7);
         let next = if skipped + size > 8 { self.word(start.checked_add(8)?)? } else { 0 };
         Some(((u128::from(next) << 64 | u128::from(self.word(start)?)) >> (8 * skipped)) as u64)

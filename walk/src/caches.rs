@@ -10,7 +10,7 @@ const SEEN_METHODS: usize = 64;
 const BLOBS: usize = 256;
 const RULES: usize = 2048;
 /// More methods than a compiler inlines into one another.
-pub(crate) const MOST_SCOPES: usize = 512;
+pub(crate) const MAX_SCOPES: usize = 512;
 
 /// A `PcDesc`, or a compiled method's entry, that has been defined.
 #[derive(Clone, Copy, Default)]
@@ -76,7 +76,7 @@ pub struct Caches {
     pub(crate) blobs: Slots<Defined, BLOBS>,
     pub(crate) rules: Slots<KnownRule, RULES>,
     /// Room to collect a `PcDesc`'s scopes in, off the thread's stack.
-    pub(crate) scopes: [(Id, u16); MOST_SCOPES],
+    pub(crate) scopes: [(Id, u16); MAX_SCOPES],
 }
 
 impl Default for Caches {
@@ -89,7 +89,7 @@ impl Default for Caches {
             methods: Slots([Defined::default(); METHODS]),
             blobs: Slots([Defined::default(); BLOBS]),
             rules: Slots([KnownRule::default(); RULES]),
-            scopes: [Default::default(); MOST_SCOPES],
+            scopes: [Default::default(); MAX_SCOPES],
         }
     }
 }

@@ -26,7 +26,7 @@ struct Counts {
 
 /// How much of the tables one receiver has had.
 #[derive(Default)]
-pub struct Mark {
+pub struct SendCursor {
     sent: Counts,
     renamed: usize,
     samples: usize,
@@ -115,7 +115,7 @@ impl<F: FnMut(Batch)> Batcher<F> {
     }
 }
 
-impl Mark {
+impl SendCursor {
     /// The samples, of this many events, have been added up, so the receiver is to have them anew.
     pub fn resend_samples(&mut self, events: usize) {
         (self.samples, self.snapshots, self.void_events) = (0, BTreeMap::new(), events as u32);

@@ -15,7 +15,7 @@ use jprof_sampler::ring::Rings;
 use jprof_sampler::sample_header::{EventIndex, SampleHeader};
 use jprof_walk::Compilation;
 
-pub use batches::{Mark, Renumbering};
+pub use batches::{Renumbering, SendCursor};
 pub use tables::Tables;
 
 use self::frames::FrameDecoder;
@@ -30,7 +30,7 @@ const REMEMBERED_STACKS: usize = 32;
 /// A sample from the rings, before its engine has seen it.
 pub struct Captured {
     /// What the handler or callback said.
-    pub stamp: SampleHeader,
+    pub header: SampleHeader,
     /// The sample that it makes as it stands.
     pub sample: Sample,
     /// The code of its top Java frame, if that lacks exact debug information.
@@ -51,7 +51,7 @@ pub struct Collector {
     /// The control thread's environment.
     pub jni: Jni,
     /// The threads.
-    pub roster: ThreadRegistry,
+    pub registry: ThreadRegistry,
     /// What has been collected.
     pub tables: Tables,
     /// `clock::now()` at the start of the window.
@@ -72,12 +72,12 @@ impl Collector {
     pub fn new(
         jvm: &'static Jvm,
         jni: Jni,
-        roster: ThreadRegistry,
+        registry: ThreadRegistry,
         sampling: &jprof_profile::options::Sampling,
     ) -> Collector {
         Collector {
             jni,
-            roster,
+            registry,
             tables: Tables::new(sampling.memory_limit as usize),
             window_start: jprof_sampler::clock::now(),
             dropped: vec![0; sampling.events.len()],
@@ -114,7 +114,7 @@ impl Collector {
     }
 
     fn read(&mut self, ring: usize, mut record: Reader) -> Option<Captured> {
-        let stamp = SampleHeader::read(&mut record)?;
+        let header = SampleHeader::read(&mut record)?;
         self.leaf_first.clear();
         for (index, &address) in record.counted()?.iter().enumerate() {
             let address = address - u64::from(index > 0);
@@ -122,21 +122,21 @@ impl Collector {
             self.leaf_first.push(self.tables.frame(frame));
         }
         let inexact = self.decoder.decode(ring, record, &mut self.tables, &mut self.leaf_first);
-        let (thread, stack) = (self.thread(&stamp), self.intern_stack(stamp.tid.0 as usize));
+        let (thread, stack) = (self.thread(&header), self.intern_stack(header.tid.0 as usize));
         let sample = Sample {
             thread,
             stack,
             inexact: inexact.is_some_and(|inexact| inexact.may_be_inlined),
-            ..self.sample(stamp.event, stamp.time, stamp.weight)
+            ..self.sample(header.event, header.time, header.weight)
         };
-        Some(Captured { stamp, sample, inexact: inexact.map(|inexact| inexact.code) })
+        Some(Captured { header, sample, inexact: inexact.map(|inexact| inexact.code) })
     }
 
     /// Interns `self.leaf_first`, cut to the depth limit.
     fn intern_stack(&mut self, thread: usize) -> StackId {
         if self.leaf_first.len() > self.depth {
             self.leaf_first.truncate(self.depth);
-            self.leaf_first.push(self.tables.named_frame(Function::TRUNCATED, FrameKind::Marker));
+            self.leaf_first.push(self.tables.named_frame(Function::TRUNCATED, FrameKind::Pseudo));
         }
         let recent = &mut self.recent[thread % REMEMBERED_STACKS];
         let shared = self
@@ -169,9 +169,9 @@ impl Collector {
         Nanos(time.saturating_sub(self.window_start))
     }
 
-    /// The thread that a stamp is from.
-    pub fn thread(&mut self, stamp: &SampleHeader) -> ThreadId {
-        self.threads.of_stamp(stamp, &self.roster, &mut self.tables)
+    /// The thread that a sample is from.
+    pub fn thread(&mut self, header: &SampleHeader) -> ThreadId {
+        self.threads.of_header(header, &self.registry, &mut self.tables)
     }
 
     /// A thread that is known by its `Thread` object.
@@ -194,12 +194,12 @@ impl Collector {
 
     /// Stops following threads.
     pub fn close(&mut self) {
-        self.roster.close();
+        self.registry.close();
         self.threads.names.close();
     }
 
     /// Goes on with empty tables, and gives the old ones.
-    pub fn renew_tables(&mut self) -> Tables {
+    pub fn reset_tables(&mut self) -> Tables {
         self.decoder.forget_ids();
         self.threads.forget_ids();
         self.recent = Default::default();

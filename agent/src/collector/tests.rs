@@ -58,7 +58,7 @@ fn more_stacks_than_there_is_room_for_samples_cost_the_rare_ones_their_callers()
 
 /// A launcher that joins sets of tables, and gets their batches as bytes.
 struct Receiver {
-    cursor: Mark,
+    cursor: SendCursor,
     numbers: Renumbering,
     assembler: Assembler,
 }
@@ -68,7 +68,7 @@ impl Receiver {
         let mut assembler = Assembler::new(TargetFiles::own());
         let header = Header { events: vec![Event::default(); events], ..Header::default() };
         assembler.apply(Record::Header(header)).unwrap();
-        Receiver { cursor: Mark::default(), numbers: Renumbering::default(), assembler }
+        Receiver { cursor: SendCursor::default(), numbers: Renumbering::default(), assembler }
     }
 
     fn catch_up(&mut self, tables: &Tables) -> &Profile {
@@ -88,7 +88,7 @@ fn request(tables: &mut Tables, id: &str) -> Sample {
 }
 
 #[test]
-fn labels_markers_and_counters_arrive_once_and_keep_their_meaning_in_renewed_tables() {
+fn labels_markers_and_counters_arrive_once_and_keep_their_meaning_in_reset_tables() {
     let (mut tables, mut receiver) = (Tables::new(1 << 20), Receiver::new(1));
     for name in ["a", "b"] {
         let thread = tables.thread(None, Thread { name: name.into(), ..Thread::default() });
@@ -105,7 +105,7 @@ fn labels_markers_and_counters_arrive_once_and_keep_their_meaning_in_renewed_tab
                 receiver.cursor.forget_sent(&mut tables);
             }
         }
-        (tables, receiver.cursor) = (tables.emptied(), Mark::default());
+        (tables, receiver.cursor) = (tables.emptied(), SendCursor::default());
         receiver.numbers.next_tables();
     }
     let Profile { samples, label_sets, timeline, threads, .. } = receiver.catch_up(&tables);
@@ -186,5 +186,5 @@ fn endless_labels_and_markers_stay_within_the_limit_and_every_loss_is_counted() 
 fn markers_alone_never_call_for_new_tables() {
     let mut tables = Tables::new(1 << 20);
     (0..10_000).for_each(|_| tables.add_marker(&MarkerSchema::default(), Marker::default()));
-    assert!(tables.has_long_timeline() && !tables.is_crowded() && !tables.needs_compaction());
+    assert!(tables.has_long_timeline() && !tables.needs_reset() && !tables.needs_compaction());
 }

@@ -78,50 +78,50 @@ impl ThreadEntries {
         }
     }
 
-    /// The entry of the thread that a stamp is from.
-    pub fn of_stamp(
+    /// The entry of the thread that a sample is from.
+    pub fn of_header(
         &mut self,
-        stamp: &SampleHeader,
-        roster: &ThreadRegistry,
+        header: &SampleHeader,
+        registry: &ThreadRegistry,
         tables: &mut Tables,
     ) -> ThreadId {
-        let (former, is_java) = (self.by_tid.remove(&stamp.tid), stamp.java_thread.0 != 0);
+        let (former, is_java) = (self.by_tid.remove(&header.tid), header.java_thread.0 != 0);
         let is_kept = former.is_some() || tables.takes_threads();
-        let first_seen = former.as_ref().map_or(stamp.time, |known| known.first_seen);
-        let fresh = match is_java && !stamp.system_call.was_asleep() {
-            true if stamp.time < first_seen + NEWCOMER_NANOS => FRESH_NEWCOMER_NANOS,
+        let first_seen = former.as_ref().map_or(header.time, |known| known.first_seen);
+        let fresh = match is_java && !header.system_call.was_asleep() {
+            true if header.time < first_seen + NEWCOMER_NANOS => FRESH_NEWCOMER_NANOS,
             true => FRESH_RUNNING_NANOS,
             false => FRESH_NANOS,
         };
         let mut known = match former {
-            Some(known) if stamp.time < known.checked + fresh && (known.was_java || !is_java) => known,
+            Some(known) if header.time < known.checked + fresh && (known.was_java || !is_java) => known,
             former => {
-                let (thread, id) = self.look_up(stamp, former, roster, tables);
-                Known { thread, id, first_seen, checked: stamp.time, was_java: is_java }
+                let (thread, id) = self.look_up(header, former, registry, tables);
+                Known { thread, id, first_seen, checked: header.time, was_java: is_java }
             }
         };
         if let Some(name) =
-            self.names.name_at(known.thread.java_id, stamp.time).filter(|name| *name != known.thread.name)
+            self.names.name_at(known.thread.java_id, header.time).filter(|name| *name != known.thread.name)
         {
             (known.thread.name, known.id) = (name.to_owned(), None);
         }
         let id = *known.id.get_or_insert_with(|| self.entries.of(known.thread.clone(), None, tables));
-        self.by_tid.extend(is_kept.then_some((stamp.tid, known)));
+        self.by_tid.extend(is_kept.then_some((header.tid, known)));
         id
     }
 
     /// The thread, with its entry if that is at hand.
     fn look_up(
         &mut self,
-        stamp: &SampleHeader,
+        header: &SampleHeader,
         former: Option<Known>,
-        roster: &ThreadRegistry,
+        registry: &ThreadRegistry,
         tables: &mut Tables,
     ) -> (Thread, Option<ThreadId>) {
-        let native = |name| Thread { name, os_id: stamp.tid.0, ..Thread::default() };
-        let present = roster
-            .describe(self.jni, stamp.tid, stamp.java_thread)
-            .or_else(|| roster.internal_name(self.jni, stamp.tid, stamp.java_thread).map(native));
+        let native = |name| Thread { name, os_id: header.tid.0, ..Thread::default() };
+        let present = registry
+            .describe(self.jni, header.tid, header.java_thread)
+            .or_else(|| registry.internal_name(self.jni, header.tid, header.java_thread).map(native));
         let Some(Known { thread: former, id, .. }) = former else {
             return (present.unwrap_or_else(|| native(String::new())), None);
         };
@@ -132,9 +132,9 @@ impl ThreadEntries {
                 (present.clone(), Some(self.entries.of(present, id, tables)))
             }
             (1.., java_id) if java_id == former.java_id => {
-                let is_out_of_date = self.names.is_renamed_since(java_id, stamp.time);
+                let is_out_of_date = self.names.is_renamed_since(java_id, header.time);
                 if is_out_of_date
-                    || present.name == self.names.name_at(java_id, stamp.time).unwrap_or(&former.name)
+                    || present.name == self.names.name_at(java_id, header.time).unwrap_or(&former.name)
                 {
                     return (former, id);
                 }

@@ -1,4 +1,4 @@
-//! The files that a kept recording is written to from inside the JVM: checking them, and the way to their writer.
+//! The files that a background recording is written to from inside the JVM: checking them, and the way to their writer.
 
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
@@ -23,7 +23,7 @@ use crate::{engine, threads};
 const WRITE_TIMEOUTS: Timeouts =
     Timeouts { in_all: Duration::from_secs(45), asleep: Duration::from_secs(15) };
 /// While this many jobs wait for the disk, no more samples are sent.
-const MOST_WAITING: usize = 8;
+const MAX_WAITING: usize = 8;
 const STILL_WRITING: &str = "the profile is still being written; check the disk, or the pipe's reader";
 
 /// The current recording's writer, for the thread that ends the JVM.
@@ -137,7 +137,7 @@ impl Files {
 
     /// Whether no more than this many bytes wait for the writer.
     pub fn has_room(&self, bytes: usize) -> bool {
-        self.writer.jobs.len() < MOST_WAITING && self.writer.progress.backlog.load(Relaxed) <= bytes
+        self.writer.jobs.len() < MAX_WAITING && self.writer.progress.backlog.load(Relaxed) <= bytes
     }
 
     /// Writes the last window, all of which has been sent, and gives its files. After a failure it may be tried again.

@@ -1,17 +1,17 @@
 //! The control thread: the one place where recordings start and stop. It exists only while it has work.
 
+mod background;
 mod connection;
 pub mod exit;
 mod exiting;
 pub mod files;
+mod foreground;
 mod handoff;
-mod kept;
 pub mod losses;
 mod preparation;
 mod requests;
 mod session;
 mod spool;
-mod stream;
 mod wait;
 mod writer;
 

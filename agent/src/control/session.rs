@@ -6,11 +6,11 @@ use jprof_profile::options::{Options, Recompile, Setting};
 use jprof_profile::wire::{Activity, Ending, Record, RecordingId, Status};
 use jprof_sampler::clock;
 
+use super::background::Background;
 use super::connection::Connection;
 use super::files::Files;
-use super::kept::Kept;
+use super::foreground::Foreground;
 use super::preparation::Preparation;
-use super::stream::Stream;
 use super::{exit, losses};
 use crate::console::complain;
 use crate::jvm::{Jni, Jvm};
@@ -63,8 +63,8 @@ impl Client {
 
 enum Stage {
     Recompiling(Box<Preparation>, Client, Option<Files>),
-    Streaming(Box<Recording>, Stream),
-    Keeping(Box<Recording>, Kept),
+    Foreground(Box<Recording>, Foreground),
+    Background(Box<Recording>, Background),
     Over,
 }
 
@@ -74,7 +74,7 @@ pub struct Session {
     stage: Stage,
     /// The windows that have been completed.
     windows: u32,
-    /// Whether a kept recording has stopped, and waits for `stop`.
+    /// Whether a background recording has stopped, and waits for `stop`.
     is_finished: bool,
     /// The files that were written then.
     written: Option<Vec<String>>,
@@ -121,8 +121,8 @@ impl Plan {
         match client {
             Client::Foreground(connection) => {
                 let limit = sampling.memory_limit.min(headroom::memory().unwrap_or(u64::MAX) / 2);
-                let stream = Stream::new(connection, &mut recording, limit as usize);
-                return Ok(Stage::Streaming(recording, stream));
+                let foreground = Foreground::new(connection, &mut recording, limit as usize);
+                return Ok(Stage::Foreground(recording, foreground));
             }
             Client::Starter(mut connection) => {
                 connection.send(&Record::Status(self.status(Activity::Running, Some(&recording))));
@@ -130,8 +130,8 @@ impl Plan {
             }
             Client::StartUp | Client::Attach => {}
         }
-        let kept = Kept::new(&self.options, files, &mut recording);
-        Ok(Stage::Keeping(recording, kept))
+        let background = Background::new(&self.options, files, &mut recording);
+        Ok(Stage::Background(recording, background))
     }
 }
 
@@ -191,7 +191,7 @@ impl Session {
     /// What kind of recording this is.
     pub fn activity(&self) -> Activity {
         match &self.stage {
-            Stage::Recompiling(_, Client::Foreground(_), _) | Stage::Streaming(..) => Activity::Foreground,
+            Stage::Recompiling(_, Client::Foreground(_), _) | Stage::Foreground(..) => Activity::Foreground,
             _ if self.is_finished => Activity::Finished,
             _ => Activity::Running,
         }
@@ -199,7 +199,7 @@ impl Session {
 
     fn recording(&self) -> Option<&Recording> {
         match &self.stage {
-            Stage::Streaming(recording, _) | Stage::Keeping(recording, _) => Some(recording),
+            Stage::Foreground(recording, _) | Stage::Background(recording, _) => Some(recording),
             Stage::Recompiling(..) | Stage::Over => None,
         }
     }
@@ -210,8 +210,8 @@ impl Session {
             written: self.written.clone().unwrap_or_default(),
             ..self.plan.status(self.activity(), self.recording())
         };
-        if let Stage::Keeping(_, kept) = &self.stage {
-            kept.describe(&mut status);
+        if let Stage::Background(_, background) = &self.stage {
+            background.describe(&mut status);
         }
         status
     }
@@ -238,10 +238,10 @@ impl Session {
     pub fn tick(&mut self) {
         let [window_end, timeout] = self.deadlines();
         let (recording, hung_up) = match &mut self.stage {
-            Stage::Streaming(recording, stream) => (recording, stream.connection.has_hung_up()),
-            Stage::Keeping(recording, _) if !self.is_finished => (recording, false),
+            Stage::Foreground(recording, foreground) => (recording, foreground.connection.has_hung_up()),
+            Stage::Background(recording, _) if !self.is_finished => (recording, false),
             Stage::Recompiling(..) => return self.tick_recompiling(),
-            Stage::Keeping(..) | Stage::Over => return,
+            Stage::Background(..) | Stage::Over => return,
         };
         recording.tick();
         let now = Instant::now();
@@ -254,16 +254,16 @@ impl Session {
             recording.flush();
         }
         match &mut self.stage {
-            Stage::Streaming(recording, stream) => {
+            Stage::Foreground(recording, foreground) => {
                 // While the launcher is behind, the window just goes on, so that nothing piles up.
-                if window.is_some() && stream.has_room() {
-                    stream.next_window(recording);
+                if window.is_some() && foreground.has_room() {
+                    foreground.next_window(recording);
                 }
-                stream.tick(recording);
+                foreground.tick(recording);
             }
-            Stage::Keeping(recording, kept) => {
-                window.inspect(|_| kept.next_window(recording));
-                kept.tick(recording);
+            Stage::Background(recording, background) => {
+                window.inspect(|_| background.next_window(recording));
+                background.tick(recording);
             }
             Stage::Recompiling(..) | Stage::Over => {}
         }
@@ -296,10 +296,10 @@ impl Session {
         std::mem::replace(&mut self.stage, Stage::Over)
     }
 
-    /// The recording has ended by itself. One that is kept stays for `stop`, unless its files have been written.
+    /// The recording has ended by itself. A background one stays for `stop`, unless its files have been written.
     fn finish(&mut self) {
         self.halt();
-        if let Stage::Keeping(recording, _) = &self.stage {
+        if let Stage::Background(recording, _) = &self.stage {
             let status = self.status();
             recording.failure.iter().chain(&status.write_error).for_each(|message| complain(message));
             if self.written.is_none() {
@@ -310,30 +310,30 @@ impl Session {
         self.close(Ending::Done);
     }
 
-    /// Stops a kept recording and writes its files, unless that has been done.
+    /// Stops a background recording and writes its files, unless that has been done.
     pub fn halt(&mut self) {
-        let Stage::Keeping(recording, kept) = &mut self.stage else { return };
+        let Stage::Background(recording, background) = &mut self.stage else { return };
         self.is_finished = true;
         recording.stop();
         if self.written.is_none()
-            && let Some(paths) = kept.write(recording)
+            && let Some(paths) = background.write(recording)
         {
             self.written = Some(paths.iter().map(|path| path.display().to_string()).collect());
         }
     }
 
-    /// The process is about to end: sends a kept recording's samples to whoever is to write it, and closes.
+    /// The process is about to end: sends a background recording's samples to whoever is to write it, and closes.
     ///
     /// Flushing and stopping may wait for a safepoint that never comes, so what is at hand is sent before each. There
     /// is no `ending` when the exiting thread is known to hold up every safepoint, and then nothing is stopped.
     pub fn exit(&mut self, ending: Option<Ending>) {
-        if let Stage::Keeping(recording, kept) = &mut self.stage {
-            kept.send(recording);
+        if let Stage::Background(recording, background) = &mut self.stage {
+            background.send(recording);
             recording.flush();
-            kept.send(recording);
+            background.send(recording);
             if ending.is_some() {
                 recording.stop();
-                kept.send(recording);
+                background.send(recording);
             }
         }
         if let Some(ending) = ending {
@@ -344,13 +344,13 @@ impl Session {
     /// Stops, tells a launcher that waits how the recording has ended, and lets go of everything.
     pub fn close(&mut self, ending: Ending) {
         match self.take_stage() {
-            Stage::Streaming(mut recording, stream) => {
+            Stage::Foreground(mut recording, foreground) => {
                 recording.stop();
-                stream.finish(&recording, ending);
+                foreground.finish(&recording, ending);
             }
-            Stage::Keeping(mut recording, kept) => {
+            Stage::Background(mut recording, background) => {
                 recording.stop();
-                kept.close(ending);
+                background.close(ending);
             }
             Stage::Recompiling(_, client, _) => {
                 _ = client.refuse("the JVM exited before recording began".into())
@@ -359,23 +359,23 @@ impl Session {
         }
     }
 
-    /// Sends the status and the current window of a kept recording.
+    /// Sends the status and the current window of a background recording.
     pub fn dump(&mut self, connection: &mut Connection) -> Result<(), String> {
-        if let Stage::Keeping(recording, _) = &mut self.stage {
+        if let Stage::Background(recording, _) = &mut self.stage {
             recording.flush();
         }
         connection.send(&Record::Status(self.status()));
         match &self.stage {
-            Stage::Keeping(recording, kept) => kept.send_window(connection, recording),
+            Stage::Background(recording, background) => background.send_window(connection, recording),
             _ => Ok(()),
         }
     }
 
-    /// Keeps a launcher's copy of a kept recording current.
+    /// Keeps a launcher's copy of a background recording current.
     pub fn follow(&mut self, connection: Connection) {
         let status = self.status();
-        if let Stage::Keeping(recording, kept) = &mut self.stage {
-            kept.follow(connection, status, recording);
+        if let Stage::Background(recording, background) = &mut self.stage {
+            background.follow(connection, status, recording);
         }
     }
 }

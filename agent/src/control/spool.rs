@@ -9,10 +9,10 @@ use std::sync::Arc;
 
 use jprof_profile::wire::{Batch, Decoder, Record};
 
-use crate::collector::{Mark, Tables};
+use crate::collector::{SendCursor, Tables};
 
 /// About sixty million calls. The JVM's exit has to wait while they are written.
-const MOST_BYTES: u64 = 256 << 20;
+const MAX_BYTES: u64 = 256 << 20;
 /// The spool leaves this much of its disk to the application, and room for a profile of its own size.
 const RESERVED_BYTES: u64 = 256 << 20;
 const READ_BYTES: usize = 64 << 10;
@@ -75,13 +75,13 @@ impl Spool {
                 (Arc::new(file.ok_or("no disk has room for them; set TMPDIR to one that has")?), 0)
             }
         };
-        if start >= MOST_BYTES {
-            return Err(format!("{} MiB of them are on disk already; use --loop", MOST_BYTES >> 20));
+        if start >= MAX_BYTES {
+            return Err(format!("{} MiB of them are on disk already; use --loop", MAX_BYTES >> 20));
         } else if !has_room(&file, start) {
             return Err("the disk is nearly full".into());
         }
         let (mut end, mut result, mut bytes) = (start, Ok(()), Vec::new());
-        Mark::default().advance(tables, |batch| {
+        SendCursor::default().advance(tables, |batch| {
             bytes.clear();
             Record::Batch(batch).encode(&mut bytes);
             if result.is_ok() {

@@ -1,4 +1,4 @@
-//! The thread that writes a kept recording's files.
+//! The thread that writes a background recording's files.
 //!
 //! It has its own copy of the window, and calls nothing of the JVM's. So a slow disk holds up nothing else, and the
 //! files can be written even while the control thread waits for a safepoint that will never end.

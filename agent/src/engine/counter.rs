@@ -125,7 +125,7 @@ impl Counting {
 
 impl Engine for Counting {
     fn take(&mut self, captured: Captured, collector: &mut Collector) {
-        self.longest_interval = self.longest_interval.max(captured.stamp.tag);
+        self.longest_interval = self.longest_interval.max(captured.header.tag);
         collector.tables.add(captured.sample);
     }
 

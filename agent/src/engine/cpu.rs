@@ -169,8 +169,8 @@ impl Cpu {
 
 impl Engine for Cpu {
     fn take(&mut self, captured: Captured, collector: &mut Collector) {
-        let (tid, clocks) = (captured.stamp.tid, &self.threads.starter);
-        let is_from_timer = captured.stamp.tag == FROM_TIMER;
+        let (tid, clocks) = (captured.header.tid, &self.threads.starter);
+        let is_from_timer = captured.header.tag == FROM_TIMER;
         self.samples += 1;
         self.timer_samples += u64::from(is_from_timer);
         let has_spare_buffer = clocks.lacks_buffers.load(Ordering::Relaxed) && BUFFERS.has_room();

@@ -13,7 +13,7 @@ use rustix::process::{Resource, getrlimit};
 use crate::procfs;
 
 /// Each perf event also costs kernel memory, whatever the limit.
-const MOST_EVENTS: usize = 4096;
+const MAX_EVENTS: usize = 4096;
 /// So many descriptors or mappings make no difference to an application.
 const FEW: usize = 64;
 /// `select` cannot use a descriptor from here on, so the ones below are left to the application.
@@ -110,7 +110,7 @@ fn share_of_descriptors(held: usize) -> usize {
     let limit = limit_of(Resource::Nofile);
     DESCRIPTOR_LIMIT.store(limit, Relaxed);
     let has_room = procfs::open_descriptors().is_some_and(|open| open.saturating_sub(held) <= limit / 2);
-    if has_room { (limit / 8).min(MOST_EVENTS) } else { 0 }
+    if has_room { (limit / 8).min(MAX_EVENTS) } else { 0 }
 }
 
 /// A quarter of the limit, and none once the user's processes otherwise use more than half. The JDK needs a queued
@@ -125,14 +125,14 @@ fn share_of_timers(held: usize) -> usize {
 /// the mappings, and only a few once the application uses more than three quarters.
 fn share_of_buffers(held: usize) -> usize {
     let by_memory = match procfs::may_lock_any_memory() {
-        true => MOST_EVENTS,
+        true => MAX_EVENTS,
         false => limit_of(Resource::Memlock) / 2 / buffer_bytes(),
     };
     // Listing the mappings is slow, and the number of buffers is at most that of threads.
     let is_few = by_memory <= FEW || procfs::thread_count().is_some_and(|threads| threads <= FEW);
-    let by_mappings = procfs::mapping_limit().map_or(MOST_EVENTS, |limit| {
-        let is_crowded = || procfs::mappings().is_some_and(|used| used.saturating_sub(held) > limit / 4 * 3);
-        if !is_few && is_crowded() { FEW } else { limit / 16 }
+    let by_mappings = procfs::mapping_limit().map_or(MAX_EVENTS, |limit| {
+        let needs_reset = || procfs::mappings().is_some_and(|used| used.saturating_sub(held) > limit / 4 * 3);
+        if !is_few && needs_reset() { FEW } else { limit / 16 }
     });
     by_memory.min(by_mappings)
 }

@@ -15,7 +15,7 @@ use crate::collector::Collector;
 use crate::sync::lock;
 
 /// The most pauses that wait for the control thread.
-const MOST_WAITING_PAUSES: usize = 4096;
+const MAX_WAITING_PAUSES: usize = 4096;
 
 /// One time that the sampler stopped the application.
 struct Pause {
@@ -42,7 +42,7 @@ impl PauseLog {
             total: total.saturating_add(pause.length),
             longest: longest.max(pause.length),
         };
-        if self.waiting.len() < MOST_WAITING_PAUSES {
+        if self.waiting.len() < MAX_WAITING_PAUSES {
             self.waiting.push(pause);
         } else {
             self.dropped += 1;

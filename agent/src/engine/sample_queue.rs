@@ -18,7 +18,7 @@ use crate::collector::{Captured, Collector};
 use crate::sync::lock;
 
 /// The most that waits for the collector, which comes every few milliseconds.
-const MOST_BYTES: usize = 8 << 20;
+const MAX_BYTES: usize = 8 << 20;
 
 /// The queue. No JNI call is made under its lock.
 pub struct SampleQueue<T>(Mutex<Contents<T>>);
@@ -67,7 +67,7 @@ impl<T> SampleQueue<T> {
     pub fn push(&self, make: impl FnOnce(StackOptions) -> Option<(PendingSample, T)>) {
         let mut contents = lock(&self.0);
         let Some((_, stacks)) = contents.wanted else { return };
-        if contents.bytes > MOST_BYTES {
+        if contents.bytes > MAX_BYTES {
             contents.dropped += 1;
             return;
         }
@@ -93,10 +93,10 @@ impl<T> SampleQueue<T> {
         }
     }
 
-    /// Gives a sample its stack from the rings. It must be taken out before the tables are renewed.
-    pub fn take_stack(&self, Captured { stamp, sample, .. }: Captured) {
+    /// Gives a sample its stack from the rings. It must be taken out before the tables are reset.
+    pub fn take_stack(&self, Captured { header, sample, .. }: Captured) {
         let mut contents = lock(&self.0);
-        if let Some((pending, rest)) = contents.awaiting_stack.remove(&stamp.tag) {
+        if let Some((pending, rest)) = contents.awaiting_stack.remove(&header.tag) {
             contents
                 .complete
                 .push((PendingSample { callers: Callers::Known(sample.stack), ..pending }, rest));

@@ -12,9 +12,9 @@ use crate::collector::Collector;
 use crate::sync::lock;
 
 /// The most threads that wait for the control thread, and the most that a note counts.
-const MOST_THREADS: usize = 1 << 14;
+const MAX_THREADS: usize = 1 << 14;
 /// The threads that a note names.
-const MOST_NAMES: usize = 3;
+const MAX_NAMES: usize = 3;
 
 /// Why there is no stack.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -87,7 +87,7 @@ impl Stackless {
         let (mut waiting, key) = (lock(&self.waiting), (tid, cause, amount.is_asleep));
         if let Some((_, sum)) = waiting.amounts.get_mut(&key) {
             (sum.weight, sum.count) = (sum.weight + amount.weight, sum.count + amount.count);
-        } else if waiting.amounts.len() < MOST_THREADS {
+        } else if waiting.amounts.len() < MAX_THREADS {
             waiting.amounts.insert(key, (clock::now(), amount));
         } else {
             waiting.dropped += amount.count;
@@ -99,14 +99,14 @@ impl Stackless {
         let Waiting { amounts, dropped } = std::mem::take(&mut *lock(&self.waiting));
         collector.count_dropped(self.event, dropped);
         for ((tid, cause, _), (time, Amount { weight, count, is_asleep })) in amounts {
-            let java_thread = collector.roster.java_thread_of(tid).unwrap_or_default();
+            let java_thread = collector.registry.java_thread_of(tid).unwrap_or_default();
             let header =
                 SampleHeader { event: self.event, tid, time, java_thread, ..SampleHeader::default() };
             if !matches!(cause, Cause::ThreadStart | Cause::ThreadExit) {
                 lock(&self.affected).entry(cause).or_default().add(&header, collector);
             }
             if weight > 0 {
-                let frame = collector.tables.named_frame(&cause.frame_name(), FrameKind::Marker);
+                let frame = collector.tables.named_frame(&cause.frame_name(), FrameKind::Pseudo);
                 let (thread, stack) =
                     (collector.thread(&header), collector.tables.push(StackId::EMPTY, frame));
                 let mut sample = collector.sample(self.event, time, weight);
@@ -125,7 +125,7 @@ impl Stackless {
         let Affected { threads, names } = affected.get(&cause)?;
         let count = match threads.len() {
             1 => "1 thread".into(),
-            MOST_THREADS => format!("At least {MOST_THREADS} threads"),
+            MAX_THREADS => format!("At least {MAX_THREADS} threads"),
             count => format!("{count} threads"),
         };
         let more = if threads.len() > names.len() { ", ..." } else { "" };
@@ -142,9 +142,9 @@ impl Affected {
     fn add(
         &mut self,
         &SampleHeader { tid, java_thread, .. }: &SampleHeader,
-        Collector { roster: registry, jni, .. }: &Collector,
+        Collector { registry, jni, .. }: &Collector,
     ) {
-        if self.threads.len() < MOST_THREADS && self.threads.insert(tid) && self.names.len() < MOST_NAMES {
+        if self.threads.len() < MAX_THREADS && self.threads.insert(tid) && self.names.len() < MAX_NAMES {
             let name = registry.describe(*jni, tid, java_thread).map(|thread| thread.name);
             let name = name.or_else(|| registry.internal_name(*jni, tid, java_thread));
             self.names.push(name.unwrap_or_else(|| format!("tid {}", tid.0)));

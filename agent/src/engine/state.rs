@@ -143,7 +143,7 @@ fn awaits_connection(frames: &[&Function]) -> bool {
 
 /// A thread whose `run` does little but take from a blocking queue is a worker, whatever its pool.
 fn awaits_task(frames: &[&Function]) -> bool {
-    const MOST_OWN_FRAMES: usize = 2;
+    const MAX_OWN_FRAMES: usize = 2;
     let (jdk, own) = frames.split_at(frames.iter().take_while(|function| is_jdk(function)).count());
     let takes = |function: &&Function| {
         function.class.starts_with("java/util/concurrent/")
@@ -154,7 +154,7 @@ fn awaits_task(frames: &[&Function]) -> bool {
     jdk.iter().any(takes)
         && own.last().is_some_and(|root| root.name == "run")
         && own.iter().all(is_plain_thread)
-        && own.iter().filter(|function| !is_jdk(function)).count() <= MOST_OWN_FRAMES
+        && own.iter().filter(|function| !is_jdk(function)).count() <= MAX_OWN_FRAMES
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use crate::jvm::threads::{Frames, ThreadStatus};
 use crate::sync::lock;
 
 /// The most that waits for the control thread.
-const MOST_BYTES: usize = 8 << 20;
+const MAX_BYTES: usize = 8 << 20;
 
 /// One thread's stack.
 pub struct Trace {
@@ -47,7 +47,7 @@ impl TraceQueue {
     pub fn send(&self, trace: Trace) {
         let bytes = 2 * size_of::<Trace>() + size_of_val(trace.frames.as_slice()) + trace.thread.name.len();
         let mut waiting = lock(&self.0);
-        if waiting.bytes + bytes <= MOST_BYTES {
+        if waiting.bytes + bytes <= MAX_BYTES {
             waiting.bytes += bytes;
             waiting.traces.push(trace);
         } else {

@@ -11,7 +11,7 @@ use super::{Jvm, layout};
 /// The entry of code that is entered by a call. An on-stack replacement has a loop's bytecode index there.
 pub const ON_CALL: i32 = -1;
 /// No class has more on-stack replacements; this ends a list that changed while it was read.
-const MOST_REPLACEMENTS: usize = 10_000;
+const MAX_REPLACEMENTS: usize = 10_000;
 
 /// What a piece of code was compiled from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -114,7 +114,7 @@ impl CompiledCode {
         let next = |nmethod: &Address| {
             self.memory.structure(nmethod.plus(self.next_replacement)).filter(|_| source.entry != ON_CALL)
         };
-        let listed = std::iter::successors(first, next).take(MOST_REPLACEMENTS);
+        let listed = std::iter::successors(first, next).take(MAX_REPLACEMENTS);
         listed
             .filter(|&nmethod| self.source_at(nmethod) == Some(source))
             .filter_map(|nmethod| self.compilation_at(nmethod))

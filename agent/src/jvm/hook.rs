@@ -16,7 +16,7 @@ use super::natives::{self, Binding, NativeFunctions};
 use super::{Jvm, layout, lookup};
 
 /// A recording binds a hook this often at most, lest it fight with another agent: each time discards compiled code.
-pub const MOST_BINDINGS: u32 = 16;
+pub const MAX_BINDINGS: u32 = 16;
 
 /// How the hook came to be reached.
 #[derive(Clone, Copy, PartialEq)]

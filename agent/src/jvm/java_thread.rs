@@ -11,7 +11,7 @@ use super::env::Jni;
 use super::{Jvm, layout, lookup};
 
 /// glibc's `PTHREAD_KEYS_MAX`. It answers null for a key that is not in use; musl has the same table with 128.
-const MOST_KEYS: libc::pthread_key_t = 1024;
+const MAX_KEYS: libc::pthread_key_t = 1024;
 /// `JNIEnv` is a member of `JavaThread`, which is a few kilobytes long.
 const FARTHEST_ENVIRONMENT: u64 = 1 << 14;
 
@@ -36,8 +36,8 @@ impl JavaThreads {
                 jvm.jvmti.with_current_thread(jni, |thread| unsafe { jni.long_field(thread, eetop) })? as u64;
             let environment =
                 (jni.raw() as u64).checked_sub(own).filter(|&offset| offset < FARTHEST_ENVIRONMENT)?;
-            // SAFETY: see `MOST_KEYS`; the search ends at HotSpot's key, which is among the first.
-            let key = (0..MOST_KEYS).find(|&key| unsafe { libc::pthread_getspecific(key) } as u64 == own)?;
+            // SAFETY: see `MAX_KEYS`; the search ends at HotSpot's key, which is among the first.
+            let key = (0..MAX_KEYS).find(|&key| unsafe { libc::pthread_getspecific(key) } as u64 == own)?;
             let memory = SafeMemory::get()?;
             let functions = memory.u64(Address(jni.raw() as u64))?;
             let pending_monitor = layout::thread_field(jvm, "_current_pending_monitor");

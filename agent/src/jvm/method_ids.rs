@@ -17,10 +17,10 @@ const EVENTS: [Event; 2] = [Event::ClassLoad, Event::ClassPrepare];
 
 /// HotSpot never frees an id, so a program that keeps defining classes would leak without end. This many take
 /// up to about 50 MB.
-const MOST_IDS: usize = 2_000_000;
+const MAX_IDS: usize = 2_000_000;
 /// JDK 8 searches all of a class loader's ids for each new one (JDK-8062116), so the time, in nanoseconds of CPU, has a
 /// limit too.
-const MOST_TIME: u64 = 3_000_000_000;
+const MAX_TIME: u64 = 3_000_000_000;
 /// Sampling begins after this long, even if loaded classes still lack their ids. The work then goes on at half speed.
 const HEAD_START: Duration = Duration::from_millis(500);
 const LONGEST_REST: Duration = Duration::from_millis(50);
@@ -31,7 +31,7 @@ static COUNT: AtomicUsize = AtomicUsize::new(0);
 static TIME: AtomicU64 = AtomicU64::new(0);
 
 fn are_used_up() -> bool {
-    COUNT.load(Ordering::Relaxed) >= MOST_IDS || TIME.load(Ordering::Relaxed) >= MOST_TIME
+    COUNT.load(Ordering::Relaxed) >= MAX_IDS || TIME.load(Ordering::Relaxed) >= MAX_TIME
 }
 
 fn give_ids(jvmti: Jvmti, class: &JClass) {

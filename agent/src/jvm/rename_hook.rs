@@ -14,14 +14,14 @@ use jni::{Env, JValue};
 use jprof_sampler::clock;
 
 use super::env::Jni;
-use super::hook::{Bound, Hook, MOST_BINDINGS};
+use super::hook::{Bound, Hook, MAX_BINDINGS};
 use super::java_thread::JavaThreads;
 use super::natives::{Binding, VOID};
 use super::{Jvm, lookup};
 use crate::sync::lock;
 
 /// Renames that come while this many bytes of them wait are dropped.
-const MOST_WAITING_BYTES: usize = 4 << 20;
+const MAX_WAITING_BYTES: usize = 4 << 20;
 /// The hook is tested this often, in nanoseconds, in case another agent has bound its own function.
 const TEST_EVERY: u64 = 100_000_000;
 
@@ -85,7 +85,7 @@ impl Renames {
 
     /// The renames since the last call.
     pub fn take(&self) -> Vec<Rename> {
-        if clock::now() >= self.next_test.get() && self.bindings.get() < MOST_BINDINGS {
+        if clock::now() >= self.next_test.get() && self.bindings.get() < MAX_BINDINGS {
             self.bind();
         }
         std::mem::take(&mut *lock(&WAITING)).0
@@ -113,5 +113,5 @@ fn keep(jni: Jni, thread: &JThread, name: &JString) -> Option<()> {
     let name = jni.text(name)?;
     let (renames, bytes) = &mut *lock(&WAITING);
     *bytes += size_of::<Rename>() + name.len();
-    (*bytes < MOST_WAITING_BYTES).then(|| renames.push(Rename { java_id, time, name }))
+    (*bytes < MAX_WAITING_BYTES).then(|| renames.push(Rename { java_id, time, name }))
 }

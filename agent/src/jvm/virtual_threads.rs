@@ -21,9 +21,9 @@ const FIRST_RELEASE: u32 = 21;
 const SET: &CStr = c"Ljava/util/Set;";
 const NODE: &CStr = c"Ljava/util/concurrent/ConcurrentHashMap$Node;";
 /// The executors that are looked into at each tick.
-const MOST_CONTAINERS: f64 = 32.0;
+const MAX_CONTAINERS: f64 = 32.0;
 /// A table never shrinks, so after a burst most of its buckets are empty.
-const MOST_BUCKETS: usize = 4096;
+const MAX_BUCKETS: usize = 4096;
 
 /// The value of a reference field, unless it is null.
 ///
@@ -93,7 +93,7 @@ impl HashSets {
                 JObjectArray::<JObject>::from_raw(env, table.into_raw())
             };
             let length = table.len(env).ok()?;
-            let count = ((length as f64 * fraction).ceil() as usize).clamp(1, MOST_BUCKETS).min(length);
+            let count = ((length as f64 * fraction).ceil() as usize).clamp(1, MAX_BUCKETS).min(length);
             let start = self.random.below(length as u64) as usize;
             // A thread's hash is its id, so the live ones fill a run of buckets. An odd stride near the
             // golden section spreads the draws over it, and visits no bucket of the 2^n twice.
@@ -229,7 +229,7 @@ impl VirtualThreads {
         let mut containers = Vec::from_iter(Global::new(jni, &**root).map(|root| (root, 1.0)));
         let registered = sets.size(jni, registry);
         if registered > 0.0 {
-            sets.draw(jni, registry, MOST_CONTAINERS / registered, &mut |reference, stands_for| {
+            sets.draw(jni, registry, MAX_CONTAINERS / registered, &mut |reference, stands_for| {
                 referent.with_value(jni, reference, |container| {
                     threads_of_container.with_value(jni, container, |set| {
                         containers.extend(Global::new(jni, set).map(|set| (set, stands_for)));

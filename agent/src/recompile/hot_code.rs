@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::collector::Tables;
 
 /// At this many samples every count is halved, so that code which has become hot stands out.
-const MOST_SAMPLES: u32 = 4000;
+const MAX_SAMPLES: u32 = 4000;
 
 /// Inexact code that has been sampled.
 #[derive(Clone)]
@@ -62,7 +62,7 @@ impl HotCodeCounts {
             self.last_seen.extend((!hot.returns).then_some((thread, code)));
         }
         self.samples += 1;
-        if self.samples >= MOST_SAMPLES {
+        if self.samples >= MAX_SAMPLES {
             self.halve();
         }
     }
@@ -104,7 +104,7 @@ mod tests {
         let (mut counts, mut tables) = (HotCodeCounts::default(), Tables::new(1 << 20));
         for &(thread, frames) in samples {
             let stack = frames.split(';').fold(StackId::EMPTY, |caller, name| {
-                let kind = if name.starts_with('[') { FrameKind::Marker } else { FrameKind::C2 };
+                let kind = if name.starts_with('[') { FrameKind::Pseudo } else { FrameKind::C2 };
                 let frame = tables.named_frame(name, kind);
                 tables.push(caller, frame)
             });

@@ -22,7 +22,7 @@ const HEAP_RESERVE: u64 = 10;
 /// New code may be this many times as large as the old, since more may be inlined into it.
 const GROWTH: u64 = 4;
 /// JDK 8 stops compiling when less than `CodeCacheMinimumFreeSpace` is left.
-const LEAST_FREE_BYTES: u64 = 500 << 10;
+const MIN_FREE_BYTES: u64 = 500 << 10;
 /// More frames than can lie between a hot method and the top of its stack.
 const TOP_FRAMES: usize = 64;
 const LONGEST_COMPILATION: Duration = Duration::from_secs(10);
@@ -92,7 +92,7 @@ impl Jit {
     /// one piece: scraps between other code do not show that.
     pub fn check(&self, code: Compilation) -> Result<(), Obstacle> {
         let new_code = GROWTH * self.compiled.size_of(code);
-        let wanted = |heap_bytes: u64| (heap_bytes / HEAP_RESERVE).max(LEAST_FREE_BYTES) + new_code;
+        let wanted = |heap_bytes: u64| (heap_bytes / HEAP_RESERVE).max(MIN_FREE_BYTES) + new_code;
         if self.is_cancelled() {
             Err(Obstacle::Cancelled)
         } else if !self.use_compiler.is_set() {

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::jit::plain_name;
 use super::obstacle::Obstacle;
 
-const MOST_NAMED: usize = 3;
+const MAX_NAMED: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Status {
@@ -45,8 +45,8 @@ impl Log {
         }
         let sentence = |(status, methods): (Status, BTreeMap<usize, &Function>)| {
             let names: Vec<String> =
-                methods.values().take(MOST_NAMED).map(|method| short_name(method)).collect();
-            let names = names.join(", ") + if methods.len() > MOST_NAMED { ", …" } else { "" };
+                methods.values().take(MAX_NAMED).map(|method| short_name(method)).collect();
+            let names = names.join(", ") + if methods.len() > MAX_NAMED { ", …" } else { "" };
             let subject = match methods.len() {
                 1 => format!("1 hot method ({names}) was"),
                 count => format!("{count} hot methods ({names}) were"),

@@ -23,7 +23,7 @@ const COMPILE_TIME: (Duration, Duration) = (Duration::from_millis(5), Duration::
 /// How many times as long the interpreter takes.
 const INTERPRETER_SLOWDOWN: f64 = 20.0;
 /// The most of one second's work that a compilation may take from the application.
-const MOST_CROWDING: f64 = 0.15;
+const MAX_CROWDING: f64 = 0.15;
 
 /// The compile ids of the code that was made on request, which is as exact as it can be. The lock also keeps a
 /// recording's job apart from the last one of the recording before.
@@ -93,7 +93,7 @@ impl Replacer {
             return Err(Obstacle::NotCompilable);
         }
         let compile_time = COMPILE_TIME.0 + COMPILE_TIME.1 * (jit.compiled.size_of(code) >> 10) as u32;
-        if load.worst_second(compile_time) > MOST_CROWDING {
+        if load.worst_second(compile_time) > MAX_CROWDING {
             return Err(Obstacle::TooCostly);
         }
         let mut compile = |source| {

@@ -14,7 +14,7 @@ use super::replacement::{Job, Outcome, Replacer};
 use crate::jvm::{Jni, Jvm};
 
 /// The rest after a job is as long as the job, or longer so that the application loses no more than this over both.
-const MOST_LOSS: f64 = 0.15;
+const MAX_LOSS: f64 = 0.15;
 /// The wait after an obstacle that may pass.
 const RETRY: Duration = Duration::from_millis(500);
 /// How long what was seen of the load counts as the present.
@@ -88,7 +88,7 @@ fn work(mut replacer: Replacer, jobs: &Receiver<Job>, reports: &Sender<Report>) 
         reports.send(Report::Done(outcome, took)).ok()?;
         rest(match load {
             Ok(load) if outcome.err().is_none_or(|obstacle| obstacle.scope() != Scope::Moment) => {
-                took.mul_f64((load.crowding / MOST_LOSS - 1.0).max(1.0))
+                took.mul_f64((load.crowding / MAX_LOSS - 1.0).max(1.0))
             }
             _ => RETRY.max(took * 100),
         })?;

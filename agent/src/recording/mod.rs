@@ -1,7 +1,7 @@
 //! One recording: its engines, its sampler and its collector, from start to stop.
 
-mod cadence;
 mod counters;
+mod drain_interval;
 mod origin;
 mod walker;
 
@@ -13,8 +13,8 @@ use jprof_profile::wire::Header;
 use jprof_sampler::clock;
 use jprof_sampler::sample_header::EventIndex;
 
-use self::cadence::Cadence;
 use self::counters::Counters;
+use self::drain_interval::DrainInterval;
 use self::walker::Walker;
 use crate::collector::{Captured, Collector, Drained};
 use crate::dispositions::{self, Signals};
@@ -67,7 +67,7 @@ pub struct Recording {
     signals: Signals,
     origin: Origin,
     window: Window,
-    cadence: Cadence,
+    drain_interval: DrainInterval,
     counters: Counters,
     notes: Vec<String>,
 }
@@ -101,12 +101,12 @@ impl Recording {
                 closed: None,
                 notes: Vec::new(),
             },
-            cadence: Cadence::new(),
+            drain_interval: DrainInterval::new(),
             counters: Counters::new(),
             notes: Vec::new(),
         };
         for (index, request) in sampling.events.iter().enumerate() {
-            let (registry, signals) = (&recording.collector.roster, &mut recording.signals);
+            let (registry, signals) = (&recording.collector.registry, &mut recording.signals);
             let (event, interval) = (EventIndex(index as u8), request.event.interval);
             let engine = engine::start(
                 request,
@@ -124,7 +124,7 @@ impl Recording {
 
     /// How long the rings can wait.
     pub fn tick_length(&self) -> Duration {
-        self.cadence.pause()
+        self.drain_interval.pause()
     }
 
     /// How many events it has.
@@ -147,11 +147,11 @@ impl Recording {
         }
         let drained = self.collect();
         self.counters.tick(&mut self.collector);
-        let threads_changed = self.collector.roster.tick();
+        let threads_changed = self.collector.registry.tick();
         self.recompiler.iter_mut().for_each(Recompiler::tick);
         let can_wait = self.engines.iter().all(|engine| engine.can_wait())
             && !self.recompiler.as_ref().is_some_and(Recompiler::is_busy);
-        self.cadence.adapt(drained.words, drained.libraries_changed || threads_changed || !can_wait);
+        self.drain_interval.adapt(drained.words, drained.libraries_changed || threads_changed || !can_wait);
     }
 
     fn collect(&mut self) -> Drained {
@@ -159,16 +159,16 @@ impl Recording {
         let end = self.window.closed.map_or(Nanos(u64::MAX), |(length, _)| length);
         engines.iter_mut().for_each(|engine| engine.before_drain());
         let drained = self.collector.drain(sampler.rings(), |collector, captured| {
-            let (Captured { stamp, sample, inexact }, index) =
-                (&captured, usize::from(captured.stamp.event.0));
+            let (Captured { header, sample, inexact }, index) =
+                (&captured, usize::from(captured.header.event.0));
             if let Some(engine) = engines.get_mut(index)
                 && sample.time <= end
             {
                 if let Some(recompiler) = &mut self.recompiler
                     && interrupts_code(&self.events[index])
-                    && !stamp.system_call.was_asleep()
+                    && !header.system_call.was_asleep()
                 {
-                    recompiler.count(stamp, sample.stack, *inexact, &collector.tables);
+                    recompiler.count(header, sample.stack, *inexact, &collector.tables);
                 }
                 engine.take(captured, collector);
             }
@@ -195,7 +195,7 @@ impl Recording {
         }
         self.window.closed = failure::catch(|| self.window_figures());
         failure::catch(|| self.recompiler.iter_mut().for_each(Recompiler::close));
-        self.collector.roster.dismiss_listeners();
+        self.collector.registry.dismiss_listeners();
         // Until its timer is gone, a thread needs the handler to keep that timer's period sane.
         self.engines.iter_mut().for_each(|engine| _ = failure::catch(|| engine.stop()));
         self.sampler.iter_mut().for_each(ActiveSampler::withdraw);
@@ -206,8 +206,8 @@ impl Recording {
     }
 
     /// Goes on with empty tables.
-    pub fn renew_tables(&mut self) {
-        let (old, new) = (self.collector.renew_tables(), &mut self.collector.tables);
+    pub fn reset_tables(&mut self) {
+        let (old, new) = (self.collector.reset_tables(), &mut self.collector.tables);
         self.engines.iter_mut().for_each(|engine| engine.carry_over(&mut |stack| new.import(&old, stack)));
         new.end_carrying();
     }
@@ -232,7 +232,7 @@ impl Recording {
         self.recompiler.iter_mut().for_each(Recompiler::window_ended);
         self.engines.iter_mut().for_each(|engine| engine.window_ended());
         self.collector.tables.forget_losses();
-        self.renew_tables();
+        self.reset_tables();
     }
 
     fn window_figures(&self) -> (Nanos, Nanos) {

@@ -173,7 +173,7 @@ impl WindowRouter {
 
 /// Puts one frame under every stack.
 fn add_root(profile: &mut Profile, name: &str) {
-    let root = profile.named_frame(name, FrameKind::Marker);
+    let root = profile.named_frame(name, FrameKind::Pseudo);
     let old = std::mem::take(&mut profile.stacks);
     let mut moved = vec![profile.stacks.intern([root])];
     for (_, caller, frame) in old.nodes() {

@@ -1,4 +1,4 @@
-//! `jprof start`: begin a recording that the agent keeps.
+//! `jprof start`: begin a background recording.
 
 use anyhow::Context;
 use clap::Args;

@@ -223,7 +223,7 @@ impl<'a> Methods<'a> {
     }
 
     pub fn is_pinned(&self, name: NameId) -> bool {
-        self.tree.kinds[name.index()] == FrameKind::Marker && self.tree.names[name] == Function::PINNED
+        self.tree.kinds[name.index()] == FrameKind::Pseudo && self.tree.names[name] == Function::PINNED
     }
 
     /// The node without the labels at its leaf, unless it has nothing else.

@@ -24,7 +24,7 @@ pub use idle::{hides_idle, shown_samples};
 pub use lines::Line;
 pub use methods::{Method, Share};
 pub(crate) use rankings::Rankings;
-pub(crate) use report::LEAST_CALLER;
+pub(crate) use report::MIN_CALLER;
 pub use report::Report;
 pub use samplers::{LeftOut, Samplers};
 pub use sites::{Group, Site};

@@ -181,7 +181,7 @@ impl Sums {
         self.whole += methods.whole;
         for (name, text) in names.iter() {
             let sum = methods.sum_of(name);
-            if sum.kind == FrameKind::Marker && text == Function::PINNED {
+            if sum.kind == FrameKind::Pseudo && text == Function::PINNED {
                 *self.pinned.get_or_insert_default() += sum.masses.total;
             }
             self.methods.add(text.clone(), sum)?;

@@ -17,9 +17,9 @@ use crate::options::View;
 use crate::transform::{Selected, selected_time};
 
 /// A method below this percentage is not worth a row among the callers.
-pub(crate) const LEAST_CALLER: f64 = 0.5;
+pub(crate) const MIN_CALLER: f64 = 0.5;
 /// The most methods above that percentage that a shortened report holds: the heaviest.
-const MOST_CALLERS: usize = 2048;
+const MAX_CALLERS: usize = 2048;
 
 /// One event in tables, each with its heaviest row first. Shares are of the samples shown.
 #[derive(Clone, Debug, Serialize)]
@@ -122,9 +122,9 @@ fn leading_methods(rankings: &Rankings, rows: usize) -> io::Result<Vec<Method>> 
         let is_first_of_application = method.application && !std::mem::replace(&mut has_application, true);
         if position < rows || is_first_of_application {
             kept.push((position, (method, callee)));
-        } else if method.total.percent >= LEAST_CALLER {
+        } else if method.total.percent >= MIN_CALLER {
             callers.insert((Reverse(method.total.weight), position), (method, callee));
-            if callers.len() > MOST_CALLERS {
+            if callers.len() > MAX_CALLERS {
                 callers.pop_last();
             }
         }

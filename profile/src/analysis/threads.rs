@@ -8,7 +8,7 @@ use crate::bounded::{Combine, Entries};
 use crate::model::Thread;
 
 /// A row gives this many of its thread's names, those with the most samples.
-const MOST_NAMES: usize = 3;
+const MAX_NAMES: usize = 3;
 
 /// A thread's kernel id, Java id and name, so that the entries of one thread are neighbours.
 pub(super) type ThreadKey = (u32, u64, String);
@@ -27,7 +27,7 @@ pub(super) fn each_thread(
             total.combine(sum);
             names.extend((!name.is_empty()).then_some((Reverse(sum.mass.amount.weight), name)));
             names.sort();
-            names.truncate(MOST_NAMES + 1);
+            names.truncate(MAX_NAMES + 1);
             let is_same = |next: &io::Result<(ThreadKey, Sum)>| {
                 next.as_ref().is_ok_and(|(key, _)| Some((key.0, key.1)) == thread.identity())
             };
@@ -35,7 +35,7 @@ pub(super) fn each_thread(
             ((_, _, name), sum) = next?;
         }
         let mut names: Vec<&str> = names.iter().map(|(_, name)| name.as_str()).collect();
-        names.get_mut(MOST_NAMES).into_iter().for_each(|name| *name = "…");
+        names.get_mut(MAX_NAMES).into_iter().for_each(|name| *name = "…");
         row(Thread { name: names.join(" | "), ..thread }.label(), total)?;
     }
     Ok(())

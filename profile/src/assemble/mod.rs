@@ -4,7 +4,7 @@
 
 mod context;
 mod generated;
-mod naming;
+mod symbolizer;
 
 use rustc_hash::FxHashMap;
 
@@ -15,13 +15,13 @@ use crate::model::{
 use crate::symbols::TargetFiles;
 use crate::wire::{Batch, FrameRecord, Header, Place, Record, SampleRecord, ThreadRecord, WireError};
 use generated::GeneratedCode;
-use naming::Namer;
+use symbolizer::Symbolizer;
 
-const MOST_EVENTS: usize = 64;
+const MAX_EVENTS: usize = 64;
 
 /// Turns records into one profile per window. Symbol tables are kept from one window to the next.
 pub struct Assembler {
-    namer: Namer,
+    symbolizer: Symbolizer,
     generated: GeneratedCode,
     window: Window,
     with_arguments: bool,
@@ -37,7 +37,7 @@ struct Window {
     label_sets: Vec<LabelSetId>,
     schemas: Vec<SchemaId>,
     counters: Vec<CounterId>,
-    /// The agent defines a thread anew each time that it renews its tables.
+    /// The agent defines a thread anew each time that it resets its tables.
     known_threads: FxHashMap<Thread, ThreadId>,
 }
 
@@ -53,7 +53,7 @@ impl Assembler {
     /// An assembler that names addresses from these files.
     pub fn new(files: TargetFiles) -> Assembler {
         Assembler {
-            namer: Namer::new(files),
+            symbolizer: Symbolizer::new(files),
             generated: GeneratedCode::default(),
             window: Window::new(Profile::default()),
             with_arguments: true,
@@ -74,7 +74,7 @@ impl Assembler {
             Record::Batch(batch) => self.apply_batch(batch),
             _ => Ok(()),
         };
-        self.namer.rest();
+        self.symbolizer.rest();
         result
     }
 
@@ -85,7 +85,7 @@ impl Assembler {
 
     /// Names the generated code that the perf map has listed since it was sampled.
     pub fn catch_up(&mut self) {
-        self.generated.catch_up(&mut self.window, self.namer.files());
+        self.generated.catch_up(&mut self.window, self.symbolizer.files());
     }
 
     /// The profile of the batches that `apply` gives to an assembler, as if they began a window. This one's is kept.
@@ -93,10 +93,12 @@ impl Assembler {
         let Profile { origin, events, .. } = self.profile();
         let empty = Profile { origin: origin.clone(), events: events.clone(), ..Profile::default() };
         let window = std::mem::replace(&mut self.window, Window::new(empty));
-        let (numbers, generated) =
-            (self.namer.swap_numbers(Default::default()), self.generated.swap_window(Default::default()));
+        let (numbers, generated) = (
+            self.symbolizer.swap_numbers(Default::default()),
+            self.generated.swap_window(Default::default()),
+        );
         let result = apply(self);
-        self.namer.swap_numbers(numbers);
+        self.symbolizer.swap_numbers(numbers);
         self.generated.swap_window(generated);
         let profile = std::mem::replace(&mut self.window, window).profile;
         result.map(|()| profile)
@@ -118,18 +120,18 @@ impl Assembler {
         next.events.clone_from(&self.profile().events);
         next.events.iter_mut().for_each(|event| event.coverage = Default::default());
         self.generated.swap_window(Default::default());
-        self.namer.end_window();
+        self.symbolizer.end_window();
         std::mem::replace(&mut self.window, Window::new(next)).profile
     }
 
     fn apply_header(&mut self, Header { origin, mut events }: Header) -> Result<(), WireError> {
         let profile = &mut self.window.profile;
         let lost_an_event = events.len() < profile.events.len() && !profile.samples.is_empty();
-        if lost_an_event || events.len() > MOST_EVENTS {
+        if lost_an_event || events.len() > MAX_EVENTS {
             return Err(WireError(format!("a header with {} events", events.len())));
         }
         if let Some(first) = events.first_mut() {
-            first.coverage.notes.extend(self.namer.notes(origin.pid));
+            first.coverage.notes.extend(self.symbolizer.notes(origin.pid));
         }
         (profile.origin, profile.events) = (origin, events);
         if !self.with_arguments {
@@ -141,7 +143,7 @@ impl Assembler {
     fn apply_batch(&mut self, mut batch: Batch) -> Result<(), WireError> {
         let Window { profile, functions, .. } = &mut self.window;
         functions.extend(batch.functions.drain(..).map(|record| profile.functions.intern(record.into())));
-        batch.libraries.drain(..).for_each(|library| self.namer.add_library(library));
+        batch.libraries.drain(..).for_each(|library| self.symbolizer.add_library(library));
         for &record in &batch.frames {
             let frame = self.frame(record)?;
             self.window.frames.push(frame);
@@ -155,7 +157,7 @@ impl Assembler {
         }
         batch.threads.drain(..).try_for_each(|thread| self.add_thread(thread))?;
         self.window.add_context(&mut batch)?;
-        for event in batch.retracted_events.into_iter().take(MOST_EVENTS) {
+        for event in batch.retracted_events.into_iter().take(MAX_EVENTS) {
             let is_kept = |sample: &Sample| u32::from(sample.event.0) != event;
             self.generated.before_removing(&self.window.profile.samples, is_kept);
             self.window.profile.samples.retain(is_kept);
@@ -171,9 +173,9 @@ impl Assembler {
                 FrameKind::try_from(record.kind).unwrap_or(FrameKind::Java),
             ),
             Ok(Place::Library) => {
-                (self.namer.in_library(record.owner, record.address, profile)?, FrameKind::Native)
+                (self.symbolizer.in_library(record.owner, record.address, profile)?, FrameKind::Native)
             }
-            Ok(Place::Kernel) => (self.namer.in_kernel(record.address, profile), FrameKind::Kernel),
+            Ok(Place::Kernel) => (self.symbolizer.in_kernel(record.address, profile), FrameKind::Kernel),
             // A later release's new kind of place is at least code at an address.
             Ok(Place::Generated) | Err(_) => {
                 return Ok(self.generated.add_frame(record.address, &mut self.window));

@@ -76,7 +76,7 @@ fn a_retraction_removes_one_events_samples_and_leaves_the_others_to_be_named() {
 }
 
 #[test]
-fn a_thread_that_renewed_tables_define_again_keeps_its_entry() {
+fn a_thread_that_reset_tables_define_again_keeps_its_entry() {
     let thread =
         |number, name: &str| ThreadRecord { number, name: name.into(), os_id: 5, ..ThreadRecord::default() };
     let samples = [1, 2, 3].map(|thread| SampleRecord { thread, ..sample(3) }).into();
@@ -110,7 +110,7 @@ fn nothing_grows_over_many_windows_that_each_load_a_new_library() {
         let profile = assembler.take();
         assert_eq!(collapsed(&profile), format!("A.run;[unknown code];[lib{window}.so] 1\n"));
         assert_eq!((profile.functions.len(), profile.threads.len()), (3, 1));
-        assert!(assembler.namer.library_count() <= 8);
+        assert!(assembler.symbolizer.library_count() <= 8);
     }
 }
 

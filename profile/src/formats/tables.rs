@@ -112,15 +112,15 @@ impl<'a> Tables<'a> {
         let mut locations: Vec<u32> =
             profile.stacks.leaf_first(group.stack).map(|it| self.location(profile, it)).collect();
         if let Some(thread) = group.thread.filter(|_| self.view.per_thread) {
-            locations.push(self.marker(&thread_root_name(profile, thread)));
+            locations.push(self.pseudo_frame(&thread_root_name(profile, thread)));
         }
         if locations.is_empty() {
-            locations.push(self.marker(NO_FRAMES));
+            locations.push(self.pseudo_frame(NO_FRAMES));
         }
         locations
     }
 
-    fn marker(&mut self, name: &str) -> u32 {
+    fn pseudo_frame(&mut self, name: &str) -> u32 {
         self.add_location([name, name, ""], 0, "")
     }
 
@@ -138,7 +138,7 @@ impl<'a> Tables<'a> {
         let frame_type = match frame.kind {
             FrameKind::Native | FrameKind::Stub => "native",
             FrameKind::Kernel => "kernel",
-            FrameKind::Class | FrameKind::Marker => "",
+            FrameKind::Class | FrameKind::Pseudo => "",
             _ => "jvm",
         };
         let names = [name.as_str(), &frame_name(profile, id, exact), &source_path(profile, id)];

@@ -9,7 +9,7 @@ use super::FunctionId;
 pub struct Function {
     /// A Java method's class as `java/lang/String`; empty for everything else.
     pub class: String,
-    /// The method's name, the demangled symbol, or the whole text of a marker.
+    /// The method's name, the demangled symbol, or the whole text of a pseudo-frame.
     pub name: String,
     /// A Java method's descriptor as `(I)C`, or a C++ function's parameter list.
     pub signature: String,
@@ -38,7 +38,7 @@ impl Function {
         format!("[broken: {reason}]")
     }
 
-    /// Why the walk failed, if this is the marker of a failed walk.
+    /// Why the walk failed, if this is the pseudo-frame of a failed walk.
     pub fn broken_reason(&self) -> Option<&str> {
         self.name.strip_prefix("[broken: ")?.strip_suffix(']')
     }
@@ -68,8 +68,9 @@ pub enum FrameKind {
     Kernel = 7,
     /// The class of an allocated object or of a lock, as `byte[]` or `java/lang/Object`; always the leaf.
     Class = 8,
-    /// No code: `[truncated]`, `[broken: REASON]`, `[pinned]`, `[inlined code]`, a thread or a process.
-    Marker = 9,
+    /// A pseudo-frame, which is no code: `[truncated]`, `[broken: REASON]`, `[pinned]`, `[inlined code]`, a thread or a process.
+    #[serde(rename = "marker")]
+    Pseudo = 9,
 }
 
 impl FrameKind {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Id, LabelSetId, Table};
 
 /// The most labels in a set, beside [`LabelSet::OVERFLOW_KEY`].
-const MOST_LABELS: usize = 16;
+const MAX_LABELS: usize = 16;
 /// The most bytes in a key. A label with a longer one is left out, since two cut keys could be equal.
 const LONGEST_LABEL_KEY: usize = 64;
 /// The most bytes in a value. A longer one is cut.
@@ -26,7 +26,7 @@ impl LabelSet {
     pub fn new<'a>(labels: impl IntoIterator<Item = (&'a str, &'a str)>) -> LabelSet {
         let (mut kept, mut has_overflowed) = (BTreeMap::new(), false);
         for (key, value) in labels.into_iter().filter(|(key, value)| !key.is_empty() && !value.is_empty()) {
-            let has_room = kept.len() < MOST_LABELS || kept.contains_key(key);
+            let has_room = kept.len() < MAX_LABELS || kept.contains_key(key);
             if has_room && key.len() <= LONGEST_LABEL_KEY && key != Self::OVERFLOW_KEY {
                 let end = (0..=LONGEST_LABEL_VALUE).rfind(|&end| value.is_char_boundary(end)).unwrap_or(0);
                 kept.insert(key, &value[..end]);
@@ -143,13 +143,13 @@ mod tests {
 
     #[test]
     fn a_set_says_so_when_it_passes_any_bound_and_not_at_the_bound() {
-        let keys: Vec<String> = (0..=MOST_LABELS).map(|number| format!("k{number}")).collect();
+        let keys: Vec<String> = (0..=MAX_LABELS).map(|number| format!("k{number}")).collect();
         let many = |count| LabelSet::new(keys[..count].iter().map(|key| (key.as_str(), "v")));
         let long = |key, value| LabelSet::new([(&*"k".repeat(key), &*"é".repeat(value))]);
-        assert!(!many(MOST_LABELS).has_overflowed() && !long(64, 128).has_overflowed());
+        assert!(!many(MAX_LABELS).has_overflowed() && !long(64, 128).has_overflowed());
         assert_eq!(long(65, 1), LabelSet::overflow());
-        assert!(many(MOST_LABELS + 1).has_overflowed() && long(1, 129).has_overflowed());
-        assert_eq!(many(MOST_LABELS + 1).iter().count(), MOST_LABELS + 1);
+        assert!(many(MAX_LABELS + 1).has_overflowed() && long(1, 129).has_overflowed());
+        assert_eq!(many(MAX_LABELS + 1).iter().count(), MAX_LABELS + 1);
         let odd = LabelSet::new([("k", &*format!("a{}", "é".repeat(200)))]);
         assert_eq!(odd.get("k").unwrap().len(), LONGEST_LABEL_VALUE - 1);
     }
@@ -162,7 +162,7 @@ mod tests {
             labels in prop::collection::vec(("[a-z]{0,2}|\\PC{0,40}", "\\PC{0,120}"), 0..30),
         ) {
             let set = LabelSet::new(labels.iter().map(|(key, value)| (key.as_str(), value.as_str())));
-            prop_assert!(set.iter().count() <= MOST_LABELS + usize::from(set.has_overflowed()));
+            prop_assert!(set.iter().count() <= MAX_LABELS + usize::from(set.has_overflowed()));
             prop_assert!(set.iter().all(|(key, value)| key.len() <= 64 && value.len() <= 256));
             prop_assert_eq!(serde_json::from_str::<LabelSet>(&serde_json::to_string(&set)?)?, set);
         }

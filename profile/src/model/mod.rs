@@ -39,7 +39,7 @@ pub struct Profile {
     pub events: Vec<Event>,
     /// The threads, indexed by [`ThreadId`].
     pub threads: Vec<Thread>,
-    /// Methods, native functions and markers.
+    /// Methods, native functions and pseudo-frames.
     pub functions: Table<FunctionId, Function>,
     /// Places in those functions.
     pub frames: Table<FrameId, Frame>,
@@ -54,12 +54,12 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// Whether a frame is the marker [`Function::INLINED`].
+    /// Whether a frame is the pseudo-frame [`Function::INLINED`].
     pub fn is_inlined_code(&self, frame: FrameId) -> bool {
-        self.frames[frame].kind == FrameKind::Marker && self.function_of(frame).name == Function::INLINED
+        self.frames[frame].kind == FrameKind::Pseudo && self.function_of(frame).name == Function::INLINED
     }
 
-    /// The frame that has no line and only this name: a marker, a stub, or a class.
+    /// The frame that has no line and only this name: a pseudo-frame, a stub, or a class.
     pub fn named_frame(&mut self, name: &str, kind: FrameKind) -> FrameId {
         let function = self.functions.intern(Function::named(name));
         self.frames.intern(Frame { function, kind, line: 0, bci: 0 })

@@ -6,7 +6,7 @@ use crate::model::{EVENT_KINDS, Event, EventKind, Unit};
 
 /// A signal costs about 15 µs, so a thread sampled much faster than this would make no progress.
 const SHORTEST_INTERVAL: u64 = 50_000;
-const MOST_EVENTS: usize = 8;
+const MAX_EVENTS: usize = 8;
 
 /// What drives CPU samples.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -213,8 +213,8 @@ impl EventSettings {
                 }
             }
         }
-        if requests.len() > MOST_EVENTS {
-            return Err(OptionError(format!("too many events; record at most {MOST_EVENTS} at once")));
+        if requests.len() > MAX_EVENTS {
+            return Err(OptionError(format!("too many events; record at most {MAX_EVENTS} at once")));
         }
         if let Some(text) = &self.interval {
             share_interval(&mut requests, text)?;

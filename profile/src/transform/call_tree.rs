@@ -158,7 +158,7 @@ impl<'a> CallTree<'a> {
 
     fn intern(&mut self, text: String, frame: Option<FrameId>) -> NameId {
         let name = self.names.intern(text);
-        let kind = frame.map_or(FrameKind::Marker, |frame| self.profile.frames[frame].kind);
+        let kind = frame.map_or(FrameKind::Pseudo, |frame| self.profile.frames[frame].kind);
         self.kinds.resize(self.names.len(), kind);
         self.frames.resize(self.names.len(), frame);
         name

@@ -21,7 +21,7 @@ impl Defects {
     pub(crate) fn of(profile: &Profile) -> Defects {
         let mut reasons = Vec::new();
         let mut frames = vec![Defect::default(); profile.frames.len()];
-        for (id, _) in profile.frames.iter().filter(|(_, frame)| frame.kind == FrameKind::Marker) {
+        for (id, _) in profile.frames.iter().filter(|(_, frame)| frame.kind == FrameKind::Pseudo) {
             let function = profile.function_of(id);
             frames[id.index()].truncated = function.name == Function::TRUNCATED;
             if let Some(reason) = function.broken_reason() {

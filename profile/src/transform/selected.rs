@@ -12,7 +12,7 @@ use crate::model::{Event, EventId, Id, LabelSet, Origin, Parts, Profile, Sample,
 use crate::options::Selection;
 
 /// The least that a sorter may hold in memory, and how many of them together may hold as much as a part.
-const LEAST_BUDGET: usize = 128 << 10;
+const MIN_BUDGET: usize = 128 << 10;
 const BUDGETS_PER_PART: usize = 16;
 
 /// A window under a selection, with the totals that only a pass over all of its parts can give.
@@ -140,7 +140,7 @@ impl<'a> Selected<'a> {
     pub(crate) fn budget(&self) -> usize {
         match self.scratch.0.is_empty() {
             true => usize::MAX,
-            false => LEAST_BUDGET.max(self.largest_part / BUDGETS_PER_PART),
+            false => MIN_BUDGET.max(self.largest_part / BUDGETS_PER_PART),
         }
     }
 

@@ -103,8 +103,8 @@ impl<'a> SortedStacks<'a> {
         // One more stands for every thread that the profile lacks.
         let ids = (0..=profile.threads.len()).map(ThreadId::from_index).filter(|_| shape.per_thread);
         let mut threads: Vec<Rank> =
-            ids.map(|id| number(thread_root_name(profile, id), FrameKind::Marker)).collect();
-        let mut no_frames = number(NO_FRAMES.to_owned(), FrameKind::Marker);
+            ids.map(|id| number(thread_root_name(profile, id), FrameKind::Pseudo)).collect();
+        let mut no_frames = number(NO_FRAMES.to_owned(), FrameKind::Pseudo);
         let mut sorted: Vec<(String, usize)> = table.into_iter().zip(0..).collect();
         sorted.sort_unstable();
         let mut ranks = vec![0; sorted.len()];

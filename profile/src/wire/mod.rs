@@ -42,16 +42,16 @@ pub fn socket_of_attach_argument(argument: &str) -> Option<&str> {
 pub enum Verb {
     /// Record and stream, until `timeout` or end of file: `Progress`*, then windows, then `End`.
     Record,
-    /// Begin a recording that the agent keeps: `Progress`*, `Status`, `End`.
+    /// Begin a background recording: `Progress`*, `Status`, `End`.
     Start,
-    /// End the kept recording and send it: `Status`, one window, `End`. A request that names the recording says
+    /// End the background recording and send it: `Status`, one window, `End`. A request that names the recording says
     /// that it has been written, and gets no window.
     Stop,
     /// As `Stop`, but the agent keeps the finished recording until a `Stop`.
     Halt,
-    /// Send the kept recording so far: `Status`, one window, `End`.
+    /// Send the background recording so far: `Status`, one window, `End`.
     Dump,
-    /// Keep a copy of the kept recording up to date: `Status`, then parts for as long as it lasts, then `End`.
+    /// Keep a copy of the background recording up to date: `Status`, then parts for as long as it lasts, then `End`.
     Follow,
     /// Say what is running: `Status`, `End`.
     Status,
@@ -68,7 +68,7 @@ pub struct Request {
     pub verb: Verb,
     /// For `Record` and `Start`, the options; for `Probe`, an `event` setting for each event to try.
     pub settings: Vec<Setting>,
-    /// The kept recording that is meant. No other is touched.
+    /// The background recording that is meant. No other is touched.
     #[serde(default)]
     pub recording: Option<RecordingId>,
 }
@@ -103,9 +103,9 @@ pub enum Activity {
     None,
     /// A launcher is recording in the foreground.
     Foreground,
-    /// A recording that the agent keeps is running.
+    /// A background recording is running.
     Running,
-    /// A kept recording has reached its timeout or been halted, and waits for `stop`.
+    /// A background recording has reached its timeout or been halted, and waits for `stop`.
     Finished,
 }
 

@@ -17,14 +17,14 @@ use crate::record::Writer;
 use crate::sample_header::EventIndex;
 
 /// The fewest rings of a recording. The spare ones take a burst of samples, and stand in for preempted handlers' rings.
-pub const LEAST_RINGS: usize = 32;
-const MOST_RINGS: usize = crate::fault::GUARD_COUNT;
+pub const MIN_RINGS: usize = 32;
+const MAX_RINGS: usize = crate::fault::GUARD_COUNT;
 /// A home ring soon has about 1 MB in use, and so many fit in the agent's fixed overhead.
 const MAX_HOMES: usize = 16;
 
 /// The number of rings for a process that can run on this many processors.
 pub fn count_for(processors: usize) -> usize {
-    processors.checked_next_power_of_two().unwrap_or(MOST_RINGS).clamp(LEAST_RINGS, MOST_RINGS)
+    processors.checked_next_power_of_two().unwrap_or(MAX_RINGS).clamp(MIN_RINGS, MAX_RINGS)
 }
 
 /// The rings of one recording. Handlers write to this structure only the few times that it grows.

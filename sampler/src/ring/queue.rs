@@ -8,7 +8,7 @@ use crate::capture::Workspace;
 use crate::record::{CAPACITY, Writer};
 
 /// A ring with less room than this is passed over.
-const LEAST_ROOM: usize = CAPACITY / 2;
+const MIN_ROOM: usize = CAPACITY / 2;
 /// A ring is crowded once this many of [`WINDOW`] records have each kept another processor out. The window is
 /// long, so that chance does not reach this share in a long recording with half as much contention.
 pub(super) const CROWDED: u32 = 64;
@@ -65,7 +65,7 @@ impl Ring {
         let head = self.head.load(Ordering::Relaxed);
         let claim =
             Claim { ring: self, head, limit: self.tail.0.load(Ordering::Acquire).wrapping_add(CAPACITY) };
-        (claim.limit.wrapping_sub(head) >= LEAST_ROOM).then_some(claim)
+        (claim.limit.wrapping_sub(head) >= MIN_ROOM).then_some(claim)
     }
 
     /// Appends every committed record to `words`. Only the collector calls this.

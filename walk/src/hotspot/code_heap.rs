@@ -7,7 +7,7 @@ use crate::memory::{Address, Memory, Span};
 /// The segment map's mark for a segment that is in no block.
 const FREE_SEGMENT: u8 = 0xff;
 /// Each hop in the segment map goes back up to 254 segments, but merged blocks leave short hops behind.
-const MOST_HOPS: u32 = 20_000;
+const MAX_HOPS: u32 = 20_000;
 
 /// One piece of generated code: a compiled method, or one or more stubs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,7 +100,7 @@ impl CodeCache {
             return None;
         }
         let mut segment = pc.since(heap.reserved.start).wrapping_shr(heap.segment_shift);
-        for _ in 0..MOST_HOPS {
+        for _ in 0..MAX_HOPS {
             match memory.u8(heap.segment_map.plus(segment))? {
                 FREE_SEGMENT => return None,
                 0 => {

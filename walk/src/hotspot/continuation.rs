@@ -15,7 +15,7 @@ use crate::memory::{Address, Memory, Span};
 const ENTRY_PARENT: u64 = 8;
 const ENTRY_CONTINUATION: u64 = 16;
 const ENTRY_SIZE: u64 = 64;
-const MOST_NESTED: usize = 64;
+const MAX_NESTED: usize = 64;
 
 /// The offsets of the Java fields that lead to frozen frames.
 #[derive(Clone, Copy, Debug)]
@@ -82,7 +82,7 @@ impl Continuations {
     pub fn entry(&self, memory: &impl Memory, thread: Address, sp: Address) -> Option<Address> {
         let innermost = memory.structure(thread.plus(self.thread_entry));
         let entries = core::iter::successors(innermost, |entry| memory.structure(entry.plus(ENTRY_PARENT)));
-        entries.take(MOST_NESTED).find(|&entry| entry >= sp)
+        entries.take(MAX_NESTED).find(|&entry| entry >= sp)
     }
 
     /// The frame pointer of the `enterSpecial` frame that holds this entry.

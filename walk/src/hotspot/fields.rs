@@ -6,7 +6,7 @@ use super::tables::Tables;
 use crate::memory::{Address, Memory, Reader};
 
 /// More classes than the JVM knows by name.
-const MOST_CLASSES: i64 = 256;
+const MAX_CLASSES: i64 = 256;
 
 /// An `InstanceKlass`.
 pub(super) struct Class<'a, M> {
@@ -28,7 +28,7 @@ impl<'a, M: Memory> Class<'a, M> {
             tables.address("vmClasses", "_klasses[static_cast<int>(vmClassID::Object_klass_knum)]").ok()?;
         let (memory, name_field) = (tables.memory, tables.offset("Klass", "_name").ok()?);
         let is_wanted = |class: &Address| symbol_is(tables, memory.structure(class.plus(name_field))?, name);
-        let mut classes = (0..MOST_CLASSES).filter_map(|index| memory.structure(all.words(index)));
+        let mut classes = (0..MAX_CLASSES).filter_map(|index| memory.structure(all.words(index)));
         classes.find(|class| is_wanted(class) == Some(true)).map(|address| Class { tables, address })
     }
 

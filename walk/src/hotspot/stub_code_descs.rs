@@ -9,7 +9,7 @@ use crate::memory::{Address, Memory, Span};
 /// How many words to each side are searched.
 const REACH: i64 = 8192;
 /// More stubs than any JVM has.
-const MOST_STUBS: usize = 4096;
+const MAX_STUBS: usize = 4096;
 /// A `StubCodeDesc` begins with the next one, the name of its group, and its own name.
 const NAME_SLOT: i64 = 2;
 const CALL_STUB: &[u8] = b"call_stub";
@@ -44,7 +44,7 @@ impl StubCodeDescs {
     /// Each stub that exists now: its code, and its name as a C string.
     pub fn all(self, memory: &impl Memory) -> impl Iterator<Item = (Span, Address)> {
         let descriptions = core::iter::successors(memory.structure(self.head), |&at| memory.structure(at));
-        descriptions.take(MOST_STUBS).map_while(move |at| {
+        descriptions.take(MAX_STUBS).map_while(move |at| {
             let code = at.words(self.code_slot);
             Some((
                 Span { start: memory.address(code)?, end: memory.address(code.words(1))? },

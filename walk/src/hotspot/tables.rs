@@ -6,7 +6,7 @@ use core::fmt;
 use crate::memory::{Address, Memory};
 
 /// More rows than any table has; stops the search in one that has lost its end.
-const MOST_ROWS: u64 = 20_000;
+const MAX_ROWS: u64 = 20_000;
 
 /// Why this JVM's structures cannot be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,7 +101,7 @@ impl<'m, M: Memory> Tables<'m, M> {
     }
 
     fn rows(&self, table: Table, name: &str) -> impl Iterator<Item = Address> {
-        (0..MOST_ROWS)
+        (0..MAX_ROWS)
             .map(move |index| table.rows.element(index, table.stride))
             .take_while(move |row| self.memory.u64(row.plus(table.name)).is_some_and(|text| text != 0))
             .filter(move |row| self.names(row.plus(table.name), name))

@@ -94,7 +94,7 @@ impl Vm {
 /// Each `JavaThread`, if the tables lead to them. No lock is taken, so some may be gone.
 fn java_threads<'a>(tables: &Tables<'a, impl Memory>) -> Option<impl Iterator<Item = Address> + 'a> {
     /// Ends the walk of a list that has been freed meanwhile.
-    const MOST_THREADS: usize = 1 << 16;
+    const MAX_THREADS: usize = 1 << 16;
     let memory = tables.memory;
     let (mut linked, mut array, mut length) = (None, Address::NULL, 0);
     // In JDK 8 and 11 they are linked to each other.
@@ -108,5 +108,5 @@ fn java_threads<'a>(tables: &Tables<'a, impl Memory>) -> Option<impl Iterator<It
     }
     let linked = core::iter::successors(linked, move |thread| memory.structure(thread.plus(link?)));
     let listed = (0..length).map_while(move |index| memory.structure(array.words(index)));
-    Some(linked.chain(listed).take(MOST_THREADS))
+    Some(linked.chain(listed).take(MAX_THREADS))
 }

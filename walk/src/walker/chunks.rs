@@ -8,7 +8,7 @@ use crate::trace::{Break, End, Frame};
 
 const BROKEN: End = End::Broken(Break::Continuation);
 /// More chunks than a continuation has; ends the walk of a list that garbage has made circular.
-const MOST_CHUNKS: u32 = 1 << 12;
+const MAX_CHUNKS: u32 = 1 << 12;
 
 impl<M: Memory> Walker<'_, '_, M> {
     /// Whether a frame returns to the barrier that thaws its callers. No call leads there.
@@ -23,7 +23,7 @@ impl<M: Memory> Walker<'_, '_, M> {
         // The last frame's caller may be a little past the entry, by the room for arguments and alignment.
         let entry = continuations.entry(self.memory, thread, at.sp.words(-slot::LINK_WORDS)).ok_or(BROKEN)?;
         let mut chunk = continuations.first_chunk(self.memory, entry).ok_or(BROKEN)?;
-        for _ in 0..MOST_CHUNKS {
+        for _ in 0..MAX_CHUNKS {
             if chunk == Address::NULL {
                 self.push_java(Frame::ContinuationEntry, 1)?;
                 let frame = Cursor { sp: entry, fp: continuations.frame_of(entry), ..at };

@@ -20,7 +20,7 @@ use crate::native::Objects;
 use crate::trace::{Break, Definer, End, Frame, Trace};
 
 /// How many frames that are not shown a walk may pass, beyond the depth limit.
-const MOST_HIDDEN_FRAMES: usize = 1 << 14;
+const MAX_HIDDEN_FRAMES: usize = 1 << 14;
 
 /// The process whose stacks are walked.
 pub struct Process<'a, M> {
@@ -175,7 +175,7 @@ pub fn walk<'o, M: Memory>(
 
 impl<M: Memory> Walker<'_, '_, M> {
     fn run(&mut self, vm: Option<&Vm>, mut at: Cursor) -> End {
-        for _ in 0..self.request.depth.saturating_add(MOST_HIDDEN_FRAMES) {
+        for _ in 0..self.request.depth.saturating_add(MAX_HIDDEN_FRAMES) {
             let next = match vm.filter(|vm| vm.code.bounds.contains(at.pc)) {
                 Some(vm) if at.arrival == Arrival::Call => self.java_frames(vm, at),
                 Some(vm) => self.irregular_frame(vm, at),

@@ -9,7 +9,7 @@ use crate::jvm::methods::{Method, MethodId};
 use crate::jvm::{Jni, Jvm};
 
 /// These caches are outside the tables' limit of memory, so they start again at this many frames.
-const MOST_FRAMES: usize = 1 << 16;
+const MAX_FRAMES: usize = 1 << 16;
 
 /// The methods and frames that have been looked up in this window.
 pub struct MethodsById {
@@ -29,7 +29,7 @@ impl MethodsById {
     }
 
     pub fn frame(&mut self, id: MethodId, bci: u32, tables: &mut Tables) -> FrameId {
-        if self.frames.len() >= MOST_FRAMES {
+        if self.frames.len() >= MAX_FRAMES {
             self.forget_ids();
         }
         *self.frames.entry((id, bci)).or_insert_with(|| {

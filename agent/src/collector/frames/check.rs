@@ -59,10 +59,10 @@ pub fn add_verdict(
         _ => DIFFER,
     };
     if verdict == DIFFER {
-        own.push(tables.named_frame("[vm]", FrameKind::Marker));
+        own.push(tables.named_frame("[vm]", FrameKind::Pseudo));
         own.extend(by_agct);
     }
-    own.push(tables.named_frame(&format!("[check: {verdict}]"), FrameKind::Marker));
+    own.push(tables.named_frame(&format!("[check: {verdict}]"), FrameKind::Pseudo));
 }
 
 fn has_frame_pointer(frame: &JavaFrame) -> bool {

@@ -158,14 +158,14 @@ impl FrameDecoder {
             let native = frames.take_while(|frame| !is_java(frame)).count();
             out.truncate(start + native);
             if matches!(end, End::Broken(_)) && native == walk.words().len() && native > 0 {
-                out.push(tables.named_frame(GAP, FrameKind::Marker));
+                out.push(tables.named_frame(GAP, FrameKind::Pseudo));
             }
             out.append(&mut theirs);
             return Some(inexact);
         }
         match end {
             End::Root => {}
-            End::Truncated => out.push(tables.named_frame(Function::TRUNCATED, FrameKind::Marker)),
+            End::Truncated => out.push(tables.named_frame(Function::TRUNCATED, FrameKind::Pseudo)),
             End::Java => out.push(broken(by_agct.and_then(Result::err).unwrap_or("no_java_frame"), tables)),
             End::Broken(reason) => out.push(broken(reason.text(), tables)),
         }
@@ -200,10 +200,10 @@ impl FrameDecoder {
                 None => None,
             },
             Frame::Inexact { pc_desc, may_be_inlined } => {
-                out.extend(may_be_inlined.then(|| tables.named_frame(Function::INLINED, FrameKind::Marker)));
+                out.extend(may_be_inlined.then(|| tables.named_frame(Function::INLINED, FrameKind::Pseudo)));
                 defined.outermost_frame(pc_desc, tables)
             }
-            Frame::Unrecorded => Some(tables.named_frame(Function::INLINED, FrameKind::Marker)),
+            Frame::Unrecorded => Some(tables.named_frame(Function::INLINED, FrameKind::Pseudo)),
             Frame::Interpreted { method, bci } => defined.interpreted_frame(method, bci, tables),
             Frame::Stub { blob, offset } => defined
                 .blob(blob)
@@ -211,7 +211,7 @@ impl FrameDecoder {
             Frame::Library { object, address } => self.native.in_object(object, address, tables),
             Frame::Foreign(address) => Some(self.native.at(address, tables)),
             Frame::ContinuationEntry => Some(continuation_entry(tables)),
-            Frame::Gap => Some(tables.named_frame(GAP, FrameKind::Marker)),
+            Frame::Gap => Some(tables.named_frame(GAP, FrameKind::Pseudo)),
         };
         out.push(id.unwrap_or_else(|| tables.named_frame(UNKNOWN_METHOD, FrameKind::Java)));
     }
@@ -230,7 +230,7 @@ fn is_java(frame: &Frame) -> bool {
 }
 
 fn broken(reason: &str, tables: &mut Tables) -> FrameId {
-    tables.named_frame(&Function::broken_name(reason), FrameKind::Marker)
+    tables.named_frame(&Function::broken_name(reason), FrameKind::Pseudo)
 }
 
 fn continuation_entry(tables: &mut Tables) -> FrameId {

@@ -32,7 +32,7 @@ impl Table {
 }
 
 /// The cache of frames is outside the tables' limit of memory, so it starts again at this size.
-const MOST_FRAMES: usize = 1 << 17;
+const MAX_FRAMES: usize = 1 << 17;
 
 pub struct NativeFrames {
     loaded: Libraries,
@@ -78,7 +78,7 @@ impl NativeFrames {
 
     /// The frame at a virtual address of an object's file.
     pub fn in_object(&mut self, object: u32, address: u64, tables: &mut Tables) -> Option<FrameId> {
-        if self.frames.len() >= MOST_FRAMES {
+        if self.frames.len() >= MAX_FRAMES {
             self.forget_ids();
         }
         let record = self.records.get(object as usize)?;

@@ -18,14 +18,14 @@ pub fn add_verdicts(
 ) {
     for (rule, frames) in [("next safepoint", by_next_safepoint), ("jprof", late)] {
         let name = format!("[{rule}: {}]", verdict(truth, frames, tables));
-        stack.push(tables.named_frame(&name, FrameKind::Marker));
+        stack.push(tables.named_frame(&name, FrameKind::Pseudo));
     }
 }
 
 fn verdict(truth: &[FrameId], frames: &[FrameId], tables: &Tables) -> &'static str {
     let methods = |frames: &[FrameId]| -> Vec<u32> {
         let records = frames.iter().map(|&frame| tables.frames[frame]);
-        records.filter(|frame| frame.kind() != FrameKind::Marker).map(|frame| frame.owner).collect()
+        records.filter(|frame| frame.kind() != FrameKind::Pseudo).map(|frame| frame.owner).collect()
     };
     let (truth, named) = (methods(truth), methods(frames));
     match named.len() < frames.len() {

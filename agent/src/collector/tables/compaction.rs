@@ -53,12 +53,15 @@ impl Tables {
 
     /// Leaves a stack that was seen at most this often only its leaf, and one that is far rarer not even that.
     fn forget_callers(&mut self, rare: u32) {
-        let marker = self.overflow_frame();
+        let pseudo_frame = self.overflow_frame();
         for index in 0..self.samples.len() {
             let Sample { stack, count, .. } = self.samples[index];
             if count <= rare {
-                let leaf =
-                    self.stacks.pop(stack).filter(|_| count > rare / 16).map_or(marker, |(_, leaf)| leaf);
+                let leaf = self
+                    .stacks
+                    .pop(stack)
+                    .filter(|_| count > rare / 16)
+                    .map_or(pseudo_frame, |(_, leaf)| leaf);
                 self.samples[index].stack = self.overflow(leaf);
             }
         }

@@ -33,7 +33,7 @@ impl Tables {
     pub fn label_set(&mut self, set: LabelSet) -> LabelSetId {
         match self.context.label_sets.find(&set) {
             Some(known) => known,
-            None if self.context.label_bytes >= self.limit / 8 + self.overdraft / 4 => {
+            None if self.context.label_bytes >= self.limit / 8 + self.slack / 4 => {
                 self.context.label_sets.intern(LabelSet::overflow())
             }
             None => {

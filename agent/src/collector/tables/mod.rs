@@ -1,6 +1,6 @@
 //! The frames, stacks, threads and samples that the agent holds, within a limit of memory.
 //!
-//! Definitions get half of the limit. Past it, the tables are renewed if they have somewhere to go. If not, a stack
+//! Definitions get half of the limit. Past it, the tables are reset if they have somewhere to go. If not, a stack
 //! that is new becomes `[broken: memory_limit]` and its leaf. Samples get the other half. Past it, equal ones that are
 //! close in time are added up.
 
@@ -21,10 +21,10 @@ use crate::allocator::reserve;
 
 /// What an entry costs beyond its own size, in the tables' indexes and in the caches that lead to it.
 const INDEX_BYTES: usize = 24;
-/// What tables that are about to be renewed may take beyond their limit: far more than one drain of the rings adds.
-const OVERDRAFT_BYTES: usize = 4 << 20;
-/// Tables that are full as soon as they are renewed are renewed no more often than this.
-const LEAST_LIFE: Duration = Duration::from_secs(1);
+/// What tables that are about to be reset may take beyond their limit: far more than one drain of the rings adds.
+const SLACK_BYTES: usize = 4 << 20;
+/// Tables that are full as soon as they are reset are reset no more often than this.
+const MIN_LIFE: Duration = Duration::from_secs(1);
 
 /// The samples of an event that reports a state, such as the live objects, and not what has happened.
 #[derive(Default)]
@@ -58,7 +58,7 @@ pub struct Tables {
     /// The part of `bytes` that came from the tables before.
     carried: usize,
     limit: usize,
-    overdraft: usize,
+    slack: usize,
     made: Instant,
     /// Threads may come without end, so they have a share of their own and cannot crowd stacks out.
     thread_bytes: usize,
@@ -87,7 +87,7 @@ impl Tables {
             bytes,
             carried: 0,
             limit,
-            overdraft: 0,
+            slack: 0,
             made: Instant::now(),
             thread_bytes,
             overflow_thread,
@@ -96,13 +96,13 @@ impl Tables {
 
     /// Empty tables with the same limit, that go on counting.
     pub(super) fn emptied(&self) -> Tables {
-        let Tables { added, resolution, has_overflowed, timeline_dropped, overdraft, .. } = *self;
-        Tables { added, resolution, has_overflowed, timeline_dropped, overdraft, ..Tables::new(self.limit) }
+        let Tables { added, resolution, has_overflowed, timeline_dropped, slack, .. } = *self;
+        Tables { added, resolution, has_overflowed, timeline_dropped, slack, ..Tables::new(self.limit) }
     }
 
-    /// Sets how many bytes they may take, and whether they will be renewed when they are crowded.
-    pub fn set_limit(&mut self, limit: usize, is_renewable: bool) {
-        (self.limit, self.overdraft) = (limit, if is_renewable { OVERDRAFT_BYTES } else { 0 });
+    /// Sets how many bytes they may take, and whether they will be reset when they are full.
+    pub fn set_limit(&mut self, limit: usize, can_reset: bool) {
+        (self.limit, self.slack) = (limit, if can_reset { SLACK_BYTES } else { 0 });
     }
 
     /// A window begins, which has lost nothing yet.
@@ -145,25 +145,25 @@ impl Tables {
     }
 
     /// Whether the definitions have outgrown their share, and new tables would have room.
-    pub fn is_crowded(&self) -> bool {
+    pub fn needs_reset(&self) -> bool {
         self.definition_bytes() >= (self.limit / 2).max(self.carried + self.limit / 8)
             || self.has_many_labels()
-            || self.thread_bytes >= self.limit / 16 + self.overdraft / 8
-            || self.is_full() && self.made.elapsed() > LEAST_LIFE
+            || self.thread_bytes >= self.limit / 16 + self.slack / 8
+            || self.is_full() && self.made.elapsed() > MIN_LIFE
     }
 
     /// Whether new threads still get an entry of their own.
     pub fn takes_threads(&self) -> bool {
-        self.thread_bytes < self.limit / 8 + self.overdraft / 2
+        self.thread_bytes < self.limit / 8 + self.slack / 2
     }
 
     /// Whether a thread still gets another entry for a new name.
     pub fn takes_names(&self) -> bool {
-        self.thread_bytes < self.limit / 16 + self.overdraft / 4
+        self.thread_bytes < self.limit / 16 + self.slack / 4
     }
 
     fn is_full(&self) -> bool {
-        self.definition_bytes() >= self.limit / 2 + self.overdraft
+        self.definition_bytes() >= self.limit / 2 + self.slack
     }
 
     fn overflow_function(&mut self) -> FunctionId {
@@ -173,7 +173,7 @@ impl Tables {
 
     fn overflow_frame(&mut self) -> FrameId {
         let owner = self.overflow_function().0;
-        self.frames.intern(FrameRecord { owner, kind: FrameKind::Marker.into(), ..FrameRecord::default() })
+        self.frames.intern(FrameRecord { owner, kind: FrameKind::Pseudo.into(), ..FrameRecord::default() })
     }
 
     /// A function's id.
@@ -217,7 +217,7 @@ impl Tables {
         self.frame(FrameRecord { owner: function.0, kind: kind.into(), line, bci, ..FrameRecord::default() })
     }
 
-    /// The frame that has only a name: a marker, a stub or a class.
+    /// The frame that has only a name: a pseudo-frame, a stub or a class.
     pub fn named_frame(&mut self, name: &str, kind: FrameKind) -> FrameId {
         let function = self.function(Function::named(name));
         self.function_frame(function, kind, 0, 0)
@@ -235,8 +235,8 @@ impl Tables {
 
     /// The stack that stands for every one with this leaf that found no room.
     pub(super) fn overflow(&mut self, leaf: FrameId) -> StackId {
-        let marker = self.overflow_frame();
-        self.stacks.intern([marker].into_iter().chain((leaf != marker).then_some(leaf)))
+        let pseudo_frame = self.overflow_frame();
+        self.stacks.intern([pseudo_frame].into_iter().chain((leaf != pseudo_frame).then_some(leaf)))
     }
 
     /// The stack in which `caller` has called `frame`.
@@ -253,7 +253,7 @@ impl Tables {
 
     /// Whether a stack was walked to its root, and kept whole.
     pub fn is_whole(&self, stack: StackId) -> bool {
-        self.stacks.leaf_first(stack).last().is_some_and(|root| self.frames[root].kind() != FrameKind::Marker)
+        self.stacks.leaf_first(stack).last().is_some_and(|root| self.frames[root].kind() != FrameKind::Pseudo)
     }
 
     /// A stack's Java methods, leaf first.

@@ -15,7 +15,7 @@ use crate::engine::systematic_sampler::SystematicSampler;
 use crate::jvm::{Jni, Object, Weak};
 
 /// The most objects in each of the two lists. Every weak reference lengthens each pause a little.
-const MOST_TRACKED: usize = 16_384;
+const MAX_TRACKED: usize = 16_384;
 /// A JVM that leaks may well die, so the survivors are sent this often, if there was a collection.
 const PUBLISH_NANOS: u64 = 1_000_000_000;
 
@@ -82,7 +82,7 @@ impl Live {
         WeakRefs { object, sentinel, claim }: WeakRefs,
         collector: &mut Collector,
     ) {
-        if self.unexamined.len() >= MOST_TRACKED {
+        if self.unexamined.len() >= MAX_TRACKED {
             self.sweep(collector.jni);
         }
         let (thread, born) = (pending.thread.clone(), pending.time);
@@ -121,7 +121,7 @@ impl Live {
             !tracked.object.is_cleared(jni)
         });
         self.survivors.extend(self.unexamined.extract_if(.., |tracked| tracked.sentinel.is_none()));
-        if self.survivors.len() > MOST_TRACKED {
+        if self.survivors.len() > MAX_TRACKED {
             self.survivors.retain(|tracked| !tracked.object.is_cleared(jni));
             self.was_thinned |= make_room(&self.sampler, &mut self.survivors);
         }
@@ -185,9 +185,9 @@ impl Live {
 
 /// Leaves a list at most three quarters full, and says whether it had to thin it.
 fn make_room(sampler: &SystematicSampler, list: &mut Vec<Tracked>) -> bool {
-    let is_crowded = list.len() > MOST_TRACKED / 4 * 3;
-    if is_crowded {
-        sampler.thin(list, MOST_TRACKED / 2, 0, |tracked| &mut tracked.sample.weight);
+    let needs_reset = list.len() > MAX_TRACKED / 4 * 3;
+    if needs_reset {
+        sampler.thin(list, MAX_TRACKED / 2, 0, |tracked| &mut tracked.sample.weight);
     }
-    is_crowded
+    needs_reset
 }

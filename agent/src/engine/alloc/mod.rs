@@ -139,8 +139,8 @@ impl Alloc {
             let Some(weight) = sampler.pass(bytes, interval.load(Relaxed)) else { return };
             let thread = inspector.java_threads.describe(inspector.jvm, self.jni, thread);
             let (class, time) = (UNKNOWN_CLASS.into(), clock::now());
-            let marker = collector.tables.named_frame(NOT_SAMPLED, FrameKind::Marker);
-            let callers = Callers::Known(collector.tables.push(StackId::EMPTY, marker));
+            let pseudo_frame = collector.tables.named_frame(NOT_SAMPLED, FrameKind::Pseudo);
+            let callers = Callers::Known(collector.tables.push(StackId::EMPTY, pseudo_frame));
             let sample = PendingSample { thread, callers, class, time, weight, size: 0 }
                 .into_sample(self.event, collector);
             collector.tables.add(sample);

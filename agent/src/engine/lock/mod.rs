@@ -34,7 +34,7 @@ const SECOND: u64 = 1_000_000_000;
 /// A wait this long is reported in pieces, so that a deadlock shows in `top` and if the JVM is killed.
 const LONG_WAIT: u64 = 5 * SECOND;
 /// Twice what one thread that always waits gives at the default interval.
-const LEAST_BUDGET: u64 = 2000;
+const MIN_BUDGET: u64 = 2000;
 const ADJUST_EVERY: u64 = SECOND / 10;
 
 /// Keeps the number of samples in a second within a budget, by raising the threshold.
@@ -51,7 +51,7 @@ struct RateLimiter {
 impl RateLimiter {
     /// The threshold to go on with.
     fn adjust(&mut self, threshold: u64, samples: u64, now: u64) -> u64 {
-        let budget = LEAST_BUDGET.max(2 * SECOND / self.interval) as f64;
+        let budget = MIN_BUDGET.max(2 * SECOND / self.interval) as f64;
         self.samples += samples;
         let allowed = budget * (now - self.since).max(ADJUST_EVERY) as f64 / SECOND as f64;
         if now - self.since < ADJUST_EVERY && (self.samples as f64) < 2.0 * allowed {

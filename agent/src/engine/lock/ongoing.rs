@@ -17,9 +17,9 @@ use crate::jvm::{Global, GlobalThread, Jni, ThreadObject, management};
 use crate::sync::{lock, wait_until};
 
 /// Before JDK 17, each stack of another thread costs a safepoint. Past this many, a subset stands for all.
-const MOST_STACKS: usize = 256;
+const MAX_STACKS: usize = 256;
 /// The virtual threads that are looked at for waits that began before the recording.
-const MOST_VIRTUAL: usize = 2048;
+const MAX_VIRTUAL: usize = 2048;
 /// One look asks for monitors' classes for this many nanoseconds after the first answer, since the JVM may be exiting.
 const LONGEST_MONITOR_QUERIES: u64 = 500_000_000;
 
@@ -71,7 +71,7 @@ impl OngoingWaits {
         });
         ongoing.inherit_parks_since(now);
         if let Some(virtual_threads) = virtual_threads {
-            virtual_threads.sample(jni, MOST_VIRTUAL, |thread, stands_for, is_mounted| {
+            virtual_threads.sample(jni, MAX_VIRTUAL, |thread, stands_for, is_mounted| {
                 if ongoing.is_blocked(thread) {
                     let virtual_thread = Global::new(jni, thread).map(Arc::new);
                     let wait = Wait { stands_for, virtual_thread, ..inherited.clone() };
@@ -96,7 +96,7 @@ impl OngoingWaits {
         self.shared.inspector.jvm.jvmti.with_all_threads(self.jni, |all| {
             let parked: Vec<_> = all.iter().filter(|thread| self.is_parked_unseen(thread)).collect();
             let mut random = Random::seeded(now);
-            for group in parked.chunks(parked.len().div_ceil(MOST_STACKS).max(1)) {
+            for group in parked.chunks(parked.len().div_ceil(MAX_STACKS).max(1)) {
                 self.inherit_park(group[random.below(group.len() as u64) as usize], group.len() as f64, now);
             }
         });
@@ -166,7 +166,7 @@ impl OngoingWaits {
                 })
                 .collect();
             let offered: Vec<_> = found.iter().map(|&(.., id, wait)| (id, wait)).collect();
-            self.sampler.thin(&mut found, MOST_STACKS, threshold.load(Relaxed), |(weight, ..)| weight);
+            self.sampler.thin(&mut found, MAX_STACKS, threshold.load(Relaxed), |(weight, ..)| weight);
             let kept: FxHashSet<u64> = found.iter().map(|&(_, _, id, _)| id).collect();
             for (id, wait) in offered.into_iter().filter(|(id, _)| !kept.contains(id)) {
                 waits.advance(id, wait, now);

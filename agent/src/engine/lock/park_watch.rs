@@ -6,7 +6,7 @@ use jprof_sampler::clock;
 
 use super::callbacks::{self, Shared};
 use crate::jvm::Jni;
-use crate::jvm::hook::{Bound, MOST_BINDINGS};
+use crate::jvm::hook::{Bound, MAX_BINDINGS};
 use crate::jvm::park_hook;
 
 /// What one recording knows of the hook.
@@ -23,7 +23,7 @@ pub struct ParkWatch {
 impl ParkWatch {
     /// Says whether the hook has had to be bound again.
     pub fn check(&mut self, shared: &Shared, jni: Jni) -> bool {
-        if self.bindings > MOST_BINDINGS {
+        if self.bindings > MAX_BINDINGS {
             self.is_lost = true;
             return false;
         }

@@ -17,7 +17,7 @@ const SHORTEST_TICK: u64 = 10_000_000;
 /// The threads whose blocker is read at each tick, however many there are.
 const LOOKED_AT: usize = 128;
 /// Of those that wait for a lock, the most whose stack is taken.
-const MOST_STACKS: usize = 10;
+const MAX_STACKS: usize = 10;
 /// See [`Schedule::duty`].
 const DUTY: u64 = 20;
 
@@ -32,7 +32,7 @@ pub fn start(setup: &Setup, shared: &'static Shared, threads: VirtualThreads) ->
             let thread = locks.with_awaited(jni, thread, |_| Global::new(jni, thread)).flatten();
             waiting.extend(thread.map(|thread| ((span as f64 * stands_for) as u64, thread)));
         });
-        sampler.thin(&mut waiting, MOST_STACKS, threshold.load(Relaxed), |(weight, _)| weight);
+        sampler.thin(&mut waiting, MAX_STACKS, threshold.load(Relaxed), |(weight, _)| weight);
         for (weight, thread) in waiting {
             queue.push(|stacks| {
                 locks.with_awaited(jni, &thread, |lock| {

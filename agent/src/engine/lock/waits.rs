@@ -13,7 +13,7 @@ use crate::sync::lock;
 /// Enough that the profiler adds no contention of its own.
 const SHARDS: usize = 64;
 /// Any number of virtual threads may be waiting for a monitor.
-const MOST_PER_SHARD: usize = 896;
+const MAX_PER_SHARD: usize = 896;
 
 /// One thread's wait.
 #[derive(Clone)]
@@ -83,7 +83,7 @@ impl Waits {
     pub fn begin(&self, java_id: u64, wait: Wait) -> bool {
         let (has_room, unused) = match &mut *lock(&self.shard(java_id).waits) {
             Some(waits) if !(wait.is_inherited && waits.contains_key(&java_id)) => {
-                let has_room = waits.len() < MOST_PER_SHARD;
+                let has_room = waits.len() < MAX_PER_SHARD;
                 (has_room, if has_room { waits.insert(java_id, wait) } else { Some(wait) })
             }
             _ => (true, Some(wait)),

@@ -31,7 +31,7 @@ const HOLD_REPEATS: u64 = 500_000_000;
 const ANSWER_TIMEOUT: u64 = 1_000_000_000;
 /// The stacks of unmounted virtual threads that are taken in a second, however many there are.
 const VIRTUAL_PER_SECOND: u64 = 2000;
-const LEAST_VIRTUAL_PER_TICK: u64 = 4;
+const MIN_VIRTUAL_PER_TICK: u64 = 4;
 /// Taking them uses at most one part in this many of a processor, however deep they are.
 const VIRTUAL_DUTY: u64 = 10;
 
@@ -128,7 +128,7 @@ fn trace_virtual_threads(
     let &Setup { jvm, java_threads, interval, .. } = setup;
     let depth = setup.sampling.depth + 1;
     let wanted = (VIRTUAL_PER_SECOND.saturating_mul(interval) / 1_000_000_000)
-        .clamp(LEAST_VIRTUAL_PER_TICK, VIRTUAL_PER_SECOND);
+        .clamp(MIN_VIRTUAL_PER_TICK, VIRTUAL_PER_SECOND);
     let schedule = Schedule { name: c"jprof-virtual", interval, duty: VIRTUAL_DUTY };
     unmounted::start(setup, schedule, threads, move |jni, threads, span| {
         threads.sample_unmounted(jni, wanted as usize, |thread, stands_for| {
@@ -159,25 +159,25 @@ impl Repeatable {
 }
 
 impl Engine for Wall {
-    fn take(&mut self, Captured { stamp, mut sample, .. }: Captured, collector: &mut Collector) {
+    fn take(&mut self, Captured { header, mut sample, .. }: Captured, collector: &mut Collector) {
         let frames = collector.tables.java_frames(sample.stack);
-        let asleep = stamp.system_call.was_asleep();
+        let asleep = header.system_call.was_asleep();
         let pinned = asleep && state::carries_virtual_thread(&frames);
-        sample.state = if asleep && stamp.entering_monitor {
+        sample.state = if asleep && header.entering_monitor {
             ThreadState::Lock
         } else {
-            state::classify(&frames, stamp.system_call)
+            state::classify(&frames, header.system_call)
         };
         if pinned {
-            let marker = collector.tables.named_frame(Function::PINNED, FrameKind::Marker);
-            sample.stack = collector.tables.push(sample.stack, marker);
+            let pseudo_frame = collector.tables.named_frame(Function::PINNED, FrameKind::Pseudo);
+            sample.stack = collector.tables.push(sample.stack, pseudo_frame);
         }
         if sample.weight > 0 {
             collector.tables.add(sample);
         }
         if asleep {
-            let original = Repeatable { header: stamp, stack: sample.stack, state: sample.state, held: None };
-            self.repeatable.entry(stamp.tid).or_default().push_back(original);
+            let original = Repeatable { header, stack: sample.stack, state: sample.state, held: None };
+            self.repeatable.entry(header.tid).or_default().push_back(original);
         }
     }
 

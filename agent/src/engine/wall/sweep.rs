@@ -34,11 +34,11 @@ const DORMANT_VISITS: u64 = 1000;
 /// Up to this many dormant threads are all visited, if that takes no more than `FEW_DORMANT_VISITS`.
 const FEW_DORMANT: usize = 256;
 const FEW_DORMANT_VISITS: u64 = 30_000;
-const LEAST_VISITS_PER_TICK: usize = 16;
+const MIN_VISITS_PER_TICK: usize = 16;
 /// At the stop, threads that are waiting for a processor get this long to answer.
 const LAST_ANSWERS: u64 = SECOND / 10;
 /// Repeats wait for the control thread, which a safepoint may hold up.
-const MOST_WAITING: usize = 1 << 17;
+const MAX_WAITING: usize = 1 << 17;
 
 /// A thread is where its sample with this serial number found it.
 #[derive(Clone, Copy)]
@@ -227,7 +227,7 @@ impl Sweep {
     /// Whether a thread is drawn depends only on its past, so the weights are unbiased.
     fn visit_some(&mut self, mut group: Vec<usize>, per_second: u64, span: u64, now: u64) {
         let most = (per_second.saturating_mul(self.interval) / SECOND) as usize;
-        let count = group.len().min(most.max(LEAST_VISITS_PER_TICK));
+        let count = group.len().min(most.max(MIN_VISITS_PER_TICK));
         if count < group.len() {
             self.updates.took_subset.store(true, Ordering::Relaxed);
         }
@@ -247,7 +247,7 @@ impl Sweep {
             }
         }
         let mut waiting = lock(&self.updates.repeats);
-        if waiting.len() + repeats.len() <= MOST_WAITING {
+        if waiting.len() + repeats.len() <= MAX_WAITING {
             waiting.extend(repeats);
         } else {
             self.updates.dropped.fetch_add(repeats.len() as u64, Ordering::Relaxed);

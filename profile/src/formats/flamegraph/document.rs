@@ -29,7 +29,7 @@ pub(super) const MODULES: [&str; 22] = sources![
     "scene.js",
     "paint.js",
     "graph.js",
-    "look.js",
+    "appearance.js",
     "table.js",
     "highlights.js",
     "views.js",

@@ -22,7 +22,7 @@ pub fn parse(text: &str, is_leaf: bool) -> (Function, FrameKind, u32) {
         return (Function::named(text), FrameKind::Kernel, 0);
     }
     if text.starts_with('[') && text.ends_with(']') {
-        return (Function::named(text), FrameKind::Marker, 0);
+        return (Function::named(text), FrameKind::Pseudo, 0);
     }
     let numbered = text.rsplit_once(':').and_then(|(method, line)| Some((method, line.parse().ok()?)));
     let (method, line) = numbered.unwrap_or((text, 0));
@@ -99,7 +99,7 @@ mod tests {
             ("JVM_Sleep.cold", "", "JVM_Sleep.cold", "", Native, 0),
             ("Parse::do_call", "", "Parse::do_call", "", Native, 0),
             ("runtime.GC", "", "runtime.GC", "", Native, 0),
-            ("[broken: no frame]", "", "[broken: no frame]", "", Marker, 0),
+            ("[broken: no frame]", "", "[broken: no frame]", "", Pseudo, 0),
             ("byte[]_[k]", "", "byte[]", "", Class, 0),
             ("java.lang.String_[i]", "", "java/lang/String", "", Class, 0),
             ("java/lang/Object", "", "java/lang/Object", "", Class, 0),

@@ -13,9 +13,9 @@ use crate::options::{NameStyle, View};
 use crate::transform::{Node, NodeKey, Selected, Shape, printable};
 
 /// Frames narrower than this percentage would be about a tenth of a pixel wide.
-const LEAST_WIDTH: f64 = 0.01;
+const MIN_WIDTH: f64 = 0.01;
 /// Frames narrower than this percentage have no room for a name.
-const LEAST_NAMED: f64 = 2.0;
+const MIN_NAMED: f64 = 2.0;
 /// In pixels: a row of frames, and the room above and below the rows.
 const ROW: usize = 16;
 const TOP: usize = 56;
@@ -127,7 +127,7 @@ impl Picture<'_> {
         write!(out, r#"<svg x="{x:.6}%" y="{y}" width="{width:.6}%" height="{ROW}">"#)?;
         write!(out, "<title>{name} ({count} {}, {width:.2}%)</title>", self.unit)?;
         write!(out, r#"<rect width="100%" height="{}" fill="rgb({r},{g},{b})"/>"#, ROW - 1)?;
-        if width >= LEAST_NAMED {
+        if width >= MIN_NAMED {
             write!(out, r#"<text x="3" y="11.5">{name}</text>"#)?;
         }
         writeln!(out, "</svg>")
@@ -143,7 +143,7 @@ impl Picture<'_> {
         tree: &dyn Run<NodeKey, Node>,
         mut visit: impl FnMut(&Frame, usize) -> io::Result<()>,
     ) -> io::Result<()> {
-        let least = self.view.graph.min_width.max(LEAST_WIDTH);
+        let least = self.view.graph.min_width.max(MIN_WIDTH);
         let mut leave_to = |path: &mut Vec<Frame>, depth: usize| {
             while path.len() > depth
                 && let Some(frame) = path.pop()
@@ -157,7 +157,7 @@ impl Picture<'_> {
             io::Result::Ok(())
         };
         let mut path =
-            vec![Frame { name: "all".into(), kind: FrameKind::Marker, start: 0, callees: 0, own: 0 }];
+            vec![Frame { name: "all".into(), kind: FrameKind::Pseudo, start: 0, callees: 0, own: 0 }];
         for entry in tree.entries() {
             let ((Reverse(depth), name), Node { kind, own }) = entry?;
             leave_to(&mut path, depth + 1)?;
@@ -182,7 +182,7 @@ fn colour(kind: FrameKind, name: &str) -> [u8; 3] {
         FrameKind::Native => [220, 120, 110],
         FrameKind::Kernel => [220, 150, 60],
         FrameKind::Class => [110, 170, 220],
-        FrameKind::Marker => [180, 180, 180],
+        FrameKind::Pseudo => [180, 180, 180],
     };
     let shade = (rustc_hash::FxBuildHasher.hash_one(name) % 32) as u8;
     [r + shade, g + shade, b + shade]

@@ -2,7 +2,7 @@
 
 {
   /** Frames narrower than this percentage have no room for a name. */
-  const LEAST_NAMED = 2;
+  const MIN_NAMED = 2;
   /** Places are rounded, so edges this close are the same. */
   const ROUNDING = 1e-5;
 
@@ -26,7 +26,7 @@
       box.setAttribute('x', `${((start - target.x) / target.width) * 100}%`);
       box.setAttribute('width', `${shown}%`);
       box.querySelector('text')?.remove();
-      if (shown < LEAST_NAMED) continue;
+      if (shown < MIN_NAMED) continue;
       const label = box.appendChild(document.createElementNS(box.namespaceURI, 'text'));
       label.setAttribute('x', '3');
       label.setAttribute('y', '11.5');

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::sheet::{Cell, Sheet, Tone, figures, words};
+use super::sheet::{Cell, Emphasis, Sheet, figures, words};
 use super::tables;
 use crate::analysis::figure::{amount, count, counted, percent, time};
 use crate::analysis::{Change, Difference, Presence, Samplers, Shift, Side};
@@ -11,19 +11,19 @@ use crate::model::{Nanos, Unit};
 /// When nothing is significant, this many of the largest moves show how large the noise is.
 const NOISE_ROWS: usize = 4;
 /// Below this many points, a move within noise is not worth a row.
-const LEAST_MOVE: f64 = 0.05;
+const MIN_MOVE: f64 = 0.05;
 
 fn change_cell(shift: Shift) -> Cell {
     let tone = match shift.significant {
-        true if shift.change > 0.0 => Tone::Bad,
-        true => Tone::Good,
-        false => Tone::Faint,
+        true if shift.change > 0.0 => Emphasis::Bad,
+        true => Emphasis::Good,
+        false => Emphasis::Faint,
     };
     Cell(format!("{:+.1}", shift.change), tone)
 }
 
 fn error_cell(error: f64) -> Cell {
-    Cell(format!("±{error:.1}"), Tone::Faint)
+    Cell(format!("±{error:.1}"), Emphasis::Faint)
 }
 
 fn per_second(side: &Side) -> Option<f64> {
@@ -49,8 +49,8 @@ impl Sheet<'_> {
     /// The significant changes, at most `limit` of self and of total.
     pub fn difference(&mut self, difference: &Difference, limit: usize) -> io::Result<()> {
         let Difference { base, new, unit, methods, .. } = difference;
-        self.line(&format!("base: {}", describe_side(base, *unit)), Tone::Plain)?;
-        self.line(&format!("new:  {}", describe_side(new, *unit)), Tone::Plain)?;
+        self.line(&format!("base: {}", describe_side(base, *unit)), Emphasis::Plain)?;
+        self.line(&format!("new:  {}", describe_side(new, *unit)), Emphasis::Plain)?;
         let growth = |base: f64, new: f64| format!("{:+.1}%", 100.0 * (new / base - 1.0));
         let mut totals = format!(
             "{}: the total changed by {}",
@@ -62,7 +62,7 @@ impl Sheet<'_> {
                 .zip(per_second(new))
                 .map(|(base, new)| format!(" ({} per second)", growth(base, new))),
         );
-        self.line(&(totals + "; below are shares of it, and changes in points"), Tone::Strong)?;
+        self.line(&(totals + "; below are shares of it, and changes in points"), Emphasis::Strong)?;
 
         let sorted = |pick: fn(&Change) -> Shift, keep: &dyn Fn(&Change) -> bool| {
             let mut rows: Vec<_> =
@@ -84,11 +84,11 @@ impl Sheet<'_> {
         if marked == 0 {
             self.line(
                 &format!("No change beyond noise among {}.", counted(methods.len() as u64, "method")),
-                Tone::Strong,
+                Emphasis::Strong,
             )?;
-            let own = sorted(|method| method.own, &|method| method.own.change.abs() >= LEAST_MOVE);
+            let own = sorted(|method| method.own, &|method| method.own.change.abs() >= MIN_MOVE);
             let mut total = sorted(|method| method.total, &|method| {
-                (method.total.change - method.own.change).abs() >= LEAST_MOVE
+                (method.total.change - method.own.change).abs() >= MIN_MOVE
             });
             // Frames that always occur together move together.
             total.dedup_by(|a, b| a.1.change == b.1.change);
@@ -105,9 +105,9 @@ impl Sheet<'_> {
             let callers =
                 methods.iter().filter(|method| method.through.is_some() && !method.own.significant).count();
             let rest = format!(" Not listed: callers that only pass a change on ({callers}).");
-            self.sentence("", &(summary + if callers > 0 { &rest } else { "" }), Tone::Strong)?;
+            self.sentence("", &(summary + if callers > 0 { &rest } else { "" }), Emphasis::Strong)?;
         }
-        difference.warnings.iter().try_for_each(|warning| self.sentence("warning: ", warning, Tone::Warm))
+        difference.warnings.iter().try_for_each(|warning| self.sentence("warning: ", warning, Emphasis::Warm))
     }
 
     fn changes(&mut self, heading: &str, rows: &[(&Change, Shift)], limit: usize) -> io::Result<()> {
@@ -131,7 +131,9 @@ impl Sheet<'_> {
             [figures("CHANGE"), words(""), figures("BASE"), figures("NEW"), words(""), words(heading)];
         self.table(&columns, rows.iter().take(limit).map(row))?;
         match rows.len().checked_sub(limit) {
-            Some(more @ 1..) => self.line(&format!("  … and {more} more; --limit shows them"), Tone::Faint),
+            Some(more @ 1..) => {
+                self.line(&format!("  … and {more} more; --limit shows them"), Emphasis::Faint)
+            }
             _ => Ok(()),
         }
     }
@@ -145,7 +147,7 @@ impl Sheet<'_> {
             &format!(
                 "self time in Java code: {unbiased} cpu and {biased} safepoint samples of the same {length}"
             ),
-            Tone::Strong,
+            Emphasis::Strong,
         )?;
         let row = |Change { own, name, .. }: &Change| {
             let verdict = match own.significant {
@@ -174,7 +176,7 @@ impl Sheet<'_> {
         let text = format!(
             "{found} of the time goes to a different method; noise alone would give about {expected}."
         );
-        self.sentence("disagreement: ", &text, Tone::Strong)?;
+        self.sentence("disagreement: ", &text, Emphasis::Strong)?;
         let first =
             |sign: f64| sampled().find(|method| method.own.significant && method.own.change * sign > 0.0);
         let verdict = match (first(1.0), first(-1.0)) {
@@ -185,14 +187,14 @@ impl Sheet<'_> {
             (None, Some(missed)) => format!("The safepoint sampler misses {}.", missed.name),
             (None, None) => "No method differs beyond sampling noise.".to_owned(),
         };
-        self.sentence("verdict: ", &verdict, Tone::Strong)?;
+        self.sentence("verdict: ", &verdict, Emphasis::Strong)?;
         if let Some(pauses) = samplers.pauses {
             let (times, total, longest) =
                 (counted(pauses.count, "time"), time(pauses.total), time(pauses.longest));
             let text = format!(
                 "The safepoint sampler stopped the JVM {times}, for {total} in all; the longest took {longest}."
             );
-            self.sentence("pauses: ", &text, Tone::Plain)?;
+            self.sentence("pauses: ", &text, Emphasis::Plain)?;
         }
         let text = format!(
             "{} of cpu has no Java frame (GC, JIT). {} of cpu and {} of safepoint are in native methods, where a \
@@ -201,9 +203,9 @@ impl Sheet<'_> {
             percent(cpu.in_native_methods),
             percent(safepoint.in_native_methods)
         );
-        self.sentence("left out: ", &text, Tone::Plain)?;
+        self.sentence("left out: ", &text, Emphasis::Plain)?;
         tables::trust(self, "cpu trust: ", &samplers.trust[0])?;
-        samplers.trust[1].notes.iter().try_for_each(|note| self.sentence("note: ", note, Tone::Plain))?;
-        difference.warnings.iter().try_for_each(|warning| self.sentence("warning: ", warning, Tone::Warm))
+        samplers.trust[1].notes.iter().try_for_each(|note| self.sentence("note: ", note, Emphasis::Plain))?;
+        difference.warnings.iter().try_for_each(|warning| self.sentence("warning: ", warning, Emphasis::Warm))
     }
 }

@@ -8,7 +8,7 @@ mod traces;
 
 use std::io::{self, Write};
 
-use sheet::Tone;
+use sheet::Emphasis;
 pub use sheet::{Sheet, bar_text};
 use tables::{Figures, Tables};
 pub use tables::{describe_event, describe_origin, describe_site, describe_states};
@@ -23,7 +23,7 @@ const TWO_TABLES: [usize; 3] = [10, 8, 0];
 const THREE_TABLES: [usize; 3] = [6, 5, 5];
 const THREAD_ROWS: usize = 8;
 /// The most rows that any of those tables has.
-const MOST_ROWS: usize = 10;
+const MAX_ROWS: usize = 10;
 
 /// Writes one screen on each event: the tables that answer its question, and its trust summary.
 pub fn summary(window: &Selected, view: &View, out: &mut dyn Write) -> io::Result<()> {
@@ -65,7 +65,7 @@ fn each_event(
             sheet.blank()?;
         }
         let rankings = Rankings::of(window, event, view)?;
-        let report = Report::shortened(window, event, view, &rankings, MOST_ROWS)?;
+        let report = Report::shortened(window, event, view, &rankings, MAX_ROWS)?;
         sheet.event(&report, view, false, |tables| body(tables, event, rankings))?;
     }
     out.flush()
@@ -79,10 +79,10 @@ impl Sheet<'_> {
 
     fn heading(&mut self, origin: &Origin, is_empty: bool, view: &View) -> io::Result<()> {
         for line in view.graph.title.iter().cloned().chain(describe_origin(origin)) {
-            self.line(&line, Tone::Plain)?;
+            self.line(&line, Emphasis::Plain)?;
         }
         if is_empty {
-            self.line("There are no samples.", Tone::Plain)?;
+            self.line("There are no samples.", Emphasis::Plain)?;
         }
         Ok(())
     }

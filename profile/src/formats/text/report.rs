@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use super::sheet::{Cell, Sheet, Tone, figures, words};
+use super::sheet::{Cell, Emphasis, Sheet, figures, words};
 use crate::analysis::figure::percent;
 use crate::analysis::{Focus, Report, Sources};
 use crate::options::View;
@@ -60,18 +60,18 @@ impl Sheet<'_> {
         let mut rows = Vec::new();
         for &number in &numbers {
             if !rows.is_empty() && !numbers.contains(&(number - 1)) {
-                rows.push(vec!["".into(), "".into(), Cell("⋮".into(), Tone::Faint), "".into()]);
+                rows.push(vec!["".into(), "".into(), Cell("⋮".into(), Emphasis::Faint), "".into()]);
             }
             let source =
                 text.get(number as usize - 1).map_or(String::new(), |line| line.replace('\t', "    "));
             let sampled = focus.lines.iter().find(|line| line.line == number);
             let (own, total) =
                 sampled.map(|at| (percent(at.own.percent), percent(at.total.percent))).unwrap_or_default();
-            let tone = if sampled.is_some() { Tone::Plain } else { Tone::Faint };
+            let tone = if sampled.is_some() { Emphasis::Plain } else { Emphasis::Faint };
             rows.push(vec![
                 own.into(),
                 total.into(),
-                Cell(number.to_string(), Tone::Faint),
+                Cell(number.to_string(), Emphasis::Faint),
                 Cell(source, tone),
             ]);
         }

@@ -10,7 +10,7 @@ const BAR_CELLS: usize = 10;
 
 /// How a piece of text stands out, where colour is on.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Tone {
+pub(super) enum Emphasis {
     Plain,
     Strong,
     Faint,
@@ -35,11 +35,11 @@ pub(super) const fn words(heading: &str) -> Column<'_> {
 
 /// A table's cell.
 #[derive(Clone)]
-pub(super) struct Cell(pub String, pub Tone);
+pub(super) struct Cell(pub String, pub Emphasis);
 
 impl<T: Into<String>> From<T> for Cell {
     fn from(text: T) -> Cell {
-        Cell(text.into(), Tone::Plain)
+        Cell(text.into(), Emphasis::Plain)
     }
 }
 
@@ -51,7 +51,7 @@ pub fn bar_text(percent: f64) -> String {
 }
 
 pub(super) fn bar(percent: f64) -> Cell {
-    Cell(bar_text(percent), Tone::Warm)
+    Cell(bar_text(percent), Emphasis::Warm)
 }
 
 /// Text on its way to a terminal or a file.
@@ -66,15 +66,15 @@ impl<'a> Sheet<'a> {
         Sheet { out, colour }
     }
 
-    fn paint(&self, text: &str, tone: Tone) -> String {
+    fn paint(&self, text: &str, tone: Emphasis) -> String {
         let code = match tone {
             _ if !self.colour || text.is_empty() => return text.to_owned(),
-            Tone::Plain => return text.to_owned(),
-            Tone::Strong => 1,
-            Tone::Faint => 2,
-            Tone::Bad => 31,
-            Tone::Good => 32,
-            Tone::Warm => 33,
+            Emphasis::Plain => return text.to_owned(),
+            Emphasis::Strong => 1,
+            Emphasis::Faint => 2,
+            Emphasis::Bad => 31,
+            Emphasis::Good => 32,
+            Emphasis::Warm => 33,
         };
         format!("\x1b[{code}m{text}\x1b[0m")
     }
@@ -84,7 +84,7 @@ impl<'a> Sheet<'a> {
         writeln!(self.out)
     }
 
-    pub(super) fn line(&mut self, text: &str, tone: Tone) -> io::Result<()> {
+    pub(super) fn line(&mut self, text: &str, tone: Emphasis) -> io::Result<()> {
         let text = self.paint(&printable(text), tone);
         writeln!(self.out, "{text}")
     }
@@ -95,7 +95,7 @@ impl<'a> Sheet<'a> {
         label: &str,
         parts: impl IntoIterator<Item = T>,
         separator: &str,
-        tone: Tone,
+        tone: Emphasis,
     ) -> io::Result<()> {
         let mut line = label.to_owned();
         for (position, part) in parts.into_iter().enumerate() {
@@ -112,7 +112,7 @@ impl<'a> Sheet<'a> {
         self.line(&line, tone)
     }
 
-    pub(super) fn sentence(&mut self, label: &str, text: &str, tone: Tone) -> io::Result<()> {
+    pub(super) fn sentence(&mut self, label: &str, text: &str, tone: Emphasis) -> io::Result<()> {
         self.wrapped(label, text.split(' '), " ", tone)
     }
 
@@ -146,7 +146,7 @@ impl<'a> Sheet<'a> {
             return Ok(());
         }
         let headings: Vec<Cell> =
-            columns.iter().map(|column| Cell(column.heading.into(), Tone::Strong)).collect();
+            columns.iter().map(|column| Cell(column.heading.into(), Emphasis::Strong)).collect();
         self.blank()?;
         for row in std::iter::once(Ok(headings)).chain(rows()) {
             let row = row?;

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-use super::sheet::{Cell, Column, Sheet, Tone, bar, figures, words};
+use super::sheet::{Cell, Column, Emphasis, Sheet, bar, figures, words};
 use crate::analysis::figure::{amount, count, counted, percent, time};
-use crate::analysis::{Group, LEAST_CALLER, Line, Method, Report, Share, Site, Trust};
+use crate::analysis::{Group, Line, MIN_CALLER, Method, Report, Share, Site, Trust};
 use crate::model::{EventKind, FrameKind, Nanos, Origin, Rate, ReportTable, ThreadState, Unit};
 
 /// From this percentage native code is among them too, so that a busy collector or compiler shows.
@@ -100,9 +100,9 @@ pub fn describe_site(site: &Site) -> String {
 
 /// The figures of a trust summary, then its notes and warnings.
 pub(super) fn trust(sheet: &mut Sheet, label: &str, trust: &Trust) -> io::Result<()> {
-    sheet.wrapped(label, trust.facts(), " · ", Tone::Faint)?;
-    trust.notes.iter().try_for_each(|note| sheet.sentence("note: ", note, Tone::Plain))?;
-    trust.warnings.iter().try_for_each(|warning| sheet.sentence("warning: ", warning, Tone::Warm))
+    sheet.wrapped(label, trust.facts(), " · ", Emphasis::Faint)?;
+    trust.notes.iter().try_for_each(|note| sheet.sentence("note: ", note, Emphasis::Plain))?;
+    trust.warnings.iter().try_for_each(|warning| sheet.sentence("warning: ", warning, Emphasis::Warm))
 }
 
 /// How the figures of one report are shown.
@@ -131,7 +131,7 @@ impl Figures {
 
     fn error(self, share: Share) -> Cell {
         let is_shown = self.errors && share.samples > 0;
-        Cell(if is_shown { format!("±{:.1}", share.error) } else { String::new() }, Tone::Faint)
+        Cell(if is_shown { format!("±{:.1}", share.error) } else { String::new() }, Emphasis::Faint)
     }
 
     fn ranking_columns(self, heading: &str) -> [Column<'_>; 8] {
@@ -154,7 +154,7 @@ impl Figures {
             self.amount(ranked),
             bar(ranked.percent),
             name.into(),
-            Cell(remark.unwrap_or_default(), Tone::Faint),
+            Cell(remark.unwrap_or_default(), Emphasis::Faint),
         ]
     }
 
@@ -221,7 +221,7 @@ impl Tables<'_, '_> {
             method.kind == FrameKind::Native && !method.forwards && method.total.percent >= HEAVY_NATIVE
         };
         let mut methods: Vec<&Method> = (self.report.methods.iter().skip(listed))
-            .filter(|method| method.total.percent >= LEAST_CALLER || limit == usize::MAX)
+            .filter(|method| method.total.percent >= MIN_CALLER || limit == usize::MAX)
             .filter(|method| method.total.weight > method.own.weight || listed == 0)
             .filter(|method| {
                 method.application || !has_application || (listed > 0 && is_heavy_native(method))
@@ -305,8 +305,8 @@ impl Tables<'_, '_> {
 
     /// The event's line, and what is hidden or pinned.
     pub fn header(&mut self) -> io::Result<()> {
-        self.sheet.line(&describe_event(self.report), Tone::Strong)?;
-        describe_states(self.report).iter().try_for_each(|line| self.sheet.line(line, Tone::Plain))
+        self.sheet.line(&describe_event(self.report), Emphasis::Strong)?;
+        describe_states(self.report).iter().try_for_each(|line| self.sheet.line(line, Emphasis::Plain))
     }
 
     /// The tables that answer the event's question, with at most so many rows in the first, second and third.

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io;
 
-use super::sheet::Tone;
+use super::sheet::Emphasis;
 use super::tables::Tables;
 use crate::analysis::figure::{amount, counted, percent, share};
 use crate::analysis::hidden_state;
@@ -78,17 +78,19 @@ impl Tables<'_, '_> {
                 sheet.blank()?;
                 sheet.line(
                     &format!("--- {weight} ({part}), {}", counted(own.samples, "sample")),
-                    Tone::Strong,
+                    Emphasis::Strong,
                 )?;
             }
-            sheet.line(&format!("  [{line:2}] {name}"), Tone::Plain)?;
+            sheet.line(&format!("  [{line:2}] {name}"), Emphasis::Plain)?;
         }
         if heaviest.others > 0 {
             let stacks = counted(heaviest.others, "lighter stack");
             let part = percent(share(heaviest.weight_of_others, report.weight));
             sheet.blank()?;
-            sheet
-                .line(&format!("Not listed: {stacks} ({part}); -o collapsed has every one."), Tone::Plain)?;
+            sheet.line(
+                &format!("Not listed: {stacks} ({part}); -o collapsed has every one."),
+                Emphasis::Plain,
+            )?;
         }
         Ok(())
     }

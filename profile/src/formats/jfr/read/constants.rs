@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::cursor::{Fault, Window};
+use super::cursor::{ChunkBuffer, Fault};
 use super::metadata::{Class, Metadata, Value};
 use crate::formats::input::{Problem, limits};
 use crate::formats::jfr::names;
@@ -71,23 +71,28 @@ impl<'a> Constants<'a> {
     }
 
     /// Takes in the checkpoint whose fields are from `offset` to `end`. A key's last entry counts.
-    pub fn add_checkpoint(&mut self, window: &mut Window, mut offset: u64, end: u64) -> Result<(), Problem> {
+    pub fn add_checkpoint(
+        &mut self,
+        buffer: &mut ChunkBuffer,
+        mut offset: u64,
+        end: u64,
+    ) -> Result<(), Problem> {
         let (metadata, mut values) = (self.metadata, Vec::new());
-        let pools = window.parse(&mut offset, end, |cursor| {
+        let pools = buffer.parse(&mut offset, end, |cursor| {
             // Start time, duration, the distance to the checkpoint before, and flags.
             cursor.skip_numbers(3)?;
             cursor.byte()?;
             cursor.number()
         })?;
         for _ in 0..pools {
-            let (id, class, count) = window.parse(&mut offset, end, |cursor| {
+            let (id, class, count) = buffer.parse(&mut offset, end, |cursor| {
                 let id = cursor.number()?;
                 Ok::<_, Fault>((id, metadata.class(id)?, cursor.number()?))
             })?;
             let frames = class.position("frames").filter(|_| class.name == "jdk.types.StackTrace");
             let truncated = class.position("truncated");
             for _ in 0..count {
-                let key = window.parse(&mut offset, end, |cursor| {
+                let key = buffer.parse(&mut offset, end, |cursor| {
                     let key = cursor.number()?;
                     metadata.record(class, cursor, &mut values).map(|()| key)
                 })?;
@@ -158,7 +163,7 @@ impl<'a> Constants<'a> {
     pub fn function(&self, key: u64, kind: FrameKind) -> (Function, FrameKind) {
         let method = self.entry("jdk.types.Method", key);
         if !method.exists() {
-            return (Function::named("[unknown]"), FrameKind::Marker);
+            return (Function::named("[unknown]"), FrameKind::Pseudo);
         }
         let (owner, descriptor) = (method.follow("type").text("name"), method.text("descriptor"));
         let detail = self.entry("jprof.types.MethodDetail", key);

@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 
 use crate::formats::input::Problem;
 
-const WINDOW_SIZE: u64 = 1 << 20;
+const BUFFER_SIZE: u64 = 1 << 20;
 const LONGEST_RECORD: u64 = 256 << 20;
 
 /// Why bytes could not be decoded.
@@ -116,22 +116,22 @@ fn decode_utf8(bytes: &[u8]) -> String {
 }
 
 /// The part of a chunk that is in memory. Offsets are those of the file.
-pub struct Window<'a> {
+pub struct ChunkBuffer<'a> {
     file: Option<&'a File>,
     bytes: Vec<u8>,
     start: u64,
     chunk_end: u64,
 }
 
-impl<'a> Window<'a> {
+impl<'a> ChunkBuffer<'a> {
     /// A chunk that is read from a file as it is needed.
-    pub fn on_file(file: &'a File, chunk_end: u64) -> Window<'a> {
-        Window { file: Some(file), bytes: Vec::new(), start: 0, chunk_end }
+    pub fn on_file(file: &'a File, chunk_end: u64) -> ChunkBuffer<'a> {
+        ChunkBuffer { file: Some(file), bytes: Vec::new(), start: 0, chunk_end }
     }
 
     /// A chunk that is all here.
-    pub fn in_memory(bytes: Vec<u8>, start: u64) -> Window<'a> {
-        Window { file: None, chunk_end: start + bytes.len() as u64, bytes, start }
+    pub fn in_memory(bytes: Vec<u8>, start: u64) -> ChunkBuffer<'a> {
+        ChunkBuffer { file: None, chunk_end: start + bytes.len() as u64, bytes, start }
     }
 
     /// Decodes what is at `offset` and ends by `end`, and moves `offset` past it.
@@ -171,7 +171,7 @@ impl<'a> Window<'a> {
     #[cold]
     fn load(&mut self, offset: u64, had: u64) -> Result<bool, Problem> {
         let Some(file) = self.file else { return Ok(false) };
-        let length = (had * 2).max(WINDOW_SIZE).min(self.chunk_end.saturating_sub(offset));
+        let length = (had * 2).max(BUFFER_SIZE).min(self.chunk_end.saturating_sub(offset));
         self.bytes.resize(length as usize, 0);
         self.start = offset;
         file.read_exact_at(&mut self.bytes, offset)?;

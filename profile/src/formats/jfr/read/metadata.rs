@@ -7,7 +7,7 @@ use crate::formats::jfr::METADATA_EVENT;
 
 /// The JDK's elements nest four deep, and its values three.
 const DEEPEST_NESTING: usize = 16;
-const MOST_ELEMENTS: usize = 1 << 20;
+const MAX_ELEMENTS: usize = 1 << 20;
 const LONGEST_NAME: usize = 1024;
 const STRING: &str = "java.lang.String";
 
@@ -203,7 +203,7 @@ struct Tree {
 impl Tree {
     fn count_element(&mut self) -> Result<(), Fault> {
         self.elements += 1;
-        if self.elements > MOST_ELEMENTS { Err(Fault::Invalid("the metadata is too large")) } else { Ok(()) }
+        if self.elements > MAX_ELEMENTS { Err(Fault::Invalid("the metadata is too large")) } else { Ok(()) }
     }
 
     fn string(&self, cursor: &mut Cursor) -> Result<&str, Fault> {

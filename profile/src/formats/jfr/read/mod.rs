@@ -3,20 +3,20 @@
 mod constants;
 mod context;
 mod cursor;
-mod endings;
 mod metadata;
 mod samples;
 mod sources;
 mod stacks;
+mod suffixes;
 
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::FileExt;
 
 use constants::Constants;
-use cursor::{Fault, Window};
+use cursor::{ChunkBuffer, Fault};
 use metadata::Metadata;
-use sources::{DESCRIBING_TYPES, Description, Source, TLAB_EVENT};
+use sources::{ChunkInfo, DESCRIBING_TYPES, Source, TLAB_EVENT};
 
 use super::{CHECKPOINT_EVENT, HEADER_SIZE, MAGIC};
 use crate::formats::input::{Builder, Problem, limits};
@@ -33,8 +33,8 @@ pub fn from_file(file: &File, builder: &mut Builder) -> Result<(), Problem> {
         file.read_exact_at(&mut bytes, offset)?;
         let Some(header) = Header::parse(&bytes, offset)? else { return Ok(None) };
         header.check_complete(length)?;
-        let window = Window::on_file(file, header.end);
-        Ok(Some((header, window)))
+        let buffer = ChunkBuffer::on_file(file, header.end);
+        Ok(Some((header, buffer)))
     })
 }
 
@@ -47,13 +47,13 @@ pub fn from_stream(input: &mut dyn Read, builder: &mut Builder) -> Result<(), Pr
         limits::STREAMED_CHUNK.check((header.end - offset) as usize)?;
         input.take(header.end - offset - HEADER_SIZE as u64).read_to_end(&mut bytes)?;
         header.check_complete(offset + bytes.len() as u64)?;
-        Ok(Some((header, Window::in_memory(bytes, offset))))
+        Ok(Some((header, ChunkBuffer::in_memory(bytes, offset))))
     })
 }
 
 fn read_chunks<'a>(
     builder: &mut Builder,
-    mut chunk_at: impl FnMut(u64) -> Result<Option<(Header, Window<'a>)>, Problem>,
+    mut chunk_at: impl FnMut(u64) -> Result<Option<(Header, ChunkBuffer<'a>)>, Problem>,
 ) -> Result<(), Problem> {
     let (mut offset, mut whole, mut damaged, mut first_damage) = (0, 0, 0, None);
     let (mut start, mut end) = (u64::MAX, 0);
@@ -64,9 +64,9 @@ fn read_chunks<'a>(
             (samples.len(), events.len(), timeline.markers.len(), timeline.readings.len());
         let result = match chunk_at(offset) {
             Ok(None) => break,
-            Ok(Some((header, mut window))) => {
+            Ok(Some((header, mut buffer))) => {
                 offset = header.end;
-                read_chunk(&header, &mut window, builder).map(|own| is_own |= own).map(|()| header)
+                read_chunk(&header, &mut buffer, builder).map(|own| is_own |= own).map(|()| header)
             }
             Err(problem) => {
                 is_last = true;
@@ -122,44 +122,43 @@ fn arrange_events(profile: &mut Profile) {
 }
 
 /// Adds a chunk to the builder, and says whether jprof wrote it.
-fn read_chunk(header: &Header, window: &mut Window, builder: &mut Builder) -> Result<bool, Problem> {
-    let metadata = window.parse(&mut { header.metadata }, header.end, Metadata::parse)?;
+fn read_chunk(header: &Header, buffer: &mut ChunkBuffer, builder: &mut Builder) -> Result<bool, Problem> {
+    let metadata = buffer.parse(&mut { header.metadata }, header.end, Metadata::parse)?;
     let describing = DESCRIBING_TYPES.map(|name| metadata.id(name));
     let mut constants = Constants::new(&metadata);
-    header.each_event(window, |window, id, offset, end| match id {
-        CHECKPOINT_EVENT => constants.add_checkpoint(window, offset, end),
+    header.each_event(buffer, |buffer, id, offset, end| match id {
+        CHECKPOINT_EVENT => constants.add_checkpoint(buffer, offset, end),
         _ => Ok(()),
     })?;
-    let (mut description, mut values) = (Description::default(), Vec::new());
-    header.each_event(window, |window, id, mut offset, end| {
+    let (mut info, mut values) = (ChunkInfo::default(), Vec::new());
+    header.each_event(buffer, |buffer, id, mut offset, end| {
         if !describing.contains(&Some(id)) {
             return Ok(());
         }
-        let class = window.parse(&mut offset, end, |cursor| {
+        let class = buffer.parse(&mut offset, end, |cursor| {
             let class = metadata.class(id)?;
             metadata.record(class, cursor, &mut values).map(|()| class)
         })?;
-        description.add(&class.name, constants.record(class, &values))
+        info.add(&class.name, constants.record(class, &values))
     })?;
     let mut coverages = Vec::new();
     let known_events = builder.profile.events.len();
-    for (event, _) in &description.own_events {
+    for (event, _) in &info.own_events {
         coverages.push((builder.event(event)?, event.coverage.clone()));
     }
-    samples::read(header, &constants, &description, window, builder)?;
+    samples::read(header, &constants, &info, buffer, builder)?;
     coverages.retain(|(id, _)| id.index() < known_events);
-    if description.lost_cpu_time_samples > 0 {
-        let event = builder.event(&description.foreign_event(Source::CpuTime, 0))?;
-        coverages
-            .push((event, Coverage { dropped: description.lost_cpu_time_samples, ..Coverage::default() }));
+    if info.lost_cpu_time_samples > 0 {
+        let event = builder.event(&info.foreign_event(Source::CpuTime, 0))?;
+        coverages.push((event, Coverage { dropped: info.lost_cpu_time_samples, ..Coverage::default() }));
     }
     for (id, coverage) in coverages {
         transform::merge_coverage(&mut builder.profile.events[id.index()].coverage, coverage);
     }
-    if description.is_from_newer_jprof {
+    if info.is_from_newer_jprof {
         builder.warn("a newer jprof wrote it, so weights may be misread; upgrade jprof".to_owned());
     }
-    let (is_own, origin) = (!description.own_events.is_empty(), description.origin());
+    let (is_own, origin) = (!info.own_events.is_empty(), info.origin());
     if builder.profile.origin.jvm_name.is_empty() && origin != Origin::default() {
         builder.profile.origin = origin;
     }
@@ -224,20 +223,20 @@ impl Header {
     /// Calls `visit` with each event's type, and the offsets at which its fields begin and end.
     fn each_event(
         &self,
-        window: &mut Window,
-        mut visit: impl FnMut(&mut Window, u64, u64, u64) -> Result<(), Problem>,
+        buffer: &mut ChunkBuffer,
+        mut visit: impl FnMut(&mut ChunkBuffer, u64, u64, u64) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
         let mut offset = self.offset + HEADER_SIZE as u64;
         while offset < self.end {
             let start = offset;
-            let (end, id) = window.parse(&mut offset, self.end, |cursor| {
+            let (end, id) = buffer.parse(&mut offset, self.end, |cursor| {
                 let (end, id) = (start.saturating_add(cursor.number()?), cursor.number()?);
                 // A file that jprof is lengthening has padding that reaches over the empty chunks after it.
                 let end = if id == CHECKPOINT_EVENT { end.min(self.end) } else { end };
                 let fits = (cursor.offset()..=self.end).contains(&end);
                 if fits { Ok((end, id)) } else { Err(Fault::Invalid("an event has an impossible size")) }
             })?;
-            visit(window, id, offset, end)?;
+            visit(buffer, id, offset, end)?;
             offset = end;
         }
         Ok(())

@@ -4,9 +4,9 @@ use rustc_hash::FxHashMap;
 
 use super::constants::Constants;
 use super::context::{Context, TIMELINE_TYPES};
-use super::cursor::Window;
+use super::cursor::ChunkBuffer;
 use super::metadata::{Class, Value};
-use super::sources::{Description, SAMPLE_TYPES, SampleType, Source};
+use super::sources::{ChunkInfo, SAMPLE_TYPES, SampleType, Source};
 use super::{Header, stacks};
 use crate::formats::input::{Builder, Problem};
 use crate::formats::jfr::{INEXACT_BIT, names};
@@ -64,7 +64,7 @@ impl<'a> Layout<'a> {
 pub struct SampleReader<'a> {
     header: &'a Header,
     constants: &'a Constants<'a>,
-    description: &'a Description,
+    info: &'a ChunkInfo,
     builder: &'a mut Builder,
     is_from_jdk: bool,
     /// Whether execution samples with a state other than the CPU's are wall samples.
@@ -86,8 +86,8 @@ pub struct SampleReader<'a> {
 pub fn read(
     header: &Header,
     constants: &Constants,
-    description: &Description,
-    window: &mut Window,
+    info: &ChunkInfo,
+    buffer: &mut ChunkBuffer,
     builder: &mut Builder,
 ) -> Result<(), Problem> {
     let metadata = constants.metadata;
@@ -97,10 +97,10 @@ pub fn read(
     let mut reader = SampleReader {
         header,
         constants,
-        description,
+        info,
         builder,
-        is_from_jdk: description.is_from_jdk(),
-        states_mark_wall: description.has_added_wall()
+        is_from_jdk: info.is_from_jdk(),
+        states_mark_wall: info.has_added_wall()
             && constants.has_text("jdk.types.ThreadState", names::CPU_STATE),
         events: FxHashMap::default(),
         context: Context::default(),
@@ -113,12 +113,12 @@ pub fn read(
     let timeline =
         TIMELINE_TYPES.map(|name| metadata.id(name).and_then(|id| Some((id, metadata.classes.get(&id)?))));
     let mut values = Vec::new();
-    header.each_event(window, |window, id, mut offset, end| {
+    header.each_event(buffer, |buffer, id, mut offset, end| {
         if let Some(layout) = layouts.get(&id) {
-            window.parse(&mut offset, end, |cursor| metadata.record(layout.class, cursor, &mut values))?;
+            buffer.parse(&mut offset, end, |cursor| metadata.record(layout.class, cursor, &mut values))?;
             reader.add(id, layout, &values)
         } else if let Some((_, class)) = timeline.into_iter().flatten().find(|&(known, _)| known == id) {
-            window.parse(&mut offset, end, |cursor| metadata.record(class, cursor, &mut values))?;
+            buffer.parse(&mut offset, end, |cursor| metadata.record(class, cursor, &mut values))?;
             reader.context.add(
                 (&class.name, constants.record(class, &values)),
                 header,
@@ -130,7 +130,7 @@ pub fn read(
         }
     })?;
     let wanted = reader.wanted;
-    let mut stacks = stacks::resolve(wanted.iter().map(|(_, &(key, _))| key), constants, window, builder)?;
+    let mut stacks = stacks::resolve(wanted.iter().map(|(_, &(key, _))| key), constants, buffer, builder)?;
     for (stack, (_, &(_, leaf))) in stacks.iter_mut().zip(wanted.iter()) {
         *stack = leaf.map_or(Ok(*stack), |leaf| builder.push(*stack, leaf))?;
     }
@@ -189,7 +189,7 @@ impl SampleReader<'_> {
             thread: self.context.thread(number(layout.thread), self.constants, self.builder)?,
             stack: self.wanted.intern((stack, leaf)),
             time: self.header.time(number(layout.time)),
-            inexact: stack & INEXACT_BIT != 0 && !self.description.own_events.is_empty(),
+            inexact: stack & INEXACT_BIT != 0 && !self.info.own_events.is_empty(),
             ..self.detail.take().unwrap_or(sample)
         };
         self.builder.sample(sample)
@@ -200,9 +200,9 @@ impl SampleReader<'_> {
         if let Some(&known) = self.events.get(&source) {
             return Ok(known);
         }
-        let event: Event = match self.description.own_event(source) {
-            Some(position) => self.description.own_events[position].0.clone(),
-            None => self.description.foreign_event(source, id),
+        let event: Event = match self.info.own_event(source) {
+            Some(position) => self.info.own_events[position].0.clone(),
+            None => self.info.foreign_event(source, id),
         };
         let known = (self.builder.event(&event)?, event.interval);
         self.events.insert(source, known);
@@ -231,7 +231,7 @@ impl SampleReader<'_> {
     }
 
     fn failure_frame(&mut self) -> FrameId {
-        self.builder.profile.named_frame(&Function::broken_name("not walkable"), FrameKind::Marker)
+        self.builder.profile.named_frame(&Function::broken_name("not walkable"), FrameKind::Pseudo)
     }
 
     fn is_lock(&self, class: Option<FrameId>) -> bool {

@@ -55,7 +55,7 @@ pub const SAMPLE_TYPES: &[SampleType] = &[
     SampleType("jprof.Sample", Source::Numbered(0), ["weight", "size", ""]),
 ];
 
-/// The types that `Description::add` takes.
+/// The types that `ChunkInfo::add` takes.
 pub const DESCRIBING_TYPES: [&str; 5] = [
     "jdk.JVMInformation",
     "jdk.InitialSystemProperty",
@@ -66,7 +66,7 @@ pub const DESCRIBING_TYPES: [&str; 5] = [
 
 /// What a chunk says about itself.
 #[derive(Default)]
-pub struct Description {
+pub struct ChunkInfo {
     origin: Origin,
     /// `java.class.path`, which tells where the path of a jar ends.
     class_path: String,
@@ -80,7 +80,7 @@ pub struct Description {
     options: FxHashMap<&'static str, String>,
 }
 
-impl Description {
+impl ChunkInfo {
     /// Takes in an event of one of the `DESCRIBING_TYPES`.
     pub fn add(&mut self, type_name: &str, record: Record) -> Result<(), Problem> {
         match type_name {

@@ -8,8 +8,8 @@ use std::collections::hash_map::Entry;
 use rustc_hash::FxHashMap;
 
 use super::constants::{Constants, StackPlace};
-use super::cursor::{Cursor, Fault, Window};
-use super::endings::{common_end, grouped};
+use super::cursor::{ChunkBuffer, Cursor, Fault};
+use super::suffixes::{common_suffix, grouped};
 use crate::formats::input::{Builder, Problem, limits};
 use crate::model::{Frame, FrameId, FrameKind, Function, FunctionId, StackId};
 use crate::transform::NO_FRAMES;
@@ -22,7 +22,7 @@ const FRAME_FIELDS: [&str; 4] = ["method", "lineNumber", "bytecodeIndex", "type"
 pub fn resolve(
     keys: impl ExactSizeIterator<Item = u64>,
     constants: &Constants,
-    window: &mut Window,
+    buffer: &mut ChunkBuffer,
     builder: &mut Builder,
 ) -> Result<Vec<StackId>, Problem> {
     let mut stacks = vec![StackId::EMPTY; keys.len()];
@@ -35,7 +35,7 @@ pub fn resolve(
     while let Some((slot, place)) = places.next() {
         limits::DEPTH.check(place.depth as usize)?;
         let start = bytes.len();
-        window.parse(&mut { place.offset }, place.offset + u64::from(place.bytes), |cursor| {
+        buffer.parse(&mut { place.offset }, place.offset + u64::from(place.bytes), |cursor| {
             cursor.take(place.bytes as usize).map(|frames| bytes.extend_from_slice(frames))
         })?;
         batch.push((start..bytes.len(), slot, place));
@@ -47,10 +47,14 @@ pub fn resolve(
         for position in grouped(&traces) {
             let (trace, (_, slot, place)) = (traces[position], batch[position].clone());
             stacks[slot] =
-                resolver.stack(trace, place, common_end(trace, previous)).map_err(|fault| match fault {
-                    Fault::Other(problem) => problem,
-                    _ => Problem::at_offset(place.offset, "a stack trace's frames have an unknown layout"),
-                })?;
+                resolver.stack(trace, place, common_suffix(trace, previous)).map_err(
+                    |fault| match fault {
+                        Fault::Other(problem) => problem,
+                        _ => {
+                            Problem::at_offset(place.offset, "a stack trace's frames have an unknown layout")
+                        }
+                    },
+                )?;
             previous = trace;
         }
         bytes.clear();
@@ -112,9 +116,9 @@ impl<'a> Resolver<'a> {
         self.path.truncate(depth);
         let mut stack = self.path.last().map_or(StackId::EMPTY, |&(stack, _)| stack);
         if depth == 0 && place.truncated {
-            let marker = self.builder.profile.named_frame(Function::TRUNCATED, FrameKind::Marker);
-            if self.new_frames.last().is_none_or(|&(root, _)| root != marker) {
-                stack = self.builder.push(stack, marker)?;
+            let pseudo_frame = self.builder.profile.named_frame(Function::TRUNCATED, FrameKind::Pseudo);
+            if self.new_frames.last().is_none_or(|&(root, _)| root != pseudo_frame) {
+                stack = self.builder.push(stack, pseudo_frame)?;
             }
         }
         if let (1, &[(only, _)]) = (place.depth, &self.new_frames[..])

@@ -12,7 +12,7 @@ use crate::options::Selection;
 use crate::transform::{Defects, Filter, TimelineEntry};
 
 /// Replaced events are not worth a new file until they take this many bytes.
-const LEAST_WASTE: u64 = 256 << 10;
+const MIN_WASTE: u64 = 256 << 10;
 
 /// Writes a window's selected samples to a file that starts out empty.
 pub struct Appender {
@@ -99,7 +99,7 @@ impl Appender {
 
     /// Whether replaced events have taken half of the file since this last said so.
     pub fn take_wastefulness(&mut self) -> bool {
-        let is_wasteful = self.file.wasted > LEAST_WASTE.max(self.file.len() / 2);
+        let is_wasteful = self.file.wasted > MIN_WASTE.max(self.file.len() / 2);
         if is_wasteful {
             self.file.wasted = 0;
         }

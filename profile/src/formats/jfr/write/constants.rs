@@ -282,9 +282,9 @@ impl Constants {
         self.frames[id.index()]
     }
 
-    /// async-profiler's converter loses a sample that has no frames, so it gets a marker.
+    /// async-profiler's converter loses a sample that has no frames, so it gets a pseudo-frame.
     fn encode_empty_stack(&mut self, key: u64) {
-        let method = self.method(NO_FUNCTION, &Function::named(NO_FRAMES), Some(FrameKind::Marker));
+        let method = self.method(NO_FUNCTION, &Function::named(NO_FRAMES), Some(FrameKind::Pseudo));
         self.entry(Type::StackTrace, key)
             .nothing()
             .count(1)
@@ -302,7 +302,7 @@ impl Constants {
             FrameKind::Java => (1, Some(frame.kind)),
             FrameKind::Inlined => (2, None),
             FrameKind::Native => (if function.name.contains("::") { 4 } else { NATIVE }, None),
-            FrameKind::Stub | FrameKind::Class | FrameKind::Marker => (NATIVE, Some(frame.kind)),
+            FrameKind::Stub | FrameKind::Class | FrameKind::Pseudo => (NATIVE, Some(frame.kind)),
             FrameKind::Kernel => (5, None),
             FrameKind::C1 => (6, None),
         };

@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 
 use super::encoder::Encoder;
-use super::schema::{DECLARATIONS, Declaration, Field, Holds, Role, Type, attribute_fields};
+use super::schema::{DECLARATIONS, Declaration, Field, FieldType, Role, Type, attribute_fields};
 use crate::formats::jfr::METADATA_EVENT;
 
 struct Element {
@@ -81,18 +81,18 @@ fn class(&Declaration(id, name, role, fields): &Declaration) -> Element {
     }
 }
 
-fn field((name, label, holds): Field) -> Element {
+fn field((name, label, field_type): Field) -> Element {
     let label = (!label.is_empty()).then(|| annotation(Type::Label).with("value", label));
     let mut field = Element::new("field", label).with("name", name);
-    let unit = match holds {
-        Holds::Value(of) => return field.with("class", u64::from(of)),
-        Holds::Pooled(of) => return field.with("class", u64::from(of)).with("constantPool", true),
-        Holds::Array(of) => return field.with("class", u64::from(of)).with("dimension", 1),
-        Holds::Instant => annotation(Type::Timestamp).with("value", "TICKS"),
-        Holds::Epoch => annotation(Type::Timestamp).with("value", "MILLISECONDS_SINCE_EPOCH"),
-        Holds::Span(unit) => annotation(Type::Timespan).with("value", unit),
-        Holds::Bytes => annotation(Type::DataAmount).with("value", "BYTES"),
-        Holds::Address => annotation(Type::MemoryAddress),
+    let unit = match field_type {
+        FieldType::Value(of) => return field.with("class", u64::from(of)),
+        FieldType::Pooled(of) => return field.with("class", u64::from(of)).with("constantPool", true),
+        FieldType::Array(of) => return field.with("class", u64::from(of)).with("dimension", 1),
+        FieldType::Instant => annotation(Type::Timestamp).with("value", "TICKS"),
+        FieldType::Epoch => annotation(Type::Timestamp).with("value", "MILLISECONDS_SINCE_EPOCH"),
+        FieldType::Span(unit) => annotation(Type::Timespan).with("value", unit),
+        FieldType::Bytes => annotation(Type::DataAmount).with("value", "BYTES"),
+        FieldType::Address => annotation(Type::MemoryAddress),
     };
     field.children.push(unit);
     field.with("class", u64::from(Type::Long))

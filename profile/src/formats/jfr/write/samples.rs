@@ -7,7 +7,7 @@ use crate::formats::jfr::names;
 use crate::model::{Attributes, Event, EventId, EventKind, Id, Nanos, Profile, Sample, ThreadState};
 
 /// An execution sample has no weight, so it is repeated. Counts beyond this are totals, not samples.
-const MOST_REPEATS: u64 = 20_000_000;
+const MAX_REPEATS: u64 = 20_000_000;
 /// The JDK's value for a `long` that does not apply.
 pub const ABSENT: u64 = i64::MIN as u64;
 
@@ -42,7 +42,7 @@ impl Storage {
         let interval = event.interval.max(1);
         let has_cpu = events.iter().any(|event| event.kind == EventKind::Cpu);
         // Other tools take every execution sample for a CPU sample.
-        let may_repeat = (event.kind == EventKind::Cpu || !has_cpu) && repeats <= MOST_REPEATS;
+        let may_repeat = (event.kind == EventKind::Cpu || !has_cpu) && repeats <= MAX_REPEATS;
         let wanted = Type::named(event.kind.spec().jfr_type)
             .filter(|&wanted| wanted != Type::ExecutionSample || may_repeat)
             .unwrap_or(Type::Sample);
@@ -92,7 +92,7 @@ struct SampleWriter<'a> {
 
 impl SampleWriter<'_> {
     fn execution(&mut self, repeats: u64, interval: u64) {
-        if !(1..=MOST_REPEATS).contains(&repeats) {
+        if !(1..=MAX_REPEATS).contains(&repeats) {
             return self.own();
         }
         let (sample, thread) = (self.sample, self.thread);

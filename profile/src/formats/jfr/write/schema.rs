@@ -1,6 +1,6 @@
 //! The types in jprof's recordings. Those named `jdk.*` and `java.*` have the JDK's fields in its order.
 
-use Holds::{Address, Array, Bytes, Epoch, Instant, Pooled, Span, Value};
+use FieldType::{Address, Array, Bytes, Epoch, Instant, Pooled, Span, Value};
 use Type::*;
 
 /// A type. Its number is its id in the file, where 0 and 1 are reserved.
@@ -59,7 +59,7 @@ impl From<Type> for u64 {
 
 /// What a field holds.
 #[derive(Clone, Copy)]
-pub enum Holds {
+pub enum FieldType {
     Value(Type),
     Pooled(Type),
     Array(Type),
@@ -74,7 +74,7 @@ pub enum Holds {
 }
 
 /// A field's name, its label for people, and what it holds.
-pub type Field = (&'static str, &'static str, Holds);
+pub type Field = (&'static str, &'static str, FieldType);
 
 /// What a type is for.
 #[derive(Clone, Copy)]

@@ -10,8 +10,8 @@ use crate::wire::{LibraryRecord, WireError};
 /// A library that no sample was in for this many windows is forgotten: it may have been unloaded.
 const WINDOWS_KEPT: u64 = 8;
 /// Beyond this many libraries, files are closed after each record.
-const MOST_OPEN: usize = 128;
-const MOST_NAMED_IN_NOTE: usize = 3;
+const MAX_OPEN: usize = 128;
+const MAX_NAMED_IN_NOTE: usize = 3;
 
 struct Known {
     record: LibraryRecord,
@@ -29,7 +29,7 @@ pub(super) struct Numbers {
     functions: FxHashMap<(usize, Entry), FunctionId>,
 }
 
-pub(super) struct Namer {
+pub(super) struct Symbolizer {
     files: TargetFiles,
     kernel: Option<KernelSymbols>,
     known: Vec<Known>,
@@ -40,9 +40,9 @@ pub(super) struct Namer {
     in_use: Vec<usize>,
 }
 
-impl Namer {
-    pub(super) fn new(files: TargetFiles) -> Namer {
-        Namer {
+impl Symbolizer {
+    pub(super) fn new(files: TargetFiles) -> Symbolizer {
+        Symbolizer {
             files,
             kernel: None,
             known: Vec::new(),
@@ -80,7 +80,7 @@ impl Namer {
         let position =
             *self.numbers.libraries.get(number as usize).ok_or_else(|| undefined("library", number))?;
         if !self.in_use.contains(&position) {
-            if self.in_use.len() >= MOST_OPEN {
+            if self.in_use.len() >= MAX_OPEN {
                 self.rest();
             }
             self.in_use.push(position);
@@ -100,7 +100,7 @@ impl Namer {
     /// Closes the files that may not stay open until the next record.
     pub(super) fn rest(&mut self) {
         for position in self.in_use.drain(..) {
-            if !self.files.may_hold_descriptors() || position >= MOST_OPEN {
+            if !self.files.may_hold_descriptors() || position >= MAX_OPEN {
                 self.known[position].library.iter_mut().for_each(Library::close);
             }
         }
@@ -112,7 +112,7 @@ impl Namer {
         let current = self.known.iter().filter(|known| known.window == self.window);
         let missing =
             current.filter_map(|known| known.library.as_ref()).filter(|library| !library.was_found());
-        let names: Vec<String> = missing.take(MOST_NAMED_IN_NOTE).map(Library::file_name).collect();
+        let names: Vec<String> = missing.take(MAX_NAMED_IN_NOTE).map(Library::file_name).collect();
         if !names.is_empty() {
             let names = names.join(", ");
             notes.push(format!(

@@ -1,4 +1,4 @@
-//! A recording that the agent keeps: holds it within its memory, and keeps the copy of whoever is to write it current.
+//! A background recording: holds it within its memory, and sends what is new to whoever is to write it.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -10,7 +10,7 @@ use super::connection::Connection;
 use super::files::Files;
 use super::spool::Spool;
 use super::writer::Job;
-use crate::collector::{Mark, Renumbering};
+use crate::collector::{Renumbering, SendCursor};
 use crate::headroom;
 use crate::recording::Recording;
 
@@ -33,11 +33,11 @@ enum Receiver {
     Follower(Connection),
 }
 
-/// All that goes with the tables of a kept recording.
-pub struct Kept {
+/// All that goes with the tables of a background recording.
+pub struct Background {
     receiver: Option<Receiver>,
     /// How much of the tables the receiver has had.
-    mark: Mark,
+    cursor: SendCursor,
     /// Whether the samples have been added up since it had them.
     was_compacted: bool,
     last_sent: Instant,
@@ -51,12 +51,12 @@ pub struct Kept {
     next_look: usize,
 }
 
-impl Kept {
+impl Background {
     /// Takes charge of a recording that has just begun.
-    pub fn new(options: &Options, files: Option<Files>, recording: &mut Recording) -> Kept {
-        let mut kept = Kept {
+    pub fn new(options: &Options, files: Option<Files>, recording: &mut Recording) -> Background {
+        let mut background = Background {
             receiver: files.map(Receiver::Files),
-            mark: Mark::default(),
+            cursor: SendCursor::default(),
             was_compacted: false,
             last_sent: recording.began,
             last_append: recording.began,
@@ -65,9 +65,9 @@ impl Kept {
             memory_limit: options.sampling.memory_limit as usize,
             next_look: STEP_BYTES,
         };
-        kept.limit_tables(recording);
-        kept.send(recording);
-        kept
+        background.limit_tables(recording);
+        background.send(recording);
+        background
     }
 
     fn shares(&self) -> usize {
@@ -124,12 +124,12 @@ impl Kept {
         // Samples keep their own times, and markers are kept, until they would fill half of the limit.
         let keeps_times = self.spool.timed_bytes < self.memory_limit / 2;
         let is_long = tables.needs_compaction() || tables.has_long_timeline();
-        if self.can_spill() && (tables.is_crowded() || is_long && keeps_times) {
+        if self.can_spill() && (tables.needs_reset() || is_long && keeps_times) {
             self.spill(recording);
         }
         if recording.collector.tables.needs_compaction() {
             recording.collector.tables.compact();
-            self.mark.resend_samples(recording.event_count());
+            self.cursor.resend_samples(recording.event_count());
             self.was_compacted = true;
         }
         if self.has_room() && self.last_sent.elapsed() >= SEND_EVERY {
@@ -149,7 +149,7 @@ impl Kept {
         match &mut self.receiver {
             Some(Receiver::Files(files)) => {
                 let mut records = vec![header()];
-                let bytes = self.mark.advance(tables, |batch| records.push(Record::Batch(batch)));
+                let bytes = self.cursor.advance(tables, |batch| records.push(Record::Batch(batch)));
                 files.writer.apply(records, bytes);
                 if std::mem::take(&mut self.was_compacted) {
                     files.writer.send(Job::Restart);
@@ -157,7 +157,7 @@ impl Kept {
             }
             Some(Receiver::Follower(connection)) => {
                 connection.send(&header());
-                self.mark.advance(tables, |batch| connection.send(&Record::Batch(batch)));
+                self.cursor.advance(tables, |batch| connection.send(&Record::Batch(batch)));
                 connection.pump();
             }
             None => {}
@@ -185,8 +185,8 @@ impl Kept {
                 if let Some(Receiver::Follower(connection)) = &mut self.receiver {
                     connection.send(&Record::PartEnd);
                 }
-                recording.renew_tables();
-                self.mark = Mark::default();
+                recording.reset_tables();
+                self.cursor = SendCursor::default();
             }
             Err(reason) => {
                 recording.note_on_window(format!("No more stacks can be moved out of memory: {reason}."));
@@ -204,7 +204,7 @@ impl Kept {
             self.is_spool_full = false;
             self.limit_tables(recording);
             recording.next_window(|complete| self.send(complete));
-            self.mark = Mark::default();
+            self.cursor = SendCursor::default();
             self.spool.clear();
             self.files().inspect(|files| files.writer.send(Job::EndWindow));
         }
@@ -233,7 +233,7 @@ impl Kept {
             return connection.refuse("this recording has another place to go".into());
         }
         connection.send(&Record::Status(status));
-        (self.receiver, self.mark) = (Some(Receiver::Follower(connection)), Mark::default());
+        (self.receiver, self.cursor) = (Some(Receiver::Follower(connection)), SendCursor::default());
         self.limit_tables(recording);
         self.send(recording);
     }
@@ -251,7 +251,7 @@ impl Kept {
             numbers.next_tables();
         }
         let send = |batch| connection.send_now(&Record::Batch(numbers.apply(batch)));
-        Mark::default().advance(&recording.collector.tables, send);
+        SendCursor::default().advance(&recording.collector.tables, send);
         connection.send(&Record::WindowEnd);
         Ok(())
     }

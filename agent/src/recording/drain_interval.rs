@@ -11,12 +11,12 @@ const WATCHFUL: Duration = Duration::from_millis(20);
 const RELAXED: Duration = Duration::from_millis(100);
 
 /// The time between two drains of the rings.
-pub struct Cadence(Duration);
+pub struct DrainInterval(Duration);
 
-impl Cadence {
+impl DrainInterval {
     /// The first samples are collected at once.
-    pub fn new() -> Cadence {
-        Cadence(SHORTEST)
+    pub fn new() -> DrainInterval {
+        DrainInterval(SHORTEST)
     }
 
     /// How long the rings can wait.
@@ -41,12 +41,12 @@ mod tests {
 
     #[test]
     fn a_quiet_jvm_is_visited_less_often_until_it_changes_or_fills_the_rings() {
-        let mut cadence = Cadence::new();
-        (0..100).for_each(|_| cadence.adapt(100, false));
-        assert_eq!(cadence.pause(), RELAXED);
-        cadence.adapt(CAPACITY / 2, false);
-        assert_eq!(cadence.pause(), RELAXED / 2);
-        cadence.adapt(100, true);
-        assert_eq!(cadence.pause(), WATCHFUL);
+        let mut drain_interval = DrainInterval::new();
+        (0..100).for_each(|_| drain_interval.adapt(100, false));
+        assert_eq!(drain_interval.pause(), RELAXED);
+        drain_interval.adapt(CAPACITY / 2, false);
+        assert_eq!(drain_interval.pause(), RELAXED / 2);
+        drain_interval.adapt(100, true);
+        assert_eq!(drain_interval.pause(), WATCHFUL);
     }
 }

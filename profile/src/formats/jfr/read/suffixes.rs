@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 /// The number of bytes at the end that are the same in both.
-pub fn common_end(left: &[u8], right: &[u8]) -> usize {
+pub fn common_suffix(left: &[u8], right: &[u8]) -> usize {
     let words = left.as_rchunks::<8>().1.iter().rev().zip(right.as_rchunks::<8>().1.iter().rev());
     let whole = words.take_while(|(left, right)| left == right).count() * 8;
     let rest = left[..left.len() - whole].iter().rev().zip(right[..right.len() - whole].iter().rev());
@@ -20,7 +20,7 @@ struct Fork {
 
 impl Fork {
     fn of(string: &[u8], other: &[u8]) -> Fork {
-        let common = common_end(string, other);
+        let common = common_suffix(string, other);
         let rest = &string[..string.len() - common];
         let (mut next, length) = ([0; 8], rest.len().min(8));
         next[8 - length..].copy_from_slice(&rest[rest.len() - length..]);
@@ -66,7 +66,7 @@ mod tests {
             let strings: Vec<&[u8]> = strings.iter().map(Vec::as_slice).collect();
             let mut order: Vec<usize> = grouped(&strings).collect();
             for last in 1..order.len() {
-                let with = |earlier: usize| common_end(strings[order[earlier]], strings[order[last]]);
+                let with = |earlier: usize| common_suffix(strings[order[earlier]], strings[order[last]]);
                 assert_eq!((0..last).map(with).max(), Some(with(last - 1)));
             }
             order.sort_unstable();

@@ -5,11 +5,11 @@ import { FRAME_KINDS, HIGHLIGHTS, SHADES } from './colours.js';
 import { element, swatch } from './dom.js';
 import { percent, points } from './format.js';
 import { shorterForms } from './names.js';
-import { MARKER_KIND } from './recording.js';
-import { remembered } from './scene.js';
+import { PSEUDO_KIND } from './recording.js';
+import { memoized } from './scene.js';
 import { pairAt } from './tally.js';
 /** @import { Box, Boxes } from './boxes.js' */
-/** @import { Look } from './paint.js' */
+/** @import { Appearance } from './paint.js' */
 /** @import { Scene } from './scene.js' */
 /** @import { Pair } from './tally.js' */
 
@@ -83,7 +83,7 @@ function detailsOf(scene, boxes, box) {
     if (self.first > 0) lines.push(`Self: ${scene.describeShares(self)} · ${scene.amount(self)}`);
   }
   lines.push(`In all stacks: ${scene.describeShares(pairAt(scene.costs.total, box.label))}`);
-  if (box.kind !== MARKER_KIND) {
+  if (box.kind !== PSEUDO_KIND) {
     lines.push(FRAME_KINDS[box.kind].name + (box.kindShare < 0.995 ? ` (${percent(box.kindShare)} of this frame)` : ''));
   }
   return lines;
@@ -94,9 +94,9 @@ function detailsOf(scene, boxes, box) {
  * @param {Boxes} boxes
  * @param {number} side
  * @param {boolean} icicle
- * @returns {Look}
+ * @returns {Appearance}
  */
-export function lookOf(scene, boxes, side, icicle) {
+export function appearanceOf(scene, boxes, side, icicle) {
   /** @param {Box} box */
   const forms = ({ label }) => {
     let known = formsByLabel.get(label);
@@ -113,7 +113,7 @@ export function lookOf(scene, boxes, side, icicle) {
   };
 }
 
-const kindsAmong = remembered((/** @type {Uint8Array} */ kinds, /** @type {number} */ stored) => new Set(kinds.subarray(0, stored)));
+const kindsAmong = memoized((/** @type {Uint8Array} */ kinds, /** @type {number} */ stored) => new Set(kinds.subarray(0, stored)));
 
 /**
  * The colours that the current view can show.

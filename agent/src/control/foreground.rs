@@ -7,45 +7,46 @@ use jprof_profile::wire::{Ending, Record};
 use jprof_sampler::sample_header::EventIndex;
 
 use super::connection::Connection;
-use crate::collector::{Mark, Renumbering};
+use crate::collector::{Renumbering, SendCursor};
 use crate::recording::Recording;
 
 const SEND_EVERY: Duration = Duration::from_millis(100);
 /// Samples are dropped while more than this many bytes wait for the launcher.
-const MOST_BACKLOG: usize = 8 << 20;
+const MAX_BACKLOG: usize = 8 << 20;
 /// The tables only spare the launcher repeats, so they start again when their definitions take half of this.
-const MOST_TABLE_BYTES: usize = 8 << 20;
+const MAX_TABLE_BYTES: usize = 8 << 20;
 
 /// The agent's end of a foreground recording.
-pub struct Stream {
+pub struct Foreground {
     /// The launcher.
     pub connection: Connection,
-    mark: Mark,
+    cursor: SendCursor,
     numbers: Renumbering,
     /// `None` before the first batch of samples, which goes at once.
     last_sent: Option<Instant>,
-    most_backlog: usize,
+    max_backlog: usize,
 }
 
-impl Stream {
+impl Foreground {
     /// Announces the recording.
-    pub fn new(mut connection: Connection, recording: &mut Recording, memory_limit: usize) -> Stream {
+    pub fn new(mut connection: Connection, recording: &mut Recording, memory_limit: usize) -> Foreground {
         connection.send(&Record::Header(recording.header()));
         connection.pump();
-        recording.collector.tables.set_limit(MOST_TABLE_BYTES.min(memory_limit / 4), true);
-        let (mark, numbers, most_backlog) = (Mark::default(), Renumbering::default(), memory_limit / 4);
-        Stream { connection, mark, numbers, last_sent: None, most_backlog: most_backlog.min(MOST_BACKLOG) }
+        recording.collector.tables.set_limit(MAX_TABLE_BYTES.min(memory_limit / 4), true);
+        let (cursor, numbers, max_backlog) =
+            (SendCursor::default(), Renumbering::default(), memory_limit / 4);
+        Foreground { connection, cursor, numbers, last_sent: None, max_backlog: max_backlog.min(MAX_BACKLOG) }
     }
 
     /// Whether the launcher keeps up.
     pub fn has_room(&mut self) -> bool {
-        self.connection.pump() <= self.most_backlog
+        self.connection.pump() <= self.max_backlog
     }
 
     /// Sends what is due.
     pub fn tick(&mut self, recording: &mut Recording) {
         let tables = &recording.collector.tables;
-        let is_crowded = tables.is_crowded();
+        let needs_reset = tables.needs_reset();
         let is_due = match self.last_sent {
             Some(last) => last.elapsed() >= SEND_EVERY,
             None => !tables.samples().is_empty() || recording.began.elapsed() >= SEND_EVERY,
@@ -57,13 +58,13 @@ impl Stream {
             }
             recording.collector.tables.clear_samples();
             recording.collector.tables.timeline_dropped += recording.collector.tables.clear_timeline();
-        } else if is_due || is_crowded {
+        } else if is_due || needs_reset {
             self.send(recording);
-            self.mark.forget_sent(&mut recording.collector.tables);
+            self.cursor.forget_sent(&mut recording.collector.tables);
         }
-        if is_crowded {
-            recording.renew_tables();
-            self.mark = Mark::default();
+        if needs_reset {
+            recording.reset_tables();
+            self.cursor = SendCursor::default();
             self.numbers.next_tables();
         }
     }
@@ -71,7 +72,7 @@ impl Stream {
     fn send(&mut self, recording: &Recording) {
         self.connection.send(&Record::Header(recording.header()));
         let send = |batch| self.connection.send(&Record::Batch(self.numbers.apply(batch)));
-        self.mark.advance(&recording.collector.tables, send);
+        self.cursor.advance(&recording.collector.tables, send);
         self.connection.pump();
         self.last_sent = Some(Instant::now());
     }
@@ -79,7 +80,7 @@ impl Stream {
     /// Completes the window, which has been flushed, and begins the next.
     pub fn next_window(&mut self, recording: &mut Recording) {
         recording.next_window(|complete| self.send(complete));
-        (self.mark, self.numbers) = Default::default();
+        (self.cursor, self.numbers) = Default::default();
         self.connection.send(&Record::WindowEnd);
         self.connection.send(&Record::Header(recording.header()));
     }

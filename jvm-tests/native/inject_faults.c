@@ -3,6 +3,7 @@
 //
 // A site is a kind of call with the agent's frames that lead to it. Each is written to the file FAULT_LOG when it is
 // first met. FAULT_SITE names the one that fails, once; with FAULT_LASTS, so does every later call of its kind.
+// A kind alone names its first call.
 // The agent makes some system calls itself. A seccomp filter traps those by their address.
 #define _GNU_SOURCE
 #include <dirent.h>
@@ -65,7 +66,7 @@ static int fails(const char *kind, const void *caller) {
     if (!is_new(site | 1)) return 0;
     char name[64];
     int length = snprintf(name, sizeof name - 1, "%s:%016lx", kind, site);
-    if (chosen && strcmp(chosen, name)) return 0;
+    if (chosen && strncmp(chosen, name, strlen(chosen))) return 0;
     name[length] = '\n';
     long log = raw(SYS_open, (long)log_path, O_WRONLY | O_APPEND | O_CREAT, 0600, 0, 0, 0);
     raw(SYS_write, log, (long)name, length + 1, 0, 0, 0);

@@ -8,8 +8,10 @@ const EVERY_EVENT: &str = "event=cpu,interval=1ms,wall=2ms,alloc=64k,lock=10us";
 /// Fails this many sites of a kind, and gives what jprof said each time.
 fn fail_some(options: &str, kind: &str, count: usize) -> Vec<String> {
     let sites = faults::sites(Jdk::any(), options);
-    let chosen = sites.iter().filter(|site| faults::kind(site) == kind).enumerate();
-    let inject = |(index, site): (usize, &String)| {
+    // Which sites a run meets depends on how much it has sampled, but every run has a first call.
+    let of_kind = sites.iter().map(String::as_str).filter(|site| faults::kind(site) == kind);
+    let chosen = of_kind.chain([kind]).enumerate();
+    let inject = |(index, site): (usize, &str)| {
         faults::inject(Jdk::any(), options, Fault { site, lasts: index % 2 == 1 })
     };
     let said: Vec<String> = chosen.filter_map(inject).take(count).collect();

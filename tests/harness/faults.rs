@@ -29,7 +29,7 @@ pub const RECORDINGS: [(&str, u32); 11] = [
 /// Which call fails.
 #[derive(Clone, Copy, Debug)]
 pub struct Fault<'a> {
-    /// As [`sites`] gives it: `KIND:HASH`.
+    /// As [`sites`] gives it: `KIND:HASH`. A kind alone is its first call.
     pub site: &'a str,
     /// Whether every later call of that kind fails too.
     pub lasts: bool,
@@ -49,7 +49,7 @@ pub fn sites(jdk: &Jdk, options: &str) -> BTreeSet<String> {
 /// Gives what jprof said, unless this run did not come to the site.
 pub fn inject(jdk: &Jdk, options: &str, fault: Fault) -> Option<String> {
     let (met, said) = record(jdk, options, Some(fault));
-    met.contains(fault.site).then_some(said)
+    met.iter().any(|site| site.starts_with(fault.site)).then_some(said)
 }
 
 fn record(jdk: &Jdk, options: &str, fault: Option<Fault>) -> (BTreeSet<String>, String) {

@@ -1,5 +1,6 @@
 //! Code that was compiled before the attach: no wrong name, the right one soon, and no harm where that is not safe.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -152,13 +153,16 @@ fn by_the_oracle_no_leaf_of_javac_is_wrong(jdk: &Jdk) {
 }
 on_jdks!(by_the_oracle_no_leaf_of_javac_is_wrong: jdk8, jdk25; newest);
 
-/// The tier of the hottest code.
+/// The tier in which the loop mostly runs. A loop that is interpreted calls a compiled `mix`, which is not the loop.
 fn tier(jvm: &mut Jvm) -> String {
-    let samples = application(&untouched(jvm), "-a");
-    let hottest = samples.stacks.iter().max_by_key(|stack| stack.count).unwrap();
-    let compiled =
-        hottest.frames.iter().rfind(|frame| frame.starts_with("HotLoop") && !frame.ends_with("_[i]"));
-    compiled.unwrap().rsplit_once('_').unwrap().1.to_owned()
+    let is_loop =
+        |frame: &&String| frame.starts_with("HotLoop") && !frame.contains(".mix") && !frame.ends_with("_[i]");
+    let mut samples_by_tier = BTreeMap::<String, u64>::new();
+    for stack in application(&untouched(jvm), "-a").stacks {
+        let tier = stack.frames.iter().rfind(is_loop).unwrap().rsplit_once('_').unwrap().1;
+        *samples_by_tier.entry(tier.to_owned()).or_default() += stack.count;
+    }
+    samples_by_tier.into_iter().max_by_key(|&(_, samples)| samples).unwrap().0
 }
 
 /// Code that stayed in a lower tier would be many times slower. The soak measures the speed itself.

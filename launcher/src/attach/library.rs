@@ -156,9 +156,15 @@ fn has_copy(file: &EmbeddedLibrary, target_fs: &TargetFs, directory: &Directory)
         if !is_sealed || stat.st_size as usize != file.bytes.len() {
             return Ok(false);
         }
-        let mut bytes = vec![0; file.bytes.len()];
-        File::open(crate::target::path_of(&handle))?.read_exact(&mut bytes)?;
-        Ok(bytes == file.bytes)
+        // A buffer for the whole file would cost each attach a page fault for every page.
+        let (mut copy, mut buffer) = (File::open(crate::target::path_of(&handle))?, vec![0; 64 << 10]);
+        for expected in file.bytes.chunks(buffer.len()) {
+            copy.read_exact(&mut buffer[..expected.len()])?;
+            if buffer[..expected.len()] != *expected {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     };
     check().unwrap_or(false)
 }

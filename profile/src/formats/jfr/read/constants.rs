@@ -4,23 +4,15 @@ use rustc_hash::FxHashMap;
 
 use super::cursor::{ChunkBuffer, Fault};
 use super::metadata::{Class, Metadata, Value};
+use super::trace_index::{StackPlace, TraceIndex};
 use crate::formats::input::{Problem, limits};
 use crate::formats::jfr::names;
 use crate::model::{FrameKind, Function, Thread};
 
-/// Where a stack trace's frames are in the file. They are read only if a sample needs them.
-#[derive(Clone, Copy)]
-pub struct StackPlace {
-    pub offset: u64,
-    pub bytes: u32,
-    pub depth: u32,
-    pub truncated: bool,
-}
-
 /// The constants of a chunk.
 pub struct Constants<'a> {
     pub metadata: &'a Metadata,
-    pub stacks: FxHashMap<u64, StackPlace>,
+    pub stacks: TraceIndex,
     /// For a type and a key, where the entry's values begin.
     entries: FxHashMap<(u64, u64), usize>,
     values: Vec<Value>,
@@ -64,7 +56,7 @@ impl<'a> Constants<'a> {
     pub fn new(metadata: &'a Metadata) -> Constants<'a> {
         Constants {
             metadata,
-            stacks: FxHashMap::default(),
+            stacks: TraceIndex::default(),
             entries: FxHashMap::default(),
             values: Vec::new(),
         }
@@ -98,12 +90,12 @@ impl<'a> Constants<'a> {
                 })?;
                 if let Some(&Value::Array { offset, bytes, length }) = frames.map(|at| &values[at]) {
                     let truncated = truncated.is_some_and(|at| values[at].number() != 0);
-                    self.stacks.insert(key, StackPlace { offset, bytes, depth: length, truncated });
+                    self.stacks.insert(StackPlace::new(key, offset, bytes, length, truncated));
                 } else {
                     self.entries.insert((id, key), self.values.len());
                     self.values.append(&mut values);
                 }
-                limits::CONSTANTS.check(self.values.len() + self.stacks.len())?;
+                limits::CONSTANTS.check(self.values.len() + self.stacks.places.len())?;
             }
         }
         Ok(())

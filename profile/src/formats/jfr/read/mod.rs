@@ -8,6 +8,7 @@ mod samples;
 mod sources;
 mod stacks;
 mod suffixes;
+mod trace_index;
 
 use std::fs::File;
 use std::io::Read;

@@ -10,7 +10,7 @@ use super::sources::{ChunkInfo, SAMPLE_TYPES, SampleType, Source};
 use super::{Header, stacks};
 use crate::formats::input::{Builder, Problem};
 use crate::formats::jfr::{INEXACT_BIT, names};
-use crate::model::{Event, EventId, FrameId, FrameKind, Function, Id, Sample, StackId, Table, ThreadState};
+use crate::model::{Event, EventId, FrameId, FrameKind, Function, Id, Sample, StackId, ThreadState};
 
 /// Where a type has each field that matters.
 struct Layout<'a> {
@@ -74,8 +74,10 @@ pub struct SampleReader<'a> {
     /// For a state's key, the state and whether it is the CPU's.
     states: FxHashMap<u64, (ThreadState, bool)>,
     classes: FxHashMap<(u64, u64), Option<FrameId>>,
-    /// A stack trace's key and the frame to add to it. A sample's stack is a position here until the end.
-    wanted: Table<StackId, (u64, Option<FrameId>)>,
+    /// Which of the chunk's traces a sample has. Until the end, a sample's stack is 1 more than its trace's position.
+    is_wanted: Vec<bool>,
+    /// The samples that have a frame to add to their trace.
+    leaves: Vec<(u32, FrameId)>,
     /// What the last `jprof.SampleDetail` said of the next event.
     detail: Option<Sample>,
     /// How many more events repeat the sample that was last read.
@@ -106,7 +108,8 @@ pub fn read(
         context: Context::default(),
         states: FxHashMap::default(),
         classes: FxHashMap::default(),
-        wanted: Table::default(),
+        is_wanted: vec![false; constants.stacks.places.len()],
+        leaves: Vec::new(),
         detail: None,
         repeats: 0,
     };
@@ -129,13 +132,15 @@ pub fn read(
             Ok(())
         }
     })?;
-    let wanted = reader.wanted;
-    let mut stacks = stacks::resolve(wanted.iter().map(|(_, &(key, _))| key), constants, buffer, builder)?;
-    for (stack, (_, &(_, leaf))) in stacks.iter_mut().zip(wanted.iter()) {
-        *stack = leaf.map_or(Ok(*stack), |leaf| builder.push(*stack, leaf))?;
-    }
+    let SampleReader { is_wanted, leaves, .. } = reader;
+    let stacks = stacks::resolve(&is_wanted, constants, buffer, builder)?;
     for sample in &mut builder.profile.samples[first..] {
-        sample.stack = stacks[sample.stack.index()];
+        sample.stack =
+            sample.stack.index().checked_sub(1).map_or(StackId::EMPTY, |position| stacks[position]);
+    }
+    for (sample, leaf) in leaves {
+        let caller = builder.profile.samples[sample as usize].stack;
+        builder.profile.samples[sample as usize].stack = builder.push(caller, leaf)?;
     }
     Ok(())
 }
@@ -184,10 +189,13 @@ impl SampleReader<'_> {
             sample.weight = interval.max(1).saturating_mul(count.into());
         }
         let stack = number(layout.stack);
+        let trace =
+            self.constants.stacks.position(stack).inspect(|&position| self.is_wanted[position] = true);
+        self.leaves.extend(leaf.map(|leaf| (self.builder.profile.samples.len() as u32, leaf)));
         let sample = Sample {
             event,
             thread: self.context.thread(number(layout.thread), self.constants, self.builder)?,
-            stack: self.wanted.intern((stack, leaf)),
+            stack: StackId::from_index(trace.map_or(0, |position| position + 1)),
             time: self.header.time(number(layout.time)),
             inexact: stack & INEXACT_BIT != 0 && !self.info.own_events.is_empty(),
             ..self.detail.take().unwrap_or(sample)

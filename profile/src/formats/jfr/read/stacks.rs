@@ -7,33 +7,32 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 
-use super::constants::{Constants, StackPlace};
+use super::constants::Constants;
 use super::cursor::{ChunkBuffer, Cursor, Fault};
 use super::suffixes::{common_suffix, grouped};
+use super::trace_index::StackPlace;
 use crate::formats::input::{Builder, Problem, limits};
 use crate::model::{Frame, FrameId, FrameKind, Function, FunctionId, StackId};
 use crate::transform::NO_FRAMES;
 
 /// How many bytes of traces are sorted together.
-const BATCH_SIZE: usize = 16 << 20;
+const BATCH_SIZE: usize = 4 << 20;
 const FRAME_FIELDS: [&str; 4] = ["method", "lineNumber", "bytecodeIndex", "type"];
 
-/// The stack of each of these keys, in their order.
+/// The stack of each of the chunk's traces that is wanted, by its position. The others' are empty.
 pub fn resolve(
-    keys: impl ExactSizeIterator<Item = u64>,
+    is_wanted: &[bool],
     constants: &Constants,
     buffer: &mut ChunkBuffer,
     builder: &mut Builder,
 ) -> Result<Vec<StackId>, Problem> {
-    let mut stacks = vec![StackId::EMPTY; keys.len()];
-    let mut places: Vec<(usize, &StackPlace)> =
-        keys.enumerate().filter_map(|(slot, key)| Some((slot, constants.stacks.get(&key)?))).collect();
-    places.sort_unstable_by_key(|(_, place)| place.offset);
+    let mut stacks = vec![StackId::EMPTY; is_wanted.len()];
     let mut resolver = Resolver::new(constants, builder);
     let (mut bytes, mut batch) = (Vec::new(), Vec::new());
-    let mut places = places.into_iter().peekable();
+    let mut places =
+        constants.stacks.places.iter().enumerate().filter(|&(slot, _)| is_wanted[slot]).peekable();
     while let Some((slot, place)) = places.next() {
-        limits::DEPTH.check(place.depth as usize)?;
+        limits::DEPTH.check(place.depth())?;
         let start = bytes.len();
         buffer.parse(&mut { place.offset }, place.offset + u64::from(place.bytes), |cursor| {
             cursor.take(place.bytes as usize).map(|frames| bytes.extend_from_slice(frames))
@@ -100,10 +99,10 @@ impl<'a> Resolver<'a> {
 
     /// The stack of a trace whose last `common` bytes are those of the trace before.
     fn stack(&mut self, trace: &[u8], place: &StackPlace, common: usize) -> Result<StackId, Fault> {
-        if std::mem::replace(&mut self.path_is_truncated, place.truncated) != place.truncated {
+        if std::mem::replace(&mut self.path_is_truncated, place.is_truncated()) != place.is_truncated() {
             self.path.clear();
         }
-        let (mut cursor, mut depth) = (Cursor::new(trace, 0), place.depth as usize);
+        let (mut cursor, mut depth) = (Cursor::new(trace, 0), place.depth());
         while depth > 0 {
             let length = cursor.rest.len();
             if length <= common && self.path.get(depth - 1).is_some_and(|&(_, known)| known == length) {
@@ -115,13 +114,13 @@ impl<'a> Resolver<'a> {
         }
         self.path.truncate(depth);
         let mut stack = self.path.last().map_or(StackId::EMPTY, |&(stack, _)| stack);
-        if depth == 0 && place.truncated {
+        if depth == 0 && place.is_truncated() {
             let pseudo_frame = self.builder.profile.named_frame(Function::TRUNCATED, FrameKind::Pseudo);
             if self.new_frames.last().is_none_or(|&(root, _)| root != pseudo_frame) {
                 stack = self.builder.push(stack, pseudo_frame)?;
             }
         }
-        if let (1, &[(only, _)]) = (place.depth, &self.new_frames[..])
+        if let (1, &[(only, _)]) = (place.depth(), &self.new_frames[..])
             && self.builder.profile.function_of(only).name == NO_FRAMES
         {
             self.new_frames.clear();

@@ -4,13 +4,12 @@ use std::io::BufRead;
 
 use rustc_hash::FxHashMap;
 
-use crate::formats::input::builder::unnamed_event;
 use crate::formats::input::{Builder, Problem, frame_text, limits, lines};
-use crate::model::{FrameId, Sample, Thread};
+use crate::model::{Event, EventKind, FrameId, Sample, Thread};
 
 /// Adds every line's stack. A root frame that names a thread becomes the sample's thread.
 pub fn read(input: &mut dyn BufRead, builder: &mut Builder) -> Result<(), Problem> {
-    let event = builder.event(&unnamed_event())?;
+    let event = builder.event(&Event::of_kind(EventKind::Unknown))?;
     // The same text may be a class as a leaf and something else as a caller.
     let mut known: [FxHashMap<String, FrameId>; 2] = Default::default();
     let mut frames = Vec::new();

@@ -99,7 +99,7 @@ impl Builder {
         let Builder { mut profile, threads, warnings, .. } = self;
         profile.threads.extend(threads.iter().map(|(_, thread)| thread.clone()));
         if profile.events.is_empty() {
-            profile.events.push(unnamed_event());
+            profile.events.push(Event::of_kind(EventKind::Unknown));
         }
         let mut sums = vec![(0u64, 0u64); profile.events.len()];
         for sample in &profile.samples {
@@ -115,9 +115,4 @@ impl Builder {
         }
         Ok(Loaded { profile, warnings })
     }
-}
-
-/// The event of an input that does not say what it counts.
-pub fn unnamed_event() -> Event {
-    Event::of_kind(EventKind::Unknown)
 }

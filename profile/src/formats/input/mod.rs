@@ -1,6 +1,6 @@
 //! What the readers of every format share: the profile under construction, its limits, and their errors.
 
-pub(super) mod builder;
+mod builder;
 pub(super) mod frame_text;
 pub(crate) mod limits;
 pub(super) mod lines;

@@ -5,7 +5,6 @@ use std::io::BufRead;
 use rustc_hash::FxHashMap;
 
 use crate::arch::FIRST_KERNEL_ADDRESS;
-use crate::formats::input::builder::unnamed_event;
 use crate::formats::input::{Builder, Problem, frame_text, limits, lines};
 use crate::model::{Event, EventKind, FrameId, FrameKind, Function, Nanos, Sample, Thread, Unit};
 use crate::symbols::PerfMap;
@@ -49,7 +48,9 @@ impl<'a> Heading<'a> {
     }
 
     fn event(&self) -> Event {
-        let Some(name) = self.event.map(|name| name.trim_end_matches(':')) else { return unnamed_event() };
+        let Some(name) = self.event.map(|name| name.trim_end_matches(':')) else {
+            return Event::of_kind(EventKind::Unknown);
+        };
         let is_modifier = |text: &str| text.chars().all(|letter| "ukhpPHGIS".contains(letter));
         let name = name.rsplit_once(':').filter(|(_, last)| is_modifier(last)).map_or(name, |(name, _)| name);
         let (name, kind, unit) = match (name, self.period) {

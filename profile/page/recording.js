@@ -6,7 +6,7 @@ import { splitByThread, treeOf } from './tree.js';
 /** @import { Tree } from './tree.js' */
 
 /** Thread states, in the order of their stored numbers. */
-export const STATES = ['running', 'lock', 'io', 'sleep', 'wait', 'idle'];
+export const STATES = ['running', 'lock', 'io', 'sleep', 'wait', 'idle', 'runnable', 'gc', 'safepoint'];
 export const RUNNING = 0;
 /** Kinds of frame. Those of Java methods come first. */
 export const [LAST_JAVA_KIND, NATIVE_KIND, KERNEL_KIND, CLASS_KIND, PSEUDO_KIND] = [4, 6, 7, 8, 9];

@@ -120,7 +120,9 @@ pub fn start(
             Box::new(alloc::Alloc::start(setup, true, request.has_default_interval)?)
         }
         Source::Kind(EventKind::Lock) => Box::new(lock::Lock::start(setup)?),
-        Source::Kind(EventKind::Cpu | EventKind::PerfEvent | EventKind::Unknown) => {
+        Source::Kind(
+            EventKind::Cpu | EventKind::Holder | EventKind::Ttsp | EventKind::PerfEvent | EventKind::Unknown,
+        ) => {
             return Err(format!(
                 "'{}' names no engine; `jprof list` shows the events available",
                 request.event.name

@@ -19,6 +19,10 @@ pub enum EventKind {
     Live,
     /// Time waited for locks.
     Lock,
+    /// Time waited for other threads, on those threads' stacks.
+    Holder,
+    /// Time to safepoint, on the stacks of the threads that were late.
+    Ttsp,
     /// Runnable threads, as a safepoint-biased sampler sees them.
     Safepoint,
     /// Occurrences of a perf counter's event or a tracepoint.
@@ -295,6 +299,33 @@ pub static EVENT_KINDS: [EventSpec; EventKind::Unknown as usize + 1] = [
         ],
         total: "waited",
         when_empty: Some("no wait for a lock was seen"),
+        ..PLAIN
+    },
+    EventSpec {
+        kind: EventKind::Holder,
+        name: "holder",
+        help: Some("time waited for other threads, on the stacks of the threads that were waited for"),
+        unit: Unit::Nanoseconds,
+        interval: 20 * MILLISECOND,
+        trigger: Trigger::Poll,
+        jfr_type: "jprof.Sample",
+        tables: &[ReportTable::Sites("HOLDER → WHAT IT DOES"), ReportTable::Callers],
+        total: "waited",
+        rate: Some(Rate::Threads),
+        when_empty: Some("no thread was seen to wait for another"),
+        ..PLAIN
+    },
+    EventSpec {
+        kind: EventKind::Ttsp,
+        name: "ttsp",
+        help: Some("time to safepoint, on the stacks of the threads that were late"),
+        has_option: true,
+        unit: Unit::Nanoseconds,
+        interval: MILLISECOND,
+        trigger: Trigger::Poll,
+        jfr_type: "jprof.Sample",
+        total: "to reach safepoints",
+        when_empty: Some("no thread was seen to be late for a safepoint"),
         ..PLAIN
     },
     EventSpec {

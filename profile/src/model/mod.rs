@@ -1,5 +1,6 @@
 //! The profile that every input becomes and every output is made from.
 
+pub mod blame;
 mod event;
 mod event_kind;
 mod footprint;
@@ -9,6 +10,7 @@ mod origin;
 mod parts;
 mod sample;
 mod stack;
+mod stall;
 mod table;
 mod thread;
 mod timeline;
@@ -22,6 +24,7 @@ pub use origin::{Jvm, Origin};
 pub use parts::Parts;
 pub use sample::{Attributes, Sample};
 pub use stack::Stacks;
+pub use stall::{JvmCounter, Stall, StallTotal, code_cache_full};
 pub use table::{
     CounterId, EventId, FrameId, FunctionId, Id, LabelSetId, SchemaId, StackId, Table, ThreadId,
 };

@@ -38,7 +38,7 @@ impl Thread {
 )]
 #[serde(rename_all = "snake_case")]
 pub enum ThreadState {
-    /// On a processor, or ready for one.
+    /// On a processor. Where the input cannot tell them apart, it covers [`Self::Runnable`] too.
     Running = 0,
     /// Waiting for a monitor or a `java.util.concurrent` lock.
     Lock = 1,
@@ -50,12 +50,36 @@ pub enum ThreadState {
     Wait = 4,
     /// A pool worker waiting for a task, or a JVM service thread with nothing to do.
     Idle = 5,
+    /// Ready to run, and waiting for a processor.
+    Runnable = 6,
+    /// Stopped by the garbage collector.
+    Gc = 7,
+    /// Stopped at any other safepoint.
+    Safepoint = 8,
 }
 
 impl ThreadState {
     /// Every state.
-    pub const ALL: [ThreadState; 6] =
-        [Self::Running, Self::Lock, Self::Io, Self::Sleep, Self::Wait, Self::Idle];
+    pub const ALL: [ThreadState; 9] = [
+        Self::Running,
+        Self::Lock,
+        Self::Io,
+        Self::Sleep,
+        Self::Wait,
+        Self::Idle,
+        Self::Runnable,
+        Self::Gc,
+        Self::Safepoint,
+    ];
+
+    /// The state that selects this one too: `running` covers `runnable`, and `wait` covers `gc` and `safepoint`.
+    pub fn broader(self) -> ThreadState {
+        match self {
+            Self::Runnable => Self::Running,
+            Self::Gc | Self::Safepoint => Self::Wait,
+            other => other,
+        }
+    }
 
     /// The name that `--state` takes.
     pub fn name(self) -> &'static str {
@@ -66,6 +90,9 @@ impl ThreadState {
             Self::Sleep => "sleep",
             Self::Wait => "wait",
             Self::Idle => "idle",
+            Self::Runnable => "runnable",
+            Self::Gc => "gc",
+            Self::Safepoint => "safepoint",
         }
     }
 }

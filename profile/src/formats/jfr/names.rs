@@ -55,6 +55,9 @@ pub fn state_name(state: ThreadState) -> &'static str {
         ThreadState::Sleep => "STATE_SLEEPING",
         ThreadState::Wait => "STATE_PARKED",
         ThreadState::Idle => "STATE_IDLE",
+        ThreadState::Runnable => "STATE_IN_RUN_QUEUE",
+        ThreadState::Gc => "STATE_STOPPED_FOR_GC",
+        ThreadState::Safepoint => "STATE_AT_SAFEPOINT",
     }
 }
 

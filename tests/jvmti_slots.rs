@@ -84,8 +84,8 @@ fn every_slot_in_use_matches_the_header() {
         RelinquishCapabilities SetEventCallbacks SetEventNotificationMode SetHeapSamplingInterval
     );
     slots.extend(slots!(jvmtiEventCallbacks:
-        ClassLoad ClassPrepare MonitorContendedEnter MonitorContendedEntered
-         SampledObjectAlloc ThreadEnd ThreadStart VMDeath VMInit
+        ClassLoad ClassPrepare GarbageCollectionFinish GarbageCollectionStart MonitorContendedEnter
+        MonitorContendedEntered SampledObjectAlloc ThreadEnd ThreadStart VMDeath VMInit
     ));
 
     let agent: String = sources(&repository().join("agent/src")).into_iter().map(|(_, text)| text).collect();

@@ -21,6 +21,8 @@ pub enum Event {
     MonitorContendedEnter,
     MonitorContendedEntered,
     SampledObjectAlloc,
+    GarbageCollectionStart,
+    GarbageCollectionFinish,
 }
 
 impl Event {
@@ -35,6 +37,8 @@ impl Event {
             Event::MonitorContendedEnter => sys::JVMTI_EVENT_MONITOR_CONTENDED_ENTER,
             Event::MonitorContendedEntered => sys::JVMTI_EVENT_MONITOR_CONTENDED_ENTERED,
             Event::SampledObjectAlloc => sys::JVMTI_EVENT_SAMPLED_OBJECT_ALLOC,
+            Event::GarbageCollectionStart => sys::JVMTI_EVENT_GARBAGE_COLLECTION_START,
+            Event::GarbageCollectionFinish => sys::JVMTI_EVENT_GARBAGE_COLLECTION_FINISH,
         }
     }
 }
@@ -69,11 +73,23 @@ pub trait Callbacks {
 
     /// The JVM has sampled an allocation.
     fn sampled_object_alloc(_: Jni, _: &JThread, _: &JObject, _: &JClass, _bytes: u64) {}
+
+    /// The collector has stopped the application. This may not call the JVM, allocate or wait.
+    fn garbage_collection_start() {}
+
+    /// It is about to let the application go on. The same limits apply.
+    fn garbage_collection_finish() {}
 }
 
 /// Makes the function that JVMTI calls. It takes the event's arguments after the two environments, and runs the body
 /// under `guard`, with a type given to each reference that is listed in brackets. It does nothing if one is null.
 macro_rules! entry_point {
+    ($guard:path, || $body:expr) => {{
+        unsafe extern "system" fn entry<C: Callbacks>(_: *mut jvmtiEnv) {
+            $guard(|| $body);
+        }
+        Some(entry::<C>)
+    }};
     ($guard:path, |$jni:ident $(, $raw:tt: $kind:ty)*| [$($name:ident: $class:ident),*] $body:expr) => {{
         unsafe extern "system" fn entry<C: Callbacks>(_: *mut jvmtiEnv, jni: *mut JNIEnv $(, $raw: $kind)*) {
             // SAFETY: JVMTI passes this thread's environment.
@@ -113,6 +129,8 @@ impl Jvmti {
         callbacks.SampledObjectAlloc = entry_point!(observe, |jni, thread: jobject, object: jobject, class: jobject, size: i64|
             [thread: JThread, object: JObject, class: JClass]
             C::sampled_object_alloc(jni, thread, object, class, size as u64));
+        callbacks.GarbageCollectionStart = entry_point!(observe, || C::garbage_collection_start());
+        callbacks.GarbageCollectionFinish = entry_point!(observe, || C::garbage_collection_finish());
         // SAFETY: the JVM copies as much of the struct as it knows.
         unsafe { jvmti_call!(self, SetEventCallbacks, &callbacks, size_of_val(&callbacks) as i32) }
     }

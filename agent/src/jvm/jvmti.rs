@@ -48,6 +48,8 @@ pub enum Capability {
     MonitorEvents,
     /// The JVM's one allocation sampler, from JDK 11.
     AllocationSampling,
+    /// The events at the start and the end of the collector's pauses.
+    GarbageCollectionEvents,
 }
 
 impl Capability {
@@ -61,6 +63,7 @@ impl Capability {
             }
             Capability::MonitorEvents => bits.set_can_generate_monitor_events(true),
             Capability::AllocationSampling => bits.set_can_generate_sampled_object_alloc_events(true),
+            Capability::GarbageCollectionEvents => bits.set_can_generate_garbage_collection_events(true),
         }
         bits
     }

@@ -8,6 +8,7 @@ mod env;
 pub mod events;
 pub mod exit_hook;
 pub mod flags;
+pub mod gc_pauses;
 pub mod headers;
 pub mod hook;
 pub mod java_thread;

@@ -21,6 +21,7 @@ use crate::dispositions::{self, Signals};
 use crate::engine::{self, Engine, Setup};
 use crate::failure;
 use crate::handler_memory::ActiveSampler;
+use crate::jvm::gc_pauses::GcPauses;
 use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::{Jni, Jvm, debug_info};
 use crate::recompile::Recompiler;
@@ -83,6 +84,7 @@ pub struct Recording {
     window: Window,
     drain_interval: DrainInterval,
     counters: Counters,
+    gc_pauses: Option<GcPauses>,
     notes: Vec<String>,
 }
 
@@ -117,6 +119,7 @@ impl Recording {
             window: Window { start, cpu_at_start: CpuTimes::now(), closed: None, notes: Vec::new() },
             drain_interval: DrainInterval::new(),
             counters: Counters::new(),
+            gc_pauses: GcPauses::watch(jvm).ok(),
             notes: Vec::new(),
         };
         for (index, request) in sampling.events.iter().enumerate() {
@@ -225,6 +228,7 @@ impl Recording {
         failure::catch(|| self.collector.program.catch_up(&self.collector.tables, true));
         failure::catch(|| self.collector.close());
         failure::catch(|| self.walker.close());
+        self.gc_pauses = None;
         self.sampler = None;
     }
 

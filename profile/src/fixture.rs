@@ -1,8 +1,11 @@
 //! Small profiles for unit tests, written as collapsed stacks.
 
+use std::ops::Range;
+
 use crate::model::{
-    Counter, CounterReading, Event, EventId, EventKind, Frame, FrameId, FrameKind, Function, Id, LabelSet,
-    Marker, MarkerField, MarkerSchema, MarkerValue, Nanos, Profile, Sample, Thread, ThreadId, Unit,
+    Counter, CounterReading, Event, EventId, EventKind, Frame, FrameId, FrameKind, Function, Id, JvmCounter,
+    LabelSet, Marker, MarkerField, MarkerSchema, MarkerValue, Nanos, Profile, Sample, Stall, StallTotal,
+    Thread, ThreadId, Unit,
 };
 use crate::options::View;
 use crate::transform::Selected;
@@ -88,6 +91,26 @@ pub fn add_context(profile: &mut Profile) {
         let counter = timeline.counters.intern(counter.clone());
         timeline.readings.push(CounterReading { counter, time: second(time), value });
     }
+}
+
+/// Adds a marker for these stalls over this range of nanoseconds.
+pub fn add_stall(profile: &mut Profile, stall: Stall, time: Range<u64>, total: StallTotal) -> &mut Marker {
+    let timeline = &mut profile.timeline;
+    timeline.markers.push(Marker {
+        schema: timeline.schemas.intern(stall.schema()),
+        start: Nanos(time.start),
+        duration: Nanos(time.end - time.start),
+        values: total.values().into(),
+        ..Marker::default()
+    });
+    timeline.markers.last_mut().unwrap()
+}
+
+/// Reads a counter at each whole second of the profile, both ends included.
+pub fn add_readings(profile: &mut Profile, counter: JvmCounter, value_at: impl Fn(u64) -> u64) {
+    let counter = profile.timeline.counters.intern(counter.counter(0));
+    let reading = |second| CounterReading { counter, time: Nanos(second * SECOND), value: value_at(second) };
+    profile.timeline.readings.extend((0..=profile.origin.duration.0 / SECOND).map(reading));
 }
 
 /// The markers and the counter readings, a line each, with no ids.

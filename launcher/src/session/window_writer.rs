@@ -1,7 +1,7 @@
 //! Where each finished window goes, and what the user is told of it.
 
 use anyhow::bail;
-use jprof_profile::analysis::{Trust, figure};
+use jprof_profile::analysis::{Stalls, Trust, figure};
 use jprof_profile::model::Profile;
 use jprof_profile::options::{Format, Options, Selection, View};
 use jprof_profile::output::Outputs;
@@ -54,6 +54,7 @@ impl WindowWriter {
     /// Writes one window, and says on stderr what it holds and how far to trust it.
     pub fn write(&mut self, profile: Profile) -> anyhow::Result<()> {
         let trust = self.assess(&profile);
+        let stalls = (!self.is_summary_only).then(|| Stalls::of(&profile, &self.view.selection)).flatten();
         let length = figure::time(profile.origin.duration);
         let written = self.outputs.write(profile, &self.view);
         self.outputs.take_warnings().into_iter().for_each(console::warn);
@@ -61,7 +62,7 @@ impl WindowWriter {
             Ok(paths) => {
                 self.failures_in_a_row = 0;
                 let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
-                self.summarise(&trust, &length, &paths.join(", "));
+                self.summarise(&trust, stalls.as_ref(), &length, &paths.join(", "));
             }
             Err(error) if self.is_looping && self.failures_in_a_row + 1 < MAX_FAILURES_IN_A_ROW => {
                 self.failures_in_a_row += 1;
@@ -94,7 +95,7 @@ impl WindowWriter {
         }
     }
 
-    fn summarise(&mut self, trust: &[Trust], length: &str, paths: &str) {
+    fn summarise(&mut self, trust: &[Trust], stalls: Option<&Stalls>, length: &str, paths: &str) {
         if self.is_summary_only {
             return;
         }
@@ -108,9 +109,14 @@ impl WindowWriter {
         let counts: Vec<String> = trust.iter().map(count).collect();
         let wrote = if paths.is_empty() { String::new() } else { format!("; wrote {paths}") };
         console::note(format_args!("{} in {length}{wrote}", counts.join(", ")));
-        let remarks = trust.iter().map(|trust| trust.warnings.len() + trust.notes.len()).sum();
+        let remarks = trust.iter().map(|trust| trust.warnings.len() + trust.notes.len()).sum::<usize>()
+            + stalls.map_or(0, |stalls| stalls.warnings.len());
         if std::mem::replace(&mut self.warned, remarks) == remarks && self.is_looping {
             return;
+        }
+        if let Some(stalls) = stalls {
+            console::note(format_args!("jvm: {}", stalls.facts().join("; ")));
+            stalls.warnings.iter().for_each(console::warn);
         }
         for trust in trust {
             console::note(format_args!("{}: {}", trust.event, trust.facts().join("; ")));

@@ -14,22 +14,21 @@ use super::state::{State, Tab};
 
 /// The columns before the name: two shares, the amount and the bar.
 const FIGURES: [u16; 4] = [6, 6, 9, 10];
-const TRUST_LINES: u16 = 4;
+const TRUST_LINES: u16 = 5;
 
 /// Draws the whole screen. Colour is left to crossterm, which honours `NO_COLOR`.
 pub fn draw(frame: &mut Frame, state: &State, scroll: &mut TableState) {
     let Some(report) = &state.report else {
         return frame.render_widget(text(&format!("{}… (q quits)", state.progress)), frame.area());
     };
-    let mut header = vec![
-        text(&describe_origin(&state.profile.origin).unwrap_or_default()),
-        text(&describe_event(report)).bold(),
-    ];
+    let mut header = vec![text(&describe_origin(&state.profile.origin).unwrap_or_default())];
+    header.extend(state.stalls.iter().map(|stalls| text(&format!("jvm: {}", stalls.facts().join(" · ")))));
+    header.push(text(&describe_event(report)).bold());
     header.extend(describe_states(report).iter().map(|line| text(line)));
     let mut trust = vec![text(&report.trust.facts().join(" · ")).dim()];
-    trust.extend(
-        report.trust.warnings.iter().chain(&report.trust.notes).map(|sentence| text(sentence).yellow()),
-    );
+    let stalls = state.stalls.iter().flat_map(|stalls| &stalls.warnings);
+    let sentences = stalls.chain(&report.trust.warnings).chain(&report.trust.notes);
+    trust.extend(sentences.map(|sentence| text(sentence).yellow()));
     let width = usize::from(frame.area().width.max(1));
     let trust_height =
         trust.iter().map(|line| line.width().div_ceil(width)).sum::<usize>().min(TRUST_LINES.into());

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-use jprof_profile::analysis::{Focus, Report, Share};
+use jprof_profile::analysis::{Focus, Report, Share, Stalls};
 use jprof_profile::formats::text::describe_site;
 use jprof_profile::model::{EventId, Id, Profile};
 use jprof_profile::options::View;
@@ -51,6 +51,7 @@ pub struct State {
     /// The windows in the span, merged; it stands still during a pause.
     pub profile: Profile,
     pub report: Option<Report>,
+    pub stalls: Option<Stalls>,
     pub rows: Vec<Row>,
     pub cursor: usize,
     /// The name of the opened method, and its figures unless it has left the span.
@@ -73,6 +74,7 @@ impl State {
             tab: 0,
             profile: Profile::default(),
             report: None,
+            stalls: None,
             rows: Vec::new(),
             cursor: 0,
             opened: None,
@@ -162,6 +164,7 @@ impl State {
             merger.add_profile(window.clone());
         }
         self.profile = merger.into_profile();
+        self.stalls = Stalls::of(&self.profile, &self.view.selection);
         select(&mut self.profile, &self.view.selection);
         // The cursor follows its row as the ranking changes, unless it rests at the top.
         let followed = self.rows.get(self.cursor).filter(|_| self.cursor > 0).map(|row| row.text.clone());

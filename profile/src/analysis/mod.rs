@@ -16,6 +16,7 @@ mod samplers;
 mod sites;
 mod sources;
 mod split;
+mod stalls;
 mod threads;
 mod trust;
 
@@ -32,5 +33,6 @@ pub use samplers::{LeftOut, Samplers};
 pub use sites::{Group, Site};
 pub use sources::Sources;
 pub use split::{Consumer, is_jvm_code};
+pub use stalls::{Cause, Heap, Jit, Stalls};
 pub(crate) use trust::ENOUGH_SAMPLES;
 pub use trust::Trust;

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::Stalls;
 use super::figure::{count, counted, percent, share, time};
 use crate::model::{Event, EventId, EventKind, Id, Nanos, Pauses, Profile, Tally, Trigger, Unit};
+use crate::options::Selection;
 use crate::transform::{Defects, Selected};
 
 /// Below this, a share's 95% interval can be wider than 7 points either way.
@@ -63,6 +65,9 @@ pub struct Trust {
     pub notes: Vec<String>,
     /// What follows from the figures, and what to do about it, a sentence each.
     pub warnings: Vec<String>,
+    /// Whether the event is the CPU time of a process that wanted little.
+    #[serde(skip)]
+    pub is_mostly_idle: bool,
 }
 
 impl Trust {
@@ -71,17 +76,26 @@ impl Trust {
         let Some(event) = profile.events.get(id.index()) else { return Trust::default() };
         let (defects, mut tally) = (Defects::of(profile), Tally::default());
         profile.samples_of(id).for_each(|sample| defects.count(sample, &mut tally));
-        Trust::of_tally(event, profile.origin.duration, tally)
+        let stalls = Stalls::of(profile, &Selection::default());
+        Trust::of_tally(event, profile.origin.duration, tally, stalls.as_ref())
     }
 
     /// The summary of one event of a window.
     pub(crate) fn of_window(window: &Selected, id: EventId) -> Trust {
-        let of = |event| Trust::of_tally(event, window.origin.duration, window.totals(id).tally);
+        let stalls =
+            Stalls::of_sums(&window.all_stalls, &window.origin, &window.events, &Selection::default());
+        let of =
+            |event| Trust::of_tally(event, window.origin.duration, window.totals(id).tally, stalls.as_ref());
         window.events.get(id.index()).map(of).unwrap_or_default()
     }
 
-    /// The summary of an event whose selected samples have been counted.
-    pub(crate) fn of_tally(event: &Event, duration: Nanos, mut tally: Tally) -> Trust {
+    /// The summary of an event whose selected samples have been counted, with the whole recording's stalls.
+    pub(crate) fn of_tally(
+        event: &Event,
+        duration: Nanos,
+        mut tally: Tally,
+        stalls: Option<&Stalls>,
+    ) -> Trust {
         let coverage = &event.coverage;
         let selected_samples = tally.samples;
         tally.add(&coverage.unselected);
@@ -105,12 +119,13 @@ impl Trust {
             pauses: coverage.pauses,
             notes: coverage.notes.clone(),
             warnings: Vec::new(),
+            is_mostly_idle: false,
         };
-        let warnings = [
-            trust.idleness(event, coverage.recorded.unwrap_or(duration)),
-            trust.scarcity(event),
-            trust.missing_cpu(event),
-        ];
+        let idleness = trust
+            .idleness(event, coverage.recorded.unwrap_or(duration))
+            .filter(|_| !stalls.is_some_and(Stalls::lacked_cpu));
+        trust.is_mostly_idle = idleness.is_some();
+        let warnings = [idleness, trust.scarcity(event), trust.missing_cpu(event)];
         trust.warnings = warnings.into_iter().chain(trust.defects()).flatten().collect();
         trust
     }
@@ -164,7 +179,7 @@ impl Trust {
         parts.join(", ")
     }
 
-    pub(crate) fn idleness(&self, event: &Event, recorded: Nanos) -> Option<String> {
+    fn idleness(&self, event: &Event, recorded: Nanos) -> Option<String> {
         let busy = share(self.used_cpu_ns?.0, recorded.0);
         (event.kind == EventKind::Cpu && recorded > Nanos(0) && busy < IDLE_BELOW).then(|| {
             format!(

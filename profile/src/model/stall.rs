@@ -2,6 +2,8 @@
 //!
 //! The agent and the JFR reader make them, and reports and outputs find them by these names.
 
+use serde::Serialize;
+
 use super::{Counter, Marker, MarkerField, MarkerSchema, MarkerValue, Nanos, Unit};
 
 /// A reason that the application's threads could not run. Each has its own kind of marker.
@@ -78,13 +80,15 @@ impl Stall {
 }
 
 /// Some stalls of one kind.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct StallTotal {
     /// How many.
     pub count: u64,
     /// Their sum.
+    #[serde(rename = "total_ns")]
     pub total: Nanos,
     /// The longest, or a lower bound on it where they were not seen one by one.
+    #[serde(rename = "longest_ns")]
     pub longest: Nanos,
 }
 

@@ -1,6 +1,7 @@
 //! Ways to narrow, combine and name a profile.
 
 mod call_tree;
+mod counter_sums;
 mod decimals;
 mod defects;
 mod fold;
@@ -12,6 +13,7 @@ mod select;
 mod selected;
 mod sorted_stacks;
 mod stable_names;
+mod stall_sums;
 
 pub use call_tree::{Amount, CallTree, NameId, NodeId};
 pub use decimals::{decimals_of, raise_decimals};
@@ -26,5 +28,5 @@ pub(crate) use sorted_stacks::{Node, NodeKey, Shape};
 pub use stable_names::{is_process_or_thread, stable_class_name};
 pub(crate) use {
     call_tree::NO_FRAMES, defects::Defects, fold::fold, merge::merge_coverage, select::TimelineEntry,
-    selected::Part,
+    selected::Part, stall_sums::StallSums, stall_sums::fold_timeline,
 };

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use super::counter_sums::TimeRange;
 use super::{Defects, Glob, frame_name};
 use crate::model::{
     CounterReading, Event, FrameId, Id, LabelSet, LabelSetId, Marker, Nanos, Origin, Profile, Sample, Thread,
@@ -135,6 +136,10 @@ impl Filter {
             }
             TimelineEntry::Reading(reading) => self.times.contains(&i128::from(reading.time.0)),
         }
+    }
+
+    pub(super) fn time_range(&self) -> TimeRange {
+        TimeRange { from: *self.times.start(), to: *self.times.end() }
     }
 
     fn keeps_owner(&self, thread: ThreadId, labels: LabelSetId) -> bool {

@@ -6,7 +6,7 @@ use std::io;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Defects, Filter, TimelineEntry};
+use super::{Defects, Filter, StallSums, TimelineEntry};
 use crate::bounded::{Combine, Run, Scratch, Sorter};
 use crate::model::{Event, EventId, Id, LabelSet, Origin, Parts, Profile, Sample, Tally};
 use crate::options::Selection;
@@ -27,6 +27,9 @@ pub struct Selected<'a> {
     /// The events, whose coverage counts the samples that are not selected.
     pub(crate) events: Vec<Event>,
     totals: Vec<Totals>,
+    /// The selected stalls and counters, and all of them.
+    pub(crate) stalls: StallSums,
+    pub(crate) all_stalls: StallSums,
 }
 
 /// One event's selected samples.
@@ -79,9 +82,14 @@ impl<'a> Selected<'a> {
             origin,
             events: Vec::new(),
             totals: Vec::new(),
+            stalls: StallSums::default(),
+            all_stalls: StallSums::default(),
             parts: RefCell::new(Box::new(parts)),
         };
+        let (mut stalls, mut all_stalls) = (StallSums::default(), StallSums::default());
         window.each_part(|Part { profile, filter, .. }| {
+            stalls.add(&profile.timeline, filter);
+            all_stalls.add(&profile.timeline, &Filter::new(&Selection::default()));
             largest_part = largest_part.max(rough_size(profile));
             let defects = Defects::of(profile);
             for sample in &profile.samples {
@@ -95,7 +103,7 @@ impl<'a> Selected<'a> {
             }
             Ok(())
         })?;
-        Ok(Selected { largest_part, events, totals, ..window })
+        Ok(Selected { largest_part, events, totals, stalls, all_stalls, ..window })
     }
 
     /// All of a profile.
@@ -122,6 +130,10 @@ impl<'a> Selected<'a> {
     pub fn leaves_out_all(&self) -> bool {
         self.totals.iter().all(|totals| totals.entries == 0)
             && self.events.iter().any(|event| event.coverage.unselected.samples > 0)
+    }
+
+    pub(crate) fn selection(&self) -> &Selection {
+        &self.selection
     }
 
     pub(crate) fn count(&self) -> usize {

@@ -94,7 +94,7 @@ impl Presentation {
             EventNotes {
                 split: consumers.map(|consumer| (consumer.name(), consumer.is_seen_by(&trust))).collect(),
                 hide_idle: hidden_state(event, view).is_some(),
-                mostly_idle: trust.idleness(event, recorded.unwrap_or(window.origin.duration)).is_some(),
+                mostly_idle: trust.is_mostly_idle,
                 recorded,
                 ..EventNotes::of(trust)
             }

@@ -15,8 +15,8 @@ pub use sheet::{Sheet, bar_text};
 use tables::{Figures, Tables};
 pub use tables::{describe_event, describe_site, describe_states};
 
-use crate::analysis::{Rankings, Report};
-use crate::model::{EventId, Id, Origin, Unit};
+use crate::analysis::{Rankings, Report, Stalls};
+use crate::model::{EventId, Id, Unit};
 use crate::options::View;
 use crate::transform::Selected;
 
@@ -61,7 +61,7 @@ fn each_event(
 ) -> io::Result<()> {
     let mut out = io::BufWriter::new(out);
     let mut sheet = Sheet::new(&mut out, view.colour);
-    sheet.heading(&window.origin, window.events.is_empty(), view)?;
+    sheet.title(window, view)?;
     for (event, _) in window.each_event() {
         if event.index() > 0 {
             sheet.blank()?;
@@ -74,16 +74,16 @@ fn each_event(
 }
 
 impl Sheet<'_> {
-    /// The title, and what was profiled.
+    /// The title, what was profiled, and what held the JVM up.
     pub fn title(&mut self, window: &Selected, view: &View) -> io::Result<()> {
-        self.heading(&window.origin, window.events.is_empty(), view)
-    }
-
-    fn heading(&mut self, origin: &Origin, is_empty: bool, view: &View) -> io::Result<()> {
-        for line in view.graph.title.iter().cloned().chain(describe_origin(origin)) {
+        for line in view.graph.title.iter().cloned().chain(describe_origin(&window.origin)) {
             self.line(&line, Emphasis::Plain)?;
         }
-        if is_empty {
+        if let Some(stalls) = Stalls::of_window(window) {
+            self.wrapped("jvm: ", stalls.facts(), " · ", Emphasis::Plain)?;
+            stalls.warnings.iter().try_for_each(|text| self.sentence("warning: ", text, Emphasis::Warm))?;
+        }
+        if window.events.is_empty() {
             self.line("There are no samples.", Emphasis::Plain)?;
         }
         Ok(())

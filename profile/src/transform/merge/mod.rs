@@ -9,7 +9,7 @@ use std::io;
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::coverage::merge_coverage;
-use super::{decimals_of, fold, raise_decimals};
+use super::{decimals_of, fold, fold_timeline, raise_decimals};
 use crate::bounded::{Scratch, SpooledProfile};
 use crate::model::{
     Event, EventId, Frame, FrameId, FunctionId, Id, LabelSetId, Nanos, Origin, Parts, Profile, Sample,
@@ -74,7 +74,7 @@ impl Merger {
         Merger { merged: SpooledProfile::new(Profile::default(), scratch), spools: true, ..Merger::default() }
     }
 
-    /// Lets it save room by dropping times, markers and counters.
+    /// Lets it save room by dropping times, and all of the markers and counters but their totals.
     pub fn without_times(self) -> Merger {
         Merger { folds: true, ..self }
     }
@@ -169,7 +169,7 @@ impl Merger {
         let part = &mut self.merged.current;
         if self.folds {
             fold(&mut part.samples, &part.events);
-            part.timeline = Default::default();
+            fold_timeline(&mut part.timeline);
         }
         self.bytes = part.footprint();
         // A part that stays must grow by much before it is measured again.

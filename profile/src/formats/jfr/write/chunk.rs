@@ -180,7 +180,7 @@ impl Chunk {
     pub fn describe(&mut self, origin: &Origin, events: &[Recorded], is_last: bool) -> io::Result<()> {
         let (end, application) = (self.end(origin, is_last), serde_json::to_string(&origin.application)?);
         for (Recorded { event, storage, tally }, number) in events.iter().zip(0u64..) {
-            let trust = Trust::of_tally(event, origin.duration, tally.clone());
+            let trust = Trust::of_tally(event, origin.duration, tally.clone(), None);
             let definition = match is_last {
                 true => serde_json::to_string(event)?,
                 false => {

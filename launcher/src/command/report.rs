@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use clap::{Args, ValueHint};
-use jprof_profile::analysis::{self, Focus, Line, Sources, Stalls};
+use jprof_profile::analysis::{self, Deadlock, Focus, Line, Sources, Stalls};
 use jprof_profile::bounded::Scratch;
 use jprof_profile::model::Origin;
 use jprof_profile::options::{Options, Setting, View};
@@ -58,6 +58,7 @@ pub struct Report {
 #[derive(Serialize)]
 struct Document<'a> {
     origin: &'a Origin,
+    deadlocks: Vec<Deadlock>,
     jvm: Option<Stalls>,
     events: &'a [Section],
 }
@@ -94,9 +95,14 @@ impl Report {
         }
         if self.table.json {
             sections.iter_mut().for_each(|section| section.report.truncate(self.table.rows()));
-            let jvm = Stalls::of_window(&window);
-            return console::print_json(&Document { origin: window.origin(), jvm, events: &sections })
-                .map(|()| Exit::DONE);
+            let (deadlocks, jvm) = (Deadlock::in_window(&window, &view)?, Stalls::of_window(&window));
+            return console::print_json(&Document {
+                origin: window.origin(),
+                deadlocks,
+                jvm,
+                events: &sections,
+            })
+            .map(|()| Exit::DONE);
         }
         console::print_sheet(|sheet| {
             sheet.title(&window, &view)?;

@@ -1,7 +1,7 @@
 //! Where each finished window goes, and what the user is told of it.
 
 use anyhow::bail;
-use jprof_profile::analysis::{Stalls, Trust, figure};
+use jprof_profile::analysis::{Deadlock, Stalls, Trust, figure};
 use jprof_profile::model::Profile;
 use jprof_profile::options::{Format, Options, Selection, View};
 use jprof_profile::output::Outputs;
@@ -21,6 +21,8 @@ pub struct WindowWriter {
     is_summary_only: bool,
     /// How many warnings the last window had. Windows mostly repeat them, with other figures.
     warned: usize,
+    /// Those of the last window, which have been told.
+    deadlocks: Vec<Deadlock>,
     failures_in_a_row: usize,
     lost: u64,
 }
@@ -36,6 +38,7 @@ impl WindowWriter {
             is_summary_only: destination.files.is_empty()
                 && matches!(destination.format, None | Some(Format::Text)),
             warned: 0,
+            deadlocks: Vec::new(),
             failures_in_a_row: 0,
             lost: 0,
         })
@@ -55,6 +58,16 @@ impl WindowWriter {
     pub fn write(&mut self, profile: Profile) -> anyhow::Result<()> {
         let trust = self.assess(&profile);
         let stalls = (!self.is_summary_only).then(|| Stalls::of(&profile, &self.view.selection)).flatten();
+        if !self.is_summary_only {
+            let deadlocks = Deadlock::in_profile(&profile, &self.view);
+            for deadlock in deadlocks.iter().filter(|&deadlock| !self.deadlocks.contains(deadlock)) {
+                console::warn(format_args!(
+                    "DEADLOCK: {} `jprof report` shows the stacks.",
+                    deadlock.describe()
+                ));
+            }
+            self.deadlocks = deadlocks;
+        }
         let length = figure::time(profile.origin.duration);
         let written = self.outputs.write(profile, &self.view);
         self.outputs.take_warnings().into_iter().for_each(console::warn);

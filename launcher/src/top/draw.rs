@@ -14,6 +14,7 @@ use super::state::{State, Tab};
 
 /// The columns before the name: two shares, the amount and the bar.
 const FIGURES: [u16; 4] = [6, 6, 9, 10];
+const DEADLOCK_LINES: usize = 2;
 const TRUST_LINES: u16 = 5;
 
 /// Draws the whole screen. Colour is left to crossterm, which honours `NO_COLOR`.
@@ -22,6 +23,8 @@ pub fn draw(frame: &mut Frame, state: &State, scroll: &mut TableState) {
         return frame.render_widget(text(&format!("{}… (q quits)", state.progress)), frame.area());
     };
     let mut header = vec![text(&describe_origin(&state.profile.origin).unwrap_or_default())];
+    let deadlocks = state.deadlocks.iter().take(DEADLOCK_LINES);
+    header.extend(deadlocks.map(|it| text(&format!("DEADLOCK: {}", it.describe())).red().bold()));
     header.extend(state.stalls.iter().map(|stalls| text(&format!("jvm: {}", stalls.facts().join(" · ")))));
     header.push(text(&describe_event(report)).bold());
     header.extend(describe_states(report).iter().map(|line| text(line)));

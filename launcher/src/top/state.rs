@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-use jprof_profile::analysis::{Focus, Report, Share, Stalls};
-use jprof_profile::formats::text::describe_site;
+use jprof_profile::analysis::{Deadlock, Focus, Report, Share, Stalls};
+use jprof_profile::formats::text::{describe_holder, describe_holding, describe_site};
 use jprof_profile::model::{EventId, Id, Profile};
 use jprof_profile::options::View;
 use jprof_profile::transform::{Merger, select};
@@ -52,6 +52,7 @@ pub struct State {
     pub profile: Profile,
     pub report: Option<Report>,
     pub stalls: Option<Stalls>,
+    pub deadlocks: Vec<Deadlock>,
     pub rows: Vec<Row>,
     pub cursor: usize,
     /// The name of the opened method, and its figures unless it has left the span.
@@ -75,6 +76,7 @@ impl State {
             profile: Profile::default(),
             report: None,
             stalls: None,
+            deadlocks: Vec::new(),
             rows: Vec::new(),
             cursor: 0,
             opened: None,
@@ -165,6 +167,7 @@ impl State {
         }
         self.profile = merger.into_profile();
         self.stalls = Stalls::of(&self.profile, &self.view.selection);
+        self.deadlocks = Deadlock::in_profile(&self.profile, &self.view);
         select(&mut self.profile, &self.view.selection);
         // The cursor follows its row as the ranking changes, unless it rests at the top.
         let followed = self.rows.get(self.cursor).filter(|_| self.cursor > 0).map(|row| row.text.clone());
@@ -208,10 +211,16 @@ impl State {
                     )
                 })
                 .collect(),
+            Tab::Sites if !report.holders.is_empty() => (report.holders.iter())
+                .map(|it| {
+                    let text = format!("{}: {}", describe_holder(it), describe_holding(it).join("; "));
+                    row(it.share, None, text, Some(&it.method))
+                })
+                .collect(),
             Tab::Sites => (report.sites.iter())
                 .map(|it| {
                     let state =
-                        if it.class.is_some() { String::new() } else { format!("{:8}", it.state.name()) };
+                        if it.class.is_some() { String::new() } else { format!("{:10}", it.state.name()) };
                     row(it.share, None, state + &describe_site(it), Some(&it.method))
                 })
                 .collect(),

@@ -3,9 +3,11 @@
 pub mod application;
 mod batches;
 mod by_total;
+mod deadlocks;
 mod difference;
 pub mod figure;
 mod focus;
+mod holders;
 mod idle;
 mod lines;
 mod methods;
@@ -21,8 +23,10 @@ mod threads;
 mod trust;
 
 pub(crate) use by_total::MIN_TOTAL;
+pub use deadlocks::{Deadlock, DeadlockedThread};
 pub use difference::{Change, Comparison, Difference, DifferenceError, Drawn, Presence, Run, Shift, Side};
 pub use focus::Focus;
+pub use holders::{Activity, Holder, Waiter};
 pub(crate) use idle::hidden_state;
 pub use lines::Line;
 pub use methods::{Method, Share};

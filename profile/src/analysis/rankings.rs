@@ -10,12 +10,13 @@ use serde::{Deserialize, Serialize};
 use super::application::Application;
 use super::batches::{each_batch_of, shown};
 use super::hidden_state;
+use super::holders::{Blamed, Detail, Holder, HolderKey, HolderSum, MainHolder, each_holder};
 use super::methods::{Mass, Method, MethodSum, Methods, Share};
 use super::sites::{Group, Site, SiteKey, Sum, sums};
 use super::split::Consumer;
 use super::threads::{ThreadKey, each_thread};
 use crate::bounded::{Combine, Run, Sorted, Sorter};
-use crate::model::{EventId, FrameKind, Function, Id, Nanos, Sample, Thread, ThreadState};
+use crate::model::{EventId, EventKind, FrameKind, Function, Id, Nanos, Sample, Thread, ThreadState};
 use crate::options::View;
 use crate::transform::{Amount, Selected};
 
@@ -35,6 +36,13 @@ struct RankedMethod(MethodSum, MainCallee);
 
 impl Combine for RankedMethod {}
 
+type RankedSites = Sorted<(Reverse<u64>, SiteKey<String>), RankedSite>;
+
+#[derive(Clone, Serialize, Deserialize)]
+struct RankedSite(Sum, Option<(Blamed, f64)>);
+
+impl Combine for RankedSite {}
+
 /// Tables of any length, which are read a row at a time.
 pub(crate) struct Rankings {
     whole: Mass,
@@ -45,7 +53,10 @@ pub(crate) struct Rankings {
     pub(super) states: Vec<Group>,
     pub(super) split: Vec<Group>,
     methods: RankedMethods,
-    sites: Ranked<SiteKey<String>>,
+    sites: RankedSites,
+    holders: Sorted<(Reverse<u64>, HolderKey), HolderSum>,
+    /// The waits whose holder is known.
+    pub(super) blamed: Share,
     classes: Ranked<String>,
     /// The number tells apart threads that have the same label.
     threads: Ranked<(String, u64)>,
@@ -60,7 +71,9 @@ struct Sums {
     split: [Mass; Consumer::ALL.len()],
     methods: Sorter<String, MethodSum>,
     calls: Sorter<(String, String), u64>,
-    sites: Sorter<SiteKey<String>, Sum>,
+    sites: Sorter<(SiteKey<String>, Option<Blamed>), Sum>,
+    holders: Sorter<(HolderKey, Detail), Sum>,
+    blamed: Mass,
     classes: Sorter<String, Sum>,
     threads: Sorter<ThreadKey, Sum>,
 }
@@ -92,6 +105,10 @@ impl Rankings {
             number += 1;
             threads.add((Reverse(sum.mass.amount.weight), (label, number)), sum)
         })?;
+        let mut holders = window.sorter();
+        each_holder(sums.holders.finish()?.entries(), |key, sum| {
+            holders.add((Reverse(sum.mass.amount.weight), key), sum)
+        })?;
         Ok(Rankings {
             whole,
             has_ages: event.kind.spec().is_snapshot,
@@ -100,7 +117,9 @@ impl Rankings {
             states,
             split,
             threads: threads.finish()?,
-            sites: ranked(window, sums.sites)?,
+            sites: ranked_sites(window, sums.sites)?,
+            holders: holders.finish()?,
+            blamed: sums.blamed.share_of(whole),
             classes: ranked(window, sums.classes)?,
             methods: ranked_methods(window, sums.methods, sums.calls)?,
         })
@@ -123,9 +142,13 @@ impl Rankings {
 
     pub(super) fn sites(&self) -> impl Iterator<Item = io::Result<Site>> {
         self.sites.entries().map(|entry| {
-            let ((_, key), sum) = entry?;
-            Ok(key.row(sum.mass.share_of(self.whole), self.has_ages.then(|| sum.mean_age())))
+            let ((_, key), RankedSite(sum, holder)) = entry?;
+            Ok(key.row(sum.mass.share_of(self.whole), self.has_ages.then(|| sum.mean_age()), holder))
         })
+    }
+
+    pub(super) fn holders(&self) -> impl Iterator<Item = io::Result<Holder>> {
+        self.holders.entries().map(|entry| entry.map(|((_, key), sum)| sum.row(key, self.whole)))
     }
 
     pub fn classes(&self) -> impl Iterator<Item = io::Result<Group>> {
@@ -164,6 +187,8 @@ impl Sums {
             methods: window.sorter(),
             calls: window.sorter(),
             sites: window.sorter(),
+            holders: window.sorter(),
+            blamed: Mass::default(),
             classes: window.sorter(),
             threads: window.sorter(),
         };
@@ -176,13 +201,13 @@ impl Sums {
                 if event.kind.spec().has_split() {
                     sums.split.iter_mut().zip(methods.split()).for_each(|(sum, part)| *sum += part);
                 }
-                sums.add(&methods, event.kind.spec().has_sites(), window.origin.duration)
+                sums.add(&methods, event.kind, window.origin.duration)
             })
         })?;
         Ok(sums)
     }
 
-    fn add(&mut self, methods: &Methods, has_sites: bool, end: Nanos) -> io::Result<()> {
+    fn add(&mut self, methods: &Methods, kind: EventKind, end: Nanos) -> io::Result<()> {
         let names = &methods.tree.names;
         self.whole += methods.whole;
         for ((name, text), service) in names.iter().zip(methods.services()) {
@@ -196,8 +221,14 @@ impl Sums {
         for ((caller, callee), weight) in methods.calls_within_vendors() {
             self.calls.add((names[caller].clone(), names[callee].clone()), weight)?;
         }
-        if has_sites {
-            methods.sites(end).try_for_each(|(key, sum)| self.sites.add(key, sum))?;
+        if kind.spec().has_sites() {
+            for (key, sum) in methods.sites(end, kind != EventKind::Holder) {
+                self.blamed += if key.1.is_some() { sum.mass } else { Mass::default() };
+                self.sites.add(key, sum)?;
+            }
+        }
+        if kind == EventKind::Holder {
+            methods.holders().try_for_each(|(key, sum)| self.holders.add(key, sum))?;
         }
         methods.classes(end).try_for_each(|(class, sum)| self.classes.add(class, sum))?;
         let samples = || methods.samples.iter().map(|&(_, sample)| sample);
@@ -218,6 +249,25 @@ where
     for entry in sums.finish()?.entries() {
         let (key, sum) = entry?;
         ranked.add((Reverse(sum.mass.amount.weight), key), sum)?;
+    }
+    ranked.finish()
+}
+
+fn ranked_sites(
+    window: &Selected,
+    sites: Sorter<(SiteKey<String>, Option<Blamed>), Sum>,
+) -> io::Result<RankedSites> {
+    let (sites, mut ranked) = (sites.finish()?, window.sorter());
+    let mut entries = sites.entries().peekable();
+    let (mut total, mut holder) = (Sum::default(), MainHolder::default());
+    while let Some(entry) = entries.next() {
+        let ((key, blamed), sum) = entry?;
+        total.combine(sum);
+        blamed.into_iter().for_each(|blamed| holder.add(blamed, sum.mass.amount.weight));
+        if !matches!(entries.peek(), Some(Ok(((next, _), _))) if *next == key) {
+            let site = RankedSite(std::mem::take(&mut total), std::mem::take(&mut holder).finish());
+            ranked.add((Reverse(site.0.mass.amount.weight), key), site)?;
+        }
     }
     ranked.finish()
 }

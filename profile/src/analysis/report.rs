@@ -7,18 +7,23 @@ use std::io;
 use serde::Serialize;
 
 use super::by_total::{MIN_TOTAL, claims};
+use super::figure::{percent, share, time};
+use super::holders::Holder;
 use super::idle::hidden_state;
 use super::lines::{Line, lines};
 use super::methods::{Method, Share};
 use super::rankings::{Rankings, SAME_SAMPLES, is_listed};
 use super::sites::{Group, Site, tell_apart};
 use super::{Consumer, Trust};
+use crate::model::blame::UNKNOWN_HOLDER;
 use crate::model::{EventId, EventKind, Nanos, Profile, Unit};
 use crate::options::View;
 use crate::transform::{Selected, selected_time};
 
 /// The most candidates for the table by total that a shortened report holds: the heaviest.
 const MAX_CALLERS: usize = 2048;
+/// Waits for known holders deserve `-e holder` from these percentages of the samples shown, and of the time recorded.
+const MUCH_WAITING: [f64; 2] = [5.0, 1.0];
 pub(super) const IN_MEMORY: &str = "a profile in memory needs no reading";
 
 /// One event in tables, each with its heaviest row first. Shares are of the samples shown.
@@ -52,6 +57,8 @@ pub struct Report {
     pub lines: Vec<Line>,
     /// Where the application waits or allocates; empty for events of running code.
     pub sites: Vec<Site>,
+    /// Who kept others waiting; empty for any event but `holder`.
+    pub holders: Vec<Holder>,
     /// The allocated or locked classes.
     pub classes: Vec<Group>,
     /// The thread states.
@@ -82,9 +89,11 @@ impl Report {
         let (event, methods) = (window.event(id), leading_methods(rankings, rows)?);
         let mut trust = Trust::of_window(window, id);
         trust.warnings.extend(unmatched_application(view, rankings));
+        let duration_ns = selected_time(&window.origin, &event, &view.selection);
+        trust.notes.extend(unknown_holders(rankings)?.or_else(|| holder_hint(window, rankings, duration_ns)));
         Ok(Report {
             split: rankings.split.iter().filter(|part| is_visible(part, &trust)).cloned().collect(),
-            duration_ns: selected_time(&window.origin, &event, &view.selection),
+            duration_ns,
             hidden_idle: hidden_state(&event, view).map(|_| rankings.hidden),
             event: event.name,
             kind: event.kind,
@@ -98,6 +107,7 @@ impl Report {
             methods,
             lines: Vec::new(),
             sites: leading_sites(rankings, rows)?,
+            holders: rankings.holders().take(rows).collect::<io::Result<_>>()?,
             classes: rankings.classes().take(rows).collect::<io::Result<_>>()?,
             states: rankings.states.clone(),
             threads: rankings.threads().take(rows).collect::<io::Result<_>>()?,
@@ -110,6 +120,7 @@ impl Report {
         self.by_total.truncate(rows);
         self.lines.truncate(rows);
         self.sites.truncate(rows);
+        self.holders.truncate(rows);
         self.classes.truncate(rows);
         self.threads.truncate(rows);
     }
@@ -134,6 +145,35 @@ fn unmatched_application(view: &View, rankings: &Rankings) -> Option<String> {
         format!(
             "No sample is in {}; --app takes a package such as com.acme.shop, a class or a glob.",
             given.join(" or ")
+        )
+    })
+}
+
+/// What `[unknown holder]` means, if any sample has it.
+fn unknown_holders(rankings: &Rankings) -> io::Result<Option<String>> {
+    let mut weight = 0u64;
+    for holder in rankings.holders() {
+        let holder = holder?;
+        weight = weight.saturating_add(if holder.method == UNKNOWN_HOLDER { holder.share.weight } else { 0 });
+    }
+    Ok((weight > 0).then(|| {
+        format!(
+            "{UNKNOWN_HOLDER} is the {} of the waiting for which no holder was found, as when a wait outlasts \
+             the recording and what it waits for has no owner. The stacks under it are the waiters' own.",
+            percent(share(weight, rankings.shown().weight))
+        )
+    }))
+}
+
+/// The event to run next, if threads wait much for one another and the recording lacks it.
+fn holder_hint(window: &Selected, rankings: &Rankings, duration: Nanos) -> Option<String> {
+    let Share { percent, weight, .. } = rankings.blamed;
+    let is_much =
+        percent >= MUCH_WAITING[0] && (duration == Nanos(0) || share(weight, duration.0) >= MUCH_WAITING[1]);
+    (is_much && window.events.iter().all(|event| event.kind != EventKind::Holder)).then(|| {
+        format!(
+            "Threads waited {} for other threads; -e holder shows what those did meanwhile.",
+            time(Nanos(weight))
         )
     })
 }

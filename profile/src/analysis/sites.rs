@@ -6,10 +6,12 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::application::Owner;
+use super::holders::{Blamed, blamed_by};
 use super::methods::{Mass, Methods, Share};
 use super::pools::pool_of;
 use crate::bounded::Combine;
-use crate::model::{FrameKind, Id, Nanos, Sample, Table, ThreadId, ThreadState};
+use crate::model::blame::HOLDER;
+use crate::model::{FrameKind, Id, LabelSetId, Nanos, Sample, Table, ThreadId, ThreadState};
 use crate::transform::{NameId, NodeId};
 
 /// How many of the application's callers tell waits apart.
@@ -45,6 +47,12 @@ pub struct Site {
     pub state: ThreadState,
     /// Whether a virtual thread held on to its carrier.
     pub pinned: bool,
+    /// For a wait, the method that its samples most blame.
+    pub holder: Option<String>,
+    /// The pool in which that method mainly ran.
+    pub holder_pool: Option<String>,
+    /// That method's percentage of the samples that blame any.
+    pub holder_percent: Option<f64>,
     /// Its samples.
     #[serde(flatten)]
     pub share: Share,
@@ -79,7 +87,9 @@ pub(super) struct SiteKey<Name> {
 }
 
 impl SiteKey<String> {
-    pub fn row(self, share: Share, age_ns: Option<Nanos>) -> Site {
+    pub fn row(self, share: Share, age_ns: Option<Nanos>, holder: Option<(Blamed, f64)>) -> Site {
+        let (blamed, holder_percent) = holder.unzip();
+        let (holder, holder_pool) = blamed.unzip();
         let SiteKey { method, owner, callers, waits_in, class, state, pinned, pool } = self;
         let callers: Vec<String> = callers.into_iter().flatten().collect();
         Site {
@@ -94,6 +104,9 @@ impl SiteKey<String> {
             class,
             state,
             pinned,
+            holder,
+            holder_pool: holder_pool.flatten(),
+            holder_percent,
             share,
             age_ns,
         }
@@ -169,8 +182,13 @@ impl Methods<'_> {
         sums(keyed, end).into_iter().map(|(class, sum)| (self.tree.names[class].clone(), sum))
     }
 
-    /// The sites, in no order.
-    pub(super) fn sites(&self, end: Nanos) -> impl Iterator<Item = (SiteKey<String>, Sum)> {
+    /// The sites, in no order. If the samples `are_waits`, a site has an entry for each holder that they blame.
+    pub(super) fn sites(
+        &self,
+        end: Nanos,
+        are_waits: bool,
+    ) -> impl Iterator<Item = ((SiteKey<String>, Option<Blamed>), Sum)> {
+        let labels = &self.profile.label_sets;
         let role = |name: NameId| self.roles[name.index()];
         let outside_jdk = self.innermost(|name| role(name).is_outside_jdk());
         let in_application = self.innermost(|name| role(name).owner == Owner::Application);
@@ -205,9 +223,10 @@ impl Methods<'_> {
                 pinned: self.labels(node).any(|name| self.is_pinned(name)),
                 pool: is_wait.then(|| pool(sample.thread)).flatten(),
             };
-            Some((key, sample))
+            let blames = are_waits && labels[sample.labels].get(HOLDER).is_some();
+            Some(((key, if blames { sample.labels } else { LabelSetId::EMPTY }), sample))
         });
-        sums(keyed, end).into_iter().map(move |(key, sum)| {
+        sums(keyed, end).into_iter().map(move |((key, blaming), sum)| {
             let text = |name: NameId| self.tree.names[name].clone();
             let key = SiteKey {
                 method: text(key.method),
@@ -219,7 +238,7 @@ impl Methods<'_> {
                 pinned: key.pinned,
                 pool: key.pool.map(|pool| pools[pool].clone()),
             };
-            (key, sum)
+            ((key, blamed_by(&labels[blaming])), sum)
         })
     }
 

@@ -102,7 +102,7 @@ impl<'a> Tables<'a> {
         samples: &'s mut [&'p Sample],
         with_labels: bool,
     ) -> impl Iterator<Item = (Group, &'s [&'p Sample])> + use<'s, 'p> {
-        let (by_state, by_thread) = (event.kind.spec().has_states, with_labels || self.view.per_thread);
+        let (by_state, by_thread) = (event.kind.spec().keeps_states(), with_labels || self.view.per_thread);
         let group = move |sample: &&Sample| Group {
             stack: sample.stack,
             thread: by_thread.then_some(sample.thread),

@@ -1,6 +1,7 @@
 //! The labels that link a wait to the thread that it waited for.
 
-/// On a wait of `wall` or `lock`: the holder's method, as `methods[].name` spells it.
+/// On a wait of `wall` or `lock`: the holder's method, as `methods[].name` spells it. A sample of `holder` may have it
+/// too, and reports then name that frame of its stack as the holder.
 pub const HOLDER: &str = "jprof.holder";
 /// On a wait of `wall` or `lock`: the holder's [`Thread::label`](super::Thread::label). On a sample of a deadlock, of
 /// any event: the thread that the sample's own thread waits for.
@@ -16,3 +17,8 @@ pub const DEADLOCK: &str = "jprof.deadlock";
 pub const UNKNOWN_HOLDER: &str = "[unknown holder]";
 /// The leaf frame of a `holder` sample in a deadlock.
 pub const DEADLOCK_FRAME: &str = "[deadlock]";
+
+/// Whether a label is one of these. Their values are methods and threads, too many to make a series of each.
+pub fn is_blame_label(key: &str) -> bool {
+    key.starts_with("jprof.") && key != super::LabelSet::OVERFLOW_KEY
+}

@@ -95,6 +95,11 @@ impl EventSpec {
         self.trigger == Trigger::Signal
     }
 
+    /// Whether its samples' states tell anything, so that formats must keep them.
+    pub fn keeps_states(&self) -> bool {
+        self.has_states || self.kind == EventKind::Holder
+    }
+
     /// Whether it is about waiting or allocating, and so has a table of sites.
     pub fn has_sites(&self) -> bool {
         self.tables.iter().any(|table| matches!(table, ReportTable::Sites(_)))
@@ -309,6 +314,7 @@ pub static EVENT_KINDS: [EventSpec; EventKind::Unknown as usize + 1] = [
         interval: 20 * MILLISECOND,
         trigger: Trigger::Poll,
         jfr_type: "jprof.Sample",
+        pprof_types: &["holder"],
         tables: &[ReportTable::Sites("HOLDER → WHAT IT DOES"), ReportTable::Callers],
         total: "waited",
         rate: Some(Rate::Threads),
@@ -324,6 +330,7 @@ pub static EVENT_KINDS: [EventSpec; EventKind::Unknown as usize + 1] = [
         interval: MILLISECOND,
         trigger: Trigger::Poll,
         jfr_type: "jprof.Sample",
+        pprof_types: &["ttsp"],
         total: "to reach safepoints",
         when_empty: Some("no thread was seen to be late for a safepoint"),
         ..PLAIN

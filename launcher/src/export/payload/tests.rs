@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::io::Read;
 
-use jprof_profile::model::{Event, EventKind, FrameKind, Id, Thread, ThreadId};
+use jprof_profile::model::{Event, EventKind, FrameKind, Id, LabelSet, Thread, ThreadId, blame};
 use prost::encoding::{WireType, decode_key, decode_varint};
 
 use super::*;
@@ -120,6 +120,23 @@ fn a_window_with_too_many_stacks_is_split_and_loses_none() {
         let parts = send(protocol, &window);
         assert_eq!(parts.iter().map(|part| part.samples.len()).collect::<Vec<_>>(), [10_000; 2]);
         assert_eq!(parts[1].millisecond, parts[0].millisecond + 1);
+    }
+}
+
+#[test]
+fn the_labels_that_name_holders_and_waiters_are_not_pushed() {
+    let mut window = window((0..100).map(|_| (0, vec![1, 2])));
+    let keys = [blame::HOLDER, blame::HOLDER_THREAD, blame::WAITER, blame::WAITED_FOR, blame::DEADLOCK];
+    for (number, sample) in window.samples.iter_mut().enumerate() {
+        let value = format!("blamed {number}");
+        let labels = keys.map(|key| (key, value.as_str())).into_iter().chain([("endpoint", "/cart")]);
+        sample.labels = window.label_sets.intern(LabelSet::new(labels));
+    }
+    for protocol in PROTOCOLS {
+        let [part] = &send(protocol, &window)[..] else { panic!("not one request") };
+        assert_eq!(part.samples.len(), 1);
+        assert!(!part.strings.iter().any(|text| text.starts_with("jprof.") || text.starts_with("blamed")));
+        assert_eq!(part.strings.contains(&"endpoint".to_owned()), protocol == Protocol::Otlp);
     }
 }
 

@@ -11,6 +11,7 @@ use crate::formats::excerpt::{Encoded, Excerpt, type_name};
 use crate::formats::tables::{
     ENTRY_SIZE, FRAGMENT_SIZE, Group, NewEntries, Tables, labels_of, sample_type, signed,
 };
+use crate::model::blame::is_blame_label;
 use crate::model::{Event, Id, Origin, Profile, Sample, cut_text};
 use crate::options::View;
 use crate::transform::Selected;
@@ -53,6 +54,7 @@ pub fn encode(excerpt: &Excerpt, attributes: &[(String, String)]) -> Encoded {
     let events: Vec<Event> = events.collect();
     let mut encoder = Encoder::new(&events, excerpt.view, sorter, usize::MAX);
     (encoder.tables.max_depth, encoder.max_value_bytes) = (excerpt.max_depth, excerpt.max_value_bytes);
+    encoder.is_pushed = true;
     encoder.add(profile, excerpt.samples.iter().copied(), &mut bytes).expect("nothing leaves memory");
     let (samples, has_cut_stack) = (encoder.groups, encoder.tables.has_cut_stack);
     let growth = encoder.pprof_sample_bytes + PPROF_LOCATION_BYTES * encoder.tables.new.locations.len();
@@ -117,6 +119,8 @@ struct Encoder<'a> {
     /// The weight of each distinct sample.
     samples: Sorter<SampleKey, u64>,
     max_value_bytes: usize,
+    /// Whether it goes to a server, which may make a series of each value of an attribute.
+    is_pushed: bool,
     /// No less than the number of distinct samples.
     groups: usize,
     /// What the samples would take in pprof, where they cannot share a stack.
@@ -150,6 +154,7 @@ impl<'a> Encoder<'a> {
             fragment_size,
             samples,
             max_value_bytes: usize::MAX,
+            is_pushed: false,
             groups: 0,
             pprof_sample_bytes: 0,
         }
@@ -207,7 +212,10 @@ impl<'a> Encoder<'a> {
             thread.filter(|thread| thread.os_id != 0).map(|thread| ("tid", number(thread.os_id.into()))),
             group.state.map(|state| ("thread.state", text(state.name()))),
         ];
-        let labels = labels_of(profile, group).map(|(key, value)| (key, text(value)));
+        let is_pushed = self.is_pushed;
+        let labels = labels_of(profile, group)
+            .filter(|(key, _)| !(is_pushed && is_blame_label(key)))
+            .map(|(key, value)| (key, text(value)));
         let attributes =
             attributes.into_iter().flatten().map(|(key, value)| (key.into(), value)).chain(labels);
         attributes.map(|(key, value)| self.attribute(&key, value)).collect()

@@ -158,7 +158,7 @@ impl<'a> Reader<'a> {
                 event.name = if name == event.name { format!("{name}-{unit}") } else { name.to_owned() };
             }
             // Without states, every thread would pass for running.
-            if event.kind.spec().has_states
+            if event.kind.spec().keeps_states()
                 && !tables.string_table.iter().any(|text| STATE_KEYS.contains(&&**text))
             {
                 event.kind = EventKind::Unknown;

@@ -1,6 +1,9 @@
 //! Tables for a terminal or a text file.
 
 mod comparison;
+#[cfg(test)]
+mod holder_tests;
+mod holders;
 mod origin;
 mod report;
 mod sheet;
@@ -9,20 +12,23 @@ mod traces;
 
 use std::io::{self, Write};
 
+pub use holders::{describe_holder, describe_holding};
 pub use origin::describe_origin;
 use sheet::Emphasis;
 pub use sheet::{Sheet, bar_text};
 use tables::{Figures, Tables};
 pub use tables::{describe_event, describe_site, describe_states};
 
-use crate::analysis::{Rankings, Report, Stalls};
-use crate::model::{EventId, Id, Unit};
+use crate::analysis::{Deadlock, Rankings, Report, Stalls};
+use crate::model::{EventId, EventKind, Id, Unit};
 use crate::options::View;
 use crate::transform::Selected;
 
 /// The rows that fit on a screen with the header and the trust summary, for two tables and for three.
 const TWO_TABLES: [usize; 3] = [10, 8, 0];
 const THREE_TABLES: [usize; 3] = [6, 5, 5];
+/// A holder takes three lines or more.
+const HOLDER_TABLES: [usize; 3] = [4, 6, 0];
 const THREAD_ROWS: usize = 8;
 /// The most rows that any of those tables has.
 const MAX_ROWS: usize = 10;
@@ -30,7 +36,11 @@ const MAX_ROWS: usize = 10;
 /// Writes one screen on each event: the tables that answer its question, and its trust summary.
 pub fn summary(window: &Selected, view: &View, out: &mut dyn Write) -> io::Result<()> {
     each_event(window, view, out, |tables, _, _| {
-        let rows = if tables.report.kind.spec().tables.len() > 2 { THREE_TABLES } else { TWO_TABLES };
+        let rows = match tables.report.kind {
+            EventKind::Holder => HOLDER_TABLES,
+            kind if kind.spec().tables.len() > 2 => THREE_TABLES,
+            _ => TWO_TABLES,
+        };
         tables.body(rows)?;
         tables.groups("THREAD", &tables.report.threads, if view.per_thread { THREAD_ROWS } else { 0 })
     })
@@ -74,11 +84,12 @@ fn each_event(
 }
 
 impl Sheet<'_> {
-    /// The title, what was profiled, and what held the JVM up.
+    /// The title, what was profiled, any deadlock, and what held the JVM up.
     pub fn title(&mut self, window: &Selected, view: &View) -> io::Result<()> {
         for line in view.graph.title.iter().cloned().chain(describe_origin(&window.origin)) {
             self.line(&line, Emphasis::Plain)?;
         }
+        self.deadlocks(&Deadlock::in_window(window, view)?)?;
         if let Some(stalls) = Stalls::of_window(window) {
             self.wrapped("jvm: ", stalls.facts(), " · ", Emphasis::Plain)?;
             stalls.warnings.iter().try_for_each(|text| self.sentence("warning: ", text, Emphasis::Warm))?;

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::io;
 
+use super::holders::{on_pool, part};
 use super::sheet::{Cell, Column, Emphasis, Sheet, bar, figures, words};
 use crate::analysis::application::Owner;
 use crate::analysis::figure::{amount, count, counted, percent, time};
@@ -67,7 +68,7 @@ pub fn describe_states(report: &Report) -> Vec<String> {
 }
 
 /// `java.net.Socket.connect` as `Socket.connect`, for where a name is only context.
-fn without_package(name: &str) -> &str {
+pub(super) fn without_package(name: &str) -> &str {
     let mut rest = name;
     while let Some((part, after)) = rest.split_once('.')
         && part.starts_with(char::is_lowercase)
@@ -79,7 +80,8 @@ fn without_package(name: &str) -> &str {
     if rest.starts_with(char::is_uppercase) { rest } else { name }
 }
 
-/// A site as a chain of calls from the application's method, then that method's callers and the threads' pool.
+/// A site as a chain of calls from the application's method, then that method's callers, the threads' pool and
+/// the main holder.
 pub fn describe_site(site: &Site) -> String {
     let mut callers = site.callers[..site.telling_callers].iter();
     let own = if site.application { None } else { callers.next() };
@@ -100,7 +102,11 @@ pub fn describe_site(site: &Site) -> String {
     if site.pinned {
         text += " [pinned]";
     }
-    text + &site.pool.as_ref().map(|pool| format!(" on {pool}")).unwrap_or_default()
+    text += &on_pool(&site.pool);
+    if let Some((holder, percent)) = site.holder.as_ref().zip(site.holder_percent) {
+        text += &format!(" · holder {holder}{}{}", on_pool(&site.holder_pool), part(percent));
+    }
+    text
 }
 
 /// The figures of a trust summary, then its notes and warnings.
@@ -167,7 +173,7 @@ impl Figures {
         self.ranking_row([method.own, method.total, method.own], method.name.clone(), None)
     }
 
-    fn share_columns(self, heading: &str) -> [Column<'_>; 7] {
+    pub fn share_columns(self, heading: &str) -> [Column<'_>; 7] {
         [
             figures("SHARE"),
             words(""),
@@ -179,7 +185,7 @@ impl Figures {
         ]
     }
 
-    fn share_row(self, share: Share, age: Option<Nanos>, state: &str, name: String) -> Vec<Cell> {
+    pub fn share_row(self, share: Share, age: Option<Nanos>, state: &str, name: String) -> Vec<Cell> {
         let (first, age) = (percent(share.percent).into(), age.map(time).unwrap_or_default().into());
         vec![first, self.error(share), self.amount(share), age, bar(share.percent), state.into(), name.into()]
     }
@@ -305,6 +311,7 @@ impl Tables<'_, '_> {
                     self.methods(heading, by_self)?
                 }
                 ReportTable::Callers => self.callers(listed, limit)?,
+                ReportTable::Sites(_) if report.kind == EventKind::Holder => self.holders(limit)?,
                 ReportTable::Sites(heading) => self.sites(heading, limit)?,
                 ReportTable::Classes(heading) => self.groups(heading, &report.classes, limit)?,
             }

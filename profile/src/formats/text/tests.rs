@@ -5,7 +5,7 @@ use crate::analysis::{Difference, Run};
 use crate::fixture::{SECOND, profile_of, written};
 use crate::model::{EventKind, Nanos, Profile, Thread, ThreadId, ThreadState};
 
-fn recording(kind: EventKind, name: &str, stacks: &[(&str, u32)]) -> Profile {
+pub(super) fn recording(kind: EventKind, name: &str, stacks: &[(&str, u32)]) -> Profile {
     let mut profile = profile_of(stacks);
     (profile.events[0].kind, profile.events[0].name) = (kind, name.into());
     profile.origin.duration = Nanos(10 * SECOND);
@@ -13,7 +13,7 @@ fn recording(kind: EventKind, name: &str, stacks: &[(&str, u32)]) -> Profile {
 }
 
 /// The summary with single spaces and no bars.
-fn words(profile: &Profile, view: &View) -> String {
+pub(super) fn words(profile: &Profile, view: &View) -> String {
     let text = written(|out| summary(&Selected::whole(profile), view, out))
         .replace(|c| ('█'..='▏').contains(&c), "");
     text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n").collect()
@@ -214,7 +214,7 @@ proptest::proptest! {
 
     #[test]
     fn extreme_samples_and_odd_names_give_finite_figures(
-        kind in proptest::sample::select(&[EventKind::Cpu, EventKind::Wall, EventKind::Live, EventKind::Lock][..]),
+        kind in proptest::sample::select(&[EventKind::Cpu, EventKind::Wall, EventKind::Live, EventKind::Lock, EventKind::Holder][..]),
         samples in proptest::collection::vec((r"(([ 1#é.$/\n]{0,4}|new |\[pinned\]);){0,3}", 0..4usize, 0..4usize), 0..80),
     ) {
         const EXTREMES: [u64; 4] = [0, 1, SECOND, u64::MAX];

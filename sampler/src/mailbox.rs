@@ -27,6 +27,8 @@ pub struct Mailbox {
     pub event: AtomicU32,
     /// The nanoseconds that the next sample stands for. They add up while the signal is on its way.
     pub owed: AtomicU64,
+    /// The part of them in which the thread had no processor.
+    pub runnable: AtomicU64,
     /// Since when some of that has been owed.
     pub owed_since: AtomicU64,
     /// When the last signal was sent.
@@ -58,6 +60,7 @@ impl Mailbox {
             tid: AtomicU32::new(0),
             event: AtomicU32::new(0),
             owed: AtomicU64::new(0),
+            runnable: AtomicU64::new(0),
             owed_since: AtomicU64::new(0),
             sent: AtomicU64::new(0),
             by_timer: AtomicBool::new(false),
@@ -87,6 +90,11 @@ impl Mailbox {
         if is_old { self.owed.swap(0, Ordering::Relaxed) } else { 0 }
     }
 
+    /// Takes the part of what was owed in which the thread had no processor.
+    pub fn take_runnable(&self, owed: u64) -> u64 {
+        if owed == 0 { 0 } else { self.runnable.swap(0, Ordering::Relaxed).min(owed) }
+    }
+
     /// Takes the sample that was asked for.
     pub(crate) fn answer(&self, sampler: &Sampler, context: Context, time: u64) {
         let (tid, tag) = (Tid::current(), self.asked.load(Ordering::Acquire));
@@ -100,7 +108,9 @@ impl Mailbox {
         let sent = self.sent.load(Ordering::Relaxed);
         let is_late = time.saturating_sub(sent) > LATE_AFTER && !self.by_timer.load(Ordering::Relaxed);
         let time = if is_late { sent } else { time };
-        let header = SampleHeader { event, tid, time, weight, tag, system_call, ..SampleHeader::default() };
+        let runnable = self.take_runnable(weight);
+        let header =
+            SampleHeader { event, tid, time, weight, runnable, tag, system_call, ..SampleHeader::default() };
         let asleep = sampler.record(header, Origin::Signal(context), KernelStack::default())
             && system_call.was_asleep();
         self.asleep.store(asleep, Ordering::Relaxed);

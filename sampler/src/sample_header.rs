@@ -10,6 +10,22 @@ use crate::system_call::SystemCall;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct EventIndex(pub u8);
 
+/// What the JVM has stopped a thread for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Pause {
+    /// Nothing.
+    #[default]
+    None = 0,
+    /// The collector.
+    Gc = 1,
+    /// Any other safepoint.
+    Safepoint = 2,
+}
+
+impl Pause {
+    const ALL: [Pause; 3] = [Self::None, Self::Gc, Self::Safepoint];
+}
+
 /// Who was sampled, when, and for how much.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct SampleHeader {
@@ -21,10 +37,16 @@ pub struct SampleHeader {
     pub time: u64,
     /// What the sample stands for, in the event's unit.
     pub weight: u64,
+    /// The part of the weight in which the thread was ready to run, and had no processor.
+    pub runnable: u64,
     /// A value that the engine passes to itself.
     pub tag: u64,
     /// The system call that a wall sample found the thread in.
     pub system_call: SystemCall,
+    /// What the JVM had stopped the thread for.
+    pub pause: Pause,
+    /// Whether it is only known that the thread was asleep in the JVM during that pause.
+    pub pause_is_guess: bool,
     /// Whether the thread was waiting to enter a monitor. The sampler fills this in.
     pub entering_monitor: bool,
     /// Whether a [`CallbackDetail`](crate::callback_detail::CallbackDetail) follows. The sampler fills this in.
@@ -44,25 +66,30 @@ impl SampleHeader {
             d,
             self.event.0,
             self.system_call as u8,
-            self.entering_monitor.into(),
-            self.has_detail.into(),
+            self.pause as u8,
+            u8::from(self.entering_monitor)
+                | u8::from(self.has_detail) << 1
+                | u8::from(self.pause_is_guess) << 2,
         ]));
-        for word in [self.time, self.weight, self.tag, self.java_thread.0] {
+        for word in [self.time, self.weight, self.runnable, self.tag, self.java_thread.0] {
             writer.push(word);
         }
     }
 
     /// Takes the header from a record.
     pub fn read(reader: &mut Reader) -> Option<SampleHeader> {
-        let [a, b, c, d, event, system_call, entering_monitor, has_detail] = reader.word()?.to_le_bytes();
+        let [a, b, c, d, event, system_call, pause, flags] = reader.word()?.to_le_bytes();
         Some(SampleHeader {
             event: EventIndex(event),
             tid: Tid(u32::from_le_bytes([a, b, c, d])),
             system_call: *SystemCall::ALL.get(usize::from(system_call))?,
-            entering_monitor: entering_monitor != 0,
-            has_detail: has_detail != 0,
+            pause: *Pause::ALL.get(usize::from(pause))?,
+            entering_monitor: flags & 1 != 0,
+            has_detail: flags & 2 != 0,
+            pause_is_guess: flags & 4 != 0,
             time: reader.word()?,
             weight: reader.word()?,
+            runnable: reader.word()?,
             tag: reader.word()?,
             java_thread: Address(reader.word()?),
         })

@@ -10,6 +10,7 @@ mod per_thread;
 mod perf;
 mod quota;
 mod rate_limiter;
+mod requests;
 mod safepoint;
 mod sample_queue;
 mod signal_mask;

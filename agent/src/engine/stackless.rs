@@ -59,8 +59,8 @@ pub struct Amount {
 
 #[derive(Default)]
 struct Waiting {
-    /// Each with the time of its first sample.
-    amounts: FxHashMap<(Tid, Cause, bool), (u64, Amount)>,
+    /// Each with the time of its first sample. Any state of sleep is `Wait` here.
+    amounts: FxHashMap<(Tid, Cause, ThreadState), (u64, Amount)>,
     dropped: u64,
 }
 
@@ -87,7 +87,31 @@ impl Stackless {
 
     /// Adds samples, from any thread.
     pub fn add(&self, tid: Tid, cause: Cause, amount: Amount) {
-        let (mut waiting, key) = (lock(&self.waiting), (tid, cause, amount.is_asleep));
+        self.add_in(
+            if amount.is_asleep { ThreadState::Wait } else { ThreadState::Running },
+            tid,
+            cause,
+            amount,
+        )
+    }
+
+    /// Adds nanoseconds of a thread that was awake, and had no processor for `runnable` of them.
+    pub fn add_awake(&self, tid: Tid, cause: Cause, weight: u64, runnable: u64, interval: u64) {
+        for (state, weight) in [(ThreadState::Running, weight - runnable), (ThreadState::Runnable, runnable)]
+        {
+            if weight > 0 {
+                self.add_in(
+                    state,
+                    tid,
+                    cause,
+                    Amount { weight, count: (weight / interval).max(1), is_asleep: false },
+                );
+            }
+        }
+    }
+
+    fn add_in(&self, state: ThreadState, tid: Tid, cause: Cause, amount: Amount) {
+        let (mut waiting, key) = (lock(&self.waiting), (tid, cause, state));
         if let Some((_, sum)) = waiting.amounts.get_mut(&key) {
             (sum.weight, sum.count) = (sum.weight + amount.weight, sum.count + amount.count);
         } else if waiting.amounts.len() < MAX_THREADS {
@@ -101,7 +125,7 @@ impl Stackless {
     pub fn collect(&self, collector: &mut Collector) {
         let Waiting { amounts, dropped } = std::mem::take(&mut *lock(&self.waiting));
         collector.count_dropped(self.event, dropped);
-        for ((tid, cause, _), (time, Amount { weight, count, is_asleep })) in amounts {
+        for ((tid, cause, state), (time, Amount { weight, count, is_asleep })) in amounts {
             let java_thread = collector.registry.java_thread_of(tid).unwrap_or_default();
             let header =
                 SampleHeader { event: self.event, tid, time, java_thread, ..SampleHeader::default() };
@@ -114,9 +138,7 @@ impl Stackless {
                     (collector.thread(&header), collector.tables.push(StackId::EMPTY, frame));
                 let mut sample = collector.sample(self.event, time, weight);
                 sample.count = count.max(1);
-                if is_asleep {
-                    sample.state = if java_thread.0 == 0 { ThreadState::Idle } else { ThreadState::Wait };
-                }
+                sample.state = if is_asleep && java_thread.0 == 0 { ThreadState::Idle } else { state };
                 collector.tables.add(Sample { thread, stack, ..sample });
             }
         }

@@ -1,6 +1,7 @@
 //! Tells from a thread's Java frames what it is waiting for.
 
-use jprof_profile::model::{Function, ThreadState};
+use jprof_profile::model::{Function, Sample, ThreadState};
+use jprof_sampler::sample_header::{Pause, SampleHeader};
 use jprof_sampler::system_call::SystemCall;
 
 const ACC_NATIVE: u16 = 0x100;
@@ -49,6 +50,26 @@ pub fn classify(frames: &[&Function], call: SystemCall) -> ThreadState {
         SystemCall::Blocked if in_native_method && top.class != "java/lang/Object" => ThreadState::Io,
         _ => ThreadState::Wait,
     }
+}
+
+/// The state of a thread that the JVM has stopped. A guess holds only outside the waits that Java code asks for.
+pub fn stopped(frames: &[&Function], header: &SampleHeader) -> Option<ThreadState> {
+    let is_in_java_code = frames.first().is_some_and(|top| top.modifiers & ACC_NATIVE == 0);
+    match header.pause {
+        _ if header.pause_is_guess && (header.entering_monitor || !is_in_java_code) => None,
+        Pause::None => None,
+        Pause::Gc => Some(ThreadState::Gc),
+        Pause::Safepoint => Some(ThreadState::Safepoint),
+    }
+}
+
+/// The parts of a sample in which its thread had a processor, and had none for `runnable` nanoseconds.
+pub fn split(sample: Sample, runnable: u64) -> impl Iterator<Item = Sample> {
+    let runnable = if sample.state == ThreadState::Idle { 0 } else { runnable.min(sample.weight) };
+    let waiting = Sample { state: ThreadState::Runnable, weight: runnable, ..sample };
+    [Sample { weight: sample.weight - runnable, ..sample }, waiting]
+        .into_iter()
+        .filter(|part| part.weight > 0)
 }
 
 /// Whether a native method waits for channels to be ready. Once that has returned, its thread has work.

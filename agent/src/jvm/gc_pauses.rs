@@ -14,7 +14,6 @@ static IN_PROGRESS: AtomicBool = AtomicBool::new(false);
 /// Whether the collector has the application stopped now. It is one atomic load, and valid during every recording.
 ///
 /// A pause begins once every thread has stopped, so the time to safepoint is not part of it.
-#[allow(dead_code)]
 pub fn in_progress() -> bool {
     IN_PROGRESS.load(Relaxed)
 }

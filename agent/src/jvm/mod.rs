@@ -26,6 +26,7 @@ pub mod park_permit;
 pub mod preloaded;
 mod references;
 pub mod rename_hook;
+pub mod safepoints;
 pub mod threads;
 pub mod virtual_threads;
 pub mod white_box;

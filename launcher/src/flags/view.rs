@@ -53,7 +53,8 @@ pub struct SelectionFlags {
     /// Keep only threads whose name matches this glob (repeatable) [agent: thread=]
     #[arg(long, value_name = "PATTERN")]
     pub thread: Vec<String>,
-    /// Keep only these thread states: running, lock, io, sleep, wait, idle, or all [agent: state=]
+    /// Keep only these thread states: running (with runnable), runnable, lock, io, sleep, wait (with gc and
+    /// safepoint), gc, safepoint, idle, or all [agent: state=]
     #[arg(long, value_name = "LIST")]
     pub state: Option<String>,
     /// Keep only samples with this label; VALUE is a glob (repeatable) [agent: where=]

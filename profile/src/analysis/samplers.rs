@@ -92,7 +92,9 @@ fn keep_java(profile: &mut Profile, events: [EventId; 2]) -> [LeftOut; 2] {
         all[side] = all[side].saturating_add(sample.weight);
         let reason = match profile.stacks.pop(sample.stack).map(|(_, leaf)| profile.function_of(leaf)) {
             None => &mut outside,
-            Some(leaf) if leaf.modifiers & ACC_NATIVE != 0 || sample.state != ThreadState::Running => {
+            Some(leaf)
+                if leaf.modifiers & ACC_NATIVE != 0 || sample.state.broader() != ThreadState::Running =>
+            {
                 &mut native
             }
             Some(_) => return true,

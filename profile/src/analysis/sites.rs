@@ -211,7 +211,7 @@ impl Methods<'_> {
             let candidates = [outside_jdk[node.index()], in_java[node.index()], self.code_node(node)];
             let method = candidates.into_iter().find_map(|candidate| self.name_of(candidate))?;
             let owner = if role(method).is_glue { Owner::Jdk } else { role(method).owner };
-            let is_wait = sample.state != ThreadState::Running;
+            let is_wait = sample.state.broader() != ThreadState::Running;
             let wanted = if is_wait { MAX_CALLERS } else { usize::from(owner != Owner::Application) };
             let key = SiteKey {
                 method,

@@ -26,7 +26,7 @@ pub(super) enum Image {
 }
 
 impl Image {
-    fn read_at(&self, buffer: &mut [u8], offset: u64) -> Option<usize> {
+    pub(super) fn read_at(&self, buffer: &mut [u8], offset: u64) -> Option<usize> {
         match self {
             Image::File(file) => file.read_at(buffer, offset).ok(),
             Image::Mapped(memory, start) => memory.read_at(buffer, start.checked_add(offset)?).ok(),

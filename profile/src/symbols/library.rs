@@ -113,17 +113,30 @@ pub(crate) struct Library {
 impl Library {
     /// Reads the library's symbol table. A library that cannot be read has no symbols.
     pub(crate) fn load(record: LibraryRecord, files: &TargetFiles) -> Library {
+        let mut library = Library::open(record, files);
+        let binary = library.binary.as_ref().and_then(|source| source.elf.as_ref());
+        if let Some(elf) = library.debug.as_ref().and_then(|source| source.elf.as_ref()).or(binary)
+            && let Some(array) = SymbolArray::full(elf).or_else(|| SymbolArray::exported(elf))
+        {
+            library.functions = SymbolTable::read(elf, array);
+        }
+        library
+    }
+
+    /// The file that has all of the library's symbols, and their place in it.
+    pub(super) fn full_symbols(record: LibraryRecord, files: &TargetFiles) -> Option<(Elf, SymbolArray)> {
+        let library = Library::open(record, files);
+        let elf = library.debug.or(library.binary)?.elf?;
+        SymbolArray::full(&elf).map(|array| (elf, array))
+    }
+
+    fn open(record: LibraryRecord, files: &TargetFiles) -> Library {
         let mut library =
             Library { record, binary: None, debug: None, functions: SymbolTable::default(), stubs: None };
         library.binary = library.find_binary(files);
         let binary = library.binary.as_ref().and_then(|source| source.elf.as_ref());
         if binary.and_then(SymbolArray::full).is_none() {
             library.debug = library.find_debug_file(binary, files);
-        }
-        if let Some(elf) = library.debug.as_ref().and_then(|source| source.elf.as_ref()).or(binary)
-            && let Some(array) = SymbolArray::full(elf).or_else(|| SymbolArray::exported(elf))
-        {
-            library.functions = SymbolTable::read(elf, array);
         }
         library
     }

@@ -2,6 +2,7 @@
 //!
 //! Everything here is read only when an address needs it, and nothing that is read is trusted.
 
+mod by_name;
 mod demangle;
 mod elf;
 mod files;
@@ -13,6 +14,7 @@ mod root;
 mod symbol_array;
 mod table;
 
+pub use by_name::each_symbol;
 pub use demangle::demangle;
 pub use files::TargetFiles;
 pub(crate) use kernel::KernelSymbols;

@@ -7,8 +7,8 @@ use super::elf::{Elf, Image};
 use super::symbol_array::SymbolArray;
 
 /// The largest programs have about a million symbols.
-const MAX_SYMBOLS: u64 = 4 << 20;
-const SYMBOLS_PER_READ: u64 = 2048;
+pub(super) const MAX_SYMBOLS: u64 = 4 << 20;
+pub(super) const SYMBOLS_PER_READ: u64 = 2048;
 /// How far back a function that encloses others is looked for.
 const MAX_NESTED: usize = 16;
 

@@ -122,7 +122,9 @@ impl Filter {
         let states = &self.selection.states;
         (self.stacks.is_empty() || self.stacks[sample.stack.index()] == INCLUDED)
             && self.keeps_owner(sample.thread, sample.labels)
-            && (states.is_empty() || states.contains(&sample.state))
+            && (states.is_empty()
+                || states.contains(&sample.state)
+                || states.contains(&sample.state.broader()))
             && self.times.contains(&i128::from(sample.time.0))
     }
 
@@ -213,7 +215,7 @@ mod tests {
         for (sample, second) in profile.samples.iter_mut().zip([1, 5, 9]) {
             sample.time = Nanos(second * SECOND);
         }
-        profile.samples[2].state = ThreadState::Lock;
+        (profile.samples[1].state, profile.samples[2].state) = (ThreadState::Runnable, ThreadState::Gc);
         add_context(&mut profile);
         let mut selection = Selection::default();
         set(&mut selection);
@@ -278,7 +280,9 @@ mod tests {
     fn threads_states_and_times_select() {
         assert_eq!(selected(|s| s.threads = vec!["ma*".into()]), "124");
         assert_eq!(selected(|s| s.threads = vec!["worker".into()]), "");
-        assert_eq!(selected(|s| s.states = vec![ThreadState::Lock]), "4");
+        let states = [ThreadState::Running, ThreadState::Runnable, ThreadState::Wait, ThreadState::Gc];
+        assert_eq!(states.map(|state| selected(|s| s.states = vec![state])), ["12", "2", "4", "4"]);
+        assert_eq!(selected(|s| s.states = vec![ThreadState::Safepoint, ThreadState::Lock]), "");
         assert_eq!(selected(|s| s.from = Some(Moment::AfterStart(Nanos(2 * SECOND)))), "24");
         assert_eq!(selected(|s| s.to = Some(Moment::BeforeEnd(Nanos(2 * SECOND)))), "12");
         assert_eq!(selected(|s| s.to = Some(Moment::Absolute(Nanos(102 * SECOND)))), "1");

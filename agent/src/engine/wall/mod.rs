@@ -3,7 +3,7 @@
 mod history;
 mod idle;
 mod outside;
-mod requests;
+mod run_queue;
 mod sampled_thread;
 mod sweep;
 mod updates;
@@ -20,9 +20,9 @@ use rustc_hash::FxHashMap;
 use self::history::{History, Original};
 use self::idle::{Idleness, Verdict};
 use self::outside::{Outside, WALKED};
-use self::requests::Signaller;
 use self::sweep::Sweep;
 use self::updates::{Change, Findings, SweepUpdates, Unanswered};
+use super::requests::Signaller;
 use super::trace_queue::{Trace, TraceQueue};
 use super::unmounted::{Schedule, UnmountedSampler};
 use super::worker::Worker;
@@ -123,13 +123,18 @@ impl Wall {
     }
 
     /// A thread's last running sample is as much a random draw from its CPU time as the one that a timer has not given.
-    fn write_off(&self, Unanswered { tid, weight, cause, by_timer }: Unanswered, collector: &mut Collector) {
+    fn write_off(
+        &self,
+        Unanswered { tid, weight, runnable, cause, by_timer }: Unanswered,
+        collector: &mut Collector,
+    ) {
         let stand_in = self.histories.get(&tid).and_then(|history| history.last_running).filter(|_| by_timer);
         let Some((header, sample)) = stand_in else {
-            return self.updates.add_stackless(tid, cause, weight, false);
+            return self.updates.add_stackless(tid, cause, weight, runnable, false);
         };
         let sample = Sample { thread: collector.thread(&header), ..sample };
-        collector.tables.add(Sample { time: collector.time_in_window(header.time), weight, ..sample });
+        let sample = Sample { time: collector.time_in_window(header.time), weight, ..sample };
+        state::split(sample, runnable).for_each(|part| collector.tables.add(part));
     }
 }
 
@@ -171,11 +176,16 @@ impl Engine for Wall {
             self.updates.change(header.tid, Change::StaysInJdk(!stayed_in_jdk));
         }
         let asleep = header.system_call.was_asleep();
-        let pinned = asleep && state::carries_virtual_thread(&frames);
-        sample.state = if asleep && header.entering_monitor {
-            ThreadState::Lock
-        } else {
-            state::classify(&frames, header.system_call)
+        let stopped = state::stopped(&frames, &header);
+        let pinned = asleep && stopped.is_none() && state::carries_virtual_thread(&frames);
+        sample.state = match stopped {
+            Some(state) => state,
+            None if asleep && header.entering_monitor => ThreadState::Lock,
+            None => match state::classify(&frames, header.system_call) {
+                // Only a thread that is off its processor can be walked from outside.
+                ThreadState::Running if header.tag & WALKED != 0 => ThreadState::Runnable,
+                state => state,
+            },
         };
         // A thread whose wait for work has timed out still has none, however long it then waits for a processor.
         let has_expired = header.system_call == SystemCall::Expired;
@@ -206,8 +216,9 @@ impl Engine for Wall {
             history.originals.push(original);
             history.list(header.tid, &mut self.unreleased);
         }
-        if sample.weight > 0 && !is_held {
-            collector.tables.add(sample);
+        if !is_held {
+            let runnable = if asleep { 0 } else { header.runnable };
+            state::split(sample, runnable).for_each(|part| collector.tables.add(part));
         }
     }
 
@@ -252,7 +263,7 @@ impl Engine for Wall {
         self.virtual_traces.collect(self.event, collector, |collector, sample, status| {
             sample.state = match status {
                 _ if status.is_blocked() => ThreadState::Lock,
-                _ if status.is_runnable() => ThreadState::Running,
+                _ if status.is_runnable() => ThreadState::Runnable,
                 _ => state::classify(&collector.tables.java_frames(sample.stack), SystemCall::Futex),
             };
             if !status.is_runnable() && self.idleness.verdict(sample.stack, sample.state, collector).is_idle()

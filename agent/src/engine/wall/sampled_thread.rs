@@ -4,7 +4,8 @@ use jprof_sampler::clock::Tid;
 use jprof_sampler::sample_header::{EventIndex, SampleHeader};
 
 use super::outside::{Execution, Identity, Outcome, Outside, Owner, Place, Stop, WALKED, Walk};
-use super::requests::{Masked, Requests, Signaller};
+use super::run_queue::{QueueAccount, RunQueue};
+use crate::engine::requests::{Masked, Requests, Signaller};
 use crate::procfs::{self, Scheduling};
 
 /// A stack with frames missing is walked again at each visit for this long: its library may be new, or the collector be
@@ -64,6 +65,7 @@ pub struct SampledThread {
     pub requests: Requests,
     /// Its CPU time at the last visit, or when it was found.
     cpu_time: u64,
+    account: QueueAccount,
     found: Found,
     /// The last walk that was recorded, and how many have been.
     last_walk: Option<Walk>,
@@ -76,7 +78,14 @@ pub struct SampledThread {
 
 impl SampledThread {
     /// A thread that is to use the mailbox with this number.
-    pub fn new(tid: Tid, number: u32, event: EventIndex, cpu_time: u64, now: u64) -> SampledThread {
+    pub fn new(
+        tid: Tid,
+        number: u32,
+        event: EventIndex,
+        cpu_time: u64,
+        account: QueueAccount,
+        now: u64,
+    ) -> SampledThread {
         SampledThread {
             tid,
             last_ran: now,
@@ -84,6 +93,7 @@ impl SampledThread {
             stays_in_jdk: false,
             requests: Requests::new(tid, number, event),
             cpu_time,
+            account,
             found: Found::Nothing,
             last_walk: None,
             walks: 0,
@@ -109,6 +119,7 @@ impl SampledThread {
         &mut self,
         signaller: &Signaller,
         outside: Option<&mut Outside>,
+        queue: &mut RunQueue,
         share: Share,
         now: u64,
     ) -> Option<Visit> {
@@ -118,7 +129,12 @@ impl SampledThread {
             && !self.moves_in_a_row.is_multiple_of(CLOCK_EVERY);
         let has_moved = skips_clock || self.read_clock()?;
         self.moves_in_a_row = if has_moved { self.moves_in_a_row.wrapping_add(1) } else { 0 };
-        let Some(outside) = outside else { return self.visit_by_signal(signaller, share, has_moved, now) };
+        let Some(outside) = outside else {
+            return self.visit_by_signal(signaller, queue, share, has_moved, now);
+        };
+        if !skips_clock {
+            self.account.visit(queue, self.cpu_time);
+        }
         if has_moved {
             (self.last_ran, self.found) = (now, Found::Nothing);
             self.requests.free_timer();
@@ -138,10 +154,10 @@ impl SampledThread {
         let is_many = share.ticks > 1 && !has_moved;
         let weight = if is_many { 0 } else { share.weight };
         let mut walks_left = MAX_WALKS + usize::from(skips_clock);
-        while let Some(at) = stop {
+        while let Some(mut at) = stop {
             let header =
                 SampleHeader { tid: self.tid, weight, tag: self.tag() + 1, ..SampleHeader::default() };
-            let is_repeat = match outside.walk(header, &at, self.cpu_time, self.last_walk) {
+            let is_repeat = match outside.walk(header, &mut at, self.cpu_time, self.last_walk) {
                 Outcome::Unchanged => true,
                 Outcome::Recorded(walk) => {
                     (self.last_walk, self.walks) = (Some(walk), self.walks + 1);
@@ -166,9 +182,11 @@ impl SampledThread {
         }
         if skips_clock {
             self.read_clock()?;
+            self.account.visit(queue, self.cpu_time);
         }
         // It may have gone to sleep before a reading that came after the look.
         self.found = if skips_clock || walks_left == 0 { Found::Nothing } else { Found::Running };
+        self.requests.add_runnable(self.account.runnable(queue, self.tid, share.weight, now));
         self.signal_running(signaller, outside, share, now)
     }
 
@@ -227,16 +245,19 @@ impl SampledThread {
     fn visit_by_signal(
         &mut self,
         signaller: &Signaller,
+        queue: &mut RunQueue,
         share: Share,
         has_moved: bool,
         now: u64,
     ) -> Option<Visit> {
+        self.account.visit(queue, self.cpu_time);
         if let Some(tag) = self.requests.repeatable_answer(self.cpu_time, now) {
             return Some(Visit::Repeat { tag, has_moved: false });
         }
         if has_moved {
             self.last_ran = now;
         }
+        self.requests.add_runnable(self.account.runnable(queue, self.tid, share.weight, now));
         self.requests.ask(signaller, share.weight, (self.cpu_time, now), || true).map(Visit::Masked)
     }
 }

@@ -16,12 +16,14 @@ use jprof_walk::Address;
 use rustc_hash::FxHashMap;
 
 use super::outside::{Identity, Outside};
-use super::requests::{Masked, Signaller};
+use super::run_queue::{QueueAccount, RunQueue};
 use super::sampled_thread::{SampledThread, Share, Visit};
 use super::updates::{Change, Repeat, SweepUpdates, write_off};
 use crate::arch;
+use crate::engine::requests::{Masked, Signaller};
 use crate::engine::stackless::Cause;
 use crate::engine::worker::Ticks;
+use crate::procfs;
 use crate::sync::lock;
 
 const SECOND: u64 = 1_000_000_000;
@@ -38,6 +40,8 @@ const LONGEST_ROUND: u64 = 4 * SECOND;
 const FEW_DORMANT: usize = 256;
 const FEW_DORMANT_VISITS: u64 = 30_000;
 const MIN_VISITS_PER_TICK: u64 = 16;
+/// At the start, the `schedstat` of so many threads is read. The others' first sample goes by their whole life.
+const FIRST_READINGS: u32 = 1024;
 /// At the stop, threads that are waiting for a processor get this long to answer.
 const LAST_ANSWERS: u64 = SECOND / 10;
 
@@ -67,6 +71,7 @@ pub struct Sweep {
     active: Vec<u32>,
     round: Round,
     repeats: Vec<Repeat>,
+    run_queue: RunQueue,
     random: Random,
 }
 
@@ -86,6 +91,7 @@ impl Sweep {
             active: Vec::new(),
             round: Round::default(),
             repeats: Vec::new(),
+            run_queue: RunQueue::default(),
             random: Random::seeded(interval),
         }
     }
@@ -101,6 +107,7 @@ impl Sweep {
         for span in ticks {
             let now = clock::now();
             self.take_changes(now);
+            self.run_queue.intervals = span / self.interval;
             if self.round.left <= 0 {
                 self.begin_round(span / self.interval, now);
             }
@@ -173,7 +180,13 @@ impl Sweep {
                 self.threads.push(None);
                 self.threads.len() as u32 - 1
             });
-            let mut thread = SampledThread::new(tid, number, self.event, cpu_time, now);
+            // The whole life of a thread that is found after the start falls in the recording.
+            let scheduled =
+                (now == 0 && number < FIRST_READINGS).then(|| procfs::scheduled_time(tid)).flatten();
+            let offset = self.random.below(SECOND) as f64 / SECOND as f64;
+            let account =
+                QueueAccount::new(if now == 0 { cpu_time } else { 0 }, scheduled.unwrap_or_default(), offset);
+            let mut thread = SampledThread::new(tid, number, self.event, cpu_time, account, now);
             if let Some((outside, java_thread)) = self.outside.as_ref().zip(java_thread) {
                 thread.identity = outside.identify(java_thread);
             }
@@ -256,13 +269,13 @@ impl Sweep {
     fn visit(&mut self, number: u32, share: Share, now: u64) {
         let Some(thread) = &mut self.threads[number as usize] else { return };
         let (tid, weight) = (thread.tid, share.weight);
-        match thread.visit(&self.signaller, self.outside.as_mut(), share, now) {
+        match thread.visit(&self.signaller, self.outside.as_mut(), &mut self.run_queue, share, now) {
             Some(Visit::Repeat { tag, has_moved }) => {
                 let count = if has_moved { 1 } else { share.ticks };
                 self.repeats.push(Repeat { tid, has_moved, tag, time: now, weight, count });
             }
-            Some(Visit::Masked(Masked { weight, is_asleep })) => {
-                self.updates.add_stackless(tid, Cause::SignalsBlocked, weight, is_asleep)
+            Some(Visit::Masked(Masked { weight, runnable, is_asleep })) => {
+                self.updates.add_stackless(tid, Cause::SignalsBlocked, weight, runnable, is_asleep)
             }
             None => {}
         }

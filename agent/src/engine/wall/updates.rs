@@ -38,6 +38,8 @@ pub struct Unanswered {
     pub tid: Tid,
     /// The nanoseconds.
     pub weight: u64,
+    /// The part of them in which it had no processor.
+    pub runnable: u64,
     /// Why none will come.
     pub cause: Cause,
     /// Whether the thread was running, and only stopped before a scheduler tick.
@@ -131,7 +133,10 @@ impl SweepUpdates {
     }
 
     /// Shows a thread's time with no stack.
-    pub fn add_stackless(&self, tid: Tid, cause: Cause, weight: u64, is_asleep: bool) {
+    pub fn add_stackless(&self, tid: Tid, cause: Cause, weight: u64, runnable: u64, is_asleep: bool) {
+        if !is_asleep {
+            return self.stackless.add_awake(tid, cause, weight, runnable, self.interval);
+        }
         self.stackless.add(tid, cause, Amount { weight, count: (weight / self.interval).max(1), is_asleep });
     }
 }
@@ -141,7 +146,7 @@ pub fn write_off(mailbox: &Mailbox, since: u64, cause: Cause) -> Option<Unanswer
     let weight = Some(mailbox.take_owed(since)).filter(|&weight| weight > 0)?;
     let (tid, by_timer) =
         (Tid(mailbox.tid.load(Ordering::Relaxed)), mailbox.by_timer.load(Ordering::Relaxed));
-    Some(Unanswered { tid, weight, cause, by_timer })
+    Some(Unanswered { tid, weight, runnable: mailbox.take_runnable(weight), cause, by_timer })
 }
 
 impl Listener for SweepUpdates {

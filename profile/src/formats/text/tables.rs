@@ -285,7 +285,7 @@ impl Tables<'_, '_> {
             sites = ranked.into_iter().take(limit).map(|(_, site)| site).collect();
             sites.sort_by_key(|site| {
                 let leads = has_application(site) && site.share.percent >= MIN_TOTAL;
-                (site.state == ThreadState::Running, !leads, Reverse(site.share.weight))
+                (site.state.broader() == ThreadState::Running, !leads, Reverse(site.share.weight))
             });
         }
         let state = |site: &Site| if has_states { site.state.name() } else { "" };

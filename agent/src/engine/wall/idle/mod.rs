@@ -63,6 +63,9 @@ impl Idleness {
 
     /// What a stack says of a thread that is asleep in this state.
     pub fn verdict(&mut self, stack: StackId, state: ThreadState, collector: &mut Collector) -> Verdict {
+        if matches!(state, ThreadState::Gc | ThreadState::Safepoint) {
+            return Verdict::Working;
+        }
         let Collector { program, tables, jni, .. } = collector;
         program.catch_up(tables, false);
         if std::mem::replace(&mut self.version, program.version) != program.version
@@ -123,7 +126,7 @@ impl Idleness {
         let activity = self.threads.entry(tid).or_default();
         activity.all += weight;
         match state {
-            ThreadState::Running => activity.running += weight,
+            ThreadState::Running | ThreadState::Runnable => activity.running += weight,
             ThreadState::Idle => activity.last_idle = activity.last_idle.max(Some(time)),
             _ => {}
         }

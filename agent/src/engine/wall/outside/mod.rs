@@ -9,7 +9,7 @@ mod sites;
 
 use jprof_sampler::capture::Outline;
 use jprof_sampler::clock::{self, Tid};
-use jprof_sampler::sample_header::{EventIndex, SampleHeader};
+use jprof_sampler::sample_header::{EventIndex, Pause, SampleHeader};
 use jprof_sampler::sampler::Sampler;
 use jprof_sampler::system_call::SystemCall;
 use jprof_walk::{Address, Memory, Registers};
@@ -20,6 +20,7 @@ use self::sites::{Site, Sites};
 use crate::arch;
 use crate::engine::Setup;
 use crate::jvm::park_permit::ParkPermit;
+use crate::jvm::safepoints::{Safepoints, VmWait};
 use crate::procfs::{self, Scheduling, SleepingCall};
 
 /// In a sample's tag, the bit that sets a walk's serial number apart from a signal's.
@@ -72,6 +73,10 @@ pub struct Place {
     java_thread: Address,
     anchor: Option<Anchor>,
     execution: Option<Execution>,
+    /// What the JVM's functions on its stack wait for.
+    vm_wait: Option<VmWait>,
+    /// What the JVM has stopped it for. Without a `vm_wait`, that is a guess.
+    pause: Pause,
 }
 
 impl Place {
@@ -127,12 +132,18 @@ pub struct Outside {
     event: EventIndex,
     threads: HotSpotThreads,
     sites: Sites,
+    safepoints: Safepoints,
+    /// Whether a walk from known registers tells its `VmWait`.
+    sees_vm_waits: bool,
 }
 
 impl Outside {
     /// `None` if the own walker refuses this JVM.
     pub fn new(setup: &Setup) -> Option<Outside> {
-        Some(Outside { event: setup.event, threads: HotSpotThreads::find(setup)?, sites: Sites::default() })
+        let threads = HotSpotThreads::find(setup)?;
+        let safepoints = Safepoints::find(setup.jvm, threads.memory);
+        let sees_vm_waits = safepoints.knows_functions() && setup.sampling.native_frames;
+        Some(Outside { event: setup.event, threads, sites: Sites::default(), safepoints, sees_vm_waits })
     }
 
     /// The identity of a thread that JVMTI shows.
@@ -162,7 +173,14 @@ impl Outside {
 
     /// Whether a thread that was asleep is known to have been woken since, though it may not have run.
     pub fn is_woken(&self, place: &Place, now: u64) -> bool {
-        self.is_unparked(place) || place.deadline.is_some_and(|deadline| deadline <= now)
+        let follows_pauses = place.vm_wait.is_some() || place.pause != Pause::None;
+        self.is_unparked(place)
+            || place.deadline.is_some_and(|deadline| deadline <= now)
+            || follows_pauses && place.call.was_asleep() && self.pause_of(place.vm_wait) != place.pause
+    }
+
+    fn pause_of(&self, vm_wait: Option<VmWait>) -> Pause {
+        if vm_wait == Some(VmWait::Collector) { Pause::Gc } else { self.safepoints.pause() }
     }
 
     fn is_unparked(&self, place: &Place) -> bool {
@@ -173,6 +191,20 @@ impl Outside {
     ///
     /// `is_still` says that it has not run since the last reading of its clock.
     pub fn locate(&self, tid: Tid, identity: &mut Identity, is_still: bool) -> Option<Stop> {
+        let mut stop = self.find_stop(tid, identity, is_still)?;
+        let place = &mut stop.place;
+        // Where its frames cannot tell, a thread that has just gone to sleep in the JVM may have been stopped.
+        let may_be_stopped = !(self.sees_vm_waits && place.registers.is_some())
+            && !is_still
+            && !place.is_parked()
+            && place.execution == Some(Execution::Blocked);
+        if place.call.was_asleep() && (place.vm_wait.is_some() || may_be_stopped) {
+            place.pause = self.pause_of(place.vm_wait);
+        }
+        Some(stop)
+    }
+
+    fn find_stop(&self, tid: Tid, identity: &mut Identity, is_still: bool) -> Option<Stop> {
         let (memory, thread) = (self.threads.memory, self.java_thread(identity));
         let execution = thread.and_then(|thread| self.threads.execution(thread));
         let anchor = thread.and_then(|thread| self.threads.anchor(thread));
@@ -185,6 +217,8 @@ impl Outside {
             java_thread,
             anchor,
             execution,
+            vm_wait: None,
+            pause: Pause::None,
         };
         if let Some(anchor) = anchor.filter(|_| execution != Some(Execution::Managed))
             && let Some(site) = self.sites.find(memory, anchor).filter(|site| site.execution == execution)
@@ -193,6 +227,7 @@ impl Outside {
             let has_expired = deadline.map(|deadline| deadline != u64::MAX && deadline <= clock::now());
             place.deadline = deadline.filter(|_| has_expired == Some(false));
             place.registers = Some((site.pc, anchor.sp.offset(-(site.depth as i64))));
+            place.vm_wait = site.vm_wait;
             if has_expired == Some(true) {
                 place.call = SystemCall::Expired;
             }
@@ -202,7 +237,10 @@ impl Outside {
                 let woken = Place { permit: None, ..place };
                 return Some(Stop::at(if self.is_unparked(&place) { woken } else { asleep }));
             }
-            if is_still && execution == Some(Execution::Blocked) && has_expired != Some(true) {
+            // The end of a pause wakes those that waited for it.
+            let may_be_woken =
+                has_expired == Some(true) || site.vm_wait.is_some() && self.safepoints.pause() == Pause::None;
+            if is_still && execution == Some(Execution::Blocked) && !may_be_woken {
                 return Some(Stop::at(Place { call: site.call, ..place }));
             }
         }
@@ -231,6 +269,7 @@ impl Outside {
         // After a stop or a freeze, the kernel goes on with a timed wait under this number.
         let number = Some(sleeping.number).filter(|&number| number != libc::SYS_restart_syscall);
         place.call = SystemCall::asleep_in(&self.threads.memory, number, sleeping.arguments);
+        place.vm_wait = place.vm_wait.filter(|_| place.registers == Some((sleeping.pc, sleeping.sp)));
         place.registers = Some((sleeping.pc, sleeping.sp));
         let is_park = |permit: &ParkPermit| {
             number == Some(libc::SYS_futex)
@@ -243,23 +282,55 @@ impl Outside {
     }
 
     /// Walks a thread whose clock was at `cpu_time` before it was located. `header` has its id, weight and tag.
-    pub fn walk(&mut self, header: SampleHeader, stop: &Stop, cpu_time: u64, last: Option<Walk>) -> Outcome {
-        let (Place { call, java_thread, anchor, execution, .. }, Outside { event, threads, sites }) =
-            (stop.place, self);
+    pub fn walk(
+        &mut self,
+        header: SampleHeader,
+        stop: &mut Stop,
+        cpu_time: u64,
+        last: Option<Walk>,
+    ) -> Outcome {
+        // The header is written before the frames, which at a new site may show that the JVM has stopped the thread.
+        self.try_walk(header, stop, cpu_time, last).unwrap_or_else(|vm_wait| {
+            stop.place.vm_wait = vm_wait;
+            stop.place.pause = vm_wait.map_or(Pause::None, |_| self.pause_of(vm_wait));
+            self.try_walk(header, stop, cpu_time, last).unwrap_or(Outcome::Spoilt)
+        })
+    }
+
+    /// Fails with what the frames wait for, if the place says otherwise.
+    fn try_walk(
+        &mut self,
+        header: SampleHeader,
+        stop: &Stop,
+        cpu_time: u64,
+        last: Option<Walk>,
+    ) -> Result<Outcome, Option<VmWait>> {
+        let Place { call, java_thread, anchor, execution, vm_wait, pause, .. } = stop.place;
+        let Outside { event, threads, sites, safepoints, .. } = self;
         let is_java = java_thread != Address::NULL;
         let entering_monitor = is_java && threads.layout.is_entering_monitor(java_thread);
         let header = SampleHeader {
             event: *event,
             time: clock::now(),
             system_call: call,
+            pause,
+            pause_is_guess: vm_wait.is_none(),
             entering_monitor,
             java_thread,
             ..header
         };
         let registers = stop.place.registers.map(|(pc, sp)| Registers::new(pc, sp, Address::NULL));
-        let mut outcome = Outcome::Dropped;
+        let mut outcome = Ok(Outcome::Dropped);
         let mut keep = |outline: Outline| {
-            let state = (call as u64) << 1 | u64::from(entering_monitor);
+            if is_java && stop.sleeping.is_some() && call == SystemCall::Futex && !stop.place.is_parked() {
+                let callers = (1..).map_while(|index| outline.return_address(index));
+                let found = callers.filter_map(|pc| safepoints.wait_at(pc)).max();
+                if found != vm_wait {
+                    outcome = Err(found);
+                    return false;
+                }
+            }
+            let state = (pause as u64) << 4 | (call as u64) << 1 | u64::from(entering_monitor);
             let fingerprint = outline.fingerprint().wrapping_add(state);
             let unchanged = last.filter(|last| last.fingerprint == fingerprint);
             let walk = unchanged.unwrap_or_else(|| Walk { fingerprint, is_whole: outline.is_whole() });
@@ -278,19 +349,20 @@ impl Outside {
                 && (header.tid.cpu_time() != Some(cpu_time)
                     || is_java && threads.anchor(java_thread) != anchor)
             {
-                outcome = Outcome::Spoilt;
+                outcome = Ok(Outcome::Spoilt);
                 return false;
             }
             if let Some((anchor, mut site)) = new_site {
                 (site.execution, site.is_park) = (execution, stop.place.permit.is_some());
+                site.vm_wait = vm_wait;
                 sites.add(anchor, site);
             }
-            outcome = if unchanged.is_some() { Outcome::Unchanged } else { Outcome::Recorded(walk) };
+            outcome = Ok(if unchanged.is_some() { Outcome::Unchanged } else { Outcome::Recorded(walk) });
             unchanged.is_none()
         };
         let fitted =
             Sampler::with_active(|sampler| sampler.record_other(header, registers.as_ref(), &mut keep));
-        if fitted == Some(true) { outcome } else { Outcome::Dropped }
+        if fitted == Some(true) { outcome } else { Ok(Outcome::Dropped) }
     }
 }
 

@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::hotspot::{Anchor, Execution};
+use crate::jvm::safepoints::VmWait;
 use crate::procfs::SleepingCall;
 
 /// Compiled code comes and goes, so the table starts again at this many last Java frames.
@@ -44,6 +45,8 @@ pub struct Site {
     pub execution: Option<Execution>,
     /// Whether only the thread's park permit or its timeout ends the wait.
     pub is_park: bool,
+    /// What the JVM's functions there wait for.
+    pub vm_wait: Option<VmWait>,
     timeout: Timeout,
     /// Each with its bytes below the anchor, the outermost first.
     return_addresses: Vec<(u64, Address)>,
@@ -78,8 +81,16 @@ impl Site {
             bytes if has_deadline && bytes <= depth => Timeout::At(bytes),
             _ => Timeout::Unknown,
         };
-        let site =
-            Site { pc: sleeping.pc, depth, call, execution: None, is_park: false, timeout, return_addresses };
+        let site = Site {
+            pc: sleeping.pc,
+            depth,
+            call,
+            execution: None,
+            is_park: false,
+            vm_wait: None,
+            timeout,
+            return_addresses,
+        };
         Some(site).filter(|site| !site.return_addresses.is_empty())
     }
 

@@ -85,6 +85,8 @@ impl Drop for OneShot {
 pub struct Masked {
     /// The nanoseconds.
     pub weight: u64,
+    /// The part of them in which it had no processor.
+    pub runnable: u64,
     /// Whether the thread is asleep.
     pub is_asleep: bool,
 }
@@ -112,7 +114,7 @@ impl Requests {
         let mailbox = &MAILBOXES[number as usize];
         mailbox.tid.store(tid.0, Ordering::Relaxed);
         mailbox.event.store(event.0.into(), Ordering::Relaxed);
-        for field in [&mailbox.owed, &mailbox.sent, &mailbox.asked, &mailbox.answered] {
+        for field in [&mailbox.owed, &mailbox.runnable, &mailbox.sent, &mailbox.asked, &mailbox.answered] {
             field.store(0, Ordering::Relaxed);
         }
         Requests {
@@ -162,6 +164,11 @@ impl Requests {
         self.timer.is_some()
     }
 
+    /// Says that the thread had no processor for this much of the weight that is asked for next.
+    pub fn add_runnable(&self, nanos: u64) {
+        self.mailbox().runnable.fetch_add(nanos, Ordering::Relaxed);
+    }
+
     /// Has the thread's next sample stand for `weight` more nanoseconds, unless it has blocked the signal.
     ///
     /// `may_interrupt` is asked at the last moment whether the signal may be sent at once, in place of a timer
@@ -177,7 +184,11 @@ impl Requests {
         self.watch_mask(signaller, cpu_time, now);
         if self.is_blocking {
             let weight = weight + mailbox.take_owed(u64::MAX);
-            return Some(Masked { weight, is_asleep: self.watch.is_asleep });
+            return Some(Masked {
+                weight,
+                runnable: mailbox.take_runnable(weight),
+                is_asleep: self.watch.is_asleep,
+            });
         }
         mailbox.owe(weight, now);
         let is_open = self.watch.mask == Mask::Open;

@@ -50,6 +50,10 @@ impl SystematicSampler {
     ) {
         let total = items.iter_mut().fold(0u64, |sum, item| sum.saturating_add(*weight(item)));
         let threshold = if items.len() > most { least_weight.max(total / most as u64) } else { least_weight };
+        if threshold > least_weight {
+            // The chances now add up to a whole number, which would leave the phase where it is, call after call.
+            self.shuffle();
+        }
         items.retain_mut(|item| {
             let weight = weight(item);
             self.pass(*weight, threshold).map(|passed| *weight = passed).is_some()
@@ -77,6 +81,18 @@ mod tests {
             "{passed:?}"
         );
         assert!(passed.iter().sum::<u64>().abs_diff(offered.iter().sum()) <= 1000);
+    }
+
+    #[test]
+    fn thinning_again_and_again_favours_no_position() {
+        let (sampler, mut passed) = (SystematicSampler::shuffled(), [0; 8]);
+        for _ in 0..1000 {
+            let mut items: Vec<(u64, usize)> = (0..8).map(|position| (100, position)).collect();
+            sampler.thin(&mut items, 2, 1, |(weight, _)| weight);
+            items.iter().for_each(|&(_, position)| passed[position] += 1);
+        }
+        // The standard deviation is 14.
+        assert!(passed.iter().all(|count| (170..330).contains(count)), "{passed:?}");
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use crate::harness::{Collapsed, Java, Jdk, Jvm, Run, assert_share, jprof, record, wait_until};
+use crate::harness::{Collapsed, Java, Jdk, Jvm, Recording, Run, assert_share, jprof, record, wait_until};
 
 fn start(jvm: &Jvm) {
     jprof("start -e lock").arg(jvm.pid()).run().success();
@@ -225,3 +225,22 @@ fn no_event_misuses_jni_under_either_walker(jdk: &Jdk) {
     }
 }
 on_jdks!(no_event_misuses_jni_under_either_walker: jdk8, jdk11, jdk25; others);
+
+/// Each group has at least 120 of the samples, which are drawn evenly from the levels of the tree.
+fn the_subtasks_of_task_scopes_are_seen_in_their_true_numbers(jdk: &Jdk) {
+    const GROUPS: [&str; 5] = ["inNoScope", "inOuterScope", "inInnerScope", "ofVirtualThread", "threeDeep"];
+    let mut jvm = jdk.java("Subtasks").flags(["--enable-preview", "-Xcheck:jni"]).start();
+    let recording = Recording::start(&jvm, "-e wall,lock --wall 10ms");
+    wait_until("600 samples of each event", || {
+        std::thread::sleep(Duration::from_secs(1));
+        recording.dump().trust().iter().all(|trust| trust["samples"].as_u64() >= Some(600))
+    });
+    let recorded = recording.stop();
+    for event in ["wall", "lock"] {
+        let profile = recorded.collapsed(&format!("-e {event} --state lock")).among(&GROUPS);
+        println!("{event}: {:.1?}", GROUPS.map(|group| profile.share(group)));
+        GROUPS.iter().for_each(|group| assert_share(&profile, group, 20.0, 8.0));
+    }
+    assert_no_jni_warning(&jvm.finish().success().stdout);
+}
+on_jdks!(the_subtasks_of_task_scopes_are_seen_in_their_true_numbers: jdk21, jdk25; others);

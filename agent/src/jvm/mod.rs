@@ -27,6 +27,7 @@ pub mod preloaded;
 mod references;
 pub mod rename_hook;
 pub mod safepoints;
+mod task_scopes;
 pub mod threads;
 pub mod virtual_threads;
 pub mod white_box;

@@ -1,8 +1,9 @@
 //! Draws a random subset of the virtual threads, at a cost that does not depend on their number.
 //!
 //! JVMTI cannot list virtual threads, and its events for them slow each one's start. But the JDK keeps
-//! them, for thread dumps, in concurrent hash sets: one for each executor and one for all others.
-//! Reading random buckets of those sets gives each thread a known chance of being drawn.
+//! them, for thread dumps, in concurrent hash sets: one for each executor, one for each `StructuredTaskScope`, and one for
+//! all others. Reading random buckets of those sets gives each thread a known chance of being drawn. A scope is found
+//! through its owner, so the draw goes down the tree of scopes a level at a time.
 
 use std::ffi::CStr;
 
@@ -16,6 +17,7 @@ use jprof_sampler::random::Random;
 use super::env::Jni;
 use super::jvmti::Jvmti;
 use super::references::Global;
+use super::task_scopes::TaskScopes;
 use super::{Jvm, lookup};
 
 const FIRST_RELEASE: u32 = 21;
@@ -25,6 +27,10 @@ const NODE: &CStr = c"Ljava/util/concurrent/ConcurrentHashMap$Node;";
 const MAX_CONTAINERS: f64 = 32.0;
 /// A table never shrinks, so after a burst most of its buckets are empty.
 const MAX_BUCKETS: usize = 4096;
+/// How deep subtasks are followed that fork subtasks of their own.
+const MAX_LEVELS: usize = 256;
+/// The resolution of a chance.
+const CHANCES: u64 = 1 << 32;
 
 /// The value of a reference field, unless it is null.
 ///
@@ -179,6 +185,10 @@ pub struct VirtualThreads {
     referent: FieldByClass,
     threads_of_container: FieldByClass,
     carrier: FieldByClass,
+    scopes: TaskScopes,
+    /// How many subtasks virtual threads had, by the last draw.
+    nested: f64,
+    random: Random,
     /// `VirtualThread`, until it has been initialised. Before that, there is no need to read the lists.
     unused_class: Option<(Jvmti, Global<JClass<'static>>)>,
     /// Whether any draw has found a thread in the lists.
@@ -210,6 +220,9 @@ impl VirtualThreads {
                 carrier: FieldByClass::new(&[c"carrierThread"], c"Ljava/lang/Thread;"),
                 unused_class: lookup::uninitialised_class(env, c"java.lang.VirtualThread")
                     .and_then(|class| Some((jvm.jvmti, Global::new(jni, &class)?))),
+                scopes: TaskScopes::new(jvm.jvmti, jni),
+                nested: 0.0,
+                random: Random::seeded(1),
                 were_seen: false,
             })
         });
@@ -230,41 +243,70 @@ impl VirtualThreads {
     /// Visits about `wanted` threads, each with the number that it stands for and whether it is mounted.
     pub fn sample(&mut self, jni: Jni, wanted: usize, mut visit: impl FnMut(&JThread, f64, bool)) {
         self.unused_class.take_if(|(jvmti, class)| jvmti.is_initialised(class));
-        let VirtualThreads {
-            sets,
-            root,
-            registry,
-            referent,
-            threads_of_container,
-            carrier,
-            were_seen,
-            unused_class: None,
-        } = self
-        else {
+        if self.unused_class.is_some() {
             return;
-        };
-        let mut containers = Vec::from_iter(Global::new(jni, &**root).map(|root| (root, 1.0)));
+        }
+        let (mut level, wanted) = (self.outermost_sets(jni), wanted as f64);
+        let VirtualThreads { sets, scopes, carrier, nested, random, were_seen, .. } = self;
+        let outermost = threads_in(&level);
+        *were_seen |= outermost > 0.0;
+        // An owner leads to many threads, so it is drawn more often than it may be visited.
+        let least = if *nested > 0.0 { (outermost + *nested) / wanted } else { 0.0 };
+        let mut total = 0.0;
+        for _ in 0..MAX_LEVELS {
+            total += threads_in(&level);
+            for ThreadSet { set, stands_for: owners, .. } in std::mem::take(&mut level) {
+                sets.draw(jni, &set, owners * wanted / total, &mut |thread, stands_for| {
+                    let Some(carrier) = carrier.with_value(jni, thread, |_| ()) else { return };
+                    // SAFETY: these sets hold threads, and the reference outlives this second name for it.
+                    let (thread, stands_for) =
+                        (unsafe { JThread::kind_from_raw(thread.as_raw()) }, owners * stands_for);
+                    scopes.each_of(jni, &thread, |set, size| {
+                        level.extend(ThreadSet::new(jni, set, size, stands_for))
+                    });
+                    if random.below(CHANCES) as f64 * least < stands_for * CHANCES as f64 {
+                        visit(&thread, stands_for.max(least), carrier.is_some());
+                    }
+                });
+            }
+        }
+        *nested = total - outermost;
+    }
+
+    /// The threads of no executor, those of some executors, and the subtasks of platform threads.
+    fn outermost_sets(&mut self, jni: Jni) -> Vec<ThreadSet> {
+        let VirtualThreads { sets, root, registry, referent, threads_of_container, scopes, .. } = self;
+        let mut found = Vec::from_iter(ThreadSet::new(jni, root, 0.0, 1.0));
         let registered = sets.size(jni, registry);
         if registered > 0.0 {
             sets.draw(jni, registry, MAX_CONTAINERS / registered, &mut |reference, stands_for| {
                 referent.with_value(jni, reference, |container| {
                     threads_of_container.with_value(jni, container, |set| {
-                        containers.extend(Global::new(jni, set).map(|set| (set, stands_for)));
+                        found.extend(ThreadSet::new(jni, set, 0.0, stands_for))
                     })
                 });
             });
         }
-        let sizes: Vec<f64> = containers.iter().map(|(set, _)| sets.size(jni, set)).collect();
-        let total: f64 = containers.iter().zip(&sizes).map(|((_, stands_for), size)| stands_for * size).sum();
-        *were_seen |= total > 0.0;
-        for ((set, containers), _) in containers.iter().zip(sizes).filter(|&(_, size)| size > 0.0) {
-            sets.draw(jni, set, containers * wanted as f64 / total, &mut |thread, stands_for| {
-                if let Some(carrier) = carrier.with_value(jni, thread, |_| ()) {
-                    // SAFETY: these sets hold threads, and the reference outlives this second name for it.
-                    let thread = unsafe { JThread::kind_from_raw(thread.as_raw()) };
-                    visit(&thread, containers * stands_for, carrier.is_some());
-                }
-            });
-        }
+        found.iter_mut().for_each(|found| found.size = sets.size(jni, &found.set));
+        found.retain(|found| found.size > 0.0);
+        scopes.each_of_platform_threads(jni, |set, size| found.extend(ThreadSet::new(jni, set, size, 1.0)));
+        found
     }
+}
+
+/// A set of threads, with the number of sets that it stands for.
+struct ThreadSet {
+    set: Global<JObject<'static>>,
+    size: f64,
+    stands_for: f64,
+}
+
+impl ThreadSet {
+    fn new(jni: Jni, set: &JObject, size: f64, stands_for: f64) -> Option<ThreadSet> {
+        Some(ThreadSet { set: Global::new(jni, set)?, size, stands_for })
+    }
+}
+
+fn threads_in(sets: &[ThreadSet]) -> f64 {
+    sets.iter().map(|set| set.size * set.stands_for).sum()
 }

@@ -25,8 +25,17 @@ export const HIGHLIGHTS = {
   match: { name: 'Match', hue: 312, saturation: 86, lighter: 2 },
 };
 
-/** In the order of `STATES`. */
-export const STATE_COLOURS = ['#3d9a63', '#dc5345', '#3b82d6', '#9a6fd6', '#d9972b', '#9199a5'];
+/**
+ * In the order of `STATES`. Any two are 20 or more apart in CIELAB, also without the red, the green or the blue cones.
+ * The states in which threads mostly rest are the nearest to the page's colour.
+ */
+const STATE_COLOURS = {
+  light: ['#1b9f76', '#d7401f', '#2c6dd7', '#a6d7f8', '#d9c48e', '#b2bdbd', '#f3b900', '#d567b8', '#3d2a80'],
+  dark: ['#2cb98a', '#f2592a', '#3f86f0', '#376083', '#896841', '#4c5356', '#f7dc3f', '#e07cc4', '#e9e2ff'],
+};
+
+/** The variables of `page.css` that a canvas draws with. */
+const INKS = /** @type {const} */ (['page', 'panel', 'grid', 'line', 'text', 'faint', 'accent', 'chosen', 'warning']);
 
 /** How many shades of a hue tell neighbouring boxes apart. */
 export const SHADES = 4;
@@ -35,11 +44,39 @@ export const SHADES = 4;
 export class Palette {
   /** @type {Map<Hue, string[]>} */
   #fills = new Map();
+  /** @type {Record<(typeof INKS)[number], string> | null} */
+  #inks = null;
 
   /** @param {boolean} dark */
   constructor(dark) {
     this.dark = dark;
     this.text = dark ? '#f6f8fa' : '#14181f';
+    this.states = STATE_COLOURS[dark ? 'dark' : 'light'];
+  }
+
+  /** They are read from the page, which has this theme by the time that anything is drawn. */
+  get inks() {
+    const read = (/** @type {string} */ name) => [name, getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim()];
+    return (this.#inks ??= /** @type {Record<(typeof INKS)[number], string>} */ (Object.fromEntries(INKS.map(read))));
+  }
+
+  /**
+   * The colour for text on a fill.
+   * @param {string} fill As `#rrggbb`.
+   */
+  inkOn(fill) {
+    const brightness = [0.3, 0.59, 0.11].reduce((sum, weight, at) => sum + weight * parseInt(fill.slice(1 + 2 * at, 3 + 2 * at), 16), 0);
+    return brightness > 125 ? '#14181f' : '#ffffff';
+  }
+
+  /**
+   * A cell of the heat map. One that has anything at all differs from one that has nothing.
+   * @param {number} share Of the greatest.
+   */
+  heat(share) {
+    if (share === 0) return this.inks.panel;
+    const step = Math.round(share * 64) / 64;
+    return this.dark ? `hsl(${205 - step * 30} 62% ${17 + step * 45}%)` : `hsl(${178 + step * 30} 62% ${89 - step * 60}%)`;
   }
 
   /**

@@ -1,9 +1,9 @@
 // The tabs, switches, pickers and search box.
 
-import { STATE_COLOURS } from './colours.js';
 import { button, byId, element, swatch } from './dom.js';
 import { counted, percent, shareOf } from './format.js';
 import { STATES } from './recording.js';
+import { statesText } from './state.js';
 import { ALL_STATES, memoized, pairAt, pairsBy, selectSamples, sumOf } from './tally.js';
 /** @import { Recording } from './recording.js' */
 /** @import { Scene } from './scene.js' */
@@ -111,11 +111,11 @@ function showStates(scene) {
   /** @param {number} state */
   const isOn = (state) => Boolean((filter.states >> state) & 1);
   const chips = present.map((state) => {
-    const states = STATES.filter((_, other) => isOn(other) !== (other === state)).join(',') || 'none';
+    const states = statesText(filter.states ^ (1 << state));
     const attributes = { id: `state-${STATES[state]}`, class: 'chip', title: isOn(state) ? 'Hide this state' : 'Show this state', 'aria-pressed': String(isOn(state)) };
     const sum = pairAt(sums, state);
     const figure = element('small', {}, isOn(state) ? scene.describeShares(sum) : `${scene.amount(sum)} hidden`);
-    return button(attributes, () => update({ states }), swatch(STATE_COLOURS[state]), element('span', {}, STATES[state]), ' ', figure);
+    return button(attributes, () => update({ states }), swatch(scene.palette.states[state]), element('span', {}, STATES[state]), ' ', figure);
   });
   const offersChoice = present.length > 1 || !present.every(isOn);
   byId('states', HTMLElement).replaceChildren(...(offersChoice ? chips : []));
@@ -157,6 +157,7 @@ export function showControls(scene) {
   for (const tab of byId('tabs', HTMLElement).querySelectorAll('button')) {
     tab.setAttribute('aria-pressed', String(tab.value === state.view));
     if (tab.value === 'sides') tab.hidden = !comparison;
+    if (tab.value === 'lanes' || tab.value === 'heat') tab.hidden = !scene.hasTimes;
     if (tab.value === 'graph' && comparison) tab.textContent = 'Difference';
   }
   for (const name of SWITCHES) byId(name, HTMLElement).setAttribute('aria-pressed', String(state[name]));

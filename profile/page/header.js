@@ -1,7 +1,10 @@
 // The header: what was profiled, and how far the profile can be trusted.
 
-import { byId, element } from './dom.js';
+import { button, byId, element } from './dom.js';
 import { counted, quantity } from './format.js';
+import { BLAME, deadlocksOf, labelsOf, threadTitle } from './holders.js';
+import { pickText } from './pick.js';
+import { siteAt } from './sites.js';
 /** @import { EventNotes } from './recording.js' */
 /** @import { Scene } from './scene.js' */
 
@@ -22,17 +25,36 @@ function describeEvent({ recording: { origin, samples, settings }, event, kind, 
   return parts.filter(Boolean).join(' · ');
 }
 
+/** @type {(subject: string, label: string, facts: string[]) => HTMLElement} */
+function factList(subject, label, facts) {
+  const attributes = { class: 'facts', 'aria-label': label, title: 'Of the whole recording, whatever is selected' };
+  return element('ul', attributes, ...[element('b', {}, subject), ...facts].map((fact) => element('li', {}, fact)));
+}
+
 /**
  * @param {EventNotes | undefined} notes
  * @param {string} subject
  */
 function trustOf(notes, subject) {
   if (!notes) return [];
-  const facts = notes.facts.map((fact) => element('li', {}, fact));
-  return [
-    element('ul', { class: 'facts', 'aria-label': 'Trust summary', title: 'Of the whole recording, whatever is selected' }, element('li', {}, element('b', {}, subject)), ...facts),
-    ...notes.notes.map((note) => element('p', { class: 'faint' }, note)),
-  ];
+  return [factList(subject, 'Trust summary', notes.facts), ...notes.notes.map((note) => element('p', { class: 'faint' }, note))];
+}
+
+/**
+ * A cycle of waits. Each leads to its lane and its stack.
+ * @param {Scene} scene
+ * @param {number[]} cycle A sample of each thread.
+ */
+function describeDeadlock({ recording, labels, update, hasTimes }, cycle) {
+  const { event, thread, stack, state, time } = recording.samples;
+  const waits = cycle.map((sample) => {
+    const name = threadTitle(recording, thread[sample]);
+    const show = () => update({ view: 'lanes', event: event[sample], states: '', zoom: '', pick: pickText(sample, time[sample]) });
+    const holder = labelsOf(recording, sample)[BLAME.holderThread]?.slice(1, -1) ?? 'another thread';
+    const method = labels[siteAt(recording, stack[sample], state[sample]).method];
+    return element('li', {}, hasTimes ? button({ class: 'link', title: 'Show its lane and its stack' }, show, name) : name, ` waits in ${method} for ${holder}`);
+  });
+  return element('div', { class: 'deadlock', role: 'alert' }, element('b', {}, 'Deadlock'), element('ul', {}, ...waits));
 }
 
 /** @param {Scene} scene */
@@ -41,6 +63,7 @@ export function showHeader(scene) {
   const { comparison } = scene;
   const notes = settings.events[scene.state.event];
   byId('title', HTMLElement).textContent = settings.title;
+  byId('deadlocks', HTMLElement).replaceChildren(...deadlocksOf(scene.recording).map((cycle) => describeDeadlock(scene, cycle)));
   const subject = byId('subject', HTMLElement);
   const trust = byId('trust', HTMLElement);
   let warnings = notes?.warnings ?? [];
@@ -54,7 +77,8 @@ export function showHeader(scene) {
   } else {
     subject.textContent = describeEvent(scene);
     subject.title = origin.command;
-    trust.replaceChildren(...trustOf(notes, 'Trust'));
+    trust.replaceChildren(...trustOf(notes, 'Trust'), ...(settings.jvm?.facts.length ? [factList('JVM', 'What held the JVM up', settings.jvm.facts)] : []));
+    warnings = [...(settings.jvm?.warnings ?? []), ...warnings];
   }
   trust.append(...warnings.map((text) => element('p', { class: 'warning' }, text)));
 }

@@ -1,6 +1,8 @@
 // Joins the parts of a stored profile into one.
 
+import { joinContexts } from './context.js';
 import { treeOf } from './tree.js';
+/** @import { Context } from './context.js' */
 /** @import { Header, Part, Samples } from './recording.js' */
 
 /**
@@ -71,17 +73,17 @@ function joinHeaders(headers) {
 /**
  * The parts' trees stand side by side under one root. Views merge nodes by name, so nothing shows of that.
  * @param {Part[]} parts
- * @returns {Part}
+ * @returns {Part & {context: Context}}
  */
 export function joinParts(parts) {
-  if (parts.length === 1) return parts[0];
+  if (parts.length === 1) return { ...parts[0], context: joinContexts([{ stored: parts[0].header.context, threadOf: (thread) => thread }]) };
   const { header, renumberings } = joinHeaders(parts.map((part) => part.header));
   const [caller, frame] = [0, 1].map(() => new Int32Array(header.nodes + 1));
-  const [event, thread, stack, state] = [0, 1, 2, 3].map(() => new Int32Array(header.samples));
-  const [time, weight, count] = [0, 1, 2].map(() => new Float64Array(header.samples));
+  const [event, thread, stack, state, labels] = [0, 1, 2, 3, 4].map(() => new Int32Array(header.samples));
+  const [time, weight, count, size] = [0, 1, 2, 3].map(() => new Float64Array(header.samples));
   /** @type {Samples} */
-  const samples = { event, thread, stack, time, weight, count, state };
-  let [nodesBefore, samplesBefore] = [0, 0];
+  const samples = { event, thread, stack, time, weight, count, size, state, labels };
+  let [nodesBefore, samplesBefore, setsBefore] = [0, 0, 0];
   parts.forEach((part, index) => {
     const { frameOf, threadOf } = renumberings[index];
     /** @param {number} node */
@@ -90,13 +92,18 @@ export function joinParts(parts) {
       caller[moved(node)] = moved(part.tree.caller[node]);
       frame[moved(node)] = frameOf[part.tree.frame[node]];
     }
-    for (const column of /** @type {const} */ (['event', 'time', 'weight', 'count', 'state'])) {
+    for (const column of /** @type {const} */ (['event', 'time', 'weight', 'count', 'size', 'state'])) {
       samples[column].set(part.samples[column], samplesBefore);
     }
-    thread.set(part.samples.thread.map((number) => threadOf[number]), samplesBefore);
-    stack.set(part.samples.stack.map(moved), samplesBefore);
+    for (let sample = 0, own = part.samples; sample < part.header.samples; sample++) {
+      thread[samplesBefore + sample] = threadOf[own.thread[sample]];
+      stack[samplesBefore + sample] = moved(own.stack[sample]);
+      labels[samplesBefore + sample] = own.labels[sample] === 0 ? 0 : own.labels[sample] + setsBefore;
+    }
+    setsBefore += part.header.context?.label_sets.length ?? 0;
     nodesBefore += part.header.nodes;
     samplesBefore += part.header.samples;
   });
-  return { header, tree: treeOf(caller, frame), samples };
+  const context = joinContexts(parts.map((part, index) => ({ stored: part.header.context, threadOf: (number) => renumberings[index].threadOf[number] })));
+  return { header, tree: treeOf(caller, frame), samples, context };
 }

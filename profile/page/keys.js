@@ -3,9 +3,16 @@
 import { toggled } from './controls.js';
 import { byId } from './dom.js';
 import { methodsOf } from './tables.js';
-/** @import { Graph } from './graph.js' */
 /** @import { Scene } from './scene.js' */
 /** @import { WholeGraph } from './views.js' */
+
+/**
+ * A graph, the lanes or the heat map.
+ * @typedef {{isPointedAt: boolean, focus: (options: FocusOptions) => void, press: (event: KeyboardEvent) => void, leave: () => void}} Pane
+ */
+
+/** The lanes have these keys wherever the focus is. */
+const LANE_KEYS = ['+', '=', '-', '0', 'z', 'f'];
 
 /**
  * The item after the current one, or before it, in a ring.
@@ -41,7 +48,8 @@ function goToMatch(scene, whole, step) {
  * @param {WholeGraph} whole
  */
 function stepOut(scene, whole) {
-  if (scene.showsGraph && whole.zoomed(scene).parent) scene.update({ zoom: '' });
+  if (scene.state.view === 'lanes' && scene.state.pick !== '') scene.update({ pick: '' });
+  else if (scene.showsGraph && whole.zoomed(scene).parent) scene.update({ zoom: '' });
   else if (scene.state.search !== '') scene.update({ search: '' });
   else scene.update({ from: 0, to: 0 });
 }
@@ -50,7 +58,7 @@ function stepOut(scene, whole) {
  * @param {KeyboardEvent} event
  * @param {Scene} scene
  * @param {WholeGraph} whole
- * @param {Graph[]} graphs Those on the screen.
+ * @param {Pane[]} graphs Those on the screen, with the one that the keys go to by default last.
  */
 export function pressKey(event, scene, whole, graphs) {
   const [search, view, help] = [byId('search', HTMLInputElement), byId('view', HTMLElement), byId('help', HTMLDialogElement)];
@@ -78,15 +86,18 @@ export function pressKey(event, scene, whole, graphs) {
     1: () => update({ view: 'graph' }),
     2: () => update({ view: 'methods' }),
     3: () => update({ view: 'method' }),
+    4: () => scene.hasTimes && update({ view: 'lanes' }),
+    5: () => scene.hasTimes && update({ view: 'heat' }),
     Escape: () => stepOut(scene, whole),
   };
   const { target, key } = event;
   if (event.ctrlKey || event.metaKey) keys = { f: find };
   else if (target === search) keys = { Enter: () => goToMatch(scene, whole, event.shiftKey ? -1 : 1), Escape: leave };
   else if (target instanceof HTMLInputElement || target instanceof HTMLSelectElement) keys = { '/': find, Escape: leave };
+  else if (state.view === 'lanes' && LANE_KEYS.includes(key)) return graphs.at(-1)?.press(event);
   else if (graph && (key === 'm' || (key === 'Enter' ? target === document.body || target === view : key.startsWith('Arrow')))) {
     // Arrows scroll a table that has the focus.
-    if (key !== 'm' && target instanceof Element && target.closest('.details, #highlights, #trust')) return;
+    if (key !== 'm' && target instanceof Element && target.closest('.details, #highlights, #trust, #inspector')) return;
     graph.focus({ preventScroll: true });
     return graph.press(event);
   }

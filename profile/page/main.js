@@ -13,18 +13,26 @@ import { STATES, decodeRecording } from './recording.js';
 import { Scene } from './scene.js';
 import { firstState, isStep, putInUrl, stateInUrl } from './state.js';
 import { summaryOf } from './summary.js';
+import { TimeView, timeLegendOf } from './time_view.js';
 import { Timeline } from './timeline.js';
 import { WholeGraph, tablesView } from './views.js';
-/** @import { Graph } from './graph.js' */
+/** @import { Pane } from './keys.js' */
 /** @import { Recording } from './recording.js' */
 /** @import { State } from './state.js' */
+
+/** @type {Record<string, string | undefined>} */
+const ADVICE = {
+  lanes: 'Click a wait for its holder, or a name to select it. Drag to select a range. Ctrl and the wheel zooms; drag the axis to pan.',
+  heat: 'Time runs down each column. Drag to select a range, or click to select a column.',
+};
 
 const systemIsDark = matchMedia('(prefers-color-scheme: dark)');
 
 class Page {
   #timeline = new Timeline();
   #method = new MethodView();
-  /** @type {Graph[]} Those on the screen. */
+  #overTime = new TimeView();
+  /** @type {Pane[]} Those on the screen. */
   #graphs = [];
   /** How far the tables were scrolled, for when the reader comes back to them. */
   #tablesScrolled = 0;
@@ -91,10 +99,11 @@ class Page {
     if (before?.state.event !== state.event) showHeader(scene);
     showControls(scene);
     const [summary, highlights] = [byId('summary', HTMLElement), byId('highlights', HTMLElement)];
-    const isNew = before?.selected !== scene.selected || before.total !== scene.total;
+    const isNew = before?.selected !== scene.selected || before.total !== scene.total || before.palette !== scene.palette;
     if (isNew) summary.replaceChildren(...summaryOf(scene));
-    if (isNew || before.showsGraph !== scene.showsGraph) highlights.replaceChildren(...(scene.showsGraph ? highlightsOf(scene) : []));
-    byId('legend', HTMLElement).replaceChildren(...(state.view === 'methods' ? [] : legendOf(scene)));
+    const hasHighlights = (/** @type {Scene} */ { showsGraph, showsTime }) => showsGraph && !showsTime;
+    if (isNew || hasHighlights(before) !== hasHighlights(scene)) highlights.replaceChildren(...(hasHighlights(scene) ? highlightsOf(scene) : []));
+    byId('legend', HTMLElement).replaceChildren(...(state.view === 'methods' ? [] : scene.showsTime ? timeLegendOf(scene) : legendOf(scene)));
     byId('zoomed', HTMLElement).replaceChildren(...this.#describePlace());
     this.#timeline.show(scene);
     this.#showView();
@@ -116,9 +125,16 @@ class Page {
     const isEmpty = scene.selected.length === 0;
     const wholes = [...(view === 'sides' ? this.#sides : []), this.#graph];
     const shown = isEmpty || view === 'methods' ? [] : view === 'method' ? [this.#method] : wholes;
-    const graphs = shown.flatMap((part) => part.graphs);
+    const upper = view === 'lanes' ? [this.#overTime.lanes] : view === 'heat' ? [this.#overTime.heat] : [];
+    /** @type {Pane[]} */
+    const graphs = [...shown.flatMap((part) => part.graphs), ...upper];
     for (const graph of this.#graphs) if (!graphs.includes(graph)) graph.leave();
     this.#graphs = graphs;
+    if (scene.showsTime) {
+      put('timed', ...this.#overTime.arrange(scene, isEmpty ? this.#explainEmptiness() : this.#graph.element));
+      for (const part of [...upper, ...shown]) part.show(scene);
+      return;
+    }
     if (isEmpty) return put('empty', this.#explainEmptiness());
     if (view === 'methods') {
       put('listing', ...tablesView(scene));
@@ -148,7 +164,7 @@ class Page {
     if (scene.state.view === 'method') return [faint('Click a frame or a name to go to that method.')];
     if (!scene.showsGraph) return [faint('Click a name for its callers and lines. An error is half the 95% interval, in percentage points.')];
     const box = this.#graph.zoomed(scene);
-    if (!box.parent) return [faint('Click a frame to zoom, or Ctrl-click for its callers and lines.')];
+    if (!box.parent) return [faint(ADVICE[scene.state.view] ?? 'Click a frame to zoom, or Ctrl-click for its callers and lines.')];
     const matching = scene.matches?.[box.label] ? this.#graph.matching(scene) : null;
     const at = matching?.boxes.indexOf(box) ?? -1;
     return [

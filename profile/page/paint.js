@@ -23,7 +23,7 @@ import { freshContext } from './dom.js';
  * @property {number} scrolled How far the root has moved off the screen.
  */
 
-const FONT = '12px system-ui, -apple-system, "Segoe UI", Roboto, sans-serif';
+export const FONT = '12px system-ui, -apple-system, "Segoe UI", Roboto, sans-serif';
 const NARROWEST_PIXELS = 0.5;
 const NARROWEST_LABEL = 22;
 const PADDING = 4;
@@ -35,7 +35,7 @@ const textWidths = new Map();
  * @param {CanvasRenderingContext2D} context
  * @param {string} text
  */
-function widthOfText(context, text) {
+export function widthOfText(context, text) {
   let width = textWidths.get(text);
   if (width === undefined) textWidths.set(text, (width = context.measureText(text).width));
   return width;
@@ -47,7 +47,7 @@ function widthOfText(context, text) {
  * @param {string[]} forms
  * @param {number} room
  */
-function fitted(context, forms, room) {
+export function fitted(context, forms, room) {
   // No font has letters narrower than this, so longer texts need not be measured.
   const fits = forms.find((form) => form.length * 2 <= room && widthOfText(context, form) <= room);
   if (fits !== undefined) return fits;

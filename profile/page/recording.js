@@ -1,13 +1,17 @@
 // Decodes the profile that the page holds. `stored.rs` describes the bytes and `presentation.rs` the settings.
 
 import { joinParts } from './join.js';
+import { sortSamples } from './order.js';
 import { namePlaceholders } from './placeholders.js';
 import { splitByThread, treeOf } from './tree.js';
+/** @import { Context, StoredContext } from './context.js' */
 /** @import { Tree } from './tree.js' */
 
 /** Thread states, in the order of their stored numbers. */
 export const STATES = ['running', 'lock', 'io', 'sleep', 'wait', 'idle', 'runnable', 'gc', 'safepoint'];
-export const RUNNING = 0;
+export const [RUNNING, IDLE] = [0, 5];
+/** For each state, the one that covers it, as `ThreadState::broader` has it. */
+export const BROADER = STATES.map((name) => STATES.indexOf({ runnable: 'running', gc: 'wait', safepoint: 'wait' }[name] ?? name));
 /** Kinds of frame. Those of Java methods come first. */
 export const [LAST_JAVA_KIND, NATIVE_KIND, KERNEL_KIND, CLASS_KIND, PSEUDO_KIND] = [4, 6, 7, 8, 9];
 
@@ -21,8 +25,10 @@ export const [LAST_JAVA_KIND, NATIVE_KIND, KERNEL_KIND, CLASS_KIND, PSEUDO_KIND]
  * @property {string} name
  * @property {'nanoseconds' | 'bytes' | 'count'} unit
  * @property {number} interval
+ * @property {{resolution?: number}} coverage With the span over which the agent added samples up, if it did.
  *
  * @typedef {object} EventSpec A row of the table of event kinds, in `model/event_kind.rs`.
+ * @property {string} kind
  * @property {'signal' | 'poll' | 'callback' | 'threshold'} trigger
  * @property {boolean} hasStates
  * @property {boolean} isSnapshot
@@ -72,6 +78,7 @@ export const [LAST_JAVA_KIND, NATIVE_KIND, KERNEL_KIND, CLASS_KIND, PSEUDO_KIND]
  * @property {number} minTotal Under this percentage, a method or a site is no reason to lead a table.
  * @property {EventSpec[]} kinds For each event.
  * @property {EventNotes[]} events
+ * @property {{facts: string[], warnings: string[]} | null} jvm What held it up.
  * @property {Comparison | null} comparison
  *
  * @typedef {object} Header
@@ -82,6 +89,7 @@ export const [LAST_JAVA_KIND, NATIVE_KIND, KERNEL_KIND, CLASS_KIND, PSEUDO_KIND]
  * @property {[number, number, number, number][]} frames
  * @property {number} nodes
  * @property {number} samples
+ * @property {StoredContext} [context]
  * @property {Settings} page
  *
  * @typedef {object} Frames The stored frames, and then one for each thread.
@@ -99,7 +107,9 @@ export const [LAST_JAVA_KIND, NATIVE_KIND, KERNEL_KIND, CLASS_KIND, PSEUDO_KIND]
  * @property {Float64Array} time
  * @property {Float64Array} weight
  * @property {Float64Array} count
+ * @property {Float64Array} size
  * @property {Int32Array} state
+ * @property {Int32Array} labels
  *
  * @typedef {{header: Header, tree: Tree, samples: Samples}} Part
  *
@@ -111,7 +121,9 @@ export const [LAST_JAVA_KIND, NATIVE_KIND, KERNEL_KIND, CLASS_KIND, PSEUDO_KIND]
  * @property {Settings} settings
  * @property {Frames} frames
  * @property {Tree} tree
- * @property {Samples} samples
+ * @property {Samples} samples In order of event, thread and time.
+ * @property {Int32Array} starts Where each thread's start, for one event after another. See `order.js`.
+ * @property {Context} context
  * @property {number} span The nanoseconds that the samples' times cover; 0 if they have none.
  */
 
@@ -186,16 +198,14 @@ function readTree(numbers, { nodes, frames }) {
 
 /**
  * @param {Numbers} numbers
- * @param {number} length
+ * @param {Header} header
  * @returns {Samples}
  */
-function readSamples(numbers, length) {
+function readSamples(numbers, { samples: length, context }) {
   const [event, thread, stack] = [0, 1, 2].map(() => numbers.fill(new Int32Array(length)));
-  const [time, weight, count] = [0, 1, 2].map(() => numbers.fill(new Float64Array(length)));
-  const state = new Int32Array(length);
-  // The sizes come first, and the page has no use for them.
-  numbers.fill(state);
-  numbers.fill(state);
+  const [time, weight, count, size] = [0, 1, 2, 3].map(() => numbers.fill(new Float64Array(length)));
+  const [state, labels] = [numbers.fill(new Int32Array(length)), new Int32Array(length)];
+  labels.set(context?.attributes.labels ?? []);
   for (let sample = 0, now = 0; sample < length; sample++) {
     const step = time[sample];
     const half = Math.floor(step / 2);
@@ -203,7 +213,7 @@ function readSamples(numbers, length) {
     time[sample] = now;
     state[sample] >>= 1;
   }
-  return { event, thread, stack, time, weight, count, state };
+  return { event, thread, stack, time, weight, count, size, state, labels };
 }
 
 /**
@@ -216,7 +226,7 @@ function readPart(numbers) {
   const header = JSON.parse(new TextDecoder().decode(numbers.bytes.subarray(numbers.at, numbers.at + length)));
   numbers.at += length;
   const tree = readTree(numbers, header);
-  return { header, tree, samples: readSamples(numbers, header.samples) };
+  return { header, tree, samples: readSamples(numbers, header) };
 }
 
 /**
@@ -261,15 +271,18 @@ export async function decodeRecording(base64) {
   const { header, tree, samples } = whole;
   let last = 0;
   for (let sample = 0; sample < header.samples; sample++) last = Math.max(last, samples.time[sample]);
+  const firstEntries = firstEntriesOf(header.threads);
   return {
     origin: header.origin,
     events: header.events,
     threadNames: header.threads.map(([name]) => name),
-    firstEntries: firstEntriesOf(header.threads),
+    firstEntries,
     settings: header.page,
     frames: readFrames(header),
     tree,
     samples,
+    starts: sortSamples(samples, header.events.length, firstEntries),
+    context: whole.context,
     span: last > 0 ? Math.max(last, header.origin.duration) : 0,
   };
 }

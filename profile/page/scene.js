@@ -3,13 +3,12 @@
 import { Palette } from './colours.js';
 import { grouped, percent, quantity, shareOf } from './format.js';
 import { matchLabels } from './names.js';
-import { CLASS_KIND, STATES, withThreadRoots } from './recording.js';
+import { CLASS_KIND, IDLE, withThreadRoots } from './recording.js';
+import { statesIn } from './state.js';
 import { ALL_STATES, marginOf, memoized, outermost, selectSamples, selfBy, squaresOf, sumOf, tallyOf, totalsBy } from './tally.js';
 /** @import { Comparison, Frames, Recording } from './recording.js' */
 /** @import { State, Update } from './state.js' */
 /** @import { Filter, Pair, Sum, Tally } from './tally.js' */
-
-const IDLE = STATES.indexOf('idle');
 
 const threadedRecording = memoized(withThreadRoots);
 const cachedSelection = memoized(selectSamples);
@@ -77,7 +76,9 @@ export class Scene {
     this.sideNames = settings.comparison?.sideBySide ? ['CPU', 'Safepoint'] : ['Base', 'New'];
     this.event = recording.events[state.event] ?? { name: '', unit: 'count', interval: 1 };
     this.kind = settings.kinds.at(state.event);
-    this.showsGraph = state.view === 'graph' || state.view === 'sides';
+    this.hasTimes = recording.span > 0 && !settings.comparison;
+    this.showsTime = state.view === 'lanes' || state.view === 'heat';
+    this.showsGraph = state.view === 'graph' || state.view === 'sides' || this.showsTime;
     this.hasThreads = recording.threadNames.length > 1 || settings.labels[settings.threadLabels[0]] !== '[unknown thread]';
     const prefersWeights = settings.comparison ? !settings.comparison.sideBySide : Boolean(this.kind?.showsWeights);
     const units = (settings.comparison ? recording.events : [this.event]).map(({ unit }) => unit);
@@ -87,11 +88,7 @@ export class Scene {
     this.totalTitle = { nanoseconds: 'Time', bytes: 'Bytes', count: 'Events' }[this.event.unit];
     this.amountTitle = this.total ? this.totalTitle : 'Samples';
     this.palette = cachedPalette(dark);
-    const named = state.states.split(',');
-    const states =
-      state.states === ''
-        ? ALL_STATES & ~(Number(settings.events[state.event]?.hideIdle ?? false) << IDLE)
-        : STATES.reduce((bits, name, bit) => bits | (Number(named.includes(name)) << bit), 0);
+    const states = state.states === '' ? ALL_STATES & ~(Number(settings.events[state.event]?.hideIdle ?? false) << IDLE) : statesIn(state.states);
     const threads = chosenThreads(recording, state.thread);
     this.filter = cachedFilter(state.event, threads, states, state.from, state.to);
     this.selected = cachedSelection(recording, this.filter);
@@ -235,7 +232,7 @@ export class Scene {
 
   /** @param {number} event */
   chooseEvent(event) {
-    if (event !== this.state.event) this.update({ event, states: '', zoom: '' });
+    if (event !== this.state.event) this.update({ event, states: '', zoom: '', pick: '' });
   }
 
   /** @param {number} label */

@@ -1,6 +1,5 @@
 // The tables of sites and of classes: where the application waits or allocates, and for what.
 
-import { STATE_COLOURS } from './colours.js';
 import { methodLink, nameColumn, shareColumns } from './columns.js';
 import { element, swatch } from './dom.js';
 import { OWNERS } from './facts.js';
@@ -85,7 +84,7 @@ export function sitesTable(scene) {
     /** @param {Site} site */
     const rank = (site) => 2 * Number(site.state === RUNNING) + Number(!leads(site));
     sites.sort((a, b) => rank(a) - rank(b));
-    columns.push({ title: 'State', kind: 'word', cell: ({ state }) => element('span', {}, swatch(STATE_COLOURS[state]), STATES[state]) });
+    columns.push({ title: 'State', kind: 'word', cell: ({ state }) => element('span', {}, swatch(scene.palette.states[state]), STATES[state]) });
   }
   const verb = scene.event.unit === 'bytes' ? 'allocates' : 'waits';
   const caption = scene.kind?.isSnapshot ? 'Where the live objects were allocated' : `Where the application ${verb}`;

@@ -45,7 +45,7 @@ function findCallers({ tree, frames }, leaf, { method, owner, state, callers }) 
  * @param {number} leaf
  * @param {number} state
  */
-function siteAt(recording, leaf, state) {
+export function siteAt(recording, leaf, state) {
   const { tree, frames } = recording;
   /** @type {SiteKey} */
   const site = { method: -1, owner: OWNERS.system, waitsIn: -1, type: -1, state, pinned: false, callers: [] };

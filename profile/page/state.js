@@ -1,14 +1,14 @@
 // What the reader has chosen, and its form in the URL's fragment, where only changes from the start appear.
 
-import { STATES } from './recording.js';
+import { BROADER, IDLE, STATES } from './recording.js';
 /** @import { Recording } from './recording.js' */
 
 /**
  * @typedef {object} State
- * @property {string} view `graph`, `sides`, `methods` (the tables) or `method`.
+ * @property {string} view `graph`, `sides`, `methods` (the tables), `method`, `lanes` or `heat`.
  * @property {number} event
  * @property {string} thread Empty for all, a thread's number, or `pool:` and a pool's name.
- * @property {string} states Names with commas between them; empty for the event's default.
+ * @property {string} states See `statesIn`; empty for the event's default.
  * @property {number} from In seconds.
  * @property {number} to In seconds; 0 for the end.
  * @property {boolean} icicle
@@ -19,10 +19,36 @@ import { STATES } from './recording.js';
  * @property {string} zoom The labels of the path to the zoomed box, with dots between them.
  * @property {string} method
  * @property {string} sort `TABLE.COLUMN`, with `-` before it for the other direction.
+ * @property {string} lanes The text that threads' names must have, to be given a lane.
+ * @property {string} folds See `lane_rows.js`.
+ * @property {number} left The second at which the lanes start.
+ * @property {number} right The second at which they end; 0 for the end.
+ * @property {string} pick See `pick.js`.
  * @property {string} theme `light`, `dark`, or empty for the system's.
  *
  * @typedef {(changes: Partial<State>) => void} Update
  */
+
+/**
+ * A bit for each state that a list selects. As in `--state`, a name covers its narrower states, unless they follow with `-` before them.
+ * @param {string} text Names with commas between them.
+ */
+export function statesIn(text) {
+  const named = new Set(text.split(','));
+  return STATES.reduce((bits, name, state) => bits | (Number((named.has(name) || named.has(STATES[BROADER[state]])) && !named.has(`-${name}`)) << state), 0);
+}
+
+/**
+ * The list that selects just these states.
+ * @param {number} bits
+ */
+export function statesText(bits) {
+  const names = STATES.flatMap((name, state) => {
+    const [isOn, isCovered] = [(bits >> state) & 1, BROADER[state] === state ? 0 : (bits >> BROADER[state]) & 1];
+    return isOn === isCovered ? [] : [isOn ? name : `-${name}`];
+  });
+  return names.join(',') || 'none';
+}
 
 /**
  * The first event that can rank methods and is not the CPU time of an idle process; or else the one that shows most samples.
@@ -30,10 +56,9 @@ import { STATES } from './recording.js';
  */
 function leadingEvent({ settings, samples, events }) {
   if (settings.comparison || events.length < 2) return 0;
-  const idle = STATES.indexOf('idle');
   const shown = events.map(() => 0);
   samples.event.forEach((event, sample) => {
-    if (samples.state[sample] !== idle || !settings.events[event].hideIdle) shown[event] += samples.count[sample];
+    if (samples.state[sample] !== IDLE || !settings.events[event].hideIdle) shown[event] += samples.count[sample];
   });
   const first = shown.findIndex((count, event) => count >= settings.enoughSamples && !settings.events[event].mostlyIdle);
   if (first >= 0) return first;
@@ -63,6 +88,11 @@ export function firstState(recording) {
     zoom: '',
     method: '',
     sort: '',
+    lanes: '',
+    folds: '',
+    left: 0,
+    right: 0,
+    pick: '',
     theme: '',
   };
 }
@@ -82,7 +112,7 @@ export function stateInUrl(recording, first) {
     return [key, Number.isFinite(Number(text)) && Number(text) >= 0 ? Number(text) : start];
   });
   const state = /** @type {State} */ (Object.fromEntries(entries));
-  const views = ['graph', 'methods', 'method', ...(recording.settings.comparison ? ['sides'] : [])];
+  const views = ['graph', 'methods', 'method', ...(recording.settings.comparison ? ['sides'] : recording.span > 0 ? ['lanes', 'heat'] : [])];
   if (!views.includes(state.view)) state.view = first.view;
   if (!recording.events[state.event]) state.event = first.event;
   if (!['light', 'dark'].includes(state.theme)) state.theme = '';
@@ -92,13 +122,13 @@ export function stateInUrl(recording, first) {
 }
 
 /**
- * Whether a change is a step for the Back button. The theme is none, and a search is one however it is edited.
+ * Whether a change is a step for the Back button. The theme and the lanes' zoom and folds are none, and a search is one however it is edited.
  * @param {State} before
  * @param {Partial<State>} changes
  */
 export function isStep(before, changes) {
-  const editsSearch = before.search !== '' && changes.search !== '';
-  return Object.keys(changes).some((key) => key !== 'theme' && !(key === 'search' && editsSearch));
+  const isEdit = (/** @type {string} */ key) => (key === 'search' || key === 'lanes') && before[key] !== '' && changes[key] !== '';
+  return Object.keys(changes).some((key) => !['theme', 'left', 'right', 'folds'].includes(key) && !isEdit(key));
 }
 
 /**

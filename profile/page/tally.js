@@ -1,5 +1,6 @@
 // Selects samples and adds them up: by node, by groups of frames, and by any of their columns.
 
+import { firstAtLeast, runsOf } from './order.js';
 import { STATES } from './recording.js';
 /** @import { Recording } from './recording.js' */
 
@@ -92,18 +93,21 @@ export const addTo = (sums, index, first, second, squares) => {
  * @param {Recording} recording
  * @param {Filter} filter
  */
-export function selectSamples({ samples, settings }, { event, threads, states, from, to }) {
-  const selected = new Int32Array(samples.event.length);
+export function selectSamples(recording, { event, threads, states, from, to }) {
+  const { samples: { time, state }, settings, events } = recording;
+  const runs = (settings.comparison ? [...events.keys()] : [event]).flatMap((wanted) => runsOf(recording, wanted, threads));
+  let most = 0;
+  for (let run = 0; run < runs.length; run += 2) {
+    runs[run] = firstAtLeast(time, runs[run], runs[run + 1], from);
+    runs[run + 1] = firstAtLeast(time, runs[run], runs[run + 1], to + 1);
+    most += runs[run + 1] - runs[run];
+  }
+  const selected = new Int32Array(most);
   let length = 0;
-  for (let sample = 0; sample < selected.length; sample++) {
-    const time = samples.time[sample];
-    const passes =
-      (samples.event[sample] === event || settings.comparison !== null) &&
-      (threads === null || threads[samples.thread[sample]] === 1) &&
-      (states >> samples.state[sample]) & 1 &&
-      time >= from &&
-      time <= to;
-    if (passes) selected[length++] = sample;
+  for (let run = 0; run < runs.length; run += 2) {
+    for (let sample = runs[run], last = runs[run + 1]; sample < last; sample++) {
+      if ((states >> state[sample]) & 1) selected[length++] = sample;
+    }
   }
   return selected.subarray(0, length);
 }

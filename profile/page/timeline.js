@@ -1,6 +1,5 @@
 // The samples over time, by thread state. Dragging across it, or typing two times, selects a range.
 
-import { STATE_COLOURS } from './colours.js';
 import { byId, freshContext } from './dom.js';
 import { STATES } from './recording.js';
 import { memoized, selectSamples } from './tally.js';
@@ -11,7 +10,7 @@ const BAR_PIXELS = 6;
 const FEWEST_BARS = 30;
 const SAMPLES_PER_BAR = 8;
 /** A shorter drag is a click, which selects everything again. */
-const SHORTEST_DRAG = 4;
+export const SHORTEST_DRAG = 4;
 
 /** The weight in each state, for each of some equal spans of time. */
 const barsOf = memoized(
@@ -115,7 +114,7 @@ export class Timeline {
   #paint() {
     const { clientWidth: width, clientHeight: height } = this.#track;
     if (!this.#scene || width === 0) return;
-    const { recording, filter } = this.#scene;
+    const { recording, filter, palette } = this.#scene;
     const bars = barsOf(recording, filter.event, filter.threads, filter.states, width / BAR_PIXELS);
     const highest = Math.max(...bars.map((bar) => bar.reduce((sum, weight) => sum + weight)));
     const context = freshContext(byId('bars', HTMLCanvasElement), width, height);
@@ -124,7 +123,7 @@ export class Timeline {
       let top = height;
       bar.forEach((weight, state) => {
         const tall = (weight / highest) * (height - 2);
-        context.fillStyle = STATE_COLOURS[state];
+        context.fillStyle = palette.states[state];
         context.fillRect(left, (top -= tall), right - left - 1, tall);
       });
     });

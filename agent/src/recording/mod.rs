@@ -297,6 +297,7 @@ impl Recording {
                     .push("The agent reached its memory limit; raise --memlimit, or use --loop.".into());
             }
             if tables.resolution > Nanos(0) {
+                coverage.resolution = Some(tables.resolution);
                 let resolution = Duration::from(tables.resolution);
                 coverage.notes.push(format!(
                     "To stay within --memlimit, samples were added up over spans of {resolution:?}."

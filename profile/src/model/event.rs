@@ -88,6 +88,9 @@ pub struct Coverage {
     pub notes: Vec<String>,
     /// The time recorded, where merging left gaps and so it is less than `Origin::duration`.
     pub recorded: Option<Nanos>,
+    /// The longest span over which samples were added up to save memory, so that their times are only that exact.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resolution: Option<Nanos>,
     /// The samples that selections have removed.
     pub unselected: Tally,
 }

@@ -11,7 +11,7 @@ macro_rules! sources {
 }
 
 const TEMPLATE: &str = include_str!("../../../page/page.html");
-const STYLES: [&str; 3] = sources!["page.css", "views.css", "tables.css"];
+const STYLES: [&str; 4] = sources!["page.css", "views.css", "tables.css", "time.css"];
 
 /// The modules, each after those that it imports.
 pub(super) const MODULES: &[&str] = &sources![
@@ -22,7 +22,9 @@ pub(super) const MODULES: &[&str] = &sources![
     "placeholders.js",
     "names.js",
     "colours.js",
+    "context.js",
     "join.js",
+    "order.js",
     "recording.js",
     "tally.js",
     "boxes.js",
@@ -45,6 +47,21 @@ pub(super) const MODULES: &[&str] = &sources![
     "views.js",
     "method.js",
     "timeline.js",
+    "time_axis.js",
+    "time_window.js",
+    "tooltip.js",
+    "strip.js",
+    "extents.js",
+    "tracks.js",
+    "holders.js",
+    "lane_rows.js",
+    "pick.js",
+    "lane_paint.js",
+    "lane_text.js",
+    "inspector.js",
+    "lanes.js",
+    "heat_map.js",
+    "time_view.js",
     "header.js",
     "controls.js",
     "keys.js",

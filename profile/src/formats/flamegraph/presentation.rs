@@ -8,7 +8,7 @@ use super::write::Encoder;
 use super::{Layout, Pair, Side};
 use crate::analysis::application::Application;
 use crate::analysis::figure::{amount, counted, percent, time};
-use crate::analysis::{self, Change, Consumer, Difference, MIN_TOTAL, Shift, Trust, hidden_state};
+use crate::analysis::{self, Change, Consumer, Difference, MIN_TOTAL, Shift, Stalls, Trust, hidden_state};
 use crate::formats::text::describe_origin;
 use crate::model::{Event, EventSpec, FrameId, Nanos, Unit};
 use crate::options::{NameStyle, View};
@@ -36,7 +36,15 @@ pub(super) struct Presentation {
     /// The row of the table of kinds for each event.
     kinds: Vec<&'static EventSpec>,
     events: Vec<EventNotes>,
+    jvm: Option<JvmNotes>,
     comparison: Option<Comparison>,
+}
+
+/// What held the JVM up.
+#[derive(Serialize)]
+struct JvmNotes {
+    facts: Vec<String>,
+    warnings: Vec<String>,
 }
 
 /// An event's trust summary, and how it opens.
@@ -103,6 +111,7 @@ impl Presentation {
         Presentation {
             subjects: readable(describe_origin(&window.origin)),
             events: window.each_event().map(notes).collect(),
+            jvm: Stalls::of_window(window).map(|it| JvmNotes { facts: readable(it.facts()), warnings: readable(it.warnings) }),
             ..Presentation::new(encoder, title_of_profile(window, view), style, view)
         }
     }
@@ -186,6 +195,7 @@ impl Presentation {
             min_total: MIN_TOTAL,
             kinds: encoder.window.events.iter().map(|event| event.kind.spec()).collect(),
             events: Vec::new(),
+            jvm: None,
             comparison: None,
         }
     }

@@ -19,6 +19,7 @@ pub(crate) fn merge_coverage(into: &mut Coverage, from: Coverage) {
         pauses,
         notes,
         recorded,
+        resolution,
         unselected,
     } = from;
     merge_words(&mut into.engine, &engine);
@@ -27,6 +28,7 @@ pub(crate) fn merge_coverage(into: &mut Coverage, from: Coverage) {
     into.used_cpu = into.used_cpu.zip(used_cpu).map(|(first, second)| first.saturating_add(second));
     into.agent_cpu = into.agent_cpu.into_iter().chain(agent_cpu).reduce(Nanos::saturating_add);
     into.recorded = into.recorded.zip(recorded).map(|(first, second)| first.saturating_add(second));
+    into.resolution = into.resolution.max(resolution);
     into.dropped = into.dropped.saturating_add(dropped);
     into.kernel_frames = into.kernel_frames.into_iter().chain(kernel_frames).min();
     into.inexact_known &= inexact_known;

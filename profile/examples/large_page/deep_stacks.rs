@@ -1,18 +1,11 @@
-//! Writes the page of a synthetic profile of 600,000 deep stacks, and says what that cost.
-//!
-//! `cargo run --release -p jprof-profile --example large_page > large.html`
+//! A CPU profile of 600,000 deep stacks.
 
-use std::io::{self, BufWriter, Write};
-use std::time::Duration;
-
-use jprof_profile::formats::flamegraph;
 use jprof_profile::model::{
     Event, EventKind, Frame, FrameId, FrameKind, Function, Nanos, Profile, Sample, StackId, Thread, ThreadId,
     Unit,
 };
-use jprof_profile::options::View;
-use jprof_profile::transform::Selected;
-use rustix::time::{ClockId, clock_gettime};
+
+use super::Random;
 
 const SAMPLES: u64 = 600_000;
 const METHODS: u64 = 12_000;
@@ -20,17 +13,7 @@ const LINES: u64 = 4;
 const THREADS: u64 = 8;
 const INTERVAL: u64 = 100_000;
 
-/// Knuth's linear congruential generator, so that every run measures the same profile.
-struct Random(u64);
-
-impl Random {
-    fn below(&mut self, limit: u64) -> u64 {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 33) % limit
-    }
-}
-
-fn synthetic() -> Profile {
+pub fn profile() -> Profile {
     let mut profile = Profile::default();
     let (kind, unit) = (EventKind::Cpu, Unit::Nanoseconds);
     profile.events.push(Event { name: "cpu".into(), kind, unit, interval: INTERVAL, ..Event::default() });
@@ -67,30 +50,4 @@ fn synthetic() -> Profile {
         });
     }
     profile
-}
-
-/// One of the kernel's figures on this process's memory, in MiB.
-fn memory(field: &str) -> io::Result<u64> {
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next());
-    Ok(kibibytes.and_then(|text| text.parse::<u64>().ok()).unwrap_or_default() / 1024)
-}
-
-fn cpu_time() -> Duration {
-    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
-}
-
-fn main() -> io::Result<()> {
-    let profile = synthetic();
-    // This resets the kernel's high-water mark, so that it shows the writer and not the making of the profile.
-    std::fs::write("/proc/self/clear_refs", "5")?;
-    let (resident, start) = (memory("VmRSS:")?, cpu_time());
-    let mut out = BufWriter::new(io::stdout().lock());
-    flamegraph::write(&Selected::whole(&profile), &View::default(), &mut out)?;
-    out.flush()?;
-    let (nodes, time, more) = (profile.stacks.id_limit(), cpu_time() - start, memory("VmHWM:")? - resident);
-    eprintln!(
-        "{SAMPLES} samples and {nodes} nodes written in {time:.2?} of CPU time, with {more} MiB above the profile's {resident}"
-    );
-    Ok(())
 }

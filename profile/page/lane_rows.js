@@ -1,0 +1,190 @@
+// Which lanes there are, and in what order: the JVM's tracks, then threads in their pools, and the idle ones last.
+
+import { extentsOf } from './extents.js';
+import { CONSUMERS } from './facts.js';
+import { counted, grouped, quantity } from './format.js';
+import { deadlocksOf, holderThreadOf, threadTitle } from './holders.js';
+import { matchLabels } from './names.js';
+import { runOf } from './order.js';
+import { IDLE, STATES } from './recording.js';
+import { Strip } from './strip.js';
+import { memoized } from './tally.js';
+import { counterTracksOf, describeValue, markerTracksOf } from './tracks.js';
+/** @import { Recording } from './recording.js' */
+/** @import { CounterTrack, MarkerTrack } from './tracks.js' */
+
+/**
+ * @typedef {object} Lane A thread's samples of an event.
+ * @property {number} thread Its first entry.
+ * @property {number} entry The one whose name it goes by.
+ * @property {number} event
+ * @property {Strip} strip
+ * @property {number} busy The weight that is not idle.
+ * @property {number} interest 0 for an idle thread.
+ *
+ * @typedef {{name: string, lanes: Lane[], strip: Strip, busy: number, interest: number}} Pool
+ *
+ * @typedef {object} Row
+ * @property {string} key What it is known by, also in the URL's list of folds.
+ * @property {string} name
+ * @property {string} figure
+ * @property {number} depth
+ * @property {number} height
+ * @property {boolean} [isOpen] For one that folds.
+ * @property {string} [choice] Its value in the thread picker.
+ * @property {string} [guest] Why it is shown out of its place.
+ * @property {Lane} [lane]
+ * @property {Pool} [pool]
+ * @property {MarkerTrack} [markers]
+ * @property {CounterTrack} [counter]
+ */
+
+export const [ROW_HEIGHT, JVM_ROW] = [18, 'jvm'];
+const COUNTER_HEIGHT = 26;
+/** An open pool shows this many threads until the rest are asked for. */
+const FIRST_THREADS = 6;
+/** A thread is idle if it is anything else for less of the time than this. */
+const LEAST_BUSY = 0.005;
+/** How much a second in a state says about a stall. Most threads that sleep or wait do so all day. @type {Record<string, number>} */
+const INTEREST = { running: 1, runnable: 1, lock: 1, gc: 0.5, safepoint: 0.5, io: 0.25, wait: 0.05, sleep: 0.02, idle: 0 };
+
+/** @type {(a: {interest: number, busy: number}, b: {interest: number, busy: number}) => number} */
+const byInterest = (a, b) => b.interest - a.interest || b.busy - a.busy;
+
+/**
+ * @param {Recording} recording
+ * @param {number} event
+ * @param {number} thread
+ * @returns {Lane}
+ */
+function laneOf(recording, event, thread) {
+  const [run, { state, weight, thread: entries }] = [runOf(recording, event, thread), recording.samples];
+  const sums = new Float64Array(STATES.length);
+  // A renamed thread goes by the name that it had for longest at a stretch.
+  let [entry, longest, stretch] = [thread, 0, 0];
+  for (let sample = run[0], last = run[1]; sample < last; sample++) {
+    sums[state[sample]] += weight[sample];
+    stretch = (sample > 0 && entries[sample] === entries[sample - 1] ? stretch : 0) + weight[sample];
+    if (stretch <= longest) continue;
+    entry = entries[sample];
+    longest = stretch;
+  }
+  const busy = sums.reduce((sum, part, at) => sum + (at === IDLE ? 0 : part), 0);
+  const { hasStates } = recording.settings.kinds[event];
+  const telling = sums.reduce((sum, part, at) => sum + part * (hasStates ? INTEREST[STATES[at]] : 1), 0);
+  const interest = busy < sums[IDLE] * LEAST_BUSY ? 0 : telling;
+  return { thread, entry, event, strip: new Strip(extentsOf(recording, event), run, recording.span), busy, interest };
+}
+
+/** An event's threads in their pools, the most interesting first. A thread that others wait for is as interesting as they are. */
+const poolsOf = memoized(
+  /** @type {(recording: Recording, event: number) => Pool[]} */
+  (recording, event) => {
+    const { firstEntries, samples, context, settings, starts } = recording;
+    const hasSamples = (/** @type {number} */ thread) => starts[event * firstEntries.length + thread] < starts[event * firstEntries.length + thread + 1];
+    const lanes = new Map([...firstEntries.keys()].filter(hasSamples).map((thread) => [thread, laneOf(recording, event, thread)]));
+    const waited = new Float64Array(context.labelSets.length);
+    for (let sample = starts[event * firstEntries.length], last = starts[(event + 1) * firstEntries.length]; sample < last; sample++) {
+      waited[samples.labels[sample]] += samples.weight[sample];
+    }
+    /** @type {(thread: number, more: number) => void} */
+    const promote = (thread, more) => {
+      const lane = lanes.get(thread);
+      if (lane) lane.interest += more;
+    };
+    context.labelSets.forEach((labels, set) => promote(holderThreadOf(recording, labels), waited[set]));
+    const everything = waited.reduce((sum, weight) => sum + weight);
+    for (const sample of deadlocksOf(recording).flat()) promote(firstEntries[samples.thread[sample]], 2 * everything);
+    /** @type {Map<string | number, Lane[]>} */
+    const members = new Map();
+    for (const lane of [...lanes.values()].sort(byInterest)) {
+      const key = settings.threadFacts[lane.entry][0] || lane.thread;
+      if (!members.get(key)?.push(lane)) members.set(key, [lane]);
+    }
+    return [...members].map(([name, own]) => {
+      const [busy, interest] = /** @type {const} */ (['busy', 'interest']).map((part) => own.reduce((sum, lane) => sum + lane[part], 0));
+      const strip = new Strip(extentsOf(recording, event), own.flatMap((lane) => lane.strip.runs), recording.span);
+      return { name: `${name}`, lanes: own, strip, busy, interest };
+    }).sort(byInterest);
+  },
+);
+
+/**
+ * @param {Recording} recording
+ * @param {Lane} lane
+ * @param {number} depth
+ * @returns {Row}
+ */
+function threadRow(recording, lane, depth) {
+  const name = recording.threadNames[lane.entry] === '' ? threadTitle(recording, lane.entry) : threadTitle(recording, lane.entry).replace(/ tid=\d+$/, '');
+  const figure = lane.busy > 0 ? quantity(lane.busy, recording.events[lane.event].unit) : '';
+  return { key: `t${lane.thread}`, name, figure, depth, height: ROW_HEIGHT, choice: `${lane.thread}`, lane };
+}
+
+/**
+ * A thread's lane for a place that is not its own.
+ * @param {Recording} recording
+ * @param {number} event
+ * @param {number} thread
+ * @param {string} guest
+ * @returns {Row}
+ */
+export function guestRow(recording, event, thread, guest) {
+  return { ...threadRow(recording, laneOf(recording, event, thread), 1), key: `${guest}${thread}`, figure: recording.events[event].name, guest };
+}
+
+/**
+ * @param {Recording} recording
+ * @param {boolean} isOpen
+ * @returns {Row[]}
+ */
+function jvmRows(recording, isOpen) {
+  const tracks = [
+    ...markerTracksOf(recording).map((markers, at) => {
+      const figure = markers.total > 0 ? quantity(markers.total, 'nanoseconds') : grouped(markers.markers.length);
+      return { key: `k${at}`, name: markers.kind.name, figure, depth: 1, height: ROW_HEIGHT, markers };
+    }),
+    ...counterTracksOf(recording).map((counter, at) => {
+      const figure = describeValue(counter.curve, counter.top);
+      return { key: `c${at}`, name: counter.name, figure: `≤ ${figure}`, depth: 1, height: COUNTER_HEIGHT, counter };
+    }),
+  ];
+  return tracks.length === 0 ? [] : [{ key: JVM_ROW, name: 'JVM', figure: '', depth: 0, height: ROW_HEIGHT, isOpen }, ...(isOpen ? tracks : [])];
+}
+
+/** `folds` has the keys of the rows that are not as they started, with dots between them. */
+export const rowsOf = memoized(
+  /** @type {(recording: Recording, event: number, query: string, folds: string) => Row[]} */
+  (recording, event, query, folds) => {
+    const [pools, turned] = [poolsOf(recording, event), new Set(folds.split('.'))];
+    const rows = jvmRows(recording, !turned.has(JVM_ROW));
+    const matches = matchLabels(recording.firstEntries.map((_, entry) => threadTitle(recording, entry)), query);
+    const matching = matches && new Set(recording.firstEntries.filter((_, entry) => matches[entry]));
+    /** @type {(pool: Pool, depth: number) => void} */
+    const add = (pool, depth) => {
+      const lanes = matching ? pool.lanes.filter(({ thread }) => matching.has(thread)) : pool.lanes;
+      if (lanes.length <= 1) return void rows.push(...lanes.map((lane) => threadRow(recording, lane, depth)));
+      const first = pool.lanes.reduce((least, { thread }) => Math.min(least, thread), Infinity);
+      const [key, more] = [`p${first}`, `m${first}`];
+      const isJvms = recording.settings.threadFacts[lanes[0].entry][1] !== CONSUMERS.none;
+      const isOpen = (matching !== null || (pool.interest > 0 && !isJvms)) !== turned.has(key);
+      const figure = pool.busy > 0 ? quantity(pool.busy, recording.events[event].unit) : '';
+      rows.push({ key, name: `${pool.name} (${grouped(pool.lanes.length)})`, figure, depth, height: ROW_HEIGHT, isOpen, choice: `pool:${pool.name}`, pool });
+      if (!isOpen) return;
+      const isLong = !matching && lanes.length > FIRST_THREADS + 1;
+      for (const lane of isLong ? lanes.slice(0, FIRST_THREADS) : lanes) rows.push(threadRow(recording, lane, depth + 1));
+      if (!isLong) return;
+      const name = `${grouped(lanes.length - FIRST_THREADS)} more threads`;
+      rows.push({ key: more, name, figure: '', depth: depth + 1, height: ROW_HEIGHT, isOpen: turned.has(more) });
+      if (turned.has(more)) for (const lane of lanes.slice(FIRST_THREADS)) rows.push(threadRow(recording, lane, depth + 1));
+    };
+    const idle = matching ? [] : pools.filter(({ interest }) => interest === 0);
+    for (const pool of pools.slice(0, pools.length - idle.length)) add(pool, 0);
+    if (idle.length > 0) {
+      const name = counted(idle.reduce((sum, { lanes }) => sum + lanes.length, 0), 'idle thread');
+      rows.push({ key: 'idle', name, figure: '', depth: 0, height: ROW_HEIGHT, isOpen: turned.has('idle') });
+      if (turned.has('idle')) for (const pool of idle) add(pool, 1);
+    }
+    return rows;
+  },
+);

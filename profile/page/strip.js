@@ -1,0 +1,179 @@
+// Averages intervals over equal columns of time, such as a lane's pixels. Many intervals are summed up once, and not at each frame.
+
+import { firstAtLeast } from './order.js';
+import { STATES } from './recording.js';
+
+/**
+ * @typedef {object} Intervals
+ * @property {Float64Array} time
+ * @property {number} lead How long before its time each one starts.
+ * @property {Float32Array} length
+ * @property {number} longest
+ * @property {Float32Array | null} height Null if each has a height of 1.
+ * @property {Int32Array | null} state Null if each is in the first.
+ *
+ * @typedef {{start: number, end: number}} Span In nanoseconds.
+ * @typedef {{state: number, heights: Float32Array}[]} Layers For each state that occurs, its mean height in each column.
+ */
+
+/** Fewer intervals than this are quick enough to go through at each frame. */
+const FEW_INTERVALS = 8000;
+/** A summary has a bin for every few intervals, within these bounds. */
+const [INTERVALS_PER_BIN, FEWEST_BINS, MOST_BINS] = [4, 2048, 1 << 17];
+/** What is left when heights that should cancel are added up. */
+const ROUNDING = 1e-9;
+
+let scratch = new Float64Array(0);
+
+/**
+ * @param {Intervals} intervals
+ * @param {number[]} runs Starts and ends of ranges, each in order of time.
+ * @param {Span} span
+ * @param {number} columns
+ * @returns {Layers}
+ */
+function spread({ time, lead, length, longest, height, state }, runs, { start, end }, columns) {
+  // For each state and column: what it has of intervals that end or start in it, and the change in the height of those that cross it.
+  const stride = 2 * (columns + 1);
+  if (scratch.length < stride * STATES.length) scratch = new Float64Array(stride * STATES.length);
+  const sums = scratch;
+  const scale = columns / (end - start);
+  const origin = start + lead;
+  let present = 0;
+  for (let run = 0; run < runs.length; run += 2) {
+    const last = runs[run + 1];
+    for (let at = firstAtLeast(time, runs[run], last, origin - longest); at < last; at++) {
+      const from = (time[at] - origin) * scale;
+      if (from >= columns) break;
+      const left = Math.max(from, 0);
+      const right = Math.min(from + length[at] * scale, columns);
+      if (right <= left) continue;
+      const kind = state === null ? 0 : state[at];
+      const tall = height === null ? 1 : height[at];
+      const first = kind * stride + 2 * (left | 0);
+      const final = kind * stride + 2 * (right | 0);
+      present |= 1 << kind;
+      if (first === final) {
+        sums[first] += tall * (right - left);
+      } else {
+        sums[first] += tall * ((left | 0) + 1 - left);
+        sums[final] += tall * (right - (right | 0));
+        sums[first + 3] += tall;
+        sums[final + 1] -= tall;
+      }
+    }
+  }
+  return [...STATES.keys()].filter((kind) => (present >> kind) & 1).map((kind) => {
+    const heights = new Float32Array(columns);
+    for (let column = 0, crossing = 0, at = kind * stride; column < columns; column++, at += 2) {
+      crossing += sums[at + 1];
+      if (crossing < ROUNDING) crossing = 0;
+      heights[column] = crossing + sums[at];
+    }
+    sums.fill(0, kind * stride, (kind + 1) * stride);
+    return { state: kind, heights };
+  });
+}
+
+/** The intervals of one lane. */
+export class Strip {
+  /** @type {{state: number, totals: Float64Array}[] | null} For each state, the sum of the bins before each edge. */
+  #summary = null;
+  #count = 0;
+  #whole;
+
+  /**
+   * @param {Intervals} intervals
+   * @param {number[]} runs Starts and ends of ranges, each in order of time.
+   * @param {number} whole The recording's length.
+   */
+  constructor(intervals, runs, whole) {
+    this.intervals = intervals;
+    this.runs = runs;
+    this.#whole = whole;
+    for (let run = 0; run < runs.length; run += 2) this.#count += runs[run + 1] - runs[run];
+  }
+
+  /**
+   * @param {Span} span
+   * @param {number} columns
+   * @returns {Layers}
+   */
+  layers(span, columns) {
+    const bins = Math.min(Math.max(Math.ceil(this.#count / INTERVALS_PER_BIN), FEWEST_BINS), MOST_BINS);
+    const binsPerColumn = (((span.end - span.start) / this.#whole) * bins) / columns;
+    // A bin that is wider than a column would blur it.
+    if (this.#count < FEW_INTERVALS || binsPerColumn < 1) return spread(this.intervals, this.runs, span, columns);
+    this.#summary ??= spread(this.intervals, this.runs, { start: 0, end: this.#whole }, bins).map(({ state, heights }) => {
+      const totals = new Float64Array(bins + 2);
+      for (let bin = 0; bin <= bins; bin++) totals[bin + 1] = totals[bin] + (bin < bins ? heights[bin] : 0);
+      return { state, totals };
+    });
+    const first = (span.start / this.#whole) * bins;
+    return this.#summary.map(({ state, totals }) => {
+      const heights = new Float32Array(columns);
+      for (let edge = 0, before = 0; edge <= columns; edge++) {
+        const place = Math.min(first + edge * binsPerColumn, bins);
+        const bin = place | 0;
+        const total = totals[bin] + (totals[bin + 1] - totals[bin]) * (place - bin);
+        if (edge > 0) heights[edge - 1] = (total - before) / binsPerColumn;
+        before = total;
+      }
+      return { state, heights };
+    });
+  }
+
+  /**
+   * The positions of the intervals that overlap a span.
+   * @param {Span} span
+   */
+  within({ start, end }) {
+    const [{ time, lead, length, longest }, runs, found] = [this.intervals, this.runs, /** @type {number[]} */ ([])];
+    for (let run = 0; run < runs.length; run += 2) {
+      const last = runs[run + 1];
+      for (let at = firstAtLeast(time, runs[run], last, start + lead - longest); at < last && time[at] - lead <= end; at++) {
+        if (time[at] - lead + length[at] >= start) found.push(at);
+      }
+    }
+    return found;
+  }
+}
+
+/**
+ * @param {Intervals} intervals
+ * @param {number} at
+ * @returns {Span}
+ */
+export function spanAt({ time, lead, length }, at) {
+  return { start: time[at] - lead, end: time[at] - lead + length[at] };
+}
+
+/**
+ * How far a time is outside a span.
+ * @param {Span} span
+ * @param {number} time
+ */
+export function distanceTo({ start, end }, time) {
+  return Math.max(start - time, time - end, 0);
+}
+
+/**
+ * The sum of some states' layers.
+ * @param {Layers} layers
+ * @param {number} states A bit for each.
+ * @param {number} columns
+ */
+export function stacked(layers, states, columns) {
+  const sums = new Float32Array(columns);
+  for (const { state, heights } of layers) {
+    if ((states >> state) & 1) for (let column = 0; column < columns; column++) sums[column] += heights[column];
+  }
+  return sums;
+}
+
+/** @param {Float32Array} heights */
+export function peakOf(heights) {
+  let peak = 0;
+  for (let column = 0; column < heights.length; column++) if (heights[column] > peak) peak = heights[column];
+  return peak;
+}

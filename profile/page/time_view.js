@@ -1,0 +1,85 @@
+// The views of time: the lanes or the heat map, above the graph of what is selected in them.
+
+import { element, swatch } from './dom.js';
+import { HeatMap } from './heat_map.js';
+import { inspectorOf } from './inspector.js';
+import { STACKING } from './lane_paint.js';
+import { Lanes } from './lanes.js';
+import { pickedOf } from './pick.js';
+import { STATES } from './recording.js';
+import { memoized } from './tally.js';
+import { pauseTracksOf } from './tracks.js';
+/** @import { Picked } from './pick.js' */
+/** @import { Recording } from './recording.js' */
+/** @import { Scene } from './scene.js' */
+
+/** The upper part's share of the height: at first, at least, at most, and its step by an arrow key. */
+const [UPPER_SHARE, LEAST_UPPER, MOST_UPPER, UPPER_STEP] = [0.64, 0.2, 0.92, 0.05];
+
+export class TimeView {
+  lanes = new Lanes();
+  heat = new HeatMap();
+  #inspector = element('aside', { id: 'inspector', 'aria-label': 'The picked sample', hidden: '' });
+  #lower = element('div', { class: 'lower' });
+  #divider = element('div', { class: 'divider', role: 'separator', tabindex: '0', 'aria-label': 'Height of the graph' });
+  #share = UPPER_SHARE;
+  /** @type {{picked: Picked | null, dark: boolean} | null} */
+  #inspected = null;
+
+  constructor() {
+    const divider = this.#divider;
+    divider.addEventListener('pointerdown', (event) => divider.setPointerCapture(event.pointerId));
+    divider.addEventListener('pointermove', (event) => {
+      const bounds = divider.parentElement?.getBoundingClientRect();
+      if (bounds && divider.hasPointerCapture(event.pointerId)) this.#divide((event.clientY - bounds.top) / bounds.height);
+    });
+    divider.addEventListener('keydown', (event) => {
+      const way = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+      if (!way) return;
+      event.preventDefault();
+      this.#divide(this.#share + way * UPPER_STEP);
+    });
+    this.#divide(UPPER_SHARE);
+  }
+
+  /** @param {number} share */
+  #divide(share) {
+    this.#share = Math.min(Math.max(share, LEAST_UPPER), MOST_UPPER);
+    this.#divider.setAttribute('aria-valuenow', `${Math.round((1 - this.#share) * 100)}`);
+    for (const { element: upper } of [this.lanes, this.heat]) upper.style.flexGrow = `${this.#share}`;
+    this.#lower.style.flexGrow = `${1 - this.#share}`;
+  }
+
+  /**
+   * The parts of the view, from its top.
+   * @param {Scene} scene
+   * @param {HTMLElement} graph Or what stands in for it.
+   */
+  arrange(scene, graph) {
+    const { recording, state, palette: { dark } } = scene;
+    const picked = state.view === 'lanes' ? pickedOf(recording, state.pick) : null;
+    if (this.#inspected?.picked !== picked || this.#inspected.dark !== dark) {
+      this.#inspector.replaceChildren(...(picked ? inspectorOf(scene, picked) : []));
+      this.#inspector.scrollTop = 0;
+    }
+    [this.#inspected, this.#inspector.hidden] = [{ picked, dark }, !picked];
+    if (this.#lower.lastChild !== graph) this.#lower.replaceChildren(this.#inspector, graph);
+    return [(state.view === 'lanes' ? this.lanes : this.heat).element, this.#divider, this.#lower];
+  }
+}
+
+const statesOfEvent = memoized((/** @type {Recording} */ { samples: { state }, starts, firstEntries }, /** @type {number} */ event) => {
+  let present = 0;
+  for (let sample = starts[event * firstEntries.length], last = starts[(event + 1) * firstEntries.length]; sample < last; sample++) present |= 1 << state[sample];
+  return STACKING.filter((other) => (present >> other) & 1);
+});
+
+/**
+ * What the colours of the lanes or of the heat map stand for.
+ * @param {Scene} scene
+ */
+export function timeLegendOf({ recording, state, filter, palette }) {
+  if (state.view === 'heat') return pauseTracksOf(recording).reverse().map((track) => element('li', {}, swatch(palette.states[track.state]), track.kind.name));
+  const colourOf = (/** @type {number} */ other) => ((filter.states >> other) & 1 ? palette.states[other] : palette.inks.grid);
+  return statesOfEvent(recording, state.event).map((other) => element('li', {}, swatch(colourOf(other)), STATES[other]));
+}

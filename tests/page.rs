@@ -1,5 +1,6 @@
 //! The HTML page, clicked through in Chromium. This makes the pages; `tests/browser/` holds the clicks.
 
+mod stalled;
 mod varied;
 
 use std::fs::{self, File};
@@ -99,7 +100,6 @@ fn known_profile() -> Profile {
             times[event] += INTERVAL;
         }
     }
-    // The page shows none of these, and must open with them.
     profile.samples[0].labels = profile.label_sets.intern(LabelSet::new([("endpoint", MARKUP)]));
     let schema = profile.timeline.schemas.intern(Default::default());
     profile.timeline.markers.push(Marker { schema, name: MARKUP.into(), ..Marker::default() });
@@ -164,6 +164,23 @@ fn a_page_s_figures_equal_report_s() {
     let mut page = File::create(pages.path().join("varied.html")).unwrap();
     flamegraph::write(&window, &View::default(), &mut page).unwrap();
     click_through("figures.test.js", pages.path());
+}
+
+#[test]
+fn a_page_s_lanes_show_when_threads_stalled_and_for_whom() {
+    let (pages, mut whole) = (scratch(), stalled::profile());
+    let write = |name: &str, window: &Selected| {
+        flamegraph::write(window, &View::default(), &mut File::create(pages.path().join(name)).unwrap()).unwrap()
+    };
+    write("stalled.html", &Selected::whole(&whole));
+    write("parts.html", &Selected::new(&stalled::in_parts(&whole)[..], &Selection::default()).unwrap());
+    whole.events[0].coverage.resolution = Some(Nanos(6_400_000_000));
+    write("coarse.html", &Selected::whole(&whole));
+    for arguments in ["parts.html -f again.html", "stalled.html -e lock -f lock.html"] {
+        jprof(&format!("convert {arguments}")).current_dir(pages.path()).run().success();
+    }
+    click_through("strips.test.js", pages.path());
+    click_through("lanes.test.js", pages.path());
 }
 
 #[test]

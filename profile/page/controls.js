@@ -2,7 +2,7 @@
 
 import { button, byId, element, swatch } from './dom.js';
 import { counted, percent, shareOf } from './format.js';
-import { STATES } from './recording.js';
+import { STACKING, STATES } from './recording.js';
 import { statesText } from './state.js';
 import { ALL_STATES, memoized, pairAt, pairsBy, selectSamples, sumOf } from './tally.js';
 /** @import { Recording } from './recording.js' */
@@ -107,7 +107,7 @@ const sumsByState = memoized((/** @type {Recording} */ recording, /** @type {Fil
 function showStates(scene) {
   const { recording, filter, update } = scene;
   const sums = sumsByState(recording, filter, scene.selected);
-  const present = [...STATES.keys()].filter((state) => sums.second[state] > 0);
+  const present = STACKING.filter((state) => sums.second[state] > 0);
   /** @param {number} state */
   const isOn = (state) => Boolean((filter.states >> state) & 1);
   const chips = present.map((state) => {

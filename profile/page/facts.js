@@ -1,4 +1,4 @@
-// Takes apart the byte of facts that `facts.rs` gives for each frame.
+// Takes apart the facts that `facts.rs` gives for each frame.
 
 /** Whose code a frame is, from the farthest from the user to the nearest. */
 export const OWNERS = { system: 0, jdk: 1, library: 2, application: 3 };
@@ -24,4 +24,10 @@ export const passesOn = (facts) => (facts & 12) !== 0;
 export const isJvmCode = (facts) => (facts & 16) !== 0;
 
 /** @param {number} facts */
-export const consumerOf = (facts) => facts >> 5;
+export const consumerOf = (facts) => (facts >> 5) & 7;
+
+/**
+ * Whether its name says what work it does, as `run` and `invoke` do not.
+ * @param {number} facts
+ */
+export const isTelling = (facts) => (facts & 256) !== 0;

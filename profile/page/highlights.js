@@ -2,13 +2,13 @@
 
 import { changesTable } from './changes.js';
 import { button, element } from './dom.js';
-import { sitesTable } from './site_table.js';
 import { excerptOf } from './table.js';
-import { tableNamesOf } from './tables.js';
+import { REPORT_TABLES, tableNamesOf } from './tables.js';
 /** @import { Scene } from './scene.js' */
 /** @import { Table } from './table.js' */
 
-const LEADING_ROWS = 4;
+/** A holder takes three lines or more. */
+const [LEADING_ROWS, LEADING_HOLDERS] = [4, 2];
 
 /**
  * What to read before the graph, if anything. A search leaves it alone, so that the graph stays in its place.
@@ -19,10 +19,11 @@ export function highlightsOf(searched) {
   const scene = searched.withoutSearch();
   const { comparison } = scene;
   if (comparison?.changes.length === 0) return [element('p', { class: 'verdict' }, comparison.summary)];
+  const [first] = tableNamesOf(scene);
   /** @type {Table<any> | false} */
-  const table = comparison ? changesTable(scene, comparison) : tableNamesOf(scene)[0] === 'sites' && sitesTable(scene);
+  const table = comparison ? changesTable(scene, comparison) : (first === 'sites' || first === 'holders') && REPORT_TABLES[first](scene);
   if (!table || table.rows.length === 0) return [];
-  const made = excerptOf(table, LEADING_ROWS);
+  const made = excerptOf(table, table.id === 'holders' ? LEADING_HOLDERS : LEADING_ROWS);
   const more = button({ class: 'link' }, () => scene.update({ view: 'methods' }), 'All rows and tables');
   made.querySelector('caption')?.append(more);
   return [made];

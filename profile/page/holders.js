@@ -49,20 +49,23 @@ export function framesOf({ tree, frames, samples }, sample) {
 /** @param {string} label */
 const idInLabel = (label) => /tid=\d+\]$/.exec(label)?.[0] ?? label;
 
-/** Each thread under its labels, and under its id, for a name that none of its own samples has. */
-const threadsByLabel = memoized((/** @type {Recording} */ { settings, firstEntries }) => {
-  const labelled = firstEntries.map((thread, entry) => /** @type {const} */ ([settings.labels[settings.threadLabels[entry]], thread]));
-  return new Map([...labelled.map(([label, thread]) => /** @type {const} */ ([idInLabel(label), thread])), ...labelled]);
+/** Each entry under its label, and under its id, for a name that none of the thread's own samples has. */
+const entriesByLabel = memoized((/** @type {Recording} */ { settings }) => {
+  const labelled = settings.threadLabels.map((label, entry) => /** @type {const} */ ([settings.labels[label], entry]));
+  return new Map([...labelled.map(([label, entry]) => /** @type {const} */ ([idInLabel(label), entry])), ...labelled]);
 });
 
 /**
- * The thread that some labels say was waited for; -1 if they name none, or one that has no samples.
+ * The entry of the thread that some labels say was waited for; -1 if they name none, or one that has no samples.
  * @param {Recording} recording
  * @param {LabelSet} labels
  */
-export function holderThreadOf(recording, { [BLAME.holderThread]: label }) {
-  return label === undefined ? -1 : (threadsByLabel(recording).get(label) ?? threadsByLabel(recording).get(idInLabel(label)) ?? -1);
+export function holderEntryOf(recording, { [BLAME.holderThread]: label }) {
+  return label === undefined ? -1 : (entriesByLabel(recording).get(label) ?? entriesByLabel(recording).get(idInLabel(label)) ?? -1);
 }
+
+/** @type {typeof holderEntryOf} The first entry of that thread. */
+export const holderThreadOf = (recording, labels) => recording.firstEntries[holderEntryOf(recording, labels)] ?? -1;
 
 /**
  * The sample that shows best what a wait's holder did at a moment of the wait: the nearest that is in the holder's

@@ -5,7 +5,7 @@ import { extentsOf } from './extents.js';
 import { JVM_ROW } from './lane_rows.js';
 import { firstAtLeast } from './order.js';
 import { FONT, fitted, widthOfText } from './paint.js';
-import { STATES } from './recording.js';
+import { STACKING } from './recording.js';
 import { peakOf, spanAt, stacked } from './strip.js';
 import { ticksOf } from './time_axis.js';
 import { amountOf, markerTracksOf, pauseTracksOf, valueIn, wordsOf } from './tracks.js';
@@ -34,8 +34,6 @@ import { amountOf, markerTracksOf, pauseTracksOf, valueIn, wordsOf } from './tra
 
 export const [AXIS_HEIGHT, INDENT, FOLD_WIDTH] = [20, 12, 16];
 const [TICK_PIXELS, NARROWEST_FIGURES, NARROWEST_CAPTION] = [90, 180, 40];
-/** The states from the bottom of a lane to its top. */
-export const STACKING = ['running', 'runnable', 'lock', 'gc', 'safepoint', 'io', 'wait', 'sleep', 'idle'].map((name) => STATES.indexOf(name));
 /** Whatever is in a column at all is at least this high. */
 const [LEAST_SAMPLE, LEAST_MARKER] = [2, 4];
 

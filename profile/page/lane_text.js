@@ -2,11 +2,11 @@
 
 import { element, swatch } from './dom.js';
 import { OWNERS, ownerOf } from './facts.js';
-import { counted, percent, quantity } from './format.js';
+import { counted, grouped, percent, quantity } from './format.js';
 import { BLAME, labelsOf, threadTitle } from './holders.js';
-import { STACKING, timeAt } from './lane_paint.js';
+import { timeAt } from './lane_paint.js';
 import { JVM_ROW } from './lane_rows.js';
-import { STATES } from './recording.js';
+import { STACKING, STATES } from './recording.js';
 import { distanceTo, spanAt } from './strip.js';
 import { moment } from './time_axis.js';
 import { describeMarker, describeValue, markerTracksOf, pauseTracksOf, valueIn } from './tracks.js';
@@ -91,7 +91,7 @@ function topFrames({ recording: { tree, frames, samples }, labels }, sample) {
     else if (!skipped) lines.push(element('p', { class: 'frame faint' }, '…'));
     [own, skipped] = [own + Number(isOwn), !isOwn && depth >= LEAF_FRAMES];
   }
-  return lines;
+  return skipped && own > 0 ? lines.slice(0, -1) : lines;
 }
 
 /**
@@ -101,7 +101,7 @@ function topFrames({ recording: { tree, frames, samples }, labels }, sample) {
  */
 export function describeHeight({ event, kind }, rate) {
   if (event.unit !== 'nanoseconds') return `${quantity(rate * 1e9, event.unit)}/s`;
-  return `${rate.toFixed(rate < 10 ? 2 : 0)} ${kind?.rate === 'cores' ? 'cores' : kind?.hasStates ? 'threads' : 'threads waiting'}`;
+  return `${rate < 10 ? rate.toFixed(2) : grouped(rate)} ${kind?.rate === 'cores' ? 'cores' : kind?.hasStates ? 'threads' : 'threads waiting'}`;
 }
 
 /**

@@ -12,6 +12,8 @@ export const STATES = ['running', 'lock', 'io', 'sleep', 'wait', 'idle', 'runnab
 export const [RUNNING, IDLE] = [0, 5];
 /** For each state, the one that covers it, as `ThreadState::broader` has it. */
 export const BROADER = STATES.map((name) => STATES.indexOf({ runnable: 'running', gc: 'wait', safepoint: 'wait' }[name] ?? name));
+/** The order in which they are listed, and stacked from the bottom. */
+export const STACKING = ['running', 'runnable', 'lock', 'gc', 'safepoint', 'io', 'sleep', 'wait', 'idle'].map((name) => STATES.indexOf(name));
 /** Kinds of frame. Those of Java methods come first. */
 export const [LAST_JAVA_KIND, NATIVE_KIND, KERNEL_KIND, CLASS_KIND, PSEUDO_KIND] = [4, 6, 7, 8, 9];
 
@@ -96,7 +98,7 @@ export const [LAST_JAVA_KIND, NATIVE_KIND, KERNEL_KIND, CLASS_KIND, PSEUDO_KIND]
  * @property {Int32Array} label
  * @property {Uint8Array} kind
  * @property {Uint32Array} line
- * @property {Uint8Array} facts See `facts.js`.
+ * @property {Uint16Array} facts See `facts.js`.
  * @property {Uint8Array} isCode 0 for a leaf that describes the sample: a class, or `[pinned]`.
  * @property {string[]} file
  *
@@ -237,7 +239,7 @@ function readFrames({ frames, functions, page }) {
   const label = Int32Array.from(page.frameLabels.concat(page.threadLabels));
   const kind = new Uint8Array(label.length).fill(PSEUDO_KIND);
   const line = new Uint32Array(label.length);
-  const facts = new Uint8Array(label.length);
+  const facts = new Uint16Array(label.length);
   frames.forEach((frame, index) => {
     kind[index] = frame[1];
     line[index] = frame[2];

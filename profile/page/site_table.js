@@ -4,14 +4,37 @@ import { methodLink, nameColumn, shareColumns } from './columns.js';
 import { element, swatch } from './dom.js';
 import { OWNERS } from './facts.js';
 import { quantity } from './format.js';
-import { RUNNING, STATES } from './recording.js';
-import { classesOf, sitesOf } from './sites.js';
+import { BROADER, RUNNING, STATES } from './recording.js';
+import { classesOf, mainHolderOf, sitesOf } from './sites.js';
 import { memoized } from './tally.js';
 /** @import { Scene } from './scene.js' */
 /** @import { Aged, Site } from './sites.js' */
 /** @import { Column, Table } from './table.js' */
 
 const cachedSites = memoized(sitesOf);
+/** From this share on, a part goes for the whole. */
+const NEARLY_ALL = 0.9;
+
+/**
+ * ` (62%)`, or nothing for nearly all.
+ * @param {number} share
+ */
+export function holdingPart(share) {
+  return share < NEARLY_ALL ? ` (${Math.round(share * 100)}%)` : '';
+}
+
+/**
+ * The line beneath a wait that names its main holder.
+ * @param {Scene} scene
+ * @param {Site} site
+ */
+function holderLine(scene, site) {
+  const holder = mainHolderOf(scene.recording, site);
+  if (!holder) return [];
+  const { method, pool, share } = holder;
+  const name = methodLink(scene, scene.labelOf(method)) || element('span', { class: 'place', title: method }, element('span', {}, method));
+  return [element('div', { class: 'detail holder' }, element('small', {}, 'holder '), name, element('small', {}, (pool ? ` on ${pool}` : '') + holdingPart(share)))];
+}
 
 /**
  * @param {Scene} scene
@@ -65,7 +88,7 @@ function siteColumn(scene, sites) {
   if (sites.some(({ pool }) => pool)) parts.push(['pool', 'Threads', ({ pool }) => (pool ? [word('on'), element('span', { title: pool }, pool)] : [])]);
   /** @param {(part: (typeof parts)[number]) => (Node | string)[]} content */
   const spread = (content) => element('div', { class: 'parts' }, ...parts.map((part) => element('div', { class: part[0] }, ...content(part))));
-  return { title: spread(([, title]) => [title]), kind: 'name wide', cell: (site) => spread(([, , part]) => part(site)) };
+  return { title: spread(([, title]) => [title]), kind: 'name wide', cell: (site) => element('div', {}, spread(([, , part]) => part(site)), ...holderLine(scene, site)) };
 }
 
 /**
@@ -82,7 +105,7 @@ export function sitesTable(scene) {
     /** @param {Site} site */
     const leads = ({ owner, callers, first }) => (owner === OWNERS.application || callers.length > 0) && first >= least;
     /** @param {Site} site */
-    const rank = (site) => 2 * Number(site.state === RUNNING) + Number(!leads(site));
+    const rank = (site) => 2 * Number(BROADER[site.state] === RUNNING) + Number(!leads(site));
     sites.sort((a, b) => rank(a) - rank(b));
     columns.push({ title: 'State', kind: 'word', cell: ({ state }) => element('span', {}, swatch(scene.palette.states[state]), STATES[state]) });
   }

@@ -1,8 +1,10 @@
 // Finds where the application waits or allocates, and in which classes. `analysis/sites.rs` does the same for `report`.
 
 import { OWNERS, isGlue, ownerOf } from './facts.js';
-import { CLASS_KIND, RUNNING, STATES } from './recording.js';
+import { BLAME, holderEntryOf } from './holders.js';
+import { BROADER, CLASS_KIND, RUNNING, STATES } from './recording.js';
 import { memoized } from './tally.js';
+/** @import { LabelSet } from './context.js' */
 /** @import { Recording } from './recording.js' */
 /** @import { Sum } from './tally.js' */
 
@@ -21,8 +23,9 @@ const [MOST_CALLERS, LONGEST_CLIMB] = [3, 32];
  * @property {number[]} callers The application's methods above it, the nearest first.
  *
  * @typedef {Sum & {ages: number}} Aged With the sum of the samples' ages at the end, each times its weight.
- * @typedef {SiteKey & Aged & {pool: string, telling: number, needsCall?: boolean}} Site To tell it from the others takes
- *   `telling` of its callers, and with `needsCall`, what it waits in as well as the lock's class.
+ * @typedef {SiteKey & Aged & {pool: string, telling: number, needsCall: boolean, blames: Map<number, number>}} Site To tell it from the
+ *   others takes `telling` of its callers, and with `needsCall`, what it waits in as well as the lock's class. `blames` has the
+ *   weight of each label set that names a holder.
  */
 
 /**
@@ -31,7 +34,7 @@ const [MOST_CALLERS, LONGEST_CLIMB] = [3, 32];
  * @param {SiteKey} site
  */
 function findCallers({ tree, frames }, leaf, { method, owner, state, callers }) {
-  const wanted = state !== RUNNING ? MOST_CALLERS : Number(owner !== OWNERS.application);
+  const wanted = BROADER[state] !== RUNNING ? MOST_CALLERS : Number(owner !== OWNERS.application);
   for (let [node, climbed] = [leaf, 0]; node !== 0 && climbed < LONGEST_CLIMB && callers.length < wanted; node = tree.caller[node]) {
     if (ownerOf(frames.facts[tree.frame[node]]) !== OWNERS.application) continue;
     const label = frames.label[tree.frame[node]];
@@ -61,20 +64,20 @@ export function siteAt(recording, leaf, state) {
     const label = frames.label[tree.frame[node]];
     const owner = isGlue(facts) ? OWNERS.jdk : ownerOf(facts);
     if (owner > site.owner) [site.method, site.owner] = [label, owner];
-    if (owner > OWNERS.jdk && state !== RUNNING) site.waitsIn = called;
+    if (owner > OWNERS.jdk && BROADER[state] !== RUNNING) site.waitsIn = called;
     if (owner === OWNERS.jdk && !isGlue(facts)) called = label;
   }
   findCallers(recording, leaf, site);
   return site;
 }
 
-/** The distinct keys, and each sample's. A sample's is found when it is first selected. */
+/** The distinct keys, and that of each stack in the state in which it was last seen. */
 const knownKeys = memoized((/** @type {Recording} */ recording) => ({
   /** @type {SiteKey[]} */
   keys: [],
   /** @type {Map<string | number, number>} */
   numbers: new Map(),
-  ofSample: new Int32Array(recording.samples.stack.length).fill(-1),
+  ofStack: new Int32Array(recording.tree.caller.length).fill(-1),
 }));
 
 /**
@@ -99,37 +102,74 @@ function tellApart(sites) {
   return sites;
 }
 
+/** @type {(key: SiteKey, pool: string) => Site} Sites that are all made by one literal are far quicker to add to. */
+function newSite({ method, owner, waitsIn, type, state, pinned, callers }, pool) {
+  return { method, owner, waitsIn, type, state, pinned, callers, pool, telling: 1, needsCall: false, blames: new Map(), first: 0, second: 0, squares: 0, ages: 0 };
+}
+
 /**
  * The sites of some samples, the heaviest first.
  * @param {Recording} recording
  * @param {Int32Array} selected
  */
 export function sitesOf(recording, selected) {
-  const { stack, state, thread, weight, count, time } = recording.samples;
-  const { keys, numbers, ofSample } = knownKeys(recording);
+  const { stack, state, thread, weight, count, time, labels } = recording.samples;
+  const { keys, numbers, ofStack } = knownKeys(recording);
+  const pools = recording.settings.threadFacts.map(([pool]) => pool);
+  const blames = Uint8Array.from(recording.context.labelSets, (set) => Number(set[BLAME.holder] !== undefined));
   /** @type {Map<string, Site>[]} By key, and then by pool. */
   const sites = [];
-  for (const sample of selected) {
-    if (ofSample[sample] < 0) {
-      const ofStack = stack[sample] * STATES.length + state[sample];
-      if (!numbers.has(ofStack)) {
+  /** @type {[Site[], string[]]} For each key, its last site and that site's pool. A thread's samples follow one another. */
+  const [lastSites, lastPools] = [[], []];
+  for (let at = 0; at < selected.length; at++) {
+    const sample = selected[at];
+    let number = ofStack[stack[sample]];
+    if (number < 0 || keys[number].state !== state[sample]) {
+      const place = stack[sample] * STATES.length + state[sample];
+      number = numbers.get(place) ?? -1;
+      if (number < 0) {
         const key = siteAt(recording, stack[sample], state[sample]);
         const text = Object.values(key).join();
-        if (!numbers.has(text)) numbers.set(text, keys.push(key) - 1);
-        numbers.set(ofStack, numbers.get(text) ?? 0);
+        number = numbers.get(text) ?? keys.push(key) - 1;
+        numbers.set(text, number).set(place, number);
       }
-      ofSample[sample] = numbers.get(ofStack) ?? 0;
+      ofStack[stack[sample]] = number;
     }
-    const pools = (sites[ofSample[sample]] ??= new Map());
-    const pool = state[sample] === RUNNING ? '' : recording.settings.threadFacts[thread[sample]][0];
-    let site = pools.get(pool);
-    if (!site) pools.set(pool, (site = { ...keys[ofSample[sample]], pool, telling: 1, first: 0, second: 0, squares: 0, ages: 0 }));
+    const pool = BROADER[state[sample]] === RUNNING ? '' : pools[thread[sample]];
+    if (lastPools[number] !== pool) {
+      const known = (sites[number] ??= new Map());
+      lastSites[number] = known.get(pool) ?? newSite(keys[number], pool);
+      known.set((lastPools[number] = pool), lastSites[number]);
+    }
+    const site = lastSites[number];
     site.first += weight[sample];
     site.second += count[sample];
-    site.squares += weight[sample] ** 2 / Math.max(count[sample], 1);
+    site.squares += (weight[sample] * weight[sample]) / Math.max(count[sample], 1);
     site.ages += Math.max(recording.origin.duration - time[sample], 0) * weight[sample];
+    if (blames[labels[sample]]) site.blames.set(labels[sample], (site.blames.get(labels[sample]) ?? 0) + weight[sample]);
   }
-  return tellApart(sites.flatMap((pools) => [...pools.values()])).sort((a, b) => b.first - a.first);
+  return tellApart(sites.flatMap((known) => [...known.values()])).sort((a, b) => b.first - a.first);
+}
+
+/**
+ * The method that a site's samples most blame, the pool in which it mainly ran, and its share of the samples that blame any.
+ * @param {Recording} recording
+ * @param {Site} site
+ */
+export function mainHolderOf(recording, { blames }) {
+  const sets = [...blames].map(([set, weight]) => ({ labels: recording.context.labelSets[set], weight }));
+  /** @type {(among: typeof sets, keyOf: (labels: LabelSet) => string) => [string, number]} */
+  const heaviest = (among, keyOf) => {
+    /** @type {Map<string, number>} */
+    const sums = new Map();
+    for (const { labels, weight } of among) sums.set(keyOf(labels), (sums.get(keyOf(labels)) ?? 0) + weight);
+    return [...sums].reduce((best, next) => (next[1] > best[1] || (next[1] === best[1] && next[0] < best[0]) ? next : best), ['', 0]);
+  };
+  const [method, weight] = heaviest(sets, (labels) => labels[BLAME.holder] ?? '');
+  if (weight === 0) return null;
+  const poolOf = (/** @type {LabelSet} */ labels) => recording.settings.threadFacts[holderEntryOf(recording, labels)]?.[0] ?? '';
+  const [pool] = heaviest(sets.filter(({ labels }) => labels[BLAME.holder] === method), poolOf);
+  return { method, pool, share: weight / sets.reduce((sum, set) => sum + set.weight, 0) };
 }
 
 /**

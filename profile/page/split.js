@@ -1,7 +1,7 @@
 // Splits running time among the application, libraries, the JDK, the JIT, the collector and the kernel, as `analysis/split.rs` does.
 
 import { CONSUMERS, consumerOf, isJvmCode } from './facts.js';
-import { KERNEL_KIND, LAST_JAVA_KIND, NATIVE_KIND, RUNNING } from './recording.js';
+import { BROADER, KERNEL_KIND, LAST_JAVA_KIND, NATIVE_KIND, RUNNING } from './recording.js';
 import { memoized, sumBy } from './tally.js';
 /** @import { Recording } from './recording.js' */
 
@@ -50,7 +50,7 @@ const consumersOf = memoized((/** @type {Recording} */ { tree: { caller, frame }
   };
   const consumers = new Int32Array(samples.stack.length);
   for (let sample = 0; sample < consumers.length; sample++) {
-    if (samples.state[sample] !== RUNNING) continue;
+    if (BROADER[samples.state[sample]] !== RUNNING) continue;
     consumers[sample] = consumerFrom(evidenceAt(samples.stack[sample]), settings.threadFacts[samples.thread[sample]][1]);
   }
   return consumers;

@@ -20,6 +20,8 @@ import { STATES } from './recording.js';
 const FEW_INTERVALS = 8000;
 /** A summary has a bin for every few intervals, within these bounds. */
 const [INTERVALS_PER_BIN, FEWEST_BINS, MOST_BINS] = [4, 2048, 1 << 17];
+/** The sums of this many columns fit in a processor's cache. */
+const SLAB_COLUMNS = 2048;
 /** What is left when heights that should cancel are added up. */
 const ROUNDING = 1e-9;
 
@@ -32,7 +34,7 @@ let scratch = new Float64Array(0);
  * @param {number} columns
  * @returns {Layers}
  */
-function spread({ time, lead, length, longest, height, state }, runs, { start, end }, columns) {
+function spreadSlab({ time, lead, length, longest, height, state }, runs, { start, end }, columns) {
   // For each state and column: what it has of intervals that end or start in it, and the change in the height of those that cross it.
   const stride = 2 * (columns + 1);
   if (scratch.length < stride * STATES.length) scratch = new Float64Array(stride * STATES.length);
@@ -73,6 +75,21 @@ function spread({ time, lead, length, longest, height, state }, runs, { start, e
     sums.fill(0, kind * stride, (kind + 1) * stride);
     return { state: kind, heights };
   });
+}
+
+/** @type {typeof spreadSlab} */
+function spread(intervals, runs, span, columns) {
+  if (columns <= SLAB_COLUMNS) return spreadSlab(intervals, runs, span, columns);
+  /** @type {Layers} */
+  const layers = [];
+  for (let first = 0; first < columns; first += SLAB_COLUMNS) {
+    const last = Math.min(first + SLAB_COLUMNS, columns);
+    const [start, end] = [first, last].map((edge) => span.start + ((span.end - span.start) * edge) / columns);
+    for (const { state, heights } of spreadSlab(intervals, runs, { start, end }, last - first)) {
+      (layers[state] ??= { state, heights: new Float32Array(columns) }).heights.set(heights, first);
+    }
+  }
+  return layers.filter(Boolean);
 }
 
 /** The intervals of one lane. */

@@ -4,6 +4,7 @@ import { leadersOf } from './calls.js';
 import { methodLink, nameColumn, shareColumns } from './columns.js';
 import { button, element } from './dom.js';
 import { OWNERS } from './facts.js';
+import { holdersTable } from './holder_table.js';
 import { linesOf, threadsOf } from './rankings.js';
 import { classesTable, sitesTable } from './site_table.js';
 import { memoized, sumAt } from './tally.js';
@@ -91,7 +92,7 @@ function threadsTable(scene) {
   return { id: 'threads', caption: 'Threads', columns, rows: scene.hasThreads ? rows : [] };
 }
 
-const REPORT_TABLES = { sites: sitesTable, classes: classesTable, methods: methodsTable, callers: byTotalTable };
+export const REPORT_TABLES = { sites: sitesTable, holders: holdersTable, classes: classesTable, methods: methodsTable, callers: byTotalTable };
 
 /**
  * The names of the tables that answer the event's question, in order.
@@ -99,7 +100,8 @@ const REPORT_TABLES = { sites: sitesTable, classes: classesTable, methods: metho
  */
 export function tableNamesOf({ kind }) {
   const nameOf = (/** @type {ReportTable} */ table) => (typeof table === 'string' ? table : Object.keys(table)[0]);
-  return /** @type {(keyof REPORT_TABLES)[]} */ (kind?.tables.map(nameOf) ?? []);
+  const names = kind?.tables.map(nameOf).map((name) => (name === 'sites' && kind.kind === 'holder' ? 'holders' : name));
+  return /** @type {(keyof REPORT_TABLES)[]} */ (names ?? []);
 }
 
 /**

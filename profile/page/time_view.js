@@ -3,10 +3,9 @@
 import { element, swatch } from './dom.js';
 import { HeatMap } from './heat_map.js';
 import { inspectorOf } from './inspector.js';
-import { STACKING } from './lane_paint.js';
 import { Lanes } from './lanes.js';
 import { pickedOf } from './pick.js';
-import { STATES } from './recording.js';
+import { STACKING, STATES } from './recording.js';
 import { memoized } from './tally.js';
 import { pauseTracksOf } from './tracks.js';
 /** @import { Picked } from './pick.js' */

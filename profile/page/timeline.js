@@ -1,7 +1,7 @@
 // The samples over time, by thread state. Dragging across it, or typing two times, selects a range.
 
 import { byId, freshContext } from './dom.js';
-import { STATES } from './recording.js';
+import { STACKING, STATES } from './recording.js';
 import { memoized, selectSamples } from './tally.js';
 /** @import { Recording } from './recording.js' */
 /** @import { Scene } from './scene.js' */
@@ -121,8 +121,8 @@ export class Timeline {
     bars.forEach((bar, at) => {
       const [left, right] = [at, at + 1].map((edge) => Math.round((edge / bars.length) * width));
       let top = height;
-      bar.forEach((weight, state) => {
-        const tall = (weight / highest) * (height - 2);
+      STACKING.forEach((state) => {
+        const tall = (bar[state] / highest) * (height - 2);
         context.fillStyle = palette.states[state];
         context.fillRect(left, (top -= tall), right - left - 1, tall);
       });

@@ -12,6 +12,8 @@ const TABLES = {
   alloc: ['sites', 'classes', 'methods'],
   live: ['sites', 'classes', 'methods'],
   lock: ['sites', 'classes', 'by-total', 'methods'],
+  holder: ['holders', 'by-total', 'methods'],
+  ttsp: ['methods', 'by-total'],
 };
 
 export async function jprof(...words) {
@@ -32,6 +34,8 @@ function readEverything() {
         name: row.querySelector('.name').textContent,
         chain: all('.start .method, .calls .method, .from .method', row).map((link) => link.title),
         remarks: all('.word, .tag, .pool span', row).map((part) => part.textContent),
+        heading: row.querySelector('.tagged')?.textContent,
+        details: all('.detail', row).map((line) => line.textContent),
         isMarked: row.querySelector('strong') !== null,
       }));
       all(':scope > .link', table)[1]?.click();
@@ -83,6 +87,8 @@ function assertTable(seen, table, expected, nameOf, cells) {
   }
 }
 
+const onPool = (pool) => (pool ? ` on ${pool}` : '');
+const partOf = (percent) => (percent < 90 ? ` (${Math.round(percent)}%)` : '');
 const nameOf = ({ name }) => name;
 const costCells = ({ self, total }, amounts) => [...cellsOf(self, amounts), ...cellsOf(total, amounts)];
 const groupCells = (group, amounts) => [...cellsOf(group, amounts), ...(typeof group.age_ns === 'number' ? [group.age_ns] : [])];
@@ -108,7 +114,26 @@ function assertSites(seen, { sites, kind }) {
     const rows = seen[amounts].sites;
     const matched = rows.map((row) => byKey.get(keyOf(row.chain, row.remarks))?.site ?? assert.fail(`report has no site ${row.name}`));
     assert.deepEqual([rows.length, new Set(matched).size], [sites.length, sites.length], 'each site has one row');
-    rows.forEach((row, at) => assertCells(row, groupCells(matched[at], amounts), 'sites'));
+    rows.forEach((row, at) => {
+      const { holder, holder_pool: pool, holder_percent: percent } = matched[at];
+      assertCells(row, groupCells(matched[at], amounts), 'sites');
+      assert.deepEqual(row.details, holder === null ? [] : [`holder ${holder}${onPool(pool)}${partOf(percent)}`]);
+    });
+  }
+}
+
+/** Each holder has a row, with its heaviest activities and waiters. */
+function assertHolders(seen, { holders }) {
+  const notable = (details) => details.filter(({ percent }, at) => at === 0 || (at === 1 && percent >= 20));
+  const linesOf = ({ method, pool, waited_for: object, activities, waiters }) => [
+    method + onPool(pool),
+    ...notable(activities).map(({ state, calls, percent }) => state + (calls.length > 0 ? ` in ${calls.join(' → ')}` : '') + partOf(percent)),
+    ...notable(waiters).map(({ method: waiter, percent }) => `keeps ${waiter} waiting${object ? ` for ${object}` : ''}${partOf(percent)}`),
+  ];
+  for (const amounts of ['samples', 'weights']) {
+    const rows = seen[amounts].holders;
+    assert.deepEqual(rows.map(({ heading, details }) => [heading, ...details]), holders.map(linesOf));
+    rows.forEach((row, at) => assertCells(row, groupCells(holders[at], amounts), 'holders'));
   }
 }
 
@@ -170,6 +195,7 @@ export async function assertLikeReport(reader, file, selection = {}, flags = [])
       assertTable(seen, 'threads', report.threads, ({ name }) => name.slice(1, -1), groupCells);
       if (tables.includes('classes')) assertTable(seen, 'classes', report.classes, nameOf, groupCells);
       if (tables.includes('sites')) assertSites(seen, report);
+      if (tables.includes('holders')) assertHolders(seen, report);
       if (tables.includes('by-total')) assertByTotal(seen, report);
       assertLinesAbove(seen, report);
     } catch (error) {

@@ -16,9 +16,9 @@ function unreadable() {
   return [...page, ...[...figures, ...names, ...outside].map((part) => `${part.textContent} in ${part.closest('tr').textContent}`)];
 }
 
-/** In the graph, the tables and the view of one method. */
-export async function assertReadable(reader, method) {
-  for (const view of ['graph', 'methods', 'method']) {
+/** In the graph, the tables and the view of one method, or in these views. */
+export async function assertReadable(reader, method, views = ['graph', 'methods', 'method']) {
+  for (const view of views) {
     await reader.page.evaluate((changes) => {
       location.hash = new URLSearchParams({ ...Object.fromEntries(new URLSearchParams(location.hash.slice(1))), ...changes });
     }, { view, method });

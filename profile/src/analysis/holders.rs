@@ -184,8 +184,13 @@ impl Methods<'_> {
     fn is_telling(&self, name: NameId) -> bool {
         let method =
             self.tree.frames[name.index()].map(|frame| self.profile.function_of(frame).name.as_str());
-        method.is_some_and(|method| !is_dispatch(method) && !ENTRIES.contains(&method))
+        method.is_some_and(is_telling)
     }
+}
+
+/// Whether a method's name says what work it does.
+pub(crate) fn is_telling(method: &str) -> bool {
+    !is_dispatch(method) && !ENTRIES.contains(&method)
 }
 
 /// The method and the pool that a wait's labels blame.

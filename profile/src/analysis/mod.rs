@@ -27,6 +27,7 @@ pub use deadlocks::{Deadlock, DeadlockedThread};
 pub use difference::{Change, Comparison, Difference, DifferenceError, Drawn, Presence, Run, Shift, Side};
 pub use focus::Focus;
 pub use holders::{Activity, Holder, Waiter};
+pub(crate) use holders::is_telling;
 pub(crate) use idle::hidden_state;
 pub use lines::Line;
 pub use methods::{Method, Share};

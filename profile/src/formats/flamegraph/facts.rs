@@ -3,19 +3,20 @@
 use serde::Serialize;
 
 use crate::analysis::application::Application;
-use crate::analysis::{Consumer, is_jvm_code, pool_of};
+use crate::analysis::{Consumer, is_jvm_code, is_telling, pool_of};
 use crate::model::{FrameId, Id, Profile, ThreadId};
 use crate::transform::printable;
 
-/// One byte, which `page/facts.js` takes apart. From the lowest bit: the owner (2 bits), whether the frame is glue,
-/// dispatches, and is the JVM's own code, and its consumer (3 bits).
-pub(super) fn frame_facts(application: &Application, profile: &Profile, frame: FrameId) -> u8 {
+/// What `page/facts.js` takes apart. From the lowest bit: the owner (2 bits), whether the frame is glue,
+/// dispatches, and is the JVM's own code, its consumer (3 bits), and whether its name is telling.
+pub(super) fn frame_facts(application: &Application, profile: &Profile, frame: FrameId) -> u16 {
     let role = application.role(profile, frame);
-    role.owner as u8
+    let byte = role.owner as u8
         | u8::from(role.is_glue) << 2
         | u8::from(role.is_dispatch) << 3
         | u8::from(is_jvm_code(profile, frame)) << 4
-        | number(Consumer::of_frame(role.owner, profile, frame)) << 5
+        | number(Consumer::of_frame(role.owner, profile, frame)) << 5;
+    u16::from(byte) | u16::from(is_telling(&profile.function_of(frame).name)) << 8
 }
 
 /// A thread's pool, which is empty if it has none, and its consumer.

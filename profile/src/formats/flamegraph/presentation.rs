@@ -25,7 +25,7 @@ pub(super) struct Presentation {
     labels: Vec<String>,
     frame_labels: Vec<usize>,
     thread_labels: Vec<usize>,
-    frame_facts: Vec<u8>,
+    frame_facts: Vec<u16>,
     thread_facts: Vec<ThreadFacts>,
     reverse: bool,
     min_width: f64,
@@ -178,7 +178,7 @@ impl Presentation {
         let threads = encoder.threads().iter().map(|&thread| thread_root_name(profile, thread));
         let (labels, mut numbers) = sorted_labels(frames.chain(threads));
         let application = Application::of(&encoder.window.origin);
-        let facts: Vec<u8> = distinct.iter().map(|&it| frame_facts(&application, profile, it)).collect();
+        let facts: Vec<u16> = distinct.iter().map(|&it| frame_facts(&application, profile, it)).collect();
         Presentation {
             title,
             subjects: Vec::new(),

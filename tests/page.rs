@@ -170,7 +170,8 @@ fn a_page_s_figures_equal_report_s() {
 fn a_page_s_lanes_show_when_threads_stalled_and_for_whom() {
     let (pages, mut whole) = (scratch(), stalled::profile());
     let write = |name: &str, window: &Selected| {
-        flamegraph::write(window, &View::default(), &mut File::create(pages.path().join(name)).unwrap()).unwrap()
+        flamegraph::write(window, &View::default(), &mut File::create(pages.path().join(name)).unwrap())
+            .unwrap()
     };
     write("stalled.html", &Selected::whole(&whole));
     write("parts.html", &Selected::new(&stalled::in_parts(&whole)[..], &Selection::default()).unwrap());

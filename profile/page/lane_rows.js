@@ -80,7 +80,7 @@ function laneOf(recording, event, thread) {
 const poolsOf = memoized(
   /** @type {(recording: Recording, event: number) => Pool[]} */
   (recording, event) => {
-    const { firstEntries, samples, context, settings, starts } = recording;
+    const { firstEntries, samples, context, settings, starts, threadIds } = recording;
     const hasSamples = (/** @type {number} */ thread) => starts[event * firstEntries.length + thread] < starts[event * firstEntries.length + thread + 1];
     const lanes = new Map([...firstEntries.keys()].filter(hasSamples).map((thread) => [thread, laneOf(recording, event, thread)]));
     const waited = new Float64Array(context.labelSets.length);
@@ -97,7 +97,7 @@ const poolsOf = memoized(
     for (const sample of deadlocksOf(recording).flat()) promote(firstEntries[samples.thread[sample]], 2 * everything);
     /** @type {Map<string | number, Lane[]>} */
     const members = new Map();
-    for (const lane of [...lanes.values()].sort(byInterest)) {
+    for (const lane of [...lanes.values()].sort((a, b) => byInterest(a, b) || threadIds[a.thread] - threadIds[b.thread])) {
       const key = settings.threadFacts[lane.entry][0] || lane.thread;
       if (!members.get(key)?.push(lane)) members.set(key, [lane]);
     }

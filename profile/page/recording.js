@@ -119,6 +119,7 @@ export const [LAST_JAVA_KIND, NATIVE_KIND, KERNEL_KIND, CLASS_KIND, PSEUDO_KIND]
  * @property {Origin} origin
  * @property {SampledEvent[]} events
  * @property {string[]} threadNames A thread that was renamed has an entry for each name.
+ * @property {number[]} threadIds For each entry, the kernel's id or else Java's. They mostly follow the order of birth.
  * @property {number[]} firstEntries For each entry, the first one of the same thread.
  * @property {Settings} settings
  * @property {Frames} frames
@@ -278,6 +279,7 @@ export async function decodeRecording(base64) {
     origin: header.origin,
     events: header.events,
     threadNames: header.threads.map(([name]) => name),
+    threadIds: header.threads.map(([, osId, javaId]) => osId || javaId),
     firstEntries,
     settings: header.page,
     frames: readFrames(header),

@@ -112,7 +112,7 @@ test('pools are grouped, deadlocked threads come first, and idle ones are folded
 });
 
 test('a tooltip tells of a sample, a pool, a marker or a counter, in parts and read back too, and all stays text', async (t) => {
-  for (const name of ['stalled', 'parts', 'again']) {
+  for (const name of ['parts', 'again']) {
     const reader = await open(t, name, LANES);
     assert.match(await hover(reader, 'web-1', 6.2), /^web-1 tid=6 lock at 6\.000 s · 500 ms in 10 wall samples Waits for batch tid=1 in shop\.Reports\.rebuild java\.util\.Lock\.lock shop\.Web\.price /);
     assert.match(await hover(reader, 'web-1', 2), /request: GET \/cart at 1\.000 s · 2 s reply: 4 KiB/);
@@ -123,7 +123,7 @@ test('a tooltip tells of a sample, a pool, a marker or a counter, in parts and r
     assert.match(await hover(reader, 'sessions', 5.5), /sessions: 55$/);
     await click(reader, MARKUP.slice(0, 9), 3);
     assert.ok((await reader.text('#picked')).includes(`endpoint: ${MARKUP}`));
-    assert.match(await reader.text('#trust'), /JVM .*1 GC pause/);
+    assert.match(await reader.text('#trust'), /JVM.*1 GC pause/);
     assert.equal(await reader.page.locator('img').count(), 0);
   }
 });

@@ -3,8 +3,9 @@
 use jprof_profile::model::ThreadState::{Gc, Idle, Io, Lock, Runnable, Running, Safepoint, Sleep, Wait};
 use jprof_profile::model::blame::{DEADLOCK, HOLDER, HOLDER_THREAD, WAITER};
 use jprof_profile::model::{
-    Counter, CounterReading, Event, EventId, EventKind, JvmCounter, LabelSet, Marker, MarkerField, MarkerSchema,
-    MarkerValue, Nanos, Origin, Profile, Sample, Stall, StallTotal, Thread, ThreadId, Timeline, Unit,
+    Counter, CounterReading, Event, EventId, EventKind, JvmCounter, LabelSet, Marker, MarkerField,
+    MarkerSchema, MarkerValue, Nanos, Origin, Profile, Sample, Stall, StallTotal, Thread, ThreadId, Timeline,
+    Unit,
 };
 
 use super::{MARKUP, frame};
@@ -19,14 +20,19 @@ pub fn profile() -> Profile {
     let names = ["batch", MARKUP, "cleaner", "left", "right"].map(String::from).into_iter();
     let names = names.chain((1..=WEB_THREADS).map(|number| format!("web-{number}")));
     let mut profile = Profile {
-        origin: Origin { command: "shop.Main".into(), duration: Nanos(20_000 * MILLISECOND), ..Origin::default() },
+        origin: Origin {
+            command: "shop.Main".into(),
+            duration: Nanos(20_000 * MILLISECOND),
+            ..Origin::default()
+        },
         events: [EventKind::Wall, EventKind::Lock, EventKind::Holder].map(Event::of_kind).into(),
         threads: names.zip(1..).map(|(name, os_id)| Thread { name, os_id, ..Thread::default() }).collect(),
         ..Profile::default()
     };
     let (batch, marked, cleaner, left, right, web) = (0, 1, 2, 3, 4, 5);
     let held = [(HOLDER, "shop.Reports.rebuild"), (HOLDER_THREAD, "[batch tid=1]")];
-    let (locking, rebuilding) = ("shop/Web.price;java/util/Lock.lock", "shop/Reports.rebuild:7;java/net/Socket.read");
+    let (locking, rebuilding) =
+        ("shop/Web.price;java/util/Lock.lock", "shop/Reports.rebuild:7;java/net/Socket.read");
     let (resting, none) = ("java/util/Pool.take", &[][..]);
     let mut rows = vec![
         (WALL, web, 0..4000, Running, "shop/Web.render", none),
@@ -43,13 +49,30 @@ pub fn profile() -> Profile {
         (WALL, batch, 8000..20_000, Idle, resting, none),
         (WALL, marked, 0..20_000, Sleep, "shop/Timer.tick", &[("endpoint", MARKUP)]),
         (WALL, cleaner, 0..20_000, Idle, resting, none),
-        (WALL, left, 18_000..20_000, Lock, "shop/Bank.debit", &[(DEADLOCK, "1"), (HOLDER_THREAD, "[right tid=5]")]),
-        (WALL, right, 18_000..20_000, Lock, "shop/Bank.credit", &[(DEADLOCK, "1"), (HOLDER_THREAD, "[left tid=4]")]),
+        (
+            WALL,
+            left,
+            18_000..20_000,
+            Lock,
+            "shop/Bank.debit",
+            &[(DEADLOCK, "1"), (HOLDER_THREAD, "[right tid=5]")],
+        ),
+        (
+            WALL,
+            right,
+            18_000..20_000,
+            Lock,
+            "shop/Bank.credit",
+            &[(DEADLOCK, "1"), (HOLDER_THREAD, "[left tid=4]")],
+        ),
         (LOCK, web, 4000..8000, Lock, locking, &held),
         (HOLDING, batch, 4000..8000, Io, rebuilding, &[(WAITER, "shop.Web.price")]),
     ];
     for thread in web + 1..web + WEB_THREADS {
-        rows.extend([(WALL, thread, 0..500, Io, "shop/Web.fetch", none), (WALL, thread, 500..20_000, Idle, resting, none)]);
+        rows.extend([
+            (WALL, thread, 0..500, Io, "shop/Web.fetch", none),
+            (WALL, thread, 500..20_000, Idle, resting, none),
+        ]);
     }
     for (event, thread, times, state, text, labels) in rows {
         let frames: Vec<_> = text.split(';').map(|name| frame(&mut profile, name)).collect();
@@ -61,7 +84,8 @@ pub fn profile() -> Profile {
             (WALL, Running | Runnable) | (HOLDING, _) => (interval, 1),
             _ => (10 * interval, 10),
         };
-        let (size, event, thread) = (if event == LOCK { weight } else { 0 }, EventId(event as u16), ThreadId(thread));
+        let (size, event, thread) =
+            (if event == LOCK { weight } else { 0 }, EventId(event as u16), ThreadId(thread));
         let sample = Sample { event, thread, stack, weight, count, size, state, labels, ..Sample::default() };
         let times = (times.start * MILLISECOND..times.end * MILLISECOND).step_by(weight as usize);
         profile.samples.extend(times.map(|time| Sample { time: Nanos(time), ..sample }));
@@ -73,8 +97,10 @@ pub fn profile() -> Profile {
 
 fn timeline(web: ThreadId) -> Timeline {
     let (mut timeline, time) = (Timeline::default(), |milliseconds: u64| Nanos(milliseconds * MILLISECOND));
-    let stall = |count, total| StallTotal { count, total: time(total), longest: time(total / count.max(1)) }.values();
-    let cause = [MarkerValue::Text(MARKUP.into()), MarkerValue::Number(2 << 30), MarkerValue::Number(1 << 30)];
+    let stall =
+        |count, total| StallTotal { count, total: time(total), longest: time(total / count.max(1)) }.values();
+    let cause =
+        [MarkerValue::Text(MARKUP.into()), MarkerValue::Number(2 << 30), MarkerValue::Number(1 << 30)];
     let fields = vec![MarkerField { name: "reply".into(), unit: Some(Unit::Bytes) }];
     let request = MarkerSchema { name: "request".into(), description: MARKUP.into(), fields };
     for (schema, name, thread, start, duration, values) in [
@@ -84,7 +110,15 @@ fn timeline(web: ThreadId) -> Timeline {
         (request, "GET /cart", Some(web), 1000, 2000, vec![MarkerValue::Number(4096)]),
     ] {
         let (schema, start, duration) = (timeline.schemas.intern(schema), time(start), time(duration));
-        timeline.markers.push(Marker { schema, name: name.into(), thread, start, duration, values, ..Marker::default() });
+        timeline.markers.push(Marker {
+            schema,
+            name: name.into(),
+            thread,
+            start,
+            duration,
+            values,
+            ..Marker::default()
+        });
     }
     for second in 0..=20 {
         for (counter, value) in [
@@ -106,7 +140,8 @@ pub fn in_parts(whole: &Profile) -> Vec<Profile> {
         all.chunks(all.len().div_ceil(4)).nth(part).unwrap_or_default().to_vec()
     }
     let part = |part| {
-        let (markers, readings) = (share(&whole.timeline.markers, part), share(&whole.timeline.readings, part));
+        let (markers, readings) =
+            (share(&whole.timeline.markers, part), share(&whole.timeline.readings, part));
         let timeline = Timeline { markers, readings, ..whole.timeline.clone() };
         Profile { samples: share(&whole.samples, part), timeline, ..whole.clone() }
     };

@@ -1,8 +1,9 @@
 //! A random profile with every event, and with all that the rules of the tables tell apart.
 
 use jprof_profile::model::blame::{HOLDER, HOLDER_THREAD, UNKNOWN_HOLDER, WAITED_FOR, WAITER};
-use jprof_profile::model::{LabelSet,
-    Event, EventId, EventKind, FrameKind, Nanos, Origin, Profile, Sample, Thread, ThreadId, ThreadState,
+use jprof_profile::model::{
+    Event, EventId, EventKind, FrameKind, LabelSet, Nanos, Origin, Profile, Sample, Thread, ThreadId,
+    ThreadState,
 };
 
 use super::frame;
@@ -92,7 +93,8 @@ pub fn profile() -> Profile {
         leaves.extend((0..random.among(&[0, 0, 1, 2])).map(|_| (random.among(&NATIVE), FrameKind::Native)));
         leaves.extend((random.below(6) == 0).then_some(("schedule", FrameKind::Kernel)));
         leaves.extend((kind == Wall && random.below(8) == 0).then_some(("[pinned]", FrameKind::Pseudo)));
-        leaves.extend(matches!(kind, Alloc | Live | Lock).then(|| (random.among(&CLASSES), FrameKind::Class)));
+        leaves
+            .extend(matches!(kind, Alloc | Live | Lock).then(|| (random.among(&CLASSES), FrameKind::Class)));
         frames.extend(leaves.into_iter().map(|(name, kind)| profile.named_frame(name, kind)));
         if kind == Holder && random.below(10) == 0 {
             frames.insert(0, profile.named_frame(UNKNOWN_HOLDER, FrameKind::Pseudo));
@@ -100,7 +102,11 @@ pub fn profile() -> Profile {
         let thread = profile.threads[random.below(THREADS.len() as u64) as usize].label();
         let mut labels = match kind {
             Wall | Lock => vec![(HOLDER, random.among(&BLAMED)), (HOLDER_THREAD, &thread)],
-            Holder => vec![(HOLDER, random.among(&BLAMED)), (WAITER, random.among(&BLAMED)), (WAITED_FOR, "shop.Item")],
+            Holder => vec![
+                (HOLDER, random.among(&BLAMED)),
+                (WAITER, random.among(&BLAMED)),
+                (WAITED_FOR, "shop.Item"),
+            ],
             _ => Vec::new(),
         };
         labels.retain(|_| random.below(3) > 0);

@@ -48,7 +48,8 @@ fn main() -> io::Result<()> {
     flamegraph::write(&Selected::new(&parts[..], &Selection::default())?, &View::default(), &mut out)?;
     out.flush()?;
     let (time, more) = (cpu_time() - start, memory("VmHWM:")? - resident);
-    let (samples, nodes) = (parts.iter().map(|part| part.samples.len()).sum::<usize>(), parts[0].stacks.id_limit());
+    let (samples, nodes) =
+        (parts.iter().map(|part| part.samples.len()).sum::<usize>(), parts[0].stacks.id_limit());
     eprintln!(
         "{samples} samples and {nodes} nodes written in {time:.2?} of CPU time, with {more} MiB above the profile's {resident}"
     );

@@ -16,8 +16,12 @@ const TICKS: u64 = 12_000;
 /// The agent writes a long recording in parts.
 const TICKS_PER_PART: u64 = 1500;
 const VISITS_PER_TICK: usize = 500;
-const POOLS: [(&str, u32); 4] =
-    [("report-job-", 4), ("http-nio-8080-exec-", 1600), ("kafka-consumer-", 196), ("ForkJoinPool-1-worker-", 200)];
+const POOLS: [(&str, u32); 4] = [
+    ("report-job-", 4),
+    ("http-nio-8080-exec-", 1600),
+    ("kafka-consumer-", 196),
+    ("ForkJoinPool-1-worker-", 200),
+];
 const ROUTES: u64 = 200;
 const WAITS: [(ThreadState, &str); 6] = [
     (ThreadState::Running, "org/json/Writer.write"),
@@ -29,17 +33,22 @@ const WAITS: [(ThreadState, &str); 6] = [
 ];
 
 fn stack(profile: &mut Profile, methods: &[&str]) -> StackId {
-    ["java/lang/Thread.run", "org/web/Server.serve"].iter().chain(methods).fold(StackId::EMPTY, |caller, method| {
-        let (class, name) = method.rsplit_once('.').unwrap_or_default();
-        let function = profile.functions.intern(Function { class: class.into(), ..Function::named(name) });
-        let frame = profile.frames.intern(Frame { function, kind: FrameKind::C2, line: 1, bci: 0 });
-        profile.stacks.push(caller, frame)
-    })
+    ["java/lang/Thread.run", "org/web/Server.serve"].iter().chain(methods).fold(
+        StackId::EMPTY,
+        |caller, method| {
+            let (class, name) = method.rsplit_once('.').unwrap_or_default();
+            let function =
+                profile.functions.intern(Function { class: class.into(), ..Function::named(name) });
+            let frame = profile.frames.intern(Frame { function, kind: FrameKind::C2, line: 1, bci: 0 });
+            profile.stacks.push(caller, frame)
+        },
+    )
 }
 
 fn add_stall(profile: &mut Profile, stall: Stall, name: &str, start: u64, duration: u64, total: StallTotal) {
     let schema = profile.timeline.schemas.intern(stall.schema());
-    let details = [MarkerValue::Text("G1 Evacuation Pause".into()), MarkerValue::Number(0), MarkerValue::Number(0)];
+    let details =
+        [MarkerValue::Text("G1 Evacuation Pause".into()), MarkerValue::Number(0), MarkerValue::Number(0)];
     let values = total.values().into_iter().chain(details.into_iter().take(stall.details().len())).collect();
     let (name, start, duration) = (name.into(), Nanos(start), Nanos(duration));
     profile.timeline.markers.push(Marker { schema, name, start, duration, values, ..Marker::default() });
@@ -47,21 +56,28 @@ fn add_stall(profile: &mut Profile, stall: Stall, name: &str, start: u64, durati
 
 /// A job holds a lock for two seconds in every 37, and the collector stops the JVM about twice a second.
 pub fn parts() -> Vec<Profile> {
-    let names = POOLS.into_iter().flat_map(|(pool, size)| (1..=size).map(move |number| format!("{pool}{number}")));
+    let names =
+        POOLS.into_iter().flat_map(|(pool, size)| (1..=size).map(move |number| format!("{pool}{number}")));
     let mut tables = Profile {
         origin: Origin { command: "shop.Main".into(), duration: Nanos(TICKS * TICK), ..Origin::default() },
         events: [EventKind::Wall, EventKind::Holder].map(Event::of_kind).into(),
         threads: names.zip(100..).map(|(name, os_id)| Thread { name, os_id, ..Thread::default() }).collect(),
         ..Profile::default()
     };
-    let route = |route| WAITS.map(|(_, leaf)| stack(&mut tables, &["shop/Routes.handle", &format!("shop/Route{route}.get"), leaf]));
+    let route = |route| {
+        WAITS.map(|(_, leaf)| {
+            stack(&mut tables, &["shop/Routes.handle", &format!("shop/Route{route}.get"), leaf])
+        })
+    };
     let routes: Vec<_> = (0..ROUTES).map(route).collect();
     let idle = stack(&mut tables, &["java/util/concurrent/LinkedBlockingQueue.take"]);
     let holding = stack(&mut tables, &["shop/Reports.rebuild", "java/net/Socket.read"]);
     let job = tables.threads[0].label();
-    let blames = tables.label_sets.intern(LabelSet::new([(HOLDER, "shop.Reports.rebuild"), (HOLDER_THREAD, &job)]));
+    let blames =
+        tables.label_sets.intern(LabelSet::new([(HOLDER, "shop.Reports.rebuild"), (HOLDER_THREAD, &job)]));
     let blamed = tables.label_sets.intern(LabelSet::new([(WAITER, "shop.Routes.handle")]));
-    let (mut parts, mut random, mut order) = (Vec::new(), Random(1), Vec::from_iter(0..tables.threads.len() as u32));
+    let (mut parts, mut random, mut order) =
+        (Vec::new(), Random(1), Vec::from_iter(0..tables.threads.len() as u32));
     let (mut heap, mut cpu) = (0, 0);
     for first in (0..TICKS).step_by(TICKS_PER_PART as usize) {
         let mut part = tables.clone();
@@ -77,7 +93,8 @@ pub fn parts() -> Vec<Profile> {
                 heap = 0;
             }
             if tick % 5 == 0 {
-                let queued = StallTotal { count: 50, total: Nanos(random.below(8 * TICK)), longest: Nanos(0) };
+                let queued =
+                    StallTotal { count: 50, total: Nanos(random.below(8 * TICK)), longest: Nanos(0) };
                 add_stall(&mut part, Stall::RunQueue, "", now, 5 * TICK, queued);
                 let readings = [
                     (JvmCounter::ProcessCpu, cpu),
@@ -93,7 +110,13 @@ pub fn parts() -> Vec<Profile> {
             let weight = TICK * (order.len() / VISITS_PER_TICK) as u64;
             let seen = Sample { time: Nanos(now), weight, count: 1, ..Sample::default() };
             let holder = Sample { stack: holding, state: ThreadState::Io, ..seen };
-            part.samples.extend(is_held.then_some(Sample { event: EventId(1), weight: 800 * TICK, count: 2, labels: blamed, ..holder }));
+            part.samples.extend(is_held.then_some(Sample {
+                event: EventId(1),
+                weight: 800 * TICK,
+                count: 2,
+                labels: blamed,
+                ..holder
+            }));
             for visit in 0..VISITS_PER_TICK {
                 let drawn = visit + random.below((order.len() - visit) as u64) as usize;
                 order.swap(visit, drawn);

@@ -167,7 +167,8 @@ impl Methods<'_> {
         }
         let mut split = [Mass::default(); Consumer::ALL.len()];
         let mut threads = FxHashMap::default();
-        for &(node, sample) in self.samples.iter().filter(|(_, sample)| sample.state == ThreadState::Running)
+        for &(node, sample) in
+            self.samples.iter().filter(|(_, sample)| sample.state.broader() == ThreadState::Running)
         {
             let thread = *threads
                 .entry(sample.thread)

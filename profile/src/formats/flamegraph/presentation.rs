@@ -111,7 +111,8 @@ impl Presentation {
         Presentation {
             subjects: readable(describe_origin(&window.origin)),
             events: window.each_event().map(notes).collect(),
-            jvm: Stalls::of_window(window).map(|it| JvmNotes { facts: readable(it.facts()), warnings: readable(it.warnings) }),
+            jvm: Stalls::of_window(window)
+                .map(|it| JvmNotes { facts: readable(it.facts()), warnings: readable(it.warnings) }),
             ..Presentation::new(encoder, title_of_profile(window, view), style, view)
         }
     }

@@ -1,4 +1,4 @@
-//! What the wall-clock thread and the handler on one sampled thread tell each other.
+//! What a thread that asks for samples and the handler on one sampled thread tell each other.
 
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
@@ -13,8 +13,10 @@ use crate::sampler::Sampler;
 
 /// An answer that takes longer than this many nanoseconds is from a thread that was not running meanwhile.
 const LATE_AFTER: u64 = 1_000_000;
+/// One that takes longer than this is from a thread that waited for more than the asking thread to go back to sleep.
+const QUEUED_AFTER: u64 = 250_000;
 
-/// One for each thread that the wall-clock sampler follows. The signal carries the number.
+/// One for each thread that `wall` or `ttsp` follows. The signal carries the number.
 pub static MAILBOXES: [Mailbox; 1 << 15] = [const { Mailbox::empty() }; 1 << 15];
 
 /// A request for a sample, and its answer.
@@ -29,6 +31,8 @@ pub struct Mailbox {
     pub owed: AtomicU64,
     /// The part of them in which the thread had no processor.
     pub runnable: AtomicU64,
+    /// A further part that counts so unless the answer is prompt.
+    pub runnable_if_late: AtomicU64,
     /// Since when some of that has been owed.
     pub owed_since: AtomicU64,
     /// When the last signal was sent.
@@ -61,6 +65,7 @@ impl Mailbox {
             event: AtomicU32::new(0),
             owed: AtomicU64::new(0),
             runnable: AtomicU64::new(0),
+            runnable_if_late: AtomicU64::new(0),
             owed_since: AtomicU64::new(0),
             sent: AtomicU64::new(0),
             by_timer: AtomicBool::new(false),
@@ -107,8 +112,10 @@ impl Mailbox {
         // The thread has been here since a signal that was sent at once, which may have been before the recording's end.
         let sent = self.sent.load(Ordering::Relaxed);
         let is_late = time.saturating_sub(sent) > LATE_AFTER && !self.by_timer.load(Ordering::Relaxed);
+        let if_late = self.runnable_if_late.swap(0, Ordering::Relaxed);
+        let queued = if time.saturating_sub(sent) > QUEUED_AFTER { if_late } else { 0 };
+        let runnable = self.take_runnable(weight).saturating_add(queued).min(weight);
         let time = if is_late { sent } else { time };
-        let runnable = self.take_runnable(weight);
         let header =
             SampleHeader { event, tid, time, weight, runnable, tag, system_call, ..SampleHeader::default() };
         let asleep = sampler.record(header, Origin::Signal(context), KernelStack::default())

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use super::cpu_limit::CpuLimit;
 use super::{first_core, notes};
 use crate::harness::{
     Collapsed, Java, Jdk, Jvm, Recorded, Recording, Run, jprof, perf_sees_kernel, repository, wait_until,
@@ -231,33 +231,11 @@ fn nothing_is_discarded_in_a_starved_process() {
     assert_code_is_kept(&mut jvm);
 }
 
-/// A cgroup with a CPU limit, where this user can make one.
-struct Limit(PathBuf);
-
-impl Limit {
-    fn of_a_tenth() -> Option<Limit> {
-        [("/sys/fs/cgroup/cpu", "cpu.cfs_quota_us"), ("/sys/fs/cgroup", "cpu.max")].into_iter().find_map(
-            |(root, file)| {
-                let group = Path::new(root).join(format!("jprof-test-{}", std::process::id()));
-                let limit = fs::create_dir(&group).ok().map(|()| Limit(group))?;
-                let quota = Some(limit.0.join(file)).filter(|quota| quota.exists())?;
-                fs::write(quota, "10000").ok().map(|()| limit)
-            },
-        )
-    }
-}
-
-impl Drop for Limit {
-    fn drop(&mut self) {
-        wait_until("the cgroup is empty", || fs::remove_dir(&self.0).is_ok());
-    }
-}
-
 #[test]
 fn nothing_is_discarded_in_a_throttled_process() {
-    let Some(limit) = Limit::of_a_tenth() else { return };
+    let Some(limit) = CpuLimit::of_percent(10) else { return };
     let mut jvm = warm(Jdk::any().java("Truth inlined 900"));
-    fs::write(limit.0.join("cgroup.procs"), jvm.pid()).unwrap();
+    limit.apply_to(&jvm);
     record_until_note(&mut jvm, "-i 1ms", "throttled");
     assert_code_is_kept(&mut jvm);
 }

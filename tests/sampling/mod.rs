@@ -5,6 +5,7 @@ mod bias;
 mod clocks;
 mod counters;
 mod cpu;
+mod cpu_limit;
 mod hooks;
 mod late_attach;
 mod per_cpu;
@@ -13,6 +14,7 @@ mod quotas;
 mod safety;
 mod signals;
 mod threads;
+mod ttsp;
 mod wall;
 
 use rustix::thread::{CpuSet, sched_getaffinity};
@@ -38,6 +40,16 @@ fn assert_shares(profile: &Collapsed, shares: &[(&str, f64)], points: f64) {
 fn order(jvm: &mut Jvm, line: &str) -> u64 {
     jvm.send_line(line);
     jvm.wait_for_line("DONE").parse().unwrap()
+}
+
+/// Starts threads of `Pauses.java`.
+fn start_tasks(jvm: &mut Jvm, tasks: &str) {
+    tasks.split(' ').for_each(|task| _ = order(jvm, &format!("start {task}")));
+}
+
+/// The milliseconds of the samples that these arguments select.
+fn millis(recorded: &Recorded, arguments: &str) -> f64 {
+    recorded.collapsed(&format!("--total {arguments}")).total() as f64 / 1e6
 }
 
 fn system_calls(jdk: &Jdk) -> Jvm {

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{assert_shares, first_core, order, system_calls, truth, without_layout};
+use super::cpu_limit::CpuLimit;
+use super::{assert_shares, first_core, millis, order, start_tasks, system_calls, truth, without_layout};
 use crate::harness::trial::{assert_verdict, stress};
-use crate::harness::{Collapsed, Jdk, Recording, Run, gradle, jprof, record, wait_until};
+use crate::harness::{Collapsed, Jdk, Jvm, Recording, Run, gradle, jprof, record, wait_until};
 
 const SCREEN_LINES: usize = 24;
 
@@ -19,19 +20,65 @@ fn waiting_and_computing_get_their_shares(jdk: &Jdk) {
 }
 on_every_jdk!(waiting_and_computing_get_their_shares);
 
-fn a_woken_thread_that_waits_for_a_processor_is_running(jdk: &Jdk) {
+fn a_woken_thread_that_waits_for_a_processor_is_runnable(jdk: &Jdk) {
     let mut jvm = jdk.java("Woken").under(["taskset", "-c", &first_core()]).start();
     let recording = Recording::start(&jvm, "-e wall -i 5ms");
     order(&mut jvm, "");
     jvm.wait_for_cpu(Duration::from_secs(1));
     let (truth, recorded) = (order(&mut jvm, "") as f64, recording.stop());
-    let [running, all] = ["running", "all"]
+    let [runnable, running, all] = ["runnable", "running", "all"]
         .map(|state| recorded.collapsed(&format!("--state {state}")).count("Woken.awaitTurn") as f64);
     // The threads are woken together, so the 400 ticks are what is independent.
-    let percent = 100.0 * running / all;
-    assert!((percent - truth).abs() < 12.0, "{percent:.1}% of {all} samples, and {truth}% of the time");
+    for percent in [runnable, running].map(|count| 100.0 * count / all) {
+        assert!((percent - truth).abs() < 12.0, "{percent:.1}% of {all} samples, and {truth}% of the time");
+    }
 }
-on_jdks!(a_woken_thread_that_waits_for_a_processor_is_running: jdk8, jdk25; others);
+on_jdks!(a_woken_thread_that_waits_for_a_processor_is_runnable: jdk8, jdk25; others);
+
+/// Checks that the threads `compute` are `running` for their CPU time, and `runnable` for the rest.
+fn assert_running_is_cpu_time(jvm: &mut Jvm, cpu_time: Duration) {
+    let recording = Recording::start(jvm, "-e wall -i 10ms");
+    start_tasks(jvm, "compute compute compute");
+    jvm.wait_for_cpu(cpu_time);
+    let (before, recorded, after) =
+        (order(jvm, "cpu -") as f64, recording.dump(), order(jvm, "cpu -") as f64);
+    let [awake, runnable] =
+        ["running", "runnable"].map(|state| millis(&recorded, &format!("--thread compute --state {state}")));
+    let (running, slack) = (awake - runnable, 0.05 * awake);
+    println!("running {running:.0} ms and runnable {runnable:.0} ms, for {before} to {after} ms of CPU time");
+    assert!(before - slack < running && running < after + slack && runnable > 1.5 * running);
+}
+
+#[test]
+fn threads_that_share_a_core_with_the_sweep_are_running_for_their_cpu_time() {
+    let mut jvm = Jdk::any().java("Pauses").under(["taskset", "-c", &first_core()]).start();
+    assert_running_is_cpu_time(&mut jvm, Duration::from_secs(1));
+}
+
+#[test]
+fn threads_that_are_throttled_with_the_sweep_are_running_for_their_cpu_time() {
+    let Some(limit) = CpuLimit::of_percent(30) else { return };
+    let mut jvm = Jdk::any().java("Pauses").start();
+    limit.apply_to(&jvm);
+    assert_running_is_cpu_time(&mut jvm, Duration::from_secs(1));
+}
+
+fn a_pause_stops_those_that_would_run_and_leaves_the_parked_their_state(jdk: &Jdk) {
+    let collector = if jdk.version == 8 { "-XX:+UseParallelGC" } else { "-XX:+UseG1GC" };
+    let mut jvm = jdk.java("Pauses").collector(collector).start();
+    start_tasks(&mut jvm, "compute nap park");
+    order(&mut jvm, "collect 1");
+    let recording = Recording::start(&jvm, "-e wall -i 2ms");
+    let (truth, recorded) = (order(&mut jvm, "collect 1000") as f64, recording.stop());
+    for thread in ["main", "compute", "nap"] {
+        let stopped = millis(&recorded, &format!("--thread {thread} --state gc"));
+        // The truth includes the wait for a processor on either side of each pause.
+        assert!((0.7..1.3).contains(&(stopped / truth)), "{thread} was stopped for {stopped} of {truth} ms");
+        assert!(millis(&recorded, &format!("--thread {thread} --state wait")) >= stopped);
+    }
+    assert_eq!(millis(&recorded, "--thread park --state gc,safepoint"), 0.0);
+}
+on_jdks!(a_pause_stops_those_that_would_run_and_leaves_the_parked_their_state: jdk8, jdk25; others);
 
 fn unmounted_virtual_threads_get_their_shares(jdk: &Jdk) {
     let profile = record(&truth(jdk, "virtual"), "-e wall -i 10ms -d 5");

@@ -20,6 +20,7 @@ mod stratified_offsets;
 mod systematic_sampler;
 mod timer;
 mod trace_queue;
+mod ttsp;
 mod unmounted;
 mod wall;
 mod worker;
@@ -110,6 +111,7 @@ pub fn start(
         Source::Cpu(engine) => Box::new(cpu::Cpu::start(setup, *engine)?),
         Source::Kind(EventKind::Wall) => Box::new(wall::Wall::start(setup)?),
         Source::Kind(EventKind::Safepoint) => Box::new(safepoint::Safepoint::start(setup)?),
+        Source::Kind(EventKind::Ttsp) => Box::new(ttsp::Ttsp::start(setup)?),
         Source::Counter(named) => {
             Box::new(counter::Counting::start(setup, named.name, named.perf_type, named.config)?)
         }
@@ -121,9 +123,7 @@ pub fn start(
             Box::new(alloc::Alloc::start(setup, true, request.has_default_interval)?)
         }
         Source::Kind(EventKind::Lock) => Box::new(lock::Lock::start(setup)?),
-        Source::Kind(
-            EventKind::Cpu | EventKind::Holder | EventKind::Ttsp | EventKind::PerfEvent | EventKind::Unknown,
-        ) => {
+        Source::Kind(EventKind::Cpu | EventKind::Holder | EventKind::PerfEvent | EventKind::Unknown) => {
             return Err(format!(
                 "'{}' names no engine; `jprof list` shows the events available",
                 request.event.name

@@ -4,6 +4,7 @@
 //! EINTR. From Linux 5.10 on, a CPU timer's cannot, because the kernel raises it on the thread's way back to user code.
 //! But it comes only at a scheduler tick that finds the thread running.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -18,6 +19,9 @@ use crate::dispositions::Signal;
 use crate::engine::signal_mask::{Mask, MaskWatch};
 use crate::engine::timer::create_timer;
 use crate::procfs::{self, Scheduling};
+
+/// The mailboxes that `ttsp` uses. Those before them are `wall`'s.
+pub const TTSP_MAILBOXES: Range<u32> = MAILBOXES.len() as u32 - 512..MAILBOXES.len() as u32;
 
 const SECOND: u64 = 1_000_000_000;
 /// The most CPU time that a thread is assumed to need to go from the handler back to sleep.
@@ -114,7 +118,14 @@ impl Requests {
         let mailbox = &MAILBOXES[number as usize];
         mailbox.tid.store(tid.0, Ordering::Relaxed);
         mailbox.event.store(event.0.into(), Ordering::Relaxed);
-        for field in [&mailbox.owed, &mailbox.runnable, &mailbox.sent, &mailbox.asked, &mailbox.answered] {
+        for field in [
+            &mailbox.owed,
+            &mailbox.runnable,
+            &mailbox.runnable_if_late,
+            &mailbox.sent,
+            &mailbox.asked,
+            &mailbox.answered,
+        ] {
             field.store(0, Ordering::Relaxed);
         }
         Requests {
@@ -127,6 +138,15 @@ impl Requests {
             held_back_since: None,
             is_blocking: false,
         }
+    }
+
+    /// The same for a thread that has run Java code, and so has the mask that it is going to keep.
+    pub fn of_started_thread(tid: Tid, number: u32, event: EventIndex) -> Requests {
+        let requests = Requests { serial: 1, ..Requests::new(tid, number, event) };
+        requests.mailbox().answered.store(requests.serial, Ordering::Relaxed);
+        // What a slow sample of the mailbox's last thread has left is no reason to wait.
+        requests.mailbox().rest_until.store(0, Ordering::Relaxed);
+        requests
     }
 
     /// Its mailbox.
@@ -159,6 +179,11 @@ impl Requests {
         }
     }
 
+    /// Whether the thread was asleep when its mask was read.
+    pub fn was_asleep(&self) -> bool {
+        self.watch.is_asleep
+    }
+
     /// Whether a timer may yet send the signal.
     pub fn has_timer(&self) -> bool {
         self.timer.is_some()
@@ -180,8 +205,25 @@ impl Requests {
         (cpu_time, now): (u64, u64),
         may_interrupt: impl FnOnce() -> bool,
     ) -> Option<Masked> {
-        let (mailbox, is_answered) = (self.mailbox(), self.is_answered());
+        let is_answered = self.is_answered();
         self.watch_mask(signaller, cpu_time, now);
+        self.request(signaller, weight, now, is_answered, may_interrupt)
+    }
+
+    /// As [`Requests::ask`], for a thread that may be interrupted, and whose mask has just been read.
+    pub fn ask_at_once(&mut self, signaller: &Signaller, weight: u64, now: u64) -> Option<Masked> {
+        self.request(signaller, weight, now, self.is_answered(), || true)
+    }
+
+    fn request(
+        &mut self,
+        signaller: &Signaller,
+        weight: u64,
+        now: u64,
+        is_answered: bool,
+        may_interrupt: impl FnOnce() -> bool,
+    ) -> Option<Masked> {
+        let mailbox = self.mailbox();
         if self.is_blocking {
             let weight = weight + mailbox.take_owed(u64::MAX);
             return Some(Masked {

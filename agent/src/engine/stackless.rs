@@ -31,6 +31,10 @@ pub enum Cause {
     NoTick,
     /// It was sent a signal, and has not run the handler.
     NoAnswer,
+    /// The VM thread was on its way to a safepoint, and no Java thread held it up.
+    NoneLate,
+    /// A wait for a safepoint passed while jprof had no processor to look with.
+    NotSeen,
 }
 
 impl Cause {
@@ -42,6 +46,8 @@ impl Cause {
             Cause::NoTimer => Function::broken_name("no timer"),
             Cause::NoTick => Function::broken_name("no tick"),
             Cause::NoAnswer => Function::broken_name("no answer"),
+            Cause::NoneLate => "[no thread late]".into(),
+            Cause::NotSeen => Function::broken_name("not seen"),
         }
     }
 }
@@ -110,7 +116,8 @@ impl Stackless {
         }
     }
 
-    fn add_in(&self, state: ThreadState, tid: Tid, cause: Cause, amount: Amount) {
+    /// Adds samples in this state.
+    pub fn add_in(&self, state: ThreadState, tid: Tid, cause: Cause, amount: Amount) {
         let (mut waiting, key) = (lock(&self.waiting), (tid, cause, state));
         if let Some((_, sum)) = waiting.amounts.get_mut(&key) {
             (sum.weight, sum.count) = (sum.weight + amount.weight, sum.count + amount.count);

@@ -55,11 +55,23 @@ pub enum VmWait {
     Safepoint,
 }
 
+/// What the VM thread waits for on its way to a safepoint.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Arrival {
+    /// It is not on its way.
+    None,
+    /// The collector's concurrent threads, or a lock. Java threads have not been told to stop yet.
+    OfJvm,
+    /// Java threads.
+    OfThreads,
+}
+
 /// The addresses of what is read.
 #[derive(Default)]
 struct Symbols {
     state: Option<Address>,
     operation: Option<Address>,
+    vm_thread: Option<Address>,
     /// From JDK 13: when the last safepoint was begun and was reached, by `CLOCK_MONOTONIC`.
     times: [Option<Address>; 2],
     /// The virtual tables of the collectors' operations.
@@ -87,6 +99,37 @@ impl Safepoints {
 
     fn state(self) -> Option<u32> {
         self.memory.u32(self.symbols.state?)
+    }
+
+    /// Whether safepoints other than the collector's can be seen at all.
+    pub fn knows_state(self) -> bool {
+        self.symbols.state.is_some()
+    }
+
+    /// The `Thread` that brings safepoints about.
+    pub fn vm_thread(self) -> Option<Address> {
+        self.memory.structure(self.symbols.vm_thread?)
+    }
+
+    /// When the last safepoint was begun, and when it was reached. Until it is, the second comes before the first.
+    fn times(self) -> Option<(u64, u64)> {
+        let [begun, reached] = self.symbols.times;
+        Some((self.memory.u64(begun?)?, self.memory.u64(reached?)?))
+    }
+
+    /// Whether the time to a safepoint is running now.
+    pub fn arrival(self) -> Arrival {
+        match self.state() {
+            Some(SYNCHRONIZING) => Arrival::OfThreads,
+            Some(SYNCHRONIZED) => Arrival::None,
+            _ if self.times().is_some_and(|(begun, reached)| reached < begun) => Arrival::OfJvm,
+            _ => Arrival::None,
+        }
+    }
+
+    /// The time to the last safepoint, up to `now` if that is still running. JDK 8 and 11 do not keep it.
+    pub fn last_wait(self, now: u64) -> Option<Range<u64>> {
+        self.times().map(|(begun, reached)| begun..if reached < begun { now } else { reached })
     }
 
     /// The pause that is in progress, from when the first thread is told to stop.
@@ -143,6 +186,7 @@ impl Symbols {
         match (class, member) {
             ("SafepointSynchronize", "_state") => self.state = at,
             ("VMThread", "_cur_vm_operation") => self.operation = at,
+            ("VMThread", "_vm_thread") => self.vm_thread = at,
             ("SafepointTracing", "_last_safepoint_begin_time_ns") => self.times[0] = at,
             ("SafepointTracing", "_last_safepoint_sync_time_ns") => self.times[1] = at,
             ("SafepointSynchronize", "block") => self.waits.push((span, VmWait::Safepoint)),

@@ -11,7 +11,7 @@ use super::{ArgumentFlags, switch, values};
 #[derive(Args, Debug, Default)]
 #[command(next_help_heading = "Recording")]
 pub struct RecordingFlags {
-    /// Events, separated by commas: cpu (default), wall, alloc, lock, safepoint, cpu-clock, ctimer, itimer,
+    /// Events, separated by commas: cpu (default), wall, alloc, lock, ttsp, safepoint, cpu-clock, ctimer, itimer,
     /// or a perf event from `jprof list` [agent: event=]
     #[arg(short = 'e', long = "event", value_name = "EVENT")]
     pub events: Vec<String>,
@@ -24,6 +24,9 @@ pub struct RecordingFlags {
     /// Also sample waits for locks, at this interval [agent: lock=]
     #[arg(long, value_name = "TIME")]
     pub lock: Option<String>,
+    /// Also sample the threads that are late for safepoints; --ttsp=TIME sets the interval [agent: ttsp]
+    #[arg(long, value_name = "TIME", num_args = 0..=1, require_equals = true)]
+    pub ttsp: Option<Option<String>>,
     /// Only allocations that survived a collection and are still reachable [agent: live]
     #[arg(long)]
     pub live: bool,
@@ -39,6 +42,7 @@ impl RecordingFlags {
             values("wall", &self.wall),
             values("alloc", &self.alloc),
             values("lock", &self.lock),
+            self.ttsp.iter().map(|value| Setting { key: "ttsp".into(), value: value.clone() }).collect(),
             switch("live", self.live),
             self.sampling.settings(),
         ]

@@ -16,7 +16,7 @@ impl Sheet<'_> {
     pub fn report(&mut self, report: &Report, view: &View, limit: usize) -> io::Result<()> {
         self.event(report, view, true, |tables| {
             tables.body([limit; 3])?;
-            if report.kind.spec().has_states {
+            if report.kind.spec().has_states && report.kind.spec().has_sites() {
                 let by_self = report.methods.iter().take(limit).filter(|method| method.own.samples > 0);
                 tables.methods("METHOD, BY SELF", by_self)?;
             }

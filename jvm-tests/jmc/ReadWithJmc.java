@@ -14,7 +14,7 @@ import org.openjdk.jmc.flightrecorder.JfrAttributes;
 import org.openjdk.jmc.flightrecorder.JfrLoaderToolkit;
 import org.openjdk.jmc.flightrecorder.jdk.JdkAggregators;
 
-/** Prints {@code TYPE COUNT} for each event type and the bytes allocated, as JMC reads recordings. */
+/** Prints {@code TYPE COUNT} for each event type, the bytes allocated and the GC pause time, as JMC reads them. */
 public final class ReadWithJmc {
     public static void main(String[] args) throws Exception {
         Map<String, Long> counts = new TreeMap<>();
@@ -34,6 +34,8 @@ public final class ReadWithJmc {
         }
         IQuantity allocated = events.getAggregate(JdkAggregators.ALLOCATION_TOTAL);
         counts.merge("allocated", allocated == null ? 0 : allocated.clampedLongValueIn(UnitLookup.BYTE), Long::sum);
+        IQuantity paused = events.getAggregate(JdkAggregators.TOTAL_GC_PAUSE);
+        counts.merge("paused", paused == null ? 0 : paused.clampedLongValueIn(UnitLookup.NANOSECOND), Long::sum);
     }
 
     /** Formats a frame as JMC's views do, which fails on a malformed one. */

@@ -3,6 +3,7 @@ import java.nio.file.Paths;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import jdk.jfr.Configuration;
 import jdk.jfr.Event;
 import jdk.jfr.Name;
 import jdk.jfr.Recording;
@@ -117,6 +118,29 @@ public final class Recorded {
         for (int sample = 0; sample < 40; sample++) {
             new OracleSample().commit();
         }
+    }
+
+    /** Has the collector pause in each of two chunks, under the settings {@code profile}. */
+    static void collections(Recording recording) throws Exception {
+        recording.setSettings(Configuration.getConfiguration("profile").getSettings());
+        recording.start();
+        allocate(200);
+        System.gc();
+        recording.dump(Paths.get("first.jfr"));
+        allocate(200);
+        System.gc();
+    }
+
+    /** Has the collector pause, with no samples, and with thresholds that hide some events or all. */
+    static void thresholds(Recording recording) {
+        recording.enable("jdk.ActiveSetting");
+        recording.enable("jdk.GarbageCollection");
+        recording.enable("jdk.GCPhasePause").withThreshold(Duration.ofHours(1));
+        recording.enable("jdk.SafepointBegin").withThreshold(Duration.ofHours(1));
+        recording.enable("jdk.ExecuteVMOperation").withThreshold(Duration.ofNanos(50_000));
+        recording.start();
+        allocate(200);
+        System.gc();
     }
 
     static void allocate(int mebibytes) {

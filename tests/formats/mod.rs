@@ -9,6 +9,7 @@ mod other_recorders;
 mod parts;
 mod perf_script;
 mod released;
+mod story;
 mod viewers;
 mod windows;
 

@@ -26,4 +26,6 @@ const INEXACT_BIT: u64 = 1;
 #[cfg(test)]
 mod growth_tests;
 #[cfg(test)]
+pub(crate) mod story_tests;
+#[cfg(test)]
 pub(crate) mod tests;

@@ -56,8 +56,9 @@ pub fn state_name(state: ThreadState) -> &'static str {
         ThreadState::Wait => "STATE_PARKED",
         ThreadState::Idle => "STATE_IDLE",
         ThreadState::Runnable => "STATE_IN_RUN_QUEUE",
-        ThreadState::Gc => "STATE_STOPPED_FOR_GC",
-        ThreadState::Safepoint => "STATE_AT_SAFEPOINT",
+        // Releases without these two states read any name that begins so as `wait`.
+        ThreadState::Gc => "STATE_PARKED_FOR_GC",
+        ThreadState::Safepoint => "STATE_PARKED_AT_SAFEPOINT",
     }
 }
 

@@ -22,6 +22,8 @@ pub const DESCRIBING_TYPES: [&str; 7] = [
 #[derive(Default)]
 pub struct ChunkInfo {
     origin: Origin,
+    /// A number that is particular to the JVM, and the same in all of its chunks.
+    pub process: Option<u64>,
     /// `java.class.path`, which tells where the path of a jar ends.
     class_path: String,
     /// jprof's events by number, with the source of the standard type that each is stored as.
@@ -43,6 +45,7 @@ impl ChunkInfo {
                 self.origin.command = record.text("javaArguments").to_owned();
                 self.origin.main_path = record.text("mainPath").to_owned();
                 self.origin.pid = record.number("pid") as u32;
+                self.process = Some(record.number("jvmStartTime") << 22 ^ record.number("pid"));
             }
             "jprof.Jvm" => {
                 let jvm = serde_json::from_str(record.text("definition")).ok();

@@ -46,6 +46,29 @@ impl<'a> Record<'a> {
         self.value(field).number()
     }
 
+    pub fn real(&self, field: &str) -> f64 {
+        if let Value::Float(number) = *self.value(field) { number.into() } else { 0.0 }
+    }
+
+    /// Reads a field that has fields of its own, in a record that ends at `end`.
+    pub fn structure(
+        &self,
+        field: &str,
+        buffer: &mut ChunkBuffer,
+        end: u64,
+        values: &'a mut Vec<Value>,
+    ) -> Result<Record<'a>, Problem> {
+        let Value::Structure(id, mut offset) = *self.value(field) else {
+            return Ok(self.constants.follow(&Value::Other));
+        };
+        let metadata = self.constants.metadata;
+        let class = buffer.parse(&mut offset, end, |cursor| {
+            let class = metadata.class(id)?;
+            metadata.record(class, cursor, values).map(|()| class)
+        })?;
+        Ok(self.constants.record(class, values))
+    }
+
     pub fn text(&self, field: &str) -> &'a str {
         self.constants.text(self.value(field))
     }

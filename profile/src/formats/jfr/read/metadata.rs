@@ -52,9 +52,12 @@ impl Class {
 /// A field's value, as far as a profile can need it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
-    /// Null, a real number, or a structure.
+    /// Null, or a `double`.
     Other,
     Number(u64),
+    Float(f32),
+    /// A type's id, and the offset in the file of its fields.
+    Structure(u64, u64),
     Text(Box<str>),
     /// A type's id and a key in its pool.
     Pooled(u64, u64),
@@ -161,13 +164,19 @@ impl Metadata {
             Encoding::Number => Value::Number(cursor.number()?),
             Encoding::Pooled => Value::Pooled(id, cursor.number()?),
             Encoding::Byte => Value::Number(cursor.byte()?.into()),
-            Encoding::Real(size) => cursor.take(size).map(|_| Value::Other)?,
+            Encoding::Real(size) => cursor
+                .take(size)?
+                .try_into()
+                .map_or(Value::Other, |bytes| Value::Float(f32::from_be_bytes(bytes))),
             Encoding::Text => match cursor.byte()? {
                 0 => Value::Other,
                 2 => Value::Pooled(self.string_id, cursor.number()?),
                 encoding => Value::Text(cursor.text(encoding)?.into()),
             },
-            Encoding::Fields => self.skip_structure(id, cursor, depth + 1).map(|()| Value::Other)?,
+            Encoding::Fields => {
+                let structure = Value::Structure(id, cursor.offset());
+                self.skip_structure(id, cursor, depth + 1).map(|()| structure)?
+            }
         })
     }
 

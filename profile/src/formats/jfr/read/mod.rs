@@ -12,6 +12,7 @@ mod settings;
 mod sources;
 mod span;
 mod stacks;
+mod story;
 mod suffixes;
 mod trace_batches;
 mod trace_index;
@@ -29,6 +30,7 @@ use cursor::{ChunkBuffer, Fault};
 use metadata::Metadata;
 use sources::{Source, TLAB_EVENT};
 pub use span::{span_of_file, span_of_stream};
+use story::{Story, StoryEvents};
 use trace_batches::Traces;
 
 use super::{CHECKPOINT_EVENT, HEADER_SIZE, MAGIC};
@@ -38,8 +40,10 @@ use crate::model::{Coverage, Id, Nanos, Profile};
 use crate::transform;
 
 const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
-const NO_SAMPLES: &str = "it has no event of a type that jprof reads, such as jdk.ExecutionSample; \
-                          `jfr summary` lists those that it has";
+const NO_EVENTS: &str = "it has no event of a type that jprof reads, such as jdk.ExecutionSample; \
+                         `jfr summary` lists those that it has";
+const NO_SAMPLES: &str =
+    "it has no samples, such as jdk.ExecutionSample, and only the JVM's pauses and counters";
 
 /// Reads a regular file, of which little is in memory at a time.
 pub fn from_file(file: &File, builder: &mut Builder) -> Result<(), Problem> {
@@ -73,7 +77,7 @@ fn read_chunks<'a>(
     let (mut offset, mut whole, mut damaged, mut first_damage) = (0, 0, 0, None);
     let (mut start, mut end) = (u64::MAX, 0);
     let (mut is_last, mut recorder) = (false, None);
-    let mut corrections = Corrections::default();
+    let (mut corrections, mut story) = (Corrections::default(), Story::default());
     while !is_last {
         let chunk = chunk_at(offset, builder);
         if builder.is_part_full() && matches!(chunk, Ok(Some(_))) {
@@ -87,7 +91,7 @@ fn read_chunks<'a>(
             Ok(None) => break,
             Ok(Some((header, mut buffer))) => {
                 offset = header.end;
-                read_chunk(&header, &mut buffer, builder, &mut corrections)
+                read_chunk(&header, &mut buffer, builder, &mut corrections, &mut story)
                     .map(|of_chunk| recorder = recorder.max(of_chunk))
                     .map(|()| header)
             }
@@ -123,11 +127,12 @@ fn read_chunks<'a>(
     }
     corrections.apply(builder)?;
     if builder.profile.events.is_empty() && recorder.is_some() {
-        builder.warn(NO_SAMPLES.to_owned());
+        builder.warn(if story.has_entries() { NO_SAMPLES } else { NO_EVENTS }.to_owned());
     }
     let profile = &mut builder.profile;
     (profile.origin.start, profile.origin.duration) =
         (Nanos(start.min(end)), Nanos(end.saturating_sub(start)));
+    story.add_notes(&mut profile.events, profile.origin.duration);
     builder.with_all_parts(|profile| {
         profile.edit(move |part| part.map_times(|time| Nanos(time.0.saturating_sub(start))));
         if recorder != Some(Recorder::Jprof) {
@@ -165,22 +170,26 @@ fn read_chunk(
     buffer: &mut ChunkBuffer,
     builder: &mut Builder,
     corrections: &mut Corrections,
+    story: &mut Story,
 ) -> Result<Option<Recorder>, Problem> {
     let metadata = buffer.parse(&mut { header.metadata }, header.end, Metadata::parse)?;
     let describing = DESCRIBING_TYPES.map(|name| metadata.id(name));
     let mut constants = Constants::new(&metadata);
     // From the first describing event to the end of the last, which can be read only once all constants are known.
     let mut described_in: Option<Range<u64>> = None;
-    let mut start = header.events().start;
+    let (mut start, mut story_events) = (header.events().start, StoryEvents::new(&metadata));
     header.each_event(buffer, header.events(), |buffer, id, offset, end| {
         let start = std::mem::replace(&mut start, end);
         if describing.contains(&Some(id)) {
             described_in.get_or_insert(start..end).end = end;
         }
+        if story_events.add(id, offset, end) {
+            builder.hold(constants.footprint() + story_events.footprint())?;
+        }
         if id == CHECKPOINT_EVENT { constants.add_checkpoint(buffer, offset, end, builder) } else { Ok(()) }
     })?;
     constants.stacks.index();
-    let (mut info, mut values, mut described) = (ChunkInfo::default(), Vec::new(), 0);
+    let (mut info, mut values, mut described) = (ChunkInfo::default(), Vec::new(), story_events.footprint());
     header.each_event(buffer, described_in.unwrap_or_default(), |buffer, id, mut offset, end| {
         if !describing.contains(&Some(id)) {
             return Ok(());
@@ -194,6 +203,7 @@ fn read_chunk(
         builder.hold(constants.footprint() + described)?;
         info.add(&class.name, record)
     })?;
+    story.read_chunk(&story_events, (header, &constants, &info), buffer, builder)?;
     let mut coverages = Vec::new();
     let known_events = builder.profile.events.len();
     for (event, _) in &info.own_events {

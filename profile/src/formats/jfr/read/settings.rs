@@ -19,11 +19,13 @@ const OPTIONS: [&str; 7] = ["event", "engine", "interval", "wall", "lock", "nati
 pub struct Settings {
     /// The JDK's periods by the id of their type, each with the tick at which it was set, in that order.
     periods: FxHashMap<u64, Vec<(u64, u64)>>,
-    /// The JDK's thresholds, by the id of their type.
+    /// The highest of the JDK's thresholds for each type, by its id.
     thresholds: FxHashMap<u64, Duration>,
+    /// Whether a type was enabled each time that it was set.
+    enabled: FxHashMap<u64, bool>,
     /// async-profiler's options, as they were given: 0 stands for a default.
     options: FxHashMap<&'static str, String>,
-    /// How many periods and thresholds have been set.
+    /// How many of those have been set, but for the options.
     changes: usize,
 }
 
@@ -41,7 +43,17 @@ impl Settings {
                 let (periods, time) = (self.periods.entry(id).or_default(), setting.number("startTime"));
                 periods.insert(periods.partition_point(|&(set, _)| set <= time), (time, period));
             }
-            ("threshold", Ok(threshold)) => _ = self.thresholds.insert(id, threshold),
+            ("threshold", Ok(threshold)) => {
+                let highest = self.thresholds.entry(id).or_default();
+                *highest = threshold.max(*highest);
+            }
+            ("enabled", _) => {
+                let is_new = !self.enabled.contains_key(&id);
+                *self.enabled.entry(id).or_insert(true) &= value == "true";
+                if !is_new {
+                    return Ok(());
+                }
+            }
             _ => return Ok(()),
         }
         self.changes += 1;
@@ -56,6 +68,11 @@ impl Settings {
     /// Whether async-profiler recorded wall samples beside another event.
     pub fn has_added_wall(&self) -> bool {
         self.options.contains_key("wall")
+    }
+
+    /// The threshold of the type `id`, if it was enabled throughout.
+    pub fn threshold_if_enabled(&self, id: u64) -> Option<Duration> {
+        self.enabled.get(&id)?.then(|| self.thresholds.get(&id).copied().unwrap_or_default())
     }
 
     /// The JDK's period for the type `id` at this tick.

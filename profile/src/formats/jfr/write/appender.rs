@@ -52,7 +52,7 @@ impl Appender {
     pub fn new(selection: &Selection) -> Appender {
         Appender {
             file: Padded::default(),
-            chunk: Chunk::default(),
+            chunk: Chunk::new(true),
             is_begun: false,
             progress: Progress::default(),
             selection: selection.clone(),
@@ -112,9 +112,9 @@ impl Appender {
             self.chunk.extent.size = self.file.begin_chunk(disk, source.origin, self.chunk.extent.start)?;
             self.is_begun = true;
         }
-        let (extent, progress) = (self.chunk.extent, self.progress.clone());
+        let (extent, story, progress) = (self.chunk.extent, self.chunk.story.clone(), self.progress.clone());
         let is_all = self.commit(disk, source).inspect_err(|_| {
-            self.chunk.return_to(extent);
+            self.chunk.return_to(extent, story);
             self.progress = progress;
         })?;
         if !(is_all && source.is_last) {
@@ -144,6 +144,7 @@ impl Appender {
         let (markers, readings) = (markers.get(progress.markers..), readings.get(progress.readings..));
         let mut entries =
             TimelineEntry::each(markers.unwrap_or_default(), readings.unwrap_or_default()).peekable();
+        let (new_entries, seen) = (entries.clone(), progress.markers + progress.readings);
         while let Some(entry) = entries.next_if(|_| !chunk.is_full(self.full_chunk)) {
             match entry {
                 TimelineEntry::Marker(_) => progress.markers += 1,
@@ -153,6 +154,8 @@ impl Appender {
                 chunk.add_entry(profile, entry, &mut out)?;
             }
         }
+        let added = new_entries.take(progress.markers + progress.readings - seen);
+        chunk.add_story(origin, profile, added.filter(|&entry| filter.keeps_entry(entry)), &mut out)?;
         let is_all = new.peek().is_none() && entries.peek().is_none();
         let is_last = is_all && source.is_last;
 

@@ -6,6 +6,7 @@ use super::constants::Constants;
 use super::encoder::Encoder;
 use super::samples::{ABSENT, Storage};
 use super::schema::Type;
+use super::story::{Item, Story};
 use super::{metadata, timeline};
 use crate::analysis::Trust;
 use crate::formats::jfr::{FORMAT_VERSION, HEADER_SIZE, MAGIC};
@@ -70,23 +71,25 @@ pub struct Chunk {
     /// It covers what has been flushed.
     pub extent: Extent,
     pub constants: Constants,
+    /// `None` if the file declares none of its types.
+    pub story: Option<Story>,
     events: Encoder,
 }
 
-impl Default for Chunk {
-    fn default() -> Chunk {
-        Chunk { extent: Extent::starting(Nanos(0)), constants: Constants::new(), events: Encoder::default() }
-    }
-}
-
 impl Chunk {
+    /// The first of a file, which may get the JDK's events for stalls and counters or not.
+    pub fn new(has_story: bool) -> Chunk {
+        let (story, events) = (has_story.then(Story::default), Encoder::default());
+        Chunk { extent: Extent::starting(Nanos(0)), constants: Constants::new(), story, events }
+    }
+
     /// Adds the metadata and what else a chunk has once, unless it has them.
     pub fn introduce(&mut self, origin: &Origin, events: &[Recorded]) {
         if self.extent.metadata != 0 {
             return;
         }
         self.extent.metadata = self.extent.size;
-        metadata::encode(&mut self.events);
+        metadata::encode(self.story.is_some(), &mut self.events);
         let start = self.extent.start.0;
         self.events.event(Type::JvmInformation, |out| {
             out.number(start).text(&origin.jvm_name).text(&origin.jvm_version).nothing().nothing();
@@ -168,6 +171,27 @@ impl Chunk {
         self.flush_if_large(out)
     }
 
+    /// Adds the JDK's events for those of these markers and readings that it has types for.
+    pub fn add_story<'a>(
+        &mut self,
+        origin: &Origin,
+        profile: &Profile,
+        entries: impl Iterator<Item = TimelineEntry<'a>>,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let Some(mut story) = self.story.clone() else { return Ok(()) };
+        let items = Item::sorted(profile, entries, origin.jvms.is_empty());
+        for instant in items.chunk_by(|first, second| first.time() == second.time()) {
+            for &item in instant {
+                story.encode(profile, item, &mut self.constants, &mut self.events);
+                self.flush_if_large(out)?;
+            }
+            story.encode_readings(instant, &mut self.events);
+        }
+        self.story = Some(story);
+        Ok(())
+    }
+
     /// Adds the constants of a sample, and not the sample.
     pub fn prepare(&mut self, profile: &Profile, sample: &Sample, out: &mut dyn Write) -> io::Result<()> {
         self.constants.thread(profile, sample.thread);
@@ -219,11 +243,12 @@ impl Chunk {
     pub fn begin_next(&mut self, origin: &Origin) {
         self.extent = Extent::starting(self.extent.next_start(origin));
         self.constants.begin_next_chunk();
+        self.story.iter_mut().for_each(Story::begin_next_chunk);
     }
 
-    /// Takes back all that was added since the chunk had this extent.
-    pub fn return_to(&mut self, extent: Extent) {
-        (self.extent, self.events) = (extent, Encoder::default());
+    /// Takes back all that was added since the chunk had this extent and this story.
+    pub fn return_to(&mut self, extent: Extent, story: Option<Story>) {
+        (self.extent, self.story, self.events) = (extent, story, Encoder::default());
         self.constants.forget();
     }
 

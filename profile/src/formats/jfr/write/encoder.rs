@@ -36,6 +36,11 @@ impl Encoder {
         self
     }
 
+    /// A string, or null if it is empty.
+    pub fn text_or_null(&mut self, text: &str) -> &mut Self {
+        if text.is_empty() { self.nothing() } else { self.text(text) }
+    }
+
     /// Numbers, one after the other.
     pub fn numbers(&mut self, numbers: impl IntoIterator<Item = u64>) -> &mut Self {
         numbers.into_iter().fold(self, |out, number| out.number(number))

@@ -4,6 +4,7 @@ use indexmap::IndexSet;
 
 use super::encoder::Encoder;
 use super::schema::{DECLARATIONS, Declaration, Field, FieldType, Role, Type, attribute_fields};
+use super::story_schema;
 use crate::formats::jfr::METADATA_EVENT;
 
 struct Element {
@@ -32,20 +33,23 @@ impl Element {
     }
 }
 
-/// Writes the metadata event.
-pub fn encode(out: &mut Encoder) {
-    encode_types(1, DECLARATIONS, out);
+/// Writes the metadata event. The story's types take 5 KB, so a file without one leaves them out.
+pub fn encode(has_story: bool, out: &mut Encoder) {
+    match has_story {
+        true => encode_types(3, DECLARATIONS.iter().chain(story_schema::DECLARATIONS), out),
+        false => encode_types(1, DECLARATIONS.iter(), out),
+    }
 }
 
 /// Writes the metadata of a chunk without events.
 pub fn encode_empty(out: &mut Encoder) {
-    // The JDK takes metadata with the id of the chunk before to be the same, and does not read it.
-    encode_types(2, &DECLARATIONS[..1], out);
+    encode_types(2, DECLARATIONS.iter().take(1), out);
 }
 
-fn encode_types(id: u64, types: &[Declaration], out: &mut Encoder) {
+/// The JDK takes metadata with the id of the chunk before to be the same, and does not read it.
+fn encode_types(id: u64, types: impl Iterator<Item = &'static Declaration>, out: &mut Encoder) {
     let region = Element::new("region", []).with("locale", "en_US").with("gmtOffset", 0);
-    let root = Element::new("root", [Element::new("metadata", types.iter().map(class)), region]);
+    let root = Element::new("root", [Element::new("metadata", types.map(class)), region]);
     let (mut strings, mut tree) = (IndexSet::new(), Encoder::default());
     root.encode(&mut strings, &mut tree);
     out.event(METADATA_EVENT, |out| {
@@ -88,6 +92,10 @@ fn field((name, label, field_type): Field) -> Element {
         FieldType::Value(of) => return field.with("class", u64::from(of)),
         FieldType::Pooled(of) => return field.with("class", u64::from(of)).with("constantPool", true),
         FieldType::Array(of) => return field.with("class", u64::from(of)).with("dimension", 1),
+        FieldType::Unsigned(of) => {
+            field.children.push(annotation(Type::UnsignedNumber));
+            return field.with("class", u64::from(of));
+        }
         FieldType::Instant => annotation(Type::Timestamp).with("value", "TICKS"),
         FieldType::Epoch => annotation(Type::Timestamp).with("value", "MILLISECONDS_SINCE_EPOCH"),
         FieldType::Span(unit) => annotation(Type::Timespan).with("value", unit),

@@ -8,6 +8,8 @@ mod metadata;
 mod padded;
 mod samples;
 mod schema;
+mod story;
+mod story_schema;
 mod timeline;
 
 use std::io::{self, Write};
@@ -36,7 +38,7 @@ pub(super) fn write_in_chunks(window: &Selected, full: u64, out: &mut dyn Write)
         let storage = Storage::choose(&window.events, id, repeats, events.iter().map(|it| &it.storage));
         events.push(Recorded { event: event.clone(), storage, tally: totals.tally });
     }
-    let mut chunk = Chunk::default();
+    let mut chunk = Chunk::new(story::is_in(window));
     window.each_part(|part| {
         let mut rest = (part.samples().peekable(), part.timeline().peekable());
         loop {
@@ -48,9 +50,12 @@ pub(super) fn write_in_chunks(window: &Selected, full: u64, out: &mut dyn Write)
                     let sample = chunk.join_batch(sample, samples, events);
                     chunk.add(origin, part.profile, &sample, events, out)?;
                 }
+                let (entries, mut added) = (timeline.clone(), 0);
                 while let Some(entry) = timeline.next_if(|_| !chunk.is_full(full)) {
                     chunk.add_entry(part.profile, entry, out)?;
+                    added += 1;
                 }
+                chunk.add_story(origin, part.profile, entries.take(added), out)?;
                 let is_all = samples.peek().is_none() && timeline.peek().is_none();
                 let is_last = is_all && part.index + 1 == window.count();
                 chunk.describe(origin, events, is_last)?;

@@ -118,13 +118,11 @@ impl SampleWriter<'_> {
         }
         let (sample, thread) = (self.sample, self.thread);
         let stack = self.constants.stack(self.profile, sample.stack, sample.inexact);
-        self.detail(1, Sample { weight: intervals * interval, count: intervals, size: 0, ..*sample });
+        // Other readers select by the JDK's names, so a thread in the run queue must be runnable to them.
+        let state = sample.state.broader();
+        self.detail(1, Sample { weight: intervals * interval, count: intervals, size: 0, state, ..*sample });
         self.out.event(Type::WallClockSample, |out| {
-            out.number(sample.time.0)
-                .number(thread)
-                .number(stack)
-                .number(state_key(sample.state))
-                .number(intervals)
+            out.number(sample.time.0).number(thread).number(stack).number(state_key(state)).number(intervals)
         });
     }
 

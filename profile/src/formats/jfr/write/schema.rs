@@ -51,6 +51,23 @@ pub enum Type {
     CounterReading,
     Jvm,
     SampleSpan,
+    UnsignedNumber,
+    GarbageCollection,
+    YoungCollection,
+    OldCollection,
+    GcPause,
+    VirtualSpace,
+    HeapSummary,
+    HeapUsage,
+    AllocationStall,
+    SafepointBegin,
+    SafepointSynchronization,
+    SafepointEnd,
+    CompilerStatistics,
+    CodeCacheStatistics,
+    CodeCacheFull,
+    ContainerConfiguration,
+    ContainerThrottling,
 }
 
 impl From<Type> for u64 {
@@ -65,6 +82,7 @@ pub enum FieldType {
     Value(Type),
     Pooled(Type),
     Array(Type),
+    Unsigned(Type),
     /// A time in ticks.
     Instant,
     /// A time in milliseconds since the epoch.
@@ -98,9 +116,9 @@ const PROFILING: &[&str] = &["Java Virtual Machine", "Profiling"];
 const APPLICATION: &[&str] = &["Java Application"];
 const OWN: &[&str] = &["jprof"];
 
-const START: Field = ("startTime", "Start Time", Instant);
-const DURATION: Field = ("duration", "Duration", Span("TICKS"));
-const THREAD: Field = ("eventThread", "Event Thread", Pooled(Thread));
+pub const START: Field = ("startTime", "Start Time", Instant);
+pub const DURATION: Field = ("duration", "Duration", Span("TICKS"));
+pub const THREAD: Field = ("eventThread", "Event Thread", Pooled(Thread));
 const SAMPLED: Field = ("sampledThread", "Thread", Pooled(Thread));
 const STACK: Field = ("stackTrace", "Stack Trace", Pooled(StackTrace));
 const STATE: Field = ("state", "Thread State", Pooled(ThreadState));
@@ -108,7 +126,7 @@ const OBJECT_CLASS: Field = ("objectClass", "Object Class", Pooled(Class));
 const ALLOCATION_SIZE: Field = ("allocationSize", "Allocation Size", Bytes);
 const ALLOCATION_TIME: Field = ("allocationTime", "Allocation Time", Instant);
 const SYMBOL_NAME: Field = ("name", "Name", Pooled(Symbol));
-const NAME: Field = ("name", "Name", Value(Text));
+pub const NAME: Field = ("name", "Name", Value(Text));
 const MODIFIERS: Field = ("modifiers", "Access Modifiers", Value(Int));
 const DESCRIPTION: Field = ("description", "Description", Value(Text));
 const VALUE: &[Field] = &[("value", "", Value(Text))];
@@ -125,7 +143,7 @@ pub fn attribute_fields(of: Type) -> impl Iterator<Item = Field> {
     names.map(|name| if name == LABELS.0 { LABELS } else { (name, "", Value(Long)) })
 }
 
-/// Every type.
+/// Every type but those of the JVM's story.
 #[rustfmt::skip]
 pub const DECLARATIONS: &[Declaration] = &[
     Declaration(Boolean, "boolean", Role::Data, &[]),

@@ -3,6 +3,7 @@
 mod context;
 mod convert;
 mod files;
+mod firefox;
 mod foreign;
 mod jfr;
 mod other_recorders;

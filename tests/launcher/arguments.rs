@@ -13,7 +13,8 @@ use crate::harness::{Jdk, Run, agent_library, jprof, repository, scratch};
 /// `Obedient` takes no notice of what follows `=`.
 const ARGUMENT: &str = "ping=hunter2";
 const PROPERTY: &str = "-Dpassword=swordfish";
-const OUTPUTS: [&str; 8] = ["html", "jfr", "otlp", "pb.gz", "speedscope.json", "svg", "txt", "collapsed"];
+const OUTPUTS: [&str; 9] =
+    ["html", "jfr", "otlp", "pb.gz", "firefox.json.gz", "speedscope.json", "svg", "txt", "collapsed"];
 
 /// `-f STEM.EXTENSION` for every format.
 fn every_output(stem: &str) -> String {
@@ -56,12 +57,12 @@ fn reported_command(file: &Path, flags: &str) -> String {
 fn arguments_are_written_and_converted_only_on_request() {
     let (jvm, directory) = (Jdk::any().java("Obedient spin").flag(PROPERTY).arg(ARGUMENT).start(), scratch());
     let run = |arguments: String| jprof(&arguments).current_dir(&directory).run().success();
-    for (stem, flag, expected) in [("plain", "", &[][..]), ("full", "--with-args", &OUTPUTS[..7])] {
+    for (stem, flag, expected) in [("plain", "", &[][..]), ("full", "--with-args", &OUTPUTS[..8])] {
         run(format!("-d 300ms -i 2ms --no-recompile {flag} {} {}", every_output(stem), jvm.pid()));
         assert_eq!(holders(directory.path(), stem), expected);
     }
     for input in ["full.jfr", "full.html", "full.pb.gz"] {
-        for (flag, expected) in [("", &[][..]), ("--with-args", &OUTPUTS[..7])] {
+        for (flag, expected) in [("", &[][..]), ("--with-args", &OUTPUTS[..8])] {
             run(format!("convert {input} {flag} {}", every_output("converted")));
             assert_eq!(holders(directory.path(), "converted"), expected, "{input}");
         }

@@ -9,7 +9,7 @@ use jprof_profile::wire::{Ending, Record, Status};
 use super::connection::Connection;
 use super::files::Files;
 use super::spool::Spool;
-use super::writer::Job;
+use super::writer::{Job, SHARES_WITH_FILES};
 use crate::collector::{Renumbering, SendCursor};
 use crate::headroom;
 use crate::recording::Recording;
@@ -20,9 +20,6 @@ const SEND_EVERY: Duration = Duration::from_secs(1);
 const APPEND_EVERY: Duration = Duration::from_secs(2);
 /// About what a header takes while it waits for the writer.
 const HEADER_BYTES: usize = 4 << 10;
-/// With files, the tables are one of this many shares of the limit. The others are for the records on their way to the
-/// writer, its copy of them, an earlier part that it has loaded, and its working memory.
-const SHARES_WITH_FILES: usize = 5;
 /// With a follower: the tables, and the records on their way.
 const SHARES_WITH_FOLLOWER: usize = 2;
 /// The process's headroom is looked at each time that the tables have grown by this much, and they may always have it.

@@ -22,7 +22,12 @@ use jprof_sampler::clock::Tid;
 use super::spool::Part;
 use crate::allocator::reserve;
 use crate::console::complain;
+use crate::headroom;
 use crate::sync::lock;
+
+/// With files, the tables are one of this many shares of the limit. The others are for the records on their way to the
+/// writer, its copy of them, an earlier part that it has loaded, and its working memory.
+pub const SHARES_WITH_FILES: usize = 5;
 
 /// The files of the last window, or why they could not be written.
 pub type Written = Result<Vec<PathBuf>, String>;
@@ -78,6 +83,8 @@ pub struct Failures {
 struct Window {
     earlier: Vec<Part>,
     assembler: Assembler,
+    /// The share of `--memlimit` for the writers' own memory.
+    working_memory: usize,
 }
 
 impl Parts for Window {
@@ -91,6 +98,10 @@ impl Parts for Window {
 
     fn count(&self) -> usize {
         self.earlier.len() + 1
+    }
+
+    fn writer_limit(&self) -> usize {
+        self.working_memory.min(headroom::memory().map_or(usize::MAX, |left| left as usize / 2))
     }
 
     fn part(&mut self, index: usize) -> io::Result<Cow<'_, Profile>> {
@@ -123,7 +134,8 @@ pub fn run(
     progress.tid.store(Tid::current().0, Relaxed);
     let assembler =
         Assembler::new(TargetFiles::own().with_perf_map(options.perf_map)).with_kernel_names(kernel_names);
-    let window = Window { earlier: Vec::new(), assembler };
+    let working_memory = options.sampling.memory_limit as usize / SHARES_WITH_FILES;
+    let window = Window { earlier: Vec::new(), assembler, working_memory };
     let mut writer = Writer { window, outputs, view: options.view, progress, finished: None };
     jobs.iter().for_each(|job| writer.obey(job));
 }

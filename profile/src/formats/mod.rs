@@ -3,6 +3,7 @@
 pub mod collapsed;
 mod descriptor;
 pub mod excerpt;
+pub mod firefox;
 pub mod flamegraph;
 pub(crate) mod input;
 pub mod jfr;
@@ -52,6 +53,7 @@ pub fn write(
         Format::Jfr => jfr::write(window, out),
         Format::Pprof => pprof::write(window, event, view, out),
         Format::Speedscope => speedscope::write(window, view, out),
+        Format::Firefox => firefox::write(window, view, out),
         Format::Otlp => otlp::write(window, view, out),
         Format::Text => text::summary(window, view, out),
         Format::Flat => text::flat(window, view, out),

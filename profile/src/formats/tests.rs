@@ -11,6 +11,7 @@ use super::input::{Problem, limits};
 use super::pprof::gzip;
 use super::*;
 use crate::fixture::{add_context, collapsed, profile_of};
+use crate::formats::jfr::story_tests::{as_foreign, with_story};
 use crate::formats::jfr::tests::{recording, spelled_out, varied, varied_with_context};
 use crate::model::Profile;
 use crate::model::{EventId, EventKind, Id, Sample, ThreadState};
@@ -245,11 +246,12 @@ fn pprof_keeps_labels_and_none_passes_for_the_thread() {
 }
 
 /// A valid file of each format, unpacked so that damage reaches its parser.
-static SEEDS: LazyLock<[Vec<u8>; 5]> = LazyLock::new(|| {
+static SEEDS: LazyLock<[Vec<u8>; 6]> = LazyLock::new(|| {
     let mut unpacked = Vec::new();
     MultiGzDecoder::new(&pprof(&varied_with_context(), 1)[..]).read_to_end(&mut unpacked).unwrap();
     [
         recording(&varied_with_context()),
+        as_foreign(recording(&with_story())),
         unpacked,
         CLEAN.into(),
         PERF_SCRIPT.into(),
@@ -276,6 +278,7 @@ proptest! {
             Ok(Loaded { profile, .. }) => {
                 prop_assert!(profile.samples.iter().all(|sample| sample.thread.index() < profile.threads.len()));
                 prop_assert!(spelled_out(&profile).len() > profile.samples.len());
+                firefox::write(&Selected::whole(&profile), &View::default(), &mut io::sink()).unwrap();
                 let again = read(pprof(&profile, 0)).unwrap().profile;
                 let total = |profile: &Profile| profile.samples_of(EventId(0)).map(|sample| sample.weight).sum::<u64>();
                 prop_assert_eq!(total(&again), total(&profile));

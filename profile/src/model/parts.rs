@@ -28,6 +28,11 @@ pub trait Parts {
         0
     }
 
+    /// The most bytes for a writer that holds its whole output in memory.
+    fn writer_limit(&self) -> usize {
+        usize::MAX
+    }
+
     /// Whether a writer may start a second thread. Inside a JVM it may not.
     fn has_spare_core(&self) -> bool {
         false
@@ -53,6 +58,10 @@ impl<P: Parts + ?Sized> Parts for &mut P {
 
     fn spare_memory(&self) -> usize {
         (**self).spare_memory()
+    }
+
+    fn writer_limit(&self) -> usize {
+        (**self).writer_limit()
     }
 
     fn has_spare_core(&self) -> bool {

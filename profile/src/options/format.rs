@@ -17,6 +17,8 @@ pub enum Format {
     Pprof,
     /// speedscope's JSON.
     Speedscope,
+    /// The Firefox Profiler's gzipped JSON.
+    Firefox,
     /// An OpenTelemetry export request.
     Otlp,
     /// The one-screen summary.
@@ -49,6 +51,7 @@ const FORMATS: &[Row] = &[
     Row { holds_one_event: true, ..row(Format::Collapsed, "collapsed", &[".collapsed", ".folded"]) },
     Row { holds_one_event: true, is_binary: true, ..row(Format::Pprof, "pprof", &[".pb.gz", ".pprof"]) },
     Row { has_times: true, ..row(Format::Speedscope, "speedscope", &[".speedscope.json"]) },
+    Row { is_binary: true, has_times: true, ..row(Format::Firefox, "firefox", &[".firefox.json.gz"]) },
     Row { is_binary: true, ..row(Format::Otlp, "otlp", &[".otlp"]) },
     row(Format::Text, "text", &[".txt"]),
     row(Format::Flat, "flat", &[]),

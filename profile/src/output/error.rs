@@ -74,6 +74,7 @@ impl OutputError {
             ErrorKind::BrokenPipe => {
                 "nothing reads the pipe; keep its reader running, or write to a file".into()
             }
+            ErrorKind::OutOfMemory if error.raw_os_error().is_none() => error.to_string(),
             _ => format!("{error}; choose another file with -f"),
         };
         let name = if path == Path::new("-") { "to standard output".into() } else { path.to_string_lossy() };

@@ -95,6 +95,13 @@ impl Output {
                 others.join(", ")
             ));
         }
+        if self.format == Format::Firefox && (view.graph.reverse || view.graph.min_width > 0.0) {
+            self.warnings.push(
+                "--reverse and --minwidth do not change a file for the Firefox Profiler, which draws its own graphs \
+                 and has \"Invert call stack\"."
+                    .to_owned(),
+            );
+        }
         let only = sampled.first().map_or(EventId(0), |&(id, _)| id);
         let labels = self.labels(&window.events);
         let write = |(index, label): (usize, Option<String>)| {

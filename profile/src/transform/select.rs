@@ -1,7 +1,7 @@
 //! Keeps the samples, markers and counter readings that a selection asks for.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use super::counter_sums::TimeRange;
 use super::{Defects, Glob, frame_name};
@@ -36,12 +36,16 @@ pub fn select(profile: &mut Profile, selection: &Selection) {
 
 /// How much of the time that an event was recorded lies between `--from` and `--to`: what its rates are per.
 pub fn selected_time(origin: &Origin, event: &Event, selection: &Selection) -> Nanos {
-    let end = i128::from(origin.duration.0);
-    let within = |moment: Option<Moment>, default| {
-        moment.map_or(default, |moment| offset(moment, origin).clamp(0, end))
-    };
-    let span = Nanos(u64::try_from(within(selection.to, end) - within(selection.from, 0)).unwrap_or(0));
+    let range = selected_range(origin, selection);
+    let span = Nanos(range.end.0 - range.start.0);
     event.coverage.recorded.map_or(span, |recorded| recorded.min(span))
+}
+
+/// The part of a recording that lies between `--from` and `--to`. It never ends before it starts.
+pub(super) fn selected_range(origin: &Origin, selection: &Selection) -> Range<Nanos> {
+    let within = |moment: Moment| Nanos(offset(moment, origin).clamp(0, origin.duration.0.into()) as u64);
+    let start = selection.from.map_or(Nanos(0), within);
+    start..selection.to.map_or(origin.duration, within).max(start)
 }
 
 fn globs(patterns: &[String]) -> Vec<Glob> {

@@ -2,13 +2,15 @@
 
 use std::cell::RefCell;
 use std::io;
+use std::ops::Range;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::select::selected_range;
 use super::{Defects, Filter, StallSums, TimelineEntry};
-use crate::bounded::{Combine, Run, Scratch, Sorter};
-use crate::model::{Event, EventId, Id, LabelSet, Origin, Parts, Profile, Sample, Tally};
+use crate::bounded::{Combine, Run, Scratch, Sorter, ceiling};
+use crate::model::{Event, EventId, Id, LabelSet, Nanos, Origin, Parts, Profile, Sample, Tally};
 use crate::options::Selection;
 
 /// The least that a sorter may hold in memory, and how many of them together may hold as much as a part.
@@ -172,6 +174,16 @@ impl<'a> Selected<'a> {
     /// Whether a writer may start a second thread.
     pub(crate) fn has_spare_core(&self) -> bool {
         self.parts.borrow().has_spare_core()
+    }
+
+    /// The most bytes for a writer that holds its whole output in memory.
+    pub(crate) fn writer_limit(&self) -> usize {
+        self.parts.borrow().writer_limit().min(ceiling())
+    }
+
+    /// The part of its time that lies between `--from` and `--to`.
+    pub(crate) fn selected_range(&self) -> Range<Nanos> {
+        selected_range(&self.origin, &self.selection)
     }
 
     /// The bytes that one of a writer's collections may hold.

@@ -31,6 +31,7 @@ pub mod capture;
 pub mod clock;
 pub mod context;
 pub mod fault;
+pub mod guard;
 pub mod handler;
 mod in_flight;
 pub mod java_thread;

@@ -6,6 +6,7 @@ use crate::arch::CacheAligned;
 use crate::capture::Origin;
 use crate::clock::{self, Tid};
 use crate::context::Context;
+use crate::guard::{GUARD_FAILED, SharedGuard};
 use crate::pacing::REST_PER_COST;
 use crate::perf_ring::KernelStack;
 use crate::sample_header::{EventIndex, SampleHeader};
@@ -41,6 +42,8 @@ pub struct Mailbox {
     pub by_timer: AtomicBool,
     /// The request's serial number, which becomes the sample's tag.
     pub asked: AtomicU64,
+    /// What must still hold when the answer comes, or its tag has [`GUARD_FAILED`].
+    pub guard: SharedGuard,
     /// The serial number of the last request that was answered. The fields below belong to it.
     pub answered: AtomicU64,
     /// Whether the thread was asleep, and its sample was recorded.
@@ -70,6 +73,7 @@ impl Mailbox {
             sent: AtomicU64::new(0),
             by_timer: AtomicBool::new(false),
             asked: AtomicU64::new(0),
+            guard: SharedGuard::none(),
             answered: AtomicU64::new(0),
             asleep: AtomicBool::new(false),
             forking: AtomicBool::new(false),
@@ -118,6 +122,8 @@ impl Mailbox {
         let time = if is_late { sent } else { time };
         let header =
             SampleHeader { event, tid, time, weight, runnable, tag, system_call, ..SampleHeader::default() };
+        let holds = self.guard.get().holds_in(context, sampler.memory());
+        let header = if holds { header } else { SampleHeader { tag: tag | GUARD_FAILED, ..header } };
         let asleep = sampler.record(header, Origin::Signal(context), KernelStack::default())
             && system_call.was_asleep();
         self.asleep.store(asleep, Ordering::Relaxed);

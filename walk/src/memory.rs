@@ -15,6 +15,12 @@ impl Address {
     /// The null pointer.
     pub const NULL: Address = Address(0);
 
+    /// This address, unless it is null.
+    #[inline]
+    pub fn non_null(self) -> Option<Address> {
+        (self != Address::NULL).then_some(self)
+    }
+
     /// The address this many bytes further on.
     #[inline]
     pub fn plus(self, bytes: u64) -> Address {

@@ -3,6 +3,7 @@
 mod alloc;
 mod counter;
 mod cpu;
+mod holder;
 mod lock;
 mod pending_sample;
 mod per_cpu;
@@ -48,6 +49,9 @@ pub trait Engine {
 
     /// Runs after they were drained.
     fn tick(&mut self, _: &mut Collector) {}
+
+    /// Runs after every engine's `tick` or, if this `is_last`, its `flush`. They have added the samples from `first` on.
+    fn review(&mut self, _first: usize, _is_last: bool, _: &mut Collector) {}
 
     /// If the engine cannot go on, it stops, and gives another for its event, with a sentence on why.
     fn successor(&mut self, _: &mut Collector) -> Option<(Box<dyn Engine>, String)> {
@@ -122,14 +126,23 @@ pub fn start(
         Source::Kind(EventKind::Live) => {
             Box::new(alloc::Alloc::start(setup, true, request.has_default_interval)?)
         }
+        Source::Kind(EventKind::Holder) => {
+            Box::new(holder::Holder::start(setup, request.has_default_interval)?)
+        }
         Source::Kind(EventKind::Lock) => Box::new(lock::Lock::start(setup)?),
-        Source::Kind(EventKind::Cpu | EventKind::Holder | EventKind::PerfEvent | EventKind::Unknown) => {
+        Source::Kind(EventKind::Cpu | EventKind::PerfEvent | EventKind::Unknown) => {
             return Err(format!(
                 "'{}' names no engine; `jprof list` shows the events available",
                 request.event.name
             ));
         }
     })
+}
+
+/// Starts the engine that names the holders beside the waits of `wall` and `lock`, if the recording needs it. It has no
+/// event of its own.
+pub fn start_holder_labels(setup: Setup) -> Option<Result<Box<dyn Engine>, String>> {
+    holder::Holder::for_labels(setup).map(|started| Ok(Box::new(started?) as _))
 }
 
 /// Whether only starting an event shows if it is available. Every JVM has `lock`, which would leave its hook behind.

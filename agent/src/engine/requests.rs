@@ -20,8 +20,9 @@ use crate::engine::signal_mask::{Mask, MaskWatch};
 use crate::engine::timer::create_timer;
 use crate::procfs::{self, Scheduling};
 
-/// The mailboxes that `ttsp` uses. Those before them are `wall`'s.
+/// The mailboxes that `ttsp` uses, and those of `holder`. Those before them are `wall`'s.
 pub const TTSP_MAILBOXES: Range<u32> = MAILBOXES.len() as u32 - 512..MAILBOXES.len() as u32;
+pub const HOLDER_MAILBOXES: Range<u32> = TTSP_MAILBOXES.start - 2048..TTSP_MAILBOXES.start;
 
 const SECOND: u64 = 1_000_000_000;
 /// The most CPU time that a thread is assumed to need to go from the handler back to sleep.
@@ -154,7 +155,8 @@ impl Requests {
         &MAILBOXES[self.number as usize]
     }
 
-    fn is_answered(&self) -> bool {
+    /// Whether the last request has had its answer.
+    pub fn is_answered(&self) -> bool {
         self.mailbox().answered.load(Ordering::Acquire) == self.serial
     }
 
@@ -261,6 +263,11 @@ impl Requests {
         }
         self.timer = timer;
         None
+    }
+
+    /// The serial number of the request that is to be answered, or just has been.
+    pub fn latest(&self) -> u64 {
+        self.serial
     }
 
     /// Whether a signal is on its way to the handler.

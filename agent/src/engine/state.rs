@@ -52,6 +52,19 @@ pub fn classify(frames: &[&Function], call: SystemCall) -> ThreadState {
     }
 }
 
+/// The state of a platform thread's sample, which is a walk from outside or the answer to a signal.
+pub fn of_sample(frames: &[&Function], header: &SampleHeader, is_walk: bool) -> ThreadState {
+    match stopped(frames, header) {
+        Some(state) => state,
+        None if header.system_call.was_asleep() && header.entering_monitor => ThreadState::Lock,
+        None => match classify(frames, header.system_call) {
+            // Only a thread that is off its processor can be walked from outside.
+            ThreadState::Running if is_walk => ThreadState::Runnable,
+            state => state,
+        },
+    }
+}
+
 /// The state of a thread that the JVM has stopped. A guess holds only outside the waits that Java code asks for.
 pub fn stopped(frames: &[&Function], header: &SampleHeader) -> Option<ThreadState> {
     let is_in_java_code = frames.first().is_some_and(|top| top.modifiers & ACC_NATIVE == 0);
@@ -82,6 +95,23 @@ pub fn carries_virtual_thread(frames: &[&Function]) -> bool {
     frames.iter().any(|function| {
         function.class == "jdk/internal/vm/Continuation" && function.name.starts_with("enter")
     })
+}
+
+/// Whether a method of the JDK's waits for a lock, a permit, a queue or a result.
+pub fn is_for_resource(method: &Function) -> bool {
+    const CLASSES: [&str; 7] =
+        ["Lock", "Semaphore", "Queue", "Deque", "Future", "FutureTask", "ForkJoinTask"];
+    let outer = method.class.split('$').next().unwrap_or_default();
+    outer.starts_with("java/util/concurrent/") && CLASSES.iter().any(|end| outer.ends_with(end))
+}
+
+/// Whether these frames unpark a virtual thread on another's behalf, and not for a timeout or a channel.
+pub fn unparks_virtual_thread(frames: &[&Function]) -> bool {
+    let is_unpark =
+        |function: &Function, class: &str| function.name == "unpark" && function.class.ends_with(class);
+    let callers = frames.iter().skip_while(|function| !is_unpark(function, "lang/VirtualThread"));
+    let mut callers = callers.skip_while(|function| !is_unpark(function, "locks/LockSupport"));
+    callers.nth(1).is_some_and(|caller| !is_in(caller, &IO[..2]))
 }
 
 fn parked(frames: &[&Function]) -> ThreadState {

@@ -24,10 +24,13 @@ impl Headers {
     /// Works the layout out from the calling thread, which is one of the agent's own. `None` under a collector that
     /// moves objects while threads run.
     pub fn discover(jvm: &Jvm, jni: Jni) -> Option<Headers> {
+        let moves_objects = layout::tables(jvm).ok()?.moves_objects_concurrently();
+        if moves_objects { None } else { Headers::under_any_collector(jvm, jni) }
+    }
+
+    /// The same for a caller that checks each address by itself.
+    pub(super) fn under_any_collector(jvm: &Jvm, jni: Jni) -> Option<Headers> {
         let (memory, tables) = (SafeMemory::get()?, layout::tables(jvm).ok()?);
-        if tables.moves_objects_concurrently() {
-            return None;
-        }
         let calibrate = |thread: &JObject| ObjectClasses::calibrate(&tables, address_of(memory, thread)?);
         Some(Headers { memory, classes: jvm.jvmti.with_current_thread(jni, |thread| calibrate(thread))?? })
     }

@@ -27,8 +27,10 @@ pub mod preloaded;
 mod references;
 pub mod rename_hook;
 pub mod safepoints;
+pub mod synchronizers;
 mod task_scopes;
 pub mod threads;
+pub mod unpark_hook;
 pub mod virtual_threads;
 pub mod white_box;
 
@@ -56,6 +58,9 @@ static JVM: OnceLock<Jvm> = OnceLock::new();
 
 /// A reference to a `Thread` object that any thread may use.
 pub type GlobalThread = Global<ThreadObject<'static>>;
+
+/// The same for any object.
+pub type GlobalObject = Global<Object<'static>>;
 
 /// The JVM as it passes itself to an entry point, which is the only way to get one from outside this module.
 #[derive(Clone, Copy)]

@@ -3,7 +3,7 @@
 //! The hook stays for the life of the JVM, because each rebinding discards compiled code. While
 //! nothing observes it, or the park is known to be for no lock, it costs a few loads and a jump.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
@@ -33,6 +33,14 @@ struct State {
     filter: ParkFilter,
 }
 
+/// The name and the descriptor of the class that has `park` and `unpark`.
+pub(super) fn unsafe_class(jvm: &Jvm) -> (&'static CStr, &'static CStr) {
+    match jvm.release() {
+        ..=8 => (c"sun/misc/Unsafe", c"Lsun/misc/Unsafe;"),
+        _ => (c"jdk/internal/misc/Unsafe", c"Ljdk/internal/misc/Unsafe;"),
+    }
+}
+
 /// What keeps parks from the observer.
 pub fn filter() -> &'static ParkFilter {
     &STATE.filter
@@ -41,10 +49,7 @@ pub fn filter() -> &'static ParkFilter {
 /// Sends every later park that may be for a lock through `observer`. Repeat it, since another agent may bind its own function at any time.
 pub fn observe(jvm: &Jvm, jni: Jni, observer: Observer) -> Option<Bound> {
     OBSERVER.get_or_init(|| observer);
-    let (class, class_descriptor) = match jvm.release() {
-        ..=8 => (c"sun/misc/Unsafe", c"Lsun/misc/Unsafe;"),
-        _ => (c"jdk/internal/misc/Unsafe", c"Ljdk/internal/misc/Unsafe;"),
-    };
+    let (class, class_descriptor) = unsafe_class(jvm);
     let park_for_a_nanosecond = |env: &mut Env, class: &JClass, park| {
         let instance = lookup::static_object(env, class, c"theUnsafe", class_descriptor)?;
         let arguments = [JValue::Bool(false).as_jni(), JValue::Long(1).as_jni()];

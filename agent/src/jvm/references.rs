@@ -53,6 +53,13 @@ impl Jni {
         Some(work(&class))
     }
 
+    /// Lends a local reference to the same object to `work`.
+    pub(super) fn with_local<T>(self, object: &JObject, work: impl FnOnce(&JObject) -> T) -> Option<T> {
+        // SAFETY: the reference is valid, and JNI gives a new one.
+        unsafe { Local::<JObject>::from_raw(self, jni_call!(self, v1_2.NewLocalRef, object.as_raw())) }
+            .map(|local| work(&local))
+    }
+
     /// Lends an element of an array to `work`, unless it is null.
     ///
     /// # Safety

@@ -76,6 +76,7 @@ pub struct Recording {
     /// Why it stopped early, if it did.
     pub failure: Option<String>,
     events: Vec<Event>,
+    /// One for each event, and then any that has none.
     engines: Vec<Box<dyn Engine>>,
     /// `None` after the stop.
     sampler: Option<ActiveSampler>,
@@ -132,6 +133,15 @@ impl Recording {
             )?;
             recording.engines.push(engine);
         }
+        let (registry, signals) = (&recording.collector.registry, &mut recording.signals);
+        let event = EventIndex(sampling.events.len() as u8);
+        let setup =
+            Setup { jvm, jni, java_threads, registry, signals, sampling, own_walker, event, interval: 0 };
+        match engine::start_holder_labels(setup) {
+            Some(Ok(engine)) => recording.engines.push(engine),
+            Some(Err(cause)) => recording.note(format!("The holders of waits are not named: {cause}.")),
+            None => {}
+        }
         Ok(recording)
     }
 
@@ -182,6 +192,7 @@ impl Recording {
     fn collect(&mut self) -> Drained {
         let (Some(sampler), engines) = (&self.sampler, &mut self.engines) else { return Drained::default() };
         let end = self.window.closed.map_or(Nanos(u64::MAX), |(length, _)| length);
+        let first = self.collector.tables.samples().len();
         engines.iter_mut().for_each(|engine| engine.before_drain());
         let drained = self.collector.drain(sampler.rings(), |collector, captured| {
             let (Captured { header, sample, inexact }, index) =
@@ -190,7 +201,7 @@ impl Recording {
                 && sample.time <= end
             {
                 if let Some(recompiler) = &mut self.recompiler
-                    && interrupts_code(&self.events[index])
+                    && self.events.get(index).is_some_and(interrupts_code)
                     && !header.system_call.was_asleep()
                 {
                     recompiler.count(header, sample.stack, *inexact, &collector.tables);
@@ -199,6 +210,7 @@ impl Recording {
             }
         });
         engines.iter_mut().for_each(|engine| engine.tick(&mut self.collector));
+        engines.iter_mut().for_each(|engine| engine.review(first, false, &mut self.collector));
         for (index, total) in self.collector.dropped.iter_mut().enumerate() {
             *total += sampler.rings().take_dropped(EventIndex(index as u8));
         }
@@ -209,7 +221,9 @@ impl Recording {
     pub fn flush(&mut self) {
         if self.is_running() {
             self.collect();
+            let first = self.collector.tables.samples().len();
             self.engines.iter_mut().for_each(|engine| engine.flush(&mut self.collector));
+            self.engines.iter_mut().for_each(|engine| engine.review(first, true, &mut self.collector));
         }
     }
 

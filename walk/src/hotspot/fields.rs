@@ -41,7 +41,7 @@ impl<'a, M: Memory> Class<'a, M> {
         Some(u64::from(self.tables.memory.u32(self.member("Klass", "_layout_helper")?)?) & !7)
     }
 
-    /// The offset of a field that the class file declares.
+    /// The offset of a field that the class file declares, or that the JVM has added for itself.
     pub fn field(&self, wanted: &str) -> Option<u64> {
         let (tables, memory) = (self.tables, self.tables.memory);
         let entries = memory
@@ -60,10 +60,12 @@ impl<'a, M: Memory> Class<'a, M> {
         ] {
             optional |= 1u32.wrapping_shl(tables.constant(flag).ok()? as u32);
         }
-        let (declared, _injected) = (next()?, next()?);
-        for _ in 0..declared.min(u16::MAX.into()) {
+        let (declared, injected) = (next()?, next()?);
+        for index in 0..declared.saturating_add(injected).min(u16::MAX.into()) {
             let (name, _signature, offset, _access, flags) = (next()?, next()?, next()?, next()?, next()?);
-            if symbol_is(tables, memory.structure(entries.words(name.into()))?, wanted)? {
+            let names =
+                if index < declared { entries } else { tables.address("Symbol", "_vm_symbols[0]").ok()? };
+            if symbol_is(tables, memory.structure(names.words(name.into()))?, wanted)? {
                 return Some(offset.into());
             }
             for _ in 0..(flags & optional).count_ones() {

@@ -11,8 +11,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use jprof_profile::model::{
-    EventId, FrameId, FrameKind, Function, FunctionId, Id, Nanos, Sample, StackId, Stacks, Table, Thread,
-    ThreadId,
+    EventId, FrameId, FrameKind, Function, FunctionId, Id, LabelSet, LabelSetId, Nanos, Sample, StackId,
+    Stacks, Table, Thread, ThreadId,
 };
 use jprof_profile::wire::{FrameRecord, LibraryRecord, Place};
 
@@ -265,6 +265,11 @@ impl Tables {
         self.try_push(caller, frame).unwrap_or_else(|| self.overflow(frame))
     }
 
+    /// A stack's frames, leaf first.
+    pub fn leaf_first(&self, stack: StackId) -> impl Iterator<Item = FrameId> {
+        self.stacks.leaf_first(stack)
+    }
+
     fn each_java_record(&self, stack: StackId) -> impl Iterator<Item = &FrameRecord> {
         let frames = self.stacks.leaf_first(stack).map(|frame| &self.frames[frame]);
         frames.filter(|frame| frame.place() == Place::Function && frame.kind().is_java())
@@ -330,6 +335,11 @@ impl Tables {
         }
     }
 
+    /// A set of labels.
+    pub fn labels(&self, id: LabelSetId) -> &LabelSet {
+        &self.context.label_sets[id]
+    }
+
     /// A thread's entry.
     pub fn thread_entry(&self, thread: ThreadId) -> &Thread {
         &self.threads[thread.index()]
@@ -346,6 +356,13 @@ impl Tables {
     pub fn add(&mut self, sample: Sample) {
         self.added += sample.count;
         self.samples.push(sample);
+    }
+
+    /// Takes out the wanted samples from position `first` on, which no receiver has had yet.
+    pub fn take_back(&mut self, first: usize, is_wanted: impl Fn(&Sample) -> bool) -> Vec<Sample> {
+        let taken: Vec<_> = self.samples.extract_if(first.., |sample| is_wanted(sample)).collect();
+        self.added -= taken.iter().map(|sample| sample.count).sum::<u64>();
+        taken
     }
 
     /// Replaces all of an event's samples, even those that a receiver has had.

@@ -1,8 +1,8 @@
 //! The event `wall`: every thread, running or not, with what it is waiting for.
 
 mod history;
-mod idle;
-mod outside;
+pub mod idle;
+pub mod outside;
 mod run_queue;
 mod sampled_thread;
 mod sweep;
@@ -176,17 +176,9 @@ impl Engine for Wall {
             self.updates.change(header.tid, Change::StaysInJdk(!stayed_in_jdk));
         }
         let asleep = header.system_call.was_asleep();
-        let stopped = state::stopped(&frames, &header);
-        let pinned = asleep && stopped.is_none() && state::carries_virtual_thread(&frames);
-        sample.state = match stopped {
-            Some(state) => state,
-            None if asleep && header.entering_monitor => ThreadState::Lock,
-            None => match state::classify(&frames, header.system_call) {
-                // Only a thread that is off its processor can be walked from outside.
-                ThreadState::Running if header.tag & WALKED != 0 => ThreadState::Runnable,
-                state => state,
-            },
-        };
+        sample.state = state::of_sample(&frames, &header, header.tag & WALKED != 0);
+        let pinned =
+            asleep && state::stopped(&frames, &header).is_none() && state::carries_virtual_thread(&frames);
         // A thread whose wait for work has timed out still has none, however long it then waits for a processor.
         let has_expired = header.system_call == SystemCall::Expired;
         let state = if has_expired { state::classify(&frames, SystemCall::Futex) } else { sample.state };

@@ -19,7 +19,7 @@ use super::run_queue::{QueueAccount, RunQueue};
 use super::sampled_thread::{SampledThread, Share, Visit};
 use super::updates::{Change, Repeat, SweepUpdates, write_off};
 use crate::arch;
-use crate::engine::requests::{Masked, Signaller, TTSP_MAILBOXES};
+use crate::engine::requests::{HOLDER_MAILBOXES, Masked, Signaller};
 use crate::engine::stackless::Cause;
 use crate::engine::worker::Ticks;
 use crate::procfs;
@@ -171,7 +171,7 @@ impl Sweep {
     /// Gives out the mailboxes that are free.
     fn admit(&mut self, now: u64) {
         let mut waiting = std::mem::take(&mut self.without_mailbox).into_iter();
-        while self.numbers.len() < TTSP_MAILBOXES.start as usize
+        while self.numbers.len() < HOLDER_MAILBOXES.start as usize
             && let Some((tid, java_thread)) = waiting.next()
         {
             let Some(cpu_time) = tid.cpu_time() else { continue };

@@ -110,6 +110,31 @@ fn a_hung_request_in_a_war_is_the_first_wait() {
 }
 
 #[test]
+fn a_batch_job_that_has_every_connection_is_the_holder() {
+    let Some(shop) = gradle::spring_shop(Jdk::any(), "batch 900") else { return };
+    let jvm = shop.flag(QUICK_START).start();
+    let recording = Recording::start(&jvm, "-e holder,wall -i 10ms");
+    let has_waited = || recording.dump().collapsed("-e holder").count("OrderExport.exportOrders") > 1500;
+    // A dump ends the waits in progress, so those of this test are far apart.
+    wait_until("the requests have waited", || {
+        std::thread::sleep(std::time::Duration::from_secs(4));
+        has_waited()
+    });
+    let recorded = recording.stop();
+    let profile =
+        recorded.collapsed("-e holder --where jprof.waited.for=java.util.concurrent.SynchronousQueue");
+    // A request that has a connection is a true holder too, and on a loaded machine it has one for long.
+    let profile = profile.filter(|stack| stack.has("[unknown holder]") || !stack.has("OrderController"));
+    assert!(profile.share("OrderExport.exportOrders") >= 85.0, "{profile}");
+    let screen = screen(&recorded, "-e wall");
+    assert!(
+        screen
+            .lines()
+            .any(|line| line.contains("OrderController") && line.contains("holder OrderExport.exportOrders"))
+    );
+}
+
+#[test]
 fn a_blocking_call_on_an_event_loop_has_a_row_of_its_own() {
     let Some(service) = gradle::netty_service(Jdk::any(), "blocking 900 nio") else { return };
     let screen = screen(&record_until_waited(&service.start(), "wall", "Routes.checkSession"), "");

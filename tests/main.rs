@@ -9,6 +9,7 @@ mod fixtures;
 mod formats;
 mod frameworks;
 mod harm;
+mod holder;
 mod jvmti_slots;
 mod launcher;
 mod live_views;

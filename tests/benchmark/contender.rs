@@ -41,6 +41,8 @@ pub const ALLOC: Event = ("alloc", "512k");
 /// The same interval, named, so that jprof does not raise it.
 pub const FIXED_ALLOC: Event = ("alloc", "524288");
 pub const LOCK: Event = ("lock", "1ms");
+/// Only jprof has it, and raises this default under load.
+pub const HOLDER: Event = ("holder", "20ms");
 
 /// The earlier binary to compare with.
 pub static BASELINE: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
@@ -133,7 +135,7 @@ impl Contender {
     fn launcher_options(self, events: &[Event]) -> String {
         let names =
             events.iter().map(|event| if self == Contender::CpuClock { "cpu-clock" } else { event.0 });
-        let intervals = events.iter().filter(|event| !DEFAULTS.contains(event));
+        let intervals = events.iter().filter(|event| !DEFAULTS.contains(event) && **event != HOLDER);
         let intervals = Vec::from_iter(intervals.map(|(_, interval)| format!("-i {interval}")));
         format!("start -e {} {}", Vec::from_iter(names).join(","), intervals.join(" "))
     }

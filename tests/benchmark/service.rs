@@ -1,7 +1,7 @@
 //! The throughput that a real service loses to a profiler, and to recompiling.
 
 use crate::contender::{
-    ALLOC, CPU, Contender, DEFAULTS, FIXED_ALLOC, LOCK, PROFILERS, WALL, WALL_PROFILERS, exact, jdk,
+    ALLOC, CPU, Contender, DEFAULTS, FIXED_ALLOC, HOLDER, LOCK, PROFILERS, WALL, WALL_PROFILERS, exact, jdk,
 };
 use crate::harness::{Java, Recorded, Run, gradle};
 use crate::table::Table;
@@ -36,11 +36,12 @@ pub fn lost(table: &Table) {
             Row { name: "wall", events: &[WALL], contenders: &WALL_PROFILERS, seconds: 2 },
             Row { name: "all", events: &DEFAULTS, contenders: &PROFILERS, seconds: 2 },
         ];
-        // These two need no privilege, so one user's rows stand for both.
+        // These need no privilege, so one user's rows stand for both.
         if Some(&user) == table.plan.users.last() {
             rows.push(Row { name: "alloc", events: &[ALLOC], contenders: &PROFILERS, seconds: 4 });
             rows.push(Row { name: "alloc", events: &[FIXED_ALLOC], contenders: &PROFILERS, seconds: 2 });
             rows.push(Row { name: "lock", events: &[LOCK], contenders: &PROFILERS, seconds: 4 });
+            rows.push(Row { name: "holder", events: &[HOLDER], contenders: &[Contender::Jprof], seconds: 4 });
         }
         rows.retain(|row| table.plan.has_event(row.name));
         if rows.is_empty() {

@@ -12,8 +12,8 @@ use super::{
 };
 
 /// The scenarios of `Stress.java`.
-pub const SCENARIOS: [&str; 9] =
-    ["unload", "threads", "idle", "deep", "deopt", "gc", "io", "virtual", "exit"];
+pub const SCENARIOS: [&str; 10] =
+    ["unload", "threads", "idle", "deep", "deopt", "gc", "io", "virtual", "exit", "locks"];
 
 /// Software in the same JVM that has broken other profilers.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -198,7 +198,7 @@ impl fmt::Display for Trial<'_> {
 
 /// Attaches and stops `cycles` times, and fails if a cycle leaves more behind than the first did.
 pub fn attach_cycles(jdk: &Jdk, cycles: usize) {
-    const EVENTS: [&str; 5] = ["cpu", "cpu-clock", "wall", "ctimer", "cpu,wall,lock"];
+    const EVENTS: [&str; 5] = ["cpu", "cpu-clock", "wall", "ctimer", "cpu,wall,lock,holder"];
     let mut jvm = stress(jdk, "threads").start();
     let record = |cycle: usize| {
         jprof("-d 100ms -e").args([EVENTS[cycle % EVENTS.len()], &jvm.pid()]).run().success();

@@ -47,7 +47,8 @@ fn a_recording_by_another_copy_of_the_agent_is_not_disturbed() {
 }
 
 fn survives(jdk: &Jdk, scenario: &str, walker: &str, neighbour: Option<Neighbour>) {
-    let options = format!("event=cpu,interval=100us,wall=1ms,lock=100us,walker={walker}");
+    let holder = if scenario == "locks" { "event=holder," } else { "" };
+    let options = format!("event=cpu,{holder}interval=100us,wall=1ms,lock=100us,walker={walker}");
     // So both walkers meet the perf events on each thread, and those on each processor.
     let is_unprivileged = SCENARIOS.iter().step_by(2).any(|&other| other == scenario);
     let duration = Duration::from_secs(1);

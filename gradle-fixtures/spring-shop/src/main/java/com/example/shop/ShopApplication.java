@@ -1,6 +1,7 @@
 package com.example.shop;
 
 import com.example.pricing.PriceClient;
+import com.example.shop.order.OrderExport;
 import com.example.shop.order.OrderService;
 import com.example.shop.web.PaymentController;
 import java.io.IOException;
@@ -12,6 +13,7 @@ import org.springframework.boot.SpringApplication;
 import org.springframework.boot.autoconfigure.SpringBootApplication;
 import org.springframework.boot.web.context.WebServerApplicationContext;
 import org.springframework.context.annotation.Bean;
+import org.springframework.scheduling.concurrent.CustomizableThreadFactory;
 
 /**
  * A shop on Spring Boot: Tomcat, Spring MVC, Spring Data JPA, Hibernate, HikariCP and H2.
@@ -24,6 +26,7 @@ import org.springframework.context.annotation.Bean;
  *   <li>{@code orders} keeps the processor busy with JPA and JSON.
  *   <li>{@code slow} has two clients that wait in {@link PriceClient#fetchPrice}, and one of a quick route.
  *   <li>{@code hung} has one request, which never leaves {@link PaymentController#awaitConfirmation}.
+ *   <li>{@code batch} has six clients, which wait for the connections that {@link OrderExport} takes.
  * </ul>
  *
  * <p>Prints {@code PORT} with its port, {@code READY}, and at last {@code REQUESTS} with the total. If a client
@@ -31,13 +34,16 @@ import org.springframework.context.annotation.Bean;
  */
 @SpringBootApplication
 public class ShopApplication {
+    /** The size of the pool in {@code application.properties}. */
+    private static final int CONNECTIONS = 4;
     private static final String ITEM = "{\"product\":\"tea\",\"quantity\":600,\"unitCents\":2}";
     private static final String ORDER = "[" + String.join(",", Collections.nCopies(10, ITEM)) + "]";
 
     public static void main(String[] args) throws InterruptedException {
-        if (args.length != 2 || !List.of("idle", "orders", "slow", "hung").contains(args[0])
+        if (args.length != 2 || !List.of("idle", "orders", "slow", "hung", "batch").contains(args[0])
                 || System.getenv("TRAFFIC_PORT") == null) {
-            System.err.println("usage: TRAFFIC_PORT=PORT java -jar spring-shop-1.0.jar idle|orders|slow|hung SECONDS");
+            System.err.println("usage: TRAFFIC_PORT=PORT java -jar spring-shop-1.0.jar "
+                    + "idle|orders|slow|hung|batch SECONDS");
             System.exit(2);
         }
         var context = (WebServerApplicationContext) SpringApplication.run(ShopApplication.class);
@@ -50,6 +56,8 @@ public class ShopApplication {
             clients.ask("warm");
             if (args[0].equals("hung")) {
                 context.getBean(PaymentController.class).awaitFirstPayment();
+            } else if (args[0].equals("batch")) {
+                startBatch(context.getBean(OrderExport.class));
             }
             System.out.println("READY");
             // As in any Boot application, main returns, so no thread waits in the shop's own code.
@@ -80,6 +88,15 @@ public class ShopApplication {
             clients.add(1, 3, 50, "/orders/3", "\"totalCents\":500}");
         } else if (mode.equals("hung")) {
             clients.add(1, 0, 0, "/orders/3/payment", "paid", "{}");
+        } else if (mode.equals("batch")) {
+            clients.add(6, 3, 200, "/orders/3", "\"totalCents\":500}");
+        }
+    }
+
+    private static void startBatch(OrderExport export) {
+        var batch = Executors.newScheduledThreadPool(CONNECTIONS, new CustomizableThreadFactory("batch-"));
+        for (int i = 0; i < CONNECTIONS; i++) {
+            batch.scheduleWithFixedDelay(export::exportOrders, 0, 1, TimeUnit.MILLISECONDS);
         }
     }
 

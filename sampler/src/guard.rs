@@ -11,7 +11,7 @@ use crate::fault::SafeMemory;
 pub const GUARD_FAILED: u64 = 1 << 62;
 
 /// A word with the value that it had. The default one always holds.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Guard {
     address: Address,
     value: u32,

@@ -202,7 +202,8 @@ impl Synchronizers {
     /// A monitor's owner, with the word that says so.
     pub fn monitor_owner(&self, monitor: u64) -> (MonitorOwner, Guard) {
         let guard = Guard::on(&self.memory, self.monitors.owner_field(Address(monitor)));
-        (self.monitors.owner(&self.memory, Address(monitor)), guard)
+        let owner = self.monitors.owner(&self.memory, Address(monitor));
+        (if guard.holds(&self.memory) { owner } else { MonitorOwner::Nobody }, guard)
     }
 
     /// Whether a monitor's owner is this thread. `java_thread` is its own or its carrier's, and null if it is unmounted.

@@ -62,7 +62,7 @@ fn calendar_time_at(moment: u64) -> Nanos {
 
 /// Whether an event samples code at any instruction, and so can find it inexact.
 fn interrupts_code(event: &Event) -> bool {
-    event.kind.spec().trigger == Trigger::Signal
+    event.kind.spec().trigger == Trigger::Signal || event.kind == EventKind::Holder
 }
 
 /// A recording. It belongs to the control thread.

@@ -11,7 +11,7 @@ use super::{ArgumentFlags, switch, values};
 #[derive(Args, Debug, Default)]
 #[command(next_help_heading = "Recording")]
 pub struct RecordingFlags {
-    /// Events, separated by commas: cpu (default), wall, alloc, lock, ttsp, safepoint, cpu-clock, ctimer, itimer,
+    /// Events, separated by commas: cpu (default), wall, alloc, lock, holder, ttsp, safepoint, cpu-clock, ctimer, itimer,
     /// or a perf event from `jprof list` [agent: event=]
     #[arg(short = 'e', long = "event", value_name = "EVENT")]
     pub events: Vec<String>,

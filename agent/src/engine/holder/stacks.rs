@@ -98,7 +98,10 @@ impl StackTaker {
                 thread.identity = self.outside.identify(java_thread);
             }
             self.walks += 1;
-            thread.requests.mailbox().guard.set(guard);
+            // An earlier look may still await the answer, as an owner's.
+            if guard != Guard::default() || thread.requests.is_answered() {
+                thread.requests.mailbox().guard.set(guard);
+            }
             thread.last =
                 (now, thread.visit(tid, &mut self.outside, &self.signaller, WALKED | self.walks, now));
         }

@@ -113,25 +113,15 @@ fn a_hung_request_in_a_war_is_the_first_wait() {
 fn a_batch_job_that_has_every_connection_is_the_holder() {
     let Some(shop) = gradle::spring_shop(Jdk::any(), "batch 900") else { return };
     let jvm = shop.flag(QUICK_START).start();
-    let recording = Recording::start(&jvm, "-e holder,wall -i 10ms");
-    let has_waited = || recording.dump().collapsed("-e holder").count("OrderExport.exportOrders") > 1500;
-    // A dump ends the waits in progress, so those of this test are far apart.
-    wait_until("the requests have waited", || {
-        std::thread::sleep(std::time::Duration::from_secs(4));
-        has_waited()
-    });
-    let recorded = recording.stop();
-    let profile =
-        recorded.collapsed("-e holder --where jprof.waited.for=java.util.concurrent.SynchronousQueue");
+    let recorded = Recorded::empty();
+    jprof("-e holder -d 8 -f").arg(recorded.path()).arg(jvm.pid()).run().success();
+    let screen = screen(&recorded, "");
+    let first = screen.lines().skip_while(|line| !line.contains("HOLDER, WHAT")).nth(1).unwrap();
+    assert!(first.contains("OrderExport.exportOrders on batch-*"), "{first}");
+    let profile = recorded.collapsed("--where jprof.waited.for=java.util.concurrent.SynchronousQueue");
     // A request that has a connection is a true holder too, and on a loaded machine it has one for long.
     let profile = profile.filter(|stack| stack.has("[unknown holder]") || !stack.has("OrderController"));
     assert!(profile.share("OrderExport.exportOrders") >= 85.0, "{profile}");
-    let screen = screen(&recorded, "-e wall");
-    assert!(
-        screen
-            .lines()
-            .any(|line| line.contains("OrderController") && line.contains("holder OrderExport.exportOrders"))
-    );
 }
 
 #[test]

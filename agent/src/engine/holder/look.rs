@@ -96,8 +96,6 @@ pub struct Wake {
 pub struct Findings {
     /// The looks, in order.
     pub looks: Vec<Look>,
-    /// The looks that found no room.
-    pub dropped: u64,
     /// The watches that have ended.
     pub closed: Vec<WatchId>,
     /// The threads that will have no more samples.

@@ -66,8 +66,6 @@ static INSPECTOR: OnceLock<Inspector> = OnceLock::new();
 
 /// The engine.
 pub struct Holder {
-    /// `None` if the recording wants only labels.
-    event: Option<EventIndex>,
     interval: u64,
     inspector: Inspector,
     observer: Option<Worker>,
@@ -104,6 +102,7 @@ impl Holder {
         is_needed.then(|| Holder::new(setup, None, scope, FOR_LABELS))
     }
 
+    /// `event` is `None` if the recording wants only labels.
     fn new(setup: Setup, event: Option<EventIndex>, scope: Scope, pace: Pace) -> Result<Holder, String> {
         let Setup { jvm, jni, sampling, .. } = setup;
         let (outside, inspector) = Outside::new(&setup)
@@ -135,7 +134,6 @@ impl Holder {
         let labelled = kinds.filter(|(_, kind)| matches!(kind, EventKind::Wall | EventKind::Lock));
         let labels = labelled.map(|(index, kind)| (EventId::from_index(index), kind == EventKind::Lock));
         Ok(Holder {
-            event,
             interval: pace.interval,
             inspector,
             observer: Some(observer),
@@ -192,7 +190,7 @@ impl Engine for Holder {
     }
 
     fn tick(&mut self, collector: &mut Collector) {
-        let Findings { looks, dropped, closed, gone, longest_stride } = std::mem::take(&mut self.findings);
+        let Findings { looks, closed, gone, longest_stride } = std::mem::take(&mut self.findings);
         let (now, wakes) = (clock::now(), std::mem::take(&mut *lock(&self.shared.wakes)));
         for look in looks {
             if self.ledger.add(look, &mut self.seen, &self.shared, collector) {
@@ -206,7 +204,6 @@ impl Engine for Holder {
         if self.observer.is_some() && self.next_binding.is_some_and(|due| due <= now) {
             self.bind_hook(collector.jni, now);
         }
-        self.event.inspect(|&event| collector.count_dropped(event, dropped));
         self.longest_stride = self.longest_stride.max(longest_stride);
         self.notes.extend(self.observer.as_mut().and_then(|worker| worker.take_failure("the holders")));
     }

@@ -84,11 +84,11 @@ impl Observer {
         for span in ticks {
             overdue += span - pace.interval;
             if position == chosen {
-                self.look(
-                    jni,
-                    virtual_threads.as_mut(),
-                    stride * pace.interval + std::mem::take(&mut overdue),
-                );
+                overdue += stride * pace.interval;
+                // While the control thread is behind, a look would only add to its work.
+                if lock(&self.shared.findings).looks.len() < MAX_WAITING {
+                    self.look(jni, virtual_threads.as_mut(), std::mem::take(&mut overdue));
+                }
             }
             position += 1;
             if position == stride {
@@ -120,11 +120,8 @@ impl Observer {
             let findings = &mut *lock(&self.shared.findings);
             findings.closed.extend(closed);
             findings.gone.extend(gone);
-            match findings.looks.len() {
-                _ if draft.queues.is_empty() => {}
-                MAX_WAITING.. => findings.dropped += 1,
-                _ => findings.looks.push(Look { time, queues: draft.queues, stacks, deadlocked }),
-            }
+            let look = Look { time, queues: draft.queues, stacks, deadlocked };
+            findings.looks.extend(Some(look).filter(|look| !look.queues.is_empty()));
         });
     }
 

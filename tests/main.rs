@@ -18,3 +18,4 @@ mod page;
 mod reading;
 mod sampling;
 mod stacks;
+mod stalls;

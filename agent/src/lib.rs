@@ -2,6 +2,7 @@
 //!
 //! Data flows one way: engine → walker → ring → collector → records, to the launcher or to files.
 
+mod activity;
 mod allocator;
 mod arch;
 mod collector;

@@ -190,9 +190,28 @@ pub fn wait_channel(tid: Tid) -> Option<String> {
 
 /// The nanoseconds for which a thread has run, and has waited for a processor.
 pub fn scheduled_time(tid: Tid) -> Option<[u64; 2]> {
-    let text = task_file(tid, "schedstat")?;
-    let mut numbers = text.split_whitespace().map_while(|number| number.parse().ok());
-    Some([numbers.next()?, numbers.next()?])
+    scheduler_times(tid).map(|times| [times.ran, times.waited])
+}
+
+/// A thread's `schedstat`.
+#[derive(Clone, Copy, Default)]
+pub struct SchedulerTimes {
+    /// The nanoseconds on a processor.
+    pub ran: u64,
+    /// The nanoseconds of its waits for one that have ended.
+    pub waited: u64,
+    /// How often it was given one.
+    pub turns: u64,
+}
+
+/// What the scheduler has counted of a thread.
+pub fn scheduler_times(tid: Tid) -> Option<SchedulerTimes> {
+    let mut buffer = [0; 64];
+    let mut file = IS_OWN.then(|| File::open(format!("{TASKS}/{}/schedstat", tid.0)).ok())??;
+    let length = file.read(&mut buffer).ok()?;
+    let mut numbers =
+        str::from_utf8(&buffer[..length]).ok()?.split_whitespace().map_while(|it| it.parse().ok());
+    Some(SchedulerTimes { ran: numbers.next()?, waited: numbers.next()?, turns: numbers.next()? })
 }
 
 /// How often a thread has left a processor, of its own accord or not.

@@ -138,6 +138,12 @@ impl ThreadRegistry {
         known.into_iter().for_each(|tid| listener.thread_found(tid, Age::Old));
     }
 
+    /// Every thread but the agent's.
+    pub fn application_threads(&self) -> Vec<Tid> {
+        let own = threads::own();
+        lock(&self.shared.threads).known.iter().copied().filter(|tid| !own.contains(tid)).collect()
+    }
+
     /// Tells `listener` no more.
     pub fn unsubscribe(&self, listener: &dyn Listener) {
         lock(&self.shared.threads).listeners.retain(|other| !std::ptr::addr_eq(&**other, listener));

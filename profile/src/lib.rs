@@ -6,6 +6,7 @@ pub mod analysis;
 mod arch;
 pub mod assemble;
 pub mod bounded;
+pub mod cgroup;
 pub mod encoding;
 pub mod formats;
 pub mod model;

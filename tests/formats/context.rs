@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use jprof_profile::formats::{self, jfr};
 use jprof_profile::model::{
-    Counter, CounterReading, LabelSet, Marker, MarkerField, MarkerSchema, MarkerValue, Nanos, Profile,
+    Counter, CounterReading, LabelSet, Marker, MarkerField, MarkerSchema, MarkerValue, Nanos, Profile, Stall,
     ThreadId, Unit,
 };
 use jprof_profile::transform::Selected;
@@ -117,13 +117,15 @@ fn pprofs_and_opentelemetrys_tools_see_the_labels() {
 fn assert_timeline(Profile { timeline, events, origin, .. }: &Profile) {
     let (cpu, pauses) = (&events[0].coverage, events[1].coverage.pauses.unwrap());
     let used = cpu.used_cpu.unwrap().0 + cpu.agent_cpu.unwrap().0;
-    let paused: u64 = timeline.markers.iter().map(|marker| marker.duration.0).sum();
-    assert_eq!((timeline.markers.len() as u64, paused), (pauses.count, pauses.total.0));
-    assert!(pauses.count > 0 && timeline.markers.is_sorted_by(|first, second| first.end() <= second.start));
-    let [first, .., last] = timeline.readings[..] else { panic!("{timeline:?}") };
+    let (mut markers, mut readings) = (timeline.markers.clone(), timeline.readings.clone());
+    markers.retain(|marker| Stall::of(&timeline.schemas[marker.schema]).is_none());
+    readings.retain(|reading| timeline.counters[reading.counter].name == "process cpu");
+    let paused: u64 = markers.iter().map(|marker| marker.duration.0).sum();
+    assert_eq!((markers.len() as u64, paused), (pauses.count, pauses.total.0));
+    assert!(pauses.count > 0 && markers.is_sorted_by(|first, second| first.end() <= second.start));
+    let [first, .., last] = readings[..] else { panic!("{timeline:?}") };
     assert!(first.time < last.time && last.time <= origin.duration, "{timeline:?}");
     assert!((1..=used).contains(&(last.value - first.value)), "{used} ns and {timeline:?}");
-    assert_eq!(timeline.counters[last.counter].name, "process cpu");
 }
 
 #[test]

@@ -57,13 +57,15 @@ impl Foreground {
                 recording.collector.count_dropped(EventIndex(event.0 as u8), count);
             }
             recording.collector.tables.clear_samples();
-            recording.collector.tables.timeline_dropped += recording.collector.tables.clear_timeline();
         } else if is_due || needs_reset {
             self.send(recording);
             self.cursor.forget_sent(&mut recording.collector.tables);
         }
         if needs_reset {
+            // The timeline waits for a launcher that is behind, so that the totals of stalls stay true.
+            let unsent = recording.collector.tables.take_timeline();
             recording.reset_tables();
+            recording.collector.tables.append_timeline(unsent);
             self.cursor = SendCursor::default();
             self.numbers.next_tables();
         }

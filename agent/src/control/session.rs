@@ -369,8 +369,10 @@ impl Session {
             recording.flush();
         }
         connection.send(&Record::Status(self.status()));
-        match &self.stage {
-            Stage::Background(recording, background) => background.send_window(connection, recording),
+        match &mut self.stage {
+            Stage::Background(recording, background) => {
+                recording.with_held_markers(|recording| background.send_window(connection, recording))
+            }
             _ => Ok(()),
         }
     }

@@ -28,6 +28,7 @@ mod references;
 pub mod rename_hook;
 pub mod safepoints;
 pub mod synchronizers;
+pub mod statistics;
 mod task_scopes;
 pub mod threads;
 pub mod unpark_hook;

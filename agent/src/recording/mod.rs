@@ -1,6 +1,5 @@
 //! One recording: its engines, its sampler and its collector, from start to stop.
 
-mod counters;
 mod drain_interval;
 mod origin;
 mod walker;
@@ -13,15 +12,14 @@ use jprof_profile::wire::{Header, PerCpuEvents};
 use jprof_sampler::clock;
 use jprof_sampler::sample_header::EventIndex;
 
-use self::counters::Counters;
 use self::drain_interval::DrainInterval;
 use self::walker::Walker;
+use crate::activity::Activity;
 use crate::collector::{Captured, Collector, Drained};
 use crate::dispositions::{self, Signals};
 use crate::engine::{self, Engine, Setup};
 use crate::failure;
 use crate::handler_memory::ActiveSampler;
-use crate::jvm::gc_pauses::GcPauses;
 use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::{Jni, Jvm, debug_info};
 use crate::recompile::Recompiler;
@@ -84,8 +82,8 @@ pub struct Recording {
     signals: Signals,
     window: Window,
     drain_interval: DrainInterval,
-    counters: Counters,
-    gc_pauses: Option<GcPauses>,
+    /// `None` after the stop.
+    activity: Option<Activity>,
     notes: Vec<String>,
 }
 
@@ -105,7 +103,9 @@ impl Recording {
         let sampler = ActiveSampler::publish(capture)
             .map_err(|error| format!("cannot map memory for samples in the JVM: {error}"))?;
         let registry = ThreadRegistry::start(jvm, jni, java_threads)?;
-        let collector = Collector::new(jvm, jni, registry, origin::of(jvm, sampling), sampling);
+        let (origin, mut notes) = (origin::of(jvm, sampling), Vec::new());
+        let activity = Activity::start(jvm, &registry, &mut notes);
+        let collector = Collector::new(jvm, jni, registry, origin, sampling);
         let start = calendar_time_at(collector.window_start);
         let mut recording = Recording {
             collector,
@@ -119,9 +119,8 @@ impl Recording {
             signals: Signals::default(),
             window: Window { start, cpu_at_start: CpuTimes::now(), closed: None, notes: Vec::new() },
             drain_interval: DrainInterval::new(),
-            counters: Counters::new(),
-            gc_pauses: GcPauses::watch(jvm).ok(),
-            notes: Vec::new(),
+            activity: Some(activity),
+            notes,
         };
         for (index, request) in sampling.events.iter().enumerate() {
             let (registry, signals) = (&recording.collector.registry, &mut recording.signals);
@@ -173,6 +172,8 @@ impl Recording {
             self.failure = Some(format!("the recording stopped early: {reason}"));
             return self.stop();
         }
+        // What follows may wait for a safepoint, which is told from its neighbours by a reading on either side.
+        self.activity.iter_mut().for_each(Activity::read_stalls);
         let drained = self.collect();
         for engine in &mut self.engines {
             if let Some((successor, note)) = engine.successor(&mut self.collector) {
@@ -180,11 +181,12 @@ impl Recording {
                 self.notes.push(note);
             }
         }
-        self.counters.tick(&mut self.collector);
         self.collector.program.catch_up(&self.collector.tables, false);
         let threads_changed = self.collector.registry.tick();
         self.recompiler.iter_mut().for_each(Recompiler::tick);
+        self.activity.iter_mut().for_each(|activity| activity.tick(&mut self.collector, &mut self.notes));
         let can_wait = self.engines.iter().all(|engine| engine.can_wait())
+            && self.activity.as_ref().is_none_or(Activity::can_wait)
             && !self.recompiler.as_ref().is_some_and(Recompiler::is_busy);
         self.drain_interval.adapt(drained.words, drained.libraries_changed || threads_changed || !can_wait);
     }
@@ -225,6 +227,25 @@ impl Recording {
             self.engines.iter_mut().for_each(|engine| engine.flush(&mut self.collector));
             self.engines.iter_mut().for_each(|engine| engine.review(first, true, &mut self.collector));
         }
+        if let (Some(activity), None) = (&mut self.activity, self.window.closed) {
+            activity.flush(&mut self.collector);
+        }
+    }
+
+    /// Lends it with the markers and readings in its tables that a flush holds back when room is scarce.
+    pub fn with_held_markers<T>(&mut self, work: impl FnOnce(&Recording) -> T) -> T {
+        let end = self.collector.tables.timeline_end();
+        self.activity.iter().for_each(|activity| activity.copy_held(&mut self.collector));
+        let result = work(self);
+        self.collector.tables.truncate_timeline(end);
+        result
+    }
+
+    /// Completes the markers and readings of a window that has been closed.
+    fn end_activity_window(&mut self) {
+        if let (Some(activity), Some((length, _))) = (&mut self.activity, self.window.closed) {
+            activity.end_window(self.collector.window_start + length.0, &mut self.collector);
+        }
     }
 
     /// Ends sampling and collects the last samples. It may be repeated, and a step that panics does not stop the rest.
@@ -232,17 +253,19 @@ impl Recording {
         if !self.is_running() {
             return;
         }
+        failure::catch(|| self.activity.iter_mut().for_each(|activity| activity.flush(&mut self.collector)));
         self.window.closed = failure::catch(|| self.window_figures());
         failure::catch(|| self.recompiler.iter_mut().for_each(Recompiler::close));
         self.collector.registry.dismiss_listeners();
         // Until its timer is gone, a thread needs the handler to keep that timer's period sane.
         self.engines.iter_mut().for_each(|engine| _ = failure::catch(|| engine.stop()));
         self.sampler.iter_mut().for_each(ActiveSampler::withdraw);
+        failure::catch(|| self.end_activity_window());
         failure::catch(|| self.flush());
         failure::catch(|| self.collector.program.catch_up(&self.collector.tables, true));
         failure::catch(|| self.collector.close());
         failure::catch(|| self.walker.close());
-        self.gc_pauses = None;
+        self.activity = None;
         self.sampler = None;
     }
 
@@ -257,6 +280,7 @@ impl Recording {
     pub fn next_window(&mut self, complete: impl FnOnce(&Recording)) {
         let (length, cpu_at_end) = self.window_figures();
         self.window.closed = Some((length, cpu_at_end));
+        self.end_activity_window();
         complete(self);
         self.collector.window_start += length.0;
         let (expected, by_calendar) =
@@ -319,10 +343,7 @@ impl Recording {
             }
         }
         if let (Some(first), dropped @ 1..) = (events.first_mut(), tables.timeline_dropped) {
-            first
-                .coverage
-                .notes
-                .push(format!("{dropped} markers and counter readings found no room, and were dropped."));
+            first.coverage.notes.push(format!("{dropped} markers found no room, and were dropped."));
         }
         Header {
             origin: Origin { start: self.window.start, duration, ..self.collector.program.origin.clone() },

@@ -2,8 +2,10 @@
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
+use std::time::Duration;
 
 use clap::Args;
+use jprof_profile::cgroup::{CpuGroup, Quota, Throttling};
 use jprof_profile::symbols::{Names, TargetFiles};
 use jprof_profile::transform::printable;
 use jprof_profile::wire::Activity;
@@ -19,6 +21,8 @@ use crate::target::{self, Jvm, Process, Runtime};
 
 /// The agent's socket, and the files that it opens for a moment.
 const DESCRIPTORS_NEEDED: u64 = 16;
+/// A JVM that is throttled in at most one of this many periods, as while it starts, is not held back by its limit.
+const RARE_THROTTLING: u64 = 100;
 /// What a JVM that may not open perf events lacks, without the launcher's events and with them.
 const NO_KERNEL_FRAMES: &str = "cpu uses CPU timers and has no kernel frames";
 const NO_KERNEL_COUNTERS: &str = "context-switches and tracepoints cannot be recorded";
@@ -104,6 +108,7 @@ fn examine(jvm: Jvm, agent_dir: Option<&Path>) -> Vec<(&'static str, Finding)> {
     findings.push(("cpu engine", cpu_engine(per_cpu)));
     findings.push(("perf events", perf_events(&jvm.process, loss)));
     findings.push(("descriptors", descriptors(&jvm.process)));
+    findings.push(("cpu limit", cpu_limit(&jvm.process.cpu_groups())));
     findings.push(("debug info", debug_information(&jvm)));
     findings.push(("JVM symbols", jvm_symbols(&jvm)));
     findings
@@ -191,6 +196,52 @@ fn descriptors(process: &Process) -> Finding {
     }
 }
 
+/// Names the tightest quota, and another that has throttled for longer: its cgroup's other members use it too.
+fn cpu_limit(groups: &[CpuGroup]) -> Finding {
+    let Some(own) = groups.first() else {
+        return Fine("unknown, since the JVM's cgroup is not mounted here".into());
+    };
+    let limits = groups.iter().filter_map(|it| Some((it, it.quota()?, it.throttling().unwrap_or_default())));
+    let limits: Vec<_> = limits.collect();
+    let Some(tightest) = limits.iter().min_by_key(|(_, quota, _)| quota.per_second()) else {
+        return match own.time_throttled_by_any().map(Duration::from).filter(|time| !time.is_zero()) {
+            Some(time) => Limited(format!(
+                "none in sight, but its cgroup has been throttled for {time:.1?}, by an earlier limit or one above \
+                 this container; run `jprof doctor` on the host"
+            )),
+            None => Fine("none".into()),
+        };
+    };
+    let other = limits.iter().filter(|it| it.2.time > tightest.2.time).max_by_key(|it| it.2.time);
+    let named = || [tightest].into_iter().chain(other);
+    let text: Vec<String> = named().map(|&(group, quota, done)| describe_limit(group, quota, done)).collect();
+    let text = text.join("; and ");
+    match named().any(|(.., done)| done.throttled_periods > done.periods / RARE_THROTTLING) {
+        true => Limited(format!(
+            "{text}; all its threads stop each time, so raise or remove the limit (`docker update --cpus`, \
+             Kubernetes' resources.limits.cpu, systemd's CPUQuota), or run fewer threads at once"
+        )),
+        false => Fine(text),
+    }
+}
+
+fn describe_limit(group: &CpuGroup, quota: Quota, done: Throttling) -> String {
+    let cores = (Duration::from(quota.per_second()).as_secs_f64() * 1000.0).round() / 1000.0;
+    let history = match done.throttled_periods {
+        0 => "never throttled".into(),
+        count => {
+            format!("throttled in {count} of {} periods, for {:.1?}", done.periods, Duration::from(done.time))
+        }
+    };
+    format!(
+        "{cores} {} ({:?} in each {:?}, by {}), {history}",
+        if cores == 1.0 { "core" } else { "cores" },
+        Duration::from(quota.time),
+        Duration::from(quota.period),
+        group.directory.join(group.quota_file()).display()
+    )
+}
+
 fn debug_information(jvm: &Jvm) -> Finding {
     let began_with_agent = jvm
         .arguments
@@ -243,5 +294,42 @@ fn kernel_symbols() -> Finding {
         false => Limited(
             "kernel frames get no names; run jprof as root, or `sysctl kernel.kptr_restrict=0`".into(),
         ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jprof_profile::cgroup::Version;
+
+    use super::*;
+
+    fn finding(levels: &[(&str, [u64; 3])]) -> (bool, String) {
+        let root = tempfile::tempdir().unwrap();
+        let group = |(index, (max, [periods, throttled, time])): (usize, &(&str, [u64; 3]))| {
+            let directory = root.path().join(index.to_string());
+            std::fs::create_dir(&directory).unwrap();
+            std::fs::write(directory.join("cpu.max"), max).unwrap();
+            let stat = format!("nr_periods {periods}\nnr_throttled {throttled}\nthrottled_usec {time}\n");
+            std::fs::write(directory.join("cpu.stat"), stat).unwrap();
+            CpuGroup { directory, version: Version::V2 }
+        };
+        let finding = cpu_limit(&levels.iter().enumerate().map(group).collect::<Vec<_>>());
+        let (Fine(text) | Limited(text) | Blocked(text)) = &finding;
+        (matches!(finding, Fine(_)), text.replace(root.path().to_str().unwrap(), ""))
+    }
+
+    #[test]
+    fn the_tightest_limit_of_version_2_is_named_and_so_is_one_that_throttles_more() {
+        assert_eq!(finding(&[("max 100000", [0; 3])]), (true, "none".into()));
+        let quiet = "0.5 cores (50ms in each 100ms, by /1/cpu.max), never throttled";
+        assert_eq!(
+            finding(&[("200000 100000", [9, 0, 0]), ("50000 100000", [9, 0, 0])]),
+            (true, quiet.into())
+        );
+        let (is_fine, text) =
+            finding(&[("100000 100000", [9, 0, 0]), ("400000 100000", [263, 261, 23_400_000])]);
+        let shared =
+            "; and 4 cores (400ms in each 100ms, by /1/cpu.max), throttled in 261 of 263 periods, for 23.4s";
+        assert!(!is_fine && text.starts_with("1 core (") && text.contains(shared), "{text}");
     }
 }

@@ -1,8 +1,9 @@
 //! What a process's cgroups say of it, in either version of the hierarchy.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
+use jprof_profile::cgroup::CpuGroup;
 use procfs_core::ProcessCGroups;
 
 use super::Process;
@@ -28,6 +29,21 @@ impl Process {
             number("pids.max").filter(|&limit| number("pids.current") >= Some(limit))
         };
         self.cgroups("pids").iter().flat_map(|group| group.ancestors()).find_map(reached)
+    }
+
+    /// Its cgroup for the `cpu` controller and those above it: in this process's mounts, which on a host show them all,
+    /// or else in its own.
+    pub fn cpu_groups(&self) -> Vec<CpuGroup> {
+        let cgroups = self.read("cgroup").unwrap_or_default();
+        let under = |mountinfo: io::Result<String>, root: &str| {
+            CpuGroup::of_process(self.pid, &cgroups, &mountinfo.unwrap_or_default(), Path::new(root))
+        };
+        let groups = under(Process::own().and_then(|own| own.read("mountinfo")), "/");
+        if groups.is_empty() {
+            under(self.read("mountinfo"), &format!("/proc/{}/root", self.pid))
+        } else {
+            groups
+        }
     }
 
     fn cgroups(&self, controller: &str) -> Vec<PathBuf> {

@@ -1,7 +1,8 @@
 //! The label sets, markers and counters in the agent's tables.
 //!
 //! Label sets get 1/8 of the tables' limit, out of the definitions' half. Past it a new set becomes
-//! [`LabelSet::overflow`]. The timeline gets 1/8 out of the samples' half. Past it an entry is counted as dropped.
+//! [`LabelSet::overflow`]. The timeline gets 1/8 out of the samples' half. A marker that does not fit is counted as
+//! dropped, unless its producer paces itself by the room that is left.
 
 use jprof_profile::model::{
     Counter, CounterReading, LabelSet, LabelSetId, LabelSets, Marker, MarkerSchema, Nanos, Timeline,
@@ -16,6 +17,14 @@ pub struct Context {
     pub timeline: Timeline,
     pub(super) label_bytes: usize,
     pub(super) timeline_bytes: usize,
+}
+
+/// The length of a timeline.
+#[derive(Clone, Copy, Default)]
+pub struct TimelineEnd {
+    markers: usize,
+    readings: usize,
+    bytes: usize,
 }
 
 impl Tables {
@@ -43,39 +52,73 @@ impl Tables {
         }
     }
 
+    /// The bytes that are left for markers, if the timeline is long. It stays so only if it has nowhere to go.
+    pub fn scarce_room(&self) -> Option<usize> {
+        self.has_long_timeline().then(|| (self.limit / 8).saturating_sub(self.context.timeline_bytes))
+    }
+
     /// Adds a marker of this schema, whatever its own `schema` says.
     ///
-    /// Markers leave 1/4 of the timeline's share to the counters.
+    /// Such markers leave 1/4 of the timeline's share to those that are paced.
     pub fn add_marker(&mut self, schema: &MarkerSchema, marker: Marker) {
-        if let Some(timeline) = self.timeline_with_room(marker.bytes(), self.limit / 8 - self.limit / 32) {
-            let schema =
-                timeline.schemas.find(schema).unwrap_or_else(|| timeline.schemas.intern(schema.clone()));
-            timeline.markers.push(Marker { schema, ..marker });
+        if self.context.timeline_bytes + marker.bytes() > self.limit / 8 - self.limit / 32 {
+            return self.timeline_dropped += 1;
         }
+        self.add_paced_marker(schema, marker);
     }
 
-    /// Adds a counter's value at a time.
-    pub fn add_reading(&mut self, counter: &Counter, time: Nanos, value: u64) {
-        if let Some(timeline) = self.timeline_with_room(size_of::<CounterReading>(), self.limit / 8) {
-            let counter =
-                timeline.counters.find(counter).unwrap_or_else(|| timeline.counters.intern(counter.clone()));
-            timeline.readings.push(CounterReading { counter, time, value });
-        }
-    }
-
-    fn timeline_with_room(&mut self, bytes: usize, share: usize) -> Option<&mut Timeline> {
-        if self.context.timeline_bytes + bytes > share {
-            self.timeline_dropped += 1;
-            return None;
-        }
-        self.context.timeline_bytes += bytes;
-        Some(&mut self.context.timeline)
-    }
-
-    /// Forgets the markers and readings, and gives how many they were.
-    pub fn clear_timeline(&mut self) -> u64 {
+    /// Adds a marker that is never dropped. The caller keeps within [`Tables::scarce_room`].
+    pub fn add_paced_marker(&mut self, schema: &MarkerSchema, marker: Marker) {
         let Context { timeline, timeline_bytes, .. } = &mut self.context;
-        *timeline_bytes = 0;
-        (timeline.markers.drain(..).count() + timeline.readings.drain(..).count()) as u64
+        *timeline_bytes += marker.bytes();
+        let schema = timeline.schemas.find(schema).unwrap_or_else(|| timeline.schemas.intern(schema.clone()));
+        timeline.markers.push(Marker { schema, ..marker });
+    }
+
+    /// Adds a counter's value at a time, on the same terms.
+    pub fn add_reading(&mut self, counter: &Counter, time: Nanos, value: u64) {
+        let Context { timeline, timeline_bytes, .. } = &mut self.context;
+        *timeline_bytes += size_of::<CounterReading>();
+        let counter =
+            timeline.counters.find(counter).unwrap_or_else(|| timeline.counters.intern(counter.clone()));
+        timeline.readings.push(CounterReading { counter, time, value });
+    }
+
+    /// Where the timeline ends now.
+    pub fn timeline_end(&self) -> TimelineEnd {
+        let Context { timeline, timeline_bytes, .. } = &self.context;
+        TimelineEnd {
+            markers: timeline.markers.len(),
+            readings: timeline.readings.len(),
+            bytes: *timeline_bytes,
+        }
+    }
+
+    /// Forgets the markers and readings past an earlier end.
+    pub fn truncate_timeline(&mut self, end: TimelineEnd) {
+        let Context { timeline, timeline_bytes, .. } = &mut self.context;
+        timeline.markers.truncate(end.markers);
+        timeline.readings.truncate(end.readings);
+        *timeline_bytes = end.bytes;
+    }
+
+    /// Forgets the markers and readings.
+    pub fn clear_timeline(&mut self) {
+        self.truncate_timeline(TimelineEnd::default());
+    }
+
+    /// Takes out the timeline, for other tables. A marker that has an id of these tables is dropped.
+    pub fn take_timeline(&mut self) -> Timeline {
+        let mut timeline = std::mem::take(&mut self.context.timeline);
+        let has_id = |marker: &mut Marker| marker.thread.is_some() || marker.labels != LabelSetId::EMPTY;
+        self.timeline_dropped += timeline.markers.extract_if(.., has_id).count() as u64;
+        self.context.timeline_bytes = 0;
+        timeline
+    }
+
+    /// Adds what [`Tables::take_timeline`] gave.
+    pub fn append_timeline(&mut self, timeline: Timeline) {
+        self.context.timeline_bytes += timeline.bytes();
+        self.context.timeline.append(timeline);
     }
 }

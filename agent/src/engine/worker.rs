@@ -23,6 +23,8 @@ pub struct Ticks {
     interval: u64,
     /// The intervals that have had their tick.
     done: u64,
+    /// The nanoseconds by which the last tick came after its moment.
+    lateness: u64,
     random: Random,
     /// How long the thread rests for each nanosecond that it works, and its CPU time at the last tick.
     duty: Option<(u64, u64)>,
@@ -40,6 +42,7 @@ impl Worker {
             start: Instant::now(),
             interval,
             done: 0,
+            lateness: 0,
             random: Random::seeded(interval),
             duty: None,
         };
@@ -66,6 +69,11 @@ impl Ticks {
         Ticks { duty: Some((parts - 1, clock::thread_cpu_time())), ..self }
     }
 
+    /// The nanoseconds by which the last tick came after its moment.
+    pub fn lateness(&self) -> u64 {
+        self.lateness
+    }
+
     /// Waits, and says whether the thread should go on.
     pub fn rest(&self, span: Duration) -> bool {
         self.stop.recv_timeout(span) == Err(RecvTimeoutError::Timeout)
@@ -85,7 +93,8 @@ impl Iterator for Ticks {
             (*cpu_time - before) * *rest
         });
         self.rest(due.saturating_sub(self.start.elapsed()).max(Duration::from_nanos(owed))).then(|| {
-            let intervals = 1 + self.start.elapsed().saturating_sub(due).as_nanos() as u64 / self.interval;
+            self.lateness = self.start.elapsed().saturating_sub(due).as_nanos() as u64;
+            let intervals = 1 + self.lateness / self.interval;
             self.done += intervals;
             intervals * self.interval
         })

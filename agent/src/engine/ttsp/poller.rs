@@ -27,6 +27,8 @@ use crate::{procfs, threads};
 const MAX_SIGNALS: usize = 16;
 /// A thread that is no longer late gets this many nanoseconds to answer.
 const ANSWER_TIMEOUT: u64 = 100_000_000;
+/// A look that comes within this many nanoseconds of its moment has not waited for a processor.
+const PUNCTUAL: u64 = 250_000;
 /// The most remainders that wait for the control thread.
 const MAX_REMAINDERS: usize = 1 << 14;
 
@@ -110,27 +112,34 @@ impl Poller {
     }
 
     /// Polls until the ticks end.
-    pub fn run(mut self, ticks: Ticks) {
-        ticks.for_each(|span| self.look(span - self.interval));
+    pub fn run(mut self, mut ticks: Ticks) {
+        while let Some(span) = ticks.next() {
+            self.look(span - self.interval, ticks.lateness());
+        }
         while !self.followed.is_empty() {
             std::thread::sleep(Duration::from_millis(1));
             self.retire(clock::now());
         }
     }
 
-    /// `missed` is the time before this look in which the poller itself had no processor.
-    fn look(&mut self, missed: u64) {
+    /// `missed` is the whole intervals of the `lateness`, in which the poller itself had no processor.
+    fn look(&mut self, missed: u64, lateness: u64) {
         let (arrival, now) = (self.safepoints.arrival(), clock::now());
-        let own = if arrival == Arrival::None { 0 } else { self.interval };
-        let missed = match self.safepoints.last_wait(now) {
-            Some(wait) => overlap(wait, now.saturating_sub(missed)..now),
-            None if arrival == Arrival::None => 0,
-            None => missed,
+        let (own, missed) = match self.safepoints.last_wait(now) {
+            // When a late poller gets a processor depends on the safepoint, so the moment that was drawn decides.
+            Some(wait) if lateness > PUNCTUAL => {
+                let own = if wait.contains(&now.saturating_sub(lateness)) { self.interval } else { 0 };
+                let missed = overlap(wait, now.saturating_sub(missed)..now);
+                if arrival == Arrival::None { (0, own + missed) } else { (own, missed) }
+            }
+            _ if arrival == Arrival::None => (0, 0),
+            _ => (self.interval, missed),
         };
         if arrival != Arrival::OfThreads {
             self.asleep.clear();
         }
-        let late = if arrival == Arrival::OfThreads { self.draw_late(now) } else { Vec::new() };
+        let late =
+            if arrival == Arrival::OfThreads && own + missed > 0 { self.draw_late(now) } else { Vec::new() };
         for &tid in &late {
             self.ask(tid, own / late.len() as u64, missed / late.len() as u64, now);
         }

@@ -59,7 +59,7 @@ export const withPickedRows = memoized(
     }
     if (picked.holderThread < 0) return { rows, own, holder: -1 };
     // Only `wall` shows all that a thread does. Without it, the lane is of the event that saw the holder.
-    const wall = settings.kinds.findIndex(({ hasStates }) => hasStates);
+    const wall = settings.kinds.findIndex(({ kind }) => kind === 'wall');
     const hasWall = wall >= 0 && new Set(runOf(recording, wall, picked.holderThread)).size > 1;
     const shown = hasWall ? wall : (samples.event[picked.holderSample] ?? event);
     const holder = rows.findIndex(({ lane }) => lane?.thread === picked.holderThread && lane.event === shown);

@@ -327,7 +327,7 @@ pub static EVENT_KINDS: [EventSpec; EventKind::Unknown as usize + 1] = [
         help: Some("time to safepoint, on the stacks of the threads that were late"),
         has_option: true,
         unit: Unit::Nanoseconds,
-        interval: 5 * MILLISECOND,
+        interval: 10 * MILLISECOND,
         has_states: true,
         jfr_type: "jprof.Sample",
         tables: &[ReportTable::Methods("LATE IN METHOD, BY SELF"), ReportTable::Callers],

@@ -17,7 +17,7 @@ const FADE_OVER: f64 = 500e6;
 const THREAD_MEMORY: f64 = 128.0;
 const POOL_MEMORY: f64 = 512.0;
 /// A thread's own scale counts as much as the pool's once its expected wait is this many standard errors.
-const STANDARD_ERRORS: f64 = 2.0;
+const STANDARD_ERRORS: f64 = 3.0;
 /// Running time that a thread's clock does not allow yet is put off for up to one period of a CPU quota.
 const LONGEST_DEFERRAL: f64 = 100e6;
 
@@ -143,8 +143,9 @@ impl QueueAccount {
         let Waits { excess, expected } = self.waits;
         let evidence = expected * expected + STANDARD_ERRORS * STANDARD_ERRORS * self.variance + 1.0;
         self.trust = expected * expected / evidence;
-        let pooled = ((pool.excess + weight) / (pool.expected + weight)).clamp(0.0, 1.0);
-        (excess * expected / evidence + (1.0 - self.trust) * pooled).clamp(0.0, 1.0)
+        let pooled = ((pool.excess + weight) / (pool.expected + weight)).clamp(-1.0, 1.0);
+        // Noise takes it below 0 as often as above, and the running time that this adds makes up for later samples.
+        (excess * expected / evidence + (1.0 - self.trust) * pooled).clamp(-1.0, 1.0)
     }
 }
 
@@ -156,7 +157,7 @@ mod tests {
 
     const MS: u64 = 1_000_000;
 
-    /// The percentage of `runnable` among the visits that find a thread awake.
+    /// The percentage of `runnable` in the threads' time awake.
     ///
     /// Each thread repeats `cycle`, a letter a millisecond: it Runs, is Preempted, is Throttled along with the sweep,
     /// is Woken at a site, or Sleeps.
@@ -178,12 +179,13 @@ mod tests {
             for (phase, account, [ran, waited, waiting]) in &mut threads {
                 let (state, weight) = (state_of(*phase), queue.intervals * interval * MS);
                 if is_tick {
-                    account.visit(&mut queue, *ran);
+                    account.visit(&mut queue, *ran + if state == 'R' { MS / 2 } else { 0 });
                     if "RP".contains(state) {
                         sums[0] +=
                             account.split(&mut queue, weight, (1000 + time) * MS, || Some([*ran, *waited]));
-                        sums[1] += weight;
                     }
+                    sums[0] += if state == 'W' { weight } else { 0 };
+                    sums[1] += if state == 'S' { 0 } else { weight };
                 }
                 match state {
                     'R' => (*ran, *waited) = (*ran + MS, *waited + std::mem::take(waiting)),
@@ -203,12 +205,12 @@ mod tests {
             (&[('R', 50), ('T', 50)], 1, 50.0),
             (&[('R', 100)], 1, 0.0),
             (&[('R', 2), ('S', 9)], 20, 0.0),
-            (&[('W', 7), ('R', 2), ('S', 8)], 50, 0.0),
-            (&[('W', 4), ('R', 1), ('P', 3), ('R', 2), ('S', 91)], 200, 50.0),
+            (&[('W', 7), ('R', 2), ('S', 8)], 50, 77.8),
+            (&[('W', 4), ('R', 1), ('P', 3), ('R', 2), ('S', 91)], 200, 70.0),
         ] {
             for interval in [2, 10, 50] {
                 let percent = percent_runnable(cycle, threads, interval, 20_000);
-                assert!((percent - truth).abs() < 5.0, "{percent:.1}% for {cycle:?} at {interval} ms");
+                assert!((percent - truth).abs() < 2.5, "{percent:.1}% for {cycle:?} at {interval} ms");
             }
         }
     }

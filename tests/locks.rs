@@ -244,3 +244,50 @@ fn the_subtasks_of_task_scopes_are_seen_in_their_true_numbers(jdk: &Jdk) {
     assert_no_jni_warning(&jvm.finish().success().stdout);
 }
 on_jdks!(the_subtasks_of_task_scopes_are_seen_in_their_true_numbers: jdk21, jdk25; others);
+
+/// Each wait is seen at 70 moments or more, evenly spread. The program's clock also counts waits for a processor.
+fn assert_reentries_are_measured(java: Java) {
+    let mut jvm = java.flag("-Xcheck:jni").start();
+    let began = Instant::now();
+    let recording = Recording::start(&jvm, "-e lock,wall --wall 10ms");
+    let started = Instant::now();
+    jvm.send_line("");
+    jvm.wait_for_line("DONE");
+    let at_least = started.elapsed();
+    let (recorded, at_most) = (recording.stop(), began.elapsed());
+    jvm.send_line("");
+    let output = jvm.finish().success();
+    for event in ["lock", "wall"] {
+        let profile = recorded.collapsed(&format!("-e {event} --state lock --total"));
+        for method in ["afterNotify", "afterTimeout", "afterInterrupt"] {
+            let error =
+                100.0 * (profile.count(method) as f64 / output.figure(&format!("WAITED {method}")) - 1.0);
+            println!("{event} {method}: {error:+.1}%");
+            assert!(error.abs() <= 30.0, "{event}: {method} is {error:+.1}% off: {profile:?}");
+        }
+        for method in ["notifiedEarly", "timedOutEarly"] {
+            let waited = Duration::from_nanos(profile.count(method));
+            let possible = at_least.mul_f64(0.7)..at_most.mul_f64(1.3);
+            assert!(
+                possible.contains(&waited),
+                "{event}: {method}: {waited:?} is not in {possible:?}: {profile:?}"
+            );
+        }
+        assert_eq!(profile.count("neverNotified"), 0, "{event}");
+    }
+    let waits = recorded.collapsed("-e lock").among(&["Reentries.after", "notifiedEarly"]);
+    assert!(waits.self_share("Reentries$Mailbox") > 99.0, "{waits:?}");
+    assert_no_jni_warning(&output.stdout);
+}
+
+fn getting_a_monitor_back_after_a_wait_counts_and_the_wait_does_not(jdk: &Jdk) {
+    assert_reentries_are_measured(jdk.java("Reentries"));
+}
+on_jdks!(getting_a_monitor_back_after_a_wait_counts_and_the_wait_does_not: jdk8, jdk17, jdk25; others);
+
+fn a_virtual_thread_s_way_back_into_a_monitor_counts_too(jdk: &Jdk) {
+    // On JDK 21 each thread that is in `Object.wait` takes a carrier with it.
+    let flags = ["-Djdk.virtualThreadScheduler.parallelism=16", "-XX:+UseZGC"];
+    assert_reentries_are_measured(jdk.java("Reentries virtual").flags(flags));
+}
+on_jdks!(a_virtual_thread_s_way_back_into_a_monitor_counts_too: jdk21, jdk25; others);

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use jprof_profile::model::Thread;
 use jprof_sampler::clock::Tid;
 use jprof_sampler::fault::SafeMemory;
+use jprof_sampler::random::Random;
 use jprof_walk::{Address, ThreadNames};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -274,6 +275,15 @@ fn current() -> Option<Arc<Shared>> {
 /// [`ThreadRegistry::java_thread_of`] for a listener, on any thread.
 pub fn java_thread_of(tid: Tid) -> Option<Address> {
     lock(&current()?.threads).java_by_tid.get(&tid).copied()
+}
+
+/// Up to `most` of the threads that JVMTI shows, each with its `JavaThread`, and how many each stands for.
+pub fn draw_java_threads(most: usize, random: &mut Random) -> (Vec<(Tid, Address)>, u64) {
+    let Some(shared) = current() else { return Default::default() };
+    let all = &lock(&shared.threads).java_by_tid;
+    let step = all.len().div_ceil(most).max(1);
+    let drawn = all.iter().skip(random.below(step as u64) as usize).step_by(step);
+    (drawn.map(|(&tid, &thread)| (tid, thread)).collect(), step as u64)
 }
 
 impl Callbacks for ThreadRegistry {

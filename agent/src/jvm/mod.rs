@@ -24,6 +24,7 @@ mod park_filter;
 pub mod park_hook;
 pub mod park_permit;
 pub mod preloaded;
+pub mod reentries;
 mod references;
 pub mod rename_hook;
 pub mod safepoints;

@@ -23,7 +23,7 @@ const MAX_CALLS: usize = 6;
 /// Stands for the calls that are left out.
 const MORE_CALLS: &str = "…";
 /// The methods by which threads and tasks are entered. Their names say nothing of the work.
-const ENTRIES: [&str; 3] = ["run", "call", "main"];
+const ENTRIES: [&str; 4] = ["run", "call", "main", "invokeSuspend"];
 
 /// A method that kept other threads waiting for one class of thing, on one pool of threads.
 #[derive(Clone, Debug, Serialize)]

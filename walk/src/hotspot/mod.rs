@@ -18,6 +18,7 @@ mod stub_code_descs;
 mod tables;
 mod thread;
 mod thread_names;
+mod thread_status;
 mod validation;
 mod vm;
 
@@ -34,4 +35,5 @@ pub use stub_code_descs::StubCodeDescs;
 pub use tables::{LayoutError, Tables};
 pub(crate) use thread::Anchor;
 pub use thread_names::ThreadNames;
+pub use thread_status::ThreadStatuses;
 pub use vm::Vm;

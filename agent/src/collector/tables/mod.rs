@@ -285,6 +285,14 @@ impl Tables {
         self.each_java_record(stack).map(|frame| (FunctionId(frame.owner), frame.bci))
     }
 
+    /// A stack without what its innermost Java frame has called; all of it, if it has none.
+    pub fn up_to_last_java_frame(&self, stack: StackId) -> StackId {
+        let mut callers = std::iter::successors(Some(stack), |&stack| Some(self.stacks.pop(stack)?.0));
+        let is_java =
+            |&stack: &StackId| self.stacks.pop(stack).is_some_and(|(_, it)| self.frames[it].kind().is_java());
+        callers.find(is_java).unwrap_or(stack)
+    }
+
     /// Whether a stack was walked to its root, and kept whole.
     pub fn is_whole(&self, stack: StackId) -> bool {
         self.stacks.leaf_first(stack).last().is_some_and(|root| self.frames[root].kind() != FrameKind::Pseudo)

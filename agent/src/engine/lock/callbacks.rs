@@ -7,12 +7,13 @@ use jprof_sampler::clock::{self, Tid};
 
 use super::waits::{MonitorClass, Wait, Waits};
 use crate::engine::Setup;
-use crate::engine::pending_sample::ThreadInspector;
+use crate::engine::pending_sample::{Callers, PendingSample, ThreadInspector};
 use crate::engine::sample_queue::{Observation, SampleQueue};
 use crate::jvm::events::Callbacks;
 use crate::jvm::headers::Headers;
 use crate::jvm::jvmti::{Capability, Jvmti};
 use crate::jvm::locks::LockClasses;
+use crate::jvm::reentries::Reentries;
 use crate::jvm::{Global, Jni, Object, ThreadObject, park_hook};
 use crate::threads;
 
@@ -26,6 +27,8 @@ pub struct Shared {
     pub locks: LockClasses,
     /// Tells a monitor's class, if this JVM's objects are understood.
     pub headers: Option<Headers>,
+    /// Finds the threads that get a monitor back after `Object.wait`, if this JVM is understood.
+    pub reentries: Option<Reentries>,
     /// The waits in progress.
     pub waits: Waits,
     /// A wait this long is always a sample, and a shorter one by chance.
@@ -49,11 +52,13 @@ impl Shared {
         events.set_callbacks::<Shared>()?;
         let (inspector, waits, queue) = (ThreadInspector::new(setup), Waits::new(), SampleQueue::new());
         let headers = Headers::discover(setup.jvm, setup.jni);
+        let reentries = Reentries::find(setup.jvm, setup.jni, setup.java_threads);
         Ok(SHARED.get_or_init(|| Shared {
             events,
             inspector,
             locks,
             headers,
+            reentries,
             waits,
             threshold: 0.into(),
             queue,
@@ -65,6 +70,13 @@ impl Shared {
         if !self.waits.begin(java_id, wait) {
             self.queue.count_dropped();
         }
+    }
+
+    /// Whether another thread's innermost method is `Object.wait`'s.
+    pub fn is_in_object_wait(&self, jni: Jni, seen: &PendingSample) -> bool {
+        let Callers::ById(frames) = &seen.callers else { return false };
+        let top = frames.first().and_then(|&(method, _)| self.inspector.jvm.jvmti.method(jni, method));
+        top.is_some_and(|top| top.function.class == "java/lang/Object")
     }
 
     fn begin(&self, jni: Jni, thread: &ThreadObject, wait: Wait) {

@@ -1,10 +1,11 @@
 //! The event `lock`: the time that threads wait for monitors and for `java.util.concurrent` locks.
 //!
 //! Monitors have JVMTI events, and a park on a carrier passes through the agent's hook. Both time each
-//! wait exactly. `ongoing` adds the waits that cross an end of the window, and `unmounted` samples the
-//! parks of virtual threads.
+//! wait exactly. `ongoing` adds the waits that cross an end of the window, `unmounted` samples the
+//! parks of virtual threads, and `notified` the way back into a monitor after `notify`.
 
 mod callbacks;
+mod notified;
 mod ongoing;
 mod park_watch;
 mod unmounted;
@@ -18,6 +19,7 @@ use jprof_sampler::clock;
 use jprof_sampler::sample_header::EventIndex;
 
 use self::callbacks::Shared;
+use self::notified::NotifiedSampler;
 use self::ongoing::OngoingWaits;
 use self::park_watch::ParkWatch;
 use super::pending_sample::{self, PendingSample};
@@ -52,6 +54,7 @@ pub struct Lock {
     last: Vec<PendingSample>,
     next_long_waits: u64,
     unmounted: Option<UnmountedSampler>,
+    notified: Option<NotifiedSampler>,
     own_walker: bool,
     is_on: bool,
     limiter: RateLimiter,
@@ -73,6 +76,7 @@ impl Lock {
             last,
             next_long_waits: now,
             unmounted,
+            notified: shared.reentries.map(|reentries| NotifiedSampler::new(&setup, shared, reentries)),
             own_walker: setup.own_walker,
             is_on: true,
             limiter,
@@ -112,6 +116,7 @@ impl Lock {
         }
         park_hook::stop_observing();
         self.unmounted = None;
+        self.notified.iter_mut().for_each(NotifiedSampler::stop);
         // This fails only once the JVM is dead.
         let _ = self.shared.events.set_events(&[EVENTS[1], EVENTS[0]], false);
         self.shared.waits.reset(false);
@@ -121,13 +126,18 @@ impl Lock {
 
 impl Engine for Lock {
     fn take(&mut self, captured: Captured, collector: &mut Collector) {
-        self.limiter.count(1);
-        collector.tables.add(Sample { state: ThreadState::Lock, ..captured.sample });
+        self.limiter.count(captured.header.has_detail.into());
+        let sample = match self.notified.as_ref().filter(|_| !captured.header.has_detail) {
+            Some(notified) => notified.complete(captured, collector),
+            None => captured.sample,
+        };
+        collector.tables.add(Sample { state: ThreadState::Lock, ..sample });
     }
 
     fn tick(&mut self, collector: &mut Collector) {
         let missing = "the waits of unmounted virtual threads";
         self.notes.extend(self.unmounted.as_mut().and_then(|sampler| sampler.tick(missing)));
+        self.notes.extend(self.notified.as_mut().and_then(NotifiedSampler::tick));
         let (now, ended) = (clock::now(), self.shared.queue.drain(self.event, collector));
         let budget = MIN_BUDGET.max(2 * SECOND / self.limiter.interval);
         self.limiter.count(ended.len() as u64);
@@ -169,6 +179,11 @@ impl Engine for Lock {
     fn describe(&self, coverage: &mut Coverage) {
         pending_sample::describe(coverage, self.own_walker);
         coverage.notes.extend(self.notes.iter().cloned().chain(self.park.note()));
+        if self.notified.is_none() {
+            coverage.notes.push(
+                "On this JVM, a platform thread's wait to get a monitor back after notify is missing.".into(),
+            );
+        }
         if self.limiter.highest() > 2 * self.limiter.interval {
             let highest = Duration::from_nanos(self.limiter.highest());
             coverage.notes.push(format!(

@@ -6,12 +6,14 @@ use std::sync::{Arc, Mutex};
 
 use jprof_sampler::clock::{self, Tid};
 use jprof_sampler::random::Random;
+use jprof_walk::Address;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::callbacks::Shared;
 use super::waits::{MonitorClass, Wait};
-use crate::engine::pending_sample::{Callers, PendingSample};
+use crate::engine::pending_sample::PendingSample;
 use crate::engine::systematic_sampler::SystematicSampler;
+use crate::jvm::reentries::carrier_of;
 use crate::jvm::virtual_threads::VirtualThreads;
 use crate::jvm::{Global, GlobalThread, Jni, ThreadObject, management};
 use crate::sync::{lock, wait_until};
@@ -64,7 +66,7 @@ impl OngoingWaits {
         let (inspector, inherited) = (&shared.inspector, Wait { is_inherited: true, ..Wait::since(now) });
         inspector.jvm.jvmti.with_all_threads(jni, |all| {
             for thread in all {
-                if ongoing.is_blocked(thread) {
+                if ongoing.is_entering(thread) {
                     shared.add_wait(inspector.java_threads.id_of(jni, thread), inherited.clone());
                 }
             }
@@ -72,7 +74,7 @@ impl OngoingWaits {
         ongoing.inherit_parks_since(now);
         if let Some(virtual_threads) = virtual_threads {
             virtual_threads.sample(jni, MAX_VIRTUAL, |thread, stands_for, is_mounted| {
-                if ongoing.is_blocked(thread) {
+                if ongoing.is_blocked(thread) && !ongoing.is_virtual_reentry(thread, is_mounted) {
                     let virtual_thread = Global::new(jni, thread).map(Arc::new);
                     let wait = Wait { stands_for, virtual_thread, ..inherited.clone() };
                     shared.add_wait(inspector.java_threads.id_of(jni, thread), wait);
@@ -104,6 +106,26 @@ impl OngoingWaits {
 
     fn is_blocked(&self, thread: &ThreadObject) -> bool {
         self.shared.inspector.jvm.jvmti.thread_status(thread).is_blocked()
+    }
+
+    /// Whether a thread is blocked, other than as one that `notified` samples.
+    fn is_entering(&self, thread: &ThreadObject) -> bool {
+        self.is_blocked(thread)
+            && !self.is_notified(self.shared.inspector.java_threads.address_of(self.jni, thread))
+    }
+
+    fn is_notified(&self, java_thread: Address) -> bool {
+        java_thread != Address::NULL
+            && self.shared.reentries.is_some_and(|it| it.monitor_of(java_thread).is_some())
+    }
+
+    /// Whether a blocked virtual thread is on its way out of `Object.wait`, and is sampled by polling.
+    fn is_virtual_reentry(&self, thread: &ThreadObject, is_mounted: bool) -> bool {
+        let Shared { inspector, .. } = self.shared;
+        if is_mounted {
+            return self.is_notified(carrier_of(self.jni, inspector.java_threads, thread));
+        }
+        self.shared.is_in_object_wait(self.jni, &inspector.inspect(self.jni, thread, Tid(0), 1))
     }
 
     fn awaited_lock(&self, thread: &ThreadObject) -> Option<String> {
@@ -166,7 +188,7 @@ impl OngoingWaits {
                         .as_deref()
                         .map(|thread| &**thread)
                         .or(platform.get(id).copied())?;
-                    let is_waiting = !wait.is_inherited || self.is_blocked(thread);
+                    let is_waiting = !wait.is_inherited || self.is_entering(thread);
                     is_waiting.then_some((wait.weight(now), thread, *id, wait))
                 })
                 .collect();
@@ -180,7 +202,7 @@ impl OngoingWaits {
             for (weight, thread, id, wait) in found {
                 let seen = inspector.inspect(jni, thread, wait.tid, self.depth);
                 // If the wait ended just now, the stack is of other code, and its own thread has reported it all.
-                if waits.advance(id, wait, now) && !(wait.is_inherited && self.is_in_object_wait(&seen)) {
+                if waits.advance(id, wait, now) {
                     let class = match &wait.monitor {
                         Some(MonitorClass::InHeader(class)) => {
                             self.shared.headers.and_then(|headers| headers.name(*class))
@@ -200,14 +222,6 @@ impl OngoingWaits {
             }
         });
         samples
-    }
-
-    /// A notified thread is blocked until it has the monitor again, but the JVM has no event for that.
-    fn is_in_object_wait(&self, seen: &PendingSample) -> bool {
-        let Callers::ById(frames) = &seen.callers else { return false };
-        let top =
-            frames.first().and_then(|&(method, _)| self.shared.inspector.jvm.jvmti.method(self.jni, method));
-        top.is_some_and(|top| top.function.class == "java/lang/Object")
     }
 
     fn class_awaited(

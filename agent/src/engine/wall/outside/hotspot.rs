@@ -10,6 +10,7 @@ use crate::arch;
 use crate::engine::Setup;
 use crate::jvm::layout;
 use crate::jvm::park_permit::ParkPermit;
+use crate::jvm::reentries::Reentries;
 
 /// The words of a stack in which its `Thread` is looked for. The frames that wait for a monitor of the JVM's have it.
 const SEARCHED_WORDS: i64 = 512;
@@ -41,6 +42,8 @@ pub struct HotSpotThreads {
     pub layout: JavaThreadLayout,
     /// The way to their park permits.
     pub permit: Option<ParkPermit>,
+    /// Tells those that have been notified.
+    pub reentries: Option<Reentries>,
     vm: &'static Vm,
     names: ThreadNames,
     state: u64,
@@ -64,6 +67,7 @@ impl HotSpotThreads {
             in_native: tables.constant("_thread_in_native").ok()? as u32,
             members: ["_stack_base", "_anchor", "_thread_state", "_current_pending_monitor"]
                 .map(|name| layout::thread_field(jvm, name)),
+            reentries: Reentries::find(jvm, jni, java_threads),
             permit: ParkPermit::find(jvm, jni, java_threads),
         })
     }
@@ -80,6 +84,11 @@ impl HotSpotThreads {
             state if state == self.in_native => Execution::Native,
             _ => Execution::Managed,
         })
+    }
+
+    /// Whether it has been notified, and has yet to get the monitor back.
+    pub fn is_notified(&self, thread: Address) -> bool {
+        self.reentries.is_some_and(|reentries| reentries.monitor_of(thread).is_some())
     }
 
     /// Its last Java frame.

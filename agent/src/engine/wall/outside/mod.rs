@@ -77,6 +77,8 @@ pub struct Place {
     vm_wait: Option<VmWait>,
     /// What the JVM has stopped it for. Without a `vm_wait`, that is a guess.
     pause: Pause,
+    /// Whether it is in `Object.wait`, where `notify` changes its state and does not wake it.
+    awaits_notification: bool,
 }
 
 impl Place {
@@ -175,6 +177,7 @@ impl Outside {
     pub fn is_woken(&self, place: &Place, now: u64) -> bool {
         let follows_pauses = place.vm_wait.is_some() || place.pause != Pause::None;
         self.is_unparked(place)
+            || place.awaits_notification && self.threads.is_notified(place.java_thread)
             || place.deadline.is_some_and(|deadline| deadline <= now)
             || follows_pauses && place.call.was_asleep() && self.pause_of(place.vm_wait) != place.pause
     }
@@ -219,6 +222,9 @@ impl Outside {
             execution,
             vm_wait: None,
             pause: Pause::None,
+            awaits_notification: thread
+                .zip(self.threads.reentries)
+                .is_some_and(|(thread, it)| it.awaits_notification(thread)),
         };
         if let Some(anchor) = anchor.filter(|_| execution != Some(Execution::Managed))
             && let Some(site) = self.sites.find(memory, anchor).filter(|site| site.execution == execution)
@@ -308,7 +314,8 @@ impl Outside {
         let Place { call, java_thread, anchor, execution, vm_wait, pause, .. } = stop.place;
         let Outside { event, threads, sites, safepoints, .. } = self;
         let is_java = java_thread != Address::NULL;
-        let entering_monitor = is_java && threads.layout.is_entering_monitor(java_thread);
+        let entering_monitor =
+            is_java && (threads.layout.is_entering_monitor(java_thread) || threads.is_notified(java_thread));
         let header = SampleHeader {
             event: *event,
             time: clock::now(),

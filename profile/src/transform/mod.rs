@@ -27,6 +27,6 @@ pub use selected::Selected;
 pub(crate) use sorted_stacks::{Node, NodeKey, Shape};
 pub use stable_names::{is_process_or_thread, stable_class_name};
 pub(crate) use {
-    call_tree::NO_FRAMES, defects::Defects, fold::fold, merge::merge_coverage, select::TimelineEntry,
-    selected::Part, stall_sums::StallSums, stall_sums::fold_timeline,
+    call_tree::NO_FRAMES, counter_sums::TimeRange, defects::Defects, fold::fold, merge::merge_coverage,
+    select::TimelineEntry, selected::Part, stall_sums::StallSums, stall_sums::fold_timeline,
 };

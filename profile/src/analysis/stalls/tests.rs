@@ -102,8 +102,11 @@ fn a_throttled_process_is_called_that_and_not_idle() {
     let (profile, stalls) = (throttled(), whole(&throttled()));
     assert_eq!(stalls.facts()[0], "CPU limit 0.1 cores, throttled in 80 of 100 periods for 7 s");
     let [warning] = &stalls.warnings[..] else { panic!("{stalls:?}") };
-    assert!(warning.contains("throttled in 80 of 100 periods by its cgroup's CPU limit of 0.1 cores; raise"));
+    assert!(warning.contains("was throttled by its cgroup's CPU limit of 0.1 cores; raise"));
     assert!(!is_called_idle(&profile));
+    let mut file = Vec::new();
+    crate::formats::jfr::write(&Selected::whole(&profile), &mut file).unwrap();
+    assert!(!String::from_utf8_lossy(&file).contains("mostly idle"));
     let after = Selected::new(&profile, &between(10_000, 11_000)).unwrap();
     assert!(!Trust::of_window(&after, EventId(0)).warnings.concat().contains("mostly idle"));
 }

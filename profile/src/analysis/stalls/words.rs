@@ -126,18 +126,18 @@ impl Stalls {
         })
     }
 
-    /// `in 261 of 263 periods`.
-    fn periods(&self, throttled: StallTotal) -> String {
-        match self.cpu_periods {
-            Some(all) => format!("in {} of {}", count(throttled.count), counted(all, "period")),
-            None => format!("in {}", counted(throttled.count, "period")),
-        }
+    /// `throttled in 261 of 263 periods for 23 s`. A quota that a namespace hides has no periods.
+    fn throttling(&self, throttled: StallTotal) -> String {
+        let periods = self
+            .cpu_periods
+            .map(|all| format!(" in {} of {}", count(throttled.count), counted(all, "period")));
+        format!("throttled{} for {}", periods.unwrap_or_default(), time(throttled.total))
     }
 
     fn limit_fact(&self) -> Option<String> {
         let throttling = self.throttled.map(|throttled| match throttled.count {
             0 => "never throttled".to_owned(),
-            _ => format!("throttled {} for {}", self.periods(throttled), time(throttled.total)),
+            _ => self.throttling(throttled),
         });
         match (self.cpu_limit, throttling) {
             (Some(limit), Some(throttling)) => Some(format!("CPU limit {}, {throttling}", cores(limit))),
@@ -178,10 +178,10 @@ impl Stalls {
     }
 
     fn throttling_warning(&self) -> Option<String> {
-        let periods = self.periods(self.heavy_throttling()?);
+        self.heavy_throttling()?;
         let limit = self.cpu_limit.map(|limit| format!(" of {}", cores(limit))).unwrap_or_default();
         Some(format!(
-            "The process was throttled {periods} by its cgroup's CPU limit{limit}; raise the limit, \
+            "The process was throttled by its cgroup's CPU limit{limit}; raise the limit, \
              or cut the work that -e cpu shows."
         ))
     }

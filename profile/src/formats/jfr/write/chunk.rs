@@ -8,10 +8,11 @@ use super::samples::{ABSENT, Storage};
 use super::schema::Type;
 use super::story::{Item, Story};
 use super::{metadata, timeline};
-use crate::analysis::Trust;
+use crate::analysis::{Stalls, Trust};
 use crate::formats::jfr::{FORMAT_VERSION, HEADER_SIZE, MAGIC};
-use crate::model::{Coverage, Event, Id, Nanos, Origin, Profile, Sample, Tally, Unit};
-use crate::transform::TimelineEntry;
+use crate::model::{Coverage, Event, Id, Nanos, Origin, Profile, Sample, Stall, Tally, Unit};
+use crate::options::Selection;
+use crate::transform::{StallSums, TimeRange, TimelineEntry};
 
 /// The most wall samples that are written as one event.
 const MAX_BATCH: u64 = 1000;
@@ -73,6 +74,8 @@ pub struct Chunk {
     pub constants: Constants,
     /// `None` if the file declares none of its types.
     pub story: Option<Story>,
+    /// The file's waits for processors so far, which keep its trust summary from calling the process idle.
+    lacking_cpu: StallSums,
     events: Encoder,
 }
 
@@ -80,7 +83,13 @@ impl Chunk {
     /// The first of a file, which may get the JDK's events for stalls and counters or not.
     pub fn new(has_story: bool) -> Chunk {
         let (story, events) = (has_story.then(Story::default), Encoder::default());
-        Chunk { extent: Extent::starting(Nanos(0)), constants: Constants::new(), story, events }
+        Chunk {
+            extent: Extent::starting(Nanos(0)),
+            constants: Constants::new(),
+            story,
+            lacking_cpu: StallSums::default(),
+            events,
+        }
     }
 
     /// Adds the metadata and what else a chunk has once, unless it has them.
@@ -166,6 +175,12 @@ impl Chunk {
         entry: TimelineEntry,
         out: &mut dyn Write,
     ) -> io::Result<()> {
+        if let TimelineEntry::Marker(marker) = entry
+            && let Some(stall @ (Stall::Throttled | Stall::RunQueue)) =
+                Stall::of(&profile.timeline.schemas[marker.schema])
+        {
+            self.lacking_cpu.add_stall(stall, marker, Some(TimeRange::ALL));
+        }
         let time = timeline::encode(profile, entry, &mut self.constants, &mut self.events);
         self.extent.latest = self.extent.latest.max(time);
         self.flush_if_large(out)
@@ -203,8 +218,9 @@ impl Chunk {
     /// Adds each event's trust summary. Readers add up the coverage of chunks, so only the last has any.
     pub fn describe(&mut self, origin: &Origin, events: &[Recorded], is_last: bool) -> io::Result<()> {
         let (end, application) = (self.end(origin, is_last), serde_json::to_string(&origin.application)?);
+        let stalls = Stalls::of_sums(&self.lacking_cpu, origin, &[], &Selection::default());
         for (Recorded { event, storage, tally }, number) in events.iter().zip(0u64..) {
-            let trust = Trust::of_tally(event, origin.duration, tally.clone(), None);
+            let trust = Trust::of_tally(event, origin.duration, tally.clone(), stalls.as_ref());
             let definition = match is_last {
                 true => serde_json::to_string(event)?,
                 false => {

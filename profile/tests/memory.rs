@@ -69,6 +69,7 @@ fn measured<T>(work: impl FnOnce() -> T) -> (T, usize, usize) {
 struct Window {
     parts: Vec<Profile>,
     part_size: usize,
+    writer_limit: usize,
 }
 
 impl Parts for Window {
@@ -82,6 +83,10 @@ impl Parts for Window {
 
     fn count(&self) -> usize {
         self.parts.len()
+    }
+
+    fn writer_limit(&self) -> usize {
+        self.writer_limit
     }
 
     fn part(&mut self, index: usize) -> io::Result<Cow<'_, Profile>> {
@@ -100,7 +105,7 @@ impl Window {
             profile
         };
         let parts: Vec<Profile> = (0..count).map(part).collect();
-        Window { part_size: measured(|| parts[0].clone()).1, parts }
+        Window { part_size: measured(|| parts[0].clone()).1, parts, writer_limit: usize::MAX }
     }
 
     fn assert_bounded(mut self, formats: &[Format], view: &View) {
@@ -123,6 +128,17 @@ impl Window {
         let figures = format!("{} parts of {part_size} bytes: {peaks:?}", self.parts.len());
         println!("{figures}");
         assert!(peaks.iter().all(|&(_, peak)| peak <= bound), "over {bound}: {figures}");
+
+        // The Firefox Profiler's format is built in memory, and must give up before it passes its limit.
+        for limit in [1 << 20, 3 << 20] {
+            self.writer_limit = limit * scale();
+            let files = vec![directory.path().join("out.firefox.json.gz").display().to_string()];
+            let outputs = Outputs::open(&Destination { files, ..Destination::default() }, 1).unwrap();
+            let (written, _, peak) = measured(|| outputs.without_rescue().write_parts(&mut self, view));
+            println!("Firefox within {}: {peak} bytes, written: {}", self.writer_limit, written.is_ok());
+            assert!(written.map_or_else(|error| error.to_string().contains("built in memory"), |_| true));
+            assert!(peak <= self.writer_limit + part_size / 2 + FIXED / 2, "{peak} bytes: {figures}");
+        }
     }
 }
 

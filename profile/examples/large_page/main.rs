@@ -1,5 +1,5 @@
 //! Writes the page of a large synthetic profile, and says what that cost. It has deep stacks, or with the argument
-//! `threads`, many threads.
+//! `threads`, many threads. A second argument names another format.
 //!
 //! `cargo run --release -p jprof-profile --example large_page > large.html`
 
@@ -9,8 +9,9 @@ mod many_threads;
 use std::io::{self, BufWriter, Write};
 use std::time::Duration;
 
-use jprof_profile::formats::flamegraph;
-use jprof_profile::options::{Selection, View};
+use jprof_profile::formats;
+use jprof_profile::model::EventId;
+use jprof_profile::options::{Format, Selection, View};
 use jprof_profile::transform::Selected;
 use rustix::time::{ClockId, clock_gettime};
 
@@ -39,13 +40,16 @@ fn main() -> io::Result<()> {
     let parts = match std::env::args().nth(1).as_deref() {
         None => vec![deep_stacks::profile()],
         Some("threads") => many_threads::parts(),
-        Some(_) => return Err(io::Error::other("the only argument is `threads`")),
+        Some(_) => return Err(io::Error::other("the first argument can only be `threads`")),
     };
+    let format = std::env::args().nth(2).map_or(Ok(Format::Flamegraph), |name| name.parse());
+    let format = format.map_err(io::Error::other)?;
     // This resets the kernel's high-water mark, so that it shows the writer and not the making of the profile.
     std::fs::write("/proc/self/clear_refs", "5")?;
     let (resident, start) = (memory("VmRSS:")?, cpu_time());
     let mut out = BufWriter::new(io::stdout().lock());
-    flamegraph::write(&Selected::new(&parts[..], &Selection::default())?, &View::default(), &mut out)?;
+    let window = Selected::new(&parts[..], &Selection::default())?;
+    formats::write(format, &window, EventId(0), &View::default(), &mut out)?;
     out.flush()?;
     let (time, more) = (cpu_time() - start, memory("VmHWM:")? - resident);
     let (samples, nodes) =

@@ -46,8 +46,8 @@ pub fn write(window: &Selected, view: &View, out: &mut dyn Write) -> io::Result<
             TimelineEntry::Reading(reading) => counters.add(part.profile, reading, &mut document),
         })
     })?;
-    let shortest_wait = samples.finish(&mut markers, &mut document)?;
-    tracks.describe(window, shortest_wait, &mut markers, &mut document)?;
+    let warning = samples.finish(&mut markers, &mut document)?;
+    tracks.describe(window, warning, &mut markers, &mut document)?;
     counters.finish(tracks.jvm(), &mut markers, &mut document)?;
 
     let mut out = BufWriter::new(GzEncoder::new(out, Compression::new(COMPRESSION_LEVEL)));

@@ -136,8 +136,8 @@ impl Samples {
         }
     }
 
-    /// Adds the markers of the waits. If there were too many, it gives the length of the shortest that has one.
-    pub fn finish(self, markers: &mut Markers, document: &mut Document) -> io::Result<Option<Nanos>> {
+    /// Adds the markers of the waits. It gives a warning if there were too many.
+    pub fn finish(self, markers: &mut Markers, document: &mut Document) -> io::Result<Option<String>> {
         self.waits.finish(markers, document)
     }
 }

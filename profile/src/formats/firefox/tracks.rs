@@ -13,7 +13,7 @@ use super::document::{Document, cost};
 use super::markers::{Markers, Value};
 use super::scale::Scale;
 use crate::analysis::Trust;
-use crate::analysis::figure::{counted, time};
+use crate::analysis::figure::counted;
 use crate::model::{EventId, Id, Marker, Nanos, Profile, Sample, Thread, ThreadId, ThreadState, Unit};
 use crate::options::View;
 use crate::transform::{Selected, printable};
@@ -153,18 +153,17 @@ impl Tracks {
         (self.processes[0].handle, self.processes[0].main)
     }
 
-    /// Gives each event a marker over the selected time, with its trust summary.
+    /// Gives each event a marker over the selected time, with its trust summary and this warning.
     pub fn describe(
         &self,
         window: &Selected,
-        shortest_wait: Option<Nanos>,
+        warning: Option<String>,
         markers: &mut Markers,
         document: &mut Document,
     ) -> io::Result<()> {
         for process in &self.processes {
             let mut trust = Trust::of_window(window, process.event);
-            let waits = shortest_wait.map(|least| format!("Waits under {} have no marker.", time(least)));
-            trust.warnings.extend(waits);
+            trust.warnings.extend(warning.clone());
             let is_spread = !process.has_times && window.has_samples(process.event);
             trust
                 .warnings

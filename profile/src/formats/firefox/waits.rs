@@ -8,6 +8,7 @@ use fxprof_processed_profile::{StackHandle, StringHandle, ThreadHandle};
 
 use super::document::Document;
 use super::markers::{Markers, Value, other_labels};
+use crate::analysis::figure::count;
 use crate::model::{Event, EventKind, Nanos, Profile, Sample, ThreadState, blame};
 
 /// The most waits that get a marker. The viewer reads every marker of every track as it opens a profile.
@@ -23,6 +24,8 @@ const FIELDS: [(&str, &str); 5] = [
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Wait {
+    /// Whether the other thread is known. Such waits are kept first, and then the longest.
+    is_linked: bool,
     duration: Nanos,
     start: Nanos,
     track: ThreadHandle,
@@ -74,20 +77,26 @@ impl Waits {
         for samples in samples.chunk_by(goes_on) {
             let start = samples[0].time;
             let duration = Nanos(end(samples[samples.len() - 1]).0 - start.0);
+            let labels = &profile.label_sets[samples[0].labels];
+            let is_linked = FIELDS.iter().any(|field| labels.get(field.0).is_some());
             if self.longest.len() == MAX_WAITS {
                 self.has_left_out = true;
-                if self.longest.peek().is_some_and(|Reverse(shortest)| shortest.duration >= duration) {
+                if self
+                    .longest
+                    .peek()
+                    .is_some_and(|Reverse(it)| (it.is_linked, it.duration) >= (is_linked, duration))
+                {
                     continue;
                 }
                 self.longest.pop();
             } else {
                 document.charge(2 * size_of::<Wait>())?;
             }
-            let labels = &profile.label_sets[samples[0].labels];
             let others = other_labels(labels, |key| FIELDS.iter().any(|field| field.0 == key));
             let texts =
                 FIELDS.iter().map(|field| labels.get(field.0).unwrap_or_default()).chain([&others[..]]);
-            let mut wait = Wait { duration, start, track, stack, kind, values: Default::default() };
+            let mut wait =
+                Wait { is_linked, duration, start, track, stack, kind, values: Default::default() };
             for (value, text) in wait.values.iter_mut().zip(texts).filter(|(_, text)| !text.is_empty()) {
                 *value = Some(document.string(text)?);
             }
@@ -96,12 +105,11 @@ impl Waits {
         Ok(())
     }
 
-    /// Adds the markers, and gives the length of the shortest if any were left out.
-    pub fn finish(self, markers: &mut Markers, document: &mut Document) -> io::Result<Option<Nanos>> {
-        let shortest = self.longest.peek().filter(|_| self.has_left_out).map(|wait| wait.0.duration);
+    /// Adds the markers, and gives a warning if any were left out.
+    pub fn finish(self, markers: &mut Markers, document: &mut Document) -> io::Result<Option<String>> {
         let mut waits = self.longest.into_vec();
         waits.sort_unstable_by_key(|Reverse(wait)| (wait.track, wait.start, wait.stack, wait.values));
-        for Reverse(Wait { duration, start, track, stack, kind, values }) in waits {
+        for Reverse(Wait { duration, start, track, stack, kind, values, .. }) in waits {
             let names = FIELDS.iter().map(|field| field.1).chain(["labels"]);
             let values: Vec<_> =
                 names.zip(values).filter_map(|(name, it)| Some((name, Value::String(it?)))).collect();
@@ -109,6 +117,9 @@ impl Waits {
                 markers.add_wait(kind, track, start..start.saturating_add(duration), &values, document)?;
             document.profile.set_marker_stack(track, marker, Some(stack));
         }
-        Ok(shortest)
+        let most = count(MAX_WAITS as u64);
+        Ok(self
+            .has_left_out
+            .then(|| format!("Only {most} waits have markers: the longest, with a holder if possible.")))
     }
 }

@@ -95,6 +95,22 @@ fn async_profilers_jfrsync_has_the_jdks_story_once() {
 }
 
 #[test]
+fn the_agents_pauses_have_the_same_totals_in_the_jdks_types() {
+    let java = Jdk::any().java("Truth alloc 1.5").flags(["-Xmx32m", "-XX:+UseG1GC"]);
+    let mut jvm = java.agent("start,event=cpu,file=out.jfr").spawn();
+    jvm.finish().success();
+    let (ours, theirs) = (report(&jvm.path("out.jfr")), read_with(Jdk::any(), &jvm.path("out.jfr")));
+    let nanos = |name| count_in(&theirs, &format!("{name}/nanos"));
+    assert!(stalls(&ours, "gc").0 > 0, "{ours}");
+    assert_eq!([nanos("jdk.GCPhasePause"), count_in(&theirs, "paused")], [stalls(&ours, "gc").1; 2]);
+    assert_eq!(nanos("jdk.SafepointStateSynchronization"), stalls(&ours, "time_to_safepoint").1);
+    for name in ["jdk.GCHeapSummary", "jdk.CompilerStatistics", "jdk.CodeCacheStatistics", "jdk.SafepointEnd"]
+    {
+        assert!(count_in(&theirs, name) > 0, "no {name} in {theirs}");
+    }
+}
+
+#[test]
 fn jprofs_story_is_the_same_to_the_jdks_tools_to_jmc_and_to_jprof() {
     let (Some(jdk), Some(jars)) = (Jdk::find(25), maven::jars(maven::JMC)) else { return };
     let jvm = recorded(jdk, "-XX:+UseG1GC", "collections");

@@ -96,6 +96,15 @@ fn the_standard_types_alone_have_the_counts_the_totals_and_the_longest() {
 }
 
 #[test]
+fn safepoints_that_were_added_up_apart_from_their_waits_each_get_one() {
+    let mut profile = profile_of(&[("a/B.c", 1)]);
+    add_stall(&mut profile, Stall::Safepoint, 0..SECOND, several(3, 30, 20));
+    add_stall(&mut profile, Stall::Safepoint, 5..SECOND, several(4, 40, 10));
+    add_stall(&mut profile, Stall::TimeToSafepoint, 0..SECOND, several(7, 5, 2));
+    assert_eq!(totals(&read(&as_foreign(recording(&profile))).profile), totals(&profile));
+}
+
+#[test]
 fn a_file_that_grows_has_the_same_standard_events() {
     let (file, mut appender) =
         (tempfile::NamedTempFile::new().unwrap(), Appender::new(&Selection::default()));

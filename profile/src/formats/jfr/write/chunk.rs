@@ -6,7 +6,8 @@ use super::constants::Constants;
 use super::encoder::Encoder;
 use super::samples::{ABSENT, Storage};
 use super::schema::Type;
-use super::story::{Item, Story};
+use super::story::Story;
+use super::story_items::{Item, spare_waits};
 use super::{metadata, timeline};
 use crate::analysis::{Stalls, Trust};
 use crate::formats::jfr::{FORMAT_VERSION, HEADER_SIZE, MAGIC};
@@ -196,12 +197,17 @@ impl Chunk {
     ) -> io::Result<()> {
         let Some(mut story) = self.story.clone() else { return Ok(()) };
         let items = Item::sorted(profile, entries, origin.jvms.is_empty());
+        let mut spare = spare_waits(&items);
         for instant in items.chunk_by(|first, second| first.time() == second.time()) {
             for &item in instant {
-                story.encode(profile, item, &mut self.constants, &mut self.events);
+                story.encode(profile, item, &mut spare, &mut self.constants, &mut self.events);
                 self.flush_if_large(out)?;
             }
             story.encode_readings(instant, &mut self.events);
+        }
+        for wait in spare {
+            story.encode_spare_wait(wait, &mut self.events);
+            self.flush_if_large(out)?;
         }
         self.story = Some(story);
         Ok(())

@@ -9,6 +9,7 @@ mod padded;
 mod samples;
 mod schema;
 mod story;
+mod story_items;
 mod story_schema;
 mod timeline;
 

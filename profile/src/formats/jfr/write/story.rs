@@ -6,13 +6,10 @@ use super::constants::Constants;
 use super::encoder::Encoder;
 use super::samples::ABSENT;
 use super::schema::Type;
-use crate::model::{
-    CounterReading, Id, JvmCounter, Marker, MarkerValue, Nanos, Profile, Stall, StallTotal, code_cache_full,
-};
-use crate::transform::{Selected, TimelineEntry};
+use super::story_items::{Item, SpareWaits, pieces, total_of};
+use crate::model::{CounterReading, JvmCounter, Marker, MarkerValue, Nanos, Profile, Stall, StallTotal};
+use crate::transform::Selected;
 
-/// The most events of a type for one marker. Any more stalls than that share them.
-const MAX_PIECES: u64 = 128;
 /// The JDK's value for an `int` that does not apply.
 const ABSENT_INT: u64 = i32::MIN as u32 as u64;
 const MICROSECONDS_PER_SECOND: u64 = 1_000_000;
@@ -37,111 +34,23 @@ pub fn is_in(window: &Selected) -> bool {
     !all.totals.is_empty() || all.code_cache_full > 0 || JvmCounter::ALL.into_iter().any(is_read)
 }
 
-/// A marker or a reading that the JDK has a type for.
-#[derive(Clone, Copy)]
-pub enum Item<'a> {
-    /// With a safepoint, the marker of its time to safepoint.
-    Stalls(Stall, &'a Marker, Option<&'a Marker>),
-    CodeCacheFull(&'a Marker),
-    Reading(JvmCounter, &'a CounterReading),
-}
-
-impl<'a> Item<'a> {
-    /// Those among some entries, in the order of time. The JDK's totals and levels are of one JVM.
-    pub fn sorted(
-        profile: &Profile,
-        entries: impl Iterator<Item = TimelineEntry<'a>>,
-        is_one_jvm: bool,
-    ) -> Vec<Item<'a>> {
-        let (timeline, full) = (&profile.timeline, code_cache_full().name);
-        let stalls: Vec<_> = timeline.schemas.iter().map(|(_, schema)| Stall::of(schema)).collect();
-        let counters: Vec<_> = timeline.counters.iter().map(|(_, counter)| JvmCounter::of(counter)).collect();
-        let item = |entry| match entry {
-            TimelineEntry::Marker(marker) => match stalls[marker.schema.index()] {
-                Some(Stall::RunQueue) => None,
-                Some(Stall::Throttled) if !is_one_jvm => None,
-                Some(stall) => Some(Item::Stalls(stall, marker, None)),
-                None => (timeline.schemas[marker.schema].name == full).then_some(Item::CodeCacheFull(marker)),
-            },
-            TimelineEntry::Reading(reading) => {
-                counters[reading.counter.index()].filter(|_| is_one_jvm).map(|it| Item::Reading(it, reading))
-            }
-        };
-        let mut items: Vec<Item> = entries.filter_map(item).collect();
-        items.sort_by_key(|item| (item.time(), matches!(item, Item::Stalls(Stall::TimeToSafepoint, ..))));
-        pair_safepoints(&mut items);
-        items
-    }
-
-    pub fn time(&self) -> Nanos {
-        match self {
-            Item::Stalls(Stall::Throttled, marker, _) => marker.end(),
-            Item::Stalls(_, marker, _) | Item::CodeCacheFull(marker) => marker.start,
-            Item::Reading(_, reading) => reading.time,
-        }
-    }
-}
-
-/// Moves each time to safepoint into the safepoint that it begins, since the JDK's events of the two share an id.
-fn pair_safepoints(items: &mut Vec<Item>) {
-    let (mut kept, mut last_safepoint) = (0, None);
-    for position in 0..items.len() {
-        let item = items[position];
-        match item {
-            Item::Stalls(Stall::Safepoint, ..) => last_safepoint = Some(kept),
-            Item::Stalls(Stall::TimeToSafepoint, wait, _) => {
-                if let Some(Item::Stalls(_, safepoint, partner)) =
-                    last_safepoint.take().map(|at| &mut items[at])
-                    && wait.start <= safepoint.end()
-                    && total_of(wait).count == total_of(safepoint).count
-                {
-                    *partner = Some(wait);
-                    continue;
-                }
-            }
-            _ => {}
-        }
-        items[kept] = item;
-        kept += 1;
-    }
-    items.truncate(kept);
-}
-
-fn total_of(marker: &Marker) -> StallTotal {
-    StallTotal::of(marker).unwrap_or_default()
-}
-
-/// The start and the duration of each of a marker's stalls.
-///
-/// Where it stands for several, they are spread evenly, and have its count, its total and its longest.
-fn pieces(marker: &Marker) -> impl Iterator<Item = (u64, u64)> {
-    let StallTotal { count, total: Nanos(total), longest: Nanos(longest) } = total_of(marker);
-    let count = count.clamp((total > 0).into(), MAX_PIECES);
-    let first = if count == 1 { total } else { longest.min(total).max(total / count.max(1)) };
-    let gap = marker.duration.0.saturating_sub(total) / count.max(1);
-    (0..count).scan((marker.start.0, total), move |(time, rest), number| {
-        let piece = (*time, if number == 0 { first } else { *rest / (count - number) });
-        (*time, *rest) = (time.saturating_add(piece.1).saturating_add(gap), *rest - piece.1);
-        Some(piece)
-    })
-}
-
 impl Story {
     pub fn begin_next_chunk(&mut self) {
         self.limit = None;
     }
 
     /// Writes the events of one item. Readings only count once [`Self::encode_readings`] has ended their instant.
-    pub fn encode(&mut self, profile: &Profile, item: Item, constants: &mut Constants, out: &mut Encoder) {
+    pub fn encode(
+        &mut self,
+        profile: &Profile,
+        item: Item,
+        spare: &mut SpareWaits,
+        constants: &mut Constants,
+        out: &mut Encoder,
+    ) {
         match item {
             Item::Stalls(Stall::Gc, marker, _) => self.collections(marker, out),
-            Item::Stalls(Stall::Safepoint, marker, wait) => self.safepoints(marker, wait, out),
-            Item::Stalls(Stall::TimeToSafepoint, marker, _) => {
-                for (start, duration) in pieces(marker) {
-                    self.safepoints += 1;
-                    self.synchronization(start, duration, out);
-                }
-            }
+            Item::Stalls(Stall::Safepoint, marker, wait) => self.safepoints(marker, wait, spare, out),
             Item::Stalls(Stall::Allocation, marker, _) => {
                 let thread = marker.thread.map_or(0, |thread| constants.thread(profile, thread));
                 for (start, duration) in pieces(marker) {
@@ -149,7 +58,7 @@ impl Story {
                 }
             }
             Item::Stalls(Stall::Throttled, marker, _) => self.throttled.add(total_of(marker)),
-            Item::Stalls(Stall::RunQueue, ..) => {}
+            Item::Stalls(Stall::TimeToSafepoint | Stall::RunQueue, ..) => {}
             Item::CodeCacheFull(marker) => {
                 self.code_cache_fulls = self.code_cache_fulls.saturating_add(1);
                 out.event(Type::CodeCacheFull, |out| {
@@ -203,6 +112,12 @@ impl Story {
         }
     }
 
+    /// Writes a time to safepoint for which no safepoint was left.
+    pub fn encode_spare_wait(&mut self, (start, duration): (u64, u64), out: &mut Encoder) {
+        self.safepoints += 1;
+        self.synchronization(start, duration, out);
+    }
+
     fn latest(&self, counter: JvmCounter) -> u64 {
         self.values.get(&counter).map_or(ABSENT, |&(_, latest)| latest)
     }
@@ -252,11 +167,18 @@ impl Story {
         }
     }
 
-    fn safepoints(&mut self, marker: &Marker, wait: Option<&Marker>, out: &mut Encoder) {
+    fn safepoints(
+        &mut self,
+        marker: &Marker,
+        wait: Option<&Marker>,
+        spare: &mut SpareWaits,
+        out: &mut Encoder,
+    ) {
         let mut waits = wait.into_iter().flat_map(pieces).map(|(_, duration)| duration);
         for (start, duration) in pieces(marker) {
             self.safepoints += 1;
-            let (id, wait) = (self.safepoints, waits.next());
+            let next_spare = || spare.next_if(|&(since, _)| since <= marker.end().0).map(|(_, wait)| wait);
+            let (id, wait) = (self.safepoints, waits.next().or_else(next_spare));
             let fields = [start, wait.unwrap_or(0), 0, id, ABSENT_INT, ABSENT_INT];
             out.event(Type::SafepointBegin, |out| out.numbers(fields));
             wait.into_iter().for_each(|wait| self.synchronization(start, wait, out));

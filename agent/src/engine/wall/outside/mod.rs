@@ -197,10 +197,9 @@ impl Outside {
         let mut stop = self.find_stop(tid, identity, is_still)?;
         let place = &mut stop.place;
         // Where its frames cannot tell, a thread that has just gone to sleep in the JVM may have been stopped.
-        let may_be_stopped = !(self.sees_vm_waits && place.registers.is_some())
-            && !is_still
-            && !place.is_parked()
-            && place.execution == Some(Execution::Blocked);
+        let frames_tell = self.sees_vm_waits && place.registers.is_some();
+        let may_be_stopped =
+            !frames_tell && !is_still && !place.is_parked() && place.execution == Some(Execution::Blocked);
         if place.call.was_asleep() && (place.vm_wait.is_some() || may_be_stopped) {
             place.pause = self.pause_of(place.vm_wait);
         }

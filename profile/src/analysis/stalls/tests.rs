@@ -92,7 +92,7 @@ fn a_healthy_jvm_gets_a_short_line_and_no_warning() {
     let stalls = whole(&profile);
     assert_eq!(
         stalls.facts().join(" · "),
-        "2 GC pauses 10 ms (0.1%, longest 7 ms) for Allocation Failure · heap up to 40 MiB of 64 MiB"
+        "2 GC pauses took 10 ms (0.1%, longest 7 ms), for Allocation Failure · heap up to 40 MiB of 64 MiB"
     );
     assert!(stalls.warnings.is_empty() && is_called_idle(&profile));
 }

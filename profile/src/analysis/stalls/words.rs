@@ -41,7 +41,12 @@ impl Stalls {
             self.gc.map(|gc| match gc.count {
                 0 => "no GC pauses".to_owned(),
                 pauses => {
-                    format!("{} {}{}", counted(pauses, "GC pause"), self.extent(gc), mainly(&self.gc_causes))
+                    format!(
+                        "{} took {}{}",
+                        counted(pauses, "GC pause"),
+                        self.extent(gc),
+                        mainly(&self.gc_causes)
+                    )
                 }
             }),
             slight("allocation stalls", self.allocation_stalls),
@@ -260,8 +265,8 @@ impl Stalls {
 fn mainly(causes: &[Cause]) -> String {
     match causes {
         [] => String::new(),
-        [only] => format!(" for {}", only.name),
-        [first, ..] => format!(" mainly for {}", first.name),
+        [only] => format!(", for {}", only.name),
+        [first, ..] => format!(", mainly for {}", first.name),
     }
 }
 

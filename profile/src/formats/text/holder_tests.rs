@@ -61,7 +61,7 @@ fn a_holder_is_named_by_its_own_method_with_what_it_does_and_who_waits() {
         &[
             "WHO WAITS\n60.0% 6 s shop.Jobs.refresh on scheduler\n\
          sleeps in remoteCall → pause → LockSupport.parkNanos (70%)\n\
-         runs in that method itself (30%)\n\
+         runs in its own code (30%)\n\
          keeps Rates.read waiting for ReentrantLock\n\
          30.0% 3 s shop.Jobs.export on export-*\n\
          sleeps in Pool.with → Jobs.remoteCall → pause → LockSupport.parkNanos\n\
@@ -173,10 +173,7 @@ fn a_deadlock_comes_first_with_all_of_its_threads_whichever_are_selected() {
             &text,
             &["[b tid=2]\nat shop.Bank.refund:7\nat java.lang.Thread.run\n", "DEADLOCK: [x tid=4]"],
         );
-        assert_eq!(
-            text.contains("[a tid=1] waits for the shop.Vault held by [c tid=3]"),
-            kind == EventKind::Lock
-        );
+        assert_eq!(text.contains("[a tid=1] waits for the Vault held by [c tid=3]"), kind == EventKind::Lock);
         let of_thread = |name: &str| {
             let mut view = View::default();
             view.selection.threads.push(name.into());

@@ -69,7 +69,7 @@ fn describe_activity(holder: &str, Activity { state, calls, percent }: &Activity
             _ => without_package(call),
         })
         .collect();
-    let place = if names.is_empty() { "that method itself".to_owned() } else { names.join(" → ") };
+    let place = if names.is_empty() { "its own code".to_owned() } else { names.join(" → ") };
     format!("{verb} in {place}{}", part(*percent))
 }
 
@@ -98,8 +98,11 @@ impl Sheet<'_> {
             self.blank()?;
             self.sentence("DEADLOCK: ", &deadlock.describe(), Emphasis::Bad)?;
             for thread in deadlock.threads.iter().take(MAX_THREADS) {
-                let lock =
-                    thread.class.as_ref().map(|class| format!("the {class} held by ")).unwrap_or_default();
+                let lock = thread
+                    .class
+                    .as_ref()
+                    .map(|class| format!("the {} held by ", without_package(class)))
+                    .unwrap_or_default();
                 let other = thread.waits_for.as_deref().unwrap_or("another thread");
                 self.line(&format!("  {} waits for {lock}{other}", thread.thread), Emphasis::Strong)?;
                 let mut frames = thread.lines.iter().rev().take(MAX_FRAMES);

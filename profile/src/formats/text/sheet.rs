@@ -6,6 +6,8 @@ use crate::transform::printable;
 
 /// The width at which prose is wrapped. Names in tables are never cut, so that they can be searched for.
 const WIDTH: usize = 100;
+/// These stay on the line of their number.
+const UNITS: [&str; 8] = ["ns", "µs", "ms", "s", "min", "KiB", "MiB", "GiB"];
 const BAR_CELLS: usize = 10;
 
 /// How a piece of text stands out, where colour is on.
@@ -113,7 +115,12 @@ impl<'a> Sheet<'a> {
     }
 
     pub(super) fn sentence(&mut self, label: &str, text: &str, tone: Emphasis) -> io::Result<()> {
-        self.wrapped(label, text.split(' '), " ", tone)
+        let words: Vec<&str> = text.split(' ').collect();
+        let belong_together = |first: &&str, second: &&str| {
+            let is_unit = UNITS.contains(&second.trim_end_matches([',', ';', '.', ')']));
+            *first == "-e" || second.starts_with("tid=") || (is_unit && first.ends_with(char::is_numeric))
+        };
+        self.wrapped(label, words.chunk_by(belong_together).map(|words| words.join(" ")), " ", tone)
     }
 
     /// A table after a blank line; nothing if it has no rows. A column whose cells are all empty is left out.

@@ -6,7 +6,6 @@ use std::ffi::CStr;
 
 use jni::ids::JFieldID;
 use jni::objects::{JClass, JObject, JThread};
-use jni::refs::Reference;
 
 use super::env::{Jni, jni_call};
 use super::jvmti::Jvmti;

@@ -18,6 +18,9 @@ use crate::engine::worker::{Ticks, Worker};
 use crate::jvm::reentries::Reentries;
 use crate::{thread_registry, threads};
 
+/// Ticks are skipped to stay within one part in this many of a processor.
+const DUTY: u64 = 200;
+
 /// Looks from the control thread until it has found such a thread, and then from a thread of its own.
 pub struct NotifiedSampler {
     reentries: Reentries,
@@ -51,7 +54,9 @@ impl NotifiedSampler {
         self.last_tick += span;
         let mut poll = self.poll.take_if(|poll| poll.sample(span))?;
         let run = |ticks: Ticks| {
-            threads::spawn("jprof-notified", move || ticks.for_each(|span| _ = poll.sample(span)))
+            threads::spawn("jprof-notified", move || {
+                ticks.using_at_most_one_part_in(DUTY).for_each(|span| _ = poll.sample(span))
+            })
         };
         let error = Worker::start(self.interval, run).map(|worker| self.worker = Some(worker)).err()?;
         Some(format!(

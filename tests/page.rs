@@ -177,7 +177,11 @@ fn a_page_s_lanes_show_when_threads_stalled_and_for_whom() {
     write("parts.html", &Selected::new(&stalled::in_parts(&whole)[..], &Selection::default()).unwrap());
     whole.events[0].coverage.resolution = Some(Nanos(6_400_000_000));
     write("coarse.html", &Selected::whole(&whole));
-    for arguments in ["parts.html -f again.html", "stalled.html -e lock -f lock.html"] {
+    for arguments in [
+        "parts.html -f again.html",
+        "stalled.html -I nothing -f quiet.html",
+        "stalled.html -e lock -f lock.html",
+    ] {
         jprof(&format!("convert {arguments}")).current_dir(pages.path()).run().success();
     }
     click_through("strips.test.js", pages.path());

@@ -1,6 +1,8 @@
 // The time that each sample covers in a lane. A sample has only an instant, a weight and a count, so this depends on its event.
 
-import { runOf } from './order.js';
+import { runOf, runsOf } from './order.js';
+import { Strip, peakOf } from './strip.js';
+import { memoized } from './tally.js';
 /** @import { Recording, Samples } from './recording.js' */
 /** @import { Intervals } from './strip.js' */
 
@@ -13,6 +15,8 @@ import { runOf } from './order.js';
 const INSTANT = 1000;
 /** Where a random subset of threads is sampled, a thread's next turn comes within this many mean gaps all but once in 3,000 times. */
 const LONGEST_TURN = 8;
+/** Samples within this part of the interval are of one tick. */
+const SAME_TICK = 0.02;
 
 /**
  * A thread stays as it was seen until it is seen again, unless that is so much later that samples are missing.
@@ -22,16 +26,33 @@ const LONGEST_TURN = 8;
  * @param {Float32Array} length
  */
 function holdUntilNext({ time, weight, count }, [from, to], interval, length) {
-  /** @param {number} sample */
-  const slackOf = (sample) => {
-    const each = weight[sample] / Math.max(count[sample], 1);
-    // The samples of a dormant thread come in rounds, at any place in each.
-    return each > interval * 1.02 ? each * LONGEST_TURN : Math.max(interval / 2, count[sample] > 1 ? weight[sample] : 0);
-  };
-  for (let sample = from; sample < to; sample++) {
-    const gap = sample + 1 < to ? time[sample + 1] - time[sample] : Infinity;
+  const each = (/** @type {number} */ sample) => weight[sample] / Math.max(count[sample], 1);
+  // A dormant thread's samples come in rounds, at any place in each.
+  const turnOf = (/** @type {number} */ sample) => (each(sample) > interval * 1.02 ? each(sample) * LONGEST_TURN : count[sample] > 1 ? weight[sample] : 0);
+  for (let sample = from; sample < to - 1; sample++) {
+    const gap = time[sample + 1] - time[sample];
     const unseen = gap - weight[sample];
-    length[sample] = unseen <= interval / 2 || (gap < Infinity && unseen <= Math.min(slackOf(sample), slackOf(sample + 1))) ? gap : weight[sample];
+    // A tick is anywhere in its interval, and a late one weighs the time since the last.
+    const holds = unseen <= interval / 2 + each(sample + 1) || unseen <= Math.min(turnOf(sample), turnOf(sample + 1));
+    length[sample] = holds ? gap : weight[sample];
+  }
+  if (from < to) length[to - 1] = weight[to - 1];
+}
+
+/**
+ * A holder has a sample for each kind of waiter at a tick. They last until the next tick, and their heights add up to the waiters.
+ * @param {Samples} samples
+ * @param {number[]} run
+ * @param {number} interval
+ * @param {Float32Array} length
+ * @param {Float32Array} height
+ */
+function holdUntilNextTick({ time, weight }, [from, to], interval, length, height) {
+  for (let sample = to - 1, next = Infinity; sample >= from; sample--) {
+    if (sample + 1 < to && time[sample + 1] - time[sample] > interval * SAME_TICK) next = time[sample + 1];
+    const [gap, nominal] = [next - time[sample], Math.min(weight[sample], interval)];
+    length[sample] = nominal === interval && gap < 2 * interval ? gap : nominal;
+    height[sample] = weight[sample] / Math.max(nominal, 1);
   }
 }
 
@@ -47,8 +68,11 @@ function measureExtents(recording, event) {
   const { weight, count, size, state } = samples;
   const resolution = coverage.resolution ?? 0;
   const isShare = unit === 'nanoseconds' && kind.kind !== 'holder';
-  const length = new Float32Array(to);
-  let [time, lead, isLevel] = [samples.time, 0, false];
+  const [length, height] = [new Float32Array(to), new Float32Array(to)];
+  const runs = () => firstEntries.map((_, thread) => runOf(recording, event, thread));
+  let [time, lead] = [samples.time, 0];
+  /** @param {Float32Array | null} heights */
+  const extents = (heights) => ({ time, lead, length, longest: peakOf(length.subarray(from)), height: heights, state, isShare });
   if (resolution > 0) {
     // The agent has added samples up, and each may be from anywhere in its span.
     time = time.subarray(0, to).map((instant) => instant - (instant % resolution));
@@ -57,20 +81,20 @@ function measureExtents(recording, event) {
     length.fill(INSTANT, from);
   } else if (kind.trigger === 'threshold') {
     for (let sample = from; sample < to; sample++) length[sample] = (count[sample] === 1 && size[sample]) || weight[sample];
-  } else if (kind.hasStates) {
-    [lead, isLevel] = [interval / 2, true];
-    for (let thread = 0; thread < firstEntries.length; thread++) holdUntilNext(samples, runOf(recording, event, thread), interval, length);
   } else {
     lead = interval / 2;
-    for (let sample = from; sample < to; sample++) length[sample] = isShare ? weight[sample] : Math.min(weight[sample], count[sample] * interval);
+    if (kind.hasStates) {
+      for (const run of runs()) holdUntilNext(samples, run, interval, length);
+      return extents(null);
+    }
+    if (!isShare) {
+      for (const run of runs()) holdUntilNextTick(samples, run, interval, length, height);
+      return extents(height);
+    }
+    length.set(weight.subarray(from, to), from);
   }
-  const height = isLevel ? null : new Float32Array(to);
-  let longest = 0;
-  for (let sample = from; sample < to; sample++) {
-    if (length[sample] > longest) longest = length[sample];
-    if (height && length[sample] > 0) height[sample] = weight[sample] / length[sample];
-  }
-  return { time, lead, length, longest, height, state, isShare };
+  for (let sample = from; sample < to; sample++) height[sample] = weight[sample] / Math.max(length[sample], 1);
+  return extents(height);
 }
 
 /** @type {Extents[]} */
@@ -83,3 +107,10 @@ const knownExtents = [];
 export function extentsOf(recording, event) {
   return (knownExtents[event] ??= measureExtents(recording, event));
 }
+
+/** @type {(recording: Recording, event: number, entries: Uint8Array | null) => Strip} */
+const newStrip = (recording, event, entries) => new Strip(extentsOf(recording, event), runsOf(recording, event, entries), recording.span);
+const [stripOfAll, stripOfSome] = [memoized(newStrip), memoized(newStrip)];
+
+/** @type {typeof newStrip} The samples of some threads' entries, or with null of all, as one strip. */
+export const stripOfThreads = (recording, event, entries) => (entries ? stripOfSome : stripOfAll)(recording, event, entries);

@@ -1,18 +1,17 @@
 // The heat map: a column for each second or longer, and a row for each offset within it, so that brief and periodic things show.
 
 import { element, freshContext } from './dom.js';
-import { extentsOf } from './extents.js';
+import { stripOfThreads } from './extents.js';
 import { quantity } from './format.js';
 import { describeHeight, markerLines } from './lane_text.js';
-import { runsOf } from './order.js';
 import { FONT, widthOfText } from './paint.js';
-import { Strip, peakOf, stacked } from './strip.js';
+import { peakOf, stacked } from './strip.js';
 import { ALL_STATES, memoized } from './tally.js';
 import { moment, rangeBetween, roundStep, ticksOf } from './time_axis.js';
 import { Tooltip } from './tooltip.js';
 import { pauseTracksOf } from './tracks.js';
-/** @import { Recording } from './recording.js' */
 /** @import { Scene } from './scene.js' */
+/** @import { Strip } from './strip.js' */
 
 /**
  * @typedef {object} Grid Cells are numbered in order of time: down a column, and then to the right.
@@ -27,13 +26,8 @@ import { pauseTracksOf } from './tracks.js';
 const [HEAT_LEFT, HEAT_TOP] = [58, 20];
 const [NARROWEST_COLUMN, LOWEST_CELL, HEAT_TICK_PIXELS] = [4, 4, 90];
 const ROW_COUNTS = [100, 50, 40, 20, 10];
-/** The part of a column's width in which pauses are drawn, and how strongly the briefest is. */
-const [PAUSE_WIDTH, FAINTEST_PAUSE] = [0.34, 0.55];
-
-const heatStrip = memoized(
-  /** @type {(recording: Recording, event: number, threads: Uint8Array | null) => Strip} */
-  (recording, event, threads) => new Strip(extentsOf(recording, event), runsOf(recording, event, threads), recording.span),
-);
+/** The part of a column's width in which pauses are drawn, the most pixels of that, and how strongly the briefest is drawn. */
+const [PAUSE_WIDTH, WIDEST_PAUSE, FAINTEST_PAUSE] = [0.4, 16, 0.55];
 
 const gridOf = memoized(
   /** @type {(strip: Strip, states: number, whole: number, width: number, height: number) => Grid} */
@@ -63,7 +57,7 @@ function paintHeat(context, { recording, palette }, grid) {
   }
   for (const { strip, state } of pauseTracksOf(recording)) {
     const shares = stacked(strip.layers({ start: 0, end: columns * rows * cell }, columns * pixels), ALL_STATES, columns * pixels);
-    const wide = Math.max(Math.round(grid.width * PAUSE_WIDTH), 2);
+    const wide = Math.min(Math.round(grid.width * PAUSE_WIDTH), WIDEST_PAUSE);
     context.fillStyle = palette.states[state];
     shares.forEach((share, at) => {
       if (share === 0) return;
@@ -151,7 +145,7 @@ export class HeatMap {
     const [scene, before, { clientWidth, clientHeight }] = [this.#scene, this.#shown, this.#surface];
     if (!scene || clientWidth <= HEAT_LEFT || clientHeight <= HEAT_TOP) return;
     const { recording, filter, palette } = scene;
-    const grid = gridOf(heatStrip(recording, filter.event, filter.threads), filter.states, recording.span, clientWidth - HEAT_LEFT, clientHeight - HEAT_TOP);
+    const grid = gridOf(stripOfThreads(recording, filter.event, filter.threads), filter.states, recording.span, clientWidth - HEAT_LEFT, clientHeight - HEAT_TOP);
     this.#shown = { scene, grid };
     if (before?.grid !== grid || before.scene.palette !== palette) {
       paintHeat(freshContext(this.#canvas, clientWidth, clientHeight), scene, grid);

@@ -5,8 +5,9 @@ import { extentsOf } from './extents.js';
 import { JVM_ROW } from './lane_rows.js';
 import { firstAtLeast } from './order.js';
 import { FONT, fitted, widthOfText } from './paint.js';
-import { STACKING } from './recording.js';
+import { STATES } from './recording.js';
 import { peakOf, spanAt, stacked } from './strip.js';
+import { ALL_STATES } from './tally.js';
 import { ticksOf } from './time_axis.js';
 import { amountOf, markerTracksOf, pauseTracksOf, valueIn, wordsOf } from './tracks.js';
 /** @import { Row } from './lane_rows.js' */
@@ -36,6 +37,8 @@ export const [AXIS_HEIGHT, INDENT, FOLD_WIDTH] = [20, 12, 16];
 const [TICK_PIXELS, NARROWEST_FIGURES, NARROWEST_CAPTION] = [90, 180, 40];
 /** Whatever is in a column at all is at least this high. */
 const [LEAST_SAMPLE, LEAST_MARKER] = [2, 4];
+/** A line along the top of a lane, in the colour of those who wait, shows when the thread kept others waiting. */
+export const [HOLDING_STATE, HOLDING_HEIGHT] = [STATES.indexOf('lock'), 3];
 
 /** @type {(sheet: Sheet, time: number) => number} */
 export const xOf = ({ span, gutter, columns }, time) => gutter + ((time - span.start) / (span.end - span.start)) * columns;
@@ -74,7 +77,7 @@ export class LanePainter {
   layersOf({ span, columns }, strip) {
     const axis = [span.start, span.end, columns].join();
     if (axis !== this.#axis) [this.#axis, this.#layers] = [axis, [new Map(), new Map()]];
-    const layers = this.#layers[0].get(strip) ?? this.#layers[1].get(strip) ?? strip.layers(span, columns);
+    const layers = this.#layers[0].get(strip) ?? this.#layers[1].get(strip) ?? strip.layers(span, columns, true);
     this.#layers[0].set(strip, layers);
     return layers;
   }
@@ -100,7 +103,7 @@ export class LanePainter {
     this.#paintPixels(context, sheet, placed);
     for (const place of placed) {
       paintName(context, sheet, place);
-      if (place.row.counter) paintCounter(context, sheet, place.row.counter, place.y + 2, place.row.height - 3);
+      if (place.row.counter) paintCounter(context, sheet, place.row.counter, place.y + 4, place.row.height - 5);
       if (place.row.markers) paintCaptions(context, sheet, place.row.markers, place.y + place.row.height / 2);
     }
     paintPicked(context, sheet);
@@ -157,12 +160,16 @@ export class LanePainter {
       if (markers) this.#putMarkers(sheet, markers, markers.strip, y + 2, tall - 3);
       const strip = (lane ?? pool)?.strip;
       if (!strip) continue;
-      const layers = this.layersOf(sheet, strip).toSorted((a, b) => STACKING.indexOf(a.state) - STACKING.indexOf(b.state));
+      const layers = this.layersOf(sheet, strip);
       const shown = layers.filter(({ state }) => (filter.states >> state) & 1);
       const full = pool ? Math.max(peak(strip), Number(isShare(filter.event))) : lane && isShare(lane.event) ? 1 : Math.max(this.scale, peak(strip));
       const hidden = lane ? layers.filter((layer) => !shown.includes(layer)) : [];
       const parts = [...shown.map(({ state, heights }) => ({ heights, colour: colours[state] })), ...hidden.map(({ heights }) => ({ heights, colour: pixelOf(palette.inks.grid) }))];
       this.#putStack(parts, full, y + 2, tall - 3, shown.length > 0 ? LEAST_SAMPLE : 0, shown.length);
+      if (lane?.holding) {
+        const heights = stacked(this.layersOf(sheet, lane.holding), ALL_STATES, columns);
+        this.#putStack([{ heights, colour: colours[HOLDING_STATE] }], 1, y + 2, HOLDING_HEIGHT, 1, 1);
+      }
       for (const track of lane ? markerTracksOf(recording) : []) {
         const own = lane && track.ofThreads.get(lane.thread);
         if (own) this.#putMarkers(sheet, track, own, y + 1, LEAST_MARKER);
@@ -269,6 +276,8 @@ function paintCounter(context, sheet, { curve, limit, top: highest }, top, heigh
     return { line, area };
   };
   const { line, area } = pathsOf(curve, false);
+  context.fillStyle = inks.line;
+  context.fillRect(gutter, top + height, columns, 1);
   Object.assign(context, { fillStyle: inks.accent, strokeStyle: inks.accent, lineWidth: 1, globalAlpha: 0.22 });
   context.fill(area);
   context.globalAlpha = 1;
@@ -310,10 +319,9 @@ function paintPicked(context, sheet) {
   const [left, right] = [picked.span.start, picked.span.end].map((time) => Math.min(Math.max(xOf(sheet, time), 0), gutter + columns + 9));
   const path = new Path2D();
   for (const at of holder < 0 ? [own] : [own, holder]) path.rect(Math.round(left) - 2, yOf(sheet, at) + 1, Math.round(right - left) + 4, rows[at].height - 1);
-  if (holder >= 0) {
+  if (holder >= 0 && Math.abs(holder - own) > 1) {
     const [x, way] = [Math.round(xOf(sheet, picked.time)), Math.sign(holder - own)];
-    const [from, to] = [own, holder].map((at) => yOf(sheet, at) + rows[at].height / 2);
-    const tip = to - way * (Math.abs(holder - own) > 1 ? rows[holder].height / 2 : 0);
+    const [from, tip] = [own, holder].map((at) => yOf(sheet, at) + (rows[at].height / 2) * (1 + (at === own ? way : -way)));
     path.moveTo(x, from);
     path.lineTo(x, tip);
     path.moveTo(x - 4, tip - way * 6);

@@ -19,6 +19,7 @@ import { counterTracksOf, describeValue, markerTracksOf } from './tracks.js';
  * @property {number} entry The one whose name it goes by.
  * @property {number} event
  * @property {Strip} strip
+ * @property {Strip | null} holding Its samples of `holder`, if it has any and they are not the strip's.
  * @property {number} busy The weight that is not idle.
  * @property {number} interest 0 for an idle thread.
  *
@@ -47,6 +48,11 @@ const FIRST_THREADS = 6;
 const LEAST_BUSY = 0.005;
 /** How much a second in a state says about a stall. Most threads that sleep or wait do so all day. @type {Record<string, number>} */
 const INTEREST = { running: 1, runnable: 1, lock: 1, gc: 0.5, safepoint: 0.5, io: 0.25, wait: 0.05, sleep: 0.02, idle: 0 };
+/** The collector's and the compilers' threads say less, since the tracks tell of their work. */
+const JVM_INTEREST = 0.1;
+
+/** @type {(recording: Recording, entry: number) => boolean} */
+const isJvmThread = ({ settings }, entry) => settings.threadFacts[entry][1] !== CONSUMERS.none;
 
 /** @type {(a: {interest: number, busy: number}, b: {interest: number, busy: number}) => number} */
 const byInterest = (a, b) => b.interest - a.interest || b.busy - a.busy;
@@ -72,8 +78,11 @@ function laneOf(recording, event, thread) {
   const busy = sums.reduce((sum, part, at) => sum + (at === IDLE ? 0 : part), 0);
   const { hasStates } = recording.settings.kinds[event];
   const telling = sums.reduce((sum, part, at) => sum + part * (hasStates ? INTEREST[STATES[at]] : 1), 0);
-  const interest = busy < sums[IDLE] * LEAST_BUSY ? 0 : telling;
-  return { thread, entry, event, strip: new Strip(extentsOf(recording, event), run, recording.span), busy, interest };
+  const interest = busy < sums[IDLE] * LEAST_BUSY ? 0 : telling * (hasStates && isJvmThread(recording, entry) ? JVM_INTEREST : 1);
+  const holder = recording.settings.kinds.findIndex(({ kind }, other) => kind === 'holder' && other !== event);
+  const held = holder < 0 ? [0, 0] : runOf(recording, holder, thread);
+  const holding = held[0] < held[1] ? new Strip(extentsOf(recording, holder), held, recording.span) : null;
+  return { thread, entry, event, strip: new Strip(extentsOf(recording, event), run, recording.span), holding, busy, interest };
 }
 
 /** An event's threads in their pools, the most interesting first. A thread that others wait for is as interesting as they are. */
@@ -166,8 +175,7 @@ export const rowsOf = memoized(
       if (lanes.length <= 1) return void rows.push(...lanes.map((lane) => threadRow(recording, lane, depth)));
       const first = pool.lanes.reduce((least, { thread }) => Math.min(least, thread), Infinity);
       const [key, more] = [`p${first}`, `m${first}`];
-      const isJvms = recording.settings.threadFacts[lanes[0].entry][1] !== CONSUMERS.none;
-      const isOpen = (matching !== null || (pool.interest > 0 && !isJvms)) !== turned.has(key);
+      const isOpen = (matching !== null || (pool.interest > 0 && !isJvmThread(recording, lanes[0].entry))) !== turned.has(key);
       const figure = pool.busy > 0 ? quantity(pool.busy, recording.events[event].unit) : '';
       rows.push({ key, name: `${pool.name} (${grouped(pool.lanes.length)})`, figure, depth, height: ROW_HEIGHT, isOpen, choice: `pool:${pool.name}`, pool });
       if (!isOpen) return;

@@ -6,7 +6,7 @@ import { counted, grouped, percent, quantity } from './format.js';
 import { BLAME, labelsOf, threadTitle } from './holders.js';
 import { timeAt } from './lane_paint.js';
 import { JVM_ROW } from './lane_rows.js';
-import { STACKING, STATES } from './recording.js';
+import { STATES } from './recording.js';
 import { distanceTo, spanAt } from './strip.js';
 import { moment } from './time_axis.js';
 import { describeMarker, describeValue, markerTracksOf, pauseTracksOf, valueIn } from './tracks.js';
@@ -16,8 +16,8 @@ import { describeMarker, describeValue, markerTracksOf, pauseTracksOf, valueIn }
 /** @import { Layers, Span, Strip } from './strip.js' */
 /** @import { MarkerTrack } from './tracks.js' */
 
-/** A tooltip has this many frames from the leaf, and then this many of the application's. */
-const [LEAF_FRAMES, OWN_FRAMES] = [3, 3];
+/** After the leaf, a tooltip has this many frames that the application's innermost one called, and this many from that one on. */
+const [CALLED_FRAMES, OWN_FRAMES] = [2, 4];
 /** What is thinner than a pixel can be pointed at from this many pixels away. */
 const REACH = 3;
 
@@ -39,7 +39,7 @@ export function sampleAt(sheet, strip, layers, x, rise) {
   const { recording: { samples }, filter } = sheet.scene;
   const [column, time] = [Math.floor(x - sheet.gutter), timeAt(sheet, x)];
   const isShown = (/** @type {number} */ state) => ((filter.states >> state) & 1) === 1;
-  const here = layers.filter(({ heights }) => heights[column] > 0).sort((a, b) => STACKING.indexOf(a.state) - STACKING.indexOf(b.state));
+  const here = layers.filter(({ heights }) => heights[column] > 0);
   const shown = here.filter(({ state }) => isShown(state));
   let below = rise * here.reduce((sum, { heights }) => sum + heights[column], 0);
   const wanted = (shown.find(({ heights }) => (below -= heights[column]) <= 0) ?? shown.at(-1))?.state;
@@ -83,15 +83,15 @@ export function describeLabels({ recording }, sample) {
  * @param {number} sample
  */
 function topFrames({ recording: { tree, frames, samples }, labels }, sample) {
-  const lines = [];
-  let [depth, own, skipped] = [0, 0, false];
-  for (let node = samples.stack[sample]; node !== 0 && own < OWN_FRAMES; node = tree.caller[node], depth++) {
-    const isOwn = ownerOf(frames.facts[tree.frame[node]]) === OWNERS.application;
-    if (isOwn || depth < LEAF_FRAMES) lines.push(element('p', { class: isOwn ? 'frame' : 'frame faint' }, labels[frames.label[tree.frame[node]]]));
-    else if (!skipped) lines.push(element('p', { class: 'frame faint' }, '…'));
-    [own, skipped] = [own + Number(isOwn), !isOwn && depth >= LEAF_FRAMES];
-  }
-  return skipped && own > 0 ? lines.slice(0, -1) : lines;
+  /** @type {number[]} */
+  const path = [];
+  for (let node = samples.stack[sample]; node !== 0; node = tree.caller[node]) path.push(tree.frame[node]);
+  const owners = path.map((frame) => ownerOf(frames.facts[frame]));
+  const nearest = owners.indexOf(owners.reduce((a, b) => Math.max(a, b), 0));
+  // One frame is not worth leaving out.
+  const first = nearest > CALLED_FRAMES + 2 ? nearest - CALLED_FRAMES : 1;
+  const line = (/** @type {number} */ at) => element('p', { class: owners[at] === OWNERS.application ? 'frame' : 'frame faint' }, labels[frames.label[path[at]]]);
+  return [line(0), ...(first > 1 ? [element('p', { class: 'frame faint' }, '…')] : []), ...[...path.keys()].slice(first, nearest + OWN_FRAMES).map(line)];
 }
 
 /**
@@ -177,6 +177,7 @@ export function describePlace(sheet, { key, name, lane, pool, markers, counter }
     ...describeLabels(scene, sample),
     ...topFrames(scene, sample),
     ...own,
+    ...(lane.holding?.within(near).length ? [paragraph('Other threads wait for it here')] : []),
     ...(here.length > 1 ? [element('p', { class: 'faint' }, `In this pixel: ${mix}`)] : []),
     element('p', { class: 'faint' }, holder ? 'Click to go to the holder' : 'Click for the whole stack'),
   ];

@@ -55,6 +55,8 @@ export class Lanes {
   /** @type {number | null} Where Shift and the arrows began a range. */
   #anchor = null;
   #frame = 0;
+  /** Whether it is off the screen, where a scroller forgets its place. */
+  #hasLeft = false;
 
   constructor() {
     const scroller = this.#scroller;
@@ -88,6 +90,10 @@ export class Lanes {
     this.#window.follow(scene);
     this.#sheet = { scene, rows, tops, picked, own, holder, span: this.#window.span, gutter: 0, columns: 0, height: 0, scrolled: 0 };
     this.#spacer.style.height = `${AXIS_HEIGHT + tops[rows.length]}px`;
+    // A few lanes leave the rest of their height to the graph.
+    this.element.style.setProperty('--content', this.#spacer.style.height);
+    if (before && this.#hasLeft) this.#scroller.scrollTop = before.scrolled;
+    this.#hasLeft = false;
     if (this.#filter.value !== state.lanes) this.#filter.value = state.lanes;
     if (this.#pointed && before && before.rows !== rows) {
       const { key } = before.rows[this.#pointed.at];
@@ -112,6 +118,7 @@ export class Lanes {
   }
 
   leave() {
+    this.#hasLeft = true;
     this.#point(null);
   }
 

@@ -127,7 +127,7 @@ export const [LAST_JAVA_KIND, NATIVE_KIND, KERNEL_KIND, CLASS_KIND, PSEUDO_KIND]
  * @property {Samples} samples In order of event, thread and time.
  * @property {Int32Array} starts Where each thread's start, for one event after another. See `order.js`.
  * @property {Context} context
- * @property {number} span The nanoseconds that the samples' times cover; 0 if they have none.
+ * @property {number} span The nanoseconds that the samples' times cover, or without samples the markers and counters; 0 if they have no times.
  */
 
 /** Reads LEB128 numbers. */
@@ -274,6 +274,7 @@ export async function decodeRecording(base64) {
   const { header, tree, samples } = whole;
   let last = 0;
   for (let sample = 0; sample < header.samples; sample++) last = Math.max(last, samples.time[sample]);
+  const hasOnlyTracks = header.samples === 0 && header.events.length > 0 && header.context !== undefined;
   const firstEntries = firstEntriesOf(header.threads);
   return {
     origin: header.origin,
@@ -287,7 +288,7 @@ export async function decodeRecording(base64) {
     samples,
     starts: sortSamples(samples, header.events.length, firstEntries),
     context: whole.context,
-    span: last > 0 ? Math.max(last, header.origin.duration) : 0,
+    span: last > 0 || hasOnlyTracks ? Math.max(last, header.origin.duration) : 0,
   };
 }
 

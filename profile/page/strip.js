@@ -1,7 +1,7 @@
 // Averages intervals over equal columns of time, such as a lane's pixels. Many intervals are summed up once, and not at each frame.
 
 import { firstAtLeast } from './order.js';
-import { STATES } from './recording.js';
+import { STACKING, STATES } from './recording.js';
 
 /**
  * @typedef {object} Intervals
@@ -13,7 +13,7 @@ import { STATES } from './recording.js';
  * @property {Int32Array | null} state Null if each is in the first.
  *
  * @typedef {{start: number, end: number}} Span In nanoseconds.
- * @typedef {{state: number, heights: Float32Array}[]} Layers For each state that occurs, its mean height in each column.
+ * @typedef {{state: number, heights: Float32Array}[]} Layers For each state that occurs, from the bottom, its mean height in each column.
  */
 
 /** Fewer intervals than this are quick enough to go through at each frame. */
@@ -22,6 +22,8 @@ const FEW_INTERVALS = 8000;
 const [INTERVALS_PER_BIN, FEWEST_BINS, MOST_BINS] = [4, 2048, 1 << 17];
 /** The sums of this many columns fit in a processor's cache. */
 const SLAB_COLUMNS = 2048;
+/** From this width on, an interval loses little if its ends are rounded. */
+const CRISP_COLUMNS = 2;
 /** What is left when heights that should cancel are added up. */
 const ROUNDING = 1e-9;
 
@@ -32,23 +34,27 @@ let scratch = new Float64Array(0);
  * @param {number[]} runs Starts and ends of ranges, each in order of time.
  * @param {Span} span
  * @param {number} columns
+ * @param {boolean} [isCrisp] Whether wide intervals start and end on whole columns.
  * @returns {Layers}
  */
-function spreadSlab({ time, lead, length, longest, height, state }, runs, { start, end }, columns) {
+function spreadSlab({ time, lead, length, longest, height, state }, runs, { start, end }, columns, isCrisp) {
   // For each state and column: what it has of intervals that end or start in it, and the change in the height of those that cross it.
   const stride = 2 * (columns + 1);
   if (scratch.length < stride * STATES.length) scratch = new Float64Array(stride * STATES.length);
   const sums = scratch;
   const scale = columns / (end - start);
   const origin = start + lead;
+  // Those of one height follow one another, so all are rounded or none, by the sampling interval, which is twice their lead.
+  const wide = !isCrisp ? Infinity : height !== null ? CRISP_COLUMNS : 2 * lead * scale >= CRISP_COLUMNS ? 0 : Infinity;
   let present = 0;
   for (let run = 0; run < runs.length; run += 2) {
     const last = runs[run + 1];
     for (let at = firstAtLeast(time, runs[run], last, origin - longest); at < last; at++) {
       const from = (time[at] - origin) * scale;
       if (from >= columns) break;
-      const left = Math.max(from, 0);
-      const right = Math.min(from + length[at] * scale, columns);
+      const width = length[at] * scale;
+      const left = Math.max(width >= wide ? Math.round(from) : from, 0);
+      const right = Math.min(width >= wide ? Math.round(from + width) : from + width, columns);
       if (right <= left) continue;
       const kind = state === null ? 0 : state[at];
       const tall = height === null ? 1 : height[at];
@@ -65,7 +71,7 @@ function spreadSlab({ time, lead, length, longest, height, state }, runs, { star
       }
     }
   }
-  return [...STATES.keys()].filter((kind) => (present >> kind) & 1).map((kind) => {
+  return STACKING.filter((kind) => (present >> kind) & 1).map((kind) => {
     const heights = new Float32Array(columns);
     for (let column = 0, crossing = 0, at = kind * stride; column < columns; column++, at += 2) {
       crossing += sums[at + 1];
@@ -78,25 +84,25 @@ function spreadSlab({ time, lead, length, longest, height, state }, runs, { star
 }
 
 /** @type {typeof spreadSlab} */
-function spread(intervals, runs, span, columns) {
-  if (columns <= SLAB_COLUMNS) return spreadSlab(intervals, runs, span, columns);
+function spread(intervals, runs, span, columns, isCrisp) {
+  if (columns <= SLAB_COLUMNS) return spreadSlab(intervals, runs, span, columns, isCrisp);
   /** @type {Layers} */
   const layers = [];
   for (let first = 0; first < columns; first += SLAB_COLUMNS) {
     const last = Math.min(first + SLAB_COLUMNS, columns);
     const [start, end] = [first, last].map((edge) => span.start + ((span.end - span.start) * edge) / columns);
-    for (const { state, heights } of spreadSlab(intervals, runs, { start, end }, last - first)) {
+    for (const { state, heights } of spreadSlab(intervals, runs, { start, end }, last - first, isCrisp)) {
       (layers[state] ??= { state, heights: new Float32Array(columns) }).heights.set(heights, first);
     }
   }
-  return layers.filter(Boolean);
+  return STACKING.flatMap((state) => layers[state] ?? []);
 }
 
 /** The intervals of one lane. */
 export class Strip {
   /** @type {{state: number, totals: Float64Array}[] | null} For each state, the sum of the bins before each edge. */
   #summary = null;
-  #count = 0;
+  count = 0;
   #whole;
 
   /**
@@ -108,19 +114,20 @@ export class Strip {
     this.intervals = intervals;
     this.runs = runs;
     this.#whole = whole;
-    for (let run = 0; run < runs.length; run += 2) this.#count += runs[run + 1] - runs[run];
+    for (let run = 0; run < runs.length; run += 2) this.count += runs[run + 1] - runs[run];
   }
 
   /**
    * @param {Span} span
    * @param {number} columns
+   * @param {boolean} [isCrisp] Whether wide intervals start and end on whole columns.
    * @returns {Layers}
    */
-  layers(span, columns) {
-    const bins = Math.min(Math.max(Math.ceil(this.#count / INTERVALS_PER_BIN), FEWEST_BINS), MOST_BINS);
+  layers(span, columns, isCrisp) {
+    const bins = Math.min(Math.max(Math.ceil(this.count / INTERVALS_PER_BIN), FEWEST_BINS), MOST_BINS);
     const binsPerColumn = (((span.end - span.start) / this.#whole) * bins) / columns;
     // A bin that is wider than a column would blur it.
-    if (this.#count < FEW_INTERVALS || binsPerColumn < 1) return spread(this.intervals, this.runs, span, columns);
+    if (this.count < FEW_INTERVALS || binsPerColumn < 1) return spread(this.intervals, this.runs, span, columns, isCrisp);
     this.#summary ??= spread(this.intervals, this.runs, { start: 0, end: this.#whole }, bins).map(({ state, heights }) => {
       const totals = new Float64Array(bins + 2);
       for (let bin = 0; bin <= bins; bin++) totals[bin + 1] = totals[bin] + (bin < bins ? heights[bin] : 0);

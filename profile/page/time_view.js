@@ -3,6 +3,7 @@
 import { element, swatch } from './dom.js';
 import { HeatMap } from './heat_map.js';
 import { inspectorOf } from './inspector.js';
+import { HOLDING_HEIGHT, HOLDING_STATE } from './lane_paint.js';
 import { Lanes } from './lanes.js';
 import { pickedOf } from './pick.js';
 import { STACKING, STATES } from './recording.js';
@@ -45,8 +46,8 @@ export class TimeView {
   #divide(share) {
     this.#share = Math.min(Math.max(share, LEAST_UPPER), MOST_UPPER);
     this.#divider.setAttribute('aria-valuenow', `${Math.round((1 - this.#share) * 100)}`);
-    for (const { element: upper } of [this.lanes, this.heat]) upper.style.flexGrow = `${this.#share}`;
-    this.#lower.style.flexGrow = `${1 - this.#share}`;
+    for (const { element: upper } of [this.lanes, this.heat]) upper.style.flexGrow = `${this.#share * 100}`;
+    this.#lower.style.flexGrow = `${(1 - this.#share) * 100}`;
   }
 
   /**
@@ -80,5 +81,9 @@ const statesOfEvent = memoized((/** @type {Recording} */ { samples: { state }, s
 export function timeLegendOf({ recording, state, filter, palette }) {
   if (state.view === 'heat') return pauseTracksOf(recording).reverse().map((track) => element('li', {}, swatch(palette.states[track.state]), track.kind.name));
   const colourOf = (/** @type {number} */ other) => ((filter.states >> other) & 1 ? palette.states[other] : palette.inks.grid);
-  return statesOfEvent(recording, state.event).map((other) => element('li', {}, swatch(colourOf(other)), STATES[other]));
+  const states = statesOfEvent(recording, state.event).map((other) => element('li', {}, swatch(colourOf(other)), STATES[other]));
+  if (!recording.settings.kinds.some(({ kind }, event) => kind === 'holder' && event !== state.event)) return states;
+  const line = swatch(palette.states[HOLDING_STATE]);
+  Object.assign(line.style, { height: `${HOLDING_HEIGHT}px`, marginBottom: `${HOLDING_HEIGHT}px` });
+  return [...states, element('li', { id: 'holding' }, line, 'keeps others waiting')];
 }

@@ -1,10 +1,12 @@
 // The samples over time, by thread state. Dragging across it, or typing two times, selects a range.
 
 import { byId, freshContext } from './dom.js';
-import { STACKING, STATES } from './recording.js';
-import { memoized, selectSamples } from './tally.js';
+import { stripOfThreads } from './extents.js';
+import { peakOf, stacked } from './strip.js';
+import { memoized } from './tally.js';
 /** @import { Recording } from './recording.js' */
 /** @import { Scene } from './scene.js' */
+/** @import { Layers } from './strip.js' */
 
 const BAR_PIXELS = 6;
 const FEWEST_BARS = 30;
@@ -12,22 +14,17 @@ const SAMPLES_PER_BAR = 8;
 /** A shorter drag is a click, which selects everything again. */
 export const SHORTEST_DRAG = 4;
 
-/** The weight in each state, for each of some equal spans of time. */
+/** The heights of the states that are shown, from the bottom, for each of some equal spans of time. */
 const barsOf = memoized(
-  /** @type {(recording: Recording, event: number, threads: Uint8Array | null, states: number, most: number) => Float64Array[]} */
+  /** @type {(recording: Recording, event: number, threads: Uint8Array | null, states: number, most: number) => {length: number, layers: Layers}} */
   (recording, event, threads, states, most) => {
-    const { time, state, weight } = recording.samples;
-    const selected = selectSamples(recording, { event, threads, states, from: 0, to: Infinity });
+    const strip = stripOfThreads(recording, event, threads);
     // A bar much shorter than the interval would show the sampler's rhythm and not the application's.
     const { unit, interval } = recording.events[event];
     const resolved = unit === 'nanoseconds' ? recording.span / interval / 3 : Infinity;
-    const length = Math.ceil(Math.min(most, Math.max(Math.min(selected.length / SAMPLES_PER_BAR, resolved), FEWEST_BARS)));
-    const bars = Array.from({ length }, () => new Float64Array(STATES.length));
-    for (let at = 0; at < selected.length; at++) {
-      const sample = selected[at];
-      bars[Math.min(Math.floor((time[sample] / recording.span) * length), length - 1)][state[sample]] += weight[sample];
-    }
-    return bars;
+    const length = Math.ceil(Math.min(most, Math.max(Math.min(strip.count / SAMPLES_PER_BAR, resolved), FEWEST_BARS)));
+    const layers = strip.layers({ start: 0, end: recording.span }, length).filter(({ state }) => (states >> state) & 1);
+    return { length, layers };
   },
 );
 
@@ -115,17 +112,17 @@ export class Timeline {
     const { clientWidth: width, clientHeight: height } = this.#track;
     if (!this.#scene || width === 0) return;
     const { recording, filter, palette } = this.#scene;
-    const bars = barsOf(recording, filter.event, filter.threads, filter.states, width / BAR_PIXELS);
-    const highest = Math.max(...bars.map((bar) => bar.reduce((sum, weight) => sum + weight)));
+    const { length, layers } = barsOf(recording, filter.event, filter.threads, filter.states, width / BAR_PIXELS);
+    const highest = peakOf(stacked(layers, filter.states, length));
     const context = freshContext(byId('bars', HTMLCanvasElement), width, height);
-    bars.forEach((bar, at) => {
-      const [left, right] = [at, at + 1].map((edge) => Math.round((edge / bars.length) * width));
+    for (let at = 0; at < length; at++) {
+      const [left, right] = [at, at + 1].map((edge) => Math.round((edge / length) * width));
       let top = height;
-      STACKING.forEach((state) => {
-        const tall = (bar[state] / highest) * (height - 2);
+      for (const { state, heights } of layers) {
+        const tall = (heights[at] / highest) * (height - 2);
         context.fillStyle = palette.states[state];
         context.fillRect(left, (top -= tall), right - left - 1, tall);
-      });
-    });
+      }
+    }
   }
 }

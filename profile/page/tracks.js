@@ -42,6 +42,8 @@ const SHARED_TRACKS = [
 ];
 /** Its value is a time for each second, as the rate of a running total of time is. */
 const CPU_LIMIT = 'cpu limit';
+/** A running total grows in steps, so its rate over less time than this would be mostly noise. */
+const SHORTEST_RATE = 100e6;
 
 /**
  * How many stalls a marker stands for, and for how long. Any other marker stands for itself.
@@ -98,8 +100,11 @@ export function pauseTracksOf(recording) {
  * @returns {Curve}
  */
 function curveOf(counter) {
-  // Windows that follow one another each have a reading of the moment between them.
-  const readings = counter.readings.filter(([time], at, all) => at === 0 || time > all[at - 1][0]);
+  /** @type {Counter['readings']} */
+  const readings = [];
+  for (const reading of counter.readings) {
+    if (reading[0] - (readings.at(-1)?.[0] ?? -Infinity) > (counter.is_cumulative ? SHORTEST_RATE : 0)) readings.push(reading);
+  }
   const values = Float64Array.from(readings, ([time, value], at) => {
     if (!counter.is_cumulative) return value;
     return at === 0 ? 0 : (Math.max(value - readings[at - 1][1], 0) * 1e9) / (time - readings[at - 1][0]);

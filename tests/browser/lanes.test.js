@@ -82,7 +82,7 @@ test('a lane has the colour of each state for as long as it lasted, in colours t
     const [[start, y], end] = [await place(reader, 'web-1', 0), await across(reader, 20)];
     const seconds = [...Object.entries(STORY), ['running', 3.9], ['lock', 4.05], ['lock', 7.9], ['io', 8.05], ['none', 12.05], ['none', 13.9]];
     for (const [state, second] of seconds) assert.equal(await colourAt(reader, [start + ((end - start) * second) / 20, y]), state, `${theme}, ${second} s`);
-    const colours = await reader.page.locator('#legend .swatch').evaluateAll((all) => all.map(({ style }) => style.background));
+    const colours = await reader.page.locator('#legend li:not(#holding) .swatch').evaluateAll((all) => all.map(({ style }) => style.background));
     assert.ok(colours.length === 9 && leastDistance(colours) >= 20, `${theme}: ${leastDistance(colours)}`);
     await reader.press('Theme');
   }
@@ -157,6 +157,7 @@ test('a click on a wait leads to its holder, wherever that lane is', async (t) =
     return all.find(({ isName, y }) => isName && y === all.find(({ text }) => text === 'holder').y).text;
   };
   assert.equal(await reader.page.locator('#inspector:visible').count(), 0);
+  assert.deepEqual([await hover(reader, 'batch', 6), await hover(reader, 'batch', 9)].map((text) => text.includes('Other threads wait')), [true, false]);
   await click(reader, 'web-1', 6.2);
   assert.equal(await holderLane(), 'batch');
   assert.match(await reader.text('#holder'), /^waits for batch tid=1 io at 6\.[12]\d+ s .* Socket\. ?read shop\. ?Reports\. ?rebuild ?:7$/);
@@ -209,7 +210,7 @@ test('the heat map has a column for each second, shows pauses, and selects a ran
   const reader = await open(t, 'stalled', { fragment: '#view=heat' });
   const { y, height } = await reader.page.locator('#heat .surface').boundingBox();
   const cell = async (second, side = 0.3) => [await across(reader, Math.floor(second) + side, '#heat'), y + 20 + (second % 1) * (height - 20)];
-  assert.deepEqual([await colourAt(reader, await cell(10.25, 0.9), '#heat'), await colourAt(reader, await cell(9.25, 0.9), '#heat')], ['gc pause', 'none']);
+  assert.deepEqual([await colourAt(reader, await cell(10.25, 0.92), '#heat'), await colourAt(reader, await cell(9.25, 0.92), '#heat')], ['gc pause', 'none']);
   await reader.page.mouse.move(...(await cell(6.51)));
   assert.match(await reader.text('.tooltip:visible'), /^6\.5\d* s to 6\.5\d* s 3\.00 threads$/);
   await drag(reader, await cell(4.31), await cell(7.71));
@@ -217,6 +218,13 @@ test('the heat map has a column for each second, shows pauses, and selects a ran
   assertShare(await reader.box('Web.price'), 1 / 3);
   await reader.keys('ArrowRight', 'Enter');
   assert.deepEqual([inUrl(reader, 'from'), inUrl(reader, 'to')], ['8', '9']);
+});
+
+test("a recording without samples still has the JVM's tracks", async (t) => {
+  const reader = await open(t, 'quiet', LANES);
+  assert.deepEqual((await names(reader)).slice(0, 2), ['JVM', 'gc pause']);
+  await reader.keys('5');
+  assert.equal(await reader.text('.lower'), 'This profile has no samples.');
 });
 
 test('both views, and the holders, fit a narrow window', async (t) => {

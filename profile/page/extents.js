@@ -1,6 +1,6 @@
 // The time that each sample covers in a lane. A sample has only an instant, a weight and a count, so this depends on its event.
 
-import { runOf, runsOf } from './order.js';
+import { firstAtLeast, runOf, runsOf } from './order.js';
 import { Strip, peakOf } from './strip.js';
 import { memoized } from './tally.js';
 /** @import { Recording, Samples } from './recording.js' */
@@ -17,6 +17,8 @@ const INSTANT = 1000;
 const LONGEST_TURN = 8;
 /** Samples within this part of the interval are of one tick. */
 const SAME_TICK = 0.02;
+/** The time between ticks is the median over this many on each side. */
+const NEAR_TICKS = 6;
 
 /**
  * A thread stays as it was seen until it is seen again, unless that is so much later that samples are missing.
@@ -40,18 +42,33 @@ function holdUntilNext({ time, weight, count }, [from, to], interval, length) {
 }
 
 /**
+ * A function that gives the time between ticks about a moment. The agent raises it to keep its cost down, so it is read from the samples.
+ * @param {Float64Array} times
+ * @param {number} interval
+ */
+function paceOf(times, interval) {
+  const ticks = times.toSorted().filter((time, at, all) => at === 0 || time - all[at - 1] > interval * SAME_TICK);
+  const gaps = ticks.subarray(1).map((time, at) => time - ticks[at]);
+  const medians = ticks.map((_, at) => {
+    const near = gaps.slice(Math.max(at - NEAR_TICKS, 0), at + NEAR_TICKS).sort();
+    return Math.max(near[(near.length - 1) >> 1] ?? 0, interval);
+  });
+  return (/** @type {number} */ time) => medians[firstAtLeast(ticks, 0, ticks.length - 1, time)];
+}
+
+/**
  * A holder has a sample for each kind of waiter at a tick. They last until the next tick, and their heights add up to the waiters.
  * @param {Samples} samples
  * @param {number[]} run
- * @param {number} interval
+ * @param {(time: number) => number} paceAt
  * @param {Float32Array} length
  * @param {Float32Array} height
  */
-function holdUntilNextTick({ time, weight }, [from, to], interval, length, height) {
+function holdUntilNextTick({ time, weight }, [from, to], paceAt, length, height) {
   for (let sample = to - 1, next = Infinity; sample >= from; sample--) {
-    if (sample + 1 < to && time[sample + 1] - time[sample] > interval * SAME_TICK) next = time[sample + 1];
-    const [gap, nominal] = [next - time[sample], Math.min(weight[sample], interval)];
-    length[sample] = nominal === interval && gap < 2 * interval ? gap : nominal;
+    const nominal = Math.min(weight[sample], paceAt(time[sample]));
+    if (sample + 1 < to && time[sample + 1] - time[sample] > nominal * SAME_TICK) next = time[sample + 1];
+    length[sample] = next - time[sample] < 2 * nominal ? next - time[sample] : nominal;
     height[sample] = weight[sample] / Math.max(nominal, 1);
   }
 }
@@ -88,7 +105,8 @@ function measureExtents(recording, event) {
       return extents(null);
     }
     if (!isShare) {
-      for (const run of runs()) holdUntilNextTick(samples, run, interval, length, height);
+      const paceAt = paceOf(time.subarray(from, to), interval);
+      for (const run of runs()) holdUntilNextTick(samples, run, paceAt, length, height);
       return extents(height);
     }
     length.set(weight.subarray(from, to), from);

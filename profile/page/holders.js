@@ -87,7 +87,9 @@ export function holderSampleOf(recording, wait, time) {
     return found.sort((a, b) => distance(a) - distance(b)).slice(0, MOST_CANDIDATES);
   });
   const isInMethod = (/** @type {number} */ sample) => framesOf(recording, sample).some((label) => settings.labels[label] === labels[BLAME.holder]);
-  return candidates.find(isInMethod) ?? candidates[0] ?? -1;
+  // A deadlock's first samples may be from before it was found.
+  const inCycle = candidates.filter((sample) => labelsOf(recording, sample)[BLAME.deadlock] === labels[BLAME.deadlock]);
+  return inCycle.find(isInMethod) ?? candidates.find(isInMethod) ?? candidates[0] ?? -1;
 }
 
 /** For each deadlock, the first sample of each of its threads. Those of `holder` are taken only where there is no other. */

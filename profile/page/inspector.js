@@ -9,8 +9,8 @@ import { pickText } from './pick.js';
 /** @import { Picked } from './pick.js' */
 /** @import { Scene } from './scene.js' */
 
-/** Of the frames below the application's innermost, this many at each end are in sight at first. */
-const KEPT_FRAMES = 2;
+/** Of the frames that the application's innermost one called, this many are in sight at first, and the leaf. */
+const KEPT_FRAMES = 1;
 
 /**
  * A stack from its leaf, with the application's frames marked.
@@ -25,14 +25,14 @@ function stackList(scene, sample) {
     const suffix = line > 0 && !/:\d+(_\[.\])?$/.test(scene.labels[label]) ? `:${line}` : '';
     items.push(element('li', ownerOf(facts) === OWNERS.application ? { class: 'own' } : {}, methodLink(scene, label, scene.labels[label], suffix)));
   }
-  const folded = items.findIndex((item) => item.className === 'own') - 2 * KEPT_FRAMES;
+  const folded = items.findIndex((item) => item.className === 'own') - KEPT_FRAMES - 1;
   if (folded > 1) {
     const unfold = () => {
       more.replaceWith(...between);
       between[0].querySelector('button')?.focus();
     };
     const more = element('li', {}, button({ class: 'link' }, unfold, `${folded} more frames`));
-    const between = items.splice(KEPT_FRAMES, folded, more);
+    const between = items.splice(1, folded, more);
   }
   return element('ol', { class: 'stack' }, ...items);
 }

@@ -111,7 +111,8 @@ const poolsOf = memoized(
       if (!members.get(key)?.push(lane)) members.set(key, [lane]);
     }
     return [...members].map(([name, own]) => {
-      const [busy, interest] = /** @type {const} */ (['busy', 'interest']).map((part) => own.reduce((sum, lane) => sum + lane[part], 0));
+      // A crowd of dull threads should not outweigh a few that stall.
+      const [busy, interest] = [own.reduce((sum, lane) => sum + lane.busy, 0), own.reduce((sum, lane) => Math.hypot(sum, lane.interest), 0)];
       const strip = new Strip(extentsOf(recording, event), own.flatMap((lane) => lane.strip.runs), recording.span);
       return { name: `${name}`, lanes: own, strip, busy, interest };
     }).sort(byInterest);
@@ -122,10 +123,13 @@ const poolsOf = memoized(
  * @param {Recording} recording
  * @param {Lane} lane
  * @param {number} depth
+ * @param {boolean} [isPooled]
  * @returns {Row}
  */
-function threadRow(recording, lane, depth) {
-  const name = recording.threadNames[lane.entry] === '' ? threadTitle(recording, lane.entry) : threadTitle(recording, lane.entry).replace(/ tid=\d+$/, '');
+function threadRow(recording, lane, depth, isPooled) {
+  // In a pool whose threads share one name, only the id tells them apart.
+  const needsId = isPooled && recording.threadNames[lane.entry] === recording.settings.threadFacts[lane.entry][0];
+  const name = needsId ? threadTitle(recording, lane.entry) : threadTitle(recording, lane.entry).replace(/ tid=\d+$/, '');
   const figure = lane.busy > 0 ? quantity(lane.busy, recording.events[lane.event].unit) : '';
   return { key: `t${lane.thread}`, name, figure, depth, height: ROW_HEIGHT, choice: `${lane.thread}`, lane };
 }
@@ -180,11 +184,11 @@ export const rowsOf = memoized(
       rows.push({ key, name: `${pool.name} (${grouped(pool.lanes.length)})`, figure, depth, height: ROW_HEIGHT, isOpen, choice: `pool:${pool.name}`, pool });
       if (!isOpen) return;
       const isLong = !matching && lanes.length > FIRST_THREADS + 1;
-      for (const lane of isLong ? lanes.slice(0, FIRST_THREADS) : lanes) rows.push(threadRow(recording, lane, depth + 1));
+      for (const lane of isLong ? lanes.slice(0, FIRST_THREADS) : lanes) rows.push(threadRow(recording, lane, depth + 1, true));
       if (!isLong) return;
       const name = `${grouped(lanes.length - FIRST_THREADS)} more threads`;
       rows.push({ key: more, name, figure: '', depth: depth + 1, height: ROW_HEIGHT, isOpen: turned.has(more) });
-      if (turned.has(more)) for (const lane of lanes.slice(FIRST_THREADS)) rows.push(threadRow(recording, lane, depth + 1));
+      if (turned.has(more)) for (const lane of lanes.slice(FIRST_THREADS)) rows.push(threadRow(recording, lane, depth + 1, true));
     };
     const idle = matching ? [] : pools.filter(({ interest }) => interest === 0);
     for (const pool of pools.slice(0, pools.length - idle.length)) add(pool, 0);

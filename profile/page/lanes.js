@@ -50,7 +50,7 @@ export class Lanes {
   #sheet = null;
   /** @type {(Spot & {byKeys: boolean}) | null} */
   #pointed = null;
-  /** @type {{x: number, time: number, pans: boolean, hasMoved: boolean} | null} */
+  /** @type {{x: number, time: number, scrolled: number, pans: boolean, hasMoved: boolean} | null} */
   #drag = null;
   /** @type {number | null} Where Shift and the arrows began a range. */
   #anchor = null;
@@ -231,7 +231,7 @@ export class Lanes {
   #grab(event) {
     const [sheet, { x, y }] = [this.#sheet, this.#placeOf(event)];
     if (!sheet || event.button !== 0 || x >= sheet.gutter + sheet.columns) return;
-    this.#drag = { x, time: timeAt(sheet, x), pans: y < AXIS_HEIGHT || event.shiftKey, hasMoved: false };
+    this.#drag = { x, time: timeAt(sheet, x), scrolled: this.#scroller.scrollTop, pans: y < AXIS_HEIGHT || event.shiftKey, hasMoved: false };
     this.#scroller.setPointerCapture(event.pointerId);
   }
 
@@ -260,7 +260,8 @@ export class Lanes {
     if (!sheet || !drag) return;
     if (drag.hasMoved) return void (drag.pans || sheet.scene.update(this.#rangeTo(sheet, drag.time, place.x)));
     const spot = this.#spotAt(sheet, place);
-    if (!spot) return;
+    // A scrollbar that lies over the lanes passes its drags on to them.
+    if (!spot || drag.scrolled !== this.#scroller.scrollTop) return;
     const row = sheet.rows[spot.at];
     const isOnName = spot.x < sheet.gutter && (row.isOpen === undefined || spot.x > row.depth * INDENT + FOLD_WIDTH);
     if (isOnName && row.choice !== undefined) this.#select(sheet, row);

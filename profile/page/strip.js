@@ -19,7 +19,7 @@ import { STACKING, STATES } from './recording.js';
 /** Fewer intervals than this are quick enough to go through at each frame. */
 const FEW_INTERVALS = 8000;
 /** A summary has a bin for every few intervals, within these bounds. */
-const [INTERVALS_PER_BIN, FEWEST_BINS, MOST_BINS] = [4, 2048, 1 << 17];
+const [INTERVALS_PER_BIN, FEWEST_BINS, MOST_BINS] = [4, 2048, 1 << 16];
 /** The sums of this many columns fit in a processor's cache. */
 const SLAB_COLUMNS = 2048;
 /** From this width on, an interval loses little if its ends are rounded. */

@@ -1,10 +1,11 @@
 // The time that each sample covers in a lane. A sample has only an instant, a weight and a count, so this depends on its event.
 
 import { firstAtLeast, runOf, runsOf } from './order.js';
+import { BROADER, RUNNING } from './recording.js';
 import { Strip, peakOf } from './strip.js';
 import { memoized } from './tally.js';
 /** @import { Recording, Samples } from './recording.js' */
-/** @import { Intervals } from './strip.js' */
+/** @import { Intervals, Resumptions } from './strip.js' */
 
 /**
  * @typedef {Intervals & {isShare: boolean}} Extents With `isShare`, a height is a share of one thread's time. Otherwise
@@ -25,20 +26,53 @@ const NEAR_TICKS = 6;
  * @param {Samples} samples
  * @param {number[]} run
  * @param {number} interval
+ * @param {Float64Array} starts The samples' times, which it moves back for those that came late.
  * @param {Float32Array} length
  */
-function holdUntilNext({ time, weight, count }, [from, to], interval, length) {
+function holdUntilNext({ time, weight, count }, [from, to], interval, starts, length) {
   const each = (/** @type {number} */ sample) => weight[sample] / Math.max(count[sample], 1);
   // A dormant thread's samples come in rounds, at any place in each.
   const turnOf = (/** @type {number} */ sample) => (each(sample) > interval * 1.02 ? each(sample) * LONGEST_TURN : count[sample] > 1 ? weight[sample] : 0);
   for (let sample = from; sample < to - 1; sample++) {
-    const gap = time[sample + 1] - time[sample];
-    const unseen = gap - weight[sample];
-    // A tick is anywhere in its interval, and a late one weighs the time since the last.
-    const holds = unseen <= interval / 2 + each(sample + 1) || unseen <= Math.min(turnOf(sample), turnOf(sample + 1));
-    length[sample] = holds ? gap : weight[sample];
+    const end = starts[sample] + weight[sample];
+    const unseen = time[sample + 1] - end;
+    // A tick is anywhere in its interval.
+    let holds = unseen <= interval * 1.5 || unseen <= Math.min(turnOf(sample), turnOf(sample + 1));
+    if (!holds && each(sample + 1) > interval * 1.5) {
+      // A late tick, or a signal that had to wait for a processor, weighs the time before it.
+      starts[sample + 1] = Math.max(end, time[sample + 1] - each(sample + 1) + interval);
+      holds = starts[sample + 1] - end <= interval * 1.5;
+    }
+    length[sample] = holds ? starts[sample + 1] - starts[sample] : weight[sample];
   }
   if (from < to) length[to - 1] = weight[to - 1];
+}
+
+/**
+ * The repeats of a blocked stack are added up across the samples that find the thread running between them. So what those
+ * have cut off such a sum goes into the time after them.
+ * @param {Samples} samples
+ * @param {number[]} run
+ * @param {number} interval
+ * @param {Float64Array} starts
+ * @param {Float32Array} length
+ * @param {Resumptions} resumed
+ */
+function resumeRepeats({ weight, count, state }, [from, to], interval, starts, length, resumed) {
+  for (let sample = from, repeated = -1, left = 0; sample < to; sample++) {
+    if (count[sample] > 1 || BROADER[state[sample]] !== RUNNING) {
+      repeated = sample;
+      left = count[sample] > 1 ? weight[sample] - length[sample] : 0;
+      continue;
+    }
+    const unseen = (sample + 1 < to ? starts[sample + 1] : Infinity) - starts[sample] - weight[sample];
+    if (left < interval / 2 || unseen < interval / 2) continue;
+    length[sample] = weight[sample];
+    resumed.of[sample] = repeated;
+    resumed.length[sample] = unseen - left <= interval * 1.5 ? unseen : left;
+    resumed.reach[repeated] = starts[sample] + length[sample] + resumed.length[sample] - starts[repeated];
+    left -= resumed.length[sample];
+  }
 }
 
 /**
@@ -101,8 +135,14 @@ function measureExtents(recording, event) {
   } else {
     lead = interval / 2;
     if (kind.hasStates) {
-      for (const run of runs()) holdUntilNext(samples, run, interval, length);
-      return extents(null);
+      time = time.slice(0, to);
+      const resumed = { of: new Int32Array(to), length: new Float32Array(to), reach: new Float32Array(to) };
+      for (const run of runs()) {
+        holdUntilNext(samples, run, interval, time, length);
+        resumeRepeats(samples, run, interval, time, length, resumed);
+      }
+      const whole = extents(null);
+      return { ...whole, resumed, longest: Math.max(whole.longest, peakOf(resumed.reach.subarray(from))) };
     }
     if (!isShare) {
       const paceAt = paceOf(time.subarray(from, to), interval);

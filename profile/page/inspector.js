@@ -9,31 +9,37 @@ import { pickText } from './pick.js';
 /** @import { Picked } from './pick.js' */
 /** @import { Scene } from './scene.js' */
 
-/** Of the frames that the application's innermost one called, this many are in sight at first, and the leaf. */
-const KEPT_FRAMES = 1;
+/**
+ * A link that stands for some frames until it is pressed.
+ * @param {HTMLElement[]} items
+ */
+function foldedFrames(items) {
+  if (items.length < 2) return items;
+  const unfold = () => {
+    more.replaceWith(...items);
+    items[0].querySelector('button')?.focus();
+  };
+  const more = element('li', {}, button({ class: 'link' }, unfold, `${items.length} more frames`));
+  return [more];
+}
 
 /**
- * A stack from its leaf, with the application's frames marked.
+ * A stack from its leaf, with the application's frames marked. Below those, only the call that enters the JDK is in sight at first.
  * @param {Scene} scene
  * @param {number} sample
  */
 function stackList(scene, sample) {
   const { tree, frames, samples } = scene.recording;
-  const items = [];
+  const [items, owners] = [/** @type {HTMLElement[]} */ ([]), /** @type {number[]} */ ([])];
   for (let node = samples.stack[sample]; node !== 0; node = tree.caller[node]) {
     const [label, line, facts] = [frames.label, frames.line, frames.facts].map((column) => column[tree.frame[node]]);
     const suffix = line > 0 && !/:\d+(_\[.\])?$/.test(scene.labels[label]) ? `:${line}` : '';
+    owners.push(ownerOf(facts));
     items.push(element('li', ownerOf(facts) === OWNERS.application ? { class: 'own' } : {}, methodLink(scene, label, scene.labels[label], suffix)));
   }
-  const folded = items.findIndex((item) => item.className === 'own') - KEPT_FRAMES - 1;
-  if (folded > 1) {
-    const unfold = () => {
-      more.replaceWith(...between);
-      between[0].querySelector('button')?.focus();
-    };
-    const more = element('li', {}, button({ class: 'link' }, unfold, `${folded} more frames`));
-    const between = items.splice(1, folded, more);
-  }
+  const [own, outside] = [owners.indexOf(OWNERS.application), owners.findIndex((owner) => owner >= OWNERS.library)];
+  if (own > outside) items.splice(outside + 1, own - outside - 1, ...foldedFrames(items.slice(outside + 1, own)));
+  if (outside > 2) items.splice(1, outside - 2, ...foldedFrames(items.slice(1, outside - 1)));
   return element('ol', { class: 'stack' }, ...items);
 }
 

@@ -36,7 +36,7 @@ import { amountOf, markerTracksOf, pauseTracksOf, valueIn, wordsOf } from './tra
 export const [AXIS_HEIGHT, INDENT, FOLD_WIDTH] = [20, 12, 16];
 const [TICK_PIXELS, NARROWEST_FIGURES, NARROWEST_CAPTION] = [90, 180, 40];
 /** Whatever is in a column at all is at least this high. */
-const [LEAST_SAMPLE, LEAST_MARKER] = [2, 4];
+const [LEAST_SAMPLE, LEAST_MARKER] = [2, 3];
 /** A line along the top of a lane, in the colour of those who wait, shows when the thread kept others waiting. */
 export const [HOLDING_STATE, HOLDING_HEIGHT] = [STATES.indexOf('lock'), 3];
 

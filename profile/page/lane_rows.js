@@ -41,7 +41,7 @@ import { counterTracksOf, describeValue, markerTracksOf } from './tracks.js';
  */
 
 export const [ROW_HEIGHT, JVM_ROW] = [18, 'jvm'];
-const COUNTER_HEIGHT = 26;
+const COUNTER_HEIGHT = 22;
 /** An open pool shows this many threads until the rest are asked for. */
 const FIRST_THREADS = 6;
 /** A thread is idle if it is anything else for less of the time than this. */

@@ -11,6 +11,12 @@ import { STACKING, STATES } from './recording.js';
  * @property {number} longest
  * @property {Float32Array | null} height Null if each has a height of 1.
  * @property {Int32Array | null} state Null if each is in the first.
+ * @property {Resumptions} [resumed]
+ *
+ * @typedef {object} Resumptions Where an earlier interval goes on after one that interrupted it.
+ * @property {Int32Array} of Which one goes on after each.
+ * @property {Float32Array} length For how long; 0 if none does.
+ * @property {Float32Array} reach For one that goes on, the time from its start to its last end.
  *
  * @typedef {{start: number, end: number}} Span In nanoseconds.
  * @typedef {{state: number, heights: Float32Array}[]} Layers For each state that occurs, from the bottom, its mean height in each column.
@@ -27,7 +33,29 @@ const CRISP_COLUMNS = 2;
 /** What is left when heights that should cancel are added up. */
 const ROUNDING = 1e-9;
 
-let scratch = new Float64Array(0);
+/** For each state and column: what it has of intervals that end or start in it, and the change in the height of those that cross it. */
+const scratch = new Float64Array(2 * (SLAB_COLUMNS + 1) * STATES.length);
+
+/**
+ * Adds an interval, whose ends are in columns, to the scratch. It gives its state's bit if any of it is in them.
+ * @type {(from: number, to: number, height: number, state: number, columns: number, wide: number) => number}
+ */
+function addInterval(from, to, height, state, columns, wide) {
+  const left = Math.max(to - from >= wide ? Math.round(from) : from, 0);
+  const right = Math.min(to - from >= wide ? Math.round(to) : to, columns);
+  if (right <= left) return 0;
+  const first = 2 * (state * (columns + 1) + (left | 0));
+  const last = 2 * (state * (columns + 1) + (right | 0));
+  if (first === last) {
+    scratch[first] += height * (right - left);
+  } else {
+    scratch[first] += height * ((left | 0) + 1 - left);
+    scratch[last] += height * (right - (right | 0));
+    scratch[first + 3] += height;
+    scratch[last + 1] -= height;
+  }
+  return 1 << state;
+}
 
 /**
  * @param {Intervals} intervals
@@ -37,11 +65,8 @@ let scratch = new Float64Array(0);
  * @param {boolean} [isCrisp] Whether wide intervals start and end on whole columns.
  * @returns {Layers}
  */
-function spreadSlab({ time, lead, length, longest, height, state }, runs, { start, end }, columns, isCrisp) {
-  // For each state and column: what it has of intervals that end or start in it, and the change in the height of those that cross it.
+function spreadSlab({ time, lead, length, longest, height, state, resumed }, runs, { start, end }, columns, isCrisp) {
   const stride = 2 * (columns + 1);
-  if (scratch.length < stride * STATES.length) scratch = new Float64Array(stride * STATES.length);
-  const sums = scratch;
   const scale = columns / (end - start);
   const origin = start + lead;
   // Those of one height follow one another, so all are rounded or none, by the sampling interval, which is twice their lead.
@@ -52,33 +77,19 @@ function spreadSlab({ time, lead, length, longest, height, state }, runs, { star
     for (let at = firstAtLeast(time, runs[run], last, origin - longest); at < last; at++) {
       const from = (time[at] - origin) * scale;
       if (from >= columns) break;
-      const width = length[at] * scale;
-      const left = Math.max(width >= wide ? Math.round(from) : from, 0);
-      const right = Math.min(width >= wide ? Math.round(from + width) : from + width, columns);
-      if (right <= left) continue;
-      const kind = state === null ? 0 : state[at];
-      const tall = height === null ? 1 : height[at];
-      const first = kind * stride + 2 * (left | 0);
-      const final = kind * stride + 2 * (right | 0);
-      present |= 1 << kind;
-      if (first === final) {
-        sums[first] += tall * (right - left);
-      } else {
-        sums[first] += tall * ((left | 0) + 1 - left);
-        sums[final] += tall * (right - (right | 0));
-        sums[first + 3] += tall;
-        sums[final + 1] -= tall;
-      }
+      const to = from + length[at] * scale;
+      present |= addInterval(from, to, height === null ? 1 : height[at], state === null ? 0 : state[at], columns, wide);
+      if (resumed && state && resumed.length[at] > 0) present |= addInterval(to, to + resumed.length[at] * scale, 1, state[resumed.of[at]], columns, wide);
     }
   }
   return STACKING.filter((kind) => (present >> kind) & 1).map((kind) => {
     const heights = new Float32Array(columns);
     for (let column = 0, crossing = 0, at = kind * stride; column < columns; column++, at += 2) {
-      crossing += sums[at + 1];
+      crossing += scratch[at + 1];
       if (crossing < ROUNDING) crossing = 0;
-      heights[column] = crossing + sums[at];
+      heights[column] = crossing + scratch[at];
     }
-    sums.fill(0, kind * stride, (kind + 1) * stride);
+    scratch.fill(0, kind * stride, (kind + 1) * stride);
     return { state: kind, heights };
   });
 }
@@ -152,11 +163,11 @@ export class Strip {
    * @param {Span} span
    */
   within({ start, end }) {
-    const [{ time, lead, length, longest }, runs, found] = [this.intervals, this.runs, /** @type {number[]} */ ([])];
+    const [{ time, lead, longest }, runs, found] = [this.intervals, this.runs, /** @type {number[]} */ ([])];
     for (let run = 0; run < runs.length; run += 2) {
       const last = runs[run + 1];
       for (let at = firstAtLeast(time, runs[run], last, start + lead - longest); at < last && time[at] - lead <= end; at++) {
-        if (time[at] - lead + length[at] >= start) found.push(at);
+        if (spanAt(this.intervals, at).end >= start) found.push(at);
       }
     }
     return found;
@@ -168,8 +179,8 @@ export class Strip {
  * @param {number} at
  * @returns {Span}
  */
-export function spanAt({ time, lead, length }, at) {
-  return { start: time[at] - lead, end: time[at] - lead + length[at] };
+export function spanAt({ time, lead, length, resumed }, at) {
+  return { start: time[at] - lead, end: time[at] - lead + Math.max(length[at], resumed?.reach[at] ?? 0) };
 }
 
 /**

@@ -14,7 +14,7 @@ import { pauseTracksOf } from './tracks.js';
 /** @import { Scene } from './scene.js' */
 
 /** The upper part's share of the height: at first, at least, at most, and its step by an arrow key. */
-const [UPPER_SHARE, LEAST_UPPER, MOST_UPPER, UPPER_STEP] = [0.64, 0.2, 0.92, 0.05];
+const [UPPER_SHARE, LEAST_UPPER, MOST_UPPER, UPPER_STEP] = [0.72, 0.2, 0.92, 0.05];
 
 export class TimeView {
   lanes = new Lanes();

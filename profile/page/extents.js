@@ -134,7 +134,7 @@ function measureExtents(recording, event) {
     for (let sample = from; sample < to; sample++) length[sample] = (count[sample] === 1 && size[sample]) || weight[sample];
   } else {
     lead = interval / 2;
-    if (kind.hasStates) {
+    if (kind.kind === 'wall') {
       time = time.slice(0, to);
       const resumed = { of: new Int32Array(to), length: new Float32Array(to), reach: new Float32Array(to) };
       for (const run of runs()) {

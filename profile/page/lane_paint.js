@@ -57,13 +57,15 @@ export const pinnedHeight = ({ rows }) => (rows[0]?.key === JVM_ROW ? rows[0].he
  * @param {string} colour
  */
 function pixelOf(colour) {
-  return new Uint32Array(Uint8Array.from([1, 3, 5, 0], (at) => (at ? parseInt(colour.slice(at, at + 2), 16) : 255)).buffer)[0];
+  return new Int32Array(Uint8Array.from([1, 3, 5, 0], (at) => (at ? parseInt(colour.slice(at, at + 2), 16) : 255)).buffer)[0];
 }
 
 export class LanePainter {
   #bitmap = document.createElement('canvas');
   #image = new ImageData(1, 1);
-  #pixels = new Uint32Array(1);
+  #pixels = new Int32Array(1);
+  /** @type {Float64Array[]} Room for `#putStack` to work in. */
+  #stackColumns = [];
   /** @type {Map<Strip, Layers>[]} Those of this frame and of the one before, so that scrolling averages only the lanes that come into sight. */
   #layers = [new Map(), new Map()];
   #axis = '';
@@ -141,7 +143,8 @@ export class LanePainter {
   #clear(width, height) {
     if (this.#image.width === width && this.#image.height === height) return void this.#pixels.fill(0);
     [this.#bitmap.width, this.#bitmap.height, this.#image] = [width, height, new ImageData(width, height)];
-    this.#pixels = new Uint32Array(this.#image.data.buffer);
+    this.#pixels = new Int32Array(this.#image.data.buffer);
+    this.#stackColumns = [0, 1, 2, 3].map(() => new Float64Array(width));
   }
 
   /**
@@ -155,7 +158,7 @@ export class LanePainter {
     const peak = (/** @type {Strip} */ strip) => peakOf(stacked(this.layersOf(sheet, strip), filter.states, columns));
     const isShare = (/** @type {number} */ event) => extentsOf(recording, event).isShare;
     this.scale = Math.max(0, ...placed.map(({ row: { lane } }) => (lane?.event === filter.event && !isShare(lane.event) ? peak(lane.strip) : 0)));
-    const colours = palette.states.map(pixelOf);
+    const [colours, pale] = [palette.states.map(pixelOf), pixelOf(palette.inks.grid)];
     for (const { row: { lane, pool, markers, height: tall }, y } of placed) {
       if (markers) this.#putMarkers(sheet, markers, markers.strip, y + 2, tall - 3);
       const strip = (lane ?? pool)?.strip;
@@ -164,7 +167,7 @@ export class LanePainter {
       const shown = layers.filter(({ state }) => (filter.states >> state) & 1);
       const full = pool ? Math.max(peak(strip), Number(isShare(filter.event))) : lane && isShare(lane.event) ? 1 : Math.max(this.scale, peak(strip));
       const hidden = lane ? layers.filter((layer) => !shown.includes(layer)) : [];
-      const parts = [...shown.map(({ state, heights }) => ({ heights, colour: colours[state] })), ...hidden.map(({ heights }) => ({ heights, colour: pixelOf(palette.inks.grid) }))];
+      const parts = [...shown.map(({ state, heights }) => ({ heights, colour: colours[state] })), ...hidden.map(({ heights }) => ({ heights, colour: pale }))];
       this.#putStack(parts, full, y + 2, tall - 3, shown.length > 0 ? LEAST_SAMPLE : 0, shown.length);
       if (lane?.holding) {
         const heights = stacked(this.layersOf(sheet, lane.holding), ALL_STATES, columns);
@@ -199,28 +202,28 @@ export class LanePainter {
    */
   #putStack(layers, full, top, height, least, first) {
     const [pixels, { width, height: limit }] = [this.#pixels, this.#image];
-    const bottom = top + height - 1;
+    const [sums, leading, reached, filled] = this.#stackColumns.map((column) => column.fill(0));
+    layers.forEach(({ heights }, layer) => {
+      for (let column = 0; column < width; column++) sums[column] += heights[column];
+      if (layer === first - 1) leading.set(sums);
+    });
+    // From here on, both are scales: of the other layers, and of the first ones.
     for (let column = 0; column < width; column++) {
-      let sum = 0;
-      let leading = 0;
-      for (let layer = 0; layer < layers.length; layer++) {
-        sum += layers[layer].heights[column];
-        if (layer < first) leading = sum;
-      }
-      if (sum <= 0) continue;
-      const scale = height / Math.max(sum, full);
-      const raised = leading > 0 ? Math.max(scale, least / leading) : scale;
-      let reached = 0;
-      let filled = 0;
-      for (let layer = 0; layer < layers.length; layer++) {
-        const { heights, colour } = layers[layer];
-        reached += heights[column] * (layer < first ? raised : scale);
-        for (const end = Math.min(Math.round(reached), height); filled < end; filled++) {
-          const y = bottom - filled;
-          if (y >= 0 && y < limit) pixels[y * width + column] = colour;
-        }
-      }
+      sums[column] = height / Math.max(sums[column], full);
+      if (leading[column] > 0) leading[column] = Math.max(sums[column], least / leading[column]);
     }
+    const bottom = top + height - 1;
+    const [lowest, highest] = [Math.max(bottom + 1 - limit, 0), Math.min(height, bottom + 1)];
+    layers.forEach(({ heights, colour }, layer) => {
+      const scales = layer < first ? leading : sums;
+      for (let column = 0; column < width; column++) {
+        if (heights[column] <= 0) continue;
+        reached[column] += heights[column] * scales[column];
+        const end = Math.min(reached[column] + 0.5, highest) | 0;
+        for (let rise = Math.max(filled[column] | 0, lowest); rise < end; rise++) pixels[(bottom - rise) * width + column] = colour;
+        filled[column] = end;
+      }
+    });
   }
 }
 

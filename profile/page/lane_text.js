@@ -58,7 +58,7 @@ export function describeSample({ recording, palette }, sample) {
   const { event, state, time, weight, count, size } = recording.samples;
   const [{ unit, name }, kind] = [recording.events[event[sample]], recording.settings.kinds[event[sample]]];
   const amount = kind.trigger === 'threshold' && count[sample] === 1 && size[sample] > 0 ? size[sample] : weight[sample];
-  const parts = [`at ${moment(time[sample], 1e6)}`, `${quantity(amount, unit)} ${kind.hasStates ? `in ${counted(count[sample], `${name} sample`)}` : kind.total}`];
+  const parts = [`at ${moment(time[sample], 1e6)}`, `${quantity(amount, unit)} ${kind.kind === 'wall' ? `in ${counted(count[sample], `${name} sample`)}` : kind.total}`];
   return paragraph(swatch(palette.states[state[sample]]), element('b', {}, STATES[state[sample]]), ` ${parts.join(' · ')}`);
 }
 
@@ -134,7 +134,7 @@ export function describeRow({ recording, state, kind }, { name, figure, lane, ch
   const about = markers?.kind.description ?? counter?.curve.counter.description;
   if (about !== undefined) return [element('b', {}, name), paragraph(about), paragraph(markers ? `${figure} in all` : `The track's top is at ${figure.slice(2)}`)];
   if (!choice) return [];
-  const amount = figure && !(lane && lane.event !== state.event) ? [paragraph(`${figure} ${kind?.hasStates ? 'not idle' : kind?.total}`)] : [];
+  const amount = figure && !(lane && lane.event !== state.event) ? [paragraph(`${figure} ${kind?.kind === 'wall' ? 'not idle' : kind?.total}`)] : [];
   const advice = choice === state.thread ? 'Click to select all threads again' : 'Click to select it';
   return [element('b', {}, lane ? threadTitle(recording, lane.entry) : name), ...amount, element('p', { class: 'faint' }, advice)];
 }

@@ -53,7 +53,7 @@ test('a wall sample lasts until the next, but for a gap, and a late one covers t
   // Jittered ticks; repeats; a signal that waited 300 ms; a gap; and a random subset at a quarter of the rate.
   const rows = [[0, 50, 1], [95, 50, 1], [100, 500, 10], [600, 50, 1], [900, 300, 1], [950, 50, 1], [2000, 200, 1], [2050, 200, 1], [2900, 200, 1]];
   const [time, weight, count] = [0, 1, 2].map((column) => Float64Array.from(rows, (row) => row[column]));
-  const [events, settings] = [[{ unit: 'nanoseconds', interval: 50, coverage: {} }], { kinds: [{ hasStates: true }] }];
+  const [events, settings] = [[{ unit: 'nanoseconds', interval: 50, coverage: {} }], { kinds: [{ kind: 'wall' }] }];
   const extents = extentsOf({ samples: { time, weight, count, state: new Int32Array(rows.length) }, events, settings, starts: [0, rows.length], firstEntries: [0] }, 0);
   assert.deepEqual([...extents.time], [0, 95, 100, 600, 650, 950, 1850, 2050, 2900]);
   assert.deepEqual([...extents.length], [95, 5, 500, 50, 300, 50, 200, 850, 200]);
@@ -62,7 +62,7 @@ test('a wall sample lasts until the next, but for a gap, and a late one covers t
 test('repeats that were added up go on after the running samples between them', () => {
   const rows = [[0, 400, 8, 2], [100, 50, 1, 0], [300, 50, 1, 0], [500, 50, 1, 1]];
   const [time, weight, count, state] = [0, 1, 2, 3].map((column) => Float64Array.from(rows, (row) => row[column]));
-  const [event, kind] = [{ unit: 'nanoseconds', interval: 50, coverage: {} }, { hasStates: true }];
+  const [event, kind] = [{ unit: 'nanoseconds', interval: 50, coverage: {} }, { kind: 'wall' }];
   const extents = extentsOf({ samples: { time, weight, count, state }, events: [event, event], settings: { kinds: [kind, kind] }, starts: [0, 0, 4], firstEntries: [0] }, 1);
   const strip = new Strip(extents, [0, 4], 550);
   const layers = strip.layers({ start: -25, end: 525 }, 11);

@@ -100,8 +100,8 @@ pub struct Findings {
     pub closed: Vec<WatchId>,
     /// The threads that will have no more samples.
     pub gone: Vec<Tid>,
-    /// The most intervals that a look has stood for, to keep the cost down.
-    pub longest_stride: u64,
+    /// The most that the interval has been raised to, to keep the cost down.
+    pub longest_interval: u64,
 }
 
 /// What the observer, the hook and the control thread tell each other. No JNI call is made under a lock.

@@ -79,7 +79,7 @@ pub struct Holder {
     next_binding: Option<u64>,
     bindings: u32,
     has_lost_hook: bool,
-    longest_stride: u64,
+    longest_interval: u64,
     notes: Vec<String>,
 }
 
@@ -145,7 +145,7 @@ impl Holder {
             next_binding: None,
             bindings: 0,
             has_lost_hook: false,
-            longest_stride: 0,
+            longest_interval: 0,
             notes,
         })
     }
@@ -190,7 +190,7 @@ impl Engine for Holder {
     }
 
     fn tick(&mut self, collector: &mut Collector) {
-        let Findings { looks, closed, gone, longest_stride } = std::mem::take(&mut self.findings);
+        let Findings { looks, closed, gone, longest_interval } = std::mem::take(&mut self.findings);
         let (now, wakes) = (clock::now(), std::mem::take(&mut *lock(&self.shared.wakes)));
         for look in looks {
             if self.ledger.add(look, &mut self.seen, &self.shared, collector) {
@@ -204,7 +204,7 @@ impl Engine for Holder {
         if self.observer.is_some() && self.next_binding.is_some_and(|due| due <= now) {
             self.bind_hook(collector.jni, now);
         }
-        self.longest_stride = self.longest_stride.max(longest_stride);
+        self.longest_interval = self.longest_interval.max(longest_interval);
         self.notes.extend(self.observer.as_mut().and_then(|worker| worker.take_failure("the holders")));
     }
 
@@ -222,7 +222,7 @@ impl Engine for Holder {
     }
 
     fn window_ended(&mut self) {
-        self.longest_stride = 0;
+        self.longest_interval = 0;
         self.charges.window_ended();
     }
 
@@ -242,8 +242,8 @@ impl Engine for Holder {
                 "jprof could not hook Unsafe.unpark, so the holders of semaphores, queues and futures are unknown.".into(),
             );
         }
-        if self.longest_stride > 2 {
-            let longest = Duration::from_nanos(self.longest_stride * self.interval);
+        if self.longest_interval > 2 * self.interval {
+            let longest = Duration::from_nanos(self.longest_interval);
             coverage.notes.push(format!(
                 "To keep the cost down, the interval was raised, to {longest:.0?} at most; weights allow for that."
             ));

@@ -1,6 +1,7 @@
 //! The thread `jprof-holder`: at each look it finds the waits, follows them to their owners, and has stacks taken.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jprof_sampler::clock;
 use jprof_sampler::guard::Guard;
@@ -31,7 +32,7 @@ const PRESUMED_IDLE: u64 = 5 * SECOND;
 const MAX_WAITING: usize = 256;
 /// The cost of a look is a moving average over about this many, so that the pace does not follow single waits.
 const SMOOTHING: u64 = 16;
-const LONGEST_SPAN: u64 = 2 * SECOND;
+const LONGEST_INTERVAL: u64 = 2 * SECOND;
 
 /// Which waits are followed.
 #[derive(Clone, Copy, PartialEq)]
@@ -77,28 +78,23 @@ struct Draft {
 }
 
 impl Observer {
-    /// Looks until the ticks end: at one tick, drawn at random, of each **stride** of them.
+    /// Looks at a random moment of each interval, until it is told to stop.
     pub fn run(mut self, jni: Jni, mut virtual_threads: Option<VirtualThreads>, ticks: Ticks, pace: Pace) {
         let (mut random, mut cost, mut cpu_time) = (Random::seeded(pace.duty), 0, clock::thread_cpu_time());
-        let (mut stride, mut position, mut chosen, mut overdue) = (1, 0, 0, 0);
-        for span in ticks {
-            overdue += span - pace.interval;
-            if position == chosen {
-                overdue += stride * pace.interval;
-                // While the control thread is behind, a look would only add to its work.
-                if lock(&self.shared.findings).looks.len() < MAX_WAITING {
-                    self.look(jni, virtual_threads.as_mut(), std::mem::take(&mut overdue));
-                }
+        let (mut start, mut interval, mut owed) = (clock::now(), pace.interval, 0);
+        while ticks.rest(Duration::from_nanos((start + random.below(interval)).saturating_sub(clock::now()))) {
+            // A look that comes late also stands for the time that it has missed.
+            let end = clock::now().max(start + interval);
+            owed += end - std::mem::replace(&mut start, end);
+            // While the control thread is behind, a look would only add to its work.
+            if lock(&self.shared.findings).looks.len() < MAX_WAITING {
+                self.look(jni, virtual_threads.as_mut(), std::mem::take(&mut owed));
             }
-            position += 1;
-            if position == stride {
-                let before = std::mem::replace(&mut cpu_time, clock::thread_cpu_time());
-                cost = (cost * (SMOOTHING - 1) + (cpu_time - before)) / SMOOTHING;
-                stride = (cost * pace.duty).min(LONGEST_SPAN).div_ceil(pace.interval).max(1);
-                (position, chosen) = (0, random.below(stride));
-                let findings = &mut *lock(&self.shared.findings);
-                findings.longest_stride = findings.longest_stride.max(stride);
-            }
+            let before = std::mem::replace(&mut cpu_time, clock::thread_cpu_time());
+            cost = (cost * (SMOOTHING - 1) + (cpu_time - before)) / SMOOTHING;
+            interval = (cost * pace.duty).min(LONGEST_INTERVAL).max(pace.interval);
+            let findings = &mut *lock(&self.shared.findings);
+            findings.longest_interval = findings.longest_interval.max(interval);
         }
     }
 

@@ -122,7 +122,7 @@ impl Holder {
                     scope,
                     watches: Watches::new(inspector, index, for_observer.clone()),
                     shared: for_observer,
-                    stacks: StackTaker::new(outside, signaller, index, depth),
+                    stacks: StackTaker::new(outside, signaller, index, depth, event.is_some()),
                     deadlocks: Deadlocks::default(),
                     followed: Vec::new(),
                     sampler: SystematicSampler::shuffled(),

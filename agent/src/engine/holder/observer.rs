@@ -82,7 +82,8 @@ impl Observer {
     pub fn run(mut self, jni: Jni, mut virtual_threads: Option<VirtualThreads>, ticks: Ticks, pace: Pace) {
         let (mut random, mut cost, mut cpu_time) = (Random::seeded(pace.duty), 0, clock::thread_cpu_time());
         let (mut start, mut interval, mut owed) = (clock::now(), pace.interval, 0);
-        while ticks.rest(Duration::from_nanos((start + random.below(interval)).saturating_sub(clock::now()))) {
+        while ticks.rest(Duration::from_nanos((start + random.below(interval)).saturating_sub(clock::now())))
+        {
             // A look that comes late also stands for the time that it has missed.
             let end = clock::now().max(start + interval);
             owed += end - std::mem::replace(&mut start, end);

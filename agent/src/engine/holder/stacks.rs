@@ -1,7 +1,8 @@
 //! Has the stacks of a look's threads taken, as `wall` does: a blocked thread's from outside, and a running one's by a signal.
 //!
-//! The signal always comes from a CPU timer, so it interrupts no call. That can be a scheduler tick later, so an
-//! owner's handler checks that the thread still has the lock.
+//! The signal comes from a CPU timer, so it interrupts no call. That can be a scheduler tick later, so an owner's handler
+//! checks that the thread still has the lock. Brief holds mostly make others wait when their owner is preempted, and it
+//! lets go as soon as it runs again. So an owner that is preempted in Java code is signalled at once.
 
 use jprof_sampler::clock::Tid;
 use jprof_sampler::guard::Guard;
@@ -12,7 +13,7 @@ use rustc_hash::FxHashMap;
 use super::census::Census;
 use super::look::{JavaId, Source};
 use crate::engine::requests::{HOLDER_MAILBOXES, Requests, Signaller};
-use crate::engine::wall::outside::{Identity, Outcome, Outside, Place, WALKED, Walk};
+use crate::engine::wall::outside::{Execution, Identity, Outcome, Outside, Place, WALKED, Walk};
 use crate::threads;
 
 /// A thread that no look has wanted for this many nanoseconds gives its mailbox back.
@@ -40,6 +41,8 @@ pub struct StackTaker {
     signaller: Signaller,
     event: EventIndex,
     depth: usize,
+    /// Labels alone are not worth the slight risk of EINTR.
+    may_signal_at_once: bool,
     threads: FxHashMap<Tid, Visited>,
     free_numbers: Vec<u32>,
     walks: u64,
@@ -48,9 +51,25 @@ pub struct StackTaker {
 
 impl StackTaker {
     /// `depth` is the most frames that JVMTI is asked for.
-    pub fn new(outside: Outside, signaller: Signaller, event: EventIndex, depth: usize) -> StackTaker {
+    pub fn new(
+        outside: Outside,
+        signaller: Signaller,
+        event: EventIndex,
+        depth: usize,
+        may_signal_at_once: bool,
+    ) -> StackTaker {
         let (threads, free_numbers, walks, next_clearing) = Default::default();
-        StackTaker { outside, signaller, event, depth, threads, free_numbers, walks, next_clearing }
+        StackTaker {
+            outside,
+            signaller,
+            event,
+            depth,
+            may_signal_at_once,
+            threads,
+            free_numbers,
+            walks,
+            next_clearing,
+        }
     }
 
     /// The sources of the stacks that could be had, sorted by thread. A thread's first guard counts.
@@ -98,12 +117,15 @@ impl StackTaker {
                 thread.identity = self.outside.identify(java_thread);
             }
             self.walks += 1;
+            let is_urgent = self.may_signal_at_once && guard != Guard::default();
             // An earlier look may still await the answer, as an owner's.
             if guard != Guard::default() || thread.requests.is_answered() {
                 thread.requests.mailbox().guard.set(guard);
             }
-            thread.last =
-                (now, thread.visit(tid, &mut self.outside, &self.signaller, WALKED | self.walks, now));
+            thread.last = (
+                now,
+                thread.visit(tid, &mut self.outside, &self.signaller, (WALKED | self.walks, is_urgent), now),
+            );
         }
         thread.last.1
     }
@@ -131,13 +153,13 @@ impl Drop for StackTaker {
 }
 
 impl Visited {
-    /// `tag` is for a new walk.
+    /// `tag` is for a new walk. If the sample `is_urgent`, the signal may be sent at once.
     fn visit(
         &mut self,
         tid: Tid,
         outside: &mut Outside,
         signaller: &Signaller,
-        tag: u64,
+        (tag, is_urgent): (u64, bool),
         now: u64,
     ) -> Option<u64> {
         self.requests.free_timer();
@@ -165,7 +187,12 @@ impl Visited {
             return self.walk.map(|(_, tag)| tag);
         }
         let (former, was_answered) = (self.requests.latest(), self.requests.is_answered());
-        let is_masked = self.requests.ask(signaller, 1, (self.cpu_time, now), || false).is_some();
+        let is_preempted = || {
+            tid.cpu_time() == Some(self.cpu_time)
+                && outside.execution(&self.identity) == Some(Execution::Managed)
+        };
+        let at_once = || is_urgent && is_preempted();
+        let is_masked = self.requests.ask(signaller, 1, (self.cpu_time, now), at_once).is_some();
         // A thread that rests after a slow sample is not asked.
         Some(self.requests.latest()).filter(|&latest| !is_masked && (latest != former || !was_answered))
     }

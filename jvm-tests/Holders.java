@@ -111,6 +111,9 @@ public final class Holders {
             case "lost":
                 start("lost-waiter", () -> awaitLost(new Semaphore(0)));
                 return;
+            case "stuck":
+                pair(scenario, () -> holdStuck(monitor), () -> awaitMonitor(monitor));
+                return;
             default:
                 throw new IllegalArgumentException("no such scenario: " + scenario);
         }
@@ -243,6 +246,12 @@ public final class Holders {
     private static void awaitLost(Semaphore permits) throws Exception {
         permits.acquire();
         permits.release();
+    }
+
+    private static void holdStuck(Object monitor) {
+        synchronized (monitor) {
+            new CompletableFuture<Void>().join();
+        }
     }
 
     private static void with(Lock lock, Task task) throws Exception {

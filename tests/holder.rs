@@ -165,3 +165,13 @@ fn wall_and_lock_name_the_holder_beside_a_wait() {
         });
     }
 }
+
+#[test]
+fn an_owner_that_hangs_on_a_future_is_named_while_it_does() {
+    let jvm = Jdk::any().java("Holders stuck 900").start();
+    let recorded = record_for_seconds(&jvm, "-e wall,holder", 4);
+    let early = recorded.collapsed("-e wall --to 2s --where jprof.holder=Holders.holdStuck");
+    assert!(early.count("awaitMonitor") > 0, "{}", recorded.collapsed("-e wall"));
+    let of_monitor = recorded.collapsed("-e holder --where jprof.waiter=Holders.awaitMonitor");
+    assert_eq!(of_monitor.share("holdStuck"), 100.0, "{of_monitor}");
+}

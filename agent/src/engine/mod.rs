@@ -75,6 +75,9 @@ pub trait Engine {
     /// Says what took the samples, and what it could not see.
     fn describe(&self, coverage: &mut Coverage);
 
+    /// For an engine that has no event of its own: says what another event, of this kind, lacks.
+    fn describe_other(&self, _: EventKind, _: &mut Coverage) {}
+
     /// Stops sampling and gives back what was taken. One more `tick` and `flush` follow.
     fn stop(&mut self);
 }

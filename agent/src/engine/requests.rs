@@ -44,13 +44,25 @@ pub struct Signaller {
     /// Each timer holds a reference.
     timers: Arc<()>,
     max_timers: u64,
+    /// Whether a signal is sent at once where no timer can be had.
+    has_fallback: bool,
 }
 
 impl Signaller {
     /// One that sends this signal.
     pub fn new(signal: Signal) -> Signaller {
         let limit = getrlimit(Resource::Sigpending).current.unwrap_or(u64::MAX);
-        Signaller { signal, timers: Arc::default(), max_timers: (limit / TIMER_SHARE).max(1) }
+        Signaller {
+            signal,
+            timers: Arc::default(),
+            max_timers: (limit / TIMER_SHARE).max(1),
+            has_fallback: true,
+        }
+    }
+
+    /// One that leaves a request unanswered where no timer can be had.
+    pub fn without_fallback(self) -> Signaller {
+        Signaller { has_fallback: false, ..self }
     }
 
     fn send(&self, tid: Tid, value: u64) {
@@ -257,7 +269,7 @@ impl Requests {
         // The old timer gives its place in the budget to the new one.
         self.timer.take_if(|_| !at_once);
         let timer = if at_once { None } else { signaller.start_timer(self.tid, value) };
-        if timer.is_none() {
+        if at_once || timer.is_none() && signaller.has_fallback {
             mailbox.by_timer.store(false, Ordering::Release);
             signaller.send(self.tid, value);
         }

@@ -7,6 +7,7 @@ pub mod debug_info;
 mod env;
 pub mod events;
 pub mod exit_hook;
+mod field;
 pub mod flags;
 pub mod gc_pauses;
 pub mod headers;

@@ -9,19 +9,18 @@ use jni::objects::{JClass, JObject, JThread};
 use jni::refs::Reference;
 use jprof_sampler::fault::SafeMemory;
 use jprof_sampler::guard::Guard;
-use jprof_walk::{Address, Memory, MonitorOwner, Monitors, ThreadNames, Vm};
+use jprof_walk::{Address, MonitorOwner, Monitors, ThreadNames, Vm};
 
 use super::env::{Jni, jni_call};
+use super::field::{Field, THREAD};
 use super::headers::{Headers, address_of};
 use super::locks::LockClasses;
-use super::references::{Global, Local};
+use super::references::Global;
+use super::threads::Statuses;
 use super::{GlobalObject, GlobalThread, Jvm, layout, lookup};
 
-const THREAD: &CStr = c"Ljava/lang/Thread;";
 /// The nodes at the head of a queue that are looked at. Those that have been served or cancelled have no thread.
 const FIRST_NODES: usize = 4;
-/// Where an object's first field can be, after a header of any kind.
-const FIRST_FIELD: [u64; 3] = [8, 12, 16];
 
 /// What a thread waits for. Two threads wait for the same if this is equal, unless a collection came between.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -44,30 +43,16 @@ pub enum Named {
     Reader(GlobalThread),
 }
 
-/// A reference field, with the class that has it.
-struct Field {
-    class: Global<JClass<'static>>,
-    id: JFieldID,
+/// A field that holds an owner, and its offset for a guard.
+struct OwnerField {
+    field: Field,
+    offset: Option<u64>,
 }
 
-impl Field {
-    fn find(env: &mut Env, class: &CStr, name: &CStr, descriptor: &CStr) -> Option<Field> {
-        let class = lookup::class(env, class)?;
-        let id = lookup::field(env, &class, name, descriptor)?;
-        Some(Field { class: Global::new(Jni::of(env), &class)?, id })
-    }
-
-    /// `None` if the object is of another class, or the value is null.
-    fn object(&self, jni: Jni, object: &JObject) -> Option<Local<JObject<'static>>> {
-        // SAFETY: the object's class has the field, whose descriptor is of a reference. Callers drop the result first.
-        jni.is_instance(object, &self.class).then(|| unsafe { jni.field(object, self.id) })?
-    }
-
-    /// The same for a field that was found with the descriptor [`THREAD`].
-    fn thread(&self, jni: Jni, object: &JObject) -> Option<GlobalThread> {
-        let value = self.object(jni, object)?;
-        // SAFETY: the value is a `Thread`, and the reference outlives this second name for it.
-        Global::new(jni, &unsafe { JThread::kind_from_raw(value.as_raw()) })
+impl OwnerField {
+    fn find(jvm: &Jvm, env: &mut Env, class: &CStr, name: &CStr, example: &CStr) -> Option<OwnerField> {
+        let field = Field::find(env, class, name, THREAD)?;
+        Some(OwnerField { offset: field.offset_of_thread(jvm, env, example), field })
     }
 }
 
@@ -98,12 +83,12 @@ pub struct Synchronizers {
     names: ThreadNames,
     monitors: Monitors,
     headers: Option<Headers>,
-    owner: Field,
-    owner_offset: Option<u64>,
+    owner: OwnerField,
     /// The lock that has an owner whenever it is held.
     exclusive: Global<JClass<'static>>,
     first_reader: Field,
-    runner: Field,
+    runner: OwnerField,
+    statuses: Statuses,
     virtual_fields: OnceLock<Option<VirtualFields>>,
 }
 
@@ -115,7 +100,8 @@ impl Synchronizers {
         let headers = Headers::under_any_collector(jvm, jni);
         jni.frame(|env| {
             let ownable = c"java/util/concurrent/locks/AbstractOwnableSynchronizer";
-            let owner = Field::find(env, ownable, c"exclusiveOwnerThread", THREAD)?;
+            let reentrant = c"java/util/concurrent/locks/ReentrantLock$NonfairSync";
+            let task = c"java/util/concurrent/FutureTask";
             let read_write = c"java/util/concurrent/locks/ReentrantReadWriteLock$Sync";
             Some(Synchronizers {
                 locks,
@@ -125,14 +111,14 @@ impl Synchronizers {
                 names: ThreadNames::read(&tables)?,
                 monitors: Monitors::read(&tables)?,
                 headers,
-                owner_offset: offset_of_owner(jvm, env, memory, &owner),
-                owner,
+                owner: OwnerField::find(jvm, env, ownable, c"exclusiveOwnerThread", reentrant)?,
                 exclusive: Global::new(
                     jni,
                     &lookup::class(env, c"java/util/concurrent/locks/ReentrantLock$Sync")?,
                 )?,
                 first_reader: Field::find(env, read_write, c"firstReader", THREAD)?,
-                runner: Field::find(env, c"java/util/concurrent/FutureTask", c"runner", THREAD)?,
+                runner: OwnerField::find(jvm, env, task, c"runner", task)?,
+                statuses: Statuses::find(env)?,
                 virtual_fields: OnceLock::new(),
             })
         })
@@ -145,8 +131,7 @@ impl Synchronizers {
 
     /// What a thread waits for. `java_thread` is its own or its carrier's, and null if it is unmounted.
     pub fn awaited(&self, jni: Jni, thread: &JThread, java_thread: Address) -> Option<Awaited> {
-        let (Synchronizers { monitors, memory, .. }, status) =
-            (self, || self.jvm.jvmti.thread_status(thread));
+        let Synchronizers { monitors, memory, .. } = self;
         if let Some(monitor) = java_thread.non_null().and_then(|at| monitors.pending(memory, at)) {
             return Some(Awaited::Monitor(monitor.0));
         }
@@ -157,11 +142,9 @@ impl Synchronizers {
             Some(java_thread) => monitors.waiting(memory, java_thread)?,
             None => monitors.of_unmounted(memory, self.address(jni, thread)?)?,
         };
-        Some(if status().is_blocked() {
-            Awaited::Monitor(monitor.0)
-        } else {
-            Awaited::Notification(monitor.0)
-        })
+        let status =
+            self.statuses.of_platform(jni, thread).unwrap_or_else(|| self.jvm.jvmti.thread_status(thread));
+        Some(if status.is_blocked() { Awaited::Monitor(monitor.0) } else { Awaited::Notification(monitor.0) })
     }
 
     fn address(&self, jni: Jni, object: &JObject) -> Option<Address> {
@@ -185,18 +168,18 @@ impl Synchronizers {
 
     /// The thread that a blocker names, if it does.
     pub fn named_by(&self, jni: Jni, blocker: &JObject) -> Option<Named> {
-        if let Some(owner) = self.owner.thread(jni, blocker) {
-            let field = self.address(jni, blocker).zip(self.owner_offset).map(|(at, offset)| at.plus(offset));
-            let guard = field.map(|field| Guard::on(&self.memory, field)).unwrap_or_default();
+        let owner_in = |OwnerField { field, offset }: &OwnerField| {
+            let owner = field.thread(jni, blocker)?;
+            let word = self.address(jni, blocker).zip(*offset).map(|(at, offset)| at.plus(offset));
+            let guard = word.map(|word| Guard::on(&self.memory, word)).unwrap_or_default();
             // The word may have been read after the lock changed hands.
-            let is_still = self.owner.object(jni, blocker).is_some_and(|again| jni.is_same(&again, &owner));
-            return Some(if is_still { Named::Owner(owner, guard) } else { Named::Nobody });
-        }
-        if jni.is_instance(blocker, &self.exclusive) {
-            return Some(Named::Nobody);
-        }
-        let runner = self.runner.thread(jni, blocker).map(|runner| Named::Owner(runner, Guard::default()));
-        runner.or_else(|| self.first_reader.thread(jni, blocker).map(Named::Reader))
+            let is_still = field.object(jni, blocker).is_some_and(|again| jni.is_same(&again, &owner));
+            Some(if is_still { Named::Owner(owner, guard) } else { Named::Nobody })
+        };
+        owner_in(&self.owner)
+            .or_else(|| jni.is_instance(blocker, &self.exclusive).then_some(Named::Nobody))
+            .or_else(|| owner_in(&self.runner))
+            .or_else(|| self.first_reader.thread(jni, blocker).map(Named::Reader))
     }
 
     /// A monitor's owner, with the word that says so.
@@ -323,22 +306,4 @@ impl VirtualFields {
             queues,
         })
     }
-}
-
-/// Where a lock has its owner: the word that changes when a lock of the agent's own is given one.
-fn offset_of_owner(jvm: &Jvm, env: &mut Env, memory: SafeMemory, owner: &Field) -> Option<u64> {
-    let (class, jni) =
-        (lookup::class(env, c"java/util/concurrent/locks/ReentrantLock$NonfairSync")?, Jni::of(env));
-    // SAFETY: the class is not abstract, and JNI gives a new reference.
-    let lock = unsafe {
-        Local::<JObject>::from_raw(jni, jni.unless_thrown(jni_call!(jni, v1_1.AllocObject, class.as_raw()))?)
-    }?;
-    let words = || address_of(memory, &lock).map(|at| FIRST_FIELD.map(|offset| memory.u32(at.plus(offset))));
-    let before = words()?;
-    // SAFETY: the lock's class has the field, which holds a `Thread`.
-    jvm.jvmti.with_current_thread(jni, |thread| unsafe {
-        jni_call!(jni, v1_1.SetObjectField, lock.as_raw(), owner.id.into_raw(), thread.as_raw())
-    });
-    let after = words()?;
-    (0..FIRST_FIELD.len()).find(|&index| before[index] != after[index]).map(|index| FIRST_FIELD[index])
 }

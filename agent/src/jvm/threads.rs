@@ -2,15 +2,18 @@
 
 use std::ptr::null_mut;
 
+use jni::Env;
+use jni::ids::JFieldID;
 use jni::objects::{JObject, JThread};
 use jni::refs::Reference;
 use jvmti_bindings::sys::jvmti::{self as sys, jvmtiFrameInfo, jvmtiThreadInfo};
 
-use super::Jvm;
-use super::env::Jni;
+use super::env::{Jni, jni_call};
+use super::field::Field;
 use super::jvmti::{Jvmti, jvmti_call};
 use super::methods::MethodId;
 use super::references::{Global, Local};
+use super::{Jvm, lookup};
 
 /// The first release whose JNI has `IsVirtualThread`.
 const FIRST_WITH_VIRTUAL_THREADS: u32 = 19;
@@ -41,6 +44,34 @@ impl ThreadStatus {
     /// Whether it is parked.
     pub fn is_parked(self) -> bool {
         self.0 & sys::JVMTI_THREAD_STATE_PARKED != 0
+    }
+}
+
+/// Reads a platform thread's state from its field. From JDK 21, `GetThreadState` holds up the switches of all virtual threads.
+pub(super) struct Statuses {
+    /// From JDK 19, a platform thread has its state in an object of its own.
+    holder: Option<Field>,
+    status: JFieldID,
+}
+
+impl Statuses {
+    pub(super) fn find(env: &mut Env) -> Option<Statuses> {
+        let thread = c"java/lang/Thread";
+        let holder = Field::find(env, thread, c"holder", c"Ljava/lang/Thread$FieldHolder;");
+        let class =
+            lookup::class(env, if holder.is_some() { c"java/lang/Thread$FieldHolder" } else { thread })?;
+        Some(Statuses { holder, status: lookup::field(env, &class, c"threadStatus", c"I")? })
+    }
+
+    /// `None` for a virtual thread.
+    pub(super) fn of_platform(&self, jni: Jni, thread: &JThread) -> Option<ThreadStatus> {
+        let holder = match &self.holder {
+            Some(field) => Some(field.object(jni, thread)?),
+            None => None,
+        };
+        let object = holder.as_ref().map_or(thread.as_raw(), |holder| holder.as_raw());
+        // SAFETY: the object is of the class in which the `int` was found. It holds JVMTI's bits.
+        Some(ThreadStatus(unsafe { jni_call!(jni, v1_1.GetIntField, object, self.status.into_raw()) }))
     }
 }
 

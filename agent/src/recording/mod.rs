@@ -326,6 +326,10 @@ impl Recording {
             coverage.used_cpu = (event.kind == EventKind::Cpu).then_some(used_cpu);
             coverage.agent_cpu = Some(agent_cpu);
             engine.describe(coverage);
+            self.engines
+                .iter()
+                .skip(self.events.len())
+                .for_each(|other| other.describe_other(event.kind, coverage));
             coverage.notes.extend(
                 self.notes.iter().chain(&self.window.notes).chain(recompiled.into_iter().flatten()).cloned(),
             );

@@ -65,8 +65,8 @@ pub struct Culprit {
 /// Where a chain ends.
 pub enum End {
     Found(Culprit),
-    /// That is not known yet.
-    Later,
+    /// That is not known yet. It has led to this thread so far.
+    Later(Option<Culprit>),
     /// The first holder, or its stack, was not found.
     Missed {
         /// Whether the wait is like those whose holders are found.
@@ -111,7 +111,7 @@ impl Moment {
             let (thread, waker) = match &self.queues[visited[visited.len() - 1]].holder {
                 Holder::Owner(thread) => (thread, None),
                 Holder::Waker(waker, stack) => (&waker.thread, Some((waker.time, *stack))),
-                Holder::Watched { .. } => return End::Later,
+                Holder::Watched { .. } => return End::Later(culprit),
                 &Holder::Unknown { is_brief } => {
                     missed = End::Missed { is_typical: is_brief, was_running: false };
                     break;
@@ -123,11 +123,11 @@ impl Moment {
                 break;
             }
             let seen = match self.slot(id) {
-                Some(Slot::Awaited(..)) => return End::Later,
+                Some(Slot::Awaited(..)) => return End::Later(culprit),
                 Some(Slot::Seen(seen)) => Some(seen),
                 None => next.and_then(|next| self.seen(JavaId::of(&self.queues[next].representative))),
             };
-            let is_in_time = |seen: &Seen| waker.map_or(!seen.has_let_go, |(time, _)| seen.answered <= time);
+            let is_in_time = |seen: &Seen| waker.map_or(!seen.has_let_go, |(time, _)| seen.time <= time);
             match seen.filter(is_in_time).or_else(|| waker?.1.map(Seen::running)) {
                 Some(seen) if culprit.is_none() || !seen.verdict.is_idle() => {
                     culprit = Some(Culprit { thread: thread.clone(), seen });
@@ -196,7 +196,7 @@ mod tests {
             assert_eq!(charged(&moment(vec![(1, owner(2)), (2, second)], &[1, 2, 3, 9])), Some(expected));
         }
         let watched = Holder::Watched { watch: WatchId(1), since: 0, reader: None };
-        assert!(matches!(moment(vec![(1, owner(2)), (2, watched)], &[1, 2]).follow(0), End::Later));
+        assert!(matches!(moment(vec![(1, owner(2)), (2, watched)], &[1, 2]).follow(0), End::Later(Some(_))));
     }
 
     #[test]
@@ -205,7 +205,7 @@ mod tests {
             (Holder::Owner(thread(2)), Seen { has_let_go: true, ..Seen::running(StackId::EMPTY) }),
             (
                 Holder::Waker(Arc::new(Waker { thread: thread(2), time: 10 }), None),
-                Seen { answered: 11, ..Seen::running(StackId::EMPTY) },
+                Seen { time: 11, ..Seen::running(StackId::EMPTY) },
             ),
         ] {
             let moment =

@@ -45,7 +45,7 @@ struct Totals {
 /// Charges waits.
 pub struct Charges {
     /// `None` if the recording wants only labels.
-    event: Option<EventIndex>,
+    pub event: Option<EventIndex>,
     pub sites: Sites,
     pub labels: WaitLabels,
     /// The waits that need a stand-in, each with whether its holder was running.
@@ -59,8 +59,11 @@ impl Charges {
         Charges { event, sites: Sites::new(), labels, owed: VecDeque::new(), totals: Totals::default() }
     }
 
-    /// Charges a queue's wait to the end of its chain.
+    /// Charges a queue's wait to the end of its chain. Labels cannot wait for that, so they get the holder so far.
     pub fn charge(&mut self, collector: &mut Collector, moment: &Moment, position: usize, end: End) {
+        if matches!(end, End::Later(None)) {
+            return;
+        }
         let queue = &moment.queues[position];
         let Some(seen) = moment.seen(JavaId::of(&queue.representative)) else { return };
         let (waiter, site) =
@@ -72,12 +75,16 @@ impl Charges {
         let wait = Wait { time: moment.time, weight, waiter, site, awaited, class };
         // A worker on its way to look for a task waits its turn, unless the holder is stuck.
         let is_stuck = |Culprit { seen, .. }: &Culprit| !seen.is_running() && !seen.verdict.is_idle();
+        let mut name = |culprit: &Culprit| {
+            let method = sites::holder_method(culprit.seen.stack, seen.stack, collector);
+            let blame = Blame { method: method.clone(), thread: Some(culprit.thread.label()), cycle: None };
+            self.labels.note(moment, &queue.waiters, site, blame);
+            method
+        };
         match end {
+            End::Later(Some(culprit)) if seen.verdict != Verdict::IdleIfBrief => _ = name(&culprit),
             End::Found(culprit) if seen.verdict != Verdict::IdleIfBrief || is_stuck(&culprit) => {
-                let method = sites::holder_method(culprit.seen.stack, seen.stack, collector);
-                let blame =
-                    Blame { method: method.clone(), thread: Some(culprit.thread.label()), cycle: None };
-                self.labels.note(moment, &queue.waiters, site, blame);
+                let method = name(&culprit);
                 self.add(collector, &wait, &culprit, deadlock_of(moment, &culprit.thread));
                 self.sites.add(
                     site,

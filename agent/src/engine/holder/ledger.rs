@@ -16,6 +16,8 @@ use crate::sync::lock;
 const SECOND: u64 = 1_000_000_000;
 /// A waker may be preempted before it has reported, by the very thread that it woke.
 const GRACE: u64 = SECOND / 4;
+/// News of a watch that comes after its closing is kept for this long.
+const FORGET_AFTER: u64 = 10 * SECOND;
 /// The answer to a signal is awaited for this long.
 pub const ANSWER_TIMEOUT: u64 = SECOND;
 /// A wait that is over within this time, with no waker seen, is taken to be like the others at its site.
@@ -40,12 +42,14 @@ pub struct Ledger {
     endings: FxHashMap<WatchId, Ending>,
     bytes: usize,
     limit: usize,
+    /// The waits that were left out because no waiter's stack could be had.
+    pub lost: u64,
 }
 
 impl Ledger {
     /// One that holds about this many bytes at most.
     pub fn new(limit: usize) -> Ledger {
-        Ledger { moments: VecDeque::new(), endings: FxHashMap::default(), bytes: 0, limit }
+        Ledger { moments: VecDeque::new(), endings: FxHashMap::default(), bytes: 0, limit, lost: 0 }
     }
 
     fn ending(&mut self, watch: WatchId, now: u64) -> &mut Ending {
@@ -90,6 +94,8 @@ impl Ledger {
                 lock(&shared.idle).insert(queue.awaited, until);
                 continue;
             }
+            self.lost +=
+                u64::from(queue.weight > 0 && moment.slot(JavaId::of(&queue.representative)).is_none());
             if waiter.is_some() {
                 lock(&shared.idle).remove(&queue.awaited);
             }
@@ -109,8 +115,8 @@ impl Ledger {
         is_watching
     }
 
-    /// Passes on each wait whose chain can be followed by now: its moment, its queue's position, and the chain's end.
-    /// If this `is_last`, that is all of them.
+    /// Passes on each wait of which there is news: its moment, its queue's position, and its chain's end.
+    /// If this `is_last`, no end is left for later.
     pub fn settle(
         &mut self,
         seen: &SeenStacks,
@@ -131,12 +137,11 @@ impl Ledger {
                 continue;
             }
             for position in 0..moment.queues.len() {
-                match (moment.queues[position].weight > 0).then(|| moment.follow(position)) {
-                    None | Some(End::Later) => {}
-                    Some(end) => {
-                        charge(collector, moment, position, end);
-                        moment.queues[position].weight = 0;
-                    }
+                if moment.queues[position].weight > 0 {
+                    let end = moment.follow(position);
+                    let is_final = !matches!(end, End::Later(_));
+                    charge(collector, moment, position, end);
+                    moment.queues[position].weight *= u64::from(!is_final);
                 }
             }
         }
@@ -180,7 +185,7 @@ impl Ledger {
                 let holder = waker.map(|(waker, _)| Holder::Waker(waker, stack.filter(|_| is_telling)));
                 ended.insert(watch, holder.ok_or(*heard));
             }
-            !(is_overdue && *is_closed)
+            !(is_overdue && *is_closed) && now - *heard < FORGET_AFTER
         });
         ended
     }

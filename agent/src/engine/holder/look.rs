@@ -63,8 +63,8 @@ pub struct Queue {
 pub enum Source {
     /// In the rings, by its tag. A walk is there already, and the answer to a signal may come later.
     Ring(Tid, u64),
-    /// JVMTI has given it, for an unmounted virtual thread.
-    Frames(Frames, ThreadStatus),
+    /// JVMTI has given it, for an unmounted virtual thread at this time.
+    Frames(Frames, ThreadStatus, u64),
 }
 
 /// One look.
@@ -98,8 +98,8 @@ pub struct Findings {
     pub looks: Vec<Look>,
     /// The watches that have ended.
     pub closed: Vec<WatchId>,
-    /// The threads that will have no more samples.
-    pub gone: Vec<Tid>,
+    /// The threads whose walks up to this tag no later look needs.
+    pub gone: Vec<(Tid, u64)>,
     /// The most that the interval has been raised to, to keep the cost down.
     pub longest_interval: u64,
 }

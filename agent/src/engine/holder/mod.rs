@@ -80,6 +80,8 @@ pub struct Holder {
     bindings: u32,
     has_lost_hook: bool,
     longest_interval: u64,
+    /// Why the observer is not running.
+    failure: Option<String>,
     notes: Vec<String>,
 }
 
@@ -108,7 +110,7 @@ impl Holder {
         let (outside, inspector) = Outside::new(&setup)
             .zip(inspector(&setup))
             .ok_or("finding holders needs jprof's own walker, which does not know this JVM")?;
-        let signaller = Signaller::new(setup.signals.claim(Sender::Sweep)?);
+        let signaller = Signaller::new(setup.signals.claim(Sender::Sweep)?).without_fallback();
         let (shared, mut notes) = (Arc::<Shared>::default(), Vec::new());
         let virtual_threads = VirtualThreads::find(jvm, jni).unwrap_or_else(|note| {
             notes.push(note);
@@ -146,6 +148,7 @@ impl Holder {
             bindings: 0,
             has_lost_hook: false,
             longest_interval: 0,
+            failure: None,
             notes,
         })
     }
@@ -204,8 +207,12 @@ impl Engine for Holder {
         if self.observer.is_some() && self.next_binding.is_some_and(|due| due <= now) {
             self.bind_hook(collector.jni, now);
         }
+        let lost = std::mem::take(&mut self.ledger.lost);
+        self.charges.event.inspect(|&event| collector.count_dropped(event, lost));
         self.longest_interval = self.longest_interval.max(longest_interval);
-        self.notes.extend(self.observer.as_mut().and_then(|worker| worker.take_failure("the holders")));
+        if let Some(note) = self.observer.as_mut().and_then(|worker| worker.take_failure("the holders")) {
+            self.failure = Some(note);
+        }
     }
 
     fn review(&mut self, first: usize, is_last: bool, collector: &mut Collector) {
@@ -237,16 +244,21 @@ impl Engine for Holder {
     fn describe(&self, coverage: &mut Coverage) {
         coverage.engine = "signal".into();
         coverage.notes.extend(self.notes.iter().cloned().chain(self.charges.notes()));
-        if self.has_lost_hook {
-            coverage.notes.push(
-                "jprof could not hook Unsafe.unpark, so the holders of semaphores, queues and futures are unknown.".into(),
-            );
-        }
+        self.describe_other(EventKind::Wall, coverage);
         if self.longest_interval > 2 * self.interval {
             let longest = Duration::from_nanos(self.longest_interval);
             coverage.notes.push(format!(
                 "To keep the cost down, the interval was raised, to {longest:.0?} at most; weights allow for that."
             ));
+        }
+    }
+
+    fn describe_other(&self, kind: EventKind, coverage: &mut Coverage) {
+        let no_hook = "jprof could not hook Unsafe.unpark, so the holders of semaphores, queues and futures are unknown.";
+        if matches!(kind, EventKind::Wall | EventKind::Lock) {
+            coverage
+                .notes
+                .extend(self.failure.iter().cloned().chain(self.has_lost_hook.then(|| no_hook.into())));
         }
     }
 

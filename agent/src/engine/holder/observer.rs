@@ -6,9 +6,10 @@ use std::time::Duration;
 use jprof_sampler::clock;
 use jprof_sampler::guard::Guard;
 use jprof_sampler::random::Random;
+use jprof_walk::Address;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::census::{Census, Inspector, Object};
+use super::census::{Census, Inspector};
 use super::deadlocks::Deadlocks;
 use super::look::{JavaId, Link, Look, Queue, Shared};
 use super::stacks::StackTaker;
@@ -109,7 +110,8 @@ impl Observer {
             let mut draft = self.follow_waits(&mut census, &idle, span, time);
             self.followed = self.watches.publish(&mut census);
             let deadlocked = self.find_deadlocks(&census, &mut draft, time);
-            let stacks = self.stacks.take(&census, wanted_stacks(&census, &draft, &idle), time);
+            let stacks =
+                self.stacks.take(&census, draft.needed_stacks(), draft.candidates(&census, &idle), time);
             let named = draft.named.iter().flatten().filter_map(|&(id, _)| census.virtual_thread(id));
             self.followed.extend(named);
 
@@ -245,23 +247,27 @@ fn link_of(
     (class, link, reader.map(|id| (id, Guard::default())))
 }
 
-/// The owners come first, since a running one may be about to let go.
-fn wanted_stacks(census: &Census, draft: &Draft, idle: &FxHashMap<Awaited, bool>) -> Vec<(JavaId, Guard)> {
-    let unguarded = |id| (id, Guard::default());
-    let mut wanted: Vec<_> = draft.named.iter().flatten().copied().collect();
-    wanted.extend(draft.queues.iter().map(|queue| unguarded(JavaId::of(&queue.representative))));
-    if draft.needs_all {
-        let followed: FxHashSet<_> = draft.queues.iter().map(|queue| queue.awaited).collect();
+impl Draft {
+    /// The owners come first, since a running one may be about to let go.
+    fn needed_stacks(&self) -> Vec<(JavaId, Guard)> {
+        let waiters = self.queues.iter().map(|queue| (JavaId::of(&queue.representative), Guard::default()));
+        self.named.iter().flatten().copied().chain(waiters).collect()
+    }
+
+    /// The threads that may turn out to be holders, less those for which a queue's representative stands.
+    fn candidates(&self, census: &Census, idle: &FxHashMap<Awaited, bool>) -> Vec<JavaId> {
+        if !self.needs_all {
+            return Vec::new();
+        }
+        let followed: FxHashSet<_> = self.queues.iter().map(|queue| queue.awaited).collect();
         let is_known = |awaited: Awaited| followed.contains(&awaited) || idle.contains_key(&awaited);
         let others = census.members.iter().filter(|(_, member)| !member.awaited.is_some_and(is_known));
-        let (mut unmounted, others): (Vec<_>, Vec<_>) = others.partition(|(_, member)| {
-            matches!(member.object, Object::Virtual(_)) && member.java_thread.non_null().is_none()
-        });
+        let (mut unmounted, others): (Vec<_>, Vec<_>) =
+            others.partition(|(_, member)| member.java_thread == Address::NULL);
         // A table's order depends only on the ids.
         let first = Random::seeded(0).below(unmounted.len() as u64) as usize;
         unmounted.rotate_left(first);
         unmounted.truncate(VIRTUAL_CANDIDATES);
-        wanted.extend(others.into_iter().chain(unmounted).map(|(&id, _)| unguarded(id)));
+        others.into_iter().chain(unmounted).map(|(&id, _)| id).collect()
     }
-    wanted
 }

@@ -22,8 +22,8 @@ pub struct Seen {
     /// Whether it waits for work.
     pub verdict: Verdict,
     pub inexact: bool,
-    /// When a signal took it, which may be long after the look; 0 otherwise.
-    pub answered: u64,
+    /// When it was taken, which may be long after the look.
+    pub time: u64,
     /// Whether the thread had let go of its lock by then.
     pub has_let_go: bool,
 }
@@ -32,7 +32,7 @@ impl Seen {
     /// The stack of a thread that is running.
     pub fn running(stack: StackId) -> Seen {
         let (state, verdict) = (ThreadState::Running, Verdict::Working);
-        Seen { stack, state, verdict, inexact: false, answered: 0, has_let_go: false }
+        Seen { stack, state, verdict, inexact: false, time: 0, has_let_go: false }
     }
 
     /// Whether the thread had a processor, or wanted one.
@@ -76,33 +76,31 @@ impl SeenStacks {
                 verdict = Verdict::Idle;
             }
         }
-        let (answered, has_let_go) = (if is_walk { 0 } else { header.time }, header.tag & GUARD_FAILED != 0);
-        let seen =
-            Seen { stack: sample.stack, state, verdict, inexact: sample.inexact, answered, has_let_go };
+        let (time, has_let_go) = (header.time, header.tag & GUARD_FAILED != 0);
+        let seen = Seen { stack: sample.stack, state, verdict, inexact: sample.inexact, time, has_let_go };
         self.threads.entry(header.tid).or_default().push((header.tag & !GUARD_FAILED, seen));
     }
 
     /// The stack of a look's thread; `None` if it was lost.
     pub fn slot(&mut self, source: Source, collector: &mut Collector) -> Option<Slot> {
-        let (frames, status) = match source {
+        let (frames, status, time) = match source {
             Source::Ring(tid, tag) if tag & WALKED == 0 => return Some(Slot::Awaited(tid, tag)),
             Source::Ring(tid, tag) => {
                 // Looks come in order, so no later one needs an earlier walk.
                 self.threads.get_mut(&tid)?.retain(|&(other, _)| other & WALKED == 0 || other >= tag);
                 return self.find(tid, tag).map(Slot::Seen);
             }
-            Source::Frames(frames, status) => (frames, status),
+            Source::Frames(frames, status, time) => (frames, status, time),
         };
-        let stack = collector.java_stack(&frames);
+        let seen = Seen { time, ..Seen::running(collector.java_stack(&frames)) };
         let state = match status {
             _ if status.is_blocked() => ThreadState::Lock,
             _ if status.is_runnable() => {
-                return Some(Slot::Seen(Seen { state: ThreadState::Runnable, ..Seen::running(stack) }));
+                return Some(Slot::Seen(Seen { state: ThreadState::Runnable, ..seen }));
             }
-            _ => state::classify(&collector.tables.java_frames(stack), SystemCall::Futex),
+            _ => state::classify(&collector.tables.java_frames(seen.stack), SystemCall::Futex),
         };
-        let verdict = self.idleness.verdict(stack, state, collector);
-        Some(Slot::Seen(Seen { state, verdict, ..Seen::running(stack) }))
+        Some(Slot::Seen(Seen { state, verdict: self.idleness.verdict(seen.stack, state, collector), ..seen }))
     }
 
     /// The sample with this tag.
@@ -110,12 +108,15 @@ impl SeenStacks {
         self.threads.get(&tid)?.iter().find(|&&(other, _)| other == tag).map(|&(_, seen)| seen)
     }
 
-    /// Forgets the answers that came before this time, and the threads that will have no more samples.
-    pub fn forget(&mut self, before: u64, gone: &[Tid]) {
-        self.threads
-            .values_mut()
-            .for_each(|all| all.retain(|(tag, seen)| tag & WALKED != 0 || seen.answered >= before));
-        gone.iter().for_each(|tid| _ = self.threads.remove(tid));
+    /// Forgets the answers that came before this time, and each of the `gone` threads' walks up to its tag.
+    pub fn forget(&mut self, before: u64, gone: &[(Tid, u64)]) {
+        for &(tid, last) in gone {
+            self.threads.entry(tid).or_default().retain(|&(tag, _)| tag & WALKED == 0 || tag > last);
+        }
+        self.threads.retain(|_, all| {
+            all.retain(|(tag, seen)| tag & WALKED != 0 || seen.time >= before);
+            !all.is_empty()
+        });
     }
 
     /// The collector has new tables.

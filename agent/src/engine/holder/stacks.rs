@@ -4,7 +4,7 @@
 //! checks that the thread still has the lock. Brief holds mostly make others wait when their owner is preempted, and it
 //! lets go as soon as it runs again. So an owner that is preempted in Java code is signalled at once.
 
-use jprof_sampler::clock::Tid;
+use jprof_sampler::clock::{self, Tid};
 use jprof_sampler::guard::Guard;
 use jprof_sampler::sample_header::{EventIndex, SampleHeader};
 use jprof_walk::Address;
@@ -18,6 +18,8 @@ use crate::threads;
 
 /// A thread that no look has wanted for this many nanoseconds gives its mailbox back.
 const KEEP_FOR: u64 = 5_000_000_000;
+/// Possible holders leave the other mailboxes to the owners and the waiters.
+const MAX_CANDIDATES: usize = (HOLDER_MAILBOXES.end - HOLDER_MAILBOXES.start) as usize / 2;
 /// A thread that spoils so many walks in a row is running.
 const MAX_WALKS: usize = 2;
 
@@ -72,20 +74,36 @@ impl StackTaker {
         }
     }
 
-    /// The sources of the stacks that could be had, sorted by thread. A thread's first guard counts.
-    pub fn take(&mut self, census: &Census, wanted: Vec<(JavaId, Guard)>, now: u64) -> Vec<(JavaId, Source)> {
+    /// The sources of the stacks that could be had, sorted by thread. A thread's first guard counts. The `candidates` are
+    /// only possible holders.
+    pub fn take(
+        &mut self,
+        census: &Census,
+        needed: Vec<(JavaId, Guard)>,
+        candidates: Vec<JavaId>,
+        now: u64,
+    ) -> Vec<(JavaId, Source)> {
         let (mut sources, own, jvm) = (FxHashMap::default(), threads::own(), census.inspector.jvm);
         let memory = census.inspector.java_threads.layout.memory;
-        for (id, guard) in wanted {
+        let needed = needed.into_iter().map(|(id, guard)| (id, guard, true));
+        for (id, guard, is_needed) in
+            needed.chain(candidates.into_iter().map(|id| (id, Guard::default(), false)))
+        {
             sources.entry(id).or_insert_with(|| {
                 let member = &census.members[&id];
                 if member.java_thread == Address::NULL {
                     let status = jvm.jvmti.thread_status(&member.object);
                     let frames = jvm.unmounted_stack_trace(&member.object, self.depth)?;
-                    return (!frames.is_empty() && guard.holds(&memory))
-                        .then_some(Source::Frames(frames, status));
+                    return (!frames.is_empty() && guard.holds(&memory)).then_some(Source::Frames(
+                        frames,
+                        status,
+                        clock::now(),
+                    ));
                 }
                 let tid = census.tid_of(id).filter(|tid| !own.contains(tid))?;
+                if !is_needed && self.threads.len() >= MAX_CANDIDATES && !self.threads.contains_key(&tid) {
+                    return None;
+                }
                 let tag = self.visit(tid, member.java_thread, guard, now)?;
                 (tag & WALKED == 0 || guard.holds(&memory)).then_some(Source::Ring(tid, tag))
             });
@@ -130,8 +148,8 @@ impl StackTaker {
         thread.last.1
     }
 
-    /// Gives the threads that have not been wanted for a while.
-    pub fn forget_unused(&mut self, now: u64) -> Vec<Tid> {
+    /// Gives the threads that have not been wanted for a while, each with a tag that is none of its later walks'.
+    pub fn forget_unused(&mut self, now: u64) -> Vec<(Tid, u64)> {
         if now < self.next_clearing {
             return Vec::new();
         }
@@ -140,7 +158,7 @@ impl StackTaker {
         let forget = |(tid, mut thread): (Tid, Visited)| {
             thread.requests.cancel(&self.signaller);
             self.free_numbers.push(thread.number);
-            tid
+            (tid, WALKED | self.walks)
         };
         unused.map(forget).collect()
     }

@@ -121,7 +121,8 @@ fn a_batch_job_that_has_every_connection_is_the_holder() {
     let profile = recorded.collapsed("--where jprof.waited.for=java.util.concurrent.SynchronousQueue");
     // A request that has a connection is a true holder too, and on a loaded machine it has one for long.
     let profile = profile.filter(|stack| stack.has("[unknown holder]") || !stack.has("OrderController"));
-    assert!(profile.share("OrderExport.exportOrders") >= 85.0, "{profile}");
+    // The commit is under the method of Spring's proxy.
+    assert!(profile.share(".exportOrders") >= 85.0, "{profile}");
 }
 
 #[test]

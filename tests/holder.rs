@@ -26,10 +26,13 @@ fn collectors(jdk: &Jdk) -> Vec<&'static str> {
     }
 }
 
-/// A dump ends the waits in progress, so these tests go by the clock. The planted waits are sleeps.
-fn record_for_seconds(jvm: &Jvm, arguments: &str, seconds: u64) -> Recorded {
+/// A dump ends the waits in progress, so they are far apart.
+fn record_samples(jvm: &Jvm, arguments: &str, samples: u64) -> Recorded {
     let recording = Recording::start(jvm, arguments);
-    std::thread::sleep(Duration::from_secs(seconds));
+    wait_until("there are enough samples", || {
+        std::thread::sleep(Duration::from_secs(3));
+        recording.dump().trust()[0]["samples"].as_u64() >= Some(samples)
+    });
     recording.stop()
 }
 
@@ -50,7 +53,7 @@ fn assert_charged(profile: &Collapsed, cause: &str, waiters: &[&str]) {
 
 fn assert_each_cause_is_charged(java: Java) {
     let mut jvm = java.flag("-Xcheck:jni").start();
-    let profile = record_for_seconds(&jvm, "-e holder -i 5ms", 3).collapsed("-t");
+    let profile = record_samples(&jvm, "-e holder -i 5ms", 1500).collapsed("-t");
     for scenario in SCENARIOS {
         let own = profile.filter(|stack| stack.frames[0].starts_with(&format!("[{scenario}-")));
         assert_charged(&own, &planted(scenario), &["Holders.await", "Holders.passOn"]);
@@ -169,7 +172,7 @@ fn wall_and_lock_name_the_holder_beside_a_wait() {
 #[test]
 fn an_owner_that_hangs_on_a_future_is_named_while_it_does() {
     let jvm = Jdk::any().java("Holders stuck 900").start();
-    let recorded = record_for_seconds(&jvm, "-e wall,holder", 4);
+    let recorded = record_samples(&jvm, "-e holder,wall", 20);
     let early = recorded.collapsed("-e wall --to 2s --where jprof.holder=Holders.holdStuck");
     assert!(early.count("awaitMonitor") > 0, "{}", recorded.collapsed("-e wall"));
     let of_monitor = recorded.collapsed("-e holder --where jprof.waiter=Holders.awaitMonitor");

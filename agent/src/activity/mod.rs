@@ -93,7 +93,7 @@ impl Activity {
 
     /// Reads the JVM's stalls, which takes no system call. The more often, the more safepoints are told apart.
     pub fn read_stalls(&mut self) {
-        self.pauses.iter_mut().for_each(|it| _ = it.read(&mut self.markers));
+        self.pauses.iter_mut().for_each(|it| it.read(&mut self.markers));
         self.allocation_stalls.iter_mut().for_each(|it| it.read(&mut self.markers));
     }
 
@@ -123,7 +123,7 @@ impl Activity {
 
     /// Completes a window that was flushed just before its `end`. A stall that spans the end is split there.
     pub fn end_window(&mut self, end: u64, collector: &mut Collector) {
-        self.pauses.iter_mut().for_each(|it| it.read_to_the_end(collector.jni, &mut self.markers));
+        self.pauses.iter_mut().for_each(|it| it.read_past(end, collector.jni, &mut self.markers));
         let later = self.markers.split_off(end);
         self.write_all(collector);
         later.into_iter().for_each(|stalled| self.markers.add(stalled));

@@ -1,5 +1,7 @@
 //! Follows the JVM's pauses: names the collector's, and puts them and the safepoints on the timeline.
 
+use std::time::Duration;
+
 use jprof_profile::model::Stall;
 use jprof_sampler::clock;
 
@@ -12,8 +14,9 @@ use crate::jvm::{Jni, Jvm};
 
 /// With this many pauses at one reading, the queue and ZGC's ring could overflow in the longest drain interval.
 const MANY_PAUSES: usize = 16;
-/// How often a window's end waits for a moment between pauses.
-const MAX_LAST_READINGS: usize = 8;
+/// A window's end waits for the VM thread to count a safepoint: this long at first, then twice as long, this often.
+const FIRST_WAIT: Duration = Duration::from_micros(100);
+const MAX_WAITS: u32 = 12;
 
 /// The JVM's pauses during one recording.
 pub struct Pauses {
@@ -52,8 +55,8 @@ impl Pauses {
         self.accounted.is_none_or(|totals| totals.time.saturating_sub(self.last_busy) > SECOND)
     }
 
-    /// Adds the pauses that have ended. Says whether the reading was between two of the collector's.
-    pub fn read(&mut self, markers: &mut Markers) -> bool {
+    /// Adds the pauses that have ended.
+    pub fn read(&mut self, markers: &mut Markers) {
         let mut pauses = Vec::new();
         let totals = self.source.take(&mut pauses);
         if pauses.len() >= MANY_PAUSES {
@@ -67,18 +70,20 @@ impl Pauses {
                 self.add_pause(&pause, None, markers);
             }
         }
-        totals.inspect(|&totals| self.catch_up(totals, None, markers)).is_some()
+        totals.into_iter().for_each(|totals| self.catch_up(totals, None, markers));
     }
 
-    /// The same, with the pause in progress: this waits for its end.
-    pub fn read_to_the_end(&mut self, jni: Jni, markers: &mut Markers) {
-        for _ in 0..MAX_LAST_READINGS {
+    /// Adds every pause that began before a time that has passed. This waits for one that is in progress.
+    pub fn read_past(&mut self, time: u64, jni: Jni, markers: &mut Markers) {
+        for waits in 0..MAX_WAITS {
             self.source.wait_out_safepoint(jni);
-            // The JVM lets threads go on just before it counts the safepoint.
-            if self.read(markers) && self.safepoints.as_ref().is_none_or(SafepointLedger::is_idle) {
+            self.read(markers);
+            let ongoing = self.safepoints.as_ref().and_then(SafepointLedger::ongoing_since);
+            if ongoing.or(self.accounted.map(|totals| totals.time)) >= Some(time) {
                 break;
             }
-            std::thread::sleep(std::time::Duration::from_micros(100));
+            // The JVM lets threads go on just before it counts the safepoint.
+            std::thread::sleep(FIRST_WAIT * (1 << waits));
         }
         self.untimed.take().inspect(|pause| self.add_pause(pause, None, markers));
     }
@@ -142,7 +147,7 @@ impl Pauses {
     }
 
     fn collector(&self) -> GarbageCollector {
-        self.statistics.heap.as_ref().map_or(GarbageCollector::Serial, |heap| heap.collector)
+        self.statistics.heap.as_ref().map_or(GarbageCollector::Unknown, |heap| heap.collector)
     }
 
     /// Whether its pauses are mostly whole collections, young or full.

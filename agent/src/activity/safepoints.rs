@@ -72,9 +72,9 @@ impl SafepointLedger {
         SafepointLedger { total_has_reaching, count, total, reaching, time, origin: u64::MAX, ongoing: None }
     }
 
-    /// Whether no safepoint was in progress at the last reading.
-    pub fn is_idle(&self) -> bool {
-        self.ongoing.is_none()
+    /// When the safepoint began that was in progress at the last reading.
+    pub fn ongoing_since(&self) -> Option<u64> {
+        self.ongoing.map(|ongoing| ongoing.begin)
     }
 
     /// Takes in a reading, and adds the safepoints that have ended since the last. `pause_end` is given if it is from
@@ -88,7 +88,10 @@ impl SafepointLedger {
     ) {
         let total = counts.total.saturating_sub(self.total);
         let begun = counts.count.saturating_sub(self.count);
-        let is_ongoing = pause_end.is_some() || total == 0 && begun > 0 || counts.is_ongoing == Some(true);
+        let is_ongoing = self.lacks_latest(counts)
+            || pause_end.is_some()
+            || total == 0 && begun > 0
+            || counts.is_ongoing == Some(true);
         // A safepoint that was counted too early has its time counted now, and the count is made up for later.
         let count = if total == 0 { 0 } else { begun.saturating_sub(is_ongoing.into()).max(1) };
         let before = self.ongoing.take_if(|_| total > 0);
@@ -126,6 +129,14 @@ impl SafepointLedger {
             divide(all, before, (!is_ongoing).then_some(counts), ended);
         }
         self.time = time;
+    }
+
+    /// Whether the latest safepoint has ended but is not in the total yet. HotSpot writes its log in between.
+    fn lacks_latest(&mut self, counts: SafepointCounts) -> bool {
+        let Some(latest) = counts.latest.filter(|latest| latest.end > latest.reached) else { return false };
+        let origin = latest.end.saturating_sub(counts.between + counts.reaching + counts.total);
+        self.origin = self.origin.min(origin);
+        origin - self.origin == latest.end - latest.reached
     }
 
     /// When the last safepoint ended or the ongoing one began, and how much of `unexplained` it took to reach that one.
@@ -239,6 +250,19 @@ mod tests {
             assert_eq!(times, safepoints);
             assert!((0..).zip(found).all(|(index, it)| it.operation == has_symbols.then_some(index)));
         }
+    }
+
+    #[test]
+    fn a_safepoint_that_has_ended_waits_until_it_is_in_the_total() {
+        let safepoints =
+            [[1000, 1010, 1100], [1200, 1210, 1250], [1300, 1301, 1900]].map(|it| it.map(|at| ORIGIN + at));
+        let counts = |time| counts_at(ORIGIN + time, &safepoints, (true, false));
+        let (mut ledger, mut ended) = (SafepointLedger::new(ORIGIN + 1150, counts(1150), false), Vec::new());
+        let unfinished = SafepointCounts { total: counts(1899).total, ..counts(1950) };
+        for (time, counts) in [(1150, counts(1150)), (1950, unfinished), (2000, counts(2000))] {
+            ledger.read(ORIGIN + time, counts, None, &mut ended);
+        }
+        assert_eq!(ended.iter().map(|it| (it.count, it.total)).collect::<Vec<_>>(), [(1, 50), (1, 600)]);
     }
 
     #[test]

@@ -18,6 +18,8 @@ pub enum GarbageCollector {
     Z,
     Shenandoah,
     Epsilon,
+    /// One whose heap the JVM does not describe.
+    Unknown,
 }
 
 impl GarbageCollector {
@@ -44,6 +46,7 @@ impl GarbageCollector {
             Self::Z => "ZGC",
             Self::Shenandoah => "Shenandoah",
             Self::Epsilon => "Epsilon",
+            Self::Unknown => "GC",
         }
     }
 }
@@ -106,6 +109,7 @@ impl Heap {
             GarbageCollector::Z => layout.zgc(is_legacy_zgc),
             GarbageCollector::Shenandoah => layout.shenandoah(),
             GarbageCollector::Epsilon => layout.epsilon(),
+            GarbageCollector::Unknown => None,
         };
         let counter = |name| perf_data.get(&format!("sun.gc.{name}"));
         Some(Heap {

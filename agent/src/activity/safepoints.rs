@@ -58,6 +58,8 @@ pub struct SafepointLedger {
     count: u64,
     total: u64,
     reaching: u64,
+    /// How many have been counted twice. That is taken off later ones that cannot be told apart.
+    counted_twice: u64,
     /// The time of the last reading.
     time: u64,
     /// The latest that the origin can be.
@@ -69,7 +71,16 @@ impl SafepointLedger {
     /// Begins at a reading.
     pub fn new(time: u64, counts: SafepointCounts, total_has_reaching: bool) -> SafepointLedger {
         let SafepointCounts { count, total, reaching, .. } = counts;
-        SafepointLedger { total_has_reaching, count, total, reaching, time, origin: u64::MAX, ongoing: None }
+        SafepointLedger {
+            total_has_reaching,
+            count,
+            total,
+            reaching,
+            counted_twice: 0,
+            time,
+            origin: u64::MAX,
+            ongoing: None,
+        }
     }
 
     /// When the safepoint began that was in progress at the last reading.
@@ -87,24 +98,40 @@ impl SafepointLedger {
         ended: &mut Vec<Ended>,
     ) {
         let total = counts.total.saturating_sub(self.total);
+        if pause_end.is_some() && counts.count == self.count {
+            // This pause's safepoint was taken to have ended.
+            (self.count, self.counted_twice) = (self.count.saturating_sub(1), self.counted_twice + 1);
+        }
         let begun = counts.count.saturating_sub(self.count);
         let is_ongoing = self.lacks_latest(counts)
             || pause_end.is_some()
             || total == 0 && begun > 0
             || counts.is_ongoing == Some(true);
-        // A safepoint that was counted too early has its time counted now, and the count is made up for later.
-        let count = if total == 0 { 0 } else { begun.saturating_sub(is_ongoing.into()).max(1) };
+        let counted = if total == 0 { 0 } else { begun.saturating_sub(is_ongoing.into()) };
+        // Without symbols, one that was in progress may have been counted with those before it.
+        let count = counted.max((total > 0).into());
         let before = self.ongoing.take_if(|_| total > 0);
         let reaching = counts.reaching.saturating_sub(self.reaching);
 
-        // The time to reach the ongoing safepoint is known if that of all others is.
-        let explained = before.and_then(|before| before.reaching);
-        let unexplained = reaching.saturating_sub(explained.unwrap_or(0));
-        let is_all_its_own = count == u64::from(explained.is_some());
         let (edge, own_reaching) = match counts.latest {
             Some(latest) if is_ongoing => (latest.begin, latest.reached.saturating_sub(latest.begin)),
             Some(latest) => (latest.end, 0),
-            None => self.estimate(time, counts, is_ongoing.then_some(unexplained), is_all_its_own),
+            None => {
+                let explained = before.and_then(|before| before.reaching);
+                let unexplained = reaching.saturating_sub(explained.unwrap_or(0));
+                let edge =
+                    self.estimate_edge(time, counts, if count == 0 && begun == 1 { reaching } else { 0 });
+                // The time to reach the ongoing safepoint is known if that of all others is.
+                let is_known = is_ongoing && begun == count + 1 && count == u64::from(explained.is_some());
+                match (is_known, self.total_has_reaching) {
+                    (true, true) => (edge, unexplained),
+                    (true, false) => (edge.saturating_sub(unexplained), unexplained),
+                    (false, true) if pause_end.is_some() => {
+                        (edge, unexplained.min(time.saturating_sub(edge)).max(reaching.saturating_sub(total)))
+                    }
+                    (false, _) => (edge, 0),
+                }
+            }
         };
         if is_ongoing {
             let paused = self.ongoing.map_or(0, |it| it.paused) + pause_end.map_or(0, |end| end - time);
@@ -124,9 +151,15 @@ impl SafepointLedger {
                 (total + reaching, reaching)
             };
             (self.count, self.total, self.reaching) =
-                (self.count + count, counts.total, self.reaching + reaching);
+                (self.count + counted, counts.total, self.reaching + reaching);
             let all = Ended { start: self.time, end: edge, count, total, reaching, ..Ended::default() };
+            let first = ended.len();
             divide(all, before, (!is_ongoing).then_some(counts), ended);
+            self.counted_twice += count - counted;
+            for several in ended[first..].iter_mut().filter(|it| it.count > 2) {
+                let surplus = self.counted_twice.min(several.count - 2);
+                (several.count, self.counted_twice) = (several.count - surplus, self.counted_twice - surplus);
+            }
         }
         self.time = time;
     }
@@ -139,24 +172,12 @@ impl SafepointLedger {
         origin - self.origin == latest.end - latest.reached
     }
 
-    /// When the last safepoint ended or the ongoing one began, and how much of `unexplained` it took to reach that one.
-    fn estimate(
-        &mut self,
-        time: u64,
-        counts: SafepointCounts,
-        unexplained: Option<u64>,
-        is_all_its_own: bool,
-    ) -> (u64, u64) {
-        let known = unexplained.filter(|_| is_all_its_own);
-        let position =
-            counts.between + counts.total + if self.total_has_reaching { 0 } else { counts.reaching };
-        let beyond = known.filter(|_| self.total_has_reaching).unwrap_or(0);
+    /// The moment that the totals add up to. `reaching` is that of a safepoint in progress, if it is certain.
+    fn estimate_edge(&mut self, time: u64, counts: SafepointCounts, reaching: u64) -> u64 {
+        let (within, beyond) = if self.total_has_reaching { (0, reaching) } else { (counts.reaching, 0) };
+        let position = counts.between + counts.total + within;
         self.origin = self.origin.min(time.saturating_sub(position + beyond));
-        let edge = self.origin + position;
-        match self.total_has_reaching {
-            true => (edge, known.unwrap_or(unexplained.unwrap_or(0).min(time.saturating_sub(edge)))),
-            false => (edge.saturating_sub(known.unwrap_or(0)), known.unwrap_or(0)),
-        }
+        self.origin + position
     }
 }
 
@@ -294,7 +315,8 @@ mod tests {
             let sum = |of: fn(&Ended) -> u64| found.iter().map(of).sum::<u64>();
             assert_eq!((sum(|it| it.total), sum(|it| it.reaching)), (truth.total, truth.reaching), "{round}");
             assert!(
-                (truth.count..=truth.count + u64::from(!kind.0)).contains(&sum(|it| it.count)),
+                (truth.count..=truth.count + if kind.0 { 0 } else { truth.count / 4 })
+                    .contains(&sum(|it| it.count)),
                 "{round}"
             );
             assert!(found.iter().all(|it| it.start + it.total <= it.end && it.end <= time + 1), "{round}");

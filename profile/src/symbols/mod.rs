@@ -14,7 +14,7 @@ mod root;
 mod symbol_array;
 mod table;
 
-pub use by_name::each_symbol;
+pub use by_name::{each_symbol, each_variable};
 pub use demangle::demangle;
 pub use files::TargetFiles;
 pub(crate) use kernel::KernelSymbols;

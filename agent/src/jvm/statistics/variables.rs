@@ -1,6 +1,6 @@
 //! The variables of libjvm that only its symbol table names. A stripped libjvm without a debug file shows none.
 
-use jprof_profile::symbols::{TargetFiles, each_symbol};
+use jprof_profile::symbols::{TargetFiles, each_variable};
 use jprof_sampler::fault::SafeMemory;
 use jprof_walk::{Address, Span};
 
@@ -57,7 +57,7 @@ impl Variables {
         libraries.refresh(SafeMemory::get()?);
         let libjvm = libraries.at(Address(jvm.symbol(c"JNI_CreateJavaVM")? as u64))?;
         let (mangled, mut variables) = (NAMES.map(mangle), Variables::default());
-        each_symbol(libjvm.record.clone(), &TargetFiles::own(), |name, range| {
+        each_variable(libjvm.record.clone(), &TargetFiles::own(), |name, range| {
             let [start, end] = [range.start, range.end].map(|it| Address(it).plus(libjvm.bias));
             if let Some(index) = mangled.iter().position(|wanted| wanted.as_bytes() == name) {
                 variables.spans[index] = Some(Span { start, end });

@@ -37,7 +37,7 @@ impl Listener for Endings {
     fn thread_ending(&self, tid: Tid) {
         const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
         let weight = 1 << (self.count.fetch_add(1, Relaxed) / ENDINGS_PER_DOUBLING).max(1).ilog2();
-        if (clock::now().wrapping_mul(GOLDEN_RATIO) >> 32) % weight == 0
+        if (clock::now().wrapping_mul(GOLDEN_RATIO) >> 32).is_multiple_of(weight)
             && !threads::is_own(tid)
             && let Some(times) = procfs::scheduler_times(tid)
         {

@@ -150,7 +150,7 @@ impl GcPauses {
         pauses.extend(QUEUE.1.try_iter().take(QUEUE_LENGTH));
         let (first, second) = (Totals::now(self.statistics), Totals::now(self.statistics));
         let is_steady = (first.safepoints, first.collections) == (second.safepoints, second.collections);
-        (is_steady && edges % 2 == 0 && EDGES.load(SeqCst) == edges).then_some(second)
+        (is_steady && edges.is_multiple_of(2) && EDGES.load(SeqCst) == edges).then_some(second)
     }
 
     /// Returns once the safepoint in progress has ended, if there is one: no thread can enter the JVM until then.

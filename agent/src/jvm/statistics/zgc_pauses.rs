@@ -42,6 +42,6 @@ impl ZgcPauses {
         // The count rises before the entry is written, and until then the entry has older times.
         let is_there = number < count && self.count() < number + self.length - 1;
         (is_there && end_before <= start && start < end)
-            .then(|| ((end - start) * NANOS_PER_MILLISECOND) as u64)
+            .then_some(((end - start) * NANOS_PER_MILLISECOND) as u64)
     }
 }

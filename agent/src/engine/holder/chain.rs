@@ -149,7 +149,7 @@ mod tests {
     use jprof_profile::model::Id;
 
     use super::*;
-    use crate::engine::wall::idle::Verdict;
+    use crate::engine::idle::Verdict;
 
     fn thread(java_id: u64) -> Thread {
         Thread { java_id, ..Thread::default() }

@@ -13,7 +13,7 @@ use super::look::JavaId;
 use super::seen::{Seen, Slot};
 use super::sites::{self, Precedent, Site, Sites};
 use crate::collector::Collector;
-use crate::engine::wall::idle::Verdict;
+use crate::engine::idle::Verdict;
 use crate::jvm::synchronizers::Awaited;
 
 /// A missed holder's stand-in is drawn this many nanoseconds later, so that a site's first waits have one too.

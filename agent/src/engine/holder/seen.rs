@@ -9,9 +9,9 @@ use rustc_hash::FxHashMap;
 
 use super::look::Source;
 use crate::collector::Collector;
+use crate::engine::idle::{Idleness, Verdict};
+use crate::engine::outside::WALKED;
 use crate::engine::state;
-use crate::engine::wall::idle::{Idleness, Verdict};
-use crate::engine::wall::outside::WALKED;
 
 /// A thread's stack, and what it says.
 #[derive(Clone, Copy)]

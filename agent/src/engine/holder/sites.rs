@@ -152,7 +152,7 @@ fn name_of(method: &Function) -> String {
 }
 
 /// A stack's methods of the owner that is nearest to the user, leaf first.
-fn nearest_methods<'a>(stack: StackId, collector: &'a Collector) -> Vec<&'a Function> {
+fn nearest_methods(stack: StackId, collector: &Collector) -> Vec<&Function> {
     let role = |method: &Function| collector.program.application.role_of(method);
     let mut methods = collector.tables.java_frames(stack);
     methods.retain(|method| !role(method).is_glue);

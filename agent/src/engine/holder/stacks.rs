@@ -12,8 +12,8 @@ use rustc_hash::FxHashMap;
 
 use super::census::Census;
 use super::look::{JavaId, Source};
+use crate::engine::outside::{Execution, Identity, Outcome, Outside, Place, WALKED, Walk};
 use crate::engine::requests::{HOLDER_MAILBOXES, Requests, Signaller};
-use crate::engine::wall::outside::{Execution, Identity, Outcome, Outside, Place, WALKED, Walk};
 use crate::threads;
 
 /// A thread that no look has wanted for this many nanoseconds gives its mailbox back.

@@ -4,9 +4,9 @@ use jprof_profile::model::{Function, Sample, StackId, ThreadId, ThreadState};
 use jprof_sampler::clock::Tid;
 use jprof_sampler::sample_header::SampleHeader;
 
-use super::idle::Idleness;
 use super::updates::Repeat;
 use crate::collector::Collector;
+use crate::engine::idle::Idleness;
 use crate::engine::state;
 
 /// A thread stays in the JDK once it has been seen there after so many different runs.

@@ -1,8 +1,6 @@
 //! The event `wall`: every thread, running or not, with what it is waiting for.
 
 mod history;
-pub mod idle;
-pub mod outside;
 mod run_queue;
 mod sampled_thread;
 mod sweep;
@@ -18,10 +16,10 @@ use jprof_sampler::system_call::SystemCall;
 use rustc_hash::FxHashMap;
 
 use self::history::{History, Original};
-use self::idle::{Idleness, Verdict};
-use self::outside::{Outside, WALKED};
 use self::sweep::Sweep;
 use self::updates::{Change, Findings, SweepUpdates, Unanswered};
+use super::idle::{Idleness, Verdict};
+use super::outside::{Outside, WALKED};
 use super::requests::Signaller;
 use super::trace_queue::{Trace, TraceQueue};
 use super::unmounted::{Schedule, UnmountedSampler};

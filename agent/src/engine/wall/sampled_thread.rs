@@ -3,8 +3,8 @@
 use jprof_sampler::clock::Tid;
 use jprof_sampler::sample_header::{EventIndex, SampleHeader};
 
-use super::outside::{Execution, Identity, Outcome, Outside, Owner, Place, Stop, WALKED, Walk};
 use super::run_queue::{QueueAccount, RunQueue};
+use crate::engine::outside::{Execution, Identity, Outcome, Outside, Owner, Place, Stop, WALKED, Walk};
 use crate::engine::requests::{Masked, Requests, Signaller};
 use crate::procfs::{self, Scheduling};
 

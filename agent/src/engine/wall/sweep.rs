@@ -14,11 +14,11 @@ use jprof_sampler::sample_header::EventIndex;
 use jprof_walk::Address;
 use rustc_hash::FxHashMap;
 
-use super::outside::{Identity, Outside};
 use super::run_queue::{QueueAccount, RunQueue};
 use super::sampled_thread::{SampledThread, Share, Visit};
 use super::updates::{Change, Repeat, SweepUpdates, write_off};
 use crate::arch;
+use crate::engine::outside::{Identity, Outside};
 use crate::engine::requests::{HOLDER_MAILBOXES, Masked, Signaller};
 use crate::engine::stackless::Cause;
 use crate::engine::worker::Ticks;

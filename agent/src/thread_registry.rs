@@ -217,7 +217,7 @@ impl ThreadRegistry {
 
     /// Whether a sampled thread is known to be a daemon.
     pub fn is_daemon(&self, jni: Jni, tid: Tid, java_thread: Address) -> bool {
-        self.object_of(tid, java_thread).is_some_and(|object| self.jvm.jvmti.is_daemon(jni, &object))
+        self.object_of(tid, java_thread).is_some_and(|object| self.jvm.is_daemon(jni, &object))
     }
 
     /// The name of a sampled thread that [`ThreadRegistry::describe`] does not know: HotSpot's, or else the kernel's.

@@ -64,6 +64,8 @@ pub struct SafepointLedger {
     time: u64,
     /// The latest that the origin can be.
     origin: u64,
+    /// The count at the first reading.
+    first_count: u64,
     ongoing: Option<Ongoing>,
 }
 
@@ -79,6 +81,7 @@ impl SafepointLedger {
             counted_twice: 0,
             time,
             origin: u64::MAX,
+            first_count: count,
             ongoing: None,
         }
     }
@@ -160,6 +163,10 @@ impl SafepointLedger {
                 let surplus = self.counted_twice.min(several.count - 2);
                 (several.count, self.counted_twice) = (several.count - surplus, self.counted_twice - surplus);
             }
+        }
+        // JDK 8 and 11 start their timer anew once the JVM has been created, which is after an agent's start.
+        if self.total_has_reaching && counts.count == self.first_count {
+            self.origin = u64::MAX;
         }
         self.time = time;
     }

@@ -60,6 +60,11 @@ impl Signaller {
         }
     }
 
+    /// One that sends a signal at once or not at all.
+    pub fn without_timers(self) -> Signaller {
+        Signaller { max_timers: 0, ..self.without_fallback() }
+    }
+
     /// One that leaves a request unanswered where no timer can be had.
     pub fn without_fallback(self) -> Signaller {
         Signaller { has_fallback: false, ..self }
@@ -224,9 +229,15 @@ impl Requests {
         self.request(signaller, weight, now, is_answered, may_interrupt)
     }
 
-    /// As [`Requests::ask`], for a thread that may be interrupted, and whose mask has just been read.
-    pub fn ask_at_once(&mut self, signaller: &Signaller, weight: u64, now: u64) -> Option<Masked> {
-        self.request(signaller, weight, now, self.is_answered(), || true)
+    /// As [`Requests::ask`], for a thread whose mask has just been read.
+    pub fn ask_now(
+        &mut self,
+        signaller: &Signaller,
+        weight: u64,
+        now: u64,
+        may_interrupt: impl FnOnce() -> bool,
+    ) -> Option<Masked> {
+        self.request(signaller, weight, now, self.is_answered(), may_interrupt)
     }
 
     fn request(

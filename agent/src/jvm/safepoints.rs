@@ -10,6 +10,7 @@ use jprof_sampler::fault::SafeMemory;
 use jprof_sampler::sample_header::Pause;
 use jprof_walk::{Address, Memory};
 
+use super::layout;
 use super::{Jvm, gc_pauses};
 use crate::libraries::Libraries;
 
@@ -72,6 +73,7 @@ struct Symbols {
     state: Option<Address>,
     operation: Option<Address>,
     vm_thread: Option<Address>,
+    heap: Option<Address>,
     /// From JDK 13: when the last safepoint was begun and was reached, by `CLOCK_MONOTONIC`.
     times: [Option<Address>; 2],
     /// The virtual tables of the collectors' operations.
@@ -168,7 +170,9 @@ impl Symbols {
         each_symbol(libjvm.record.clone(), &TargetFiles::own(), |name, span| {
             symbols.note(name, span.start.wrapping_add(libjvm.bias)..span.end.wrapping_add(libjvm.bias))
         });
-        symbols.state.is_some().then_some(symbols)
+        // Without a build id, a file that has replaced the loaded one may have been taken for it.
+        let heap = layout::tables(jvm).ok()?.address("Universe", "_collectedHeap").ok();
+        (symbols.state.is_some() && symbols.heap == heap).then_some(symbols)
     }
 
     fn note(&mut self, name: &[u8], span: Range<u64>) {
@@ -186,6 +190,7 @@ impl Symbols {
         match (class, member) {
             ("SafepointSynchronize", "_state") => self.state = at,
             ("VMThread", "_cur_vm_operation") => self.operation = at,
+            ("Universe", "_collectedHeap") => self.heap = at,
             ("VMThread", "_vm_thread") => self.vm_thread = at,
             ("SafepointTracing", "_last_safepoint_begin_time_ns") => self.times[0] = at,
             ("SafepointTracing", "_last_safepoint_sync_time_ns") => self.times[1] = at,

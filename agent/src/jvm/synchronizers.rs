@@ -16,7 +16,6 @@ use super::field::{Field, THREAD};
 use super::headers::{Headers, address_of};
 use super::locks::LockClasses;
 use super::references::Global;
-use super::threads::Statuses;
 use super::{GlobalObject, GlobalThread, Jvm, layout, lookup};
 
 /// The nodes at the head of a queue that are looked at. Those that have been served or cancelled have no thread.
@@ -88,7 +87,6 @@ pub struct Synchronizers {
     exclusive: Global<JClass<'static>>,
     first_reader: Field,
     runner: OwnerField,
-    statuses: Statuses,
     virtual_fields: OnceLock<Option<VirtualFields>>,
 }
 
@@ -118,7 +116,6 @@ impl Synchronizers {
                 )?,
                 first_reader: Field::find(env, read_write, c"firstReader", THREAD)?,
                 runner: OwnerField::find(jvm, env, task, c"runner", task)?,
-                statuses: Statuses::find(env)?,
                 virtual_fields: OnceLock::new(),
             })
         })
@@ -142,8 +139,7 @@ impl Synchronizers {
             Some(java_thread) => monitors.waiting(memory, java_thread)?,
             None => monitors.of_unmounted(memory, self.address(jni, thread)?)?,
         };
-        let status =
-            self.statuses.of_platform(jni, thread).unwrap_or_else(|| self.jvm.jvmti.thread_status(thread));
+        let status = self.jvm.thread_status(jni, thread);
         Some(if status.is_blocked() { Awaited::Monitor(monitor.0) } else { Awaited::Notification(monitor.0) })
     }
 

@@ -1,11 +1,13 @@
 //! What JVMTI knows of threads: the list of them, and their names, states and stacks.
 
 use std::ptr::null_mut;
+use std::sync::OnceLock;
 
 use jni::Env;
 use jni::ids::JFieldID;
 use jni::objects::{JObject, JThread};
 use jni::refs::Reference;
+use jni::sys::jobject;
 use jvmti_bindings::sys::jvmti::{self as sys, jvmtiFrameInfo, jvmtiThreadInfo};
 
 use super::env::{Jni, jni_call};
@@ -47,31 +49,37 @@ impl ThreadStatus {
     }
 }
 
-/// Reads a platform thread's state from its field. From JDK 21, `GetThreadState` holds up the switches of all virtual threads.
-pub(super) struct Statuses {
-    /// From JDK 19, a platform thread has its state in an object of its own.
+/// The fields of a platform thread. From JDK 21, asking JVMTI about one holds up the switches of all virtual threads.
+struct PlatformFields {
+    /// From JDK 19, they are in an object of their own.
     holder: Option<Field>,
     status: JFieldID,
+    daemon: JFieldID,
 }
 
-impl Statuses {
-    pub(super) fn find(env: &mut Env) -> Option<Statuses> {
+impl PlatformFields {
+    fn find(env: &mut Env) -> Option<PlatformFields> {
         let thread = c"java/lang/Thread";
         let holder = Field::find(env, thread, c"holder", c"Ljava/lang/Thread$FieldHolder;");
         let class =
             lookup::class(env, if holder.is_some() { c"java/lang/Thread$FieldHolder" } else { thread })?;
-        Some(Statuses { holder, status: lookup::field(env, &class, c"threadStatus", c"I")? })
+        let field = |name, descriptor| lookup::field(env, &class, name, descriptor);
+        Some(PlatformFields {
+            holder,
+            status: field(c"threadStatus", c"I")?,
+            daemon: field(c"daemon", c"Z")?,
+        })
     }
 
-    /// `None` for a virtual thread.
-    pub(super) fn of_platform(&self, jni: Jni, thread: &JThread) -> Option<ThreadStatus> {
-        let holder = match &self.holder {
-            Some(field) => Some(field.object(jni, thread)?),
-            None => None,
-        };
-        let object = holder.as_ref().map_or(thread.as_raw(), |holder| holder.as_raw());
-        // SAFETY: the object is of the class in which the `int` was found. It holds JVMTI's bits.
-        Some(ThreadStatus(unsafe { jni_call!(jni, v1_1.GetIntField, object, self.status.into_raw()) }))
+    /// Lends them to `work`, with the object that has them; `None` for a virtual thread. Only for the agent's own threads.
+    fn with<T>(jni: Jni, thread: &JThread, work: impl FnOnce(&PlatformFields, jobject) -> T) -> Option<T> {
+        static FIELDS: OnceLock<PlatformFields> = OnceLock::new();
+        let fields =
+            FIELDS.get().or_else(|| jni.frame(PlatformFields::find).map(|it| FIELDS.get_or_init(|| it)))?;
+        match &fields.holder {
+            Some(holder) => holder.object(jni, thread).map(|holder| work(fields, holder.as_raw())),
+            None => (!thread.is_null()).then(|| work(fields, thread.as_raw())),
+        }
     }
 }
 
@@ -96,6 +104,24 @@ fn copy_frames(frames: &[jvmtiFrameInfo]) -> Frames {
 }
 
 impl Jvm {
+    /// A thread's state. Only for the agent's own threads.
+    pub fn thread_status(&self, jni: Jni, thread: &JThread) -> ThreadStatus {
+        // SAFETY: the object is of the class in which the `int` was found. It holds JVMTI's bits.
+        let bits = PlatformFields::with(jni, thread, |fields, object| unsafe {
+            jni_call!(jni, v1_1.GetIntField, object, fields.status.into_raw())
+        });
+        bits.map_or_else(|| self.jvmti.thread_status(thread), ThreadStatus)
+    }
+
+    /// Whether the JVM may end while a thread is alive. Only for the agent's own threads.
+    pub fn is_daemon(&self, jni: Jni, thread: &JThread) -> bool {
+        // SAFETY: the object is of the class in which the `boolean` was found.
+        let is_daemon = PlatformFields::with(jni, thread, |fields, object| unsafe {
+            jni_call!(jni, v1_1.GetBooleanField, object, fields.daemon.into_raw())
+        });
+        is_daemon.unwrap_or(true)
+    }
+
     /// Whether a thread is virtual.
     pub fn is_virtual(&self, jni: Jni, thread: &JThread) -> bool {
         // SAFETY: the release has been checked.
@@ -159,15 +185,6 @@ impl Jvmti {
 
     /// A thread's name, even after it has ended.
     pub fn thread_name(self, jni: Jni, thread: &JThread) -> Option<String> {
-        self.name_and_daemon_status(jni, thread).map(|(name, _)| name)
-    }
-
-    /// Whether the JVM may end while a thread is alive.
-    pub fn is_daemon(self, jni: Jni, thread: &JThread) -> bool {
-        self.name_and_daemon_status(jni, thread).is_some_and(|(_, is_daemon)| is_daemon)
-    }
-
-    fn name_and_daemon_status(self, jni: Jni, thread: &JThread) -> Option<(String, bool)> {
         // SAFETY: all zeros is a valid value of the struct, which JVMTI fills with a string and two new references.
         unsafe {
             let mut info: jvmtiThreadInfo = std::mem::zeroed();
@@ -175,7 +192,7 @@ impl Jvmti {
             for unused in [info.thread_group, info.context_class_loader] {
                 drop(Local::<JObject>::from_raw(jni, unused.cast()));
             }
-            Some((self.take_text(info.name), info.is_daemon != 0))
+            Some(self.take_text(info.name))
         }
     }
 

@@ -275,7 +275,8 @@ impl VirtualThreads {
 
     /// The threads of no executor, those of some executors, and the subtasks of platform threads.
     fn outermost_sets(&mut self, jni: Jni) -> Vec<ThreadSet> {
-        let VirtualThreads { sets, root, registry, referent, threads_of_container, scopes, .. } = self;
+        let VirtualThreads { sets, root, registry, referent, threads_of_container, scopes, random, .. } =
+            self;
         let mut found = Vec::from_iter(ThreadSet::new(jni, root, 0.0, 1.0));
         let registered = sets.size(jni, registry);
         if registered > 0.0 {
@@ -289,7 +290,12 @@ impl VirtualThreads {
         }
         found.iter_mut().for_each(|found| found.size = sets.size(jni, &found.set));
         found.retain(|found| found.size > 0.0);
-        scopes.each_of_platform_threads(jni, |set, size| found.extend(ThreadSet::new(jni, set, size, 1.0)));
+        let mut owned = Vec::new();
+        scopes.each_of_platform_threads(jni, |set, size| owned.extend(ThreadSet::new(jni, set, size, 1.0)));
+        // Each set that is kept costs at least a bucket.
+        let step = owned.len().div_ceil(MAX_CONTAINERS as usize).max(1);
+        let drawn = owned.into_iter().skip(random.below(step as u64) as usize).step_by(step);
+        found.extend(drawn.map(|set| ThreadSet { stands_for: step as f64, ..set }));
         found
     }
 }

@@ -10,6 +10,7 @@ mod focus;
 mod holders;
 mod idle;
 mod lines;
+mod main_holder;
 mod methods;
 mod pools;
 mod rankings;

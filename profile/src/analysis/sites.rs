@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::application::Owner;
-use super::holders::{Blamed, blamed_by};
+use super::main_holder::{Blamed, blamed_by};
 use super::methods::{Mass, Methods, Share};
 use super::pools::pool_of;
 use crate::bounded::Combine;

@@ -105,7 +105,7 @@ impl OngoingWaits {
     }
 
     fn is_blocked(&self, thread: &ThreadObject) -> bool {
-        self.shared.inspector.jvm.jvmti.thread_status(thread).is_blocked()
+        self.shared.inspector.jvm.thread_status(self.jni, thread).is_blocked()
     }
 
     /// Whether a thread is blocked, other than as one that `notified` samples.
@@ -136,7 +136,7 @@ impl OngoingWaits {
     /// Whether a thread is parked for a lock, and did not pass through the hook.
     fn is_parked_unseen(&self, thread: &ThreadObject) -> bool {
         let Shared { inspector, locks, waits, .. } = self.shared;
-        inspector.jvm.jvmti.thread_status(thread).is_parked()
+        inspector.jvm.thread_status(self.jni, thread).is_parked()
             && locks.is_awaiting(self.jni, thread)
             && waits.with(inspector.java_threads.id_of(self.jni, thread), |_| ()).is_none()
     }

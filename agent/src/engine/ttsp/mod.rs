@@ -57,7 +57,7 @@ impl Ttsp {
         let poller = Poller::new(
             safepoints,
             late_threads,
-            Signaller::new(signal.clone()),
+            Signaller::new(signal.clone()).without_timers(),
             event,
             interval,
             findings.clone(),

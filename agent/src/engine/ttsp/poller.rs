@@ -140,8 +140,8 @@ impl Poller {
         }
         let late =
             if arrival == Arrival::OfThreads && own + missed > 0 { self.draw_late(now) } else { Vec::new() };
-        for &tid in &late {
-            self.ask(tid, own / late.len() as u64, missed / late.len() as u64, now);
+        for &thread in &late {
+            self.ask(thread, own / late.len() as u64, missed / late.len() as u64, now);
         }
         if late.is_empty() && own + missed > 0 {
             self.charge_vm_thread(Cause::NoneLate, own);
@@ -152,17 +152,17 @@ impl Poller {
     }
 
     /// The late threads that are to be signalled.
-    fn draw_late(&mut self, now: u64) -> Vec<Tid> {
+    fn draw_late(&mut self, now: u64) -> Vec<(Tid, Address)> {
         let (mut all, mut drawn) = (self.threads.all(), Vec::<(Tid, Address)>::new());
         while !all.is_empty() && drawn.len() < MAX_SIGNALS {
             let thread = all.swap_remove(self.random.below(all.len() as u64) as usize);
             let tid = self.threads.tid(thread).filter(|&tid| !threads::is_own(tid));
             drawn.extend(tid.and_then(|tid| self.follow(tid, now)).map(|tid| (tid, thread)));
         }
-        // Reading a mask takes a while, and a thread that has gone into native code must not have a call interrupted.
+        // Reading a mask takes a while.
         let is_waiting = self.safepoints.arrival() == Arrival::OfThreads;
-        let still_late = drawn.into_iter().filter(|&(_, thread)| is_waiting && self.threads.is_late(thread));
-        still_late.map(|(tid, _)| tid).collect()
+        drawn.retain(|&(_, thread)| is_waiting && self.threads.is_late(thread));
+        drawn
     }
 
     /// Gives a thread a mailbox and reads its mask, unless it is asleep. In JDK 8 and 11, a thread that has stopped
@@ -183,7 +183,7 @@ impl Poller {
         Some(tid)
     }
 
-    fn ask(&mut self, tid: Tid, own: u64, missed: u64, now: u64) {
+    fn ask(&mut self, (tid, java_thread): (Tid, Address), own: u64, missed: u64, now: u64) {
         let Some(thread) = self.followed.get_mut(&tid) else { return };
         let (before, cpu_time) = (tid.cpu_time(), tid.cpu_time().unwrap_or(thread.cpu_time));
         let ran = cpu_time.saturating_sub(std::mem::replace(&mut thread.cpu_time, cpu_time));
@@ -198,7 +198,9 @@ impl Poller {
             false => {}
         }
         thread.last_look = now;
-        if let Some(masked) = requests.ask_at_once(&self.signaller, own + missed, now) {
+        // A thread that has gone into native code since must not have a call interrupted. Its time becomes a remainder.
+        let is_late = || self.safepoints.arrival() == Arrival::OfThreads && self.threads.is_late(java_thread);
+        if let Some(masked) = requests.ask_now(&self.signaller, own + missed, now, is_late) {
             let stackless = &self.findings.stackless;
             stackless.add_awake(tid, Cause::SignalsBlocked, masked.weight, masked.runnable, self.interval);
         }

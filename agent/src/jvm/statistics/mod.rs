@@ -12,6 +12,7 @@ mod zgc_pauses;
 mod zgc_stalls;
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use jprof_sampler::fault::SafeMemory;
 use jprof_walk::{Address, Memory};
@@ -45,8 +46,12 @@ pub struct Statistics {
     pub zgc_stalls: Option<ZgcStalls>,
     /// Whether the performance counters are on.
     pub has_perf_data: bool,
-    compilations: Option<(Address, Address)>,
+    compilations: OnceLock<(Address, Address)>,
+    searches: AtomicU32,
 }
+
+/// JDK 8 makes the compilers' counters after it has started an agent, and a JVM without compilers never does.
+const MAX_SEARCHES: u32 = 10;
 
 static STATISTICS: OnceLock<Statistics> = OnceLock::new();
 
@@ -64,7 +69,8 @@ impl Statistics {
                 zgc_pauses: zgc.and_then(|classes| ZgcPauses::find(classes, &variables)),
                 zgc_stalls: zgc.and_then(|classes| ZgcStalls::find(classes, &tables, &variables)),
                 has_perf_data: !perf_data.is_empty(),
-                compilations: perf_data.get("sun.ci.totalCompiles").zip(perf_data.get("java.ci.totalTime")),
+                compilations: OnceLock::new(),
+                searches: AtomicU32::new(0),
                 heap,
             }
         }))
@@ -77,7 +83,14 @@ impl Statistics {
 
     /// How many methods have been compiled, and in how many nanoseconds.
     pub fn compilations(&self) -> Option<(u64, u64)> {
-        self.compilations.and_then(|(count, time)| word(count).zip(word(time)))
+        let search = || {
+            self.searches.fetch_update(Relaxed, Relaxed, |it| (it < MAX_SEARCHES).then_some(it + 1)).ok()?;
+            let perf_data = PerfData::read(&layout::tables(Jvm::get()?).ok()?);
+            let found = perf_data.get("sun.ci.totalCompiles").zip(perf_data.get("java.ci.totalTime"))?;
+            Some(self.compilations.get_or_init(|| found))
+        };
+        let &(count, time) = self.compilations.get().or_else(search)?;
+        word(count).zip(word(time))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::sheet::{Cell, Emphasis, Sheet};
-use super::tables::{Tables, without_package};
+use super::tables::{Tables, on_pool, part, without_package};
 use crate::analysis::figure::counted;
 use crate::analysis::{Activity, Deadlock, Holder, Waiter};
 use crate::model::ThreadState;
@@ -11,8 +11,6 @@ use crate::model::ThreadState;
 /// A holder's further activities and waiters get a line from this percentage of its weight, up to so many of each.
 const NOTABLE: f64 = 20.0;
 const MAX_DETAILS: usize = 2;
-/// From this percentage on, a part goes for the whole.
-const NEARLY_ALL: f64 = 90.0;
 /// The most deadlocks, threads of each, and frames of each thread that the text has. JSON has more.
 const MAX_DEADLOCKS: usize = 3;
 const MAX_THREADS: usize = 8;
@@ -39,15 +37,6 @@ pub fn describe_holding(holder: &Holder) -> Vec<String> {
     };
     let activities = activities.map(|(_, activity)| describe_activity(&holder.method, activity));
     activities.chain(waiters.map(|(_, waiter)| waiting(waiter))).collect()
-}
-
-pub(super) fn on_pool(pool: &Option<String>) -> String {
-    pool.as_ref().map(|pool| format!(" on {pool}")).unwrap_or_default()
-}
-
-/// ` (62%)`, or nothing for nearly all.
-pub(super) fn part(percent: f64) -> String {
-    if percent < NEARLY_ALL { format!(" ({percent:.0}%)") } else { String::new() }
 }
 
 /// `sleeps in remoteCall → pause → LockSupport.parkNanos`. A method of its caller's class goes by its own name.

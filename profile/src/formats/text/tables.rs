@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::io;
 
-use super::holders::{on_pool, part};
 use super::sheet::{Cell, Column, Emphasis, Sheet, bar, figures, words};
 use crate::analysis::application::Owner;
 use crate::analysis::figure::{amount, count, counted, percent, time};
 use crate::analysis::{Group, Line, MIN_TOTAL, Method, Report, Share, Site, Trust};
 use crate::model::{EventKind, Nanos, Rate, ReportTable, ThreadState, Unit};
 
+/// From this percentage on, a part goes for the whole.
+const NEARLY_ALL: f64 = 90.0;
 /// How many times heavier a site with no application frame must be to take the row of one that has.
 const APPLICATION_PREFERENCE: u64 = 10;
 
@@ -65,6 +66,15 @@ pub fn describe_states(report: &Report) -> Vec<String> {
         }),
     ];
     lines.into_iter().flatten().collect()
+}
+
+pub(super) fn on_pool(pool: &Option<String>) -> String {
+    pool.as_ref().map(|pool| format!(" on {pool}")).unwrap_or_default()
+}
+
+/// ` (62%)`, or nothing for nearly all.
+pub(super) fn part(percent: f64) -> String {
+    if percent < NEARLY_ALL { format!(" ({percent:.0}%)") } else { String::new() }
 }
 
 /// `java.net.Socket.connect` as `Socket.connect`, for where a name is only context.

@@ -19,6 +19,8 @@ use crate::threads;
 const LEAST_INTERVAL: u64 = SECOND;
 /// Readings take at most one part in this many of a processor.
 const DUTY: u64 = 1000;
+/// At the start, the file is read for this many threads: those that have run the most.
+const FIRST_READINGS: usize = 512;
 /// Of the threads that end between two readings, this many read their file each time that their number doubles.
 const ENDINGS_PER_DOUBLING: u64 = 32;
 
@@ -26,8 +28,8 @@ const ENDINGS_PER_DOUBLING: u64 = 32;
 #[derive(Default)]
 struct Endings {
     count: AtomicU64,
-    /// Each with the number of threads that it stands for.
-    sampled: Mutex<Vec<(Tid, SchedulerTimes, u64)>>,
+    /// Each with its CPU clock, and the number of threads that it stands for.
+    sampled: Mutex<Vec<(Tid, u64, SchedulerTimes, u64)>>,
 }
 
 impl Listener for Endings {
@@ -41,7 +43,7 @@ impl Listener for Endings {
             && !threads::is_own(tid)
             && let Some(times) = procfs::scheduler_times(tid)
         {
-            lock(&self.sampled).push((tid, times, weight));
+            lock(&self.sampled).push((tid, clock::thread_cpu_time(), times, weight));
         }
     }
 
@@ -67,10 +69,28 @@ impl Waits {
     }
 }
 
+/// A thread's CPU clock, and its times then if its file was read.
+#[derive(Clone, Copy)]
+struct Reading {
+    cpu: u64,
+    times: Option<SchedulerTimes>,
+}
+
+impl Reading {
+    /// That of a thread which has yet to begin.
+    const NONE: Reading = Reading { cpu: 0, times: None };
+
+    /// Its times. If they were not read, the thread is taken to have waited in proportion to its CPU time up to `now`.
+    fn times(self, cpu: u64, now: SchedulerTimes) -> SchedulerTimes {
+        let part =
+            |all: u64| (u128::from(all) * u128::from(self.cpu) / u128::from(cpu.max(self.cpu).max(1))) as u64;
+        self.times.unwrap_or(SchedulerTimes { turns: part(now.turns), waited: part(now.waited), ..now })
+    }
+}
+
 /// What each thread had waited at the last reading.
 pub struct RunQueue {
-    /// With its CPU clock then.
-    threads: FxHashMap<Tid, (u64, SchedulerTimes)>,
+    threads: FxHashMap<Tid, Reading>,
     endings: Arc<Endings>,
     since: u64,
     timer: Timer,
@@ -82,11 +102,22 @@ impl RunQueue {
     pub fn watch(registry: &ThreadRegistry) -> Option<RunQueue> {
         procfs::scheduler_times(threads::current_tid()).filter(|own| own.turns > 0)?;
         let (now, endings) = (clock::now(), Arc::<Endings>::default());
-        let (threads, timer) = (FxHashMap::default(), Timer::since(now));
-        let mut run_queue = RunQueue { threads, endings, since: now, timer, interval: LEAST_INTERVAL };
-        run_queue.read_threads(registry.application_threads());
-        registry.subscribe(run_queue.endings.clone());
-        Some(run_queue)
+        let clocks =
+            registry.application_threads().into_iter().filter_map(|tid| Some((tid, tid.cpu_time()?)));
+        let mut clocks: Vec<_> = clocks.collect();
+        clocks.sort_unstable_by_key(|&(_, cpu)| std::cmp::Reverse(cpu));
+        let reading = |(rank, (tid, cpu))| {
+            (
+                tid,
+                Reading {
+                    cpu,
+                    times: (rank < FIRST_READINGS).then(|| procfs::scheduler_times(tid)).flatten(),
+                },
+            )
+        };
+        let threads = clocks.into_iter().enumerate().map(reading).collect();
+        registry.subscribe(endings.clone());
+        Some(RunQueue { threads, endings, since: now, timer: Timer::since(now), interval: LEAST_INTERVAL })
     }
 
     /// Adds the waits since the last reading, if one is due or `forced`.
@@ -112,22 +143,36 @@ impl RunQueue {
         for tid in listed {
             let Some(cpu) = tid.cpu_time() else { continue };
             // A clock that has gone back is that of another thread with the same id.
-            let (cpu_before, before) =
-                earlier.get(&tid).copied().filter(|it| it.0 <= cpu).unwrap_or_default();
-            let Some(now) = (cpu != cpu_before).then(|| procfs::scheduler_times(tid)).flatten() else {
+            let before = earlier.get(&tid).copied().filter(|it| it.cpu <= cpu).unwrap_or(Reading::NONE);
+            let Some(now) = (cpu != before.cpu).then(|| procfs::scheduler_times(tid)).flatten() else {
                 self.threads.extend(earlier.get(&tid).map(|&known| (tid, known)));
                 continue;
             };
-            waits.add(before, now, 1);
-            self.threads.insert(tid, (cpu, now));
+            waits.add(before.times(cpu, now), now, 1);
+            self.threads.insert(tid, Reading { cpu, times: Some(now) });
         }
         self.endings.count.store(0, Relaxed);
         let endings = std::mem::take(&mut *lock(&self.endings.sampled));
         // A native thread may leave Java and live on, and then it is read like any other.
-        for (tid, last, weight) in endings.into_iter().filter(|(tid, ..)| !self.threads.contains_key(tid)) {
-            let (_, before) = earlier.insert(tid, (0, last)).unwrap_or_default();
-            waits.add(before, last, weight);
+        for (tid, cpu, last, weight) in
+            endings.into_iter().filter(|(tid, ..)| !self.threads.contains_key(tid))
+        {
+            let before = earlier.insert(tid, Reading { cpu, times: Some(last) }).unwrap_or(Reading::NONE);
+            waits.add(before.times(cpu, last), last, weight);
         }
         waits
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thread_that_was_not_read_at_the_start_has_waited_in_proportion() {
+        let now = SchedulerTimes { turns: 8, waited: 400, ..SchedulerTimes::default() };
+        let earlier =
+            [Reading::NONE, Reading { cpu: 30, times: None }, Reading { cpu: 30, times: Some(now) }];
+        assert_eq!(earlier.map(|it| it.times(120, now).waited), [0, 100, 400]);
     }
 }

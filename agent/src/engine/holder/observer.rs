@@ -34,6 +34,8 @@ const MAX_WAITING: usize = 256;
 /// The cost of a look is a moving average over about this many, so that the pace does not follow single waits.
 const SMOOTHING: u64 = 16;
 const LONGEST_INTERVAL: u64 = 2 * SECOND;
+/// One slow look raises the interval by this factor at most.
+const FASTEST_RISE: u64 = 3;
 
 /// Which waits are followed.
 #[derive(Clone, Copy, PartialEq)]
@@ -82,7 +84,7 @@ impl Observer {
     /// Looks at a random moment of each interval, until it is told to stop.
     pub fn run(mut self, jni: Jni, mut virtual_threads: Option<VirtualThreads>, ticks: Ticks, pace: Pace) {
         let (mut random, mut cost, mut cpu_time) = (Random::seeded(pace.duty), 0, clock::thread_cpu_time());
-        let (mut start, mut interval, mut owed) = (clock::now(), pace.interval, 0);
+        let (mut start, mut interval, mut owed, mut looks) = (clock::now(), pace.interval, 0, 0u64);
         while ticks.rest(Duration::from_nanos((start + random.below(interval)).saturating_sub(clock::now())))
         {
             // A look that comes late also stands for the time that it has missed.
@@ -93,8 +95,11 @@ impl Observer {
                 self.look(jni, virtual_threads.as_mut(), std::mem::take(&mut owed));
             }
             let before = std::mem::replace(&mut cpu_time, clock::thread_cpu_time());
-            cost = (cost * (SMOOTHING - 1) + (cpu_time - before)) / SMOOTHING;
-            interval = (cost * pace.duty).min(LONGEST_INTERVAL).max(pace.interval);
+            // The first look finds everything cold, and does not count.
+            cost = (cost * looks.saturating_sub(1) + (cpu_time - before)).checked_div(looks).unwrap_or(0);
+            looks = SMOOTHING.min(looks + 1);
+            interval =
+                (cost * pace.duty).min(FASTEST_RISE * interval).min(LONGEST_INTERVAL).max(pace.interval);
             let findings = &mut *lock(&self.shared.findings);
             findings.longest_interval = findings.longest_interval.max(interval);
         }

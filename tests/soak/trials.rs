@@ -17,7 +17,7 @@ const WALKERS: [&str; 2] = ["vm", "agct"];
 const NEIGHBOUR_EVERY: usize = 3;
 
 /// The agent's options for each event at 10 kHz or its like, with the oldest JDK that has it.
-const EVENTS: [(&str, u32); 12] = [
+const EVENTS: [(&str, u32); 13] = [
     ("event=cpu,interval=100us", 8),
     ("event=ctimer,interval=100us", 8),
     ("event=itimer,interval=100us", 8),
@@ -26,10 +26,11 @@ const EVENTS: [(&str, u32); 12] = [
     ("event=alloc,interval=16k,live", 11),
     ("event=lock,interval=1us", 8),
     ("event=safepoint,interval=100us", 8),
+    ("event=holder,interval=100us", 8),
     ("event=ttsp,interval=100us", 8),
     ("event=page-faults,interval=1", 8),
     ("event=context-switches,interval=1", 8),
-    ("event=cpu,interval=100us,wall=100us,alloc=16k,lock=1us,ttsp=100us", 11),
+    ("event=cpu,event=holder,interval=100us,wall=100us,alloc=16k,lock=1us,ttsp=100us", 11),
 ];
 
 /// Runs a trial on each processor until the budget is spent, and prints the totals.

@@ -37,7 +37,10 @@ impl MissedJvms {
         while let Some(pid) = pids.pop() {
             let Ok(process) = Process::open(pid) else { continue };
             pids.extend(process.children());
-            if let Some(cause) = obstacle(&Jvm::inspect(process), preload) {
+            let jvm = Jvm::inspect(process);
+            // A process that is ending has no environment or root to read. It loses its command line first.
+            let is_whole = || jvm.process.read("cmdline").is_ok_and(|line| !line.is_empty());
+            if let Some(cause) = obstacle(&jvm, preload).filter(|_| is_whole()) {
                 self.finding = Some(format!("JVM {pid} {cause}"));
             }
         }

@@ -12,6 +12,22 @@ use crate::jvm::synchronizers::Awaited;
 pub struct Waker {
     pub thread: Thread,
     pub time: u64,
+    /// If it was only seen to wake a carrier: the outer classes of its stack's methods.
+    pub classes: Option<Vec<String>>,
+}
+
+impl Waker {
+    /// Whether it can have woken a waiter for a blocker of this class. Any thread may wake a carrier just after another
+    /// has unparked a virtual thread.
+    pub fn fits(&self, blocker: &str) -> bool {
+        let is_in_class = |classes: &Vec<String>| classes.iter().any(|class| class == outer_class(blocker));
+        !blocker.starts_with("java/") || self.classes.as_ref().is_none_or(is_in_class)
+    }
+}
+
+/// The class that a nested one is in.
+pub fn outer_class(class: &str) -> &str {
+    class.split_once('$').map_or(class, |(outer, _)| outer)
 }
 
 /// Whom a queue waited for, as far as that is known by now.
@@ -156,7 +172,10 @@ mod tests {
     }
 
     fn woken_by(id: u64) -> Holder {
-        Holder::Waker(Arc::new(Waker { thread: thread(id), time: 10 }), Some(StackId::from_index(99)))
+        Holder::Waker(
+            Arc::new(Waker { thread: thread(id), time: 10, classes: None }),
+            Some(StackId::from_index(99)),
+        )
     }
 
     /// Each queue is its one waiter and its holder. Thread `n` has stack `n`, and thread 9 is idle.
@@ -200,11 +219,19 @@ mod tests {
     }
 
     #[test]
+    fn a_thread_that_woke_a_carrier_for_another_kind_of_blocker_is_no_waker() {
+        let classes = Some(vec!["java/util/concurrent/Semaphore".to_owned()]);
+        let waker = Waker { thread: thread(1), time: 0, classes };
+        assert!(waker.fits("java/util/concurrent/Semaphore$FairSync") && waker.fits("com/example/Promise"));
+        assert!(!waker.fits("java/util/concurrent/FutureTask"));
+    }
+
+    #[test]
     fn a_stack_from_after_the_release_is_not_charged() {
         for (holder, late) in [
             (Holder::Owner(thread(2)), Seen { has_let_go: true, ..Seen::running(StackId::EMPTY) }),
             (
-                Holder::Waker(Arc::new(Waker { thread: thread(2), time: 10 }), None),
+                Holder::Waker(Arc::new(Waker { thread: thread(2), time: 10, classes: None }), None),
                 Seen { time: 11, ..Seen::running(StackId::EMPTY) },
             ),
         ] {

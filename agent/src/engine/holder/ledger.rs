@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jprof_profile::model::StackId;
 use rustc_hash::FxHashMap;
 
-use super::chain::{End, Holder, Moment, Waiting, Waker};
+use super::chain::{End, Holder, Moment, Waiting, Waker, outer_class};
 use super::look::{JavaId, Link, Look, Queue, Shared, Wake, WatchId};
 use super::seen::{SeenStacks, Slot};
 use crate::collector::Collector;
@@ -28,7 +28,7 @@ const IDLE_FOR: u64 = SECOND;
 /// What has been heard of a watch's end.
 #[derive(Default)]
 struct Ending {
-    waker: Option<(Arc<Waker>, bool)>,
+    waker: Option<Wake>,
     stack: Option<StackId>,
     /// When the first news came.
     heard: u64,
@@ -57,8 +57,9 @@ impl Ledger {
     }
 
     /// A thread has ended a watch.
-    pub fn add_wake(&mut self, Wake { watch, thread, time, is_indirect }: Wake, now: u64) {
-        self.ending(watch, now).waker = Some((Arc::new(Waker { thread, time }), is_indirect));
+    pub fn add_wake(&mut self, wake: Wake, now: u64) {
+        let watch = wake.watch;
+        self.ending(watch, now).waker = Some(wake);
     }
 
     /// This was its stack.
@@ -176,13 +177,20 @@ impl Ledger {
             let is_overdue = is_last || now - *heard > GRACE;
             if is_overdue || waker.is_some() && stack.is_some() {
                 let frames = stack.map(|stack| collector.tables.java_frames(stack)).unwrap_or_default();
-                let waker = waker
-                    .clone()
-                    .filter(|(_, is_indirect)| !is_indirect || state::unparks_virtual_thread(&frames));
+                let wake =
+                    waker.as_ref().filter(|it| !it.is_indirect || state::unparks_virtual_thread(&frames));
+                let classes = || frames.iter().map(|it| outer_class(&it.class).to_owned()).collect();
+                let waker = wake.map(|Wake { thread, time, is_indirect, .. }| {
+                    Arc::new(Waker {
+                        thread: thread.clone(),
+                        time: *time,
+                        classes: is_indirect.then(classes),
+                    })
+                });
                 // Once a task has returned, the stack that hands its result over says nothing of it.
                 let is_telling =
                     frames.iter().any(|it| collector.program.application.role_of(it).is_outside_jdk());
-                let holder = waker.map(|(waker, _)| Holder::Waker(waker, stack.filter(|_| is_telling)));
+                let holder = waker.map(|waker| Holder::Waker(waker, stack.filter(|_| is_telling)));
                 ended.insert(watch, holder.ok_or(*heard));
             }
             !(is_overdue && *is_closed) && now - *heard < FORGET_AFTER
@@ -220,6 +228,10 @@ fn update(
     for queue in &mut moment.queues {
         let Holder::Watched { watch, since, reader } = &mut queue.holder else { continue };
         let Some(ending) = ended.get(watch).cloned().or(is_last.then_some(Err(now))) else { continue };
+        let ending = match ending {
+            Ok(Holder::Waker(waker, _)) if !waker.fits(&queue.class) => Err(waker.time),
+            ending => ending,
+        };
         let unwoken = |end: u64| Holder::Unknown { is_brief: end.saturating_sub(*since) <= BRIEF };
         queue.holder = ending.unwrap_or_else(|end| reader.take().map_or(unwoken(end), Holder::Owner));
         moment.has_news = true;

@@ -88,15 +88,21 @@ impl Ledger {
         let mut is_watching = false;
         for queue in queues {
             // A waiter that has been woken waits only for a processor. It was drawn, so the rest count at other looks.
-            let waiter = moment.seen(JavaId::of(&queue.representative)).filter(|waiter| !waiter.is_running());
+            // The stack of one that has left may be an idle one, which says nothing of this queue.
+            let waiter = moment
+                .seen(JavaId::of(&queue.representative))
+                .filter(|waiter| !queue.has_left && !waiter.is_running());
             if waiter.is_some_and(|waiter| waiter.verdict.is_idle()) {
                 // Not all verdicts should run out at once.
                 let until = time + IDLE_FOR + queue.representative.java_id.wrapping_mul(time) % IDLE_FOR;
                 lock(&shared.idle).insert(queue.awaited, until);
                 continue;
             }
-            self.lost +=
-                u64::from(queue.weight > 0 && moment.slot(JavaId::of(&queue.representative)).is_none());
+            self.lost += u64::from(
+                queue.weight > 0
+                    && !queue.has_left
+                    && moment.slot(JavaId::of(&queue.representative)).is_none(),
+            );
             if waiter.is_some() {
                 lock(&shared.idle).remove(&queue.awaited);
             }

@@ -52,6 +52,8 @@ pub struct Queue {
     pub waiters: Vec<JavaId>,
     /// One of them, drawn at random, whose stack stands for all.
     pub representative: Thread,
+    /// Whether that one had stopped waiting by the time that its stack had been taken.
+    pub has_left: bool,
     /// The nanoseconds of waiting that it stands for; 0 if it is only a link in a chain.
     pub weight: u64,
     /// Whom they wait for.

@@ -115,8 +115,14 @@ impl Observer {
             let mut draft = self.follow_waits(&mut census, &idle, span, time);
             self.followed = self.watches.publish(&mut census);
             let deadlocked = self.find_deadlocks(&census, &mut draft, time);
-            let stacks =
-                self.stacks.take(&census, draft.needed_stacks(), draft.candidates(&census, &idle), time);
+            let mut stacks = self.stacks.take(&census, draft.needed_stacks(), time);
+            for queue in &mut draft.queues {
+                queue.has_left = !census.still_waits(JavaId::of(&queue.representative));
+            }
+            self.stacks.add_candidates(&mut stacks, &census, draft.candidates(&census, &idle), time);
+            let mut stacks: Vec<_> =
+                stacks.into_iter().filter_map(|(id, source)| Some((id, source?))).collect();
+            stacks.sort_by_key(|&(id, _)| id);
             let named = draft.named.iter().flatten().filter_map(|&(id, _)| census.virtual_thread(id));
             self.followed.extend(named);
 
@@ -174,7 +180,15 @@ impl Observer {
             let further = named.and_then(|(id, _)| awaited_by(census, id));
             drawn.extend(further.filter(|&further| is_followed(census, further)).map(|further| (further, 0)));
             let representative = census.describe(census.queues[&awaited].representative);
-            draft.queues.push(Queue { awaited, class, waiters: Vec::new(), representative, weight, link });
+            draft.queues.push(Queue {
+                awaited,
+                class,
+                waiters: Vec::new(),
+                representative,
+                has_left: false,
+                weight,
+                link,
+            });
             draft.named.push(named);
         }
         // Owners that were not drawn have joined the census meanwhile.

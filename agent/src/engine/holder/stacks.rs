@@ -23,6 +23,9 @@ const MAX_CANDIDATES: usize = (HOLDER_MAILBOXES.end - HOLDER_MAILBOXES.start) as
 /// A thread that spoils so many walks in a row is running.
 const MAX_WALKS: usize = 2;
 
+/// Each thread that was wanted, with its stack if that could be had.
+pub type Sources = FxHashMap<JavaId, Option<Source>>;
+
 struct Visited {
     java_thread: Address,
     identity: Identity,
@@ -74,44 +77,52 @@ impl StackTaker {
         }
     }
 
-    /// The sources of the stacks that could be had, sorted by thread. A thread's first guard counts. The `candidates` are
-    /// only possible holders.
-    pub fn take(
+    /// Takes the stacks of owners and waiters. A thread's first guard counts.
+    pub fn take(&mut self, census: &Census, needed: Vec<(JavaId, Guard)>, now: u64) -> Sources {
+        let (mut sources, own) = (Sources::default(), threads::own());
+        for (id, guard) in needed {
+            sources.entry(id).or_insert_with(|| self.source(census, (id, guard), &own, usize::MAX, now));
+        }
+        sources
+    }
+
+    /// Adds those of possible holders.
+    pub fn add_candidates(
         &mut self,
+        sources: &mut Sources,
         census: &Census,
-        needed: Vec<(JavaId, Guard)>,
         candidates: Vec<JavaId>,
         now: u64,
-    ) -> Vec<(JavaId, Source)> {
-        let (mut sources, own, jvm) = (FxHashMap::default(), threads::own(), census.inspector.jvm);
-        let memory = census.inspector.java_threads.layout.memory;
-        let needed = needed.into_iter().map(|(id, guard)| (id, guard, true));
-        for (id, guard, is_needed) in
-            needed.chain(candidates.into_iter().map(|id| (id, Guard::default(), false)))
-        {
-            sources.entry(id).or_insert_with(|| {
-                let member = &census.members[&id];
-                if member.java_thread == Address::NULL {
-                    let status = jvm.jvmti.thread_status(&member.object);
-                    let frames = jvm.unmounted_stack_trace(&member.object, self.depth)?;
-                    return (!frames.is_empty() && guard.holds(&memory)).then_some(Source::Frames(
-                        frames,
-                        status,
-                        clock::now(),
-                    ));
-                }
-                let tid = census.tid_of(id).filter(|tid| !own.contains(tid))?;
-                if !is_needed && self.threads.len() >= MAX_CANDIDATES && !self.threads.contains_key(&tid) {
-                    return None;
-                }
-                let tag = self.visit(tid, member.java_thread, guard, now)?;
-                (tag & WALKED == 0 || guard.holds(&memory)).then_some(Source::Ring(tid, tag))
-            });
+    ) {
+        let own = threads::own();
+        for id in candidates {
+            sources
+                .entry(id)
+                .or_insert_with(|| self.source(census, (id, Guard::default()), &own, MAX_CANDIDATES, now));
         }
-        let mut sources: Vec<_> =
-            sources.into_iter().filter_map(|(id, source)| Some((id, source?))).collect();
-        sources.sort_by_key(|&(id, _)| id);
-        sources
+    }
+
+    /// A new thread gets no mailbox if the `most` are in use.
+    fn source(
+        &mut self,
+        census: &Census,
+        (id, guard): (JavaId, Guard),
+        own: &[Tid],
+        most: usize,
+        now: u64,
+    ) -> Option<Source> {
+        let (member, jvm) = (&census.members[&id], census.inspector.jvm);
+        let memory = census.inspector.java_threads.layout.memory;
+        if member.java_thread == Address::NULL {
+            let status = jvm.jvmti.thread_status(&member.object);
+            let frames = jvm.unmounted_stack_trace(&member.object, self.depth)?;
+            return (!frames.is_empty() && guard.holds(&memory))
+                .then(|| Source::Frames(frames, status, clock::now()));
+        }
+        let has_room = |tid: &Tid| self.threads.len() < most || self.threads.contains_key(tid);
+        let tid = census.tid_of(id).filter(|tid| !own.contains(tid) && has_room(tid))?;
+        let tag = self.visit(tid, member.java_thread, guard, now)?;
+        (tag & WALKED == 0 || guard.holds(&memory)).then_some(Source::Ring(tid, tag))
     }
 
     /// The tag of the sample that has, or will have, the thread's stack.

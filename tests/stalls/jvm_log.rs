@@ -38,11 +38,14 @@ impl Position {
 
     /// What has been logged since, up to the end of a recording. JDK 8's log has no times of day, and is read to its end.
     pub fn read_on(&self, jvm: &Jvm, recorded: &Origin) -> Log {
-        let text = fs::read_to_string(jvm.path(FILE)).unwrap().split_off(self.0);
+        let mut earlier = fs::read_to_string(jvm.path(FILE)).unwrap();
+        let text = earlier.split_off(self.0);
         let mut log = Log::default();
         let time_of = |line: &str| line.strip_prefix('[')?.split_once("ms]")?.0.parse::<u64>().ok();
         let end = (recorded.start.0 + recorded.duration.0) / 1_000_000;
-        for line in text.lines().filter(|line| time_of(line).is_none_or(|time| time <= end)) {
+        // A collector may pause between the recording's start and the taking of the position.
+        let missed = earlier.lines().filter(|line| time_of(line) > Some(recorded.start.0 / 1_000_000));
+        for line in missed.chain(text.lines()).filter(|line| time_of(line).is_none_or(|time| time <= end)) {
             let after = |label: &str, unit: f64| {
                 line.split_once(label).map(|(_, rest)| nanos(rest.split(' ').next().unwrap(), unit))
             };

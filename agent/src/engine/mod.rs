@@ -135,7 +135,9 @@ pub fn start(
             Box::new(holder::Holder::start(setup, request.has_default_interval)?)
         }
         Source::Kind(EventKind::Lock) => Box::new(lock::Lock::start(setup)?),
-        Source::Kind(EventKind::Cpu | EventKind::PerfEvent | EventKind::Unknown) => {
+        Source::Kind(
+            EventKind::Cpu | EventKind::Trace | EventKind::Call | EventKind::PerfEvent | EventKind::Unknown,
+        ) => {
             return Err(format!(
                 "'{}' names no engine; `jprof list` shows the events available",
                 request.event.name

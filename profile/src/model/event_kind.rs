@@ -23,6 +23,10 @@ pub enum EventKind {
     Holder,
     /// Time to safepoint, on the stacks of the threads that were late.
     Ttsp,
+    /// The traced calls that were long enough to keep their stacks, each with its duration.
+    Trace,
+    /// Calls of a Java method.
+    Call,
     /// Runnable threads, as a safepoint-biased sampler sees them.
     Safepoint,
     /// Occurrences of a perf counter's event or a tracepoint.
@@ -334,6 +338,31 @@ pub static EVENT_KINDS: [EventSpec; EventKind::Unknown as usize + 1] = [
         pprof_types: &["ttsp"],
         total: "to reach safepoints",
         when_empty: Some("no thread was seen to be late for a safepoint"),
+        ..PLAIN
+    },
+    EventSpec {
+        kind: EventKind::Trace,
+        name: "trace",
+        unit: Unit::Nanoseconds,
+        interval: MILLISECOND,
+        trigger: Trigger::Threshold,
+        jfr_type: "jprof.Sample",
+        pprof_types: &["trace"],
+        tables: &[ReportTable::Methods("TRACED METHOD"), ReportTable::Callers],
+        title: Some("slow calls"),
+        total: "in those calls",
+        when_empty: Some("no traced call took that long"),
+        ..PLAIN
+    },
+    EventSpec {
+        kind: EventKind::Call,
+        name: "call",
+        trigger: Trigger::Callback,
+        jfr_type: "jprof.Sample",
+        tables: &[ReportTable::Methods("CALLED METHOD"), ReportTable::Callers],
+        total: "calls",
+        rate: Some(Rate::PerSecond),
+        when_empty: Some("it was not called"),
         ..PLAIN
     },
     EventSpec {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{EventId, LabelSetId, Nanos, StackId, ThreadId, ThreadState};
+use super::{EventId, LabelSetId, Nanos, SpanId, StackId, ThreadId, ThreadState};
 
 /// One observation of a stack, or several equal ones that have been added up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -27,6 +27,8 @@ pub struct Sample {
     pub inexact: bool,
     /// Its labels.
     pub labels: LabelSetId,
+    /// The innermost span that it was taken in.
+    pub span: SpanId,
 }
 
 /// The values of a sample's attributes, in the order of [`Sample::ATTRIBUTES`]. 0 is each one's default.
@@ -35,7 +37,7 @@ pub type Attributes = [u64; Sample::ATTRIBUTES.len()];
 impl Sample {
     /// The names of the attributes: the fields that have no place of their own in the wire format, JFR and the page.
     /// Those three carry them as numbers. The wire goes by position, so a new one comes last.
-    pub const ATTRIBUTES: [&str; 1] = ["labels"];
+    pub const ATTRIBUTES: [&str; 2] = ["labels", "span"];
 
     /// Its attributes. The pattern names every field, so a new one does not compile until it has a way to be stored.
     pub fn attributes(&self) -> Attributes {
@@ -50,13 +52,14 @@ impl Sample {
             state: _,
             inexact: _,
             labels,
+            span,
         } = *self;
-        [labels.0.into()]
+        [labels.0.into(), span.0]
     }
 
     /// The sample with these attributes, which may come from a damaged input. The caller checks the ids among them.
-    pub fn with_attributes(self, [labels]: Attributes) -> Sample {
-        Sample { labels: LabelSetId(labels.try_into().unwrap_or(u32::MAX)), ..self }
+    pub fn with_attributes(self, [labels, span]: Attributes) -> Sample {
+        Sample { labels: LabelSetId(labels.try_into().unwrap_or(u32::MAX)), span: SpanId(span), ..self }
     }
 
     /// What samples have in common if they may be added up over spans of `resolution`.

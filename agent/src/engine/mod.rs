@@ -135,7 +135,8 @@ pub fn start(
             Box::new(holder::Holder::start(setup, request.has_default_interval)?)
         }
         Source::Kind(EventKind::Lock) => Box::new(lock::Lock::start(setup)?),
-        Source::Kind(
+        Source::Method(_)
+        | Source::Kind(
             EventKind::Cpu | EventKind::Trace | EventKind::Call | EventKind::PerfEvent | EventKind::Unknown,
         ) => {
             return Err(format!(

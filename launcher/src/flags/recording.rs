@@ -12,7 +12,7 @@ use super::{ArgumentFlags, switch, values};
 #[command(next_help_heading = "Recording")]
 pub struct RecordingFlags {
     /// Events, separated by commas: cpu (default), wall, alloc, lock, holder, ttsp, safepoint, cpu-clock, ctimer, itimer,
-    /// or a perf event from `jprof list` [agent: event=]
+    /// a perf event from `jprof list`, or pkg.Class.method for that method's calls [agent: event=]
     #[arg(short = 'e', long = "event", value_name = "EVENT")]
     pub events: Vec<String>,
     /// Also sample elapsed time, at this interval [agent: wall=]
@@ -30,6 +30,15 @@ pub struct RecordingFlags {
     /// Only allocations that survived a collection and are still reachable [agent: live]
     #[arg(long)]
     pub live: bool,
+    /// Count and time every call of these methods, each as a span: pkg.Class.method, with * and an optional
+    /// (signature), or @pkg.Annotation. Calls of at least TIME keep their stacks. Without -e, it records wall
+    /// [agent: trace=]
+    #[arg(long, value_name = "PATTERN[:TIME]")]
+    pub trace: Vec<String>,
+    /// Trace the requests and queries of the frameworks that jprof knows, and label samples by endpoint. Without -e,
+    /// it records wall [agent: requests]
+    #[arg(long)]
+    pub requests: bool,
     #[command(flatten)]
     pub sampling: SamplingFlags,
 }
@@ -44,6 +53,8 @@ impl RecordingFlags {
             values("lock", &self.lock),
             self.ttsp.iter().map(|value| Setting { key: "ttsp".into(), value: value.clone() }).collect(),
             switch("live", self.live),
+            values("trace", &self.trace),
+            switch("requests", self.requests),
             self.sampling.settings(),
         ]
         .concat()

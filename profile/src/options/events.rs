@@ -1,7 +1,8 @@
 //! The events that can be recorded, and the interval that each one gets.
 
 use super::quantity::{parse_count, parse_nanoseconds};
-use super::{OptionError, Setting, parse_size};
+use super::trace::{MethodPattern, split_list};
+use super::{OptionError, Sampling, Setting, parse_size};
 use crate::model::{EVENT_KINDS, Event, EventKind, Unit};
 
 /// A signal costs about 15 µs, so a thread sampled much faster than this would make no progress.
@@ -78,6 +79,8 @@ pub enum Source {
     Counter(PerfCounter),
     /// A kernel tracepoint, as `sched:sched_switch`.
     Tracepoint(String),
+    /// Calls of the Java methods that match.
+    Method(MethodPattern),
 }
 
 impl Source {
@@ -94,6 +97,7 @@ impl Source {
             _ if name.split_once(':').is_some_and(|(group, event)| is_word(group) && is_word(event)) => {
                 Source::Tracepoint(name.to_owned())
             }
+            _ if MethodPattern::is_meant_by(name) => Source::Method(MethodPattern::parse(name)?),
             _ => {
                 let kind = EVENT_KINDS.iter().find(|spec| spec.help.is_some() && spec.name == name);
                 let counter = PERF_COUNTERS.iter().find(|counter| counter.name == name);
@@ -120,6 +124,7 @@ impl Source {
                 Event { interval: counter.interval, ..named(counter.name, EventKind::PerfEvent) }
             }
             Source::Tracepoint(name) => named(name, EventKind::PerfEvent),
+            Source::Method(pattern) => named(&pattern.to_string(), EventKind::Call),
         }
     }
 
@@ -158,9 +163,15 @@ pub struct EventRequest {
     pub event: Event,
     /// Whether no option has named its interval.
     pub has_default_interval: bool,
+    /// Whether no option has named it: it is there to show what spans do.
+    pub is_implied: bool,
 }
 
 impl EventRequest {
+    fn new(source: Source) -> EventRequest {
+        EventRequest { event: source.event(), source, has_default_interval: true, is_implied: false }
+    }
+
     fn set_interval(&mut self, text: &str) -> Result<(), OptionError> {
         (self.event.interval, self.has_default_interval) = (self.source.parse_interval(text)?, false);
         Ok(())
@@ -168,7 +179,7 @@ impl EventRequest {
 }
 
 pub(super) fn is_event_name(name: &str) -> bool {
-    Source::named(name).is_ok()
+    MethodPattern::is_meant_by(name) || Source::named(name).is_ok()
 }
 
 /// Whether an option adds the event of its name, as `wall` does.
@@ -191,7 +202,7 @@ impl EventSettings {
     pub(super) fn apply(&mut self, setting: &Setting) -> Result<bool, OptionError> {
         match setting.key.as_str() {
             "event" => {
-                for name in setting.text()?.split(',') {
+                for name in split_list(setting.text()?) {
                     self.listed.push(Source::named(name.trim())?);
                 }
             }
@@ -203,11 +214,14 @@ impl EventSettings {
         Ok(true)
     }
 
-    pub(super) fn finish(self) -> Result<Vec<EventRequest>, OptionError> {
+    pub(super) fn finish(self, sampling: &Sampling) -> Result<Vec<EventRequest>, OptionError> {
         let mut sources = self.listed.clone();
         sources.extend(self.added.iter().map(|(source, _)| source.clone()));
         sources.extend(self.live.then_some(Source::Kind(EventKind::Alloc)));
-        if sources.is_empty() {
+        let is_implied = sources.is_empty() && sampling.has_spans();
+        if is_implied {
+            sources.push(Source::Kind(EventKind::Wall));
+        } else if sources.is_empty() {
             sources.push(Source::Cpu(CpuEngine::Auto));
         }
         let mut requests: Vec<EventRequest> = Vec::new();
@@ -218,7 +232,7 @@ impl EventSettings {
             };
             let event = source.event();
             match requests.iter().find(|request| request.event.name == event.name) {
-                None => requests.push(EventRequest { source, event, has_default_interval: true }),
+                None => requests.push(EventRequest { is_implied, ..EventRequest::new(source) }),
                 Some(request) if request.source == source => {}
                 Some(_) => {
                     return Err(OptionError(
@@ -227,7 +241,8 @@ impl EventSettings {
                 }
             }
         }
-        if requests.len() > MAX_EVENTS {
+        let least_time = sampling.traces.iter().filter_map(|trace| trace.stack_from).min();
+        if requests.len() + usize::from(least_time.is_some()) > MAX_EVENTS {
             return Err(OptionError(format!("too many events; record at most {MAX_EVENTS} at once")));
         }
         if let Some(text) = &self.interval {
@@ -238,6 +253,11 @@ impl EventSettings {
             if let (Some(request), Some(text)) = (request, text) {
                 request.set_interval(text)?;
             }
+        }
+        if let Some(time) = least_time {
+            let mut request = EventRequest::new(Source::Kind(EventKind::Trace));
+            (request.event.interval, request.has_default_interval) = (time.0.max(1), false);
+            requests.push(request);
         }
         Ok(requests)
     }

@@ -6,6 +6,8 @@
 mod events;
 mod format;
 mod quantity;
+mod signature;
+mod trace;
 mod view;
 
 use std::path::PathBuf;
@@ -16,6 +18,8 @@ use serde::{Deserialize, Serialize};
 pub use events::{CpuEngine, EventRequest, PERF_COUNTERS, PerfCounter, Source, is_event_option};
 pub use format::Format;
 pub use quantity::{parse_duration, parse_size};
+pub use signature::parameter_types;
+pub use trace::{ClassMatch, ClassPattern, MethodName, MethodPattern, Target, TraceRequest};
 pub use view::{GraphStyle, Moment, NameStyle, Selection, View};
 
 /// The default depth limit, in frames.
@@ -54,10 +58,11 @@ impl Setting {
     /// Splits the text that follows `-agentpath:LIBRARY=`.
     pub fn split(text: &str) -> Vec<Setting> {
         let mut settings: Vec<Setting> = Vec::new();
-        for item in text.split(',').filter(|item| !item.is_empty()) {
-            // Commas separate options, but also the items of `event=` and `state=`.
+        for item in trace::split_list(text).into_iter().filter(|item| !item.is_empty()) {
+            // Commas separate options, but also the items of `event=`, `trace=` and `state=`.
             let list = settings.last_mut().filter(|last| match last.key.as_str() {
                 "event" => !item.contains('=') && events::is_event_name(item),
+                "trace" => !item.contains('=') && MethodPattern::is_meant_by(item),
                 "state" => view::parse_state(item).is_ok(),
                 _ => false,
             });
@@ -130,6 +135,10 @@ pub enum Recompile {
 pub struct Sampling {
     /// The events, in the order given; never empty.
     pub events: Vec<EventRequest>,
+    /// The methods whose calls are spans.
+    pub traces: Vec<TraceRequest>,
+    /// Whether the requests of the frameworks that jprof knows are spans.
+    pub requests: bool,
     /// When to stop.
     pub timeout: Option<Duration>,
     /// The length of each window of `--loop`.
@@ -150,6 +159,18 @@ pub struct Sampling {
     pub with_arguments: bool,
     /// The user's code, if it was named: the same as [`Selection::application`].
     pub application: Vec<String>,
+}
+
+impl Sampling {
+    /// Whether an option asks for spans.
+    pub fn has_spans(&self) -> bool {
+        self.requests || !self.traces.is_empty()
+    }
+
+    /// Whether an option asks for bytecode to be instrumented.
+    pub fn instruments(&self) -> bool {
+        self.has_spans() || self.events.iter().any(|request| matches!(request.source, Source::Method(_)))
+    }
 }
 
 /// Where the result goes.
@@ -191,6 +212,8 @@ impl Options {
             start: false,
             sampling: Sampling {
                 events: Vec::new(),
+                traces: Vec::new(),
+                requests: false,
                 timeout: None,
                 window: None,
                 walker: Walker::Auto,
@@ -216,7 +239,7 @@ impl Options {
                 )));
             }
         }
-        options.sampling.events = events.finish()?;
+        options.sampling.events = events.finish(&options.sampling)?;
         options.sampling.application = options.view.selection.application.clone();
         options.destination.looping = options.sampling.window.is_some();
         options.destination.events = options.sampling.events.len();
@@ -244,6 +267,12 @@ impl Options {
         let sampling = &mut self.sampling;
         match setting.key.as_str() {
             "start" => self.start = setting.switch()?,
+            "trace" => {
+                for text in trace::split_list(setting.text()?) {
+                    sampling.traces.push(TraceRequest::parse(text)?);
+                }
+            }
+            "requests" => sampling.requests = setting.switch()?,
             "timeout" => sampling.timeout = Some(setting.at_least("duration", Duration::from_millis(1))?),
             "loop" => sampling.window = Some(setting.at_least("window", MIN_WINDOW)?),
             "walker" => sampling.walker = parse_walker(setting.text()?)?,

@@ -29,6 +29,20 @@ fn each_event_gets_the_interval_that_fits_it() {
 }
 
 #[test]
+fn spans_imply_wall_and_a_time_adds_trace() {
+    assert_eq!(intervals("requests"), "wall=50000000");
+    assert_eq!(intervals("trace=a.B.c:5ms,trace=a.B.d:2ms,interval=1ms"), "wall=1000000 trace=2000000");
+    assert_eq!(intervals("trace=a.B.c:0,event=cpu"), "cpu=10000000 trace=1");
+    assert_eq!(intervals("event=cpu,a.B.c(String,int),interval=100"), "cpu=10000000 a.B.c(String,int)=100");
+    assert!(parse("requests").unwrap().sampling.events[0].is_implied);
+    assert!(!parse("requests,wall").unwrap().sampling.events[0].is_implied);
+    let options = parse("trace=a.B.c(String,int):1ms,a.B.d(I*,threads,title=(a)").unwrap();
+    let patterns: Vec<_> = options.sampling.traces.iter().map(|trace| trace.pattern.to_string()).collect();
+    assert_eq!(patterns, ["a.B.c(String,int)", "a.B.d(I*"]);
+    assert!(options.view.per_thread);
+}
+
+#[test]
 fn live_implies_alloc() {
     assert_eq!(parse("live").unwrap().sampling.events[0].event.kind, EventKind::Live);
 }
@@ -47,7 +61,9 @@ fn lists_and_formats_are_told_from_other_options() {
 fn a_bad_option_is_named() {
     for (text, named) in [
         ("start,evnt=cpu", "'evnt'"),
-        ("event=cpus", "'cpus'"),
+        ("event=cpus", "unknown event 'cpus'"),
+        ("event=a.B.c:1ms", "'a.B.c:1ms'"),
+        ("trace=main", "'main'"),
         ("timeout=soon", "'soon'"),
         ("timeout=0", "'0'"),
         ("timeout=99999999999h", "'99999999999h'"),

@@ -9,7 +9,8 @@ use std::process::{Command, ExitCode};
 use std::{env, fs};
 
 /// What the agent is built from, relative to the workspace.
-const INPUTS: [&str; 7] = ["agent", "preload", "profile", "sampler", "walk", "Cargo.toml", "Cargo.lock"];
+const INPUTS: [&str; 8] =
+    ["agent", "bytecode", "preload", "profile", "sampler", "walk", "Cargo.toml", "Cargo.lock"];
 /// The outer build's flags would undo the agent's own link options, and its wrapper may be clippy.
 const NOT_INHERITED: [&str; 4] =
     ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_BUILD_DIR"];

@@ -10,7 +10,9 @@ use jprof_sampler::ring::{self, Ring, Rings};
 use jprof_sampler::sampler::{self, SamplerState};
 use jprof_sampler::stacks;
 use rustix::io::Result;
-use rustix::mm::{Advice, MapFlags, MprotectFlags, ProtFlags, madvise, mmap_anonymous, mprotect, munmap};
+use rustix::mm::{
+    Advice, MapFlags, MprotectFlags, ProtFlags, madvise, mmap_anonymous, mprotect, munlock, munmap,
+};
 
 use crate::headroom;
 use crate::sync::{lock, wait_until};
@@ -37,6 +39,31 @@ impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: a mapping is dropped only when no handler can be using it.
         let _ = unsafe { munmap(self.start, self.length) };
+    }
+}
+
+/// A value that lasts for ever, and takes up only the pages that are touched.
+pub struct Zeroed<T: 'static>(pub &'static T);
+
+impl<T: Sync> Zeroed<T> {
+    /// Maps one.
+    ///
+    /// # Safety
+    /// All zeros is a valid `T`, and zeros may replace any part of it while it is in use.
+    pub unsafe fn map() -> Result<Zeroed<T>> {
+        // SAFETY: the mapping is aligned to a page and never dropped; the rest is the caller's promise.
+        Ok(Zeroed(unsafe { &*ManuallyDrop::new(Mapping::new(size_of::<T>())?).start.cast() }))
+    }
+
+    /// Makes it all zeros again, and gives its pages back.
+    pub fn clear(&self) -> Result<()> {
+        let (start, length) = (std::ptr::from_ref(self.0).cast_mut().cast(), size_of::<T>());
+        // SAFETY: the range is the mapping's, and `map`'s caller has allowed for this.
+        unsafe {
+            // The kernel keeps the pages of a process that has called `mlockall`, as Elasticsearch does.
+            let _ = munlock(start, length);
+            madvise(start, length, Advice::LinuxDontNeed)
+        }
     }
 }
 

@@ -23,6 +23,8 @@ mod portability;
 mod procfs;
 mod recompile;
 mod recording;
+#[allow(dead_code, unused_imports)]
+mod spans;
 mod sync;
 mod thread_registry;
 mod threads;

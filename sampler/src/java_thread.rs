@@ -1,8 +1,9 @@
 //! The way from the calling thread to HotSpot's `JavaThread`.
 
-use jprof_walk::{Address, Memory};
+use jprof_walk::{Address, Memory, MountedThreads};
 
 use crate::fault::SafeMemory;
+use crate::spans::{self, ContextId, Key};
 
 /// Where HotSpot keeps a thread's `JavaThread`, and the members of it that a sample needs.
 #[derive(Clone, Copy)]
@@ -17,6 +18,8 @@ pub struct JavaThreadLayout {
     functions: u64,
     /// The offset of the monitor that the thread is blocked on.
     pending_monitor: Option<u64>,
+    /// The way to the virtual thread that it carries, on a JDK that has them.
+    pub mounted: Option<MountedThreads>,
 }
 
 impl JavaThreadLayout {
@@ -32,7 +35,7 @@ impl JavaThreadLayout {
         functions: u64,
         pending_monitor: Option<u64>,
     ) -> Self {
-        JavaThreadLayout { memory, key, environment, functions, pending_monitor }
+        JavaThreadLayout { memory, key, environment, functions, pending_monitor, mounted: None }
     }
 
     /// The calling thread's `JavaThread`, if it has one.
@@ -57,6 +60,24 @@ impl JavaThreadLayout {
     /// A thread's `JNIEnv`.
     pub(crate) fn environment_of(&self, thread: Address) -> Address {
         thread.plus(self.environment)
+    }
+
+    /// The key of a platform thread's context.
+    pub fn key_of(&self, thread: Address) -> Key {
+        Key::of_platform_thread(self.environment_of(thread))
+    }
+
+    /// The reverse.
+    pub fn of_key(&self, key: Key) -> Address {
+        Address(key.0.wrapping_sub(self.environment))
+    }
+
+    /// Logs the context of the Java thread that a `JavaThread`, which may be null, is running.
+    pub fn context_of(&self, thread: Address) -> ContextId {
+        let Some(store) = spans::store().filter(|_| thread != Address::NULL) else { return ContextId::NONE };
+        let mounted = self.mounted.and_then(|mounted| mounted.id(&self.memory, thread));
+        let keys = [mounted.map(Key::of_virtual_thread), Some(self.key_of(thread))];
+        keys.into_iter().flatten().find_map(|key| store.observe(key)).unwrap_or_default()
     }
 
     /// Whether a thread is waiting to enter a monitor.

@@ -45,6 +45,7 @@ pub mod record;
 pub mod ring;
 pub mod sample_header;
 pub mod sampler;
+pub mod spans;
 pub mod stacks;
 pub mod system_call;
 pub mod thread_timer;

@@ -6,12 +6,12 @@ use core::sync::atomic::{AtomicU64, Ordering};
 pub const CAPACITY: usize = 1 << 16;
 
 /// A record in the making.
-pub(crate) struct Writer<'a> {
-    pub words: &'a [AtomicU64; CAPACITY],
-    pub position: usize,
-    pub limit: usize,
+pub struct Writer<'a> {
+    pub(crate) words: &'a [AtomicU64; CAPACITY],
+    pub(crate) position: usize,
+    pub(crate) limit: usize,
     /// Whether the record is not wanted after all. The workspace is then as if it had not been begun.
-    pub is_abandoned: bool,
+    pub(crate) is_abandoned: bool,
 }
 
 impl Writer<'_> {

@@ -4,6 +4,7 @@ use jprof_walk::Address;
 
 use crate::clock::Tid;
 use crate::record::{Reader, Writer};
+use crate::spans::ContextId;
 use crate::system_call::SystemCall;
 
 /// An event's position among those of the recording.
@@ -53,6 +54,8 @@ pub struct SampleHeader {
     pub has_detail: bool,
     /// The thread's `JavaThread`, or 0. The sampler fills this in.
     pub java_thread: Address,
+    /// The spans and labels of the Java thread that it was running. The sampler fills this in.
+    pub context: ContextId,
 }
 
 impl SampleHeader {
@@ -71,7 +74,7 @@ impl SampleHeader {
                 | u8::from(self.has_detail) << 1
                 | u8::from(self.pause_is_guess) << 2,
         ]));
-        for word in [self.time, self.weight, self.runnable, self.tag, self.java_thread.0] {
+        for word in [self.time, self.weight, self.runnable, self.tag, self.java_thread.0, self.context.0] {
             writer.push(word);
         }
     }
@@ -92,6 +95,7 @@ impl SampleHeader {
             runnable: reader.word()?,
             tag: reader.word()?,
             java_thread: Address(reader.word()?),
+            context: ContextId(reader.word()?),
         })
     }
 }

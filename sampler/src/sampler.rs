@@ -87,7 +87,9 @@ impl Sampler<'_> {
     /// As [`Sampler::record`], from the Java frame that has led to a callback.
     pub fn record_callback(&self, header: SampleHeader, detail: CallbackDetail) -> bool {
         let thread = self.java_threads().current();
-        let header = SampleHeader { has_detail: true, java_thread: thread.unwrap_or_default(), ..header };
+        let java_thread = thread.unwrap_or_default();
+        let context = self.java_threads().context_of(java_thread);
+        let header = SampleHeader { has_detail: true, java_thread, context, ..header };
         self.state.rings.produce(self.processor, header.event, |writer, workspace| {
             header.write(writer);
             detail.write(writer);
@@ -102,6 +104,7 @@ impl Sampler<'_> {
         let thread = if can_read { self.java_threads().current() } else { None };
         if let Some(thread) = thread {
             header.java_thread = thread;
+            header.context = self.java_threads().context_of(thread);
             header.entering_monitor = self.java_threads().is_entering_monitor(thread);
         } else if can_read {
             native_threads::remember(header.tid, self.java_threads().current_of_any_kind());
@@ -124,6 +127,7 @@ impl Sampler<'_> {
         keep: &mut dyn FnMut(Outline) -> bool,
     ) -> bool {
         let thread = Some(header.java_thread).filter(|&thread| thread != Address::NULL);
+        let header = SampleHeader { context: self.java_threads().context_of(header.java_thread), ..header };
         self.state.rings.produce(self.processor, header.event, |writer, workspace| {
             header.write(writer);
             KernelStack::default().write(writer);

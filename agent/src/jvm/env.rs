@@ -45,6 +45,11 @@ impl Jni {
         self.0
     }
 
+    /// Where it is, which tells the calling platform thread from every other that is alive.
+    pub fn address(self) -> jprof_walk::Address {
+        jprof_walk::Address(self.0 as u64)
+    }
+
     /// Runs `work` in a new local frame, which its references cannot outlive, and clears any exception that it leaves.
     /// Only for the agent's own threads.
     pub(super) fn frame<T>(self, work: impl FnOnce(&mut Env) -> Option<T>) -> Option<T> {

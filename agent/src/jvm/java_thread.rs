@@ -5,7 +5,7 @@ use jni::objects::{JString, JThread};
 use jprof_profile::model::Thread;
 use jprof_sampler::fault::SafeMemory;
 use jprof_sampler::java_thread::JavaThreadLayout;
-use jprof_walk::{Address, Memory};
+use jprof_walk::{Address, Memory, MountedThreads};
 
 use super::env::{Jni, decode_text};
 use super::{Jvm, layout, lookup};
@@ -14,6 +14,8 @@ use super::{Jvm, layout, lookup};
 const MAX_KEYS: libc::pthread_key_t = 1024;
 /// `JNIEnv` is a member of `JavaThread`, which is a few kilobytes long.
 const FARTHEST_ENVIRONMENT: u64 = 1 << 14;
+/// The first supported release that has virtual threads.
+pub const FIRST_WITH_VIRTUAL_THREADS: u32 = 21;
 
 /// What is needed to find a thread's `JavaThread`.
 #[derive(Clone, Copy)]
@@ -33,9 +35,10 @@ impl JavaThreads {
             let class = lookup::class(env, c"java/lang/Thread")?;
             let long_field = |name| lookup::field(env, &class, name, c"J");
             let (eetop, id) = (long_field(c"eetop")?, long_field(c"tid")?);
-            // SAFETY: the field is a `long` of `Thread`.
-            let own =
-                jvm.jvmti.with_current_thread(jni, |thread| unsafe { jni.long_field(thread, eetop) })? as u64;
+            // SAFETY: both fields are `long`s of `Thread`.
+            let read =
+                |field| jvm.jvmti.with_current_thread(jni, |thread| unsafe { jni.long_field(thread, field) });
+            let (own, own_id) = (read(eetop)? as u64, read(id)? as u64);
             let environment =
                 (jni.raw() as u64).checked_sub(own).filter(|&offset| offset < FARTHEST_ENVIRONMENT)?;
             // SAFETY: see `MAX_KEYS`; the search ends at HotSpot's key, which is among the first.
@@ -44,8 +47,12 @@ impl JavaThreads {
             let functions = memory.u64(Address(jni.raw() as u64))?;
             let pending_monitor = layout::thread_field(jvm, "_current_pending_monitor");
             // SAFETY: HotSpot never deletes its key.
-            let layout =
+            let mut layout =
                 unsafe { JavaThreadLayout::new(memory, key, environment, functions, pending_monitor) };
+            let tables = layout::tables(jvm).ok().filter(|_| jvm.release() >= FIRST_WITH_VIRTUAL_THREADS);
+            layout.mounted = tables.and_then(|tables| {
+                MountedThreads::calibrate(&tables, Address(own), own_id, lookup::offset_of(id))
+            });
             let name = lookup::field(env, &class, c"name", c"Ljava/lang/String;");
             Some(JavaThreads { layout, eetop, id, name })
         });

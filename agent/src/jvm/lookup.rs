@@ -114,3 +114,8 @@ pub fn static_object<'local>(
     let value = unsafe { env.get_static_field_unchecked(class, field, JavaType::Object) };
     value.ok()?.l().ok().filter(|value| !value.is_null())
 }
+
+/// Where an instance field is in its object. HotSpot's id of such a field is that offset, above two flags.
+pub fn offset_of(field: JFieldID) -> u64 {
+    field.into_raw() as u64 >> 2
+}

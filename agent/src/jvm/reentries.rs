@@ -16,9 +16,6 @@ use super::java_thread::JavaThreads;
 use super::references::Global;
 use super::{Jvm, layout, lookup};
 
-/// HotSpot's id of an instance field is its offset, above this many flags.
-const FIELD_ID_FLAGS: u32 = 2;
-
 /// Tells such threads.
 #[derive(Clone, Copy)]
 pub struct Reentries {
@@ -34,8 +31,7 @@ impl Reentries {
         let tables = layout::vm(jvm).and_then(|_| layout::tables(jvm)).ok()?;
         let in_thread = jni.frame(|env| {
             let thread = lookup::class(env, c"java/lang/Thread")?;
-            lookup::field(env, &thread, c"threadStatus", c"I")
-                .map(|id| id.into_raw() as u64 >> FIELD_ID_FLAGS)
+            lookup::field(env, &thread, c"threadStatus", c"I").map(lookup::offset_of)
         });
         Some(Reentries {
             memory: threads.layout.memory,

@@ -15,12 +15,12 @@ use jni::signature::{JavaType, Primitive};
 use jprof_sampler::random::Random;
 
 use super::env::Jni;
+use super::java_thread::FIRST_WITH_VIRTUAL_THREADS;
 use super::jvmti::Jvmti;
 use super::references::Global;
 use super::task_scopes::TaskScopes;
 use super::{Jvm, lookup};
 
-const FIRST_RELEASE: u32 = 21;
 const SET: &CStr = c"Ljava/util/Set;";
 const NODE: &CStr = c"Ljava/util/concurrent/ConcurrentHashMap$Node;";
 /// The executors that are looked into at each tick.
@@ -198,7 +198,7 @@ pub struct VirtualThreads {
 impl VirtualThreads {
     /// `None` on a JDK without virtual threads. An error is a sentence on what will not be seen.
     pub fn find(jvm: &Jvm, jni: Jni) -> Result<Option<VirtualThreads>, String> {
-        if jvm.release() < FIRST_RELEASE {
+        if jvm.release() < FIRST_WITH_VIRTUAL_THREADS {
             return Ok(None);
         }
         if jvm.jvmti.property(c"jdk.trackAllThreads") == "false" {

@@ -45,7 +45,7 @@ struct Contention {
 }
 
 /// The right to produce, until it is dropped.
-pub(super) struct Claim<'a> {
+pub(crate) struct Claim<'a> {
     ring: &'a Ring,
     head: usize,
     limit: usize,
@@ -53,7 +53,8 @@ pub(super) struct Claim<'a> {
 
 impl Ring {
     /// `None` if the ring is claimed already, or too full to try.
-    pub(super) fn claim(&self, processor: usize) -> Option<Claim<'_>> {
+    #[inline]
+    pub(crate) fn claim(&self, processor: usize) -> Option<Claim<'_>> {
         let own = processor.saturating_add(1);
         if let Err(holder) = self.holder.compare_exchange(0, own, Ordering::Acquire, Ordering::Relaxed) {
             // More rings would not help against a holder that was preempted on this same processor.
@@ -83,6 +84,7 @@ impl Ring {
 
 impl Claim<'_> {
     /// Writes one record, and says whether it fitted.
+    #[inline]
     pub fn produce(&mut self, fill: impl FnOnce(&mut Writer, &mut Workspace)) -> bool {
         // SAFETY: this is the ring's one claim, and it is borrowed mutably.
         let workspace = unsafe { &mut *self.ring.workspace.get() };
@@ -120,6 +122,7 @@ impl Claim<'_> {
 }
 
 impl Drop for Claim<'_> {
+    #[inline]
     fn drop(&mut self) {
         self.ring.holder.store(0, Ordering::Release);
     }

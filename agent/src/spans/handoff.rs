@@ -1,0 +1,208 @@
+//! Carries a thread's context to the thread that runs its task, and keeps a request open between threads.
+//!
+//! The context waits in a slot of its own. It is a copy of the labels, the root and the innermost span: the other
+//! ancestors are found through that span's parents.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use jprof_profile::model::SpanKind;
+use jprof_sampler::clock;
+use jprof_sampler::spans::{Key, Slot};
+
+use super::caller::Caller;
+use super::counters::Source;
+use super::entry::{self, Entry, Item, Token, Top};
+use super::runtime::{self, Memory};
+use super::texts::TextId;
+
+/// The most entries that are copied: as many labels as a sample can have, a link and three spans.
+const MAX_COPIED: usize = 20;
+
+/// What a context waits under, such as a task's identity hash. It is not 0. Several may have the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HandoffKey(pub u64);
+
+impl HandoffKey {
+    fn key(self) -> Key {
+        Key((self.0 % Key::BUSY.0).max(1))
+    }
+}
+
+/// Whether a context is still there after it has been taken over.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reuse {
+    /// It is gone, unless it is a detached request's.
+    Once,
+    /// It stays until it is forgotten, finished or old.
+    Again,
+}
+
+/// Entries on their way between two slots, innermost first. Those at the end are the first to be left out.
+#[derive(Default)]
+struct Copied {
+    entries: [Entry; MAX_COPIED],
+    count: usize,
+}
+
+impl Copied {
+    fn add(&mut self, entry: Entry) {
+        if let Some(place) = self.entries.get_mut(self.count) {
+            (*place, self.count) = (entry, self.count + 1);
+        }
+    }
+
+    /// What a task inherits from the lowest `depth` entries of a slot.
+    fn of(slot: &Slot, depth: usize) -> Copied {
+        let (mut copied, top) = (Copied::default(), Entry::at(slot, depth));
+        let mut innermost = top.top(Top::Span);
+        if kind_at(slot, innermost) == Some(SpanKind::Task) {
+            innermost = Entry::at(slot, innermost - 1).top(Top::Span);
+        }
+        let root = top.top(Top::Root);
+        for depth in [Some(innermost).filter(|&depth| depth > root), Some(root).filter(|&depth| depth > 0)] {
+            depth.inspect(|&depth| copied.add(Entry::at(slot, depth).inherited()));
+        }
+        for label in entry::labels_at(slot, top) {
+            let hides = |inner: &Entry| match (inner.item(), label.item()) {
+                (Item::Label { key, .. }, Item::Label { key: outer, .. }) => key == outer,
+                (Item::Link { .. }, Item::Link { .. }) => true,
+                _ => false,
+            };
+            if !copied.entries[..copied.count].iter().any(hides) {
+                copied.add(label.inherited());
+            }
+        }
+        copied
+    }
+
+    /// Pushes as many as leave room for `spare` more.
+    fn push(&self, slot: &Slot, spare: usize) {
+        let room = slot.capacity().saturating_sub(slot.state().depth() + spare);
+        self.entries[..self.count.min(room)].iter().rev().for_each(|entry| _ = entry.push(slot));
+    }
+}
+
+fn kind_at(slot: &Slot, depth: usize) -> Option<SpanKind> {
+    let Item::Span { kind, .. } = Entry::at(slot, depth).item() else { return None };
+    Some(kind).filter(|_| depth > 0)
+}
+
+/// Whether a slot has a request that waits to be finished.
+pub fn is_detached(slot: &Slot) -> bool {
+    let depth = slot.state().depth();
+    depth > 0 && !Entry::at(slot, depth).is_inherited()
+}
+
+/// Fills a slot under a key, and says whether there was one.
+fn save(memory: &Memory, key: HandoffKey, fill: impl FnOnce(&Slot)) -> bool {
+    let Some(slot) = memory.store.handoffs.claim(key.key(), Key::BUSY) else {
+        memory.counters.unfollowed.fetch_add(1, Relaxed);
+        return false;
+    };
+    fill(&slot);
+    slot.note().store(clock::now(), Relaxed);
+    if !memory.counters.has_handoffs.load(Relaxed) {
+        memory.counters.has_handoffs.store(true, Relaxed);
+    }
+    slot.pass(Key::BUSY, key.key())
+}
+
+/// Whether any context may be waiting.
+#[inline]
+pub fn has_handoffs() -> bool {
+    runtime::if_active().is_some_and(|memory| memory.counters.has_handoffs.load(Relaxed))
+}
+
+/// Forgets the contexts under a key, but for a detached request's.
+pub fn forget(key: HandoffKey) {
+    for slot in runtime::if_active().into_iter().flat_map(|memory| memory.store.handoffs.find(key.key())) {
+        if !is_detached(&slot) && slot.pass(key.key(), Key::BUSY) {
+            slot.release();
+        }
+    }
+}
+
+impl Caller {
+    /// Saves its context, if it has one, for a task. While tasks are too frequent, those that tasks make get none.
+    pub fn hand_over(self, key: HandoffKey) {
+        let Some((memory, slot)) = runtime::if_active().and_then(|it| Some((it, self.slot(it)?))) else {
+            return;
+        };
+        let (depth, tasks) = (slot.state().depth(), Source(SpanKind::Task as usize));
+        let is_barrier = |depth| matches!(Entry::at(&slot, depth).item(), Item::Barrier { .. });
+        if memory.counters.gauge(tasks).is_hot.load(Relaxed) && (1..=depth).any(is_barrier) {
+            memory.counters.count_source(self.key, tasks);
+        } else if depth > 0 {
+            save(memory, key, |saved| Copied::of(&slot, depth).push(saved, 0));
+        }
+    }
+
+    /// Goes on in the context that has waited longest under a key, in a task of this name if that context has a span.
+    pub fn take_over(self, key: HandoffKey, name: TextId, reuse: Reuse) -> Token {
+        let Some(memory) = runtime::if_active() else { return Token::NONE };
+        // Another thread may be taking over under the same key.
+        let take = |_| {
+            let saved =
+                memory.store.handoffs.find(key.key()).min_by_key(|saved| saved.note().load(Relaxed))?;
+            let (state, since, is_open) = (saved.state(), saved.note().load(Relaxed), is_detached(&saved));
+            let copied = Copied::of(&saved, state.depth());
+            let is_own = saved.is_still(key.key(), state)
+                && (reuse == Reuse::Again
+                    || is_open
+                    || saved.pass(key.key(), Key::BUSY) && {
+                        saved.release();
+                        true
+                    });
+            Some(is_own.then_some((copied, Some(since).filter(|_| !is_open))))
+        };
+        let Some((copied, since)) = (0..4).map_while(take).flatten().next() else { return Token::NONE };
+        let Some(slot) = self.room(memory, |_| 4) else { return Token::NONE };
+        let now = clock::now();
+        let token = Entry::of(Item::Barrier { queued: now.saturating_sub(since.unwrap_or(now)) }).push(&slot);
+        copied.push(&slot, 1);
+        let depth = slot.state().depth();
+        if Entry::at(&slot, depth).top(Top::Span) != 0 {
+            self.span(SpanKind::Task, name, now, depth).push(&slot);
+        }
+        token
+    }
+
+    /// Ends the lowest task on its stack, for a caller that could not keep the token.
+    pub fn exit_task(self) {
+        let Some((memory, slot)) = runtime::if_active().and_then(|it| Some((it, self.slot(it)?))) else {
+            return;
+        };
+        let is_barrier = |&depth: &usize| matches!(Entry::at(&slot, depth).item(), Item::Barrier { .. });
+        if let Some(depth) = (1..=slot.state().depth()).find(is_barrier) {
+            self.unwind(memory, &slot, depth - 1, None);
+        }
+    }
+
+    /// Leaves a span, which stays open under a key until it is finished. With no room for that, it ends.
+    pub fn detach(self, token: Token, key: HandoffKey) {
+        let Some(memory) = runtime::if_active() else { return };
+        let Some((slot, depth)) = self.find(memory, token) else { return };
+        self.unwind(memory, &slot, depth, None);
+        let fill = |saved: &Slot| {
+            Copied::of(&slot, depth - 1).push(saved, 1);
+            Entry::at(&slot, depth).push(saved);
+        };
+        match kind_at(&slot, depth).is_some() && save(memory, key, fill) {
+            true => self.cut(&slot, depth - 1),
+            false => self.unwind(memory, &slot, depth - 1, None),
+        }
+    }
+
+    /// Ends the span that is open under a key.
+    pub fn finish(self, key: HandoffKey) {
+        let Some(memory) = runtime::if_active() else { return };
+        let mut open = memory.store.handoffs.find(key.key()).filter(is_detached);
+        if let Some(slot) = open.find(|slot| slot.pass(key.key(), Key::BUSY)) {
+            let below = slot.state().depth().saturating_sub(1);
+            if is_detached(&slot) {
+                self.end(memory, Entry::at(&slot, below + 1), Some((&slot, below)), clock::now());
+            }
+            slot.release();
+        }
+    }
+}

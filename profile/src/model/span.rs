@@ -151,8 +151,14 @@ impl Span {
 
     /// What a marker of that schema says; `None` if its values are not a span's.
     pub fn of(marker: &Marker) -> Option<Span> {
+        let Some(MarkerValue::Text(inner)) = marker.values.get(5) else { return None };
+        Some(Span { inner: parse_inner(inner)?, ..Span::without_inner(marker)? })
+    }
+
+    /// The same with `inner` left empty, which is much quicker.
+    pub fn without_inner(marker: &Marker) -> Option<Span> {
         use MarkerValue::{Number, Text};
-        let [Text(kind), Number(id), Number(parent), Number(queued), Number(unfinished), Text(inner), ..] =
+        let [Text(kind), Number(id), Number(parent), Number(queued), Number(unfinished), Text(_), ..] =
             &marker.values[..]
         else {
             return None;
@@ -163,7 +169,7 @@ impl Span {
             parent: SpanId(*parent),
             queued: Nanos(*queued),
             is_unfinished: *unfinished != 0,
-            inner: parse_inner(inner)?,
+            inner: Vec::new(),
         })
     }
 

@@ -12,6 +12,7 @@ mod names;
 mod select;
 mod selected;
 mod sorted_stacks;
+mod span_index;
 mod stable_names;
 mod stall_sums;
 
@@ -25,6 +26,7 @@ pub use names::{frame_name, printable, thread_root_name};
 pub use select::{Filter, select, selected_time};
 pub use selected::Selected;
 pub(crate) use sorted_stacks::{Node, NodeKey, Shape};
+pub use span_index::{IndexedSpan, SpanIndex, SpanSchema};
 pub use stable_names::{is_process_or_thread, stable_class_name};
 pub(crate) use {
     call_tree::NO_FRAMES, counter_sums::TimeRange, defects::Defects, fold::fold, merge::merge_coverage,

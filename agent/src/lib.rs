@@ -15,6 +15,7 @@ mod entry;
 mod failure;
 mod handler_memory;
 mod headroom;
+mod instrument;
 mod internal_threads;
 mod jvm;
 mod libraries;

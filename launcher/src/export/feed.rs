@@ -69,6 +69,7 @@ impl Feed {
                 let mut packer = server.packer.lock().unwrap_or_else(PoisonError::into_inner);
                 let labels = labels::for_server(packer.protocol, &self.labels, &profile.origin);
                 let requests = packer.pack(&slice, &self.slicer.view, &labels);
+                packer.sample_labels.take_warnings().iter().for_each(console::warn);
                 has_cut_stack |= requests.iter().any(|request| request.has_cut_stack);
                 server.queue.push(window, requests);
             }

@@ -18,7 +18,7 @@ pub fn stored_name(name: &str) -> String {
 }
 
 /// A name as Pyroscope takes it over OTLP. One that begins with `__` would be among the server's own.
-fn attribute_name(name: &str) -> String {
+pub fn attribute_name(name: &str) -> String {
     let prefix = if name.starts_with(|first: char| first.is_ascii_alphabetic()) { "" } else { "key_" };
     let name = prefix.to_owned() + &name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_");
     cut_text(&name, limits::LABEL_NAME_BYTES).to_owned()

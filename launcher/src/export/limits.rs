@@ -10,6 +10,12 @@ pub const SAMPLES: usize = 16_000;
 pub const STACK_DEPTH: usize = 1000;
 /// Beside the service's name. `max-label-names-per-series` is 30, and counts the server's own and a sample's too.
 pub const LABELS: usize = 20;
+/// The room for those and a sample's own labels together. The server adds up to five, and a thread has up to three.
+pub const LABELS_WITH_SAMPLES: usize = 22;
+/// The values of one label of samples. Each makes a series, and `max-global-series-per-tenant` is 5,000.
+pub const LABEL_VALUES: usize = 200;
+/// The combinations of such values.
+pub const LABEL_SETS: usize = 500;
 /// `max-length-label-name`.
 pub const LABEL_NAME_BYTES: usize = 1024;
 /// `max-length-label-value`.

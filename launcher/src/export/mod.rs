@@ -12,6 +12,7 @@ mod payload;
 mod protocol;
 mod proxy;
 mod queue;
+mod sample_labels;
 
 use std::sync::Arc;
 

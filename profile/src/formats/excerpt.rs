@@ -1,6 +1,6 @@
 //! Some samples of one event as one message for a server, which pprof and OTLP can both be.
 
-use crate::model::{EventId, Nanos, Profile, Sample};
+use crate::model::{EventId, LabelSets, Nanos, Profile, Sample};
 use crate::options::View;
 
 /// What goes into a message.
@@ -12,6 +12,8 @@ pub struct Excerpt<'a> {
     pub event: EventId,
     /// The samples.
     pub samples: &'a [&'a Sample],
+    /// The table that the samples' labels refer to, in place of the profile's.
+    pub label_sets: &'a LabelSets,
     /// How frames are named.
     pub view: &'a View,
     /// The time to give as the start, since the Unix epoch.

@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use crate::bounded::Interner;
 use crate::model::{
-    Event, FrameId, FrameKind, Id, LabelSetId, Profile, Sample, StackId, ThreadId, ThreadState, Unit,
+    Event, FrameId, FrameKind, Id, LabelSet, LabelSetId, Profile, Sample, StackId, ThreadId, ThreadState,
+    Unit,
 };
 use crate::options::{NameStyle, View};
 use crate::transform::{NO_FRAMES, frame_name, thread_root_name};
@@ -95,19 +96,19 @@ impl<'a> Tables<'a> {
         number
     }
 
-    /// One event's samples by stack, by state if they have states, and by thread and labels if those are shown.
+    /// One event's samples by stack, by labels, by state if they have states, and by thread if that is shown.
     pub fn groups<'s, 'p>(
         &self,
         event: &Event,
         samples: &'s mut [&'p Sample],
-        with_labels: bool,
+        with_threads: bool,
     ) -> impl Iterator<Item = (Group, &'s [&'p Sample])> + use<'s, 'p> {
-        let (by_state, by_thread) = (event.kind.spec().keeps_states(), with_labels || self.view.per_thread);
+        let (by_state, by_thread) = (event.kind.spec().keeps_states(), with_threads || self.view.per_thread);
         let group = move |sample: &&Sample| Group {
             stack: sample.stack,
             thread: by_thread.then_some(sample.thread),
             state: by_state.then_some(sample.state),
-            labels: if with_labels { sample.labels } else { LabelSetId::EMPTY },
+            labels: sample.labels,
         };
         samples.sort_unstable_by_key(group);
         samples
@@ -208,13 +209,16 @@ pub(super) const THREAD_NAME_KEYS: [&str; 4] = ["thread", "thread name", "thread
 pub(super) const THREAD_ID_KEYS: [&str; 3] = ["tid", "thread id", "thread.id"];
 pub(super) const STATE_KEYS: [&str; 2] = ["state", "thread.state"];
 
-/// A group's labels. A key that readers would take for the thread's or the state's gets `label.` before it.
-pub(super) fn labels_of(profile: &Profile, group: Group) -> impl Iterator<Item = (Cow<'_, str>, &str)> {
-    profile.label_sets[group.labels].iter().map(|(key, value)| {
-        let is_taken =
-            [&THREAD_NAME_KEYS[..], &THREAD_ID_KEYS, &STATE_KEYS].iter().any(|keys| keys.contains(&key));
-        (if is_taken { format!("label.{key}").into() } else { key.into() }, value)
-    })
+/// A label's key in pprof and OTLP. One that readers would take for the thread's or the state's gets `label.` before it.
+pub fn sample_key(key: &str) -> Cow<'_, str> {
+    let is_taken =
+        [&THREAD_NAME_KEYS[..], &THREAD_ID_KEYS, &STATE_KEYS].iter().any(|keys| keys.contains(&key));
+    if is_taken { format!("label.{key}").into() } else { key.into() }
+}
+
+/// A set's labels, under those keys.
+pub(super) fn labels_of(set: &LabelSet) -> impl Iterator<Item = (Cow<'_, str>, &str)> {
+    set.iter().map(|(key, value)| (sample_key(key), value))
 }
 
 /// An amount as the signed number that both formats have.

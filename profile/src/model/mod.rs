@@ -16,6 +16,7 @@ mod stall;
 mod table;
 mod thread;
 mod timeline;
+mod trace_link;
 mod unit;
 
 pub use event::{Coverage, Event, Pauses, Tally};
@@ -34,6 +35,7 @@ pub use table::{
 };
 pub use thread::{Thread, ThreadState};
 pub use timeline::{Counter, CounterReading, Marker, MarkerField, MarkerSchema, MarkerValue, Timeline};
+pub use trace_link::TraceLink;
 pub use unit::{Nanos, Unit};
 
 /// Samples of one or more events, with the tables that they refer to.

@@ -12,6 +12,7 @@ use prost::Message;
 use super::labels::Labels;
 use super::limits;
 use super::protocol::Protocol;
+use super::sample_labels::SampleLabels;
 
 const MILLISECOND: u64 = 1_000_000;
 /// How many of the latest times are kept from being given twice.
@@ -44,25 +45,29 @@ pub struct Packer {
     /// The milliseconds that each event's series have had. Pyroscope takes two profiles of one series and one
     /// millisecond for replicas, and keeps one.
     stamps: BTreeSet<(u64, EventId, usize)>,
+    /// The labels that samples have had.
+    pub sample_labels: SampleLabels,
 }
 
 impl Packer {
     pub fn new(protocol: Protocol) -> Packer {
-        Packer { protocol, stamps: BTreeSet::new() }
+        Packer { protocol, stamps: BTreeSet::new(), sample_labels: SampleLabels::default() }
     }
 
     /// The requests that together hold a slice.
     pub fn pack(&mut self, slice: &Slice, view: &View, labels: &Labels) -> Vec<Request> {
         let (&Slice { profile, start, duration, .. }, mut requests) = (slice, Vec::new());
+        let (fitted, label_sets) =
+            self.sample_labels.fit(self.protocol, labels, &profile.label_sets, &slice.samples);
         for (id, event) in profile.each_event() {
-            let mut samples: Vec<&Sample> =
-                slice.samples.iter().copied().filter(|it| it.event == id).collect();
+            let mut samples: Vec<&Sample> = fitted.iter().filter(|it| it.event == id).collect();
             samples.sort_by_key(|sample| sample.stack);
             let (max_depth, max_value_bytes) = (limits::STACK_DEPTH, limits::LABEL_VALUE_BYTES);
             let all = Excerpt {
                 profile,
                 event: id,
                 samples: &samples,
+                label_sets: &label_sets,
                 view,
                 start,
                 duration,
@@ -147,7 +152,7 @@ fn layout<'a>(series: &PyroscopeSeries, own: (&'a str, &'a str)) -> Layout<'a> {
         Column { sample_type: (series.weight.unwrap_or(own.0), own.1), value: |sample| sample.weight };
     let columns = series.count.map(number).into_iter().chain(series.has_weight.then_some(weight)).collect();
     // Pyroscope makes a series of each value of a sample's label, and threads are too many for that.
-    Layout { columns, period_type: series.period.unwrap_or(own), with_labels: false }
+    Layout { columns, period_type: series.period.unwrap_or(own), with_threads: false }
 }
 
 fn push(name: &str, labels: &Labels, raw_profile: Vec<u8>) -> Vec<u8> {

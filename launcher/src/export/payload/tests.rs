@@ -136,7 +136,7 @@ fn the_labels_that_name_holders_and_waiters_are_not_pushed() {
         let [part] = &send(protocol, &window)[..] else { panic!("not one request") };
         assert_eq!(part.samples.len(), 1);
         assert!(!part.strings.iter().any(|text| text.starts_with("jprof.") || text.starts_with("blamed")));
-        assert_eq!(part.strings.contains(&"endpoint".to_owned()), protocol == Protocol::Otlp);
+        assert!(part.strings.contains(&"endpoint".to_owned()));
     }
 }
 

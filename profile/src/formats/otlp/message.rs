@@ -93,6 +93,8 @@ pub struct Sample {
     pub stack_index: i32,
     #[prost(int32, repeated, tag = "2")]
     pub attribute_indices: Vec<i32>,
+    #[prost(int32, tag = "3")]
+    pub link_index: i32,
     #[prost(int64, repeated, tag = "4")]
     pub values: Vec<i64>,
 }

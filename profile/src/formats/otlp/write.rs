@@ -11,8 +11,7 @@ use crate::formats::excerpt::{Encoded, Excerpt, type_name};
 use crate::formats::tables::{
     ENTRY_SIZE, FRAGMENT_SIZE, Group, NewEntries, Tables, labels_of, sample_type, signed,
 };
-use crate::model::blame::is_blame_label;
-use crate::model::{Event, Id, Origin, Profile, Sample, cut_text};
+use crate::model::{Event, Id, LabelSet, LabelSets, Origin, Profile, Sample, TraceLink, cut_text};
 use crate::options::View;
 use crate::transform::Selected;
 
@@ -28,9 +27,11 @@ const DICTIONARY: u32 = 2;
 const PPROF_SAMPLE_BYTES: [usize; 3] = [20, 3, 10];
 /// The most that a location and its function take in pprof, beyond what they take here.
 const PPROF_LOCATION_BYTES: usize = 12;
+/// What a link takes in pprof beyond what it takes here: its ids as text, and their labels.
+const PPROF_LINK_BYTES: usize = 48;
 
-/// A sample's event, its stack, and its attributes.
-type SampleKey = (u16, u32, Vec<u32>);
+/// A sample's event, its stack, its attributes, and its link.
+type SampleKey = (u16, u32, Vec<u32>, u32);
 
 /// The attribute that names the service.
 pub const SERVICE_NAME: &str = "service.name";
@@ -41,7 +42,7 @@ pub const SERVICE_NAME: &str = "service.name";
 pub fn write(window: &Selected, view: &View, out: &mut dyn Write) -> io::Result<()> {
     let mut encoder = Encoder::new(&window.events, view, window.sorter(), FRAGMENT_SIZE);
     let mut out = io::BufWriter::new(out);
-    window.each_part(|part| encoder.add(part.profile, part.samples(), &mut out))?;
+    window.each_part(|part| encoder.add(part.profile, &part.profile.label_sets, part.samples(), &mut out))?;
     encoder.finish(&window.origin, &attributes_of(&window.origin), &mut out)?;
     out.flush()
 }
@@ -54,8 +55,9 @@ pub fn encode(excerpt: &Excerpt, attributes: &[(String, String)]) -> Encoded {
     let events: Vec<Event> = events.collect();
     let mut encoder = Encoder::new(&events, excerpt.view, sorter, usize::MAX);
     (encoder.tables.max_depth, encoder.max_value_bytes) = (excerpt.max_depth, excerpt.max_value_bytes);
-    encoder.is_pushed = true;
-    encoder.add(profile, excerpt.samples.iter().copied(), &mut bytes).expect("nothing leaves memory");
+    encoder
+        .add(profile, excerpt.label_sets, excerpt.samples.iter().copied(), &mut bytes)
+        .expect("nothing leaves memory");
     let (samples, has_cut_stack) = (encoder.groups, encoder.tables.has_cut_stack);
     let growth = encoder.pprof_sample_bytes + PPROF_LOCATION_BYTES * encoder.tables.new.locations.len();
     let origin = Origin { start, duration, pid: profile.origin.pid, ..Origin::default() };
@@ -113,14 +115,13 @@ struct Encoder<'a> {
     tables: Tables<'a>,
     attributes: Interner,
     stacks: Interner,
+    links: Interner,
     /// The entries that are not written yet, but for those of `tables`.
     dictionary: Dictionary,
     fragment_size: usize,
     /// The weight of each distinct sample.
     samples: Sorter<SampleKey, u64>,
     max_value_bytes: usize,
-    /// Whether it goes to a server, which may make a series of each value of an attribute.
-    is_pushed: bool,
     /// No less than the number of distinct samples.
     groups: usize,
     /// What the samples would take in pprof, where they cannot share a stack.
@@ -144,17 +145,17 @@ impl<'a> Encoder<'a> {
             attribute_table: vec![Default::default()],
             stack_table: vec![Default::default()],
         };
-        let (attributes, stacks) = Default::default();
+        let (attributes, stacks, links) = Default::default();
         Encoder {
             events,
             tables: Tables::new(view),
             attributes,
             stacks,
+            links,
             dictionary,
             fragment_size,
             samples,
             max_value_bytes: usize::MAX,
-            is_pushed: false,
             groups: 0,
             pprof_sample_bytes: 0,
         }
@@ -164,23 +165,27 @@ impl<'a> Encoder<'a> {
     fn add<'p>(
         &mut self,
         profile: &Profile,
+        sets: &LabelSets,
         samples: impl Iterator<Item = &'p Sample> + Clone,
         out: &mut impl Write,
     ) -> io::Result<()> {
         self.tables.begin_part(profile);
         self.attributes.forget_if_large();
         self.stacks.forget_if_large();
+        self.links.forget_if_large();
         for (event, number) in self.events.iter().zip(0..) {
             let mut samples: Vec<&Sample> =
                 samples.clone().filter(|sample| sample.event.0 == number).collect();
             for (group, members) in self.tables.groups(event, &mut samples, true) {
                 let locations = self.tables.locations_of(profile, group);
-                let attributes = self.attributes_of(profile, group);
+                let labels = &sets[group.labels];
+                let link = TraceLink::of(labels).map_or(0, |link| self.link(link));
+                let attributes = self.attributes_of(profile, group, labels, link != 0);
                 let [per_sample, per_frame, per_label] = PPROF_SAMPLE_BYTES;
                 self.pprof_sample_bytes +=
                     per_sample + per_frame * locations.len() + per_label * attributes.len();
                 self.groups += 1;
-                let key = (number, self.stack(locations), attributes);
+                let key = (number, self.stack(locations), attributes, link);
                 self.samples
                     .add(key, members.iter().map(|sample| sample.weight).fold(0, u64::saturating_add))?;
                 if self.tables.new.bytes > self.fragment_size {
@@ -201,7 +206,26 @@ impl<'a> Encoder<'a> {
         number
     }
 
-    fn attributes_of(&mut self, profile: &Profile, group: Group) -> Vec<u32> {
+    fn link(&mut self, link: TraceLink) -> u32 {
+        let (trace_id, span_id) = (link.trace_id.to_be_bytes(), link.span_id.to_be_bytes());
+        let (number, is_new) = self.links.number(&(trace_id, span_id));
+        self.pprof_sample_bytes += PPROF_LINK_BYTES;
+        if is_new {
+            self.tables.new.bytes += 2 * ENTRY_SIZE;
+            self.dictionary
+                .link_table
+                .push(message::Link { trace_id: trace_id.into(), span_id: span_id.into() });
+        }
+        number
+    }
+
+    fn attributes_of(
+        &mut self,
+        profile: &Profile,
+        group: Group,
+        labels: &LabelSet,
+        has_link: bool,
+    ) -> Vec<u32> {
         let thread = group.thread.and_then(|id| profile.threads.get(id.index()));
         let max_bytes = self.max_value_bytes;
         let text = |value: &str| text(cut_text(value, max_bytes));
@@ -212,9 +236,8 @@ impl<'a> Encoder<'a> {
             thread.filter(|thread| thread.os_id != 0).map(|thread| ("tid", number(thread.os_id.into()))),
             group.state.map(|state| ("thread.state", text(state.name()))),
         ];
-        let is_pushed = self.is_pushed;
-        let labels = labels_of(profile, group)
-            .filter(|(key, _)| !(is_pushed && is_blame_label(key)))
+        let labels = labels_of(labels)
+            .filter(|(key, _)| !(has_link && TraceLink::KEYS.contains(&&**key)))
             .map(|(key, value)| (key, text(value)));
         let attributes =
             attributes.into_iter().flatten().map(|(key, value)| (key.into(), value)).chain(labels);
@@ -298,10 +321,14 @@ impl<'a> Encoder<'a> {
     }
 }
 
-fn sample_field((_, stack, attributes): &SampleKey, weight: u64) -> Vec<u8> {
+fn sample_field((_, stack, attributes, link): &SampleKey, weight: u64) -> Vec<u8> {
     let attribute_indices = attributes.iter().map(|number| number.cast_signed()).collect();
-    let sample =
-        message::Sample { stack_index: stack.cast_signed(), attribute_indices, values: vec![signed(weight)] };
+    let sample = message::Sample {
+        stack_index: stack.cast_signed(),
+        attribute_indices,
+        link_index: link.cast_signed(),
+        values: vec![signed(weight)],
+    };
     field(SAMPLES, &sample, 0)
 }
 

@@ -9,4 +9,4 @@ mod write;
 pub(super) use read::{is_pprof, read, span};
 pub use write::{Column, Layout, encode, gzip, write};
 
-pub use super::tables::sample_type;
+pub use super::tables::{sample_key, sample_type};

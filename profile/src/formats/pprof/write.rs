@@ -12,7 +12,7 @@ use crate::formats::excerpt::{Encoded, Excerpt};
 use crate::formats::tables::{
     ENTRY_SIZE, FRAGMENT_SIZE, Group, NewEntries, Tables, labels_of, sample_type, signed,
 };
-use crate::model::{Event, EventId, Id, Origin, Profile, Sample};
+use crate::model::{Event, EventId, Id, LabelSets, Origin, Profile, Sample};
 use crate::options::View;
 use crate::transform::Selected;
 
@@ -33,8 +33,8 @@ pub struct Layout<'a> {
     pub columns: Vec<Column<'a>>,
     /// The name and unit of the interval.
     pub period_type: (&'a str, &'a str),
-    /// Whether samples are labelled: with their thread, and with their own labels.
-    pub with_labels: bool,
+    /// Whether samples are labelled with their thread.
+    pub with_threads: bool,
 }
 
 /// What pprof has no field for, which jprof keeps in a comment.
@@ -58,7 +58,7 @@ pub fn write(window: &Selected, id: EventId, view: &View, out: &mut dyn Write) -
     let weights = Column { sample_type: (name, unit), value: |sample| sample.weight };
     // Two types cannot have one name, and an input of plain samples has nothing but its counts.
     let columns = if name == "samples" { vec![weights] } else { vec![observations, weights] };
-    let layout = Layout { columns, period_type: (name, unit), with_labels: true };
+    let layout = Layout { columns, period_type: (name, unit), with_threads: true };
     let mut encoder = Encoder::new(&event, &window.origin, view, &layout);
     let provenance = Provenance { origin: window.origin.clone(), event: event.clone() };
     let comment = encoder.tables.string(&(COMMENT_PREFIX.to_owned() + &serde_json::to_string(&provenance)?));
@@ -67,8 +67,8 @@ pub fn write(window: &Selected, id: EventId, view: &View, out: &mut dyn Write) -
     window.each_part(|part| {
         encoder.tables.begin_part(part.profile);
         let mut samples: Vec<&Sample> = part.samples_of(id).collect();
-        for (group, members) in encoder.tables.groups(&event, &mut samples, layout.with_labels) {
-            encoder.add(part.profile, group, members);
+        for (group, members) in encoder.tables.groups(&event, &mut samples, layout.with_threads) {
+            encoder.add(part.profile, &part.profile.label_sets, group, members);
             if encoder.tables.new.bytes > FRAGMENT_SIZE {
                 out.write_all(&encoder.fragment())?;
             }
@@ -87,8 +87,8 @@ pub fn encode(excerpt: &Excerpt, layout: &Layout) -> Encoded {
         Encoder::new(event, &Origin { start, duration, ..Origin::default() }, excerpt.view, layout);
     encoder.tables.max_depth = excerpt.max_depth;
     encoder.tables.begin_part(profile);
-    for (group, members) in encoder.tables.groups(event, &mut samples, layout.with_labels) {
-        encoder.add(profile, group, members);
+    for (group, members) in encoder.tables.groups(event, &mut samples, layout.with_threads) {
+        encoder.add(profile, excerpt.label_sets, group, members);
     }
     let (samples, has_cut_stack) = (encoder.message.sample.len(), encoder.tables.has_cut_stack);
     let bytes = encoder.fragment();
@@ -135,14 +135,14 @@ impl<'a> Encoder<'a> {
         Encoder { layout, tables, message }
     }
 
-    fn add(&mut self, profile: &Profile, group: Group, members: &[&Sample]) {
+    fn add(&mut self, profile: &Profile, sets: &LabelSets, group: Group, members: &[&Sample]) {
         let sum = |column: &Column| {
             signed(members.iter().map(|sample| (column.value)(sample)).fold(0, u64::saturating_add))
         };
         let sample = message::Sample {
             location_id: self.tables.locations_of(profile, group).into_iter().map(u64::from).collect(),
             value: self.layout.columns.iter().map(sum).collect(),
-            label: labels(profile, group, self.layout, &mut self.tables),
+            label: labels(profile, sets, group, self.layout, &mut self.tables),
         };
         self.tables.new.bytes +=
             2 * ENTRY_SIZE + size_of_val(&sample.location_id[..]) + size_of_val(&sample.label[..]);
@@ -166,8 +166,14 @@ impl<'a> Encoder<'a> {
     }
 }
 
-fn labels(profile: &Profile, group: Group, layout: &Layout, tables: &mut Tables) -> Vec<message::Label> {
-    let thread = group.thread.filter(|_| layout.with_labels).and_then(|id| profile.threads.get(id.index()));
+fn labels(
+    profile: &Profile,
+    sets: &LabelSets,
+    group: Group,
+    layout: &Layout,
+    tables: &mut Tables,
+) -> Vec<message::Label> {
+    let thread = group.thread.filter(|_| layout.with_threads).and_then(|id| profile.threads.get(id.index()));
     let tid = thread.filter(|thread| thread.os_id != 0).map(|thread| thread.os_id.to_string());
     let pairs = [
         ("thread", thread.map(|thread| thread.name.as_str())),
@@ -178,6 +184,6 @@ fn labels(profile: &Profile, group: Group, layout: &Layout, tables: &mut Tables)
         let text = tables.string(text.filter(|text| !text.is_empty())?).into();
         Some(message::Label { key: tables.string(key).into(), text, number: 0 })
     };
-    let own: Vec<_> = labels_of(profile, group).collect();
+    let own: Vec<_> = labels_of(&sets[group.labels]).collect();
     pairs.into_iter().chain(own.iter().map(|(key, value)| (&**key, Some(*value)))).filter_map(label).collect()
 }

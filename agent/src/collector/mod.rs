@@ -11,7 +11,7 @@ mod tests;
 mod threads;
 
 use jprof_profile::model::{
-    EventId, FrameId, FrameKind, Function, Nanos, Origin, Sample, StackId, Thread, ThreadId,
+    EventId, FrameId, FrameKind, Function, Nanos, Origin, Sample, SpanId, StackId, Thread, ThreadId,
 };
 use jprof_profile::wire::{FrameRecord, Place};
 use jprof_sampler::callback_detail::PackedDetail;
@@ -150,6 +150,7 @@ impl Collector {
             thread,
             stack,
             size,
+            span: SpanId(header.context.0),
             inexact: inexact.is_some_and(|inexact| inexact.may_be_inlined),
             ..self.sample(header.event, header.time, header.weight)
         };

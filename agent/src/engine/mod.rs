@@ -1,6 +1,7 @@
 //! The sources of samples, one for each event of a recording.
 
 mod alloc;
+mod calls;
 mod counter;
 mod cpu;
 mod holder;
@@ -23,6 +24,7 @@ mod stratified_offsets;
 mod systematic_sampler;
 mod timer;
 mod trace_queue;
+mod tracer;
 mod ttsp;
 mod unmounted;
 mod wall;
@@ -37,6 +39,7 @@ use crate::collector::{Captured, Collector};
 use crate::dispositions::Signals;
 use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::{Jni, Jvm};
+use crate::spans;
 use crate::thread_registry::ThreadRegistry;
 
 /// One event's source. Every method runs on the control thread.
@@ -135,10 +138,10 @@ pub fn start(
             Box::new(holder::Holder::start(setup, request.has_default_interval)?)
         }
         Source::Kind(EventKind::Lock) => Box::new(lock::Lock::start(setup)?),
-        Source::Method(_)
-        | Source::Kind(
-            EventKind::Cpu | EventKind::Trace | EventKind::Call | EventKind::PerfEvent | EventKind::Unknown,
-        ) => {
+        Source::Method(_) | Source::Kind(EventKind::Trace) => {
+            Box::new(calls::Calls::start(setup, request.event.kind))
+        }
+        Source::Kind(EventKind::Cpu | EventKind::Call | EventKind::PerfEvent | EventKind::Unknown) => {
             return Err(format!(
                 "'{}' names no engine; `jprof list` shows the events available",
                 request.event.name
@@ -151,6 +154,11 @@ pub fn start(
 /// event of its own.
 pub fn start_holder_labels(setup: Setup) -> Option<Result<Box<dyn Engine>, String>> {
     holder::Holder::for_labels(setup).map(|started| Ok(Box::new(started?) as _))
+}
+
+/// Starts the engine that collects spans, and joins samples to them. It has no event of its own, and must come last.
+pub fn start_tracer(setup: Setup, runtime: spans::Runtime) -> Result<Box<dyn Engine>, String> {
+    Ok(Box::new(tracer::Tracer::start(setup, runtime)?))
 }
 
 /// Whether only starting an event shows if it is available. Every JVM has `lock`, which would leave its hook behind.

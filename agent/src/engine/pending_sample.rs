@@ -1,14 +1,16 @@
 //! An allocation or a wait, with its stack and its class, on its way to the collector.
 
-use jprof_profile::model::{Coverage, Sample, StackId, Thread};
+use jprof_profile::model::{Coverage, Sample, SpanId, StackId, Thread};
 use jprof_sampler::clock::Tid;
 use jprof_sampler::sample_header::EventIndex;
+use jprof_sampler::spans::ContextId;
 
 use super::Setup;
 use crate::collector::{Collector, class_frame};
 use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::threads::Frames;
 use crate::jvm::{Jni, Jvm, Object, ThreadObject};
+use crate::spans;
 
 /// A pending sample's Java frames.
 #[derive(Clone)]
@@ -34,12 +36,22 @@ pub struct PendingSample {
     pub weight: u64,
     /// The object's own bytes, or the wait's own nanoseconds.
     pub size: u64,
+    /// The thread's spans and labels.
+    pub context: ContextId,
 }
 
 impl PendingSample {
     /// A thread and its stack, and nothing else yet.
     pub fn of(thread: Thread, callers: Callers) -> PendingSample {
-        PendingSample { thread, callers, class: String::new(), time: 0, weight: 0, size: 0 }
+        PendingSample {
+            thread,
+            callers,
+            class: String::new(),
+            time: 0,
+            weight: 0,
+            size: 0,
+            context: ContextId::NONE,
+        }
     }
 
     /// The sample, with the class as its leaf.
@@ -51,7 +63,13 @@ impl PendingSample {
         };
         let leaf = class_frame(&self.class, &mut collector.tables);
         let stack = collector.tables.push(callers, leaf);
-        Sample { thread, stack, size: self.size, ..collector.sample(event, self.time, self.weight) }
+        Sample {
+            thread,
+            stack,
+            size: self.size,
+            span: SpanId(self.context.0),
+            ..collector.sample(event, self.time, self.weight)
+        }
     }
 }
 
@@ -94,7 +112,8 @@ impl ThreadInspector {
             true => self.jvm.unmounted_stack_trace(thread, depth),
             false => self.jvm.jvmti.stack_trace(thread, depth),
         };
+        let context = spans::context_of(&self.java_threads, jni, thread);
         let thread = Thread { os_id, is_virtual, ..self.java_threads.describe(self.jvm, jni, thread) };
-        PendingSample::of(thread, Callers::ById(frames.unwrap_or_default()))
+        PendingSample { context, ..PendingSample::of(thread, Callers::ById(frames.unwrap_or_default())) }
     }
 }

@@ -90,6 +90,7 @@ impl Safepoint {
                                 time,
                                 weight,
                                 frames: stack.frames(),
+                                context: crate::spans::context_of(&java_threads, jni, stack.thread),
                             });
                         }
                     });
@@ -121,9 +122,9 @@ impl Engine for Safepoint {
     fn tick(&mut self, collector: &mut Collector) {
         let failure = self.worker.as_mut().and_then(|worker| worker.take_failure("samples"));
         self.failure = failure.or(self.failure.take());
-        self.traces.collect(self.event, collector, |collector, sample, status| {
+        self.traces.collect(self.event, collector, |collector, sample, trace| {
             // Java calls a thread runnable while it is blocked in native I/O.
-            if status.is_in_native() {
+            if trace.status.is_in_native() {
                 sample.state =
                     state::classify(&collector.tables.java_frames(sample.stack), SystemCall::Returned);
             }

@@ -2,8 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use jprof_profile::model::{Sample, Thread};
+use jprof_profile::model::{Sample, SpanId, Thread};
 use jprof_sampler::sample_header::EventIndex;
+use jprof_sampler::spans::ContextId;
 
 use crate::collector::Collector;
 use crate::jvm::threads::{Frames, ThreadStatus};
@@ -24,6 +25,8 @@ pub struct Trace {
     pub weight: u64,
     /// Its Java frames.
     pub frames: Frames,
+    /// Its spans and labels.
+    pub context: ContextId,
 }
 
 #[derive(Default)]
@@ -55,19 +58,22 @@ impl TraceQueue {
         }
     }
 
-    /// Makes a sample of each waiting trace, and adds it after `finish` has seen it with the thread's state.
+    /// Makes a sample of each waiting trace, and adds it after `finish` has seen it.
     pub fn collect(
         &self,
         event: EventIndex,
         collector: &mut Collector,
-        mut finish: impl FnMut(&mut Collector, &mut Sample, ThreadStatus),
+        mut finish: impl FnMut(&mut Collector, &mut Sample, &Trace),
     ) {
         let Waiting { traces, dropped, .. } = std::mem::take(&mut *lock(&self.0));
         collector.count_dropped(event, dropped);
         for trace in traces {
-            let (thread, stack) = (collector.java_thread(trace.thread), collector.java_stack(&trace.frames));
-            let mut sample = Sample { thread, stack, ..collector.sample(event, trace.time, trace.weight) };
-            finish(collector, &mut sample, trace.status);
+            let (thread, stack) =
+                (collector.java_thread(trace.thread.clone()), collector.java_stack(&trace.frames));
+            let span = SpanId(trace.context.0);
+            let mut sample =
+                Sample { thread, stack, span, ..collector.sample(event, trace.time, trace.weight) };
+            finish(collector, &mut sample, &trace);
             collector.tables.add(sample);
         }
     }

@@ -24,7 +24,7 @@ const FIRST_WITH_VIRTUAL_THREADS: u32 = 19;
 pub type Frames = Vec<(MethodId, u32)>;
 
 /// A thread's state as Java sees it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct ThreadStatus(i32);
 
 impl ThreadStatus {

@@ -24,7 +24,7 @@ use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::{Jni, Jvm, debug_info};
 use crate::recompile::Recompiler;
 use crate::thread_registry::ThreadRegistry;
-use crate::threads;
+use crate::{spans, threads};
 
 /// Windows follow each other exactly, unless the calendar has moved by this many nanoseconds.
 const CALENDAR_WAS_SET: u64 = 1_000_000_000;
@@ -98,6 +98,7 @@ impl Recording {
         dispositions::guard_faults()?;
         let java_threads = JavaThreads::discover(jvm, jni)?;
         debug_info::make_exact(jvm, false);
+        let spans = spans::Runtime::open(sampling.memory_limit);
         let (walker, capture) = Walker::choose(jvm, jni, java_threads, sampling)?;
         let own_walker = capture.choice.is_own();
         let sampler = ActiveSampler::publish(capture)
@@ -141,6 +142,10 @@ impl Recording {
             Some(Err(cause)) => recording.note(format!("The holders of waits are not named: {cause}.")),
             None => {}
         }
+        let (registry, signals) = (&recording.collector.registry, &mut recording.signals);
+        let setup =
+            Setup { jvm, jni, java_threads, registry, signals, sampling, own_walker, event, interval: 0 };
+        recording.engines.push(engine::start_tracer(setup, spans)?);
         Ok(recording)
     }
 

@@ -18,7 +18,7 @@ const TOPS: u64 = 0xFF_FFFF << 16;
 const CHECK_SHIFT: u32 = 40;
 
 /// What an entry says.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub enum Item {
     /// A span that began at `start`, by `clock::now()`. Of a request's names, the one with the highest rank counts.
     Span { kind: SpanKind, name: TextId, rank: u8, start: u64, id: SpanId },
@@ -155,10 +155,10 @@ impl Token {
         Token(start << 1)
     }
 
-    /// The reverse.
+    /// The reverse, unless the call began before this recording.
     #[inline]
     pub(super) fn start(self) -> Option<u64> {
-        (self.0 & 1 == 0 && self != Token::NONE).then_some(self.0 >> 1)
+        (self.0 & 1 == 0 && self.0 >> 1 >= runtime::opened()).then_some(self.0 >> 1)
     }
 
     #[inline]

@@ -14,14 +14,23 @@ mod runtime;
 mod texts;
 
 pub use self::caller::Caller;
-pub use self::entry::{Entry, Item, Token};
-pub use self::handoff::{HandoffKey, Reuse, forget, has_handoffs};
+pub use self::entry::{Entry, Item, Token, labels_at};
+pub use self::handoff::{HandoffKey, Reuse, forget, has_handoffs, is_detached};
 pub use self::runtime::{Memory, Runtime};
 pub use self::texts::{TextId, is_known, text};
 
 use jprof_sampler::spans::{self, ContextId, Key};
+use jprof_walk::Address;
 
-/// Logs the context of a virtual thread, mounted or not, for a sample of it.
-pub fn context_of_virtual_thread(java_id: u64) -> ContextId {
-    spans::store().and_then(|store| store.observe(Key::of_virtual_thread(java_id))).unwrap_or_default()
+use crate::jvm::java_thread::JavaThreads;
+use crate::jvm::{Jni, ThreadObject};
+
+/// Logs the context of any thread, for a sample of it.
+pub fn context_of(java_threads: &JavaThreads, jni: Jni, thread: &ThreadObject) -> ContextId {
+    let Some(store) = spans::store() else { return ContextId::NONE };
+    let key = match java_threads.address_of(jni, thread) {
+        Address::NULL => Key::of_virtual_thread(java_threads.id_of(jni, thread)),
+        address => java_threads.layout.key_of(address),
+    };
+    store.observe(key).unwrap_or_default()
 }

@@ -4,9 +4,10 @@
 //! waiting for. Its pages are given back after each recording.
 
 use std::ptr::null_mut;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard};
 
+use jprof_sampler::clock;
 use jprof_sampler::spans::{self, Store};
 
 use super::counters::Counters;
@@ -23,6 +24,8 @@ static ACTIVE: AtomicPtr<Memory> = AtomicPtr::new(null_mut());
 static IS_OFFERED: AtomicBool = AtomicBool::new(false);
 /// The number of the latest recording, from 1 up.
 static GENERATION: AtomicU32 = AtomicU32::new(0);
+/// When it was opened, by `clock::now()`.
+static OPENED: AtomicU64 = AtomicU64::new(u64::MAX);
 static OWNER: Mutex<Owner> =
     Mutex::new(Owner { mapped: None, limit: None, in_use: None, methods: Vec::new() });
 
@@ -71,6 +74,20 @@ impl Owner {
         ACTIVE.store(std::ptr::from_ref(memory).cast_mut(), Ordering::Release);
         Some(memory)
     }
+
+    fn deactivate(&mut self) {
+        IS_OFFERED.store(false, Ordering::Relaxed);
+        ACTIVE.store(null_mut(), Ordering::Release);
+    }
+
+    fn close(&mut self) {
+        self.deactivate();
+        spans::publish(None);
+        (self.limit, self.methods) = (None, Vec::new());
+        if self.in_use.take().is_some() {
+            self.mapped.iter().for_each(|mapped| _ = mapped.clear());
+        }
+    }
 }
 
 /// The memory, while spans are counted and some thread has had one.
@@ -97,6 +114,11 @@ pub(super) fn generation() -> u32 {
     GENERATION.load(Ordering::Relaxed)
 }
 
+#[inline]
+pub(super) fn opened() -> u64 {
+    OPENED.load(Ordering::Relaxed)
+}
+
 /// Adds a method's name to the open recording, if it has fewer than `most`. `work` gets its position.
 pub(super) fn add_method<T>(name: &str, most: usize, work: impl FnOnce(&Memory, usize) -> T) -> Option<T> {
     let mut owner = lock(&OWNER);
@@ -106,14 +128,19 @@ pub(super) fn add_method<T>(name: &str, most: usize, work: impl FnOnce(&Memory, 
 }
 
 /// One recording's use of the memory. Methods can be registered as soon as it exists.
-pub struct Runtime(());
+pub struct Runtime {
+    generation: u32,
+}
 
 impl Runtime {
     /// Begins a recording that may take this many bytes.
     pub fn open(memory_limit: u64) -> Runtime {
-        lock(&OWNER).limit = Some(memory_limit as usize / 5);
+        let mut owner = lock(&OWNER);
+        owner.close();
+        owner.limit = Some(memory_limit as usize / 5);
+        OPENED.store(clock::now(), Ordering::Relaxed);
         GENERATION.store(generation() % ((1 << GENERATION_BITS) - 1) + 1, Ordering::Relaxed);
-        Runtime(())
+        Runtime { generation: generation() }
     }
 
     /// Has spans counted from now on. Unless they are `expected`, the memory is mapped only once a thread has one.
@@ -128,30 +155,32 @@ impl Runtime {
 
     /// The memory, once this recording has used it.
     pub fn memory(&self) -> Option<&'static Memory> {
-        lock(&OWNER).in_use
+        self.owner()?.in_use
     }
 
     /// The names of the methods that have been registered, from a position on.
     pub fn methods_from(&self, first: usize) -> Vec<Box<str>> {
-        lock(&OWNER).methods[first..].to_vec()
+        lock(&OWNER).methods.get(first..).unwrap_or_default().to_vec()
     }
 
     /// Has no more spans begun or ended. The stacks stay as they are.
     pub fn deactivate(&self) {
-        let _owner = lock(&OWNER);
-        IS_OFFERED.store(false, Ordering::Relaxed);
-        ACTIVE.store(null_mut(), Ordering::Release);
+        self.owner().iter_mut().for_each(|owner| owner.deactivate());
+    }
+
+    /// Gives the memory's pages back.
+    pub fn close(&self) {
+        self.owner().iter_mut().for_each(|owner| owner.close());
+    }
+
+    /// `None` once a later recording has been opened.
+    fn owner(&self) -> Option<MutexGuard<'static, Owner>> {
+        Some(lock(&OWNER)).filter(|_| generation() == self.generation)
     }
 }
 
 impl Drop for Runtime {
     fn drop(&mut self) {
-        self.deactivate();
-        spans::publish(None);
-        let mut owner = lock(&OWNER);
-        (owner.limit, owner.methods) = (None, Vec::new());
-        if owner.in_use.take().is_some() {
-            owner.mapped.iter().for_each(|mapped| _ = mapped.clear());
-        }
+        self.close();
     }
 }

@@ -1,6 +1,6 @@
 //! Adds up the tables' samples when they have outgrown their share, giving up as little detail as will make room.
 
-use jprof_profile::model::{Attributes, LabelSet, LabelSetId, Nanos, Sample};
+use jprof_profile::model::{Attributes, LabelSet, LabelSetId, Nanos, Sample, SpanId};
 
 use super::Tables;
 
@@ -12,7 +12,7 @@ impl Tables {
         self.timed_bytes() > self.limit / 2
     }
 
-    /// Makes the samples fit into 1/4 of the limit. It coarsens time, and then drops attributes, threads, and at last
+    /// Makes the samples fit into 1/4 of the limit. It coarsens time, and then drops spans, labels, threads, and at last
     /// the callers of rare stacks.
     pub fn compact(&mut self) {
         let room = self.limit / 4 / size_of::<Sample>();
@@ -22,6 +22,10 @@ impl Tables {
         self.merge_samples();
         while !has_room(&self.samples) && self.resolution <= latest {
             self.resolution.0 *= 4;
+            self.merge_samples();
+        }
+        if !has_room(&self.samples) {
+            self.samples.iter_mut().for_each(|sample| sample.span = SpanId::NONE);
             self.merge_samples();
         }
         if !has_room(&self.samples) {

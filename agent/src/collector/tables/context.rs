@@ -57,11 +57,19 @@ impl Tables {
         self.has_long_timeline().then(|| (self.limit / 8).saturating_sub(self.context.timeline_bytes))
     }
 
-    /// Adds a marker of this schema, whatever its own `schema` says.
-    ///
-    /// Such markers leave 1/4 of the timeline's share to those that are paced.
+    /// Whether there is room for markers that could be done without.
+    pub fn has_short_timeline(&self) -> bool {
+        self.context.timeline_bytes < self.limit / 32
+    }
+
+    /// Whether there is room for one that is not paced. Such markers leave 1/4 of the timeline's share to the others.
+    pub fn takes_markers(&self) -> bool {
+        self.context.timeline_bytes < self.limit / 8 - self.limit / 32
+    }
+
+    /// Adds a marker of this schema, whatever its own `schema` says, if there is room.
     pub fn add_marker(&mut self, schema: &MarkerSchema, marker: Marker) {
-        if self.context.timeline_bytes + marker.bytes() > self.limit / 8 - self.limit / 32 {
+        if !self.takes_markers() {
             return self.timeline_dropped += 1;
         }
         self.add_paced_marker(schema, marker);

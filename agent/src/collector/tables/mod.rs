@@ -293,6 +293,18 @@ impl Tables {
         callers.find(is_java).unwrap_or(stack)
     }
 
+    /// A stack without the frames of these functions at its leaf.
+    pub fn without_leaves(&self, mut stack: StackId, is_left_out: impl Fn(&Function) -> bool) -> StackId {
+        while let Some((caller, frame)) = self.stacks.pop(stack)
+            && let frame = &self.frames[frame]
+            && frame.place() == Place::Function
+            && is_left_out(&self.functions[FunctionId(frame.owner)])
+        {
+            stack = caller;
+        }
+        stack
+    }
+
     /// Whether a stack was walked to its root, and kept whole.
     pub fn is_whole(&self, stack: StackId) -> bool {
         self.stacks.leaf_first(stack).last().is_some_and(|root| self.frames[root].kind() != FrameKind::Pseudo)

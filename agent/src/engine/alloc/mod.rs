@@ -9,7 +9,7 @@ mod throttle;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use jprof_profile::model::{Coverage, FrameKind, Sample, StackId};
+use jprof_profile::model::{Coverage, FrameKind, Sample, SpanId, StackId};
 use jprof_sampler::clock;
 use jprof_sampler::sample_header::EventIndex;
 
@@ -168,7 +168,9 @@ impl Alloc {
 
     fn add(&mut self, sample: Sample, born: u64, references: Option<WeakRefs>, collector: &mut Collector) {
         match (&mut self.live, references) {
-            (Some(live), Some(references)) => live.track(sample, born, references, collector),
+            (Some(live), Some(references)) => {
+                live.track(Sample { span: SpanId::NONE, ..sample }, born, references, collector)
+            }
             (Some(_), None) => collector.count_dropped(self.event, 1),
             (None, _) => collector.tables.add(sample),
         }
@@ -180,10 +182,9 @@ impl Alloc {
         backlog.settle(inspector, self.jni, |thread, bytes| {
             let Some(weight) = sampler.pass(bytes, interval.load(Relaxed)) else { return };
             let thread = inspector.java_threads.describe(inspector.jvm, self.jni, thread);
-            let (class, time) = (String::new(), clock::now());
             let pseudo_frame = collector.tables.named_frame(NOT_SAMPLED, FrameKind::Pseudo);
             let callers = Callers::Known(collector.tables.push(StackId::EMPTY, pseudo_frame));
-            let sample = PendingSample { thread, callers, class, time, weight, size: 0 }
+            let sample = PendingSample { time: clock::now(), weight, ..PendingSample::of(thread, callers) }
                 .into_sample(self.event, collector);
             collector.tables.add(sample);
         });

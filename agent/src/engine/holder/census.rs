@@ -8,6 +8,7 @@ use jprof_profile::model::Thread;
 use jprof_sampler::clock::Tid;
 use jprof_sampler::guard::Guard;
 use jprof_sampler::random::Random;
+use jprof_sampler::spans::ContextId;
 use jprof_walk::{Address, MonitorOwner};
 use rustc_hash::FxHashMap;
 
@@ -221,5 +222,10 @@ impl<'a> Census<'a> {
         let is_virtual = matches!(object, Object::Virtual(_));
         let os_id = self.tid_of(id).filter(|_| !is_virtual).map_or(0, |tid| tid.0);
         Thread { os_id, is_virtual, ..java_threads.describe(jvm, self.jni, object) }
+    }
+
+    /// Logs a member's spans and labels.
+    pub fn context_of(&self, id: JavaId) -> ContextId {
+        crate::spans::context_of(&self.inspector.java_threads, self.jni, &self.members[&id].object)
     }
 }

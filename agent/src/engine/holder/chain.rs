@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jprof_profile::model::{StackId, Thread};
+use jprof_sampler::spans::ContextId;
 
 use super::look::{JavaId, WatchId};
 use super::seen::{Seen, Slot};
@@ -50,6 +51,8 @@ pub struct Waiting {
     pub waiters: Vec<JavaId>,
     /// The one whose stack stands for all.
     pub representative: Thread,
+    /// That one's spans and labels.
+    pub context: ContextId,
     /// The class of what they waited for.
     pub class: String,
     /// The nanoseconds that have yet to be charged.
@@ -184,6 +187,7 @@ mod tests {
             awaited: Awaited::Monitor(id),
             waiters: vec![JavaId(id)],
             representative: thread(id),
+            context: ContextId::NONE,
             class: String::new(),
             weight: 1,
             holder,

@@ -3,8 +3,11 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use jprof_profile::model::{FrameId, FrameKind, LabelSet, Sample, StackId, Thread, ThreadState, blame};
+use jprof_profile::model::{
+    FrameId, FrameKind, LabelSet, Sample, SpanId, StackId, Thread, ThreadState, blame,
+};
 use jprof_sampler::sample_header::EventIndex;
+use jprof_sampler::spans::ContextId;
 use rustc_hash::FxHashMap;
 
 use super::chain::{Culprit, End, Holder, Moment, Waiting};
@@ -28,6 +31,8 @@ struct Wait {
     time: u64,
     weight: u64,
     waiter: Culprit,
+    /// The time is the waiter's, so a sample is in its span, whoever's stack it has.
+    context: ContextId,
     site: Site,
     awaited: Awaited,
     class: String,
@@ -68,11 +73,11 @@ impl Charges {
         let Some(seen) = moment.seen(JavaId::of(&queue.representative)) else { return };
         let (waiter, site) =
             (Culprit { thread: queue.representative.clone(), seen }, self.sites.of(seen.stack, collector));
-        let Waiting { awaited, weight, ref class, .. } = *queue;
+        let Waiting { awaited, weight, context, ref class, .. } = *queue;
         let called =
             matches!(awaited, Awaited::Blocker(_)).then(|| sites::called_class(seen.stack, collector));
         let class = called.flatten().unwrap_or_else(|| class.clone());
-        let wait = Wait { time: moment.time, weight, waiter, site, awaited, class };
+        let wait = Wait { time: moment.time, weight, waiter, context, site, awaited, class };
         // A worker on its way to look for a task waits its turn, unless the holder is stuck.
         let is_stuck = |Culprit { seen, .. }: &Culprit| !seen.is_running() && !seen.verdict.is_idle();
         let mut name = |culprit: &Culprit| {
@@ -179,7 +184,15 @@ impl Charges {
         let (thread, labels) =
             (collector.java_thread(holder.thread.clone()), collector.tables.label_set(labels));
         let sample = collector.sample(event, wait.time, wait.weight);
-        collector.tables.add(Sample { thread, stack, state, inexact, labels, ..sample });
+        collector.tables.add(Sample {
+            thread,
+            stack,
+            state,
+            inexact,
+            labels,
+            span: SpanId(wait.context.0),
+            ..sample
+        });
         self.totals.charged += wait.weight;
     }
 

@@ -114,8 +114,8 @@ impl Ledger {
             };
             is_watching |= matches!(holder, Holder::Watched { .. });
             let weight = if waiter.is_some() { queue.weight } else { 0 };
-            let Queue { awaited, waiters, representative, class, .. } = queue;
-            moment.queues.push(Waiting { awaited, waiters, representative, class, weight, holder });
+            let Queue { awaited, waiters, representative, context, class, .. } = queue;
+            moment.queues.push(Waiting { awaited, waiters, representative, context, class, weight, holder });
         }
         self.bytes += moment.bytes();
         self.moments.push_back(moment);

@@ -4,6 +4,7 @@ use std::sync::Mutex;
 
 use jprof_profile::model::Thread;
 use jprof_sampler::clock::Tid;
+use jprof_sampler::spans::ContextId;
 use rustc_hash::FxHashMap;
 
 use crate::jvm::synchronizers::Awaited;
@@ -52,6 +53,8 @@ pub struct Queue {
     pub waiters: Vec<JavaId>,
     /// One of them, drawn at random, whose stack stands for all.
     pub representative: Thread,
+    /// That one's spans and labels.
+    pub context: ContextId,
     /// Whether that one had stopped waiting by the time that its stack had been taken.
     pub has_left: bool,
     /// The nanoseconds of waiting that it stands for; 0 if it is only a link in a chain.

@@ -179,12 +179,14 @@ impl Observer {
             draft.needs_all |= matches!(link, Link::Waker { .. }) && !idle.contains_key(&awaited);
             let further = named.and_then(|(id, _)| awaited_by(census, id));
             drawn.extend(further.filter(|&further| is_followed(census, further)).map(|further| (further, 0)));
-            let representative = census.describe(census.queues[&awaited].representative);
+            let drawn = census.queues[&awaited].representative;
+            let (representative, context) = (census.describe(drawn), census.context_of(drawn));
             draft.queues.push(Queue {
                 awaited,
                 class,
                 waiters: Vec::new(),
                 representative,
+                context,
                 has_left: false,
                 weight,
                 link,

@@ -11,6 +11,7 @@ use jprof_sampler::capture::Outline;
 use jprof_sampler::clock::{self, Tid};
 use jprof_sampler::sample_header::{EventIndex, Pause, SampleHeader};
 use jprof_sampler::sampler::Sampler;
+use jprof_sampler::spans::ContextId;
 use jprof_sampler::system_call::SystemCall;
 use jprof_walk::{Address, Memory, Registers};
 
@@ -152,6 +153,11 @@ impl Outside {
     pub fn identify(&self, java_thread: Address) -> Identity {
         let java_thread = self.threads.stack_base(java_thread).map(|base| (java_thread, base));
         Identity { owner: Owner::Application, java_thread, searches_left: 0 }
+    }
+
+    /// Logs a thread's spans and labels.
+    pub fn context_of(&self, identity: &Identity) -> ContextId {
+        identity.java_thread.map_or(ContextId::NONE, |(thread, _)| self.threads.layout.context_of(thread))
     }
 
     fn java_thread(&self, identity: &Identity) -> Option<Address> {

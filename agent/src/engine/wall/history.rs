@@ -1,6 +1,6 @@
 //! What the control thread keeps of one thread's samples: those that may be repeated, and the native code that they show.
 
-use jprof_profile::model::{Function, Sample, StackId, ThreadId, ThreadState};
+use jprof_profile::model::{Function, Sample, SpanId, StackId, ThreadId, ThreadState};
 use jprof_sampler::clock::Tid;
 use jprof_sampler::sample_header::SampleHeader;
 
@@ -35,13 +35,16 @@ impl Original {
         self.is_held || self.repeats.is_some()
     }
 
-    /// Holds a repeat back. Those under another name of the thread are added first.
+    /// Holds a repeat back. Those under another name of the thread, or in another context, are added first.
     pub fn repeat(&mut self, repeat: Repeat, idleness: &mut Idleness, collector: &mut Collector) {
         idleness.observe(repeat.tid, self.observed, repeat.time, repeat.weight);
         let thread =
             repeat.has_moved.then(|| collector.thread(&SampleHeader { time: repeat.time, ..self.header }));
         if thread.is_some() && self.repeats.is_some_and(|(_, held)| held.is_some() && held != thread) {
             self.release(idleness, collector, true);
+        }
+        if self.repeats.is_some_and(|(sum, _)| sum.context != repeat.context) {
+            self.release(idleness, collector, false);
         }
         let (sum, held) = self.repeats.get_or_insert((Repeat { weight: 0, count: 0, ..repeat }, thread));
         (sum.weight, sum.count, *held) =
@@ -68,12 +71,14 @@ impl Original {
                 state = ThreadState::Idle;
             }
         }
-        let own = std::mem::take(&mut self.is_held).then_some((time, weight, 1));
-        let repeats = self.repeats.take().map(|(sum, _)| (sum.time, sum.weight, sum.count));
-        for (time, weight, count) in own.into_iter().chain(repeats) {
+        let own = std::mem::take(&mut self.is_held).then_some((time, weight, 1, None));
+        let repeats = self.repeats.take().map(|(sum, _)| (sum.time, sum.weight, sum.count, sum.context));
+        for (time, weight, count, context) in own.into_iter().chain(repeats) {
             let thread = collector.thread(&SampleHeader { time, ..self.header });
+            let context = context.unwrap_or(self.header.context);
+            let (span, state) = (SpanId(context.0), if context.is_in_span() { self.state } else { state });
             let sample = collector.sample(event, time, weight);
-            collector.tables.add(Sample { thread, stack: self.stack, state, count, ..sample });
+            collector.tables.add(Sample { thread, stack: self.stack, state, count, span, ..sample });
         }
     }
 }

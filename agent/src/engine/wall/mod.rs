@@ -29,7 +29,7 @@ use crate::collector::{Captured, Collector};
 use crate::dispositions::{Sender, Signal};
 use crate::jvm::virtual_threads::VirtualThreads;
 use crate::sync::lock;
-use crate::threads;
+use crate::{spans, threads};
 
 /// The repeats of a sleeping thread's sample are added up over this many nanoseconds.
 const HOLD_REPEATS: u64 = 500_000_000;
@@ -151,6 +151,7 @@ fn trace_virtual_threads(
             let (time, status) = (clock::now(), jvm.jvmti.thread_status(thread));
             if let Some(frames) = jvm.unmounted_stack_trace(thread, depth).filter(|frames| !frames.is_empty())
             {
+                let context = spans::context_of(&java_threads, jni, thread);
                 let thread = Thread { is_virtual: true, ..java_threads.describe(jvm, jni, thread) };
                 traces.send(Trace {
                     thread,
@@ -158,6 +159,7 @@ fn trace_virtual_threads(
                     time,
                     weight: (span as f64 * stands_for) as u64,
                     frames,
+                    context,
                 });
             }
         });
@@ -184,7 +186,8 @@ impl Engine for Wall {
             let pseudo_frame = collector.tables.named_frame(Function::PINNED, FrameKind::Pseudo);
             sample.stack = collector.tables.push(sample.stack, pseudo_frame);
         }
-        let verdict = (asleep || has_expired).then(|| self.idleness.verdict(sample.stack, state, collector));
+        let may_be_idle = (asleep || has_expired) && !header.context.is_in_span();
+        let verdict = may_be_idle.then(|| self.idleness.verdict(sample.stack, state, collector));
         if verdict.is_some_and(Verdict::is_idle) {
             sample.state = ThreadState::Idle;
         }
@@ -250,17 +253,23 @@ impl Engine for Wall {
             self.event,
             self.updates.dropped.swap(0, Ordering::Relaxed) + self.signal.take_dropped(),
         );
-        self.virtual_traces.collect(self.event, collector, |collector, sample, status| {
-            sample.state = match status {
-                _ if status.is_blocked() => ThreadState::Lock,
-                _ if status.is_runnable() => ThreadState::Runnable,
-                _ => state::classify(&collector.tables.java_frames(sample.stack), SystemCall::Futex),
-            };
-            if !status.is_runnable() && self.idleness.verdict(sample.stack, sample.state, collector).is_idle()
-            {
-                sample.state = ThreadState::Idle;
-            }
-        });
+        self.virtual_traces.collect(
+            self.event,
+            collector,
+            |collector, sample, &Trace { status, context, .. }| {
+                sample.state = match status {
+                    _ if status.is_blocked() => ThreadState::Lock,
+                    _ if status.is_runnable() => ThreadState::Runnable,
+                    _ => state::classify(&collector.tables.java_frames(sample.stack), SystemCall::Futex),
+                };
+                if !status.is_runnable()
+                    && !context.is_in_span()
+                    && self.idleness.verdict(sample.stack, sample.state, collector).is_idle()
+                {
+                    sample.state = ThreadState::Idle;
+                }
+            },
+        );
     }
 
     fn can_wait(&self) -> bool {

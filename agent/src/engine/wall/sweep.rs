@@ -271,7 +271,8 @@ impl Sweep {
         match thread.visit(&self.signaller, self.outside.as_mut(), &mut self.run_queue, share, now) {
             Some(Visit::Repeat { tag, has_moved }) => {
                 let count = if has_moved { 1 } else { share.ticks };
-                self.repeats.push(Repeat { tid, has_moved, tag, time: now, weight, count });
+                let context = self.outside.as_ref().map(|outside| outside.context_of(&thread.identity));
+                self.repeats.push(Repeat { tid, has_moved, tag, time: now, weight, count, context });
             }
             Some(Visit::Masked(Masked { weight, runnable, is_asleep })) => {
                 self.updates.add_stackless(tid, Cause::SignalsBlocked, weight, runnable, is_asleep)

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use jprof_sampler::clock::Tid;
 use jprof_sampler::mailbox::{MAILBOXES, Mailbox};
 use jprof_sampler::sample_header::EventIndex;
+use jprof_sampler::spans::ContextId;
 use jprof_walk::Address;
 
 use crate::engine::stackless::{Amount, Cause, Stackless};
@@ -30,6 +31,8 @@ pub struct Repeat {
     pub weight: u64,
     /// The ticks at which it was there.
     pub count: u64,
+    /// Its spans and labels now; `None` if they can only be the sample's.
+    pub context: Option<ContextId>,
 }
 
 /// Time that a thread was asked for a sample of, and has given none.

@@ -1,0 +1,121 @@
+//! Gives samples the span and the labels that their threads had.
+//!
+//! A request learns its route only on the way, so its samples are held back until it has ended.
+
+use jprof_profile::model::{LabelSet, Sample, SpanId, SpanKind, StackId, Thread, span};
+use jprof_sampler::spans::ContextId;
+
+use super::SECOND;
+use super::generations::Generations;
+use super::ledger::Ledger;
+use super::names::{self, Names};
+use crate::collector::Collector;
+use crate::spans::record::Entries;
+use crate::spans::{Item, TextId};
+
+/// A longer request has its route by then.
+const HOLD: u64 = SECOND;
+const MAX_HELD: usize = 4096;
+/// Engines hold a sample back for up to 5 s, so its context is remembered for at least this long.
+const REMEMBER_FOR: u64 = 7 * SECOND;
+const MAX_CONTEXTS: usize = 1 << 14;
+
+/// What a stack meant for a sample.
+#[derive(Clone)]
+struct Context {
+    span: SpanId,
+    /// The request, with its name and that name's rank so far.
+    request: Option<(SpanId, TextId, u8)>,
+    labels: LabelSet,
+}
+
+/// A sample that is held back, with what its ids stood for.
+struct Held {
+    sample: Sample,
+    thread: Thread,
+    context: Context,
+    since: u64,
+}
+
+/// The contexts that samples have been taken in.
+#[derive(Default)]
+pub struct Contexts {
+    known: Generations<ContextId, Context>,
+    next_turn: u64,
+    held: Vec<Held>,
+    /// This window's samples whose spans have no room for a marker.
+    pub spanless: u64,
+}
+
+impl Contexts {
+    /// Takes in the copy of a stack, and has its spans kept.
+    pub fn add(&mut self, id: ContextId, entries: Entries, names: &mut Names, ledger: &mut Ledger) {
+        if self.known.get(id).is_some() {
+            return;
+        }
+        let barrier = names::items(entries).rev().position(|item| matches!(item, Item::Barrier { .. }));
+        let visible = &entries[barrier.map_or(0, |from_top| entries.len() - from_top)..];
+        let mut context = Context {
+            span: SpanId::NONE,
+            request: None,
+            labels: names.labels(None, names::items(visible).rev()),
+        };
+        for item in names::items(visible) {
+            if let Item::Span { kind, name, rank, id, .. } = item {
+                ledger.want(id);
+                context.span = id;
+                context.request = (kind == SpanKind::Request).then_some((id, name, rank)).or(context.request);
+            }
+        }
+        self.known.insert(id, context);
+    }
+
+    /// Resolves the samples from position `first` on, and those that need not be held back any longer.
+    pub fn review(
+        &mut self,
+        first: usize,
+        (now, is_last): (u64, bool),
+        ledger: &Ledger,
+        names: &mut Names,
+        collector: &mut Collector,
+    ) {
+        let mut samples = std::mem::take(&mut self.held);
+        for sample in collector.tables.take_back(first, |sample| sample.span.0 & ContextId::MARK != 0) {
+            let Some(mut context) = self.known.get(ContextId(sample.span.0)).cloned() else {
+                collector.tables.add(Sample { span: SpanId::NONE, ..sample });
+                continue;
+            };
+            let own = collector.tables.labels(sample.labels);
+            context.labels = LabelSet::new(own.iter().chain(context.labels.iter()));
+            let thread = collector.tables.thread_entry(sample.thread).clone();
+            samples.push(Held { sample, thread, context, since: now });
+        }
+        for held in samples {
+            let name = held.context.request.map(|(id, name, rank)| ledger.request_name(id, name, rank));
+            let may_change = name.is_some_and(|(_, has_ended)| !has_ended);
+            if may_change && !is_last && now - held.since < HOLD && self.held.len() < MAX_HELD {
+                self.held.push(held);
+                continue;
+            }
+            let Held { sample, thread, context, since } = held;
+            let endpoint = name.map(|(name, _)| names.text(name));
+            let labels = endpoint.iter().map(|name| (span::ENDPOINT, &**name)).chain(context.labels.iter());
+            let labels = collector.tables.label_set(LabelSet::new(labels));
+            let thread = if since == now { sample.thread } else { collector.java_thread(thread) };
+            // An id that names no marker would only keep equal samples from being added up.
+            let is_spanless = context.span != SpanId::NONE && !collector.tables.takes_markers();
+            self.spanless += if is_spanless { sample.count } else { 0 };
+            let span = if is_spanless { SpanId::NONE } else { context.span };
+            collector.tables.add(Sample { thread, labels, span, ..sample });
+        }
+        if now >= self.next_turn || self.known.young_count() >= MAX_CONTEXTS {
+            self.next_turn = now + REMEMBER_FOR;
+            self.known.turn();
+        }
+    }
+
+    /// The collector has new tables.
+    pub fn carry_over(&mut self, carry: &mut dyn FnMut(StackId) -> StackId) {
+        self.held.iter_mut().for_each(|held| held.sample.stack = carry(held.sample.stack));
+    }
+}

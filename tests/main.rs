@@ -16,6 +16,7 @@ mod live_views;
 mod locks;
 mod page;
 mod reading;
+mod rewriting;
 mod sampling;
 mod stacks;
 mod stalls;

@@ -16,6 +16,8 @@ pub const ASYNC_PROFILER: &str = "tools.profiler:async-profiler:4.6";
 pub const JFR_CONVERTER: &str = "tools.profiler:jfr-converter:4.5";
 /// JMH, with the processor that generates its benchmarks' classes.
 pub const JMH: &str = "org.openjdk.jmh:jmh-generator-annprocess:1.37";
+/// ASM, which writes and reads class files.
+pub const ASM: &str = "org.ow2.asm:asm-tree:9.9";
 /// The OTLP messages, with protobuf-java.
 pub const OPENTELEMETRY_PROTO: &str = "io.opentelemetry.proto:opentelemetry-proto:1.11.0-alpha";
 

@@ -27,5 +27,6 @@ mod recording;
 #[allow(dead_code, unused_imports)]
 mod spans;
 mod sync;
+mod tasks;
 mod thread_registry;
 mod threads;

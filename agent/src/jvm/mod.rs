@@ -1,5 +1,6 @@
 //! The JVM that the agent lives in. JNI and JVMTI are reached only through this module.
 
+pub mod boot_field;
 pub mod code_map;
 pub mod code_sources;
 pub mod compiled;

@@ -59,6 +59,17 @@ impl Entry {
         })
     }
 
+    /// The barrier of a task that is the last of `hops`, each made by the one before.
+    pub fn barrier(queued: u64, hops: u64) -> Entry {
+        let [head, first, ..] = Entry::of(Item::Barrier { queued }).0;
+        Entry([head, first, hops, 0])
+    }
+
+    /// That number, if it is a barrier.
+    pub fn hops(self) -> Option<u64> {
+        (self.0[0] & TAG == BARRIER).then_some(self.0[2])
+    }
+
     /// The entry that is `depth` from the bottom of a slot, counting from 1. At 0 it is one with no [`Top`].
     #[inline]
     pub fn at(slot: &Slot, depth: usize) -> Entry {

@@ -17,13 +17,15 @@ use super::texts::TextId;
 
 /// The most entries that are copied: as many labels as a sample can have, a link and three spans.
 const MAX_COPIED: usize = 20;
+/// A context passes through so many tasks, each made by the one before. A task that submits itself has no other end.
+const MAX_HOPS: u64 = 64;
 
 /// What a context waits under, such as a task's identity hash. It is not 0. Several may have the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct HandoffKey(pub u64);
 
 impl HandoffKey {
-    fn key(self) -> Key {
+    pub(super) fn key(self) -> Key {
         Key((self.0 % Key::BUSY.0).max(1))
     }
 }
@@ -39,7 +41,7 @@ pub enum Reuse {
 
 /// Entries on their way between two slots, innermost first. Those at the end are the first to be left out.
 #[derive(Default)]
-struct Copied {
+pub(super) struct Copied {
     entries: [Entry; MAX_COPIED],
     count: usize,
 }
@@ -52,7 +54,7 @@ impl Copied {
     }
 
     /// What a task inherits from the lowest `depth` entries of a slot.
-    fn of(slot: &Slot, depth: usize) -> Copied {
+    pub(super) fn of(slot: &Slot, depth: usize) -> Copied {
         let (mut copied, top) = (Copied::default(), Entry::at(slot, depth));
         let mut innermost = top.top(Top::Span);
         if kind_at(slot, innermost) == Some(SpanKind::Task) {
@@ -73,6 +75,15 @@ impl Copied {
             }
         }
         copied
+    }
+
+    /// Whether both have the same spans and labels. A request may have been renamed in one.
+    pub(super) fn is_same(&self, other: &Copied) -> bool {
+        let same = |(own, other): (&Entry, &Entry)| match (own.item(), other.item()) {
+            (Item::Span { id, .. }, Item::Span { id: other, .. }) => id == other,
+            (own, other) => own == other,
+        };
+        self.count == other.count && self.entries[..self.count].iter().zip(&other.entries).all(same)
     }
 
     /// Pushes as many as leave room for `spare` more.
@@ -129,23 +140,31 @@ impl Caller {
             return;
         };
         let (depth, tasks) = (slot.state().depth(), Source(SpanKind::Task as usize));
-        let is_barrier = |depth| matches!(Entry::at(&slot, depth).item(), Item::Barrier { .. });
-        if memory.counters.gauge(tasks).is_hot.load(Relaxed) && (1..=depth).any(is_barrier) {
+        let hops = (1..=depth).rev().find_map(|depth| Entry::at(&slot, depth).hops());
+        if memory.counters.gauge(tasks).is_hot.load(Relaxed) && hops.is_some() {
             memory.counters.count_source(self.key, tasks);
-        } else if depth > 0 {
-            save(memory, key, |saved| Copied::of(&slot, depth).push(saved, 0));
+        } else if depth > 0 && hops < Some(MAX_HOPS) {
+            save(memory, key, |saved| {
+                hops.inspect(|&hops| _ = Entry::barrier(0, hops).inherited().push(saved));
+                Copied::of(&slot, depth).push(saved, 0);
+            });
         }
     }
 
     /// Goes on in the context that has waited longest under a key, in a task of this name if that context has a span.
     pub fn take_over(self, key: HandoffKey, name: TextId, reuse: Reuse) -> Token {
+        self.take_over_from(0, key, name, reuse)
+    }
+
+    /// The same for a task that was not in a queue before the time `ready`.
+    pub fn take_over_from(self, ready: u64, key: HandoffKey, name: TextId, reuse: Reuse) -> Token {
         let Some(memory) = runtime::if_active() else { return Token::NONE };
         // Another thread may be taking over under the same key.
         let take = |_| {
             let saved =
                 memory.store.handoffs.find(key.key()).min_by_key(|saved| saved.note().load(Relaxed))?;
             let (state, since, is_open) = (saved.state(), saved.note().load(Relaxed), is_detached(&saved));
-            let copied = Copied::of(&saved, state.depth());
+            let (copied, hops) = (Copied::of(&saved, state.depth()), Entry::at(&saved, 1).hops());
             let is_own = saved.is_still(key.key(), state)
                 && (reuse == Reuse::Again
                     || is_open
@@ -153,12 +172,13 @@ impl Caller {
                         saved.release();
                         true
                     });
-            Some(is_own.then_some((copied, Some(since).filter(|_| !is_open))))
+            Some(is_own.then_some((copied, hops, Some(since.max(ready)).filter(|_| !is_open))))
         };
-        let Some((copied, since)) = (0..4).map_while(take).flatten().next() else { return Token::NONE };
+        let Some((copied, hops, since)) = (0..4).map_while(take).flatten().next() else { return Token::NONE };
         let Some(slot) = self.room(memory, |_| 4) else { return Token::NONE };
         let now = clock::now();
-        let token = Entry::of(Item::Barrier { queued: now.saturating_sub(since.unwrap_or(now)) }).push(&slot);
+        let queued = now.saturating_sub(since.unwrap_or(now));
+        let token = Entry::barrier(queued, hops.unwrap_or(0) + 1).push(&slot);
         copied.push(&slot, 1);
         let depth = slot.state().depth();
         if Entry::at(&slot, depth).top(Top::Span) != 0 {

@@ -12,12 +12,14 @@ mod handoff;
 pub mod record;
 mod runtime;
 mod texts;
+mod waiting;
 
 pub use self::caller::Caller;
 pub use self::entry::{Entry, Item, Token, labels_at};
 pub use self::handoff::{HandoffKey, Reuse, forget, has_handoffs, is_detached};
 pub use self::runtime::{Memory, Runtime};
 pub use self::texts::{TextId, is_known, text};
+pub use self::waiting::{is_waiting, requeue};
 
 use jprof_sampler::spans::{self, ContextId, Key};
 use jprof_walk::Address;

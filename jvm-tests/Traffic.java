@@ -10,8 +10,11 @@ import java.net.Proxy;
 import java.net.ServerSocket;
 import java.net.Socket;
 import java.net.URI;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Phaser;
-import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.locks.ReadWriteLock;
+import java.util.concurrent.locks.ReentrantReadWriteLock;
 import java.util.stream.Collectors;
 
 /**
@@ -25,13 +28,16 @@ import java.util.stream.Collectors;
  *       the JSON. An answer that lacks the expected text ends this JVM with status 1.
  *   <li>{@code warm} is answered when each client has had its warm-up answers.
  *   <li>{@code count} is answered with the number of answers so far.
+ *   <li>{@code pause} holds the clients back, and is answered with {@code URL=COUNT} for each URL once none waits.
+ *   <li>{@code resume} lets them go on, and is answered with {@code resumed}.
  *   <li>{@code delay MS} is answered with 42, that much later.
  * </ul>
  *
  * <p>It ends when the first connection closes, which is when the server ends.
  */
 public final class Traffic {
-    private static final AtomicLong ANSWERS = new AtomicLong();
+    private static final Map<String, Long> ANSWERS = new ConcurrentHashMap<>();
+    private static final ReadWriteLock GATE = new ReentrantReadWriteLock(true);
     private static final Phaser WARM_UP = new Phaser(1);
 
     public static void main(String[] args) throws IOException {
@@ -65,7 +71,16 @@ public final class Traffic {
                         out.print("warm\n");
                         break;
                     case "count":
-                        out.print(ANSWERS + "\n");
+                        out.print(ANSWERS.values().stream().mapToLong(Long::longValue).sum() + "\n");
+                        break;
+                    case "pause":
+                        GATE.writeLock().lock();
+                        out.print(ANSWERS.entrySet().stream().map(String::valueOf)
+                                .collect(Collectors.joining("\t", "", "\n")));
+                        break;
+                    case "resume":
+                        GATE.writeLock().unlock();
+                        out.print("resumed\n");
                         break;
                     case "delay":
                         Thread.sleep(Long.parseLong(words[1]));
@@ -86,11 +101,13 @@ public final class Traffic {
             if (done == warmUps) {
                 WARM_UP.arriveAndDeregister();
             }
+            GATE.readLock().lock();
             String answer = request(words[3], words.length > 5 ? words[5] : null);
             if (!answer.contains(words[4])) {
                 throw new IllegalStateException("wrong answer from " + words[3] + ": " + answer);
             }
-            ANSWERS.incrementAndGet();
+            ANSWERS.merge(words[3], 1L, Long::sum);
+            GATE.readLock().unlock();
             Thread.sleep(Long.parseLong(words[2]));
         }
     }

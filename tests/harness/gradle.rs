@@ -18,7 +18,7 @@ pub fn service(jdk: &Jdk, arguments: &str) -> Option<Java> {
     Some(Java::main_class(jdk, "shop.Service").jars(jars).args(arguments.split_whitespace()))
 }
 
-/// Prepares to run the Spring Boot jar as `"idle|orders|slow|hung SECONDS"`; `None` if Gradle is missing.
+/// Prepares to run the Spring Boot jar as `"idle|orders|slow|hung|batch|tail SECONDS"`; `None` if Gradle is missing.
 ///
 /// It needs JDK 17 or later.
 pub fn spring_shop(jdk: &Jdk, arguments: &str) -> Option<Java> {
@@ -43,6 +43,20 @@ pub fn netty_service(jdk: &Jdk, arguments: &str) -> Option<Java> {
 
 fn server(jdk: &Jdk, archive: PathBuf, arguments: &str) -> Java {
     Java::executable(jdk, archive).with_traffic().args(arguments.split_whitespace())
+}
+
+/// Prepares to run every framework that `--requests` knows, as `javax`, `jakarta` or `newest`; `None` if Gradle is missing.
+///
+/// Only the first runs before JDK 17.
+pub fn frameworks(jdk: &Jdk, generation: &str) -> Option<Java> {
+    Some(Java::main_class(jdk, "hosted.Frameworks").jars(framework_jars(generation)?))
+}
+
+/// The jars of one task of that project, such as `broker` for Kafka's server; `None` if Gradle is missing.
+pub fn framework_jars(task: &str) -> Option<Vec<PathBuf>> {
+    // Those that every run of the tests needs share one start of Gradle.
+    let tasks = if ["javax", "newest"].contains(&task) { "javax newest" } else { task };
+    Some(jars_in(&built("frameworks", tasks)?.join("build").join(task)))
 }
 
 /// A copy of the build with forked JUnit workers, with its dependencies fetched; `None` if Gradle is missing.
@@ -73,7 +87,7 @@ fn built(project: &str, tasks: &str) -> Option<PathBuf> {
     let mut gradle = command(&root)?;
     let mut sources = BTreeMap::new();
     read_tree(&root, Path::new(""), &mut sources);
-    Some(cached(project, &sources, |directory| {
+    Some(cached(project, (&sources, tasks), |directory| {
         for (path, content) in &sources {
             fs::create_dir_all(directory.join(path).parent().unwrap()).unwrap();
             fs::write(directory.join(path), content).unwrap();

@@ -27,8 +27,8 @@ final class Clients {
         }
     }
 
-    /** Sends {@code warm} or {@code count}, and waits for the answer. */
-    String ask(String question) throws IOException {
+    /** Sends a word such as {@code warm}, and waits for the answer. */
+    synchronized String ask(String question) throws IOException {
         send(question);
         String answer = answers.readLine();
         if (answer == null) {

@@ -4,9 +4,11 @@ import com.example.pricing.PriceClient;
 import com.example.shop.order.OrderExport;
 import com.example.shop.order.OrderService;
 import com.example.shop.web.PaymentController;
+import com.example.shop.web.PriceListController;
 import java.io.IOException;
 import java.util.Collections;
 import java.util.List;
+import java.util.Scanner;
 import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
 import org.springframework.boot.SpringApplication;
@@ -27,6 +29,9 @@ import org.springframework.scheduling.concurrent.CustomizableThreadFactory;
  *   <li>{@code slow} has two clients that wait in {@link PriceClient#fetchPrice}, and one of a quick route.
  *   <li>{@code hung} has one request, which never leaves {@link PaymentController#awaitConfirmation}.
  *   <li>{@code batch} has six clients, which wait for the connections that {@link OrderExport} takes.
+ *   <li>{@code tail} has a route of 101 queries, and one on which one request in a thousand calls
+ *       {@link PriceListController#reloadPrices}. It passes each line of its input to Traffic, and prints
+ *       {@code TRAFFIC} with the answer.
  * </ul>
  *
  * <p>Prints {@code PORT} with its port, {@code READY}, and at last {@code REQUESTS} with the total. If a client
@@ -40,14 +45,17 @@ public class ShopApplication {
     private static final String ORDER = "[" + String.join(",", Collections.nCopies(10, ITEM)) + "]";
 
     public static void main(String[] args) throws InterruptedException {
-        if (args.length != 2 || !List.of("idle", "orders", "slow", "hung", "batch").contains(args[0])
+        if (args.length != 2 || !List.of("idle", "orders", "slow", "hung", "batch", "tail").contains(args[0])
                 || System.getenv("TRAFFIC_PORT") == null) {
             System.err.println("usage: TRAFFIC_PORT=PORT java -jar spring-shop-1.0.jar "
-                    + "idle|orders|slow|hung|batch SECONDS");
+                    + "idle|orders|slow|hung|batch|tail SECONDS");
             System.exit(2);
         }
         var context = (WebServerApplicationContext) SpringApplication.run(ShopApplication.class);
         context.getBean(OrderService.class).createSamples();
+        if (args[0].equals("tail")) {
+            context.getBean(OrderService.class).createOrders(4, 100);
+        }
         int port = context.getWebServer().getPort();
         System.out.println("PORT " + port);
         try {
@@ -58,6 +66,8 @@ public class ShopApplication {
                 context.getBean(PaymentController.class).awaitFirstPayment();
             } else if (args[0].equals("batch")) {
                 startBatch(context.getBean(OrderExport.class));
+            } else if (args[0].equals("tail")) {
+                new Thread(() -> relayInput(clients), "input").start();
             }
             System.out.println("READY");
             // As in any Boot application, main returns, so no thread waits in the shop's own code.
@@ -90,6 +100,21 @@ public class ShopApplication {
             clients.add(1, 0, 0, "/orders/3/payment", "paid", "{}");
         } else if (mode.equals("batch")) {
             clients.add(6, 3, 200, "/orders/3", "\"totalCents\":500}");
+        } else if (mode.equals("tail")) {
+            clients.add(1, 3, 100, "/customers/4/orders", "\"totalCents\":500}]");
+            clients.add(1, 3, 100, "/customers/4/orders/joined", "\"totalCents\":500}]");
+            clients.add(2, 3, 0, "/products/tea/price", "\"cents\":42}");
+        }
+    }
+
+    private static void relayInput(Clients clients) {
+        Scanner input = new Scanner(System.in);
+        try {
+            while (input.hasNextLine()) {
+                System.out.println("TRAFFIC " + clients.ask(input.nextLine()));
+            }
+        } catch (IOException error) {
+            fail(error);
         }
     }
 

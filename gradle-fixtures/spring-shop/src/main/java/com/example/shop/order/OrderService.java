@@ -24,8 +24,15 @@ public class OrderService {
 
     /** Gives customers 1 to 3 the orders 1 to 60, of 500 cents each. */
     public void createSamples() {
-        for (int i = 0; i < SAMPLE_CUSTOMERS * ORDERS_EACH; i++) {
-            orders.save(new Order(1 + i / ORDERS_EACH, Collections.nCopies(5, new Item("tea", 120, 1))));
+        for (int customer = 1; customer <= SAMPLE_CUSTOMERS; customer++) {
+            createOrders(customer, ORDERS_EACH);
+        }
+    }
+
+    /** Gives a customer more orders of 500 cents. */
+    public void createOrders(long customer, int count) {
+        for (int i = 0; i < count; i++) {
+            orders.save(new Order(customer, Collections.nCopies(5, new Item("tea", 120, 1))));
         }
     }
 

@@ -13,6 +13,7 @@ mod dispositions;
 mod engine;
 mod entry;
 mod failure;
+mod frameworks;
 mod handler_memory;
 mod headroom;
 mod instrument;

@@ -35,6 +35,7 @@ pub mod synchronizers;
 mod task_scopes;
 pub mod threads;
 pub mod unpark_hook;
+pub mod values;
 pub mod virtual_threads;
 pub mod white_box;
 

@@ -160,6 +160,11 @@ impl Weak {
         Weak::new(jni, &garbage)
     }
 
+    /// Whether it refers to this object.
+    pub fn is_of(&self, jni: Jni, object: &JObject) -> bool {
+        jni.is_same(&self.0, object)
+    }
+
     /// Whether a collection has found the object unreachable. Asking does not keep it alive.
     pub fn is_cleared(&self, jni: Jni) -> bool {
         jni.is_same(&self.0, &JObject::null())

@@ -147,7 +147,7 @@ impl Caller {
     }
 
     /// One of the entries that its innermost one knows, with its slot and depth.
-    fn top(self, top: Top) -> Option<(Slot<'static>, usize, Entry)> {
+    pub(super) fn top(self, top: Top) -> Option<(Slot<'static>, usize, Entry)> {
         let slot = self.slot(runtime::if_active()?)?;
         let depth = Some(Entry::at(&slot, slot.state().depth()).top(top)).filter(|&depth| depth > 0)?;
         Some((slot, depth, Entry::at(&slot, depth)))

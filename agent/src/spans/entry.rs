@@ -11,6 +11,8 @@ const LABEL: u64 = 5;
 const LINK: u64 = 6;
 const BARRIER: u64 = 7;
 const TAG: u64 = 7;
+/// Where a request has two bits for its hooks.
+const NOTE_SHIFT: u32 = 4;
 const INHERITED: u64 = 1 << 3;
 /// Where an entry's first word has its rank, its three [`Top`]s, and the low bits of the slot's version at its push.
 const RANK_SHIFT: u32 = 8;
@@ -115,6 +117,16 @@ impl Entry {
     pub fn renamed(self, name: TextId, rank: u8) -> Entry {
         let [head, _, start, id] = self.0;
         Entry([head & !(0xFF << RANK_SHIFT) | u64::from(rank) << RANK_SHIFT, name.0, start, id])
+    }
+
+    /// A request's note.
+    pub fn note(self) -> u8 {
+        (self.0[0] >> NOTE_SHIFT) as u8 & 3
+    }
+
+    /// The same request with another note.
+    pub fn with_note(self, note: u8) -> Entry {
+        self.with_head(self.0[0] & !(3 << NOTE_SHIFT) | u64::from(note & 3) << NOTE_SHIFT)
     }
 
     #[inline]

@@ -87,13 +87,13 @@ impl Copied {
     }
 
     /// Pushes as many as leave room for `spare` more.
-    fn push(&self, slot: &Slot, spare: usize) {
+    pub(super) fn push(&self, slot: &Slot, spare: usize) {
         let room = slot.capacity().saturating_sub(slot.state().depth() + spare);
         self.entries[..self.count.min(room)].iter().rev().for_each(|entry| _ = entry.push(slot));
     }
 }
 
-fn kind_at(slot: &Slot, depth: usize) -> Option<SpanKind> {
+pub(super) fn kind_at(slot: &Slot, depth: usize) -> Option<SpanKind> {
     let Item::Span { kind, .. } = Entry::at(slot, depth).item() else { return None };
     Some(kind).filter(|_| depth > 0)
 }
@@ -105,7 +105,7 @@ pub fn is_detached(slot: &Slot) -> bool {
 }
 
 /// Fills a slot under a key, and says whether there was one.
-fn save(memory: &Memory, key: HandoffKey, fill: impl FnOnce(&Slot)) -> bool {
+pub(super) fn save(memory: &Memory, key: HandoffKey, fill: impl FnOnce(&Slot)) -> bool {
     let Some(slot) = memory.store.handoffs.claim(key.key(), Key::BUSY) else {
         memory.counters.unfollowed.fetch_add(1, Relaxed);
         return false;

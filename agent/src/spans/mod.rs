@@ -10,6 +10,7 @@ pub mod counters;
 mod entry;
 mod handoff;
 pub mod record;
+mod requests;
 mod runtime;
 mod texts;
 mod waiting;

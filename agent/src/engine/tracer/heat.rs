@@ -102,7 +102,7 @@ impl Heat {
         nanoseconds.min(60 * SECOND) * self.per_second / SECOND
     }
 
-    /// After a drain: if the credit is spent, has the most frequent sources only counted. Requests are always timed.
+    /// After a drain: if the credit is spent, has the most frequent sources only counted. Requests and queries are always timed.
     pub fn demote(&mut self, counters: &Counters, now: u64) {
         let allowed = self.allowed_in(now - self.last_drain);
         let take = |source: Source| (std::mem::take(&mut self.accounts[source.0].timed), source);
@@ -113,8 +113,9 @@ impl Heat {
         self.credit = credit.unwrap_or(0).min(self.per_second);
         if credit.is_none() {
             active.sort_unstable_by_key(|&(timed, _)| Reverse(timed));
-            for (own, source) in
-                active.into_iter().filter(|(_, source)| source.describe().0 != SpanKind::Request)
+            for (own, source) in active
+                .into_iter()
+                .filter(|(_, source)| ![SpanKind::Request, SpanKind::Query].contains(&source.describe().0))
             {
                 if timed > allowed {
                     counters.gauge(source).is_hot.store(true, Relaxed);

@@ -20,6 +20,8 @@ use crate::spans::record::{Entries, SpanRecord};
 const MAX_UNFINISHED: usize = 1024;
 /// A sampled request's last name is remembered for at least this long, for the samples that engines hold back.
 const REMEMBER_FOR: u64 = 7 * SECOND;
+/// So many of the latest requests' names are remembered, for the tasks that outlast them and know an earlier name.
+const RECENT: usize = 1024;
 
 /// What other threads and inner spans have told of a root.
 #[derive(Default)]
@@ -42,6 +44,7 @@ pub struct Ledger {
     wanted: FxHashMap<SpanId, u64>,
     census: u64,
     ended_requests: Generations<SpanId, TextId>,
+    recent_requests: Vec<Option<(SpanId, TextId)>>,
     next_turn: u64,
 }
 
@@ -50,7 +53,19 @@ impl Ledger {
     pub fn new(layout: JavaThreadLayout, now: u64) -> Ledger {
         let (roots, wanted, census, ended_requests, next_turn) = Default::default();
         let (sums, schema, retention) = (Sums::new(now), Span::schema(), Retention::new(now));
-        Ledger { sums, layout, schema, retention, roots, wanted, census, ended_requests, next_turn }
+        let recent_requests = vec![None; RECENT];
+        Ledger {
+            sums,
+            layout,
+            schema,
+            retention,
+            roots,
+            wanted,
+            census,
+            ended_requests,
+            recent_requests,
+            next_turn,
+        }
     }
 
     /// Has a span and its ancestors get markers when they end.
@@ -71,10 +86,16 @@ impl Ledger {
     /// The best name of a request that one stack knows by this one, and whether the request is known to have ended.
     pub fn request_name(&self, id: SpanId, name: TextId, rank: u8) -> (TextId, bool) {
         let given = || self.roots.get(&id)?.name.filter(|&(_, given)| given > rank);
-        match self.ended_requests.peek(id) {
-            Some(&last) => (last, true),
+        match self.ended_requests.peek(id).copied().or_else(|| self.recent_name(id)) {
+            Some(last) => (last, true),
             None => (given().map_or(name, |(given, _)| given), false),
         }
+    }
+
+    fn recent_name(&self, request: SpanId) -> Option<TextId> {
+        self.recent_requests[request.0 as usize % RECENT]
+            .filter(|&(id, _)| id == request)
+            .map(|(_, name)| name)
     }
 
     /// The spans that follow have ended by `now`.
@@ -94,7 +115,13 @@ impl Ledger {
         let inner = if span.root == span.id {
             let root = self.roots.remove(&span.id).unwrap_or_default();
             root.name_in(&mut span);
+            if span.kind == SpanKind::Request {
+                self.recent_requests[span.id.0 as usize % RECENT] = Some((span.id, span.name));
+            }
             root.inner
+        } else if let Some(name) = self.recent_name(span.root) {
+            span.endpoint = Some(name);
+            Inner::default()
         } else {
             let root = self.root(span.root);
             root.inner.count(&span);

@@ -1,5 +1,6 @@
 //! The HTML page, clicked through in Chromium. This makes the pages; `tests/browser/` holds the clicks.
 
+mod requests;
 mod stalled;
 mod varied;
 
@@ -186,6 +187,19 @@ fn a_page_s_lanes_show_when_threads_stalled_and_for_whom() {
     }
     click_through("strips.test.js", pages.path());
     click_through("lanes.test.js", pages.path());
+}
+
+#[test]
+fn a_page_s_latency_histogram_selects_the_samples_of_slow_requests() {
+    let (pages, whole) = (scratch(), requests::profile());
+    let write = |name: &str, window: &Selected| {
+        flamegraph::write(window, &View::default(), &mut File::create(pages.path().join(name)).unwrap())
+            .unwrap()
+    };
+    write("requests.html", &Selected::whole(&whole));
+    write("parts.html", &Selected::new(&stalled::in_parts(&whole)[..], &Selection::default()).unwrap());
+    jprof("convert parts.html -f again.html").current_dir(pages.path()).run().success();
+    click_through("spans.test.js", pages.path());
 }
 
 #[test]

@@ -1,9 +1,9 @@
 // How a scene's boxes are coloured, named and described, and the legend that explains it.
 
 import { ROOT_LABEL } from './boxes.js';
-import { FRAME_KINDS, HIGHLIGHTS, SHADES } from './colours.js';
+import { CONTRASTS, FRAME_KINDS, HIGHLIGHTS, SHADES } from './colours.js';
 import { element, swatch } from './dom.js';
-import { percent, points } from './format.js';
+import { percent, points, quantity } from './format.js';
 import { shorterForms } from './names.js';
 import { PSEUDO_KIND } from './recording.js';
 import { memoized, pairAt } from './tally.js';
@@ -11,6 +11,7 @@ import { memoized, pairAt } from './tally.js';
 /** @import { Appearance } from './paint.js' */
 /** @import { Scene } from './scene.js' */
 /** @import { Pair } from './tally.js' */
+/** @import { Contrast } from './typical.js' */
 
 /** The side of a graph that shows both sides of a comparison. */
 export const BOTH_SIDES = -1;
@@ -43,32 +44,43 @@ function verdictOn(scene, box) {
   return next > base ? HIGHLIGHTS.more : HIGHLIGHTS.less;
 }
 
+/** @type {(base: number, next: number) => number} */
+const shadeOfChange = (base, next) => Math.min(Math.floor((Math.abs(next - base) / Math.max(base, next)) * SHADES), SHADES - 1);
+
 /**
  * @param {Scene} scene
  * @param {Box} box
  * @param {number} side
+ * @param {Contrast} [contrast]
  */
-function fillOf(scene, box, side) {
+function fillOf(scene, box, side, contrast) {
   const { palette, matches } = scene;
   if (matches?.[box.label]) return palette.fill(HIGHLIGHTS.match);
+  if (contrast) {
+    const { own, typical, isBeyondNoise } = contrast;
+    return isBeyondNoise ? palette.fill(own > typical ? CONTRASTS.more : CONTRASTS.less, shadeOfChange(typical, own)) : palette.fill(CONTRASTS.same);
+  }
   if (side !== BOTH_SIDES) return palette.fill(FRAME_KINDS[box.kind], (Math.imul(box.label, 0x9e3779b1) >>> 20) % SHADES);
   const verdict = verdictOn(scene, box);
   if (verdict === HIGHLIGHTS.same) return palette.fill(verdict);
   const [base, next] = scene.shares(box);
-  return palette.fill(verdict, Math.min(Math.floor((Math.abs(next - base) / Math.max(base, next)) * SHADES), SHADES - 1));
+  return palette.fill(verdict, shadeOfChange(base, next));
 }
 
 /**
  * @param {Scene} scene
  * @param {Boxes} boxes
  * @param {Box} box
+ * @param {Contrast} [contrast]
  */
-function detailsOf(scene, boxes, box) {
+function detailsOf(scene, boxes, box, contrast) {
   const shares = scene.shares(box);
   const lines = shares.map((share, side) => {
     const title = scene.comparison ? `${scene.comparison.titles[side]}: ` : '';
     return `${title}${percent(share)} · ${scene.amount(box, side)}`;
   });
+  const against = contrast ? ` · typical: ${quantity(contrast.typical, scene.event.unit)}${contrast.isBeyondNoise ? '' : ' · within noise'}` : '';
+  if (scene.chosen?.count) lines.push(scene.forEachSpan(box.first) + against);
   if (box.label === ROOT_LABEL) return lines;
   if (scene.comparison) {
     const verdict = verdictOn(scene, box) === HIGHLIGHTS.same ? 'within noise' : 'the method changed beyond noise';
@@ -94,9 +106,10 @@ function detailsOf(scene, boxes, box) {
  * @param {number} side
  * @param {boolean} icicle
  * @param {Box} zoomed
+ * @param {((box: Box) => Contrast) | null} [contrast]
  * @returns {Appearance}
  */
-export function appearanceOf(scene, boxes, side, icicle, zoomed) {
+export function appearanceOf(scene, boxes, side, icicle, zoomed, contrast) {
   const narrowest = scene.recording.settings.minWidth / 100;
   /** @param {Box} box */
   const forms = ({ label }) => {
@@ -109,9 +122,9 @@ export function appearanceOf(scene, boxes, side, icicle, zoomed) {
     // A search can lead to a box that `--minwidth` hides.
     narrowest: zoomed.width < narrowest ? narrowest * zoomed.width : narrowest,
     text: scene.palette.text,
-    fill: (box) => fillOf(scene, box, side),
+    fill: (box) => fillOf(scene, box, side, contrast?.(box)),
     forms,
-    describe: (box) => [forms(box)[0], ...detailsOf(scene, boxes, box)],
+    describe: (box) => [forms(box)[0], ...detailsOf(scene, boxes, box, contrast?.(box))],
   };
 }
 
@@ -121,9 +134,10 @@ const kindsAmong = memoized((/** @type {Uint8Array} */ kinds, /** @type {number}
  * The colours that the current view can show.
  * @param {Scene} scene
  */
-export function legendOf({ recording, comparison, state, matches, palette }) {
+export function legendOf({ recording, comparison, state, matches, palette, isAgainstTypical, showsGraph }) {
   const present = kindsAmong(recording.frames.kind, recording.settings.frameLabels.length);
-  const hues = !comparison || state.view === 'sides' ? FRAME_KINDS.filter((_, kind) => present.has(kind)) : [];
+  const kinds = !comparison || state.view === 'sides' ? FRAME_KINDS.filter((_, kind) => present.has(kind)) : [];
+  const hues = isAgainstTypical && showsGraph ? Object.values(CONTRASTS) : kinds;
   if (comparison) hues.push(HIGHLIGHTS.more, HIGHLIGHTS.less, HIGHLIGHTS.gone, HIGHLIGHTS.same);
   if (matches) hues.push(HIGHLIGHTS.match);
   return hues.map((hue) => element('li', {}, swatch(palette.fill(hue)), hue.name));

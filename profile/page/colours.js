@@ -25,6 +25,18 @@ export const HIGHLIGHTS = {
   match: { name: 'Match', hue: 312, saturation: 86, lighter: 2 },
 };
 
+/** @type {Record<'more' | 'less' | 'same', Hue>} The selected spans against typical ones. */
+export const CONTRASTS = { more: { ...HIGHLIGHTS.more, name: 'More than typical' }, less: { ...HIGHLIGHTS.less, name: 'Less than typical' }, same: HIGHLIGHTS.same };
+
+/** @type {Record<string, Hue>} The kinds of span. */
+export const SPAN_HUES = {
+  request: { name: 'request', hue: 250, saturation: 70, lighter: 5 },
+  custom: { name: 'span', hue: 330, saturation: 60, lighter: 5 },
+  call: { name: 'call', hue: 100, saturation: 44 },
+  query: { name: 'query', hue: 186, saturation: 56, lighter: -4 },
+  task: { name: 'task', hue: 28, saturation: 84 },
+};
+
 /**
  * In the order of `STATES`. Any two are 20 or more apart in CIELAB, also without the red, the green or the blue cones.
  * The states in which threads mostly rest are the nearest to the page's colour.

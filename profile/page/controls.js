@@ -2,9 +2,11 @@
 
 import { button, byId, element, swatch } from './dom.js';
 import { counted, percent, shareOf } from './format.js';
+import { connectLabelPicker, showNarrowing } from './label_picker.js';
 import { STACKING, STATES } from './recording.js';
 import { statesText } from './state.js';
 import { ALL_STATES, memoized, pairAt, pairsBy, selectSamples, sumOf } from './tally.js';
+/** @import { Narrowing } from './narrowing.js' */
 /** @import { Recording } from './recording.js' */
 /** @import { Scene } from './scene.js' */
 /** @import { State } from './state.js' */
@@ -37,6 +39,7 @@ export function connectControls(scene) {
   const [event, thread] = [byId('event', HTMLSelectElement), byId('thread', HTMLSelectElement)];
   event.addEventListener('change', () => scene().chooseEvent(Number(event.value)));
   thread.addEventListener('change', () => update({ thread: thread.value }));
+  connectLabelPicker(scene);
   const search = byId('search', HTMLInputElement);
   search.addEventListener('input', () => update({ search: search.value }));
 }
@@ -59,10 +62,10 @@ function groupedBy(entries, keyOf) {
 
 /** Fills the thread picker with pools and threads, the heaviest first. A pool has the samples taken under its names. */
 const listThreads = memoized(
-  /** @type {(recording: Recording, event: number, states: number, from: number, to: number) => void} */
-  (recording, event, states, from, to) => {
+  /** @type {(recording: Recording, event: number, states: number, from: number, to: number, narrowing: Narrowing | null) => void} */
+  (recording, event, states, from, to, narrowing) => {
     const { threadNames, firstEntries, samples, settings } = recording;
-    const selected = selectSamples(recording, { event, states, threads: null, from, to });
+    const selected = selectSamples(recording, { event, states, threads: null, from, to, narrowing });
     const sums = pairsBy(recording, selected, samples.thread, threadNames.length);
     const whole = sumOf(sums).first;
     const entries = [...threadNames.keys()].filter((entry) => sums.second[entry] > 0).sort((a, b) => sums.first[b] - sums.first[a]);
@@ -129,7 +132,7 @@ function showPickers(scene) {
   if (event.length === 0) event.append(...names.map((name, at) => element('option', { value: `${at}` }, name)));
   event.value = `${state.event}`;
   event.hidden = recording.events.length < 2;
-  listThreads(recording, filter.event, filter.states, filter.from, filter.to);
+  listThreads(recording, filter.event, filter.states, filter.from, filter.to, filter.narrowing);
   const thread = byId('thread', HTMLSelectElement);
   thread.value = state.thread;
   if (thread.selectedIndex < 0) {
@@ -143,6 +146,7 @@ function showPickers(scene) {
     if (text && name && option.textContent !== text) option.textContent = text;
   }
   thread.hidden = recording.threadNames.length < 2 && state.thread === '';
+  showNarrowing(scene);
   showStates(scene);
 }
 
@@ -158,6 +162,7 @@ export function showControls(scene) {
     tab.setAttribute('aria-pressed', String(tab.value === state.view));
     if (tab.value === 'sides') tab.hidden = !comparison;
     if (tab.value === 'lanes' || tab.value === 'heat') tab.hidden = !scene.hasTimes;
+    if (tab.value === 'spans') tab.hidden = scene.recording.spans.names.length === 0;
     if (tab.value === 'graph' && comparison) tab.textContent = 'Difference';
   }
   for (const name of SWITCHES) byId(name, HTMLElement).setAttribute('aria-pressed', String(state[name]));

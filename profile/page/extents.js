@@ -1,9 +1,10 @@
 // The time that each sample covers in a lane. A sample has only an instant, a weight and a count, so this depends on its event.
 
 import { firstAtLeast, runOf, runsOf } from './order.js';
-import { BROADER, RUNNING } from './recording.js';
+import { BROADER, UNSELECTED, RUNNING } from './recording.js';
 import { Strip, peakOf } from './strip.js';
 import { memoized } from './tally.js';
+/** @import { Narrowing } from './narrowing.js' */
 /** @import { Recording, Samples } from './recording.js' */
 /** @import { Intervals, Resumptions } from './strip.js' */
 
@@ -166,9 +167,20 @@ export function extentsOf(recording, event) {
   return (knownExtents[event] ??= measureExtents(recording, event));
 }
 
-/** @type {(recording: Recording, event: number, entries: Uint8Array | null) => Strip} */
-const newStrip = (recording, event, entries) => new Strip(extentsOf(recording, event), runsOf(recording, event, entries), recording.span);
+/** The same, with `UNSELECTED` as the state of the samples that are not kept. */
+export const narrowedExtents = memoized(
+  /** @type {(recording: Recording, event: number, narrowing: Narrowing | null) => Extents} */
+  (recording, event, narrowing) => {
+    if (!narrowing) return extentsOf(recording, event);
+    const state = recording.samples.state.slice();
+    for (let sample = 0; sample < state.length; sample++) if (narrowing.samples[sample] === 0) state[sample] = UNSELECTED;
+    return { ...extentsOf(recording, event), state };
+  },
+);
+
+/** @type {(recording: Recording, event: number, entries: Uint8Array | null, narrowing: Narrowing | null) => Strip} */
+const newStrip = (recording, event, entries, narrowing) => new Strip(narrowedExtents(recording, event, narrowing), runsOf(recording, event, entries), recording.span);
 const [stripOfAll, stripOfSome] = [memoized(newStrip), memoized(newStrip)];
 
 /** @type {typeof newStrip} The samples of some threads' entries, or with null of all, as one strip. */
-export const stripOfThreads = (recording, event, entries) => (entries ? stripOfSome : stripOfAll)(recording, event, entries);
+export const stripOfThreads = (recording, event, entries, narrowing) => (entries ? stripOfSome : stripOfAll)(recording, event, entries, narrowing);

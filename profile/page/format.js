@@ -1,4 +1,4 @@
-// Numbers as people read them.
+// Numbers and texts as people read them.
 
 const GROUPED = new Intl.NumberFormat('en-US', { maximumFractionDigits: 0 });
 const THREE_DIGITS = new Intl.NumberFormat('en-US', { maximumSignificantDigits: 3 });
@@ -15,6 +15,24 @@ export function grouped(value) {
 }
 
 /**
+ * A number that may be a mean: whole if it is large, and else to three digits.
+ * @param {number} value
+ */
+export function fractional(value) {
+  return value >= 100 ? grouped(value) : THREE_DIGITS.format(value);
+}
+
+/**
+ * Text from the target, with the characters that would hide or reorder it escaped, as in `transform/names.rs`.
+ * @param {string} text
+ */
+export function printable(text) {
+  /** @param {string} character */
+  const escaped = (character) => ({ '\t': '\\t', '\n': '\\n', '\r': '\\r' })[character] ?? `\\u{${character.charCodeAt(0).toString(16)}}`;
+  return text.replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069\ufffe\uffff]/gu, escaped);
+}
+
+/**
  * @param {number} count
  * @param {string} noun
  */
@@ -28,7 +46,7 @@ export function counted(count, noun) {
  */
 export function quantity(value, unit) {
   const scales = SCALES[unit];
-  if (!scales) return grouped(value);
+  if (!scales) return fractional(value);
   // As in `report`, a unit serves up to three digits.
   const [scale, name] = scales.findLast(([size]) => value / size < 999.5) ?? scales[0];
   const scaled = value / scale;

@@ -15,8 +15,10 @@ function describeEvent({ recording: { origin, samples, settings }, event, kind, 
     if (samples.event[sample] === state.event) count += samples.count[sample];
   }
   const started = new Date(origin.start / 1e6).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'short' });
+  const interval = quantity(event.interval, event.unit);
+  const pace = kind?.kind === 'call' ? `, one call in ${interval}` : kind?.trigger === 'threshold' ? '' : ` every ${interval}`;
   const parts = [
-    (kind?.title ?? event.name) + (event.interval > 1 && kind?.trigger !== 'threshold' ? ` every ${quantity(event.interval, event.unit)}` : ''),
+    (kind?.title ?? event.name) + (event.interval > 1 ? pace : ''),
     origin.duration > 0 && quantity(origin.duration, 'nanoseconds'),
     counted(count, 'sample'),
     ...settings.subjects,

@@ -145,7 +145,7 @@ export class HeatMap {
     const [scene, before, { clientWidth, clientHeight }] = [this.#scene, this.#shown, this.#surface];
     if (!scene || clientWidth <= HEAT_LEFT || clientHeight <= HEAT_TOP) return;
     const { recording, filter, palette } = scene;
-    const grid = gridOf(stripOfThreads(recording, filter.event, filter.threads), filter.states, recording.span, clientWidth - HEAT_LEFT, clientHeight - HEAT_TOP);
+    const grid = gridOf(stripOfThreads(recording, filter.event, filter.threads, filter.narrowing), filter.states, recording.span, clientWidth - HEAT_LEFT, clientHeight - HEAT_TOP);
     this.#shown = { scene, grid };
     if (before?.grid !== grid || before.scene.palette !== palette) {
       paintHeat(freshContext(this.#canvas, clientWidth, clientHeight), scene, grid);

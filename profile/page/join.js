@@ -1,9 +1,11 @@
 // Joins the parts of a stored profile into one.
 
 import { joinContexts } from './context.js';
+import { joinSpans } from './span_store.js';
 import { treeOf } from './tree.js';
 /** @import { Context } from './context.js' */
 /** @import { Header, Part, Samples } from './recording.js' */
+/** @import { Spans } from './span_store.js' */
 
 /**
  * Distinct values, numbered in the order in which they were first seen.
@@ -73,16 +75,16 @@ function joinHeaders(headers) {
 /**
  * The parts' trees stand side by side under one root. Views merge nodes by name, so nothing shows of that.
  * @param {Part[]} parts
- * @returns {Part & {context: Context}}
+ * @returns {Omit<Part, 'spans'> & {threadsOf: number[][]}} With the new numbers of each part's threads.
  */
-export function joinParts(parts) {
-  if (parts.length === 1) return { ...parts[0], context: joinContexts([{ stored: parts[0].header.context, threadOf: (thread) => thread }]) };
+function joinSamples(parts) {
+  if (parts.length === 1) return { ...parts[0], threadsOf: [[...parts[0].header.threads.keys()]] };
   const { header, renumberings } = joinHeaders(parts.map((part) => part.header));
   const [caller, frame] = [0, 1].map(() => new Int32Array(header.nodes + 1));
   const [event, thread, stack, state, labels] = [0, 1, 2, 3, 4].map(() => new Int32Array(header.samples));
   const [time, weight, count, size] = [0, 1, 2, 3].map(() => new Float64Array(header.samples));
   /** @type {Samples} */
-  const samples = { event, thread, stack, time, weight, count, size, state, labels };
+  const samples = { event, thread, stack, time, weight, count, size, state, labels, span: new Int32Array(0) };
   let [nodesBefore, samplesBefore, setsBefore] = [0, 0, 0];
   parts.forEach((part, index) => {
     const { frameOf, threadOf } = renumberings[index];
@@ -104,6 +106,19 @@ export function joinParts(parts) {
     nodesBefore += part.header.nodes;
     samplesBefore += part.header.samples;
   });
-  const context = joinContexts(parts.map((part, index) => ({ stored: part.header.context, threadOf: (number) => renumberings[index].threadOf[number] })));
-  return { header, tree: treeOf(caller, frame), samples, context };
+  return { header, tree: treeOf(caller, frame), samples, threadsOf: renumberings.map(({ threadOf }) => threadOf) };
+}
+
+/**
+ * @param {Part[]} parts
+ * @returns {Omit<Part, 'spans'> & {context: Context, spans: Spans}}
+ */
+export function joinParts(parts) {
+  const { header, tree, samples, threadsOf } = joinSamples(parts);
+  const described = parts.map(({ header: { context, samples: length }, spans }, index) => {
+    const threadOf = (/** @type {number} */ thread) => threadsOf[index][thread];
+    return { stored: context, sets: context?.label_sets.length ?? 0, samples: length, spans, threadOf };
+  });
+  const { spans, ofSamples } = joinSpans(described);
+  return { header, tree, samples: { ...samples, span: ofSamples }, context: joinContexts(described), spans };
 }

@@ -2,12 +2,13 @@
 
 import { toggled } from './controls.js';
 import { byId } from './dom.js';
+import { NO_SPANS } from './narrowing.js';
 import { methodsOf } from './tables.js';
 /** @import { Scene } from './scene.js' */
 /** @import { WholeGraph } from './views.js' */
 
 /**
- * A graph, the lanes or the heat map.
+ * A graph, the lanes, the heat map or the latency histogram.
  * @typedef {{isPointedAt: boolean, focus: (options: FocusOptions) => void, press: (event: KeyboardEvent) => void, leave: () => void}} Pane
  */
 
@@ -51,7 +52,9 @@ function stepOut(scene, whole) {
   if (scene.state.view === 'lanes' && scene.state.pick !== '') scene.update({ pick: '' });
   else if (scene.showsGraph && whole.zoomed(scene).parent) scene.update({ zoom: '' });
   else if (scene.state.search !== '') scene.update({ search: '' });
-  else scene.update({ from: 0, to: 0 });
+  else if (scene.state.from > 0 || scene.state.to > 0) scene.update({ from: 0, to: 0 });
+  else if (scene.state.shortest > 0 || scene.state.longest > 0) scene.update({ shortest: 0, longest: 0 });
+  else scene.update(scene.spanName >= 0 ? NO_SPANS : { where: '' });
 }
 
 /**
@@ -88,6 +91,7 @@ export function pressKey(event, scene, whole, graphs) {
     3: () => update({ view: 'method' }),
     4: () => scene.hasTimes && update({ view: 'lanes' }),
     5: () => scene.hasTimes && update({ view: 'heat' }),
+    6: () => recording.spans.names.length > 0 && update({ view: 'spans' }),
     Escape: () => stepOut(scene, whole),
   };
   const { target, key } = event;
@@ -97,7 +101,7 @@ export function pressKey(event, scene, whole, graphs) {
   else if (state.view === 'lanes' && LANE_KEYS.includes(key)) return graphs.at(-1)?.press(event);
   else if (graph && (key === 'm' || (key === 'Enter' ? target === document.body || target === view : key.startsWith('Arrow')))) {
     // Arrows scroll a table that has the focus.
-    if (key !== 'm' && target instanceof Element && target.closest('.details, #highlights, #trust, #inspector')) return;
+    if (key !== 'm' && target instanceof Element && target.closest('.details, #highlights, #trust, #inspector, .span-list')) return;
     graph.focus({ preventScroll: true });
     return graph.press(event);
   }

@@ -2,10 +2,11 @@
 
 import { freshContext } from './dom.js';
 import { extentsOf } from './extents.js';
-import { JVM_ROW } from './lane_rows.js';
+import { JVM_ROW, ROW_HEIGHT } from './lane_rows.js';
 import { firstAtLeast } from './order.js';
 import { FONT, fitted, widthOfText } from './paint.js';
 import { STATES } from './recording.js';
+import { paintSpans } from './span_lanes.js';
 import { peakOf, spanAt, stacked } from './strip.js';
 import { ALL_STATES } from './tally.js';
 import { ticksOf } from './time_axis.js';
@@ -106,6 +107,7 @@ export class LanePainter {
     for (const place of placed) {
       paintName(context, sheet, place);
       if (place.row.counter) paintCounter(context, sheet, place.row.counter, place.y + 4, place.row.height - 5);
+      if (place.row.levels) paintSpans(context, sheet, place.row.levels, place.y + 1);
       if (place.row.markers) paintCaptions(context, sheet, place.row.markers, place.y + place.row.height / 2);
     }
     paintPicked(context, sheet);
@@ -237,14 +239,14 @@ function paintGround(context, { scene: { state, palette: { inks } }, gutter, col
 
 /** @type {(context: CanvasRenderingContext2D, sheet: Sheet, place: Placed) => void} */
 function paintName(context, { scene: { state, palette: { inks } }, gutter, holder }, { row, at, y }) {
-  const [left, middle] = [2 + row.depth * INDENT, y + row.height / 2 + 1];
+  const [left, middle] = [2 + row.depth * INDENT, y + (row.levels ? ROW_HEIGHT : row.height) / 2 + 1];
   const figure = at === holder ? 'holder' : gutter < NARROWEST_FIGURES ? '' : row.figure;
   const right = gutter - 8 - widthOfText(context, figure);
   context.fillStyle = at === holder ? inks.text : inks.faint;
   if (figure !== '') context.fillText(figure, right, middle);
   if (row.isOpen !== undefined) context.fillText(row.isOpen ? '▾' : '▸', left + 2, middle);
   else if (row.guest) context.fillText('↳', left, middle);
-  context.fillStyle = row.choice === state.thread ? inks.accent : row.choice || row.key === JVM_ROW || row.markers || row.counter ? inks.text : inks.faint;
+  context.fillStyle = row.choice === state.thread ? inks.accent : row.choice || row.key === JVM_ROW || row.markers || row.counter || row.levels ? inks.text : inks.faint;
   const start = left + (row.isOpen !== undefined || row.guest || row.depth === 0 ? FOLD_WIDTH : FOLD_WIDTH / 2);
   context.fillText(keepingEnd(context, row.name, right - 6 - start), start, middle);
 }

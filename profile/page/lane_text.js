@@ -6,7 +6,7 @@ import { counted, grouped, percent, quantity } from './format.js';
 import { BLAME, labelsOf, threadTitle } from './holders.js';
 import { timeAt } from './lane_paint.js';
 import { JVM_ROW } from './lane_rows.js';
-import { STATES } from './recording.js';
+import { describeSpan, enclosingLines, labelLines, spanRowAt } from './span_lanes.js';
 import { distanceTo, spanAt } from './strip.js';
 import { moment } from './time_axis.js';
 import { describeMarker, describeValue, markerTracksOf, pauseTracksOf, valueIn } from './tracks.js';
@@ -36,7 +36,8 @@ const around = (sheet, x, pixels) => ({ start: timeAt(sheet, x - pixels), end: t
  * @param {number} rise How far up the lane, from 0 to 1.
  */
 export function sampleAt(sheet, strip, layers, x, rise) {
-  const { recording: { samples }, filter } = sheet.scene;
+  const [{ recording: { samples }, filter }, { intervals }] = [sheet.scene, strip];
+  const states = intervals.state ?? samples.state;
   const [column, time] = [Math.floor(x - sheet.gutter), timeAt(sheet, x)];
   const isShown = (/** @type {number} */ state) => ((filter.states >> state) & 1) === 1;
   const here = layers.filter(({ heights }) => heights[column] > 0);
@@ -44,9 +45,19 @@ export function sampleAt(sheet, strip, layers, x, rise) {
   let below = rise * here.reduce((sum, { heights }) => sum + heights[column], 0);
   const wanted = (shown.find(({ heights }) => (below -= heights[column]) <= 0) ?? shown.at(-1))?.state;
   const near = strip.within(around(sheet, x, REACH));
-  const choices = [near.filter((sample) => samples.state[sample] === wanted), near.filter((sample) => isShown(samples.state[sample])), near];
-  const distance = (/** @type {number} */ sample) => distanceTo(spanAt(strip.intervals, sample), time);
+  const choices = [near.filter((sample) => states[sample] === wanted), near.filter((sample) => isShown(states[sample])), near];
+  const distance = (/** @type {number} */ sample) => distanceTo(spanAt(intervals, sample), time);
   return choices.find(({ length }) => length > 0)?.reduce((best, sample) => (distance(sample) <= distance(best) ? sample : best)) ?? -1;
+}
+
+/**
+ * The span that is drawn at a place in a row, or -1.
+ * @param {Sheet} sheet
+ * @param {Row} row
+ * @param {{x: number, rise: number}} place
+ */
+export function spanInRow(sheet, { levels }, { x, rise }) {
+  return levels && x >= sheet.gutter ? spanRowAt(sheet.scene, levels, rise, around(sheet, x, REACH)) : -1;
 }
 
 /**
@@ -54,27 +65,28 @@ export function sampleAt(sheet, strip, layers, x, rise) {
  * @param {Scene} scene
  * @param {number} sample
  */
-export function describeSample({ recording, palette }, sample) {
+export function describeSample(scene, sample) {
+  const { recording, palette } = scene;
   const { event, state, time, weight, count, size } = recording.samples;
   const [{ unit, name }, kind] = [recording.events[event[sample]], recording.settings.kinds[event[sample]]];
   const amount = kind.trigger === 'threshold' && count[sample] === 1 && size[sample] > 0 ? size[sample] : weight[sample];
   const parts = [`at ${moment(time[sample], 1e6)}`, `${quantity(amount, unit)} ${kind.kind === 'wall' ? `in ${counted(count[sample], `${name} sample`)}` : kind.total}`];
-  return paragraph(swatch(palette.states[state[sample]]), element('b', {}, STATES[state[sample]]), ` ${parts.join(' · ')}`);
+  return paragraph(swatch(palette.states[state[sample]]), element('b', {}, scene.stateName(state[sample], event[sample])), ` ${parts.join(' · ')}`);
 }
 
 /**
- * What a sample's labels say, other than who its holder is.
+ * What a sample's labels say, other than who its holder is, and which spans it is in.
  * @param {Scene} scene
  * @param {number} sample
  */
 export function describeLabels({ recording }, sample) {
   const labels = labelsOf(recording, sample);
   const { [BLAME.waiter]: waiter, [BLAME.waitedFor]: waitedFor } = labels;
-  const others = Object.entries(labels).filter(([key]) => !Object.values(BLAME).includes(key));
   return [
     ...(labels[BLAME.deadlock] === undefined ? [] : [element('p', { class: 'more' }, 'In a deadlock')]),
     ...(waiter ? [paragraph(`Keeps ${waiter} waiting${waitedFor ? ` for ${waitedFor}` : ''}`)] : []),
-    ...others.map(([key, value]) => paragraph(`${key}: ${value}`)),
+    ...enclosingLines(recording, recording.samples.span[sample] ?? -1, recording.samples.thread[sample]),
+    ...labelLines(labels),
   ];
 }
 
@@ -101,7 +113,7 @@ function topFrames({ recording: { tree, frames, samples }, labels }, sample) {
  */
 export function describeHeight({ event, kind }, rate) {
   if (event.unit !== 'nanoseconds') return `${quantity(rate * 1e9, event.unit)}/s`;
-  return `${rate < 10 ? rate.toFixed(2) : grouped(rate)} ${kind?.rate === 'cores' ? 'cores' : kind?.hasStates ? 'threads' : 'threads waiting'}`;
+  return `${rate < 10 ? rate.toFixed(2) : grouped(rate)} ${kind?.rate === 'cores' ? 'cores' : kind?.hasStates ? 'threads' : kind?.kind === 'trace' ? 'slow calls' : 'threads waiting'}`;
 }
 
 /**
@@ -143,11 +155,13 @@ export function describeRow({ recording, state, kind }, { name, figure, lane, ch
  * The tooltip of a place in a row.
  * @param {Sheet} sheet
  * @param {Row} row
- * @param {number} x
+ * @param {{x: number, rise: number}} place
  * @param {Layers} layers
  * @param {number} sample Or -1.
  */
-export function describePlace(sheet, { key, name, lane, pool, markers, counter }, x, layers, sample) {
+export function describePlace(sheet, row, place, layers, sample) {
+  const [{ key, name, lane, pool, markers, counter }, { x }, pointed] = [row, place, spanInRow(sheet, row, place)];
+  if (pointed >= 0) return describeSpan(sheet.scene, pointed);
   const { scene, span, columns, gutter } = sheet;
   const { recording, palette } = scene;
   const [near, column] = [around(sheet, x, REACH), Math.floor(x - gutter)];
@@ -155,7 +169,7 @@ export function describePlace(sheet, { key, name, lane, pool, markers, counter }
   const here = layers.filter(({ heights }) => heights[column] > 0).sort((a, b) => b.heights[column] - a.heights[column]);
   if (markers) return markerLines(scene, markers, near);
   if (key === JVM_ROW) return pauseTracksOf(recording).reverse().flatMap((track) => markerLines(scene, track, near));
-  if (pool) return [heading(name), ...here.map(({ state, heights }) => paragraph(swatch(palette.states[state]), `${STATES[state]}: ${describeHeight(scene, heights[column])}`))];
+  if (pool) return [heading(name), ...here.map(({ state, heights }) => paragraph(swatch(palette.states[state]), `${scene.stateName(state)}: ${describeHeight(scene, heights[column])}`))];
   if (counter) {
     const lines = [counter.curve, counter.limit, ...counter.others].flatMap((curve) => {
       const value = curve ? valueIn(curve, around(sheet, x, 0.5), curve === counter.limit) : NaN;
@@ -169,7 +183,7 @@ export function describePlace(sheet, { key, name, lane, pool, markers, counter }
   const { [BLAME.holder]: method, [BLAME.holderThread]: thread } = labelsOf(recording, sample);
   const holder = [thread?.slice(1, -1), method && `in ${method}`].filter(Boolean).join(' ');
   const sum = here.reduce((total, { heights }) => total + heights[column], 0);
-  const mix = here.map(({ state, heights }) => `${STATES[state]} ${percent(heights[column] / sum)}`).join(', ');
+  const mix = here.map(({ state, heights }) => `${scene.stateName(state)} ${percent(heights[column] / sum)}`).join(', ');
   return [
     element('b', {}, threadTitle(recording, recording.samples.thread[sample])),
     describeSample(scene, sample),

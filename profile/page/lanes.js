@@ -3,9 +3,11 @@
 import { button, element } from './dom.js';
 import { AXIS_HEIGHT, FOLD_WIDTH, INDENT, LanePainter, pinnedHeight, timeAt, xOf, yOf } from './lane_paint.js';
 import { rowsOf } from './lane_rows.js';
-import { describeHeight, describePlace, describeRow, sampleAt } from './lane_text.js';
+import { describeHeight, describePlace, describeRow, sampleAt, spanInRow } from './lane_text.js';
+import { NO_SPANS, choosingSpans } from './narrowing.js';
 import { firstAtLeast } from './order.js';
 import { pickText, pickedOf, withPickedRows } from './pick.js';
+import { describeDrawnSpans, levelAt, nextSpanMiddle } from './span_lanes.js';
 import { spanAt } from './strip.js';
 import { memoized } from './tally.js';
 import { rangeBetween } from './time_axis.js';
@@ -85,7 +87,7 @@ export class Lanes {
   show(scene) {
     const [before, { recording, state }] = [this.#sheet, scene];
     const picked = pickedOf(recording, state.pick);
-    const { rows, own, holder } = withPickedRows(recording, state.event, rowsOf(recording, state.event, state.lanes, state.folds), picked);
+    const { rows, own, holder } = withPickedRows(recording, state.event, rowsOf(recording, state.event, scene.filter.narrowing, state.lanes, state.folds), picked);
     const tops = topsOf(rows);
     this.#window.follow(scene);
     this.#sheet = { scene, rows, tops, picked, own, holder, span: this.#window.span, gutter: 0, columns: 0, height: 0, scrolled: 0 };
@@ -100,7 +102,7 @@ export class Lanes {
       const at = rows.findIndex((row) => row.key === key);
       this.#pointed = at < 0 || !this.#pointed.byKeys ? null : { ...this.#pointed, at };
     }
-    if (before && (before.scene.state.lanes !== state.lanes || before.scene.state.event !== state.event)) this.#scroller.scrollTop = 0;
+    if (before && (before.scene.state.lanes !== state.lanes || before.scene.state.event !== state.event || before.scene.filter.narrowing !== scene.filter.narrowing)) this.#scroller.scrollTop = 0;
     if (picked && picked !== before?.picked) {
       for (const at of [holder, own].filter((row) => row >= 0)) this.#reveal(at);
       this.#window.reveal(picked.time);
@@ -137,8 +139,9 @@ export class Lanes {
     Object.assign(sheet, { span: this.#window.span, gutter, columns: clientWidth - gutter, height: clientHeight, scrolled: Math.max(Math.round(scrollTop), 0) });
     this.#painter.paint(this.#canvas, sheet);
     const { scale } = this.#painter;
-    const isEmpty = scene.state.lanes !== '' && !sheet.rows.some(({ choice }) => choice);
-    const note = isEmpty ? 'No thread has such a name.' : scale > 0 ? `A thread's full height is ${describeHeight(scene, scale)}.` : '';
+    const isEmpty = scene.state.lanes !== '' && !sheet.rows.some(({ choice, levels }) => choice ?? levels);
+    const height = scale > 0 ? `A thread's full height is ${describeHeight(scene, scale)}.` : '';
+    const note = isEmpty ? 'No thread has such a name.' : `${height} ${describeDrawnSpans(scene.recording)}`.trim();
     if (this.#note.textContent !== note) this.#note.textContent = note;
     this.#toWhole.disabled = this.#window.length >= scene.recording.span;
     this.#toRange.disabled = scene.state.from === 0 && scene.state.to === 0;
@@ -204,11 +207,11 @@ export class Lanes {
     if (!spot || !sheet) return this.#tooltip.hide();
     const [row, y, sample] = [sheet.rows[spot.at], yOf(sheet, spot.at), this.#sampleAt(sheet, spot)];
     const strip = (row.lane ?? row.pool)?.strip;
-    const lines = this.#hairline.hidden ? describeRow(sheet.scene, row) : describePlace(sheet, row, spot.x, strip ? this.#painter.layersOf(sheet, strip) : [], sample);
+    const lines = this.#hairline.hidden ? describeRow(sheet.scene, row) : describePlace(sheet, row, spot, strip ? this.#painter.layersOf(sheet, strip) : [], sample);
     const { left, top } = this.#scroller.getBoundingClientRect();
     this.#hairline.style.left = `${Math.floor(spot.x)}px`;
     Object.assign(this.#outline.style, { top: `${y}px`, width: `${sheet.gutter + sheet.columns}px`, height: `${row.height}px` });
-    this.#scroller.classList.toggle('pointing', sample >= 0 || (this.#hairline.hidden && (row.choice !== undefined || row.isOpen !== undefined)));
+    this.#scroller.classList.toggle('pointing', sample >= 0 || spanInRow(sheet, row, spot) >= 0 || (this.#hairline.hidden && (row.choice !== undefined || row.isOpen !== undefined)));
     const said = byKeys && lines.length === 0 ? [element('b', {}, row.name)] : lines;
     this.#tooltip.show(said, { x: left + spot.x, top: top + y, bottom: top + y + row.height }, byKeys);
   }
@@ -274,12 +277,17 @@ export class Lanes {
   }
 
   /**
-   * Folds or unfolds a group, picks a sample, or selects a marker's time.
+   * Folds or unfolds a group, picks a sample, or selects a span or a marker's time.
    * @type {(sheet: Sheet, spot: Spot) => void}
    */
   #open(sheet, spot) {
     const [{ scene }, { key, isOpen, markers, lane }, sample] = [sheet, sheet.rows[spot.at], this.#sampleAt(sheet, spot)];
-    if (isOpen !== undefined) {
+    const span = spanInRow(sheet, sheet.rows[spot.at], spot);
+    if (span >= 0) {
+      const { name, duration } = scene.recording.spans.markers;
+      const isOnly = scene.spanName === name[span] && scene.latency.below === duration[span] + 1;
+      scene.update(isOnly ? NO_SPANS : choosingSpans(scene.recording, name[span], { least: duration[span], below: duration[span] + 1 }));
+    } else if (isOpen !== undefined) {
       const folds = scene.state.folds.split('.').filter(Boolean);
       scene.update({ folds: (folds.includes(key) ? folds.filter((other) => other !== key) : [...folds, key]).join('.') });
     } else if (markers && spot.x >= sheet.gutter) {
@@ -295,8 +303,10 @@ export class Lanes {
    * Where an arrow key leads: to the next column that looks different, so that nothing thin is passed over.
    * @type {(sheet: Sheet, spot: Spot, way: number) => number}
    */
-  #step(sheet, { at, x }, way) {
-    const { lane, markers } = sheet.rows[at];
+  #step(sheet, { at, x, rise }, way) {
+    const { lane, markers, levels } = sheet.rows[at];
+    const next = levels && nextSpanMiddle(sheet.scene.recording, levelAt(levels, rise), timeAt(sheet, x + way), way);
+    if (next !== undefined) return xOf(sheet, next);
     const strip = (lane ?? markers)?.strip;
     const layers = strip ? this.#painter.layersOf(sheet, strip) : [];
     const statesAt = (/** @type {number} */ place) => layers.reduce((bits, { state, heights }) => bits | (Number(heights[Math.floor(place - sheet.gutter)] > 0) << state), 0);
@@ -323,11 +333,15 @@ export class Lanes {
     if (!sheet || sheet.rows.length === 0 || event.ctrlKey || event.metaKey || event.altKey) return;
     const first = sheet.own >= 0 ? sheet.own : Math.max(sheet.rows.findIndex(({ lane }) => lane), 0);
     const from = this.#pointed ?? { at: first, x: sheet.picked ? xOf(sheet, sheet.picked.time) : sheet.gutter + sheet.columns / 2 };
-    const spot = { at: from.at, x: Math.min(Math.max(from.x, sheet.gutter), sheet.gutter + sheet.columns - 1), rise: 0 };
+    const spot = { at: from.at, x: Math.min(Math.max(from.x, sheet.gutter), sheet.gutter + sheet.columns - 1), rise: sheet.rows[from.at].levels ? (this.#pointed?.rise ?? 0) : 0 };
     /** @param {number} rows */
     const down = (rows) => () => {
-      const at = Math.min(Math.max(spot.at + (this.#pointed || Math.abs(rows) > 1 ? rows : 0), 0), sheet.rows.length - 1);
-      this.#pointed = { ...spot, at, byKeys: true };
+      // Among a thread's spans, an arrow leads to the next level.
+      const level = spot.rise - rows / (sheet.rows[spot.at].levels?.length ?? 0);
+      const stays = Math.abs(rows) === 1 && level > 0 && level < 1;
+      const at = stays ? spot.at : Math.min(Math.max(spot.at + (this.#pointed || Math.abs(rows) > 1 ? rows : 0), 0), sheet.rows.length - 1);
+      const half = 0.5 / (sheet.rows[at].levels?.length ?? Infinity);
+      this.#pointed = { ...spot, at, rise: stays ? level : rows > 0 && half > 0 ? 1 - half : half, byKeys: true };
       this.#reveal(at);
       this.#paint();
     };

@@ -9,6 +9,7 @@ import { showHeader } from './header.js';
 import { highlightsOf } from './highlights.js';
 import { pressKey } from './keys.js';
 import { MethodView } from './method.js';
+import { NO_SPANS } from './narrowing.js';
 import { STATES, decodeRecording } from './recording.js';
 import { Scene } from './scene.js';
 import { firstState, isStep, putInUrl, stateInUrl } from './state.js';
@@ -24,6 +25,7 @@ import { WholeGraph, tablesView } from './views.js';
 const ADVICE = {
   lanes: 'Click a wait for its holder, or a name to select it. Drag to select a range. Ctrl and the wheel zooms; drag the axis to pan.',
   heat: 'Time runs down each column. Drag to select a range, or click to select a column.',
+  spans: 'Click a name to select its spans, and drag across the histogram for a range of latency. Click a frame to zoom.',
 };
 
 const systemIsDark = matchMedia('(prefers-color-scheme: dark)');
@@ -101,7 +103,7 @@ class Page {
     const [summary, highlights] = [byId('summary', HTMLElement), byId('highlights', HTMLElement)];
     const isNew = before?.selected !== scene.selected || before.total !== scene.total || before.palette !== scene.palette;
     if (isNew) summary.replaceChildren(...summaryOf(scene));
-    const hasHighlights = (/** @type {Scene} */ { showsGraph, showsTime }) => showsGraph && !showsTime;
+    const hasHighlights = (/** @type {Scene} */ { showsGraph, isDivided }) => showsGraph && !isDivided;
     if (isNew || hasHighlights(before) !== hasHighlights(scene)) highlights.replaceChildren(...(hasHighlights(scene) ? highlightsOf(scene) : []));
     byId('legend', HTMLElement).replaceChildren(...(state.view === 'methods' ? [] : scene.showsTime ? timeLegendOf(scene) : legendOf(scene)));
     byId('zoomed', HTMLElement).replaceChildren(...this.#describePlace());
@@ -125,12 +127,13 @@ class Page {
     const isEmpty = scene.selected.length === 0;
     const wholes = [...(view === 'sides' ? this.#sides : []), this.#graph];
     const shown = isEmpty || view === 'methods' ? [] : view === 'method' ? [this.#method] : wholes;
-    const upper = view === 'lanes' ? [this.#overTime.lanes] : view === 'heat' ? [this.#overTime.heat] : [];
+    const { lanes, heat, spans } = this.#overTime;
+    const upper = view === 'lanes' ? [lanes] : view === 'heat' ? [heat] : view === 'spans' ? [spans] : [];
     /** @type {Pane[]} */
-    const graphs = [...shown.flatMap((part) => part.graphs), ...upper];
+    const graphs = [...shown.flatMap((part) => part.graphs), ...upper.map((part) => ('histogram' in part ? part.histogram : part))];
     for (const graph of this.#graphs) if (!graphs.includes(graph)) graph.leave();
     this.#graphs = graphs;
-    if (scene.showsTime) {
+    if (scene.isDivided) {
       put('timed', ...this.#overTime.arrange(scene, isEmpty ? this.#explainEmptiness() : this.#graph.element));
       for (const part of [...upper, ...shown]) part.show(scene);
       return;
@@ -151,8 +154,9 @@ class Page {
     if (!recording.samples.event.includes(state.event)) {
       return element('p', {}, `There are no samples of ${event.name}${kind?.whenEmpty ? `: ${kind.whenEmpty}` : ''}. Choose another event.`);
     }
-    const everything = () => this.#update({ thread: '', states: STATES.join(','), from: 0, to: 0 });
-    return element('p', {}, 'No sample is in these threads, states and times. ', button({ class: 'link' }, everything, 'Show all'));
+    const everything = () => this.#update({ thread: '', states: STATES.join(','), from: 0, to: 0, where: '', ...NO_SPANS });
+    const among = `${state.span === '' ? '' : 'spans, '}${state.where === '' ? '' : 'labels, '}threads, states and times`;
+    return element('p', {}, `No sample is in these ${among}. `, button({ class: 'link' }, everything, 'Show all'));
   }
 
   /** Where the zoom is, or else what can be done here. */

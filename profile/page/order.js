@@ -82,8 +82,8 @@ export function sortSamples(samples, events, firstEntries) {
   // Each column moves into the memory that the one before it has left.
   let [narrow, wide] = [/** @type {Int32Array} */ (order), time];
   samples.time = times;
-  for (const name of /** @type {const} */ (['event', 'thread', 'stack', 'state', 'labels'])) {
-    [samples[name], narrow] = [scatter(samples[name], places, narrow), samples[name]];
+  for (const name of /** @type {const} */ (['event', 'thread', 'stack', 'state', 'labels', 'span'])) {
+    if (samples[name].length > 0) [samples[name], narrow] = [scatter(samples[name], places, narrow), samples[name]];
   }
   for (const name of /** @type {const} */ (['weight', 'count', 'size'])) {
     [samples[name], wide] = [scatter(samples[name], places, wide), samples[name]];

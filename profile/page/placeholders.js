@@ -8,7 +8,7 @@ export const INLINED_IN = `${INLINED} in `;
 const NO_FRAMES = '[no frames]';
 
 /**
- * @param {Part} part Its header and tree are changed.
+ * @param {Omit<Part, 'spans'>} part Its header and tree are changed.
  * @param {number} pseudoKind
  */
 export function namePlaceholders(part, pseudoKind) {

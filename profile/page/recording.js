@@ -3,8 +3,10 @@
 import { joinParts } from './join.js';
 import { sortSamples } from './order.js';
 import { namePlaceholders } from './placeholders.js';
+import { readSpans } from './span_store.js';
 import { splitByThread, treeOf } from './tree.js';
 /** @import { Context, StoredContext } from './context.js' */
+/** @import { PartSpans, Spans, StoredSpans } from './span_store.js' */
 /** @import { Tree } from './tree.js' */
 
 /** Thread states, in the order of their stored numbers. */
@@ -14,6 +16,8 @@ export const [RUNNING, IDLE] = [0, 5];
 export const BROADER = STATES.map((name) => STATES.indexOf({ runnable: 'running', gc: 'wait', safepoint: 'wait' }[name] ?? name));
 /** The order in which they are listed, and stacked from the bottom. */
 export const STACKING = ['running', 'runnable', 'lock', 'gc', 'safepoint', 'io', 'sleep', 'wait', 'idle'].map((name) => STATES.indexOf(name));
+/** What the views of time have in place of the state of a sample that is not in the selected spans and labels. */
+export const UNSELECTED = STATES.length;
 /** Kinds of frame. Those of Java methods come first. */
 export const [LAST_JAVA_KIND, NATIVE_KIND, KERNEL_KIND, CLASS_KIND, PSEUDO_KIND] = [4, 6, 7, 8, 9];
 
@@ -92,6 +96,7 @@ export const [LAST_JAVA_KIND, NATIVE_KIND, KERNEL_KIND, CLASS_KIND, PSEUDO_KIND]
  * @property {number} nodes
  * @property {number} samples
  * @property {StoredContext} [context]
+ * @property {StoredSpans} [spans]
  * @property {Settings} page
  *
  * @typedef {object} Frames The stored frames, and then one for each thread.
@@ -112,14 +117,16 @@ export const [LAST_JAVA_KIND, NATIVE_KIND, KERNEL_KIND, CLASS_KIND, PSEUDO_KIND]
  * @property {Float64Array} size
  * @property {Int32Array} state
  * @property {Int32Array} labels
+ * @property {Int32Array} span See `span_store.js`.
  *
- * @typedef {{header: Header, tree: Tree, samples: Samples}} Part
+ * @typedef {{header: Header, tree: Tree, samples: Samples, spans: PartSpans | null}} Part
  *
  * @typedef {object} Recording
  * @property {Origin} origin
  * @property {SampledEvent[]} events
  * @property {string[]} threadNames A thread that was renamed has an entry for each name.
  * @property {number[]} threadIds For each entry, the kernel's id or else Java's. They mostly follow the order of birth.
+ * @property {boolean[]} isVirtual For each entry.
  * @property {number[]} firstEntries For each entry, the first one of the same thread.
  * @property {Settings} settings
  * @property {Frames} frames
@@ -127,11 +134,12 @@ export const [LAST_JAVA_KIND, NATIVE_KIND, KERNEL_KIND, CLASS_KIND, PSEUDO_KIND]
  * @property {Samples} samples In order of event, thread and time.
  * @property {Int32Array} starts Where each thread's start, for one event after another. See `order.js`.
  * @property {Context} context
+ * @property {Spans} spans
  * @property {number} span The nanoseconds that the samples' times cover, or without samples the markers and counters; 0 if they have no times.
  */
 
 /** Reads LEB128 numbers. */
-class Numbers {
+export class Numbers {
   at = 0;
 
   /** @param {Uint8Array} bytes */
@@ -216,7 +224,7 @@ function readSamples(numbers, { samples: length, context }) {
     time[sample] = now;
     state[sample] >>= 1;
   }
-  return { event, thread, stack, time, weight, count, size, state, labels };
+  return { event, thread, stack, time, weight, count, size, state, labels, span: new Int32Array(0) };
 }
 
 /**
@@ -229,7 +237,8 @@ function readPart(numbers) {
   const header = JSON.parse(new TextDecoder().decode(numbers.bytes.subarray(numbers.at, numbers.at + length)));
   numbers.at += length;
   const tree = readTree(numbers, header);
-  return { header, tree, samples: readSamples(numbers, header) };
+  const samples = readSamples(numbers, header);
+  return { header, tree, samples, spans: header.spans ? readSpans(numbers, header.spans, header.samples) : null };
 }
 
 /**
@@ -274,13 +283,14 @@ export async function decodeRecording(base64) {
   const { header, tree, samples } = whole;
   let last = 0;
   for (let sample = 0; sample < header.samples; sample++) last = Math.max(last, samples.time[sample]);
-  const hasOnlyTracks = header.samples === 0 && header.events.length > 0 && header.context !== undefined;
+  const hasOnlyTracks = header.samples === 0 && header.events.length > 0 && (header.context ?? header.spans) !== undefined;
   const firstEntries = firstEntriesOf(header.threads);
   return {
     origin: header.origin,
     events: header.events,
     threadNames: header.threads.map(([name]) => name),
     threadIds: header.threads.map(([, osId, javaId]) => osId || javaId),
+    isVirtual: header.threads.map((thread) => thread[3]),
     firstEntries,
     settings: header.page,
     frames: readFrames(header),
@@ -288,6 +298,7 @@ export async function decodeRecording(base64) {
     samples,
     starts: sortSamples(samples, header.events.length, firstEntries),
     context: whole.context,
+    spans: whole.spans,
     span: last > 0 || hasOnlyTracks ? Math.max(last, header.origin.duration) : 0,
   };
 }

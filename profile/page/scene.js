@@ -1,17 +1,22 @@
 // Everything that follows from a recording and the reader's choices, computed once and when first needed.
 
 import { Palette } from './colours.js';
+import { ANY_LATENCY } from './durations.js';
 import { grouped, percent, quantity, shareOf } from './format.js';
 import { matchLabels } from './names.js';
-import { CLASS_KIND, IDLE, withThreadRoots } from './recording.js';
+import { latencyOf, narrowingOf, setsWhere } from './narrowing.js';
+import { CLASS_KIND, IDLE, UNSELECTED, STATES, withThreadRoots } from './recording.js';
+import { groupsOf, perSpan } from './span_groups.js';
 import { statesIn } from './state.js';
 import { ALL_STATES, marginOf, memoized, outermost, selectSamples, selfBy, squaresOf, sumOf, tallyOf, totalsBy } from './tally.js';
+/** @import { Narrowing } from './narrowing.js' */
 /** @import { Comparison, Frames, Recording } from './recording.js' */
 /** @import { State, Update } from './state.js' */
 /** @import { Filter, Pair, Sum, Tally } from './tally.js' */
 
 const threadedRecording = memoized(withThreadRoots);
 const cachedSelection = memoized(selectSamples);
+const cachedNarrowing = memoized(narrowingOf);
 const cachedTally = memoized(tallyOf);
 const cachedMatches = memoized(matchLabels);
 const cachedPalette = memoized((/** @type {boolean} */ dark) => new Palette(dark));
@@ -54,8 +59,8 @@ const chosenThreads = memoized(
 );
 
 const cachedFilter = memoized(
-  /** @type {(event: number, threads: Uint8Array | null, states: number, from: number, to: number) => Filter} */
-  (event, threads, states, from, to) => ({ event, threads, states, from: Math.round(from * 1e9), to: to > 0 ? Math.round(to * 1e9) : Infinity }),
+  /** @type {(event: number, threads: Uint8Array | null, states: number, from: number, to: number, narrowing: Narrowing | null) => Filter} */
+  (event, threads, states, from, to, narrowing) => ({ event, threads, states, narrowing, from: Math.round(from * 1e9), to: to > 0 ? Math.round(to * 1e9) : Infinity }),
 );
 
 /** One moment of the page. */
@@ -78,19 +83,32 @@ export class Scene {
     this.kind = settings.kinds.at(state.event);
     this.hasTimes = recording.span > 0 && !settings.comparison;
     this.showsTime = state.view === 'lanes' || state.view === 'heat';
-    this.showsGraph = state.view === 'graph' || state.view === 'sides' || this.showsTime;
+    this.showsSpans = state.view === 'spans';
+    /** Whether the graph has the lower part of the view. */
+    this.isDivided = this.showsTime || this.showsSpans;
+    this.showsGraph = state.view === 'graph' || state.view === 'sides' || this.isDivided;
     this.hasThreads = recording.threadNames.length > 1 || settings.labels[settings.threadLabels[0]] !== '[unknown thread]';
     const prefersWeights = settings.comparison ? !settings.comparison.sideBySide : Boolean(this.kind?.showsWeights);
     const units = (settings.comparison ? recording.events : [this.event]).map(({ unit }) => unit);
     const byDefault = settings.total || (prefersWeights && !units.includes('count'));
     /** Whether amounts are weights, and not numbers of samples. */
     this.total = state.total === '' ? byDefault : state.total === 'true';
-    this.totalTitle = { nanoseconds: 'Time', bytes: 'Bytes', count: 'Events' }[this.event.unit];
+    this.totalTitle = { nanoseconds: 'Time', bytes: 'Bytes', count: this.kind?.kind === 'call' ? 'Calls' : 'Events' }[this.event.unit];
     this.amountTitle = this.total ? this.totalTitle : 'Samples';
     this.palette = cachedPalette(dark);
     const states = state.states === '' ? ALL_STATES & ~(Number(settings.events[state.event]?.hideIdle ?? false) << IDLE) : statesIn(state.states);
     const threads = chosenThreads(recording, state.thread);
-    this.filter = cachedFilter(state.event, threads, states, state.from, state.to);
+    this.sets = setsWhere(recording, state.where);
+    /** The name of the spans that samples must be in, or -1. */
+    this.spanName = recording.spans.names.findIndex(({ key }) => key === state.span);
+    this.latency = latencyOf(state);
+    const narrowing = cachedNarrowing(recording, this.sets, this.spanName, this.latency);
+    this.filter = cachedFilter(state.event, threads, states, state.from, state.to, narrowing);
+    this.groups = groupsOf(recording, this.sets, this.filter.from, this.filter.to);
+    const group = this.groups.find(({ name }) => name === this.spanName);
+    /** All spans of that name, and how many of them are selected. */
+    this.chosen = group && { group, count: group.durations.within(this.latency).count };
+    this.isAgainstTypical = state.typical && this.latency !== ANY_LATENCY && Boolean(this.chosen?.count);
     this.selected = cachedSelection(recording, this.filter);
     this.tally = cachedTally(state.threads && state.view !== 'methods' ? threadedRecording(recording) : recording, this.selected);
     this.matches = cachedMatches(settings.labels, state.search);
@@ -220,6 +238,24 @@ export class Scene {
   amount(pair, side = 0) {
     const figure = this.figure(pair, side);
     return this.total ? figure : `${figure} sample${/^≈?1$/.test(figure) ? '' : 's'}`;
+  }
+
+  /**
+   * A weight for each of the selected spans, as `12 ms a request`; empty if none is selected.
+   * @param {number} weight
+   */
+  forEachSpan(weight) {
+    return this.chosen?.count ? `${quantity(weight / this.chosen.count, this.event.unit)} ${perSpan(this.recording.spans.names[this.spanName])}` : '';
+  }
+
+  /**
+   * What to call a state among an event's samples. A traced call's says nothing, so it goes by what the event counts.
+   * @param {number} state
+   * @param {number} [event]
+   */
+  stateName(state, event = this.state.event) {
+    if (state === UNSELECTED) return 'not selected';
+    return { trace: 'slow call', call: 'call' }[this.recording.settings.kinds[event].kind] ?? STATES[state];
   }
 
   /**

@@ -1,16 +1,23 @@
 // What the reader has chosen, and its form in the URL's fragment, where only changes from the start appear.
 
+import { NO_SPANS } from './narrowing.js';
 import { BROADER, IDLE, STATES } from './recording.js';
 /** @import { Recording } from './recording.js' */
 
 /**
  * @typedef {object} State
- * @property {string} view `graph`, `sides`, `methods` (the tables), `method`, `lanes` or `heat`.
+ * @property {string} view `graph`, `sides`, `methods` (the tables), `method`, `lanes`, `heat` or `spans`.
  * @property {number} event
  * @property {string} thread Empty for all, a thread's number, or `pool:` and a pool's name.
  * @property {string} states See `statesIn`; empty for the event's default.
  * @property {number} from In seconds.
  * @property {number} to In seconds; 0 for the end.
+ * @property {string} where The labels that samples must have, as a URL's query.
+ * @property {string} span The kind and the name of the spans that they must be in, with a colon between.
+ * @property {number} shortest The least latency of those spans, in milliseconds.
+ * @property {number} longest The latency that they are under; 0 for any.
+ * @property {boolean} typical Whether the graph is coloured against typical spans.
+ * @property {string} names The text that spans' names must have, to be listed.
  * @property {boolean} icicle
  * @property {boolean} reverse
  * @property {boolean} threads
@@ -74,12 +81,16 @@ function leadingEvent({ settings, samples, events }) {
 export function firstState(recording) {
   const { settings } = recording;
   return {
-    view: settings.comparison?.sideBySide ? 'sides' : 'graph',
+    view: settings.comparison?.sideBySide ? 'sides' : recording.spans.names.length > 0 ? 'spans' : 'graph',
     event: leadingEvent(recording),
     thread: '',
     states: '',
     from: 0,
     to: 0,
+    where: '',
+    ...NO_SPANS,
+    typical: false,
+    names: '',
     icicle: settings.reverse,
     reverse: settings.reverse,
     threads: settings.perThread,
@@ -114,10 +125,11 @@ export function stateInUrl(recording, first) {
   const state = /** @type {State} */ (Object.fromEntries(entries));
   const views = ['graph', 'methods', 'method', ...(recording.settings.comparison ? ['sides'] : recording.span > 0 ? ['lanes', 'heat'] : [])];
   if (!views.includes(state.view)) state.view = first.view;
+  if (!recording.spans.names.some(({ key }) => key === state.span)) Object.assign(state, NO_SPANS);
   if (!recording.events[state.event]) state.event = first.event;
   if (!['light', 'dark'].includes(state.theme)) state.theme = '';
   // A comparison's verdicts are about all of its samples.
-  if (recording.settings.comparison) return { ...state, event: 0, thread: '', states: '', from: 0, to: 0 };
+  if (recording.settings.comparison) return { ...state, event: 0, thread: '', states: '', from: 0, to: 0, where: '' };
   return state;
 }
 
@@ -127,7 +139,7 @@ export function stateInUrl(recording, first) {
  * @param {Partial<State>} changes
  */
 export function isStep(before, changes) {
-  const isEdit = (/** @type {string} */ key) => (key === 'search' || key === 'lanes') && before[key] !== '' && changes[key] !== '';
+  const isEdit = (/** @type {string} */ key) => (key === 'search' || key === 'lanes' || key === 'names') && before[key] !== '' && changes[key] !== '';
   return Object.keys(changes).some((key) => !['theme', 'left', 'right', 'folds'].includes(key) && !isEdit(key));
 }
 

@@ -1,7 +1,7 @@
 // Averages intervals over equal columns of time, such as a lane's pixels. Many intervals are summed up once, and not at each frame.
 
 import { firstAtLeast } from './order.js';
-import { STACKING, STATES } from './recording.js';
+import { UNSELECTED, STACKING } from './recording.js';
 
 /**
  * @typedef {object} Intervals
@@ -33,8 +33,9 @@ const CRISP_COLUMNS = 2;
 /** What is left when heights that should cancel are added up. */
 const ROUNDING = 1e-9;
 
+const LAYERS = [...STACKING, UNSELECTED];
 /** For each state and column: what it has of intervals that end or start in it, and the change in the height of those that cross it. */
-const scratch = new Float64Array(2 * (SLAB_COLUMNS + 1) * STATES.length);
+const scratch = new Float64Array(2 * (SLAB_COLUMNS + 1) * LAYERS.length);
 
 /**
  * Adds an interval, whose ends are in columns, to the scratch. It gives its state's bit if any of it is in them.
@@ -82,7 +83,7 @@ function spreadSlab({ time, lead, length, longest, height, state, resumed }, run
       if (resumed && state && resumed.length[at] > 0) present |= addInterval(to, to + resumed.length[at] * scale, 1, state[resumed.of[at]], columns, wide);
     }
   }
-  return STACKING.filter((kind) => (present >> kind) & 1).map((kind) => {
+  return LAYERS.filter((kind) => (present >> kind) & 1).map((kind) => {
     const heights = new Float32Array(columns);
     for (let column = 0, crossing = 0, at = kind * stride; column < columns; column++, at += 2) {
       crossing += scratch[at + 1];
@@ -106,7 +107,7 @@ function spread(intervals, runs, span, columns, isCrisp) {
       (layers[state] ??= { state, heights: new Float32Array(columns) }).heights.set(heights, first);
     }
   }
-  return STACKING.flatMap((state) => layers[state] ?? []);
+  return LAYERS.flatMap((state) => layers[state] ?? []);
 }
 
 /** The intervals of one lane. */

@@ -50,7 +50,8 @@ export function summaryOf(scene) {
   if (scene.comparison || scene.selected.length === 0) return [];
   const { first: weight, second: samples } = tally.whole;
   const total = ` · ${quantity(weight, event.unit)} ${kind?.unit === event.unit ? kind.total : 'in all'}${describeRate(scene)}`;
-  const parts = [element('p', { id: 'whole' }, element('b', {}, '100%'), ` is ${counted(samples, 'sample')}${weight === samples ? '' : total}`)];
+  const each = scene.chosen?.count ? [' · ', element('b', {}, scene.forEachSpan(weight))] : [];
+  const parts = [element('p', { id: 'whole' }, element('b', {}, '100%'), ` is ${counted(samples, 'sample')}${weight === samples ? '' : total}`, ...each)];
   const label = scene.labelOf('[pinned]');
   const pinned = label >= 0 && sumOf(outermost(tally, Uint8Array.from(scene.labels, (_, other) => Number(other === label))));
   if (pinned && pinned.second > 0) {

@@ -2,6 +2,7 @@
 
 import { firstAtLeast, runsOf } from './order.js';
 import { STATES } from './recording.js';
+/** @import { Narrowing } from './narrowing.js' */
 /** @import { Recording } from './recording.js' */
 
 /**
@@ -19,6 +20,7 @@ import { STATES } from './recording.js';
  * @property {number} states A bit for each state to keep.
  * @property {number} from
  * @property {number} to
+ * @property {Narrowing | null} narrowing By spans and labels.
  *
  * @typedef {object} Tally
  * @property {Recording} recording
@@ -93,7 +95,7 @@ export const addTo = (sums, index, first, second, squares) => {
  * @param {Recording} recording
  * @param {Filter} filter
  */
-export function selectSamples(recording, { event, threads, states, from, to }) {
+export function selectSamples(recording, { event, threads, states, from, to, narrowing }) {
   const { samples: { time, state }, settings, events } = recording;
   const runs = (settings.comparison ? [...events.keys()] : [event]).flatMap((wanted) => runsOf(recording, wanted, threads));
   let most = 0;
@@ -102,11 +104,11 @@ export function selectSamples(recording, { event, threads, states, from, to }) {
     runs[run + 1] = firstAtLeast(time, runs[run], runs[run + 1], to + 1);
     most += runs[run + 1] - runs[run];
   }
-  const selected = new Int32Array(most);
+  const [selected, kept] = [new Int32Array(most), narrowing?.samples ?? null];
   let length = 0;
   for (let run = 0; run < runs.length; run += 2) {
     for (let sample = runs[run], last = runs[run + 1]; sample < last; sample++) {
-      if ((states >> state[sample]) & 1) selected[length++] = sample;
+      if ((states >> state[sample]) & 1 && (kept === null || kept[sample] === 1)) selected[length++] = sample;
     }
   }
   return selected.subarray(0, length);

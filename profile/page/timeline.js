@@ -4,6 +4,7 @@ import { byId, freshContext } from './dom.js';
 import { stripOfThreads } from './extents.js';
 import { peakOf, stacked } from './strip.js';
 import { memoized } from './tally.js';
+/** @import { Narrowing } from './narrowing.js' */
 /** @import { Recording } from './recording.js' */
 /** @import { Scene } from './scene.js' */
 /** @import { Layers } from './strip.js' */
@@ -16,9 +17,9 @@ export const SHORTEST_DRAG = 4;
 
 /** The heights of the states that are shown, from the bottom, for each of some equal spans of time. */
 const barsOf = memoized(
-  /** @type {(recording: Recording, event: number, threads: Uint8Array | null, states: number, most: number) => {length: number, layers: Layers}} */
-  (recording, event, threads, states, most) => {
-    const strip = stripOfThreads(recording, event, threads);
+  /** @type {(recording: Recording, event: number, threads: Uint8Array | null, narrowing: Narrowing | null, states: number, most: number) => {length: number, layers: Layers}} */
+  (recording, event, threads, narrowing, states, most) => {
+    const strip = stripOfThreads(recording, event, threads, narrowing);
     // A bar much shorter than the interval would show the sampler's rhythm and not the application's.
     const { unit, interval } = recording.events[event];
     const resolved = unit === 'nanoseconds' ? recording.span / interval / 3 : Infinity;
@@ -112,7 +113,7 @@ export class Timeline {
     const { clientWidth: width, clientHeight: height } = this.#track;
     if (!this.#scene || width === 0) return;
     const { recording, filter, palette } = this.#scene;
-    const { length, layers } = barsOf(recording, filter.event, filter.threads, filter.states, width / BAR_PIXELS);
+    const { length, layers } = barsOf(recording, filter.event, filter.threads, filter.narrowing, filter.states, width / BAR_PIXELS);
     const highest = peakOf(stacked(layers, filter.states, length));
     const context = freshContext(byId('bars', HTMLCanvasElement), width, height);
     for (let at = 0; at < length; at++) {

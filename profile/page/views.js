@@ -5,11 +5,14 @@ import { wholeGraph } from './boxes.js';
 import { comparisonTables } from './changes.js';
 import { element } from './dom.js';
 import { Graph } from './graph.js';
+import { spansTable } from './span_table.js';
 import { tableOf } from './table.js';
 import { profileTables } from './tables.js';
 import { memoized } from './tally.js';
+import { contrastOf } from './typical.js';
 /** @import { Boxes } from './boxes.js' */
 /** @import { Scene } from './scene.js' */
+/** @import { Table } from './table.js' */
 /** @import { Stacks, Tally } from './tally.js' */
 
 /** So few that the next table is on the screen too. */
@@ -50,7 +53,7 @@ export class WholeGraph {
   show(scene) {
     this.#scene = scene;
     const [boxes, zoomed] = [this.#boxes(scene.tally, scene.state.reverse), this.zoomed(scene)];
-    this.graphs[0].show(boxes, appearanceOf(scene, boxes, this.#side, scene.state.icicle, zoomed), zoomed);
+    this.graphs[0].show(boxes, appearanceOf(scene, boxes, this.#side, scene.state.icicle, zoomed, contrastOf(scene)), zoomed);
   }
 
   /**
@@ -67,7 +70,9 @@ export class WholeGraph {
  * @param {Scene} scene
  */
 export function tablesView(scene) {
-  const tables = (scene.comparison ? comparisonTables(scene, scene.comparison) : profileTables(scene)).filter(({ rows }) => rows.length > 0);
+  /** @type {Table<any>[]} */
+  const all = scene.comparison ? comparisonTables(scene, scene.comparison) : [spansTable(scene, scene.state.search), ...profileTables(scene)];
+  const tables = all.filter(({ rows }) => rows.length > 0);
   if (tables.length === 0) return [element('p', { class: 'faint' }, 'No row matches the search.')];
   const sorting = { by: scene.state.sort, choose: (/** @type {string} */ sort) => scene.update({ sort }) };
   const verdict = scene.comparison?.changes.length === 0 ? [element('p', { class: 'verdict' }, scene.comparison.summary)] : [];

@@ -2,6 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { across, click, colourAt, drag, hover, inUrl, names, place, texts } from './lane_reader.js';
 import { assertReadable } from './layout.js';
 import { assertShare, open } from './reader.js';
 
@@ -9,55 +10,6 @@ const MARKUP = '</script><img onerror=alert(1) src=x>';
 const LANES = { fragment: '#view=lanes', viewport: { width: 1400, height: 1300 } };
 /** A second of `web-1` in each state, and one for which it has no sample. */
 const STORY = { running: 3.5, lock: 6, io: 9, gc: 10.2, runnable: 11, none: 13, wait: 15, safepoint: 16.5, sleep: 17.5, idle: 19 };
-
-const inUrl = ({ page }, key) => new URLSearchParams(new URL(page.url()).hash.slice(1)).get(key);
-
-/** The texts on a canvas, at their places in the window. */
-async function texts(reader, view = '#lanes') {
-  await reader.settle();
-  return reader.page.locator(`${view} canvas`).first().evaluate((canvas) => {
-    const { left, top } = canvas.getBoundingClientRect();
-    return canvas.labels.map(({ text, x, y }) => ({ text, x: x + left, y: y + top, isName: x < 60 && text.length > 1, isTick: y === 10 }));
-  });
-}
-
-const names = async (reader) => (await texts(reader)).filter(({ isName }) => isName).sort((a, b) => a.y - b.y).map(({ text }) => text);
-
-/** Where a second is across the window, going by the axis. */
-async function across(reader, second, view) {
-  const ticks = (await texts(reader, view)).filter(({ isTick }) => isTick);
-  const [first, last] = [ticks[0], ticks.at(-1)];
-  return first.x - 4 + ((second - parseFloat(first.text)) / (parseFloat(last.text) - parseFloat(first.text))) * (last.x - first.x);
-}
-
-/** The place of a second in a lane, or else of the lane's name. */
-async function place(reader, name, second) {
-  const { x, y } = (await texts(reader)).find(({ text, isName }) => isName && text.startsWith(name)) ?? assert.fail(`no lane ${name}`);
-  return [second === undefined ? x + 8 : await across(reader, second), y];
-}
-
-const click = async (reader, ...where) => reader.page.mouse.click(...(await place(reader, ...where)));
-
-async function hover(reader, ...where) {
-  await reader.page.mouse.move(...(await place(reader, ...where)));
-  return reader.text('.tooltip:visible');
-}
-
-async function drag({ page: { mouse } }, from, to) {
-  await mouse.move(...from);
-  await mouse.down();
-  await mouse.move(...to);
-  await mouse.up();
-}
-
-/** What the legend calls the colour at a place. */
-function colourAt({ page }, [x, y], view = '#lanes') {
-  return page.locator(`${view} canvas`).first().evaluate((canvas, at) => {
-    const { left, top } = canvas.getBoundingClientRect();
-    const colour = `rgb(${canvas.getContext('2d').getImageData(at.x - left, at.y - top, 1, 1).data.slice(0, 3).join(', ')})`;
-    return [...document.querySelectorAll('#legend li')].find((item) => item.firstChild.style.background === colour)?.textContent ?? 'none';
-  }, { x, y });
-}
 
 /** The least distance in CIELAB between two of the colours, with all cones and, by Machado's matrices, without each kind. */
 function leastDistance(colours) {

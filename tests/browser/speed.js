@@ -1,4 +1,4 @@
-// Measures how much CPU time the lanes and the heat map take for each frame: `node tests/browser/speed.js PAGE.html`.
+// Measures how much CPU time the lanes and the heat map, or else the spans, take for each frame: `node tests/browser/speed.js PAGE.html`.
 
 import { pathToFileURL } from 'node:url';
 import { chromium } from 'playwright-core';
@@ -41,6 +41,20 @@ await page.goto(pathToFileURL(process.argv[2]).href);
 await page.waitForFunction(() => !document.body.hasAttribute('aria-busy'), null, { polling: 500 });
 console.log(`${'Load and draw the graph'.padEnd(36)}${(await cpuTime()).toFixed(1).padStart(8)}`);
 await measure('Nothing', 20, () => {});
+if (await page.locator('#spans').isVisible()) {
+  const press = (name) => page.locator('#spans button', { hasText: name }).first().dispatchEvent('click');
+  const bars = await page.locator('#latency').boundingBox();
+  await measure('Select a name', 5, (step) => page.locator('[data-table=spans] .method').nth(step).dispatchEvent('click'));
+  await measure('Select the slowest 1%', 1, () => press('Slowest'));
+  await measure('Against typical', 1, () => press('Against'));
+  await page.mouse.move(bars.x + bars.width - 2, bars.y + 50);
+  await page.mouse.down();
+  await measure('Drag a range of latency', 30, (step) => page.mouse.move(bars.x + bars.width - step * 10, bars.y + 50));
+  await measure('Select that range', 1, () => page.mouse.up());
+  await measure('Open the lanes of those spans', 1, () => page.keyboard.press('4'));
+  await measure('Select everything again', 1, () => page.locator('.chip.narrowed').dispatchEvent('click'));
+  await page.keyboard.press('1');
+}
 await measure('Open the lanes', 1, () => page.keyboard.press('4'));
 // Every name has a `t` in its `tid`, and a filter unfolds the pools.
 await measure('Filter, and unfold every pool', 1, () => page.fill('#lane-filter', 't'));

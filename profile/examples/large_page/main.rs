@@ -1,9 +1,10 @@
 //! Writes the page of a large synthetic profile, and says what that cost. It has deep stacks, or with the argument
-//! `threads`, many threads. A second argument names another format.
+//! `threads`, many threads, or with `spans`, many spans. A second argument names another format.
 //!
 //! `cargo run --release -p jprof-profile --example large_page > large.html`
 
 mod deep_stacks;
+mod many_spans;
 mod many_threads;
 
 use std::io::{self, BufWriter, Write};
@@ -40,7 +41,8 @@ fn main() -> io::Result<()> {
     let parts = match std::env::args().nth(1).as_deref() {
         None => vec![deep_stacks::profile()],
         Some("threads") => many_threads::parts(),
-        Some(_) => return Err(io::Error::other("the first argument can only be `threads`")),
+        Some("spans") => vec![many_spans::profile()],
+        Some(_) => return Err(io::Error::other("the first argument can only be `threads` or `spans`")),
     };
     let format = std::env::args().nth(2).map_or(Ok(Format::Flamegraph), |name| name.parse());
     let format = format.map_err(io::Error::other)?;

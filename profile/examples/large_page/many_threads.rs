@@ -32,7 +32,7 @@ const WAITS: [(ThreadState, &str); 6] = [
     (ThreadState::Lock, "java/util/concurrent/locks/ReentrantLock.lock"),
 ];
 
-fn stack(profile: &mut Profile, methods: &[&str]) -> StackId {
+pub fn stack(profile: &mut Profile, methods: &[&str]) -> StackId {
     ["java/lang/Thread.run", "org/web/Server.serve"].iter().chain(methods).fold(
         StackId::EMPTY,
         |caller, method| {

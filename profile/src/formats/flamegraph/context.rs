@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::spans::SpanRows;
 use super::used::Used;
 use crate::formats::input::json_footprint;
 use crate::model::{
     Counter, CounterReading, LabelSet, LabelSetId, Marker, MarkerSchema, MarkerValue, Nanos, Profile, Sample,
-    ThreadId,
+    SpanId, ThreadId,
 };
 use crate::transform::{Part, TimelineEntry};
 
@@ -17,7 +18,7 @@ use crate::transform::{Part, TimelineEntry};
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct StoredContext<'a> {
-    /// Each of [`Sample::ATTRIBUTES`] that some sample has, with a value for every sample.
+    /// Each of [`Sample::ATTRIBUTES`] that some sample has, with a value for every sample. The span has a column instead.
     attributes: BTreeMap<String, Vec<u64>>,
     /// From the id 1 on.
     label_sets: Vec<Cow<'a, LabelSet>>,
@@ -37,12 +38,16 @@ struct StoredReading(u32, Nanos, u64);
 
 impl<'a> StoredContext<'a> {
     /// What is selected of a part, and only the entries that it uses. `threads` has those of its markers.
-    pub fn of(part: Part<'a>, threads: &Used<ThreadId>) -> StoredContext<'a> {
+    /// Spans and their sums go to `spans`.
+    pub fn of(part: Part<'a>, threads: &Used<ThreadId>, spans: &mut SpanRows) -> StoredContext<'a> {
         let (profile, mut stored) = (part.profile, StoredContext::default());
         let (mut label_sets, mut schemas, mut counters) =
             (Used::among([LabelSetId::EMPTY].into_iter()), Used::default(), Used::default());
         for (position, name) in Sample::ATTRIBUTES.into_iter().enumerate() {
-            if part.samples().any(|sample| sample.attributes()[position] != 0) {
+            if part
+                .samples()
+                .any(|sample| Sample { span: SpanId::NONE, ..*sample }.attributes()[position] != 0)
+            {
                 let renumbered =
                     |sample: &Sample| Sample { labels: LabelSetId(label_sets.add(sample.labels)), ..*sample };
                 let column = part.samples().map(renumbered).map(|sample| sample.attributes()[position]);
@@ -51,18 +56,16 @@ impl<'a> StoredContext<'a> {
         }
         for entry in part.timeline() {
             match entry {
-                TimelineEntry::Marker(Marker { schema, name, thread, start, duration, labels, values }) => {
-                    let (schema, labels) = (schemas.add(*schema), label_sets.add(*labels));
-                    let (name, thread) = (name.into(), thread.map(|thread| threads.number(thread)));
-                    stored.markers.push(StoredMarker(
-                        schema,
-                        name,
-                        thread,
-                        *start,
-                        *duration,
-                        labels,
-                        values.into(),
-                    ));
+                TimelineEntry::Marker(marker @ &Marker { schema, start, duration, .. }) => {
+                    let thread = marker.thread.map(|thread| threads.number(thread));
+                    let labels = label_sets.add(marker.labels);
+                    if !spans.take(&profile.timeline.schemas[schema].name, marker, thread, labels) {
+                        let (schema, name, values) =
+                            (schemas.add(schema), (&marker.name).into(), (&marker.values).into());
+                        stored
+                            .markers
+                            .push(StoredMarker(schema, name, thread, start, duration, labels, values));
+                    }
                 }
                 TimelineEntry::Reading(&CounterReading { counter, time, value }) => {
                     stored.readings.push(StoredReading(counters.add(counter), time, value));
@@ -94,13 +97,14 @@ impl<'a> StoredContext<'a> {
         *self == StoredContext::default()
     }
 
-    /// Gives the part's samples their attributes, and adds the rest to the profile. An error names what is missing.
+    /// Gives the part's samples their attributes, and adds the rest to the profile. It returns the ids of the
+    /// label sets. An error names what is missing.
     pub fn add_to(
         self,
         profile: &mut Profile,
         samples: &mut [Sample],
         threads: &[ThreadId],
-    ) -> Result<(), &'static str> {
+    ) -> Result<Vec<LabelSetId>, &'static str> {
         let Profile { label_sets, timeline, .. } = profile;
         let sets = self.label_sets.into_iter().map(|set| label_sets.intern(set.into_owned()));
         let sets: Vec<_> = [LabelSetId::EMPTY].into_iter().chain(sets).collect();
@@ -134,7 +138,7 @@ impl<'a> StoredContext<'a> {
                 value,
             });
         }
-        Ok(())
+        Ok(sets)
     }
 }
 

@@ -11,7 +11,7 @@ macro_rules! sources {
 }
 
 const TEMPLATE: &str = include_str!("../../../page/page.html");
-const STYLES: [&str; 4] = sources!["page.css", "views.css", "tables.css", "time.css"];
+const STYLES: [&str; 5] = sources!["page.css", "views.css", "tables.css", "time.css", "spans.css"];
 
 /// The modules, each after those that it imports.
 pub(super) const MODULES: &[&str] = &sources![
@@ -23,11 +23,16 @@ pub(super) const MODULES: &[&str] = &sources![
     "names.js",
     "colours.js",
     "context.js",
+    "span_store.js",
     "join.js",
     "order.js",
     "recording.js",
     "tally.js",
+    "durations.js",
+    "span_groups.js",
+    "narrowing.js",
     "boxes.js",
+    "typical.js",
     "rankings.js",
     "strip.js",
     "extents.js",
@@ -45,6 +50,7 @@ pub(super) const MODULES: &[&str] = &sources![
     "site_table.js",
     "holder_table.js",
     "tables.js",
+    "span_table.js",
     "changes.js",
     "summary.js",
     "highlights.js",
@@ -54,7 +60,10 @@ pub(super) const MODULES: &[&str] = &sources![
     "time_axis.js",
     "time_window.js",
     "tooltip.js",
+    "latency.js",
+    "span_view.js",
     "tracks.js",
+    "span_lanes.js",
     "lane_rows.js",
     "pick.js",
     "lane_paint.js",
@@ -64,6 +73,7 @@ pub(super) const MODULES: &[&str] = &sources![
     "heat_map.js",
     "time_view.js",
     "header.js",
+    "label_picker.js",
     "controls.js",
     "keys.js",
     "main.js",

@@ -4,9 +4,11 @@ mod compressor;
 mod context;
 mod document;
 mod facts;
+mod numbers;
 mod preorder;
 mod presentation;
 mod read;
+mod spans;
 mod stored;
 #[cfg(test)]
 mod tests;
@@ -21,7 +23,7 @@ use base64::write::EncoderWriter;
 pub(crate) use read::{is_page, read, span};
 
 use crate::analysis::Difference;
-use crate::model::{Event, EventId, Id, Profile};
+use crate::model::{Event, EventId, Id, Profile, SpanId, Timeline};
 use crate::options::View;
 use crate::transform::{Part, Selected, merge};
 use presentation::Presentation;
@@ -84,7 +86,12 @@ fn write_page(
     out: &mut dyn Write,
     present: impl Fn(&Encoder) -> Presentation,
 ) -> io::Result<()> {
-    document::write(title, stored::version(window.count()), out, |out| {
+    let mut has_spans = false;
+    window.each_part(|part| {
+        has_spans |= spans::has_spans(part.profile);
+        Ok(())
+    })?;
+    document::write(title, stored::version(window.count(), has_spans), out, |out| {
         let mut base64 = EncoderWriter::new(out, &STANDARD);
         compressor::compress(window.has_spare_core(), &mut base64, |mut stream| {
             window.each_part(|part: Part| {
@@ -102,5 +109,8 @@ fn only_event(side: Side, number: usize) -> Profile {
     let event = profile.events.get(side.event.index()).cloned().unwrap_or_default();
     profile.events = vec![Event { name: number.to_string(), ..event }];
     profile.samples.retain_mut(|sample| std::mem::take(&mut sample.event) == side.event);
+    // A comparison shows no spans, nor anything over time.
+    profile.samples.iter_mut().for_each(|sample| sample.span = SpanId::NONE);
+    profile.timeline = Timeline::default();
     profile
 }

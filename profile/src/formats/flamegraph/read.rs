@@ -8,6 +8,7 @@ use flate2::read::ZlibDecoder;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::numbers::{ENDS_EARLY, Numbers, damaged, unreadable};
 use super::stored::{self, Callees, Header, OPENING, StoredFrame, VERSION};
 use crate::formats::input::{Builder, Problem, Span, json_footprint, limits, read_varint};
 use crate::model::{
@@ -21,7 +22,6 @@ const BEFORE_ORIGIN: &[u8] = br#"{"origin":"#;
 const MAX_ORIGIN_BYTES: u64 = 4 << 20;
 /// What decoding takes for each node, beside the call tree.
 const PER_NODE: u64 = 8;
-const ENDS_EARLY: &str = "the file ends early";
 
 /// Whether a file that starts with these bytes (a few hundred are enough) is one of jprof's pages.
 pub fn is_page(head: &[u8]) -> bool {
@@ -155,7 +155,8 @@ fn decode_part(numbers: &mut Numbers<impl BufRead>, builder: &mut Builder) -> Re
     decode_samples(numbers, &mut samples[first..], &stacks, &threads)?;
     let added = header.context.add_to(&mut builder.profile, &mut samples[first..], &threads);
     builder.profile.samples = samples;
-    added.map_err(|what| damaged(format_args!("no such {what}")))
+    let label_sets = added.map_err(|what| damaged(format_args!("no such {what}")))?;
+    header.spans.map_or(Ok(()), |spans| spans.read(numbers, builder, first, &threads, &label_sets))
 }
 
 /// Adds the call tree to the profile, and gives the stack at each position.
@@ -215,37 +216,6 @@ fn decode_samples(
         (sample.state, sample.inexact) = (ThreadState::ALL[flags / 2], flags % 2 == 1);
     }
     Ok(())
-}
-
-/// The numbers that are still to be read.
-struct Numbers<R>(R);
-
-impl<R: BufRead> Numbers<R> {
-    #[inline]
-    fn next(&mut self) -> Result<u64, Problem> {
-        read_varint(&mut self.0).map_err(unreadable)
-    }
-
-    /// The next number, which is a position in a table of this length.
-    fn index(&mut self, length: usize, what: &str) -> Result<usize, Problem> {
-        let index = usize::try_from(self.next()?).ok().filter(|&index| index < length);
-        index.ok_or_else(|| damaged(format_args!("no such {what}")))
-    }
-}
-
-fn unreadable(error: io::Error) -> Problem {
-    let cause =
-        if error.kind() == ErrorKind::UnexpectedEof { ENDS_EARLY.to_owned() } else { error.to_string() };
-    match Problem::from(error) {
-        Problem::Damaged(_) => damaged(cause),
-        other => other,
-    }
-}
-
-fn damaged(cause: impl std::fmt::Display) -> Problem {
-    Problem::Refused(format!(
-        "the profile in this page is damaged ({cause}); copy the page again, or use its recording"
-    ))
 }
 
 fn find(text: &[u8], part: &[u8]) -> Option<usize> {

@@ -9,21 +9,28 @@
 //! | call-tree nodes, in preorder, without the root | levels climbed from the node before; frame (see [`Callees`]) |
 //! | samples | event; thread; stack (0 is the root); time (zigzag, from the sample before); weight; count; size; state × 2 + inexact |
 //!
-//! Attributes, labels, markers and counters are in the header, as a [`StoredContext`].
+//! Attributes, labels, markers and counters are in the header, as a [`StoredContext`]. Spans have columns of their own,
+//! which [`super::spans`] describes.
 
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
 use super::context::StoredContext;
+use super::spans::StoredSpans;
 use crate::model::{Event, Function, Origin, Thread};
 
 /// The latest version of the stored form. The header may gain fields without a new version.
-pub(super) const VERSION: u32 = 2;
+pub(super) const VERSION: u32 = 3;
 
-/// The version that a page of so many parts needs. A reader of version 1 stops after the first.
-pub(super) fn version(parts: usize) -> u32 {
-    if parts == 1 { 1 } else { VERSION }
+/// The version that a page of so many parts needs. A reader of version 1 stops after the first, and one of version 2
+/// does not know the columns of spans.
+pub(super) fn version(parts: usize, has_spans: bool) -> u32 {
+    match (parts, has_spans) {
+        (_, true) => VERSION,
+        (1, false) => 1,
+        (_, false) => 2,
+    }
 }
 
 /// What precedes the version, which `">` and the base64 follow.
@@ -41,6 +48,8 @@ pub(super) struct Header<'a, P> {
     pub samples: u64,
     #[serde(default, skip_serializing_if = "StoredContext::is_empty")]
     pub context: StoredContext<'a>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spans: Option<StoredSpans>,
     /// Whether the events are the two sides of a comparison.
     pub compared: bool,
     pub page: P,

@@ -10,7 +10,9 @@ use super::*;
 use crate::fixture::{add_context, collapsed, profile_of, written};
 use crate::formats::input::{Builder, Problem};
 use crate::formats::jfr::tests::{spelled_out, varied};
-use crate::model::{Nanos, Sample, Thread, ThreadId, ThreadState};
+use crate::model::{
+    Bucket, InnerSpans, Marker, Nanos, Sample, Span, SpanKind, SpanSum, Thread, ThreadId, ThreadState,
+};
 use crate::options::Selection;
 use crate::transform::select;
 
@@ -31,8 +33,7 @@ fn page(profile: &Profile) -> String {
 }
 
 fn inflated(page: &str) -> Vec<u8> {
-    let opening = format!("{}{}\">", stored::OPENING, stored::version(1));
-    let text = page.split_once(&opening).unwrap().1.split_once('<').unwrap().0;
+    let text = page.split_once(stored::OPENING).unwrap().1.split(['>', '<']).nth(1).unwrap();
     let compressed = base64::engine::general_purpose::STANDARD.decode(text).unwrap();
     let mut bytes = Vec::new();
     flate2::read::ZlibDecoder::new(compressed.as_slice()).read_to_end(&mut bytes).unwrap();
@@ -66,9 +67,47 @@ fn any_profile() -> impl Strategy<Value = Profile> {
         if profile.samples.len().is_multiple_of(2) {
             add_context(&mut profile);
         }
+        if !profile.samples.len().is_multiple_of(3) {
+            add_spans(&mut profile);
+        }
         profile.samples.retain(|sample| sample.size % 4 != 0);
         profile
     })
+}
+
+/// Makes a span or a sum of each sample's numbers. Ids repeat, lead in circles, and have no markers.
+fn add_spans(profile: &mut Profile) {
+    let schemas = [Span::schema(), SpanSum::schema()].map(|it| profile.timeline.schemas.intern(it));
+    for sample in &mut profile.samples {
+        let Sample { time, weight, count, size, thread, labels, .. } = *sample;
+        let (kind, name) = (SpanKind::ALL[size as usize % 5], ["", MARKUP, "GET /"][count as usize % 3]);
+        let [id, parent, own] =
+            [size, count, weight].map(|it| SpanId([0, 1, 2, it, u64::MAX][it as usize % 5]));
+        let inner = InnerSpans { kind, name: name.into(), count, total: time, queued: Nanos(weight % 2) };
+        let inner = vec![inner; weight as usize % 3];
+        let mut sum = SpanSum { total: time, longest: Nanos(size), untimed: count, ..SpanSum::empty(kind) };
+        [0, weight, size].into_iter().for_each(|it| sum.histogram.add(Bucket::of(Nanos(it)), it % 3 * count));
+        let (schema, values) = match sample.inexact {
+            true => (schemas[1], SpanSum { inner, ..sum }.values()),
+            false => (
+                schemas[0],
+                Span { kind, id, parent, queued: time, is_unfinished: size < weight, inner }.values(),
+            ),
+        };
+        let (thread, name) = ((weight % 4 > 0).then_some(thread), name.into());
+        profile.timeline.markers.push(Marker {
+            schema,
+            name,
+            thread,
+            start: time,
+            duration: Nanos(size),
+            labels,
+            values,
+        });
+        sample.span = own;
+    }
+    // They come back in this order.
+    profile.timeline.markers.sort_by_key(|marker| schemas.iter().position(|&it| it == marker.schema));
 }
 
 proptest! {
@@ -117,7 +156,7 @@ fn a_page_that_cannot_be_read_says_why() {
     assert!(error("<html><body>").contains("holds no jprof profile"));
     assert!(error(&whole[..start + 50]).contains("damaged (the file ends early)"));
     assert!(error(&format!("{}AAAA{}", &whole[..start + 51], &whole[start + 55..])).contains("damaged"));
-    assert!(error(&whole.replace("data-version=\"1\"", "data-version=\"3\"")).contains("version 3"));
+    assert!(error(&whole.replace("data-version=\"1\"", "data-version=\"4\"")).contains("version 4"));
 
     let side = Side { title: "run", profile: &profile, event: EventId(0) };
     let pair = Pair { layout: Layout::Change, sides: [side; 2] };
@@ -137,6 +176,44 @@ fn counts_that_the_bytes_do_not_hold_are_refused_before_any_allocation() {
     };
     assert!(error(0, u64::MAX).contains("ends early") && error(1000, 0).contains("ends early"));
     assert!(error(u64::MAX, 0).contains("more than 256 MiB"));
+}
+
+#[test]
+fn a_span_takes_a_few_bytes_and_only_pages_with_spans_need_version_3() {
+    const SPANS: u64 = 2000;
+    let mut profile = profile_of(&[("A.a", 1)]);
+    profile.samples = vec![profile.samples[0]; SPANS as usize];
+    let (plain, schema) = (page(&profile), profile.timeline.schemas.intern(Span::schema()));
+    for (sample, number) in profile.samples.iter_mut().zip(1..) {
+        sample.span = SpanId((1 << 52) + number * 7);
+        let inner = InnerSpans {
+            kind: SpanKind::Query,
+            name: "select".repeat(9),
+            count: 3,
+            total: Nanos(number),
+            queued: Nanos(0),
+        };
+        let span = Span {
+            kind: SpanKind::Request,
+            id: sample.span,
+            parent: SpanId::NONE,
+            queued: Nanos(0),
+            is_unfinished: false,
+            inner: vec![inner],
+        };
+        let (name, start, duration) = ("GET /cart".into(), Nanos(number << 20), Nanos(number * 997));
+        profile.timeline.markers.push(Marker {
+            schema,
+            name,
+            start,
+            duration,
+            values: span.values(),
+            ..Marker::default()
+        });
+    }
+    let with_spans = page(&profile);
+    assert!(plain.contains("data-version=\"1\"") && with_spans.contains("data-version=\"3\""));
+    assert!(inflated(&with_spans).len() - inflated(&plain).len() < 24 * SPANS as usize);
 }
 
 #[test]

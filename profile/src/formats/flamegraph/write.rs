@@ -6,15 +6,13 @@ use std::io::{self, BufWriter, Write};
 use serde::Serialize;
 
 use super::context::StoredContext;
+use super::numbers::{Column, write_varints};
 use super::preorder::Preorder;
+use super::spans::SpanRows;
 use super::stored::{self, Callees, Header, StoredFrame};
 use super::used::Used;
 use crate::model::{FrameId, FunctionId, Id, Profile, Sample, StackId, Thread, ThreadId};
 use crate::transform::{Part, Selected, TimelineEntry};
-
-/// How many values of a column are found before any is encoded, so that their waits for memory overlap.
-const BLOCK: usize = 512;
-const LONGEST_VARINT: usize = 10;
 
 /// A part with its stacks and tables numbered as they are stored.
 pub(super) struct Encoder<'a, 'w> {
@@ -54,7 +52,9 @@ impl<'a, 'w> Encoder<'a, 'w> {
 
     /// Writes the part's header and columns.
     pub fn write(&self, page: impl Serialize, compared: bool, out: &mut impl Write) -> io::Result<()> {
-        let header = self.header(page, compared);
+        let mut spans = SpanRows::default();
+        let header = self.header(page, compared, &mut spans);
+        let has_spans = header.spans.is_some();
         let mut json =
             Measured { length: 0, bytes: Vec::new(), limit: self.window.budget().saturating_mul(2) };
         serde_json::to_writer(&mut json, &header)?;
@@ -67,10 +67,13 @@ impl<'a, 'w> Encoder<'a, 'w> {
         drop((header, json));
         self.write_nodes(&mut out)?;
         self.write_samples(&mut out)?;
+        if has_spans {
+            spans.write(self.part, &mut out)?;
+        }
         out.into_inner().map(drop).map_err(io::IntoInnerError::into_error)
     }
 
-    fn header<P>(&self, page: P, compared: bool) -> Header<'a, P> {
+    fn header<P>(&self, page: P, compared: bool, spans: &mut SpanRows) -> Header<'a, P> {
         let profile = self.part.profile;
         let frames = || self.frames().iter().map(|&frame| profile.frames[frame]);
         let functions: Used<FunctionId> = Used::among(frames().map(|frame| frame.function));
@@ -86,7 +89,8 @@ impl<'a, 'w> Encoder<'a, 'w> {
                 .collect(),
             nodes: self.preorder.length.into(),
             samples: self.part.samples().count() as u64,
-            context: StoredContext::of(self.part, &self.threads),
+            context: StoredContext::of(self.part, &self.threads, spans),
+            spans: spans.finish(self.part),
             compared,
             page,
         }
@@ -122,10 +126,8 @@ impl<'a, 'w> Encoder<'a, 'w> {
         self.write_field(out, |sample| sample.state as u64 * 2 + u64::from(sample.inexact))
     }
 
-    fn write_field(&self, out: &mut impl Write, mut field: impl FnMut(&Sample) -> u64) -> io::Result<()> {
-        let mut column = Column::new(out);
-        self.part.samples().try_for_each(|sample| column.push(field(sample)))?;
-        column.finish().map(drop)
+    fn write_field(&self, out: &mut impl Write, field: impl FnMut(&Sample) -> u64) -> io::Result<()> {
+        Column::write(out, self.part.samples().map(field))
     }
 }
 
@@ -148,44 +150,4 @@ impl Write for Measured {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
-}
-
-/// Writes numbers a block at a time.
-struct Column<W> {
-    out: W,
-    values: Vec<u64>,
-}
-
-impl<W: Write> Column<W> {
-    fn new(out: W) -> Self {
-        Column { out, values: Vec::with_capacity(BLOCK) }
-    }
-
-    #[inline]
-    fn push(&mut self, value: u64) -> io::Result<()> {
-        if self.values.len() == BLOCK {
-            write_varints(&mut self.out, &self.values)?;
-            self.values.clear();
-        }
-        self.values.push(value);
-        Ok(())
-    }
-
-    fn finish(mut self) -> io::Result<W> {
-        write_varints(&mut self.out, &self.values).map(|()| self.out)
-    }
-}
-
-/// Writes at most a block of numbers as unsigned LEB128.
-fn write_varints(out: &mut dyn Write, values: &[u64]) -> io::Result<()> {
-    let (mut bytes, mut length) = ([0; BLOCK * LONGEST_VARINT], 0);
-    for &(mut value) in values {
-        while value >= 0x80 {
-            bytes[length] = value as u8 | 0x80;
-            (value, length) = (value >> 7, length + 1);
-        }
-        bytes[length] = value as u8;
-        length += 1;
-    }
-    out.write_all(&bytes[..length])
 }

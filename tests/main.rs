@@ -18,5 +18,6 @@ mod page;
 mod reading;
 mod rewriting;
 mod sampling;
+mod spans;
 mod stacks;
 mod stalls;

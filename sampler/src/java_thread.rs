@@ -72,12 +72,25 @@ impl JavaThreadLayout {
         Address(key.0.wrapping_sub(self.environment))
     }
 
-    /// Logs the context of the Java thread that a `JavaThread`, which may be null, is running.
+    /// The keys under which a `JavaThread`, which may be null, can have a context: its virtual thread's, then its own.
+    fn keys_of(&self, thread: Address) -> impl Iterator<Item = Key> {
+        let own = (thread != Address::NULL).then(|| self.key_of(thread));
+        let mounted = own.and(self.mounted).and_then(|mounted| mounted.id(&self.memory, thread));
+        [mounted.map(Key::of_virtual_thread), own].into_iter().flatten()
+    }
+
+    /// Logs the context of the Java thread that a `JavaThread` is running.
     pub fn context_of(&self, thread: Address) -> ContextId {
-        let Some(store) = spans::store().filter(|_| thread != Address::NULL) else { return ContextId::NONE };
-        let mounted = self.mounted.and_then(|mounted| mounted.id(&self.memory, thread));
-        let keys = [mounted.map(Key::of_virtual_thread), Some(self.key_of(thread))];
-        keys.into_iter().flatten().find_map(|key| store.observe(key)).unwrap_or_default()
+        spans::store()
+            .and_then(|store| self.keys_of(thread).find_map(|key| store.observe(key)))
+            .unwrap_or_default()
+    }
+
+    /// Whether that thread is in a span.
+    pub fn is_in_span(&self, thread: Address) -> bool {
+        let slot = spans::store()
+            .and_then(|store| self.keys_of(thread).find_map(|key| store.threads.find(key).next()));
+        slot.is_some_and(|slot| slot.state().is_in_span())
     }
 
     /// Whether a thread is waiting to enter a monitor.

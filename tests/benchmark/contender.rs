@@ -43,6 +43,8 @@ pub const FIXED_ALLOC: Event = ("alloc", "524288");
 pub const LOCK: Event = ("lock", "1ms");
 /// Only jprof has it, and raises this default under load.
 pub const HOLDER: Event = ("holder", "20ms");
+/// `--requests` alone, and so with `wall`.
+pub const REQUESTS: Event = ("requests", "");
 
 /// The earlier binary to compare with.
 pub static BASELINE: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
@@ -133,6 +135,15 @@ impl Contender {
     }
 
     fn launcher_options(self, events: &[Event]) -> String {
+        match events {
+            [REQUESTS] => return "start --requests".into(),
+            _ if events.contains(&REQUESTS) => {
+                let others = Vec::from_iter(events.iter().copied().filter(|&event| event != REQUESTS));
+                return format!("{} --requests", self.launcher_options(&others));
+            }
+            [("trace", pattern)] => return format!("start --trace {pattern}"),
+            _ => {}
+        }
         let names =
             events.iter().map(|event| if self == Contender::CpuClock { "cpu-clock" } else { event.0 });
         let intervals = events.iter().filter(|event| !DEFAULTS.contains(event) && **event != HOLDER);

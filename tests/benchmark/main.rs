@@ -17,6 +17,7 @@ mod sampling;
 mod scheduler;
 mod service;
 mod table;
+mod tracing;
 mod twins;
 mod user;
 
@@ -27,12 +28,13 @@ use table::Table;
 
 type Measure = fn(&Table);
 
-const MEASURES: [(&str, Measure); 15] = [
+const MEASURES: [(&str, Measure); 16] = [
     ("handoff", handoff::added),
     ("service", service::lost),
     ("bystander", bystander::lost),
     ("parked", attaching::parked_threads),
     ("sample", sampling::cost_of_a_sample),
+    ("trace", tracing::cost_of_a_call),
     ("attach", attaching::first_attach),
     ("footprint", attaching::footprint),
     ("growth", attaching::growth),

@@ -7,7 +7,7 @@ const DEFAULT_ROUNDS: usize = 4;
 /// What `targets` stands for: the measures of what a profiler that is left on costs.
 const TARGETS: [&str; 7] = ["handoff", "service", "bystander", "parked", "sample", "attach", "footprint"];
 /// The rows of `handoff` and `service`.
-const EVENTS: [&str; 7] = ["none", "cpu", "wall", "alloc", "lock", "holder", "all"];
+const EVENTS: [&str; 8] = ["none", "cpu", "wall", "alloc", "lock", "holder", "requests", "all"];
 
 /// The rows and columns to measure.
 #[derive(Clone)]

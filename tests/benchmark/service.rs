@@ -1,7 +1,8 @@
 //! The throughput that a real service loses to a profiler, and to recompiling.
 
 use crate::contender::{
-    ALLOC, CPU, Contender, DEFAULTS, FIXED_ALLOC, HOLDER, LOCK, PROFILERS, WALL, WALL_PROFILERS, exact, jdk,
+    ALLOC, CPU, Contender, DEFAULTS, FIXED_ALLOC, HOLDER, LOCK, PROFILERS, REQUESTS, WALL, WALL_PROFILERS,
+    exact, jdk,
 };
 use crate::harness::{Java, Recorded, Run, gradle};
 use crate::table::Table;
@@ -42,6 +43,12 @@ pub fn lost(table: &Table) {
             rows.push(Row { name: "alloc", events: &[FIXED_ALLOC], contenders: &PROFILERS, seconds: 2 });
             rows.push(Row { name: "lock", events: &[LOCK], contenders: &PROFILERS, seconds: 4 });
             rows.push(Row { name: "holder", events: &[HOLDER], contenders: &[Contender::Jprof], seconds: 4 });
+            rows.push(Row {
+                name: "requests",
+                events: &[REQUESTS],
+                contenders: &[Contender::Jprof],
+                seconds: 4,
+            });
         }
         rows.retain(|row| table.plan.has_event(row.name));
         if rows.is_empty() {

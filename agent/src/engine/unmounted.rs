@@ -18,6 +18,8 @@ pub struct Schedule {
     pub interval: u64,
     /// With deep stacks, ticks are skipped to stay within one part in this many of a processor.
     pub duty: u64,
+    /// See [`Ticks::sparser_under_load`].
+    pub is_sparser_under_load: bool,
 }
 
 /// Takes one tick's samples, with the nanoseconds that the tick stands for.
@@ -50,13 +52,15 @@ impl UnmountedSampler {
     }
 
     fn start_thread_if_needed(&mut self) -> Result<(), String> {
-        let (Schedule { name, interval, duty }, jvm, jni) = (self.schedule, self.jvm, self.jni);
+        let (Schedule { name, interval, duty, is_sparser_under_load }, jvm, jni) =
+            (self.schedule, self.jvm, self.jni);
         let Some((mut threads, mut sample)) = self.work.take_if(|(threads, _)| threads.were_seen) else {
             return Ok(());
         };
         let run = |ticks: Ticks| {
             jvm.spawn(jni, name, move |jni| {
-                ticks.using_at_most_one_part_in(duty).for_each(|span| sample(jni, &mut threads, span))
+                let ticks = ticks.using_at_most_one_part_in(duty).sparser_under_load(is_sparser_under_load);
+                ticks.for_each(|span| sample(jni, &mut threads, span))
             })
         };
         Worker::start(interval, run).map(|worker| self.worker = Some(worker))

@@ -28,6 +28,34 @@ pub struct Ticks {
     random: Random,
     /// How long the thread rests for each nanosecond that it works, and its CPU time at the last tick.
     duty: Option<(u64, u64)>,
+    stride: Option<Stride>,
+}
+
+/// How many intervals share a tick. Waking a thread is most of a tick's cost, so that cost is kept to a fixed share of
+/// the process's CPU time, unless the process leaves most of a processor idle.
+struct Stride {
+    intervals: u64,
+    /// The clock and the process's CPU time when that was decided.
+    decided: (u64, u64),
+}
+
+impl Stride {
+    const LONGEST: u64 = 5;
+    const DECIDE_EVERY: u64 = 250_000_000;
+
+    fn intervals(&mut self) -> u64 {
+        let now = clock::now();
+        if now - self.decided.0 >= Stride::DECIDE_EVERY {
+            let (then, before) = std::mem::replace(&mut self.decided, (now, clock::process_cpu_time()));
+            let (elapsed, used) = (now - then, self.decided.1 - before);
+            self.intervals = if 2 * used < elapsed {
+                1
+            } else {
+                (Stride::LONGEST * elapsed).div_ceil(used).min(Stride::LONGEST)
+            };
+        }
+        self.intervals
+    }
 }
 
 impl Worker {
@@ -45,6 +73,7 @@ impl Worker {
             lateness: 0,
             random: Random::seeded(interval),
             duty: None,
+            stride: None,
         };
         Ok(Worker { stop: Some(stop), thread: spawn(ticks)?, has_failed: false })
     }
@@ -69,6 +98,12 @@ impl Ticks {
         Ticks { duty: Some((parts - 1, clock::thread_cpu_time())), ..self }
     }
 
+    /// If `is_wanted`, has up to five intervals share a tick while the process is busy on few processors.
+    pub fn sparser_under_load(self, is_wanted: bool) -> Ticks {
+        let stride = || Stride { intervals: 1, decided: (clock::now(), clock::process_cpu_time()) };
+        Ticks { stride: is_wanted.then(stride), ..self }
+    }
+
     /// The nanoseconds by which the last tick came after its moment.
     pub fn lateness(&self) -> u64 {
         self.lateness
@@ -86,7 +121,8 @@ impl Iterator for Ticks {
     /// Waits for a random moment of the next interval, so that periodic work cannot stay in step.
     /// A tick that comes late also stands for the intervals that it has missed.
     fn next(&mut self) -> Option<u64> {
-        let offset = self.random.below(self.interval);
+        let stride = self.stride.as_mut().map_or(1, Stride::intervals);
+        let offset = self.random.below(stride * self.interval);
         let due = Duration::from_nanos(self.done * self.interval + offset);
         let owed = self.duty.as_mut().map_or(0, |(rest, cpu_time)| {
             let before = std::mem::replace(cpu_time, clock::thread_cpu_time());
@@ -94,7 +130,7 @@ impl Iterator for Ticks {
         });
         self.rest(due.saturating_sub(self.start.elapsed()).max(Duration::from_nanos(owed))).then(|| {
             self.lateness = self.start.elapsed().saturating_sub(due).as_nanos() as u64;
-            let intervals = 1 + self.lateness / self.interval;
+            let intervals = stride * (1 + self.lateness / (stride * self.interval));
             self.done += intervals;
             intervals * self.interval
         })

@@ -22,6 +22,9 @@ pub use self::runtime::{Memory, Runtime};
 pub use self::texts::{TextId, is_known, text};
 pub use self::waiting::{is_waiting, requeue};
 
+use std::sync::atomic::Ordering::Relaxed;
+
+use jprof_sampler::clock::Tid;
 use jprof_sampler::spans::{self, ContextId, Key};
 use jprof_walk::Address;
 
@@ -36,4 +39,11 @@ pub fn context_of(java_threads: &JavaThreads, jni: Jni, thread: &ThreadObject) -
         address => java_threads.layout.key_of(address),
     };
     store.observe(key).unwrap_or_default()
+}
+
+/// The threads that are in spans now: the id of each platform thread, and `None` for each virtual one.
+pub fn threads_in_spans() -> impl Iterator<Item = Option<Tid>> {
+    let slots = spans::store().into_iter().flat_map(|store| store.threads.each());
+    let in_spans = slots.filter(|(_, slot)| slot.state().is_in_span());
+    in_spans.map(|(key, slot)| key.virtual_id().is_none().then(|| Tid(slot.note().load(Relaxed) as u32)))
 }

@@ -7,6 +7,8 @@ use crate::model::{EVENT_KINDS, Event, EventKind, Unit};
 
 /// A signal costs about 15 µs, so a thread sampled much faster than this would make no progress.
 const SHORTEST_INTERVAL: u64 = 50_000;
+/// A slow request is far shorter than a recording, so it needs more samples a second. The agent takes fewer under load.
+const IMPLIED_WALL_INTERVAL: u64 = 10_000_000;
 const MAX_EVENTS: usize = 8;
 
 /// What drives CPU samples.
@@ -244,6 +246,9 @@ impl EventSettings {
         let least_time = sampling.traces.iter().filter_map(|trace| trace.stack_from).min();
         if requests.len() + usize::from(least_time.is_some()) > MAX_EVENTS {
             return Err(OptionError(format!("too many events; record at most {MAX_EVENTS} at once")));
+        }
+        if is_implied {
+            requests[0].event.interval = IMPLIED_WALL_INTERVAL;
         }
         if let Some(text) = &self.interval {
             share_interval(&mut requests, text)?;

@@ -30,7 +30,7 @@ fn each_event_gets_the_interval_that_fits_it() {
 
 #[test]
 fn spans_imply_wall_and_a_time_adds_trace() {
-    assert_eq!(intervals("requests"), "wall=50000000");
+    assert_eq!(intervals("requests"), "wall=10000000");
     assert_eq!(intervals("trace=a.B.c:5ms,trace=a.B.d:2ms,interval=1ms"), "wall=1000000 trace=2000000");
     assert_eq!(intervals("trace=a.B.c:0,event=cpu"), "cpu=10000000 trace=1");
     assert_eq!(intervals("event=cpu,a.B.c(String,int),interval=100"), "cpu=10000000 a.B.c(String,int)=100");

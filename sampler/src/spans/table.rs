@@ -79,7 +79,8 @@ impl State {
         self.0 >> 19
     }
 
-    pub(super) fn is_in_span(self) -> bool {
+    /// Whether the entries have a span, and not only labels.
+    pub fn is_in_span(self) -> bool {
         self.0 & 1 << 8 != 0
     }
 }

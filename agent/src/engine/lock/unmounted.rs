@@ -31,7 +31,12 @@ pub fn start(
     threads: VirtualThreads,
 ) -> Result<UnmountedSampler, String> {
     let Shared { inspector, locks, queue, threshold, waits, reentries, .. } = shared;
-    let schedule = Schedule { name: c"jprof-lock", interval: setup.interval.max(SHORTEST_TICK), duty: DUTY };
+    let schedule = Schedule {
+        name: c"jprof-lock",
+        interval: setup.interval.max(SHORTEST_TICK),
+        duty: DUTY,
+        is_sparser_under_load: false,
+    };
     let sampler = SystematicSampler::shuffled();
     let blocked = OnceCell::new();
     UnmountedSampler::start(setup, schedule, threads, move |jni, threads, span| {

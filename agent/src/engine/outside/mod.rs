@@ -160,6 +160,11 @@ impl Outside {
         identity.java_thread.map_or(ContextId::NONE, |(thread, _)| self.threads.layout.context_of(thread))
     }
 
+    /// Whether a thread, or the virtual thread that it carries, is in a span.
+    pub fn is_in_span(&self, identity: &Identity) -> bool {
+        identity.java_thread.is_some_and(|(thread, _)| self.threads.layout.is_in_span(thread))
+    }
+
     fn java_thread(&self, identity: &Identity) -> Option<Address> {
         let (thread, base) = identity.java_thread?;
         (self.threads.stack_base(thread) == Some(base)).then_some(thread)

@@ -78,7 +78,10 @@ impl Wall {
         let signal = setup.signals.claim(Sender::Sweep)?;
         let outside = Outside::new(&setup);
         let walks_blocked = outside.is_some();
-        let sweep = Sweep::new(Signaller::new(signal.clone()), outside, setup.event, setup.interval);
+        let is_for_spans = is_for_spans(&setup);
+        let favours_spans = is_for_spans && walks_blocked;
+        let sweep =
+            Sweep::new(Signaller::new(signal.clone()), outside, setup.event, setup.interval, favours_spans);
         let mut wall = Wall {
             event: setup.event,
             interval: setup.interval,
@@ -98,7 +101,7 @@ impl Wall {
         };
         setup.registry.subscribe(wall.updates.clone());
         wall.sweeper = Some(Worker::start(setup.interval, |ticks| {
-            threads::spawn("jprof-wall", move || sweep.run(ticks))
+            threads::spawn("jprof-wall", move || sweep.run(ticks.sparser_under_load(is_for_spans)))
         })?);
         match VirtualThreads::find(setup.jvm, setup.jni) {
             Ok(Some(threads)) => {
@@ -136,6 +139,12 @@ impl Wall {
     }
 }
 
+/// Whether the event is there only to show what spans do, and nobody has asked for an interval.
+fn is_for_spans(setup: &Setup) -> bool {
+    let request = &setup.sampling.events[usize::from(setup.event.0)];
+    request.is_implied && request.has_default_interval
+}
+
 fn trace_virtual_threads(
     setup: &Setup,
     threads: VirtualThreads,
@@ -145,7 +154,12 @@ fn trace_virtual_threads(
     let depth = setup.sampling.depth + 1;
     let wanted = (VIRTUAL_PER_SECOND.saturating_mul(interval) / 1_000_000_000)
         .clamp(MIN_VIRTUAL_PER_TICK, VIRTUAL_PER_SECOND);
-    let schedule = Schedule { name: c"jprof-virtual", interval, duty: VIRTUAL_DUTY };
+    let schedule = Schedule {
+        name: c"jprof-virtual",
+        interval,
+        duty: VIRTUAL_DUTY,
+        is_sparser_under_load: is_for_spans(setup),
+    };
     UnmountedSampler::start(setup, schedule, threads, move |jni, threads, span| {
         threads.sample_unmounted(jni, wanted as usize, |thread, stands_for| {
             let (time, status) = (clock::now(), jvm.jvmti.thread_status(thread));

@@ -3,6 +3,9 @@
 //! With few threads, that is all of them. With many, those that ran lately are drawn at random and weighted up. The
 //! dormant ones take turns, so that a few busy threads are not lost among thousands that sleep: each has one visit in a
 //! **round** of ticks, at a random place in it. Who is visited depends only on the past, so the weights are unbiased.
+//!
+//! Where the event is there for spans, the threads that are in one at a tick are a third group, and the other two are
+//! visited less often. A thread's time is taken from whichever group it is in at that moment, so that is unbiased too.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -22,8 +25,8 @@ use crate::engine::outside::{Identity, Outside};
 use crate::engine::requests::{HOLDER_MAILBOXES, Masked, Signaller};
 use crate::engine::stackless::Cause;
 use crate::engine::worker::Ticks;
-use crate::procfs;
 use crate::sync::lock;
+use crate::{procfs, spans};
 
 const SECOND: u64 = 1_000_000_000;
 /// A thread that has not run for this long is dormant.
@@ -39,6 +42,9 @@ const LONGEST_ROUND: u64 = 4 * SECOND;
 const FEW_DORMANT: usize = 256;
 const FEW_DORMANT_VISITS: u64 = 30_000;
 const MIN_VISITS_PER_TICK: u64 = 16;
+/// Where spans are favoured: the visits a second to threads in spans, and how many times less often others are visited.
+const SPAN_VISITS: u64 = 2000;
+const OUTSIDE_SPANS: u64 = 4;
 /// At the start, the `schedstat` of so many threads is read. The others' first sample goes by their whole life.
 const FIRST_READINGS: u32 = 1024;
 /// At the stop, threads that are waiting for a processor get this long to answer.
@@ -69,6 +75,8 @@ pub struct Sweep {
     without_mailbox: FxHashMap<Tid, Option<Address>>,
     active: Vec<u32>,
     round: Round,
+    /// The threads that are in spans at this tick, sorted; `None` unless those are favoured.
+    in_spans: Option<Vec<u32>>,
     repeats: Vec<Repeat>,
     run_queue: RunQueue,
     random: Random,
@@ -76,19 +84,26 @@ pub struct Sweep {
 
 impl Sweep {
     /// A sweep that knows no thread yet.
-    pub fn new(signaller: Signaller, outside: Option<Outside>, event: EventIndex, interval: u64) -> Sweep {
+    pub fn new(
+        signaller: Signaller,
+        outside: Option<Outside>,
+        event: EventIndex,
+        interval: u64,
+        favours_spans: bool,
+    ) -> Sweep {
         Sweep {
             signaller,
             outside,
             event,
             interval,
-            updates: Arc::new(SweepUpdates::new(event, interval)),
+            updates: Arc::new(SweepUpdates::new(event, interval, favours_spans)),
             threads: Vec::new(),
             numbers: FxHashMap::default(),
             free_numbers: Vec::new(),
             without_mailbox: FxHashMap::default(),
             active: Vec::new(),
             round: Round::default(),
+            in_spans: favours_spans.then(Vec::new),
             repeats: Vec::new(),
             run_queue: RunQueue::default(),
             random: Random::seeded(interval),
@@ -110,6 +125,7 @@ impl Sweep {
             if self.round.left <= 0 {
                 self.begin_round(span / self.interval, now);
             }
+            self.visit_in_spans(span, now);
             self.visit_active(span, now);
             self.visit_dormant(span / self.interval, now);
             self.updates.add_repeats(&mut self.repeats);
@@ -208,7 +224,7 @@ impl Sweep {
         let count = self.threads.iter().flatten().filter(|thread| is_dormant(thread)).count();
         let per_second = if count <= FEW_DORMANT { FEW_DORMANT_VISITS } else { DORMANT_VISITS };
         let length = (count as u64).div_ceil(self.per_tick(per_second)).min(LONGEST_ROUND / self.interval);
-        let length = length.max(ticks);
+        let length = length.max(ticks * self.sparseness());
         self.active.clear();
         for (number, thread) in (0..).zip(&mut self.threads) {
             let Some(thread) = thread else { continue };
@@ -220,16 +236,47 @@ impl Sweep {
         (self.round.length, self.round.left) = (length + self.round.left.unsigned_abs(), length as i64);
     }
 
-    fn visit_active(&mut self, span: u64, now: u64) {
-        let per_second = if self.outside.is_some() { ACTIVE_VISITS } else { ACTIVE_VISITS_BY_SIGNAL };
-        let mut active = std::mem::take(&mut self.active);
-        let (all, count) = (active.len() as u64, self.per_tick(per_second).min(active.len() as u64));
+    /// How many times less often than at each tick the active and the dormant threads are visited, at least.
+    fn sparseness(&self) -> u64 {
+        if self.in_spans.is_some() { OUTSIDE_SPANS } else { 1 }
+    }
+
+    fn visit_in_spans(&mut self, span: u64, now: u64) {
+        let (Some(outside), Some(mut group)) = (&self.outside, self.in_spans.take()) else { return };
+        group.clear();
+        let mut has_virtual = false;
+        for thread in spans::threads_in_spans() {
+            has_virtual |= thread.is_none();
+            group.extend(thread.and_then(|tid| self.numbers.get(&tid)));
+        }
+        let is_carrier = |&&number: &&u32| {
+            self.threads[number as usize].as_ref().is_some_and(|thread| outside.is_in_span(&thread.identity))
+        };
+        group.extend(self.active.iter().take_while(|_| has_virtual).filter(is_carrier));
+        group.sort_unstable();
+        group.dedup();
+        let (all, count) = (
+            group.len() as u64,
+            (SPAN_VISITS * span / SECOND).max(MIN_VISITS_PER_TICK).min(group.len() as u64),
+        );
         self.visit_some(
-            &mut active,
+            &mut group,
             count as usize,
             Share { weight: span * all / count.max(1), ticks: 1 },
             now,
         );
+        group.sort_unstable();
+        self.in_spans = Some(group);
+    }
+
+    fn visit_active(&mut self, span: u64, now: u64) {
+        let per_second = if self.outside.is_some() { ACTIVE_VISITS } else { ACTIVE_VISITS_BY_SIGNAL };
+        let mut active = std::mem::take(&mut self.active);
+        let (all, drawn) = (active.len() as u64, self.per_tick(per_second).min(active.len() as u64));
+        let sparseness = self.sparseness();
+        let count = (drawn + self.random.below(sparseness)) / sparseness;
+        let share = Share { weight: span * sparseness * all / drawn.max(1), ticks: 1 };
+        self.visit_some(&mut active, count as usize, share, now);
         self.active = active;
     }
 
@@ -261,7 +308,9 @@ impl Sweep {
             if let (Some(Some(thread)), Some(outside)) = (ahead(1), &self.outside) {
                 thread.prefetch(outside);
             }
-            self.visit(group[index], share, now);
+            if self.in_spans.as_ref().is_none_or(|visited| visited.binary_search(&group[index]).is_err()) {
+                self.visit(group[index], share, now);
+            }
         }
     }
 

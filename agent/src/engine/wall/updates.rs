@@ -76,6 +76,7 @@ pub struct Findings {
 /// What the sweep's thread shares with the others.
 pub struct SweepUpdates {
     interval: u64,
+    favours_spans: bool,
     /// For the sweep, in order.
     pub changes: Mutex<Vec<(Tid, Change)>>,
     /// From the sweep.
@@ -92,16 +93,29 @@ pub struct SweepUpdates {
 
 impl SweepUpdates {
     /// Nothing yet.
-    pub fn new(event: EventIndex, interval: u64) -> SweepUpdates {
+    pub fn new(event: EventIndex, interval: u64, favours_spans: bool) -> SweepUpdates {
         let (changes, findings, dropped, mailboxes, took_subset) = Default::default();
         let stackless = Stackless::new(event);
-        SweepUpdates { interval, changes, findings, stackless, dropped, mailboxes, took_subset }
+        SweepUpdates {
+            interval,
+            favours_spans,
+            changes,
+            findings,
+            stackless,
+            dropped,
+            mailboxes,
+            took_subset,
+        }
     }
 
     /// What the user should know.
     pub fn notes(&self) -> impl Iterator<Item = String> {
-        let subset =
-            "There were so many threads that each tick sampled a random subset; the weights allow for it.";
+        let subset = match self.favours_spans {
+            true => "Threads were sampled more often inside spans than outside; the weights allow for it.",
+            false => {
+                "There were so many threads that each tick sampled a random subset; the weights allow for it."
+            }
+        };
         let blocked = "had signals blocked, so that time has no stack";
         let notes = [
             self.took_subset.load(Ordering::Relaxed).then(|| subset.into()),

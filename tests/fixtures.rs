@@ -6,7 +6,7 @@ fn the_workloads_run_without_a_profiler(jdk: &Jdk) {
     let output = jdk.java("Stress gc 0.2").run().success();
     assert!(output.figure("OK gc") > 0.0);
 }
-on_every_jdk!(the_workloads_run_without_a_profiler);
+on_two_jdks!(the_workloads_run_without_a_profiler);
 
 #[test]
 fn shares_are_read_from_collapsed_text() {

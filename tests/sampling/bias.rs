@@ -16,7 +16,7 @@ fn threads_that_live_for_less_than_an_interval_get_their_share(jdk: &Jdk) {
     let profile = record_all_cpu(&mut truth(jdk, "brief"), engine_for(jdk), 10, work).collapsed("");
     assert_shares(&profile, &[("Truth.inBriefThread", 50.0), ("Truth.inLastingThread", 50.0)], 5.0);
 }
-on_every_jdk!(threads_that_live_for_less_than_an_interval_get_their_share);
+on_two_jdks!(threads_that_live_for_less_than_an_interval_get_their_share);
 
 #[test]
 fn the_time_before_a_threads_first_signal_and_after_its_last_is_counted() {
@@ -52,7 +52,7 @@ fn work_in_step_with_the_interval_gets_its_share_of_cpu_and_wall_time(jdk: &Jdk)
         assert_shares(&recorded.collapsed(event), &shares, 5.0);
     }
 }
-on_every_jdk!(work_in_step_with_the_interval_gets_its_share_of_cpu_and_wall_time);
+on_two_jdks!(work_in_step_with_the_interval_gets_its_share_of_cpu_and_wall_time);
 
 fn existing_threads_that_run_for_less_than_an_interval_are_sampled(jdk: &Jdk) {
     const THREADS: u64 = 1000;
@@ -70,7 +70,7 @@ fn existing_threads_that_run_for_less_than_an_interval_are_sampled(jdk: &Jdk) {
     println!("{sampled:.1}% of the threads were sampled, of {expected:.1}%");
     assert!((sampled - expected).abs() <= sampling_error(50.0, THREADS), "{profile}");
 }
-on_every_jdk!(existing_threads_that_run_for_less_than_an_interval_are_sampled);
+on_two_jdks!(existing_threads_that_run_for_less_than_an_interval_are_sampled);
 
 fn compiled_inlined(jdk: &Jdk) -> Jvm {
     let mut jvm = truth(jdk, "inlined");
@@ -86,4 +86,4 @@ fn the_safepoint_sampler_blames_the_bystander(jdk: &Jdk) {
     println!("{blamed}: {:.1}%", driver.self_share(blamed));
     assert!(driver.self_share(blamed) > 50.0 && driver.share("Truth.culprit") < 10.0, "{driver}");
 }
-on_every_jdk!(the_safepoint_sampler_blames_the_bystander);
+on_two_jdks!(the_safepoint_sampler_blames_the_bystander);

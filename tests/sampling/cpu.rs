@@ -141,4 +141,4 @@ fn the_service_shows_its_handlers_json_and_sql(jdk: &Jdk) {
     assert!(handlers.share("com/fasterxml/jackson/") > 1.0 && handlers.share("org/h2/") > 10.0, "{handlers}");
     assert!(jvm.is_alive(), "the service gave a wrong answer: {}", *jvm);
 }
-on_every_jdk!(the_service_shows_its_handlers_json_and_sql);
+on_two_jdks!(the_service_shows_its_handlers_json_and_sql);

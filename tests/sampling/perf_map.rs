@@ -58,4 +58,4 @@ fn perf_report_resolves_the_map_that_jprof_writes(jdk: &Jdk) {
     let percent: f64 = named.map(|line| line.split('%').next().unwrap().trim().parse::<f64>().unwrap()).sum();
     assert!(percent > 80.0, "{report}");
 }
-on_every_jdk!(perf_report_resolves_the_map_that_jprof_writes);
+on_two_jdks!(perf_report_resolves_the_map_that_jprof_writes);

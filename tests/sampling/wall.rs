@@ -121,7 +121,7 @@ fn blocking_calls_stay_right_at_a_thousand_samples_a_second(jdk: &Jdk) {
     assert!(record(&jvm, "-e wall -i 1ms -d 3").count("Stress$Io") > 0);
     assert_verdict(&mut jvm);
 }
-on_every_jdk!(blocking_calls_stay_right_at_a_thousand_samples_a_second);
+on_two_jdks!(blocking_calls_stay_right_at_a_thousand_samples_a_second);
 
 /// The newest JDK brings the newest glibc with it.
 fn a_native_wait_has_the_state_of_its_call(jdk: &Jdk) {

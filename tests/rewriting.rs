@@ -173,7 +173,8 @@ fn every_method_of_the_compiler_passes_the_verifier(jdk: &Jdk) {
     let (probed, refused) = original.probed(mixed);
     let output = original.judge(&probed, quick(jdk.java("Probed verify")));
     println!("{} classes, {output}refused: {refused:?}", original.0.len());
-    assert!(refused.iter().all(|(_, why)| *why == Refusal::TooLargeToCompile), "{refused:?}");
+    let is_right = |why: &Refusal| matches!(why, Refusal::TooLargeToCompile | Refusal::EmptyFinalizer);
+    assert!(refused.iter().all(|(_, why)| is_right(why)), "{refused:?}");
     assert!(output.trim().strip_prefix("LINKED ").unwrap().parse::<usize>().unwrap() > 1000, "{output}");
 }
 on_jdks!(every_method_of_the_compiler_passes_the_verifier: jdk25; others);
@@ -195,6 +196,7 @@ fn lines_locals_and_type_annotations_follow_their_instructions() {
 fn a_method_at_a_limit_is_left_alone_with_the_reason() {
     let Some(shapes) = shapes() else { return };
     let expected = [
+        ("OddLimits.finalize".to_owned(), Refusal::EmptyFinalizer),
         ("OddLimits.almostHuge".to_owned(), Refusal::TooLargeToCompile),
         ("OddLimits.full".to_owned(), Refusal::TooLarge),
         ("OddPool.small".to_owned(), Refusal::PoolFull),

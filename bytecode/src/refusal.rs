@@ -17,6 +17,8 @@ pub enum Refusal {
     PoolFull,
     /// The constructor is `Object`'s, or has code that runs both before and after its `super()` call.
     UnusualConstructor,
+    /// The method is an empty `finalize`. HotSpot finalizes a class's objects only if that has any code.
+    EmptyFinalizer,
     /// A hook asks for an operand that the method lacks, or that is not a reference.
     NoSuchOperand,
 }
@@ -32,6 +34,7 @@ impl fmt::Display for Refusal {
             Self::UnusualConstructor => {
                 "it is a constructor with no clear point at which super() has returned"
             }
+            Self::EmptyFinalizer => "it is an empty finalizer, which the JVM would begin to call",
             Self::NoSuchOperand => "it lacks an object that its hook needs",
         })
     }

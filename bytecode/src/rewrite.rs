@@ -62,6 +62,9 @@ impl<'a> ClassFile<'a> {
 
     fn probed_code(&self, method: &Method<'a>, probes: &Probes, pool: &mut Pool) -> Result<Vec<u8>> {
         let code = &Code::read(self, method)?;
+        if (method.name(), method.descriptor(), code.length()) == (b"finalize", b"()V", 1) {
+            return Err(Refusal::EmptyFinalizer);
+        }
         let points = &flow::analyse(self, code, method.is_constructor())?;
         let layers = &Layers::new(method, probes, code.max_locals, pool)?;
         let (first_frame, result) = self.signature(method, layers)?;

@@ -100,7 +100,14 @@ public final class OddShapes {
         for (int i = 0; i < 2; i++) {
             countDownAndReturn(code);
         }
-        ops(code, new int[32_742]);
+        for (int i = 0; i < 3; i++) {
+            Label next = new Label();
+            code.visitVarInsn(ILOAD, 0);
+            code.visitJumpInsn(IFGE, next);
+            ops(code, ICONST_M1, IRETURN);
+            code.visitLabel(next);
+        }
+        ops(code, new int[32_724]);
         code.visitVarInsn(ILOAD, 0);
         code.visitJumpInsn(IFGE, start);
         code.visitLabel(end);
@@ -177,8 +184,11 @@ public final class OddShapes {
             new OddShapes("OddFar" + version, version).method("farBranches", OddShapes::farBranches).save(args[0]);
             (version < V1_7 ? shapes.method("subroutine", OddShapes::subroutine) : shapes).save(args[0]);
         }
-        new OddShapes("OddLimits", V1_8)
-                .method("<init>", OddShapes::catchesEarly)
+        OddShapes limits = new OddShapes("OddLimits", V1_8);
+        MethodVisitor finalizer = limits.writer.visitMethod(ACC_PROTECTED, "finalize", "()V", null, null);
+        ops(finalizer, RETURN);
+        finalizer.visitMaxs(0, 0);
+        limits.method("<init>", OddShapes::catchesEarly)
                 .method("almostHuge", ofLength(7_999))
                 .method("huge", ofLength(8_001))
                 .method("full", ofLength(65_530))

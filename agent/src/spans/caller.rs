@@ -130,7 +130,7 @@ impl Caller {
     pub(super) fn cut(self, slot: &Slot, kept: usize) {
         match kept == 0 && (self.key.virtual_id().is_some() || slot.capacity() < KEPT_CAPACITY) {
             true => slot.release(),
-            false => slot.set_depth(kept, Entry::at(slot, kept).top(Top::Span) != 0),
+            false => slot.set_depth(kept, Entry::at(slot, kept).involvement()),
         }
     }
 
@@ -179,9 +179,9 @@ impl Caller {
             && let Item::Span { kind: SpanKind::Request, rank: present, id, .. } = entry.item()
             && rank > present
         {
-            let state = slot.state();
             slot.set_entry(depth - 1, entry.renamed(name, rank).0);
-            slot.set_depth(state.depth(), true);
+            // A new version tells samples that the context has changed.
+            self.cut(&slot, slot.state().depth());
             if entry.is_inherited() {
                 record::log_rename(&memory.store.log, id, name, rank);
             }

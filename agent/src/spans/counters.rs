@@ -72,7 +72,7 @@ pub struct Counters {
     /// The tasks whose context found no room.
     pub unfollowed: AtomicU64,
     /// Whether a context has ever waited for a task.
-    pub(super) has_handoffs: AtomicBool,
+    pub has_handoffs: AtomicBool,
     has_overflowed: AtomicBool,
     /// A kind and a name in one word, and their count.
     names: [[AtomicU64; 2]; NAMES],

@@ -1,7 +1,7 @@
 //! The entries on a thread's stack, and the tokens that end them.
 
 use jprof_profile::model::{SpanId, SpanKind};
-use jprof_sampler::spans::{ENTRY_WORDS, Slot};
+use jprof_sampler::spans::{ENTRY_WORDS, Involvement, Slot};
 
 use super::runtime::{self, GENERATION_BITS};
 use super::texts::TextId;
@@ -14,9 +14,11 @@ const TAG: u64 = 7;
 /// Where a request has two bits for its hooks.
 const NOTE_SHIFT: u32 = 4;
 const INHERITED: u64 = 1 << 3;
+/// The innermost span that the entry knows is a task.
+const IN_TASK: u64 = 1 << 6;
 /// Where an entry's first word has its rank, its three [`Top`]s, and the low bits of the slot's version at its push.
 const RANK_SHIFT: u32 = 8;
-const TOPS: u64 = 0xFF_FFFF << 16;
+const TOPS: u64 = 0xFF_FFFF << 16 | IN_TASK;
 const CHECK_SHIFT: u32 = 40;
 
 /// What an entry says.
@@ -102,6 +104,16 @@ impl Entry {
         usize::from((self.0[0] >> top as u32) as u8)
     }
 
+    /// What it says of its thread, when it is the innermost.
+    #[inline]
+    pub fn involvement(self) -> Involvement {
+        match self.top(Top::Span) {
+            0 => Involvement::NoSpan,
+            _ if self.0[0] & IN_TASK != 0 => Involvement::Task,
+            _ => Involvement::Call,
+        }
+    }
+
     /// Whether it is a copy of another thread's entry, which that thread ends.
     #[inline]
     pub fn is_inherited(self) -> bool {
@@ -149,9 +161,14 @@ impl Entry {
             }
             _ => own(tops, Top::Span),
         };
-        let entry = self.with_head(self.0[0] & 0xFFFF | tops | state.version() << CHECK_SHIFT);
+        let tops = match tag {
+            BARRIER | LABEL | LINK => tops,
+            _ if tag == SpanKind::Task as u64 => tops | IN_TASK,
+            _ => tops & !IN_TASK,
+        };
+        let entry = self.with_head(self.0[0] & 0xFFFF & !IN_TASK | tops | state.version() << CHECK_SHIFT);
         slot.set_entry(depth - 1, entry.0);
-        slot.set_depth(depth, entry.top(Top::Span) != 0);
+        slot.set_depth(depth, entry.involvement());
         Token::of_entry(slot.number(), depth, entry)
     }
 }

@@ -10,7 +10,7 @@ use core::ptr::null_mut;
 use core::sync::atomic::{AtomicPtr, Ordering};
 
 pub use self::log::{Log, Priority};
-pub use self::table::{ENTRY_WORDS, Key, Slot, State, Table};
+pub use self::table::{ENTRY_WORDS, Involvement, Key, Slot, State, Table};
 
 /// The first word of a record with a copy of a slot. Its [`ContextId`] and its entries follow.
 pub const OBSERVATION: u64 = 0;
@@ -39,11 +39,11 @@ impl ContextId {
     pub const MARK: u64 = 1 << 63;
 
     fn of(slot: u32, state: State) -> ContextId {
-        ContextId(Self::MARK | state.version() << 18 | u64::from(slot) << 1 | u64::from(state.is_in_span()))
+        ContextId(Self::MARK | state.version() << 18 | u64::from(slot) << 1 | u64::from(state.is_in_call()))
     }
 
-    /// Whether the thread was in a span, and not only labelled.
-    pub fn is_in_span(self) -> bool {
+    /// Whether the thread was in [a span that waits for it](Involvement::Call), and so cannot have been idle.
+    pub fn is_in_call(self) -> bool {
         self.0 & 1 != 0
     }
 }

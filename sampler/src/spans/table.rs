@@ -62,6 +62,17 @@ impl Key {
     }
 }
 
+/// What a slot's entries say of their thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Involvement {
+    /// It has labels at most.
+    NoSpan = 0,
+    /// Its innermost span is a task, which may be a loop that waits for work and never ends.
+    Task = 1,
+    /// It is in any other span, so whatever it waits for holds that up.
+    Call = 3,
+}
+
 /// How many entries a slot has, in one word with a version that every change raises.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct State(u64);
@@ -82,6 +93,10 @@ impl State {
     /// Whether the entries have a span, and not only labels.
     pub fn is_in_span(self) -> bool {
         self.0 & 1 << 8 != 0
+    }
+
+    pub(super) fn is_in_call(self) -> bool {
+        self.0 & 1 << 9 != 0
     }
 }
 
@@ -146,9 +161,9 @@ impl Slot<'_> {
 
     /// Publishes a new state.
     #[inline]
-    pub fn set_depth(&self, depth: usize, is_in_span: bool) {
+    pub fn set_depth(&self, depth: usize, involvement: Involvement) {
         let version = self.state().version().wrapping_add(1);
-        let state = version << 19 | u64::from(is_in_span) << 8 | u64::from(depth as u8);
+        let state = version << 19 | (involvement as u64) << 8 | u64::from(depth as u8);
         self.header[0].store(state, Ordering::Release);
     }
 
@@ -167,7 +182,7 @@ impl Slot<'_> {
     /// Empties and frees it. The caller is its owner.
     #[inline]
     pub fn release(&self) {
-        self.set_depth(0, false);
+        self.set_depth(0, Involvement::NoSpan);
         self.key.store(Key::FREE.0, Ordering::Release);
     }
 }
@@ -268,7 +283,7 @@ mod tests {
         for key in keys.clone() {
             let slot = table.claim(key, key).unwrap();
             (0..slot.capacity()).for_each(|position| slot.set_entry(position, [key.0; ENTRY_WORDS]));
-            slot.set_depth(slot.capacity(), true);
+            slot.set_depth(slot.capacity(), Involvement::Call);
         }
         for key in keys {
             let slot = table.find(key).next().unwrap();

@@ -33,6 +33,8 @@ use crate::spans::{Caller, Memory, Runtime};
 use crate::thread_registry::{Age, Listener};
 
 const SECOND: u64 = 1_000_000_000;
+/// A task wakes its waiter before it ends. So a root is accounted for as if it had ended this much later.
+const GRACE: u64 = SECOND / 20;
 
 /// The engine.
 pub struct Tracer {
@@ -75,21 +77,25 @@ impl Tracer {
 
     /// Takes in the log. Its rings keep no order among them, but all that led to the end of a span before `now` has been
     /// logged. So those spans are taken in the order of their ends, after all other records, and the rest have to wait.
-    fn read_log(&mut self, memory: &Memory, now: u64, collector: &mut Collector) {
+    fn read_log(&mut self, memory: &Memory, (now, is_last): (u64, bool), collector: &mut Collector) {
         let mut words = std::mem::take(&mut self.words);
         memory.store.log.consume(&mut words);
         self.names.add_methods(&self.runtime);
         memory.counters.forget_overflows(self.names.method_count());
         let (mut records, mut observations, mut ended) = (Reader(&words), Vec::new(), Vec::new());
+        let has_tasks = memory.counters.has_handoffs.load(Relaxed);
         while let Some(record) = records.counted() {
             match Record::read(record) {
                 Some(Record::Text(id, text)) => self.names.define(id, text),
                 Some(Record::Rename(request, name, rank)) => self.ledger.rename(request, name, rank),
                 Some(Record::Observation(id, entries)) => observations.push((id, entries)),
-                Some(Record::Span(span, _)) if span.end > now && !self.is_stopped => {
-                    self.words.extend([record.len() as u64].iter().chain(record))
+                Some(Record::Span(span, _)) => {
+                    let due = span.end + if span.root == span.id && has_tasks { GRACE } else { 0 };
+                    match due > now && !is_last {
+                        true => self.words.extend([record.len() as u64].iter().chain(record)),
+                        false => ended.push((due, record)),
+                    }
                 }
-                Some(Record::Span(span, _)) => ended.push((span.end, record)),
                 None => {}
             }
         }
@@ -118,7 +124,7 @@ impl Engine for Tracer {
         if let Some(open) = census.as_ref().filter(|_| is_last) {
             self.ledger.want_unfinished(open);
         }
-        self.read_log(memory, now, collector);
+        self.read_log(memory, (now, is_last), collector);
         self.heat.demote(&memory.counters, now);
         if let Some(open) = census {
             self.next_census = now + SECOND;

@@ -76,7 +76,7 @@ impl Original {
         for (time, weight, count, context) in own.into_iter().chain(repeats) {
             let thread = collector.thread(&SampleHeader { time, ..self.header });
             let context = context.unwrap_or(self.header.context);
-            let (span, state) = (SpanId(context.0), if context.is_in_span() { self.state } else { state });
+            let (span, state) = (SpanId(context.0), if context.is_in_call() { self.state } else { state });
             let sample = collector.sample(event, time, weight);
             collector.tables.add(Sample { thread, stack: self.stack, state, count, span, ..sample });
         }

@@ -200,7 +200,7 @@ impl Engine for Wall {
             let pseudo_frame = collector.tables.named_frame(Function::PINNED, FrameKind::Pseudo);
             sample.stack = collector.tables.push(sample.stack, pseudo_frame);
         }
-        let may_be_idle = (asleep || has_expired) && !header.context.is_in_span();
+        let may_be_idle = (asleep || has_expired) && !header.context.is_in_call();
         let verdict = may_be_idle.then(|| self.idleness.verdict(sample.stack, state, collector));
         if verdict.is_some_and(Verdict::is_idle) {
             sample.state = ThreadState::Idle;
@@ -277,7 +277,7 @@ impl Engine for Wall {
                     _ => state::classify(&collector.tables.java_frames(sample.stack), SystemCall::Futex),
                 };
                 if !status.is_runnable()
-                    && !context.is_in_span()
+                    && !context.is_in_call()
                     && self.idleness.verdict(sample.stack, sample.state, collector).is_idle()
                 {
                     sample.state = ThreadState::Idle;

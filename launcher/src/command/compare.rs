@@ -98,6 +98,7 @@ impl Compare {
     }
 
     fn present(&self, mut profile: Profile, pages: ComparisonPages, view: &View) -> anyhow::Result<()> {
+        Selected::new(&profile, &view.selection)?.selection_warnings()?.iter().for_each(console::warn);
         select(&mut profile, &view.selection);
         let mut samplers = Samplers::compare(&mut profile, view)?;
         let side = |title, event| Side { title, profile: &profile, event };

@@ -93,6 +93,8 @@ struct Compared {
     shared: Vec<String>,
     /// The most decimal places that any file's counts have. Files with fewer must be read again.
     decimals: u8,
+    /// Of the first file in which the selection finds nothing.
+    remarks: Vec<String>,
 }
 
 impl Diff {
@@ -134,6 +136,9 @@ impl Diff {
                 drop(compared);
                 compared = compare(&mut sides, Some(first.clone()), decimals, !pages.is_empty())?;
             }
+        }
+        if compared.difference.is_err() || view.selection.by.is_some() {
+            compared.remarks.iter().for_each(console::warn);
         }
         let mut difference = compared.difference?;
         // Each side says how much of its time was selected.
@@ -184,6 +189,7 @@ fn compare(
 ) -> anyhow::Result<Compared> {
     let (mut comparison, mut drawn) = (Ok(Comparison::new(&sides[1].view)), <[Drawn; 2]>::default());
     let (mut shared, mut sampled) = (None::<Vec<String>>, <[BTreeSet<String>; 2]>::default());
+    let mut remarks = Vec::new();
     for (side, Runs { inputs, files, view }) in sides.iter_mut().enumerate() {
         for &file in files.iter() {
             let label = inputs.path(file).display().to_string();
@@ -195,6 +201,10 @@ fn compare(
                 let names = || window.each_event().map(|(id, event)| (id, &event.name));
                 let with_samples = || names().filter(|&(id, _)| window.has_samples(id));
                 let first = with_samples().next();
+                if remarks.is_empty() {
+                    remarks =
+                        window.selection_warnings()?.iter().map(|text| format!("{label}: {text}")).collect();
+                }
                 if let Some((_, name)) = first {
                     event.get_or_insert_with(|| name.clone());
                     let shared =
@@ -218,5 +228,12 @@ fn compare(
     }
     let mut shared = shared.unwrap_or_default();
     shared.retain(|name| sampled.iter().all(|side| side.contains(name)));
-    Ok(Compared { difference: comparison.and_then(Comparison::finish), drawn, event, shared, decimals })
+    Ok(Compared {
+        difference: comparison.and_then(Comparison::finish),
+        drawn,
+        event,
+        shared,
+        decimals,
+        remarks,
+    })
 }

@@ -103,7 +103,7 @@ impl Command {
 
 /// Parses the command line and does what it says.
 pub fn run(arguments: Vec<OsString>) -> anyhow::Result<Exit> {
-    match Cli::try_parse_from(command_first(arguments)) {
+    match Cli::try_parse_from(with_percentile(arguments)) {
         Ok(cli) => cli.command.unwrap_or(Command::Collect(cli.default)).run(),
         Err(error) => match error.kind() {
             ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => show(&error).map(|()| Exit::DONE),
@@ -123,11 +123,34 @@ fn show(help: &clap::Error) -> anyhow::Result<()> {
     }
 }
 
+/// Gives `--slow` the number that follows it, unless that is the only word that can be the target or the file.
+fn with_percentile(arguments: Vec<OsString>) -> Vec<OsString> {
+    let is_number =
+        |word: &str| word.trim_start_matches(['p', 'P']).trim_end_matches('%').parse::<f64>().is_ok();
+    let mut pairs = arguments.windows(2).take_while(|pair| pair[0] != "--");
+    let Some(at) = pairs.position(|pair| pair[0] == "--slow" && pair[1].to_str().is_some_and(is_number))
+    else {
+        return command_first(arguments);
+    };
+    let mut joined = arguments.clone();
+    let number = joined.remove(at + 1);
+    joined[at].push("=");
+    joined[at].push(&number);
+    let joined = command_first(joined);
+    let lacks_subject = match Cli::command().try_get_matches_from(&joined) {
+        Ok(all) => matches!(all.subcommand().map_or(&all, |it| it.1).try_get_raw("target"), Ok(None)),
+        Err(error) => error.kind() == ErrorKind::MissingRequiredArgument,
+    };
+    let is_pid = number.to_str().is_some_and(|word| word.parse::<u32>().is_ok());
+    if lacks_subject && is_pid { command_first(arguments) } else { joined }
+}
+
 /// Scripts written for asprof may put options before the command, as in `-e alloc start 4121`.
 fn command_first(mut arguments: Vec<OsString>) -> Vec<OsString> {
     let cli = Cli::command();
     let takes_value = |word: &str| {
-        cli.get_arguments().filter(|flag| flag.get_action().takes_values()).any(|flag| {
+        let flags = cli.get_arguments().filter(|flag| !flag.is_require_equals_set());
+        flags.filter(|flag| flag.get_action().takes_values()).any(|flag| {
             let mut names = flag.get_long_and_visible_aliases().into_iter().flatten();
             names.any(|long| word.strip_prefix("--") == Some(long))
                 || flag.get_short().is_some_and(|short| word == format!("-{short}"))
@@ -169,6 +192,24 @@ mod tests {
             |line: &str| command_first(line.split(' ').map(OsString::from).collect()).join(" ".as_ref());
         assert_eq!(reorder("jprof -e alloc -t start 7"), "jprof start -e alloc -t 7");
         assert_eq!(reorder("jprof --title stop 7"), "jprof --title stop 7");
+    }
+
+    #[test]
+    fn slow_takes_a_percentile_and_never_the_target_or_a_file() {
+        let read =
+            |line: &str| with_percentile(line.split(' ').map(OsString::from).collect()).join(" ".as_ref());
+        assert_eq!(read("jprof --slow 95 4121"), "jprof --slow=95 4121");
+        assert_eq!(read("jprof --slow p99.9 stop 7"), "jprof stop --slow=p99.9 7");
+        assert_eq!(read("jprof --slow stop 7"), "jprof stop --slow 7");
+        assert_eq!(read("jprof report a.jfr --slow 90%"), "jprof report a.jfr --slow=90%");
+        for same in [
+            "jprof --slow 95",
+            "jprof stop --slow 4121",
+            "jprof report --slow a.jfr",
+            "jprof run -- a --slow 9",
+        ] {
+            assert_eq!(read(same), same);
+        }
     }
 
     #[test]

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use clap::{Args, ValueHint};
-use jprof_profile::analysis::{self, Deadlock, Focus, Line, Sources, Stalls};
+use jprof_profile::analysis::{
+    self, Contrast, Deadlock, Focus, Line, SlowRow, Sources, SpanRow, Spans, Stalls,
+};
 use jprof_profile::bounded::Scratch;
 use jprof_profile::model::Origin;
 use jprof_profile::options::{Options, Setting, View};
@@ -13,7 +15,7 @@ use serde::Serialize;
 
 use crate::console;
 use crate::exit::Exit;
-use crate::flags::{ApplicationFlags, NameFlags, SelectionFlags, TableFlags};
+use crate::flags::{ApplicationFlags, NameFlags, SelectionFlags, SlowFlags, TableFlags};
 use crate::input::InputFlags;
 
 /// How many methods `--method` shows when its name fits several.
@@ -26,6 +28,8 @@ Examples:
   jprof report app.jfr                                  hot methods and lines of every event
   jprof report app.jfr -e alloc --thread 'http-*'       one event, some threads
   jprof report app.jfr --method Cart.total --source .   callers, callees and annotated source
+  jprof report app.jfr --slow                           what the slowest requests do differently
+  jprof report app.jfr --latency 100ms --by endpoint    where slow requests spend their time
   jprof report app.jfr --json | jq '.events[0].methods[0]'")]
 pub struct Report {
     /// JFR, collapsed text, pprof, `perf script` output or jprof's HTML; several are merged
@@ -44,6 +48,8 @@ pub struct Report {
     #[arg(long)]
     total: bool,
     #[command(flatten)]
+    slow: SlowFlags,
+    #[command(flatten)]
     table: TableFlags,
     #[command(flatten)]
     input: InputFlags,
@@ -60,6 +66,10 @@ struct Document<'a> {
     origin: &'a Origin,
     deadlocks: Vec<Deadlock>,
     jvm: Option<Stalls>,
+    spans: Option<&'a [SpanRow]>,
+    span_notes: Option<Vec<&'a String>>,
+    slow: Option<&'a [SlowRow]>,
+    slow_spans: Option<&'a [Contrast]>,
     events: &'a [Section],
 }
 
@@ -73,8 +83,13 @@ struct Section {
 
 impl Report {
     pub fn run(self) -> anyhow::Result<Exit> {
-        let settings: Vec<Setting> =
-            [self.selection.settings(), self.application.settings(), self.names.settings()].concat();
+        let settings: Vec<Setting> = [
+            self.slow.settings(),
+            self.selection.settings(),
+            self.application.settings(),
+            self.names.settings(),
+        ]
+        .concat();
         let view =
             View { per_thread: self.threads, total: self.total, ..Options::from_settings(&settings)?.view };
         let mut sources = Sources::default();
@@ -93,19 +108,33 @@ impl Report {
             annotate(&mut sections, &mut sources);
             sources.take_warnings().into_iter().for_each(console::warn);
         }
+        let spans = Spans::of(&window, &view)?;
         if self.table.json {
+            if view.slow.is_some() && spans.is_none() {
+                console::warn("--slow compares spans, and there are none; record with --trace or --requests");
+            }
+            let (spans, rows) = (spans.as_ref(), self.table.rows());
+            let slow = spans.map(|spans| &spans.slow).filter(|_| view.slow.is_some());
             sections.iter_mut().for_each(|section| section.report.truncate(self.table.rows()));
             let (deadlocks, jvm) = (Deadlock::in_window(&window, &view)?, Stalls::of_window(&window));
             return console::print_json(&Document {
                 origin: window.origin(),
                 deadlocks,
                 jvm,
+                spans: spans.map(|spans| first(&spans.rows, rows)),
+                span_notes: spans
+                    .map(|spans| spans.notes.iter().chain(slow.and_then(|it| it.note.as_ref())).collect()),
+                slow: slow.map(|slow| first(&slow.rows, rows)),
+                slow_spans: slow.map(|slow| first(&slow.spans, rows)),
                 events: &sections,
             })
             .map(|()| Exit::DONE);
         }
         console::print_sheet(|sheet| {
             sheet.title(&window, &view)?;
+            if self.method.is_none() || view.slow.is_some() {
+                sheet.spans(spans.as_ref(), &view, self.table.rows())?;
+            }
             for (position, Section { report, focus }) in sections.iter().enumerate() {
                 if position > 0 {
                     sheet.blank()?;
@@ -145,6 +174,10 @@ impl Report {
         }
         Ok(sections)
     }
+}
+
+fn first<T>(rows: &[T], limit: usize) -> &[T] {
+    &rows[..rows.len().min(limit)]
 }
 
 fn suggestion(window: &Selected, view: &View, name: &str) -> anyhow::Result<String> {

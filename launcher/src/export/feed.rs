@@ -98,8 +98,8 @@ impl Slicer {
     fn new(options: &Options) -> Slicer {
         let (sampling, selection) = (&options.sampling, &options.view.selection);
         let is_long = [sampling.window, sampling.timeout].into_iter().flatten().all(|length| length > SLICE);
-        let needs_end =
-            [selection.from, selection.to].iter().any(|at| matches!(at, Some(Moment::BeforeEnd(_))));
+        let needs_end = selection.goes_by_spans()
+            || [selection.from, selection.to].iter().any(|at| matches!(at, Some(Moment::BeforeEnd(_))));
         Slicer { view: options.view.clone(), is_early: is_long && !needs_end, from: 0, passed: 0 }
     }
 

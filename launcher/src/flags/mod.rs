@@ -15,7 +15,7 @@ pub use arguments::ArgumentFlags;
 pub use output::OutputFlags;
 pub use recording::{AgentFlags, RecordingFlags, SamplingFlags, WindowFlags};
 pub use table::TableFlags;
-pub use view::{ApplicationFlags, GraphFlags, NameFlags, SelectionFlags, ViewFlags};
+pub use view::{ApplicationFlags, GraphFlags, NameFlags, SelectionFlags, SlowFlags, ViewFlags};
 
 /// A setting for each value that a flag was given.
 fn values<'a>(key: &str, given: impl IntoIterator<Item = &'a String>) -> Vec<Setting> {

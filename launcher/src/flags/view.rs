@@ -16,6 +16,8 @@ pub struct ViewFlags {
     #[arg(long)]
     pub total: bool,
     #[command(flatten)]
+    pub slow: SlowFlags,
+    #[command(flatten)]
     pub graph: GraphFlags,
     #[command(flatten)]
     pub selection: SelectionFlags,
@@ -31,12 +33,29 @@ impl ViewFlags {
         [
             switch("threads", self.per_thread),
             switch("total", self.total),
+            self.slow.settings(),
             self.graph.settings(),
             self.selection.settings(),
             self.application.settings(),
             self.names.settings(),
         ]
         .concat()
+    }
+}
+
+/// `--slow`.
+#[derive(Args, Debug, Default)]
+#[command(next_help_heading = "Output")]
+pub struct SlowFlags {
+    /// Show what the slowest spans do that typical ones do not: those from p99, or as in --slow 95 [agent: slow]
+    #[arg(long, value_name = "PERCENTILE", num_args = 0..=1, require_equals = true, default_missing_value = "99")]
+    pub slow: Option<String>,
+}
+
+impl SlowFlags {
+    /// The settings that the flag stands for.
+    pub fn settings(&self) -> Vec<Setting> {
+        values("slow", &self.slow)
     }
 }
 
@@ -60,6 +79,15 @@ pub struct SelectionFlags {
     /// Keep only samples with this label; VALUE is a glob (repeatable) [agent: where=]
     #[arg(id = "where", long = "where", value_name = "KEY=VALUE")]
     pub labels: Vec<String>,
+    /// Keep only samples inside spans whose name matches this glob (repeatable) [agent: span=]
+    #[arg(long, value_name = "PATTERN")]
+    pub span: Vec<String>,
+    /// Keep only samples inside spans that took at least this long, such as 100ms [agent: latency=]
+    #[arg(long, value_name = "TIME")]
+    pub latency: Option<String>,
+    /// Split tables by this label, or by `span`, and put the root frame [KEY=VALUE] under each stack [agent: by=]
+    #[arg(long, value_name = "KEY")]
+    pub by: Option<String>,
     /// Drop samples before this: 90s (after the start), -5m (before the end), or 2026-03-01T14:00:00
     /// [agent: from=]
     #[arg(long, value_name = "T", allow_hyphen_values = true)]
@@ -78,6 +106,9 @@ impl SelectionFlags {
             values("thread", &self.thread),
             values("state", &self.state),
             values("where", &self.labels),
+            values("span", &self.span),
+            values("latency", &self.latency),
+            values("by", &self.by),
             values("from", &self.from),
             values("to", &self.to),
         ]

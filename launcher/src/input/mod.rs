@@ -96,8 +96,8 @@ impl Inputs<'_> {
         range.whole.into_iter().for_each(|whole| merger.add_gap(whole.start, whole.duration()));
         self.check_flags()?;
         let mut merged = merger.finish()?;
-        if *selection != Selection::default() && Selected::new(&mut merged, selection)?.leaves_out_all() {
-            console::warn("no sample matches the selection");
+        if *selection != Selection::default() {
+            Selected::new(&mut merged, selection)?.selection_warnings()?.into_iter().for_each(console::warn);
         }
         Ok(merged)
     }

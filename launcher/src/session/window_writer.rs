@@ -1,16 +1,18 @@
 //! Where each finished window goes, and what the user is told of it.
 
 use anyhow::bail;
-use jprof_profile::analysis::{Deadlock, Stalls, Trust, figure};
+use jprof_profile::analysis::{Deadlock, Spans, Stalls, Trust, figure};
+use jprof_profile::formats::text::Sheet;
 use jprof_profile::model::Profile;
 use jprof_profile::options::{Format, Options, Selection, View};
 use jprof_profile::output::Outputs;
-use jprof_profile::transform;
+use jprof_profile::transform::{self, Selected};
 
 use crate::console;
 
 /// A recording in windows rides out a disk that is full for a moment, but not a pipe that has closed.
 const MAX_FAILURES_IN_A_ROW: usize = 3;
+const SLOW_ROWS: usize = 10;
 
 /// The outputs of one recording.
 pub struct WindowWriter {
@@ -23,6 +25,8 @@ pub struct WindowWriter {
     warned: usize,
     /// Those of the last window, which have been told.
     deadlocks: Vec<Deadlock>,
+    /// How many warnings the last window had of a selection that found nothing.
+    unselected: usize,
     failures_in_a_row: usize,
     lost: u64,
 }
@@ -39,6 +43,7 @@ impl WindowWriter {
                 && matches!(destination.format, None | Some(Format::Text)),
             warned: 0,
             deadlocks: Vec::new(),
+            unselected: 0,
             failures_in_a_row: 0,
             lost: 0,
         })
@@ -68,6 +73,7 @@ impl WindowWriter {
             }
             self.deadlocks = deadlocks;
         }
+        self.remark_on_view(&profile)?;
         let length = figure::time(profile.origin.duration);
         let written = self.outputs.write(profile, &self.view);
         self.outputs.take_warnings().into_iter().for_each(console::warn);
@@ -91,6 +97,28 @@ impl WindowWriter {
     pub fn finish(self) -> anyhow::Result<()> {
         if self.lost > 0 {
             bail!("{} could not be written; see above", figure::counted(self.lost, "window"));
+        }
+        Ok(())
+    }
+
+    /// Warns of a selection that finds nothing, and answers `--slow` where no summary does.
+    fn remark_on_view(&mut self, profile: &Profile) -> anyhow::Result<()> {
+        let shows_slow = self.view.slow.is_some() && !self.is_summary_only;
+        if !shows_slow && self.view.selection == Selection::default() {
+            return Ok(());
+        }
+        let window = Selected::new(profile, &self.view.selection)?;
+        let warnings = window.selection_warnings()?;
+        warnings.iter().skip(self.unselected).for_each(console::warn);
+        self.unselected = warnings.len();
+        if shows_slow {
+            let (spans, mut out) = (Spans::of(&window, &self.view)?, std::io::stderr());
+            // A closed standard error must not cost the files.
+            _ = Sheet::new(&mut out, console::has_colour(&std::io::stderr())).spans(
+                spans.as_ref(),
+                &self.view,
+                SLOW_ROWS,
+            );
         }
         Ok(())
     }

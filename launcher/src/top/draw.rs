@@ -2,7 +2,9 @@
 
 use jprof_profile::analysis::figure::{amount, percent};
 use jprof_profile::analysis::{Focus, Group, Report, Share};
-use jprof_profile::formats::text::{bar_text, describe_event, describe_origin, describe_states};
+use jprof_profile::formats::text::{
+    bar_text, describe_event, describe_origin, describe_span, describe_states,
+};
 use jprof_profile::transform::printable;
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -15,6 +17,7 @@ use super::state::{State, Tab};
 /// The columns before the name: two shares, the amount and the bar.
 const FIGURES: [u16; 4] = [6, 6, 9, 10];
 const DEADLOCK_LINES: usize = 2;
+const SPAN_LINES: usize = 4;
 const TRUST_LINES: u16 = 5;
 
 /// Draws the whole screen. Colour is left to crossterm, which honours `NO_COLOR`.
@@ -26,11 +29,13 @@ pub fn draw(frame: &mut Frame, state: &State, scroll: &mut TableState) {
     let deadlocks = state.deadlocks.iter().take(DEADLOCK_LINES);
     header.extend(deadlocks.map(|it| text(&format!("DEADLOCK: {}", it.describe())).red().bold()));
     header.extend(state.stalls.iter().map(|stalls| text(&format!("jvm: {}", stalls.facts().join(" · ")))));
+    header.extend(state.spans.iter().take(SPAN_LINES).map(|row| text(&describe_span(row))));
     header.push(text(&describe_event(report)).bold());
     header.extend(describe_states(report).iter().map(|line| text(line)));
     let mut trust = vec![text(&report.trust.facts().join(" · ")).dim()];
     let stalls = state.stalls.iter().flat_map(|stalls| &stalls.warnings);
-    let sentences = stalls.chain(&report.trust.warnings).chain(&report.trust.notes);
+    let sentences =
+        state.warnings.iter().chain(stalls).chain(&report.trust.warnings).chain(&report.trust.notes);
     trust.extend(sentences.map(|sentence| text(sentence).yellow()));
     let width = usize::from(frame.area().width.max(1));
     let trust_height =
@@ -76,6 +81,7 @@ pub fn draw(frame: &mut Frame, state: &State, scroll: &mut TableState) {
 
 fn title(tab: Tab) -> &'static str {
     match tab {
+        Tab::Labels => "Labels",
         Tab::Sites => "Sites",
         Tab::BySelf => "Self",
         Tab::ByTotal => "Total",

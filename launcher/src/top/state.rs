@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-use jprof_profile::analysis::{Deadlock, Focus, Report, Share, Stalls};
+use jprof_profile::analysis::{Deadlock, Focus, Report, Share, SpanRow, Spans, Stalls};
 use jprof_profile::formats::text::{describe_holder, describe_holding, describe_site};
 use jprof_profile::model::{EventId, Id, Profile};
 use jprof_profile::options::View;
-use jprof_profile::transform::{Merger, select};
+use jprof_profile::transform::{Merger, Selected, select};
 
 /// How many of the latest windows can be shown together; the first is the default.
 const SPANS: [usize; 3] = [10, 60, 1];
@@ -16,6 +16,7 @@ const PAGE_ROWS: isize = 20;
 /// What the table lists.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tab {
+    Labels,
     Sites,
     BySelf,
     ByTotal,
@@ -53,6 +54,9 @@ pub struct State {
     pub report: Option<Report>,
     pub stalls: Option<Stalls>,
     pub deadlocks: Vec<Deadlock>,
+    /// The requests and traced calls, and what to say of a selection that finds nothing.
+    pub spans: Vec<SpanRow>,
+    pub warnings: Vec<String>,
     pub rows: Vec<Row>,
     pub cursor: usize,
     /// The name of the opened method, and its figures unless it has left the span.
@@ -77,6 +81,8 @@ impl State {
             report: None,
             stalls: None,
             deadlocks: Vec::new(),
+            spans: Vec::new(),
+            warnings: Vec::new(),
             rows: Vec::new(),
             cursor: 0,
             opened: None,
@@ -99,11 +105,16 @@ impl State {
     }
 
     /// The tabs that the event has, and the current one.
-    pub fn tabs(&self) -> (&'static [Tab], Tab) {
-        const ALL: [Tab; 5] = [Tab::Sites, Tab::BySelf, Tab::ByTotal, Tab::Lines, Tab::Threads];
-        let tabs =
-            &ALL[usize::from(!self.report.as_ref().is_some_and(|report| report.kind.spec().has_sites()))..];
-        (tabs, tabs[self.tab % tabs.len()])
+    pub fn tabs(&self) -> (Vec<Tab>, Tab) {
+        let has_sites = self.report.as_ref().is_some_and(|report| report.kind.spec().has_sites());
+        let first = [self.view.selection.by.as_ref().map(|_| Tab::Labels), has_sites.then_some(Tab::Sites)];
+        let tabs: Vec<Tab> = first
+            .into_iter()
+            .flatten()
+            .chain([Tab::BySelf, Tab::ByTotal, Tab::Lines, Tab::Threads])
+            .collect();
+        let current = tabs[self.tab % tabs.len()];
+        (tabs, current)
     }
 
     /// Does what a key asks.
@@ -168,6 +179,10 @@ impl State {
         self.profile = merger.into_profile();
         self.stalls = Stalls::of(&self.profile, &self.view.selection);
         self.deadlocks = Deadlock::in_profile(&self.profile, &self.view);
+        if let Ok(window) = Selected::new(&self.profile, &self.view.selection) {
+            self.warnings = window.selection_warnings().unwrap_or_default();
+            self.spans = Spans::of(&window, &self.view).ok().flatten().map_or(Vec::new(), |spans| spans.rows);
+        }
         select(&mut self.profile, &self.view.selection);
         // The cursor follows its row as the ranking changes, unless it rests at the top.
         let followed = self.rows.get(self.cursor).filter(|_| self.cursor > 0).map(|row| row.text.clone());
@@ -224,6 +239,9 @@ impl State {
                     row(it.share, None, state + &describe_site(it), Some(&it.method))
                 })
                 .collect(),
+            Tab::Labels => {
+                report.by.iter().map(|it| row(it.share, None, it.name.clone(), Some(&it.name))).collect()
+            }
             Tab::Threads => {
                 report.threads.iter().map(|it| row(it.share, None, it.name.clone(), None)).collect()
             }

@@ -44,7 +44,7 @@ impl Deadlock {
         let mut cycles = Cycles::default();
         let can_have = |kind| matches!(kind, EventKind::Wall | EventKind::Lock | EventKind::Holder);
         if window.events.iter().any(|event| can_have(event.kind)) {
-            window.each_part(|part| {
+            window.each_stored_part(|part| {
                 cycles.add(part.profile, view, || part.samples());
                 Ok(())
             })?;

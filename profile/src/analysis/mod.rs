@@ -2,6 +2,7 @@
 
 pub mod application;
 mod batches;
+mod by_label;
 mod by_total;
 mod deadlocks;
 mod difference;
@@ -18,11 +19,13 @@ mod report;
 mod samplers;
 mod sites;
 mod sources;
+mod spans;
 mod split;
 mod stalls;
 mod threads;
 mod trust;
 
+pub use by_label::LabelGroup;
 pub(crate) use by_total::MIN_TOTAL;
 pub use deadlocks::{Deadlock, DeadlockedThread};
 pub use difference::{Change, Comparison, Difference, DifferenceError, Drawn, Presence, Run, Shift, Side};
@@ -38,6 +41,7 @@ pub use report::Report;
 pub use samplers::{LeftOut, Samplers};
 pub use sites::{Group, Site};
 pub use sources::Sources;
+pub use spans::{Bar, Contrast, Inner, Slow, SlowRow, SlowState, SpanRow, Spans};
 pub use split::{Consumer, is_jvm_code};
 pub use stalls::{Cause, Heap, Jit, Stalls};
 pub(crate) use trust::ENOUGH_SAMPLES;

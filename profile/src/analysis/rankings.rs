@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::application::Application;
 use super::batches::{each_batch_of, shown};
+use super::by_label::Roots;
 use super::hidden_state;
 use super::holders::{Detail, Holder, HolderKey, HolderSum, each_holder};
 use super::main_holder::{Blamed, MainHolder};
@@ -81,7 +82,32 @@ struct Sums {
 
 impl Rankings {
     pub fn of(window: &Selected, id: EventId, view: &View) -> io::Result<Rankings> {
-        let (event, sums) = (window.event(id), Sums::of(window, id, view)?);
+        Rankings::of_sums(window, id, Sums::of(window, id, view)?)
+    }
+
+    /// The rankings of the samples under each of these root frames.
+    pub(super) fn of_roots(
+        window: &Selected,
+        id: EventId,
+        view: &View,
+        roots: &[&str],
+    ) -> io::Result<Vec<Rankings>> {
+        let (event, application) = (window.event(id), Application::of(&window.origin));
+        let mut each: Vec<Sums> = roots.iter().map(|_| Sums::new(window)).collect();
+        window.each_part(|part| {
+            let (names, all) = (Roots::of(part.profile), shown(part, id, &event, view));
+            each.iter_mut().zip(roots).try_for_each(|(sums, &root)| {
+                let samples = all.iter().copied().filter(|sample| names.name_of(sample) == root).collect();
+                each_batch_of(window, part, samples, view.names, |methods| {
+                    sums.add(&methods.with_roles(&application), event.kind, window.origin.duration)
+                })
+            })
+        })?;
+        each.into_iter().map(|sums| Rankings::of_sums(window, id, sums)).collect()
+    }
+
+    fn of_sums(window: &Selected, id: EventId, sums: Sums) -> io::Result<Rankings> {
+        let event = window.event(id);
         let Sums { whole, hidden, .. } = sums;
         let mut all = whole;
         all += hidden;
@@ -177,9 +203,8 @@ pub(super) fn is_listed(row: &io::Result<(Method, MainCallee)>) -> bool {
 }
 
 impl Sums {
-    fn of(window: &Selected, id: EventId, view: &View) -> io::Result<Sums> {
-        let event = window.event(id);
-        let mut sums = Sums {
+    fn new(window: &Selected) -> Sums {
+        Sums {
             whole: Mass::default(),
             hidden: Mass::default(),
             pinned: None,
@@ -192,7 +217,11 @@ impl Sums {
             blamed: Mass::default(),
             classes: window.sorter(),
             threads: window.sorter(),
-        };
+        }
+    }
+
+    fn of(window: &Selected, id: EventId, view: &View) -> io::Result<Sums> {
+        let (event, mut sums) = (window.event(id), Sums::new(window));
         let application = Application::of(&window.origin);
         window.each_part(|part| {
             let is_hidden = |sample: &&Sample| Some(sample.state) == hidden_state(&event, view);

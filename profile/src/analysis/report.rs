@@ -6,6 +6,7 @@ use std::io;
 
 use serde::Serialize;
 
+use super::by_label::{LabelGroup, groups};
 use super::by_total::{MIN_TOTAL, claims};
 use super::figure::{percent, share, time};
 use super::holders::Holder;
@@ -22,6 +23,8 @@ use crate::transform::{Selected, selected_time};
 
 /// The most candidates for the table by total that a shortened report holds: the heaviest.
 const MAX_CALLERS: usize = 2048;
+/// The most values of `--by` that get tables of their own.
+const MAX_SPLIT: usize = 16;
 /// Waits for known holders deserve `-e holder` from these percentages of the samples shown, and of the time recorded.
 const MUCH_WAITING: [f64; 2] = [5.0, 1.0];
 pub(super) const IN_MEMORY: &str = "a profile in memory needs no reading";
@@ -67,6 +70,9 @@ pub struct Report {
     pub split: Vec<Group>,
     /// The threads.
     pub threads: Vec<Group>,
+    /// With `--by`, the values of the label.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub by: Vec<LabelGroup>,
 }
 
 impl Report {
@@ -111,6 +117,7 @@ impl Report {
             classes: rankings.classes().take(rows).collect::<io::Result<_>>()?,
             states: rankings.states.clone(),
             threads: rankings.threads().take(rows).collect::<io::Result<_>>()?,
+            by: by_label(window, id, view, rows)?,
         })
     }
 
@@ -123,6 +130,11 @@ impl Report {
         self.holders.truncate(rows);
         self.classes.truncate(rows);
         self.threads.truncate(rows);
+        self.by.truncate(rows);
+        for LabelGroup { methods, sites, .. } in &mut self.by {
+            methods.iter_mut().for_each(|methods| methods.truncate(rows));
+            sites.iter_mut().for_each(|sites| sites.truncate(rows));
+        }
     }
 
     /// The report with `lines`, which cost a second pass over the stacks.
@@ -135,6 +147,19 @@ impl Report {
         let report = Report::shortened(window, id, view, &Rankings::of(window, id, view)?, rows)?;
         Ok(Report { lines: lines(window, id, view, |_| true, rows)?, ..report })
     }
+}
+
+/// The groups of `--by`, the heaviest with their methods and sites.
+fn by_label(window: &Selected, id: EventId, view: &View, rows: usize) -> io::Result<Vec<LabelGroup>> {
+    let mut groups = groups(window, id, view, rows)?;
+    let roots: Vec<&str> = groups.iter().take(MAX_SPLIT).map(|group| group.name.as_str()).collect();
+    let each = if roots.is_empty() { Vec::new() } else { Rankings::of_roots(window, id, view, &roots)? };
+    for (group, rankings) in groups.iter_mut().zip(each) {
+        let is_root = |method: &io::Result<Method>| method.as_ref().is_ok_and(|it| it.name == group.name);
+        let methods = rankings.methods().filter(|it| !is_root(it)).take(rows).collect::<io::Result<_>>()?;
+        (group.methods, group.sites) = (Some(methods), Some(leading_sites(&rankings, rows)?));
+    }
+    Ok(groups)
 }
 
 /// A warning if `--app` names no method that has samples.

@@ -20,7 +20,7 @@ pub use format::Format;
 pub use quantity::{parse_duration, parse_size};
 pub use signature::parameter_types;
 pub use trace::{ClassMatch, ClassPattern, MethodName, MethodPattern, Target, TraceRequest};
-pub use view::{GraphStyle, Moment, NameStyle, Selection, View};
+pub use view::{DEFAULT_PERCENTILE, GraphStyle, Moment, NameStyle, Selection, View};
 
 /// The default depth limit, in frames.
 pub const DEFAULT_DEPTH: usize = 2048;

@@ -3,6 +3,9 @@
 use super::{OptionError, Setting, parse_duration};
 use crate::model::{Nanos, Origin, ThreadState};
 
+/// The percentile from which spans are slow, unless `--slow` gives another.
+pub const DEFAULT_PERCENTILE: f64 = 99.0;
+
 /// A point in a recording.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Moment {
@@ -27,6 +30,12 @@ pub struct Selection {
     pub states: Vec<ThreadState>,
     /// Keys, each with a pattern. For each key that is given, its label must match one of the key's patterns.
     pub labels: Vec<(String, String)>,
+    /// If any are given, a sample must be inside a span whose name matches one.
+    pub spans: Vec<String>,
+    /// A sample must be inside a span that is at least this long: the one that matches, or else any but a task.
+    pub latency: Option<Nanos>,
+    /// The key of the label that splits tables, and that each stack gets as its root frame.
+    pub by: Option<String>,
     /// The earliest time.
     pub from: Option<Moment>,
     /// The latest time.
@@ -36,6 +45,11 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// Whether it keeps only what is inside certain spans, which cannot be told before those have ended.
+    pub fn goes_by_spans(&self) -> bool {
+        !self.spans.is_empty() || self.latency.is_some()
+    }
+
     /// Replaces a profile's application, if one was given.
     pub fn name_application(&self, origin: &mut Origin) {
         if !self.application.is_empty() {
@@ -87,6 +101,8 @@ pub struct View {
     pub per_thread: bool,
     /// Show nanoseconds or bytes in place of sample counts.
     pub total: bool,
+    /// Compare the spans from this percentile on with typical ones, in full.
+    pub slow: Option<f64>,
     /// Colour text, because it goes to a terminal. No setting sets it.
     pub colour: bool,
 }
@@ -101,6 +117,12 @@ impl View {
             "thread" => selection.threads.push(setting.text()?.to_owned()),
             "state" => selection.states = parse_states(setting.text()?)?,
             "where" => selection.labels.push(parse_condition(setting.text()?)?),
+            "span" => selection.spans.push(setting.text()?.to_owned()),
+            "latency" => selection.latency = Some(parse_latency(setting.text()?)?),
+            "by" => selection.by = Some(parse_key(setting.text()?)?),
+            "slow" => {
+                self.slow = Some(setting.value.as_deref().map_or(Ok(DEFAULT_PERCENTILE), parse_percentile)?)
+            }
             "from" => selection.from = Some(parse_moment(setting.text()?)?),
             "to" => selection.to = Some(parse_moment(setting.text()?)?),
             "app" => selection.application.extend(parse_application(setting.text()?)?),
@@ -144,6 +166,27 @@ fn parse_condition(text: &str) -> Result<(String, String), OptionError> {
         }
         _ => Err(OptionError(format!("bad label '{text}'; write KEY=VALUE, or KEY=* for any value"))),
     }
+}
+
+fn parse_key(text: &str) -> Result<String, OptionError> {
+    match text.trim() {
+        key if key.is_empty() || key.contains('=') => Err(OptionError(format!(
+            "bad key '{text}' for --by; give a label's key, such as endpoint, or span. --where takes KEY=VALUE"
+        ))),
+        key => Ok(key.to_owned()),
+    }
+}
+
+fn parse_latency(text: &str) -> Result<Nanos, OptionError> {
+    let latency = parse_duration(text).map(Nanos::from);
+    latency.map_err(|_| OptionError(format!("bad latency '{text}'; write it like 100ms, 500us or 2s")))
+}
+
+fn parse_percentile(text: &str) -> Result<f64, OptionError> {
+    let number = text.strip_prefix(['p', 'P']).or(text.strip_suffix('%')).unwrap_or(text);
+    number.parse().ok().filter(|percentile| (50.0..100.0).contains(percentile)).ok_or_else(|| {
+        OptionError(format!("bad percentile '{text}'; give one from 50 to under 100, such as 95 or p99.9"))
+    })
 }
 
 fn parse_application(text: &str) -> Result<Vec<String>, OptionError> {

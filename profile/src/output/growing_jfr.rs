@@ -58,11 +58,12 @@ impl GrowingJfr {
         };
         if !appender.is_intact(&self.file) {
             Update::Restore("truncated")
-        } else if [selection.from, selection.to]
-            .iter()
-            .any(|moment| matches!(moment, Some(Moment::BeforeEnd(_))))
+        } else if selection.goes_by_spans()
+            || [selection.from, selection.to]
+                .iter()
+                .any(|moment| matches!(moment, Some(Moment::BeforeEnd(_))))
         {
-            // The selection moves with the end. Each update pays for one part of the next rewrite.
+            // The selection moves with the end, or with the spans that end. Each update pays for one part of the next rewrite.
             if self.updates >= parts { Update::Rewrite } else { Update::Nothing }
         } else if appender.take_wastefulness() {
             Update::Compact

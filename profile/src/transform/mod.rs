@@ -1,12 +1,15 @@
 //! Ways to narrow, combine and name a profile.
 
 mod call_tree;
+mod choices;
+mod chosen_spans;
 mod counter_sums;
 mod decimals;
 mod defects;
 mod fold;
 mod glob;
 mod keep_events;
+mod label_roots;
 mod merge;
 mod names;
 mod select;
@@ -20,6 +23,7 @@ pub use call_tree::{Amount, CallTree, NameId, NodeId};
 pub use decimals::{decimals_of, raise_decimals};
 pub use glob::Glob;
 pub use keep_events::keep_events;
+pub use label_roots::root_value;
 pub use merge::{Merger, merge};
 pub(crate) use names::name_key;
 pub use names::{frame_name, printable, thread_root_name};
@@ -29,6 +33,7 @@ pub(crate) use sorted_stacks::{Node, NodeKey, Shape};
 pub use span_index::{IndexedSpan, SpanIndex, SpanSchema};
 pub use stable_names::{is_process_or_thread, stable_class_name};
 pub(crate) use {
-    call_tree::NO_FRAMES, counter_sums::TimeRange, defects::Defects, fold::fold, merge::merge_coverage,
-    select::TimelineEntry, selected::Part, stall_sums::StallSums, stall_sums::fold_timeline,
+    call_tree::NO_FRAMES, chosen_spans::ChosenSpans, chosen_spans::Doubt, counter_sums::TimeRange,
+    defects::Defects, fold::fold, merge::merge_coverage, select::TimelineEntry, selected::Part,
+    stall_sums::StallSums, stall_sums::fold_timeline,
 };

@@ -2,28 +2,38 @@
 
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
 
+use super::chosen_spans::{ChosenSpans, Doubt, cut_sum};
 use super::counter_sums::TimeRange;
-use super::{Defects, Glob, frame_name};
+use super::label_roots::{BY_SPAN, add_roots};
+use super::{Defects, Glob, SpanIndex, SpanSchema, frame_name};
 use crate::model::{
-    CounterReading, Event, FrameId, Id, LabelSet, LabelSetId, Marker, Nanos, Origin, Profile, Sample, Thread,
-    ThreadId,
+    CounterReading, Event, FrameId, Id, LabelSet, LabelSetId, Marker, Nanos, Origin, Profile, Sample, Span,
+    SpanKind, SpanSum, Thread, ThreadId,
 };
 use crate::options::{Moment, NameStyle, Selection};
 
 const INCLUDED: u8 = 1;
 const EXCLUDED: u8 = 2;
 
-/// Removes what is not selected, and counts such samples in their event's `Coverage::unselected`.
+/// Removes what is not selected, and counts such samples in their event's `Coverage::unselected`. Adds the
+/// root frames of `--by`.
 pub fn select(profile: &mut Profile, selection: &Selection) {
     if *selection == Selection::default() {
         return;
     }
     selection.name_application(&mut profile.origin);
+    let spans = (selection.by.as_deref() == Some(BY_SPAN)).then(|| SpanIndex::of(profile));
     let (mut filter, defects) = (Filter::new(selection), Defects::of(profile));
     filter.update(profile, &profile.origin);
     let Profile { samples, events, timeline, .. } = profile;
     timeline.markers.retain(|marker| filter.keeps_entry(TimelineEntry::Marker(marker)));
+    for marker in &mut timeline.markers {
+        if let Some((part, _)) = filter.cut(marker) {
+            *marker = part;
+        }
+    }
     timeline.readings.retain(|reading| filter.keeps_entry(TimelineEntry::Reading(reading)));
     samples.retain(|sample| {
         let keep = filter.keeps(sample);
@@ -32,6 +42,7 @@ pub fn select(profile: &mut Profile, selection: &Selection) {
         }
         keep
     });
+    selection.by.iter().for_each(|key| add_roots(profile, key, spans.as_ref()));
 }
 
 /// How much of the time that an event was recorded lies between `--from` and `--to`: what its rates are per.
@@ -87,6 +98,10 @@ pub struct Filter {
     /// Whether each label set is selected; empty if none is asked for.
     label_sets: Vec<bool>,
     times: RangeInclusive<i128>,
+    schemas: Vec<Option<SpanSchema>>,
+    /// The chosen spans, if the selection goes by them, and whether they are those of a whole window.
+    spans: Option<Arc<ChosenSpans>>,
+    knows_window: bool,
 }
 
 impl Filter {
@@ -101,7 +116,15 @@ impl Filter {
             threads,
             label_sets,
             times: i128::MIN..=i128::MAX,
+            schemas: Vec::new(),
+            spans: None,
+            knows_window: false,
         }
+    }
+
+    /// Has it go by the spans of a whole window, since a sample's markers may be in other parts.
+    pub(crate) fn choose_spans(&mut self, spans: Option<Arc<ChosenSpans>>) {
+        (self.spans, self.knows_window) = (spans, true);
     }
 
     /// Takes in the profile, or what its tables have gained since the last call.
@@ -114,6 +137,15 @@ impl Filter {
         self.threads = profile.threads.iter().map(matches).collect();
         self.mark_stacks(profile);
         self.mark_label_sets(profile);
+        self.schemas = SpanSchema::each(&profile.timeline);
+        if self.selection.goes_by_spans() && !self.knows_window {
+            self.spans = Some(ChosenSpans::new(SpanIndex::of(profile), &self.selection).into());
+        }
+    }
+
+    /// Has it pass every stack, for samples that it has kept and whose stacks have changed since.
+    pub(super) fn forget_stacks(&mut self) {
+        self.stacks.clear();
     }
 
     /// Whether it keeps a sample of the profile that it last took in.
@@ -130,18 +162,62 @@ impl Filter {
                 || states.contains(&sample.state)
                 || states.contains(&sample.state.broader()))
             && self.times.contains(&i128::from(sample.time.0))
+            && self.spans.as_ref().is_none_or(|spans| spans.has(sample.span))
     }
 
-    /// A marker stays if it overlaps the selected time. One on a thread is also selected by its thread and labels.
+    /// A marker stays if it overlaps the selected time. One on a thread is also selected by its thread and labels,
+    /// and a span or a sum of spans by `--span` and `--latency` too.
     pub(crate) fn keeps_entry(&self, entry: TimelineEntry) -> bool {
         match entry {
-            TimelineEntry::Marker(marker) => {
-                i128::from(marker.end().0).min(*self.times.end())
-                    >= i128::from(marker.start.0).max(*self.times.start())
-                    && marker.thread.is_none_or(|thread| self.keeps_owner(thread, marker.labels))
-            }
+            TimelineEntry::Marker(marker) if !self.overlaps(marker) => false,
+            TimelineEntry::Marker(marker) => match self.schema_of(marker) {
+                None => marker.thread.is_none_or(|thread| self.keeps_owner(thread, marker.labels)),
+                Some(SpanSchema::One) => {
+                    let is_in = |spans: &Arc<ChosenSpans>| {
+                        Span::without_inner(marker).is_some_and(|it| spans.has(it.id))
+                    };
+                    self.keeps_owner(marker.thread.unwrap_or(ThreadId(u32::MAX)), marker.labels)
+                        && self.spans.as_ref().is_none_or(is_in)
+                }
+                Some(SpanSchema::Sum) => {
+                    self.keeps_labels(marker.labels) && self.why_left_out(marker).is_none()
+                }
+            },
             TimelineEntry::Reading(reading) => self.times.contains(&i128::from(reading.time.0)),
         }
+    }
+
+    /// The part of a kept sum of spans that is selected, unless that is all of it.
+    pub(crate) fn cut(&self, marker: &Marker) -> Option<(Marker, Doubt)> {
+        self.schema_of(marker).filter(|&schema| schema == SpanSchema::Sum)?;
+        cut_sum(marker, self.time_range(), self.selection.latency)
+    }
+
+    /// Why a sum of spans is left out although some of them may belong to the selection.
+    pub(super) fn doubt_of_dropped(&self, marker: &Marker) -> Option<Doubt> {
+        let may_belong = self.schema_of(marker) == Some(SpanSchema::Sum)
+            && self.overlaps(marker)
+            && self.keeps_labels(marker.labels);
+        let is_task = || SpanSum::of(marker).is_none_or(|sum| sum.kind == SpanKind::Task);
+        may_belong.then(|| self.why_left_out(marker)).flatten().filter(|_| !is_task())
+    }
+
+    fn why_left_out(&self, sum: &Marker) -> Option<Doubt> {
+        let matches =
+            |spans: &Arc<ChosenSpans>| SpanSum::of(sum).is_some_and(|it| spans.names(it.kind, &sum.name));
+        match self.spans.as_ref().is_none_or(matches) {
+            true => (!self.selection.threads.is_empty()).then_some(Doubt::Thread),
+            false => Some(Doubt::Ancestors),
+        }
+    }
+
+    fn schema_of(&self, marker: &Marker) -> Option<SpanSchema> {
+        self.schemas.get(marker.schema.index()).copied().flatten()
+    }
+
+    fn overlaps(&self, marker: &Marker) -> bool {
+        i128::from(marker.end().0).min(*self.times.end())
+            >= i128::from(marker.start.0).max(*self.times.start())
     }
 
     pub(super) fn time_range(&self) -> TimeRange {
@@ -150,7 +226,11 @@ impl Filter {
 
     fn keeps_owner(&self, thread: ThreadId, labels: LabelSetId) -> bool {
         (self.selection.threads.is_empty() || self.threads.get(thread.index()) == Some(&true))
-            && (self.label_sets.is_empty() || self.label_sets[labels.index()])
+            && self.keeps_labels(labels)
+    }
+
+    fn keeps_labels(&self, labels: LabelSetId) -> bool {
+        self.label_sets.is_empty() || self.label_sets[labels.index()]
     }
 
     fn mark_label_sets(&mut self, profile: &Profile) {

@@ -1,16 +1,19 @@
 //! What every writer takes: a window in parts, of which it sees only the selected samples.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::label_roots::{BY_SPAN, add_roots};
 use super::select::selected_range;
-use super::{Defects, Filter, StallSums, TimelineEntry};
+use super::{ChosenSpans, Defects, Doubt, Filter, SpanIndex, SpanSchema, StallSums, TimelineEntry};
 use crate::bounded::{Combine, Run, Scratch, Sorter, ceiling};
-use crate::model::{Event, EventId, Id, LabelSet, Nanos, Origin, Parts, Profile, Sample, Tally};
+use crate::model::{Event, EventId, Id, LabelSet, Marker, Nanos, Origin, Parts, Profile, Sample, Tally};
 use crate::options::Selection;
 
 /// The least that a sorter may hold in memory, and how many of them together may hold as much as a part.
@@ -32,6 +35,10 @@ pub struct Selected<'a> {
     /// The selected stalls and counters, and all of them.
     pub(crate) stalls: StallSums,
     pub(crate) all_stalls: StallSums,
+    /// Whether any part has spans or sums of them.
+    has_spans: bool,
+    chosen_spans: Option<Arc<ChosenSpans>>,
+    span_index: OnceCell<Arc<SpanIndex>>,
 }
 
 /// One event's selected samples.
@@ -49,6 +56,8 @@ pub(crate) struct Part<'a> {
     /// Its tables. Its samples are not selected, and its origin and events may be out of date.
     pub profile: &'a Profile,
     filter: &'a Filter,
+    /// What is selected of the sums of spans that are not selected whole, by their markers' positions.
+    cut_sums: &'a BTreeMap<usize, (Marker, Doubt)>,
 }
 
 impl<'a> Part<'a> {
@@ -59,8 +68,21 @@ impl<'a> Part<'a> {
     /// The selected markers, and then the selected counter readings.
     pub fn timeline(self) -> impl Iterator<Item = TimelineEntry<'a>> + Clone {
         let timeline = &self.profile.timeline;
-        TimelineEntry::each(&timeline.markers, &timeline.readings)
-            .filter(move |&entry| self.filter.keeps_entry(entry))
+        let cut =
+            move |(at, entry)| self.cut_sums.get(&at).map_or(entry, |(part, _)| TimelineEntry::Marker(part));
+        let entries = TimelineEntry::each(&timeline.markers, &timeline.readings).enumerate();
+        entries.filter(move |&(_, entry)| self.filter.keeps_entry(entry)).map(cut)
+    }
+
+    /// The sums of spans that the selection cannot divide exactly.
+    pub fn doubts(self) -> impl Iterator<Item = (Doubt, &'a Marker)> {
+        let markers = self.profile.timeline.markers.iter();
+        let dropped = markers.filter_map(move |marker| Some((self.filter.doubt_of_dropped(marker)?, marker)));
+        dropped.chain(self.cut_sums.values().map(|(marker, doubt)| (*doubt, marker)))
+    }
+
+    pub fn keeps(self, sample: &Sample) -> bool {
+        self.filter.keeps(sample)
     }
 
     pub fn samples_of(self, event: EventId) -> impl Iterator<Item = &'a Sample> + Clone {
@@ -69,13 +91,17 @@ impl<'a> Part<'a> {
 }
 
 impl<'a> Selected<'a> {
-    /// Reads every part once.
-    pub fn new(parts: impl Parts + 'a, selection: &Selection) -> io::Result<Selected<'a>> {
+    /// Reads every part once, or twice if the selection goes by spans.
+    pub fn new(mut parts: impl Parts + 'a, selection: &Selection) -> io::Result<Selected<'a>> {
         let (mut events, mut largest_part) = (parts.events().to_vec(), 0);
         let mut totals = vec![Totals::default(); events.len()];
         let mut origin = parts.origin().clone();
         selection.name_application(&mut origin);
+        let (chosen_spans, mut has_spans) = (ChosenSpans::of_parts(&mut parts, selection)?, false);
         let window = Selected {
+            has_spans,
+            span_index: chosen_spans.as_ref().map_or_else(OnceCell::new, |spans| spans.index.clone().into()),
+            chosen_spans,
             count: parts.count(),
             selection: selection.clone(),
             scratch: Scratch::default(),
@@ -89,7 +115,10 @@ impl<'a> Selected<'a> {
             parts: RefCell::new(Box::new(parts)),
         };
         let (mut stalls, mut all_stalls) = (StallSums::default(), StallSums::default());
-        window.each_part(|Part { profile, filter, .. }| {
+        window.each_stored_part(|Part { profile, filter, .. }| {
+            let schemas = SpanSchema::each(&profile.timeline);
+            has_spans |=
+                profile.timeline.markers.iter().any(|marker| schemas[marker.schema.index()].is_some());
             stalls.add(&profile.timeline, filter);
             all_stalls.add(&profile.timeline, &Filter::new(&Selection::default()));
             largest_part = largest_part.max(rough_size(profile));
@@ -105,7 +134,7 @@ impl<'a> Selected<'a> {
             }
             Ok(())
         })?;
-        Ok(Selected { largest_part, events, totals, stalls, all_stalls, ..window })
+        Ok(Selected { largest_part, events, totals, stalls, all_stalls, has_spans, ..window })
     }
 
     /// All of a profile.
@@ -155,13 +184,46 @@ impl<'a> Selected<'a> {
         self.totals.get(id.index()).cloned().unwrap_or_default()
     }
 
-    /// Loads the parts in turn.
-    pub(crate) fn each_part(&self, mut visit: impl FnMut(Part) -> io::Result<()>) -> io::Result<()> {
+    /// Whether it has any spans, selected or not.
+    pub fn has_spans(&self) -> bool {
+        self.has_spans
+    }
+
+    /// All of its spans, selected or not, if it has any. The first call reads every part.
+    pub(crate) fn span_index(&self) -> io::Result<Option<Arc<SpanIndex>>> {
+        if self.has_spans && self.span_index.get().is_none() {
+            _ = self.span_index.set(SpanIndex::of_parts(&mut **self.parts.borrow_mut())?.into());
+        }
+        Ok(self.span_index.get().filter(|_| self.has_spans).cloned())
+    }
+
+    /// Loads the parts in turn, with the root frames of `--by`.
+    pub(crate) fn each_part(&self, visit: impl FnMut(Part) -> io::Result<()>) -> io::Result<()> {
+        self.load_parts(self.selection.by.as_deref(), visit)
+    }
+
+    /// The same without those frames.
+    pub(crate) fn each_stored_part(&self, visit: impl FnMut(Part) -> io::Result<()>) -> io::Result<()> {
+        self.load_parts(None, visit)
+    }
+
+    fn load_parts(&self, by: Option<&str>, mut visit: impl FnMut(Part) -> io::Result<()>) -> io::Result<()> {
+        let spans = if by == Some(BY_SPAN) { self.span_index()? } else { None };
         for index in 0..self.count {
             let mut parts = self.parts.borrow_mut();
-            let (profile, mut filter) = (parts.part(index)?, Filter::new(&self.selection));
+            let (mut profile, mut filter) = (parts.part(index)?, Filter::new(&self.selection));
+            filter.choose_spans(self.chosen_spans.clone());
             filter.update(&profile, &self.origin);
-            visit(Part { index, profile: &profile, filter: &filter })?;
+            if let Some(key) = by {
+                let profile = profile.to_mut();
+                profile.samples.retain(|sample| filter.keeps(sample));
+                add_roots(profile, key, spans.as_deref());
+                filter.forget_stacks();
+            }
+            let is_kept = |(_, marker): &(usize, &Marker)| filter.keeps_entry(TimelineEntry::Marker(marker));
+            let markers = profile.timeline.markers.iter().enumerate().filter(is_kept);
+            let cut_sums = markers.filter_map(|(at, marker)| Some((at, filter.cut(marker)?))).collect();
+            visit(Part { index, profile: &profile, filter: &filter, cut_sums: &cut_sums })?;
         }
         Ok(())
     }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use super::counter_sums::{CounterSums, TimeRange, thin_readings};
 use super::{Filter, TimelineEntry};
 use crate::model::{
-    Id, JvmCounter, LabelSetId, Marker, MarkerValue, Nanos, Stall, StallTotal, Timeline, code_cache_full,
+    Id, JvmCounter, LabelSetId, Marker, MarkerValue, Nanos, Span, SpanSum, Stall, StallTotal, Timeline,
+    code_cache_full,
 };
 
 /// The most causes of a kind of stall that are told apart. HotSpot has about 40 for collections, and 90 operations.
@@ -86,14 +87,14 @@ fn least_known(first: u64, second: u64) -> u64 {
     if first.min(second) == 0 { first.max(second) } else { first.min(second) }
 }
 
-/// Keeps only as much of a timeline as [`StallSums`] needs to give the same sums over all of its time.
+/// Keeps the spans, and of the rest only as much as [`StallSums`] needs to give the same sums over all of its time.
 pub(crate) fn fold_timeline(timeline: &mut Timeline) {
     let full = code_cache_full().name;
     let (mut folded, mut kept) = (BTreeMap::<_, Marker>::new(), Vec::new());
     for marker in std::mem::take(&mut timeline.markers) {
         let schema = &timeline.schemas[marker.schema];
         let Some((stall, total)) = Stall::of(schema).zip(StallTotal::of(&marker)) else {
-            kept.extend((schema.name == full).then_some(marker));
+            kept.extend(([&*full, Span::SCHEMA, SpanSum::SCHEMA].contains(&&*schema.name)).then_some(marker));
             continue;
         };
         let labels = if marker.thread.is_some() { marker.labels } else { LabelSetId::EMPTY };

@@ -12,8 +12,12 @@ use fxprof_processed_profile::{
 use rustc_hash::FxHashMap;
 
 use super::document::{Document, cost, timestamp};
+use crate::analysis::figure;
 use crate::bounded::{Fingerprint, fingerprint};
-use crate::model::{Counter, LabelSet, Marker, MarkerValue, Nanos, Profile, Stall, StallTotal, Unit};
+use crate::model::span::ENDPOINT;
+use crate::model::{
+    Counter, LabelSet, Marker, MarkerValue, Nanos, Profile, Span, SpanKind, SpanSum, Stall, StallTotal, Unit,
+};
 use crate::transform::printable;
 
 const LISTS: MarkerLocations = MarkerLocations::MARKER_CHART.union(MarkerLocations::MARKER_TABLE);
@@ -40,6 +44,7 @@ struct Kind<'a> {
 pub struct Markers {
     types: FxHashMap<Fingerprint, MarkerTypeHandle>,
     stalls: CategoryHandle,
+    spans: CategoryHandle,
 }
 
 impl Markers {
@@ -47,6 +52,7 @@ impl Markers {
         Markers {
             types: FxHashMap::default(),
             stalls: document.profile.add_category("Stall", CategoryColor::Red),
+            spans: document.profile.add_category("Span", CategoryColor::Blue),
         }
     }
 
@@ -59,6 +65,11 @@ impl Markers {
         document: &mut Document,
     ) -> io::Result<()> {
         let schema = &profile.timeline.schemas[marker.schema];
+        if schema.name == SpanSum::SCHEMA {
+            return Ok(());
+        } else if let Some(span) = (schema.name == Span::SCHEMA).then(|| Span::of(marker)).flatten() {
+            return self.add_span(profile, marker, &span, track, document);
+        }
         let stall = Stall::of(schema).zip(StallTotal::of(marker));
         if stall.is_some_and(|(_, total)| total == StallTotal::default()) {
             return Ok(());
@@ -82,6 +93,35 @@ impl Markers {
         };
         let category = if stall.is_some() { self.stalls } else { CategoryHandle::OTHER };
         let kind = Kind { name: &schema.name, description: &schema.description, locations, category };
+        self.push(&kind, track, marker.start..marker.end(), &values, document).map(drop)
+    }
+
+    /// Each kind of span has a row in the chart.
+    fn add_span(
+        &mut self,
+        profile: &Profile,
+        marker: &Marker,
+        span: &Span,
+        track: ThreadHandle,
+        document: &mut Document,
+    ) -> io::Result<()> {
+        let inner =
+            span.inner.iter().map(|it| format!("{} × {} ({})", it.count, it.name, figure::time(it.total)));
+        let inner = inner.collect::<Vec<_>>().join(", ");
+        let labels = other_labels(&profile.label_sets[marker.labels], |key| {
+            key == ENDPOINT && span.kind == SpanKind::Request
+        });
+        let mut values = vec![
+            ("name", Value::Text(&marker.name)),
+            ("state", Value::Text(if span.is_unfinished { "unfinished" } else { "" })),
+            ("inside", Value::Text(&inner)),
+            ("labels", Value::Text(&labels)),
+        ];
+        values.extend(
+            (span.queued != Nanos(0)).then_some(("queued", Value::Number(span.queued.0, Unit::Nanoseconds))),
+        );
+        let description = &profile.timeline.schemas[marker.schema].description;
+        let kind = Kind { name: span.kind.name(), description, locations: EVERYWHERE, category: self.spans };
         self.push(&kind, track, marker.start..marker.end(), &values, document).map(drop)
     }
 

@@ -7,6 +7,9 @@ mod holders;
 mod origin;
 mod report;
 mod sheet;
+#[cfg(test)]
+mod span_tests;
+mod spans;
 mod tables;
 mod traces;
 
@@ -16,10 +19,11 @@ pub use holders::{describe_holder, describe_holding};
 pub use origin::describe_origin;
 use sheet::Emphasis;
 pub use sheet::{Sheet, bar_text};
+pub use spans::describe_span;
 use tables::{Figures, Tables};
 pub use tables::{describe_event, describe_site, describe_states};
 
-use crate::analysis::{Deadlock, Rankings, Report, Stalls};
+use crate::analysis::{Deadlock, Rankings, Report, Spans, Stalls};
 use crate::model::{EventId, EventKind, Id, Unit};
 use crate::options::View;
 use crate::transform::Selected;
@@ -30,25 +34,31 @@ const THREE_TABLES: [usize; 3] = [6, 5, 5];
 /// A holder takes three lines or more.
 const HOLDER_TABLES: [usize; 3] = [4, 6, 0];
 const THREAD_ROWS: usize = 8;
+/// The values of `--by`, and the rows under each.
+const LABEL_ROWS: [usize; 2] = [8, 3];
+/// After the spans, an event has less room.
+const AFTER_SPANS: usize = 5;
 /// The most rows that any of those tables has.
 const MAX_ROWS: usize = 10;
 
 /// Writes one screen on each event: the tables that answer its question, and its trust summary.
 pub fn summary(window: &Selected, view: &View, out: &mut dyn Write) -> io::Result<()> {
-    each_event(window, view, out, |tables, _, _| {
+    each_event(window, view, MAX_ROWS, out, |tables, _, _| {
         let rows = match tables.report.kind {
             EventKind::Holder => HOLDER_TABLES,
             kind if kind.spec().tables.len() > 2 => THREE_TABLES,
             _ => TWO_TABLES,
         };
-        tables.body(rows)?;
+        tables.by_label(LABEL_ROWS[0], LABEL_ROWS[1])?;
+        tables.body(rows.map(|rows| if window.has_spans() { rows.min(AFTER_SPANS) } else { rows }))?;
         tables.groups("THREAD", &tables.report.threads, if view.per_thread { THREAD_ROWS } else { 0 })
     })
 }
 
 /// Writes every method of each event.
 pub fn flat(window: &Selected, view: &View, out: &mut dyn Write) -> io::Result<()> {
-    each_event(window, view, out, |tables, _, rankings| {
+    each_event(window, view, usize::MAX, out, |tables, _, rankings| {
+        tables.by_label(MAX_ROWS, MAX_ROWS)?;
         tables.all_groups("CLASS", || rankings.classes())?;
         tables.all_methods("METHOD", || rankings.methods())?;
         if view.per_thread { tables.all_groups("THREAD", || rankings.threads()) } else { Ok(()) }
@@ -57,7 +67,7 @@ pub fn flat(window: &Selected, view: &View, out: &mut dyn Write) -> io::Result<(
 
 /// Writes the heaviest whole stacks of each event, leaf first.
 pub fn traces(window: &Selected, view: &View, out: &mut dyn Write) -> io::Result<()> {
-    each_event(window, view, out, |tables, event, rankings| {
+    each_event(window, view, MAX_ROWS, out, |tables, event, rankings| {
         drop(rankings);
         tables.traces(window, event, view)
     })
@@ -66,12 +76,14 @@ pub fn traces(window: &Selected, view: &View, out: &mut dyn Write) -> io::Result
 fn each_event(
     window: &Selected,
     view: &View,
+    span_rows: usize,
     out: &mut dyn Write,
     mut body: impl FnMut(&mut Tables, EventId, Rankings) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut out = io::BufWriter::new(out);
     let mut sheet = Sheet::new(&mut out, view.colour);
     sheet.title(window, view)?;
+    sheet.spans(Spans::of(window, view)?.as_ref(), view, span_rows)?;
     for (event, _) in window.each_event() {
         if event.index() > 0 {
             sheet.blank()?;

@@ -15,6 +15,7 @@ impl Sheet<'_> {
     /// One event, with at most `limit` rows in each table.
     pub fn report(&mut self, report: &Report, view: &View, limit: usize) -> io::Result<()> {
         self.event(report, view, true, |tables| {
+            tables.by_label(limit, limit.div_ceil(3))?;
             tables.body([limit; 3])?;
             if report.kind.spec().has_states && report.kind.spec().has_sites() {
                 let by_self = report.methods.iter().take(limit).filter(|method| method.own.samples > 0);

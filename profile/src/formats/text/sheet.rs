@@ -147,7 +147,7 @@ impl<'a> Sheet<'a> {
         }
         let shown: Vec<(usize, usize)> = (columns.iter().zip(widest).enumerate())
             .filter(|&(_, (_, cells))| cells > 0)
-            .map(|(index, (column, cells))| (index, cells.max(column.heading.chars().count())))
+            .map(|(index, (column, cells))| (index, cells.max(printable(column.heading).chars().count())))
             .collect();
         if shown.is_empty() {
             return Ok(());

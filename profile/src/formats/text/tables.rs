@@ -7,7 +7,7 @@ use std::io;
 use super::sheet::{Cell, Column, Emphasis, Sheet, bar, figures, words};
 use crate::analysis::application::Owner;
 use crate::analysis::figure::{amount, count, counted, percent, time};
-use crate::analysis::{Group, Line, MIN_TOTAL, Method, Report, Share, Site, Trust};
+use crate::analysis::{Group, LabelGroup, Line, MIN_TOTAL, Method, Report, Share, Site, Trust};
 use crate::model::{EventKind, Nanos, Rate, ReportTable, ThreadState, Unit};
 
 /// From this percentage on, a part goes for the whole.
@@ -302,6 +302,33 @@ impl Tables<'_, '_> {
         let figures = self.figures;
         let row = |site: &Site| figures.share_row(site.share, site.age_ns, state(site), describe_site(site));
         self.sheet.table(&figures.share_columns(heading), sites.into_iter().take(limit).map(row))
+    }
+
+    /// The values of `--by`, each with a line on the heaviest of its sites or methods.
+    pub fn by_label(&mut self, limit: usize, details: usize) -> io::Result<()> {
+        let (figures, spec) = (self.figures, self.report.kind.spec());
+        let mut rows = Vec::new();
+        for LabelGroup { name, share, methods, sites, .. } in self.report.by.iter().take(limit) {
+            let mut row = figures.share_row(*share, None, "", name.clone());
+            row.last_mut().into_iter().for_each(|cell| cell.1 = Emphasis::Strong);
+            rows.push(row);
+            let sites = sites.iter().flatten().map(|site| {
+                (site.share, if spec.has_states { site.state.name() } else { "" }, describe_site(site))
+            });
+            let methods = methods.iter().flatten().map(|method| (method.own, "", method.name.clone()));
+            let parts =
+                sites.chain(methods.filter(|_| !spec.has_sites())).filter(|(part, ..)| part.samples > 0);
+            for (part, state, name) in parts.take(details) {
+                let mut row =
+                    figures.share_row(part, None, state, format!("  {:>6}  {name}", percent(part.percent)));
+                // The share is of the group, so it stands with the name and not in the event's columns.
+                [0, 1, 4].into_iter().for_each(|column| row[column] = "".into());
+                rows.push(row);
+            }
+        }
+        let heading =
+            if spec.has_sites() { "LABEL, AND ITS SITES" } else { "LABEL, AND ITS METHODS BY SELF" };
+        self.sheet.table(&figures.share_columns(heading), rows)
     }
 
     /// The event's line, and what is hidden or pinned.

@@ -74,7 +74,7 @@ impl Merger {
         Merger { merged: SpooledProfile::new(Profile::default(), scratch), spools: true, ..Merger::default() }
     }
 
-    /// Lets it save room by dropping times, and all of the markers and counters but their totals.
+    /// Lets it save room by dropping times, and all of the stalls and counters but their totals.
     pub fn without_times(self) -> Merger {
         Merger { folds: true, ..self }
     }

@@ -9,7 +9,7 @@ use super::padded::{Disk, Padded};
 use super::samples::Storage;
 use crate::model::{Event, EventId, Id, Origin, Parts, Profile, Sample, Tally, Timeline};
 use crate::options::Selection;
-use crate::transform::{Defects, Filter, TimelineEntry};
+use crate::transform::{ChosenSpans, Defects, Filter, TimelineEntry};
 
 /// Replaced events are not worth a new file until they take this many bytes.
 const MIN_WASTE: u64 = 256 << 10;
@@ -48,7 +48,7 @@ struct Source<'a> {
 }
 
 impl Appender {
-    /// The selection must not depend on when the window ends.
+    /// The selection must not depend on when the window ends, or on spans that have yet to end.
     pub fn new(selection: &Selection) -> Appender {
         Appender {
             file: Padded::default(),
@@ -68,6 +68,7 @@ impl Appender {
     pub fn append(&mut self, disk: &dyn Disk, parts: &mut dyn Parts) -> io::Result<()> {
         let (origin, events) = (&parts.origin().clone(), &parts.events().to_vec());
         self.progress.take_in(events);
+        let spans = ChosenSpans::of_parts(parts, &self.selection)?;
         loop {
             let is_last = self.progress.part + 1 >= parts.count();
             let profile = &*parts.part(self.progress.part)?;
@@ -75,6 +76,7 @@ impl Appender {
                 self.chunk.constants.forget();
                 self.filter = Filter::new(&self.selection);
             }
+            self.filter.choose_spans(spans.clone());
             self.filter.update(profile, origin);
             let source = Source { origin, events, profile, defects: Defects::of(profile), is_last };
             while !self.extend(disk, &source)? {}
@@ -151,6 +153,8 @@ impl Appender {
                 TimelineEntry::Reading(_) => progress.readings += 1,
             }
             if filter.keeps_entry(entry) {
+                let cut = if let TimelineEntry::Marker(marker) = entry { filter.cut(marker) } else { None };
+                let entry = cut.as_ref().map_or(entry, |(part, _)| TimelineEntry::Marker(part));
                 chunk.add_entry(profile, entry, &mut out)?;
             }
         }

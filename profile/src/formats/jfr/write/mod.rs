@@ -40,7 +40,7 @@ pub(super) fn write_in_chunks(window: &Selected, full: u64, out: &mut dyn Write)
         events.push(Recorded { event: event.clone(), storage, tally: totals.tally });
     }
     let mut chunk = Chunk::new(story::is_in(window));
-    window.each_part(|part| {
+    window.each_stored_part(|part| {
         let mut rest = (part.samples().peekable(), part.timeline().peekable());
         loop {
             let fill = |chunk: &mut Chunk, events: &mut [Recorded], rest: &mut _, out: &mut dyn Write| {

@@ -86,7 +86,7 @@ fn the_types_of_oracles_jdk_9_are_read() {
 }
 
 #[test]
-fn a_traced_method_is_the_leaf_once() {
+fn a_traced_method_is_the_leaf_once_and_a_span() {
     let jdks = Jdk::find(25).map(|jdk| (recorded(jdk, "trace"), "Recorded.trace"));
     let theirs = by_async_profiler("trace=Recorded.early").map(|jvm| (jvm, "Recorded.phases"));
     for (jvm, caller) in jdks.into_iter().chain(theirs) {
@@ -94,6 +94,8 @@ fn a_traced_method_is_the_leaf_once() {
         let [stack] = &traced.stacks[..] else { panic!("{traced}") };
         assert_eq!(stack.frames[stack.frames.len() - 2..], [caller, "Recorded.early"]);
         assert!(stack.count >= 599 * MILLISECOND, "{traced}");
+        let inside = collapse(&jvm.path("out.jfr"), "-e trace --total --span Recorded.early --latency 599ms");
+        assert_eq!(inside.total(), traced.total());
     }
 }
 

@@ -100,7 +100,7 @@ impl Sheet<'_> {
         let loops = rows.iter().filter(|row| row.n_plus_one).filter_map(|row| {
             let place =
                 row.queries_from.as_ref().map(|method| format!(", from {method}")).unwrap_or_default();
-            Some(format!("N+1: {} makes {}{place}. Fetch those rows in one query.", row.name, queries(row)?))
+            Some(format!("N+1: {} makes {}{place}.", row.name, queries(row)?))
         });
         let mut warnings = stuck.take(MAX_WARNINGS).chain(loops.take(MAX_WARNINGS));
         warnings.try_for_each(|text| self.sentence("warning: ", &text, Emphasis::Warm))

@@ -150,8 +150,14 @@ impl Recording<'_> {
             }
             futures.extend((is_in_future && depth == 0).then_some(charges.samples.len()));
             let sharers = if depth == 0 { 1 } else { tasks.running.count(time).max(1) };
-            let evidence =
-                Evidence { time: sample.weight / sharers as f64, samples: sample.count, certain: 0.0 };
+            // Equal waits are added up under one time, and a task's may go on after the span.
+            let part = ((length / sample.weight.max(1.0)).max(1.0 / sample.count.max(1.0))).min(1.0);
+            let part = if depth == 0 { 1.0 } else { part };
+            let evidence = Evidence {
+                time: part * sample.weight / sharers as f64,
+                samples: part * sample.count,
+                certain: 0.0,
+            };
             let is_stall = matches!(sample.state, ThreadState::Gc | ThreadState::Safepoint);
             charges.samples.push(Charge {
                 sample: number,

@@ -202,10 +202,13 @@ impl<'a> Comparison<'a> {
     ) -> Comparison<'a> {
         let is = |at: usize, kind| index.spans()[at].kind == kind;
         let task_depths = index.inherit(|at, above| above.unwrap_or(0) + u32::from(is(at, SpanKind::Task)));
+        // Threads in spans may be sampled more or less often than the event's interval says.
+        let (weight, samples) =
+            seen.samples.iter().fold((0.0, 0.0), |sums, it| (sums.0 + it.weight, sums.1 + it.count));
         let sees_waits = event.kind == EventKind::Wall;
         Comparison {
             recording: Recording { index, seen, within: &census.within, task_depths, sees_waits },
-            interval: event.interval.max(1) as f64,
+            interval: if samples > 0.0 { weight / samples } else { event.interval as f64 }.max(1.0),
             is_in_query: index.inherit(|at, above| above == Some(true) || is(at, SpanKind::Query)),
             is_explained: vec![false; seen.samples.len()],
             queued: FxHashSet::default(),

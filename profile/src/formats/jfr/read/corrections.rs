@@ -7,6 +7,7 @@ use rustc_hash::FxHashSet;
 use super::Header;
 use super::allocations::Allocations;
 use super::constants::Constants;
+use super::traced;
 use super::wall_batches::{WallBatches, remove};
 use crate::formats::input::{Builder, Problem};
 use crate::model::{EventId, EventKind, Id, Nanos, Profile};
@@ -90,7 +91,9 @@ impl Corrections {
         let mut batches = std::mem::take(&mut self.wall_batches);
         batches.shift(&outdated);
         remove(&mut builder.profile.samples, outdated);
-        batches.spread(builder)
+        batches.spread(builder)?;
+        traced::link(&mut builder.profile);
+        Ok(())
     }
 }
 

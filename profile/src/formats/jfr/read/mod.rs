@@ -16,6 +16,7 @@ mod story;
 mod suffixes;
 mod trace_batches;
 mod trace_index;
+mod traced;
 mod wall_batches;
 
 use std::fs::File;

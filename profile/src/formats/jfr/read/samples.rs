@@ -3,17 +3,22 @@
 use rustc_hash::FxHashMap;
 
 use super::chunk_info::ChunkInfo;
-use super::constants::Constants;
+use super::constants::{Constants, Record};
 use super::context::{Context, TIMELINE_TYPES};
 use super::corrections::Corrections;
 use super::cursor::ChunkBuffer;
 use super::metadata::{Class, Value};
 use super::sources::{SAMPLE_TYPES, SampleType, Source};
 use super::trace_batches::Traces;
+use super::traced;
 use super::{Header, stacks};
 use crate::formats::input::{Builder, Problem};
 use crate::formats::jfr::{INEXACT_BIT, names};
-use crate::model::{Event, EventId, FrameId, FrameKind, Function, Id, Nanos, Sample, StackId, ThreadState};
+use crate::model::{
+    Event, EventId, FrameId, FrameKind, Function, Id, Nanos, Sample, SpanKind, StackId, ThreadState,
+};
+use crate::options::NameStyle;
+use crate::transform::frame_name;
 
 /// How many samples' traces are looked up in one loop, in which the waits for memory overlap.
 const LOOKED_UP_TOGETHER: usize = 1024;
@@ -143,6 +148,7 @@ pub fn read(
     let timeline =
         TIMELINE_TYPES.map(|name| metadata.id(name).and_then(|id| Some((id, metadata.classes.get(&id)?))));
     let span = metadata.id("jprof.SampleSpan").and_then(|id| Some((id, metadata.classes.get(&id)?)));
+    let tagged = metadata.id("profiler.Span").and_then(|id| Some((id, metadata.classes.get(&id)?)));
     let mut values = Vec::new();
     header.each_event(buffer, header.events(), |buffer, id, mut offset, end| {
         if let Some(layout) = layouts.get(&id) {
@@ -160,6 +166,9 @@ pub fn read(
             buffer.parse(&mut offset, end, |cursor| metadata.record(class, cursor, &mut values))?;
             reader.span = Some(Nanos(constants.record(class, &values).number("duration")));
             Ok(())
+        } else if let Some((_, class)) = tagged.filter(|&(known, _)| known == id) {
+            buffer.parse(&mut offset, end, |cursor| metadata.record(class, cursor, &mut values))?;
+            reader.add_tagged_span(constants.record(class, &values))
         } else {
             Ok(())
         }
@@ -186,10 +195,32 @@ pub fn read(
             builder.profile.samples[sample as usize].stack = builder.push(caller, leaf)?;
         }
     }
+    let traces: Vec<EventId> =
+        events.iter().filter(|(key, _)| key.0 == Source::MethodTrace).map(|(_, it)| it.0).collect();
+    for position in (first..builder.profile.samples.len()).filter(|_| !traces.is_empty()) {
+        let (profile, call) = (&builder.profile, builder.profile.samples[position]);
+        if let Some((_, method)) = profile.stacks.pop(call.stack).filter(|_| traces.contains(&call.event)) {
+            let name = frame_name(profile, method, NameStyle { dots: true, ..NameStyle::default() });
+            traced::add(builder, SpanKind::Call, name, (call.thread, call.time, Nanos(call.weight)))?;
+        }
+    }
     Ok(())
 }
 
 impl SampleReader<'_> {
+    /// Adds a span of async-profiler's Java API, whose tag may be null.
+    fn add_tagged_span(&mut self, event: Record) -> Result<(), Problem> {
+        let thread = self.context.thread(event.number("eventThread"), self.constants, self.builder)?;
+        let duration = Nanos(self.header.nanoseconds(event.number("duration") as i64).max(0) as u64);
+        let name = Some(event.text("tag")).filter(|tag| !tag.is_empty()).unwrap_or("span").to_owned();
+        traced::add(
+            self.builder,
+            SpanKind::Custom,
+            name,
+            (thread, self.header.time(event.number("startTime")), duration),
+        )
+    }
+
     fn add(&mut self, id: u64, layout: &Layout, values: &[Value]) -> Result<(), Problem> {
         let value = |position: Option<usize>| position.and_then(|position| values.get(position));
         let number = |position| value(position).map_or(0, Value::number);

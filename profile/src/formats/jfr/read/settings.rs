@@ -160,9 +160,11 @@ impl Settings {
             (Source::Live, _) => {
                 Some("The total is that of the sampled objects alone, and not of the heap.".to_owned())
             }
-            (Source::MethodTrace, _) => {
-                Some("A traced call inside another one counts in the time of both.".to_owned())
-            }
+            (Source::MethodTrace, _) => Some(
+                "A traced call inside another one counts in the time of both. Calls under the \
+                      recorder's threshold, if it had one, are neither here nor in the table of spans."
+                    .to_owned(),
+            ),
             _ => None,
         }
     }

@@ -7,6 +7,7 @@ use super::figure::share;
 use super::{Difference, DifferenceError, Run, Trust};
 use crate::model::{EventId, EventKind, Id, Pauses, Profile, StackId, Stacks, ThreadState};
 use crate::options::View;
+use crate::transform::root_value;
 
 const ACC_NATIVE: u16 = 0x100;
 
@@ -50,7 +51,7 @@ impl Samplers {
         };
         let events = [find(EventKind::Cpu, "cpu")?, find(EventKind::Safepoint, "safepoint")?];
         let trust = events.map(|event| Trust::of(profile, event));
-        let left_out = keep_java(profile, events);
+        let left_out = keep_java(profile, events, view.selection.by.as_deref());
         let [cpu, safepoint] = [("cpu", events[0]), ("safepoint", events[1])].map(|(label, event)| Run {
             label,
             profile,
@@ -76,13 +77,14 @@ impl Samplers {
     }
 }
 
-fn keep_java(profile: &mut Profile, events: [EventId; 2]) -> [LeftOut; 2] {
+fn keep_java(profile: &mut Profile, events: [EventId; 2], by: Option<&str>) -> [LeftOut; 2] {
     let old: Stacks = std::mem::take(&mut profile.stacks);
     let mut java = vec![StackId::EMPTY; old.id_limit()];
     for (stack, caller, frame) in old.nodes() {
         let caller = java[caller.index()];
         let is_java = profile.frames[frame].kind.is_java() || profile.is_inlined_code(frame);
-        java[stack.index()] = if is_java { profile.stacks.push(caller, frame) } else { caller };
+        let is_root = by.is_some_and(|key| root_value(key, &profile.function_of(frame).name).is_some());
+        java[stack.index()] = if is_java || is_root { profile.stacks.push(caller, frame) } else { caller };
     }
     let mut samples = std::mem::take(&mut profile.samples);
     let (mut all, mut outside, mut native) = ([0u64; 2], [0u64; 2], [0u64; 2]);
@@ -90,15 +92,18 @@ fn keep_java(profile: &mut Profile, events: [EventId; 2]) -> [LeftOut; 2] {
         let Some(side) = events.iter().position(|&event| event == sample.event) else { return false };
         sample.stack = java[sample.stack.index()];
         all[side] = all[side].saturating_add(sample.weight);
-        let reason = match profile.stacks.pop(sample.stack).map(|(_, leaf)| profile.function_of(leaf)) {
-            None => &mut outside,
-            Some(leaf)
-                if leaf.modifiers & ACC_NATIVE != 0 || sample.state.broader() != ThreadState::Running =>
+        let is_code = |&(caller, _): &(StackId, _)| by.is_none() || caller != StackId::EMPTY;
+        let reason =
+            match profile.stacks.pop(sample.stack).filter(is_code).map(|(_, leaf)| profile.function_of(leaf))
             {
-                &mut native
-            }
-            Some(_) => return true,
-        };
+                None => &mut outside,
+                Some(leaf)
+                    if leaf.modifiers & ACC_NATIVE != 0 || sample.state.broader() != ThreadState::Running =>
+                {
+                    &mut native
+                }
+                Some(_) => return true,
+            };
         reason[side] = reason[side].saturating_add(sample.weight);
         false
     });

@@ -3,48 +3,86 @@
 use std::io;
 use std::sync::Arc;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use super::counter_sums::TimeRange;
-use super::{Glob, SpanIndex};
-use crate::model::{Histogram, InnerSpans, Marker, Nanos, Parts, SpanId, SpanKind, SpanSum};
+use super::{Glob, SpanSchema};
+use crate::model::{
+    Histogram, Id, InnerSpans, Marker, Nanos, Parts, Profile, Span, SpanId, SpanKind, SpanSum, Timeline,
+};
 use crate::options::Selection;
 
 /// The spans that match a selection, with all that are inside them.
+///
+/// A recording must never be lost to its selection, so this needs only ids, and no index that could be full.
 pub(crate) struct ChosenSpans {
-    pub index: Arc<SpanIndex>,
-    is_inside: Vec<bool>,
+    ids: FxHashSet<SpanId>,
     patterns: Vec<Glob>,
+    /// Each other span that has a parent, after that parent, until all parts are read.
+    children: Vec<(SpanId, SpanId)>,
 }
 
 impl ChosenSpans {
-    pub fn new(index: SpanIndex, selection: &Selection) -> ChosenSpans {
-        let patterns: Vec<Glob> = selection.spans.iter().map(|pattern| Glob::new(pattern)).collect();
-        let is_named: Vec<bool> = index.names().map(|name| is_named(&patterns, name)).collect();
-        let is_inside = index.inherit(|position, is_inside| {
-            let span = &index.spans()[position];
-            let fits =
-                if patterns.is_empty() { span.kind != SpanKind::Task } else { is_named[span.name as usize] };
-            is_inside == Some(true) || (fits && span.duration >= selection.latency.unwrap_or_default())
-        });
-        ChosenSpans { index: index.into(), is_inside, patterns }
+    /// Those of a profile in memory.
+    pub fn of(profile: &Profile, selection: &Selection) -> ChosenSpans {
+        let mut spans = ChosenSpans::new(selection);
+        spans.add(&profile.timeline, selection);
+        spans.with_descendants()
     }
 
-    /// `None` if the selection does not go by spans.
+    /// Reads every part once, unless the selection does not go by spans.
     pub fn of_parts(parts: &mut dyn Parts, selection: &Selection) -> io::Result<Option<Arc<ChosenSpans>>> {
         if !selection.goes_by_spans() {
             return Ok(None);
         }
-        match SpanIndex::of_parts(parts)? {
-            index if index.is_partial() => Err(io::Error::other(
-                "there are too many spans for --span or --latency to hold in memory; select from a JFR file",
-            )),
-            index => Ok(Some(ChosenSpans::new(index, selection).into())),
+        let mut spans = ChosenSpans::new(selection);
+        for index in 0..parts.count() {
+            spans.add(&parts.part(index)?.timeline, selection);
         }
+        Ok(Some(spans.with_descendants().into()))
+    }
+
+    fn new(selection: &Selection) -> ChosenSpans {
+        let patterns = selection.spans.iter().map(|pattern| Glob::new(pattern)).collect();
+        ChosenSpans { ids: FxHashSet::default(), patterns, children: Vec::new() }
+    }
+
+    fn add(&mut self, timeline: &Timeline, selection: &Selection) {
+        let (schemas, mut named) = (SpanSchema::each(timeline), FxHashMap::default());
+        for marker in timeline.markers.iter().filter(|it| schemas[it.schema.index()] == Some(SpanSchema::One))
+        {
+            let Some(span) = Span::without_inner(marker).filter(|span| span.id != SpanId::NONE) else {
+                continue;
+            };
+            if marker.duration >= selection.latency.unwrap_or_default()
+                && *named
+                    .entry((span.kind, &marker.name))
+                    .or_insert_with(|| self.names(span.kind, &marker.name))
+            {
+                self.ids.insert(span.id);
+            } else if span.parent != SpanId::NONE {
+                self.children.push((span.parent, span.id));
+            }
+        }
+    }
+
+    fn with_descendants(mut self) -> ChosenSpans {
+        let (mut children, mut parents) =
+            (std::mem::take(&mut self.children), Vec::from_iter(self.ids.iter().copied()));
+        children.sort_unstable();
+        while let Some(parent) = parents.pop() {
+            let own = children[children.partition_point(|it| it.0 < parent)..]
+                .iter()
+                .take_while(|it| it.0 == parent);
+            parents.extend(own.map(|&(_, child)| child).filter(|&child| self.ids.insert(child)));
+        }
+        self
     }
 
     /// Whether a span matches, or one of its ancestors does.
     #[inline]
     pub fn has(&self, id: SpanId) -> bool {
-        self.index.position(id).is_some_and(|position| self.is_inside[position])
+        self.ids.contains(&id)
     }
 
     /// Whether spans of this kind and name match, if they are long enough.

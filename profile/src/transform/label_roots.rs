@@ -3,10 +3,12 @@
 use rustc_hash::FxHashMap;
 
 use super::SpanIndex;
-use crate::model::{FrameId, FrameKind, Profile, SpanKind, StackId, Stacks};
+use crate::model::{FrameId, FrameKind, Profile, SpanId, SpanKind, StackId, Stacks};
 
 /// The key of `--by` that stands for the name of a sample's innermost span, tasks aside.
 pub const BY_SPAN: &str = "span";
+/// The name of a span whose marker is missing, as when it ends in a later window.
+const UNKNOWN_SPAN: &str = "unknown";
 
 /// `[KEY=VALUE]`, or `[no KEY]` for the samples without that label.
 fn root_name(key: &str, value: Option<&str>) -> String {
@@ -37,7 +39,10 @@ pub(super) fn add_roots(profile: &mut Profile, key: &str, spans: Option<&SpanInd
     for sample in &mut samples {
         let of_span = || {
             let (index, owners) = spans.zip(owners.as_ref())?;
-            Some(index.name(&index.spans()[owners[index.position(sample.span)?]?]))
+            let Some(position) = index.position(sample.span) else {
+                return (sample.span != SpanId::NONE).then_some(UNKNOWN_SPAN);
+            };
+            Some(index.name(&index.spans()[owners[position]?]))
         };
         let value = label_sets[sample.labels].get(key).or_else(of_span);
         let root = *roots

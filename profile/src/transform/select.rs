@@ -139,7 +139,7 @@ impl Filter {
         self.mark_label_sets(profile);
         self.schemas = SpanSchema::each(&profile.timeline);
         if self.selection.goes_by_spans() && !self.knows_window {
-            self.spans = Some(ChosenSpans::new(SpanIndex::of(profile), &self.selection).into());
+            self.spans = Some(ChosenSpans::of(profile, &self.selection).into());
         }
     }
 

@@ -100,7 +100,7 @@ impl<'a> Selected<'a> {
         let (chosen_spans, mut has_spans) = (ChosenSpans::of_parts(&mut parts, selection)?, false);
         let window = Selected {
             has_spans,
-            span_index: chosen_spans.as_ref().map_or_else(OnceCell::new, |spans| spans.index.clone().into()),
+            span_index: OnceCell::new(),
             chosen_spans,
             count: parts.count(),
             selection: selection.clone(),

@@ -149,7 +149,7 @@ impl Sheet<'_> {
             ),
             Emphasis::Strong,
         )?;
-        let row = |Change { own, name, .. }: &Change| {
+        let row = |own: &Shift, name: &String| {
             let verdict = match own.significant {
                 true if own.change > 0.0 => "blamed",
                 true => "missed",
@@ -160,16 +160,22 @@ impl Sheet<'_> {
             vec![base, errors.0, new, errors.1, change_cell(*own), verdict.into(), name.as_str().into()]
         };
         let sampled = || difference.methods.iter().filter(|method| method.own.base + method.own.new > 0.0);
-        let columns = [
-            figures("CPU"),
-            words(""),
-            figures("SAFEPOINT"),
-            words(""),
-            figures("OFF BY"),
-            words(""),
-            words("METHOD"),
-        ];
-        self.table(&columns, sampled().take(limit).map(row))?;
+        let columns = |heading| {
+            [
+                figures("CPU"),
+                words(""),
+                figures("SAFEPOINT"),
+                words(""),
+                figures("OFF BY"),
+                words(""),
+                words(heading),
+            ]
+        };
+        // The roots of `--by` are the only frames that are no Java methods and have no samples of their own.
+        let is_root = |it: &&Change| it.name.starts_with('[') && it.own.base + it.own.new == 0.0;
+        let roots = difference.methods.iter().filter(is_root).take(limit);
+        self.table(&columns("LABEL"), roots.map(|it| row(&it.total, &it.name)))?;
+        self.table(&columns("METHOD"), sampled().take(limit).map(|it| row(&it.own, &it.name)))?;
         self.blank()?;
 
         let (found, expected) = (percent(difference.disagreement), percent(samplers.expected_disagreement));

@@ -1,5 +1,5 @@
-//! The functions that the JVM calls at load, at attach, at start-up and at exit, and those that `jprof run`'s preloaded
-//! library calls.
+//! The functions that the JVM calls at load, at attach, at start-up and at exit, those that `jprof run`'s preloaded
+//! library calls, and the one by which the Java API finds the agent.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::{Mutex, Once};
@@ -9,12 +9,13 @@ use jprof_profile::options::{Options, Setting};
 use jprof_profile::wire::{self, Ending};
 
 use crate::console::complain;
+use crate::control::agent_options::check;
 use crate::control::{self, exit, files, losses};
-use crate::failure;
 use crate::jvm::events::{Callbacks, Event};
 use crate::jvm::preloaded::{Readiness, Starting};
-use crate::jvm::{Jni, Jvm, LoadStatus, VmHandle, debug_info};
+use crate::jvm::{Class, Jni, Jvm, LoadStatus, VmHandle, api_classes, debug_info};
 use crate::sync::lock;
+use crate::{api, failure};
 
 /// How long an attach waits for a JVM that is starting. The launcher waits longer.
 const START_WAIT: Duration = Duration::from_secs(10);
@@ -86,6 +87,21 @@ pub unsafe extern "C" fn jprof_start_v1(jni: Jni, class: *const c_char) -> bool 
     failure::catch(start).flatten().unwrap_or(true)
 }
 
+/// `jprof.Agent.bind`, which the JVM looks for among its agents, and among the libraries that the API has loaded.
+#[unsafe(no_mangle)]
+pub extern "C" fn Java_jprof_Agent_bind(jni: Jni, class: Class) {
+    failure::catch(|| {
+        // The JVM does not list a library that the API has loaded, so other class loaders would not find it.
+        let is_unlisted = Jvm::get().is_none();
+        let jvm = set_up(VmHandle::of(jni)?).map_err(|message| complain(&message)).ok()?;
+        if is_unlisted {
+            api_classes::watch_for_good(jvm, jni);
+        }
+        api_classes::bind(jvm, jni, &class);
+        Some(())
+    });
+}
+
 /// The socket of `jprof run`. A JVM may start after the one whose environment it inherited has ended.
 fn run_socket() -> Option<String> {
     let socket = std::env::var("JPROF_RUN_SOCKET").ok();
@@ -131,22 +147,10 @@ fn set_up(vm: VmHandle) -> Result<&'static Jvm, String> {
     HOOK.call_once(|| std::panic::set_hook(Box::new(failure::on_panic)));
     let jvm = Jvm::adopt(vm)?;
     exit::watch();
+    api_classes::offer::<api::Natives>();
     jvm.jvmti.set_callbacks::<Lifecycle>()?;
     jvm.jvmti.set_events(&[Event::VmInit, Event::VmDeath], true)?;
     Ok(jvm)
-}
-
-/// Refuses options that are mistyped, or that would do nothing. What the machine refuses is not found here.
-fn check(settings: &[Setting]) -> Result<Options, String> {
-    let options = Options::from_settings(settings).map_err(|error| error.0)?;
-    match settings.iter().find(|setting| setting.key != "connect") {
-        Some(other) if options.connect.is_some() => Err(format!("option '{}' cannot be given with connect", other.key)),
-        Some(other) if !options.start => Err(format!("option '{}' does nothing without start; add start", other.key)),
-        _ if options.destination.files.is_empty() && options.destination.format.is_some() => {
-            Err("a format needs a file, because the agent never writes to the application's output; add file=NAME".into())
-        }
-        _ => files::check(&options).map(|()| options),
-    }
 }
 
 /// Does what agent options ask for, and returns once sampling has begun.

@@ -4,6 +4,7 @@
 
 mod activity;
 mod allocator;
+mod api;
 mod arch;
 mod collector;
 mod console;

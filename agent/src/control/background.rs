@@ -7,7 +7,7 @@ use jprof_profile::options::Options;
 use jprof_profile::wire::{Ending, Record, Status};
 
 use super::connection::Connection;
-use super::files::Files;
+use super::files::{Files, Writer};
 use super::spool::Spool;
 use super::writer::{Job, SHARES_WITH_FILES};
 use crate::collector::{Renumbering, SendCursor};
@@ -267,6 +267,21 @@ impl Background {
         SendCursor::default().advance(&recording.collector.tables, send);
         connection.send(&Record::WindowEnd);
         Ok(())
+    }
+
+    /// Sends the whole window to another writer, which reads the earlier parts from disk.
+    pub fn copy_window(&self, writer: &Writer, recording: &Recording) {
+        let header = || vec![Record::Header(recording.header())];
+        writer.apply(header(), HEADER_BYTES);
+        self.spool.parts.iter().for_each(|part| writer.send(Job::EndPart(part.clone())));
+        writer.apply(header(), HEADER_BYTES);
+        let send = |batch| writer.apply(vec![Record::Batch(batch)], 0);
+        SendCursor::default().advance(&recording.collector.tables, send);
+    }
+
+    /// Whether it has files or a follower.
+    pub fn has_receiver(&self) -> bool {
+        self.receiver.is_some()
     }
 
     /// Adds the writes that have failed.

@@ -71,6 +71,27 @@ pub struct Writer {
 }
 
 impl Writer {
+    fn spawn(options: &Options, kernel_names: Option<OwnedFd>, outputs: Outputs) -> Result<Writer, String> {
+        let ((jobs, queue), progress) = (crossbeam_channel::unbounded(), Arc::new(Progress::default()));
+        let (options, shared) = (options.clone(), progress.clone());
+        threads::spawn("jprof-write", move || {
+            writer::run(options, kernel_names.map(Into::into), outputs, shared, &queue)
+        })?;
+        Ok(Writer { jobs, progress })
+    }
+
+    /// One that belongs to no recording. What it fails to write is saved nowhere else, since the agent still has it.
+    pub fn for_one_window(options: &Options) -> Result<Writer, String> {
+        check(options)?;
+        let outputs = Outputs::open(&options.destination, std::process::id()).map_err(|it| it.to_string())?;
+        Writer::spawn(options, None, outputs.without_rescue())
+    }
+
+    /// Has the last window written, and waits for that as `stop` does.
+    pub fn write_last(&self) -> Written {
+        self.finish(WRITE_TIMEOUTS, || false).unwrap_or_else(|| Err(STILL_WRITING.into()))
+    }
+
     /// The current recording's.
     pub fn current() -> Option<Writer> {
         lock(&CURRENT).clone()
@@ -129,13 +150,9 @@ impl Files {
         }
         let (outputs, refusals) = open_outputs(options).map_err(|error| error.to_string())?;
         refusals.iter().try_for_each(|refusal| on_refusal(refusal.to_string()))?;
-        let ((jobs, queue), progress) = (crossbeam_channel::unbounded(), Arc::new(Progress::default()));
-        lock(&progress.failures).current = refusals.first().map(OutputError::to_string);
-        let (options, can_append, shared) = (options.clone(), outputs.can_append(), progress.clone());
-        threads::spawn("jprof-write", move || {
-            writer::run(options, kernel_names.map(Into::into), outputs, shared, &queue)
-        })?;
-        let writer = Writer { jobs, progress };
+        let can_append = outputs.can_append();
+        let writer = Writer::spawn(options, kernel_names, outputs)?;
+        lock(&writer.progress.failures).current = refusals.first().map(OutputError::to_string);
         *lock(&CURRENT) = Some(writer.clone());
         Ok(Some(Files { writer, can_append }))
     }

@@ -1,5 +1,7 @@
 //! The control thread: the one place where recordings start and stop. It exists only while it has work.
 
+pub mod agent_options;
+pub mod application;
 mod background;
 mod connection;
 pub mod exit;
@@ -53,6 +55,8 @@ enum Command {
     Serve(OwnedFd, Reply),
     /// Agent options say `start`.
     Start(Vec<Setting>, Box<Client>, Reply),
+    /// The application wants this done with the recording.
+    Call(Box<dyn FnOnce(&mut Control) + Send>),
     /// The process is about to end. See [`Session::exit`].
     Exit(Option<Ending>, Reply),
 }
@@ -133,6 +137,7 @@ fn refuse_all(commands: &mpsc::Receiver<Command>, cause: &str) {
     for command in commands.try_iter() {
         match command {
             Command::Serve(socket, _) => Connection::new(socket).refuse(cause.into()),
+            Command::Call(_) => {}
             Command::Start(_, _, reply) | Command::Exit(_, reply) => _ = reply.send(Err(cause.into())),
         }
     }
@@ -159,9 +164,13 @@ impl Control {
                 None if std::mem::replace(&mut has_panicked, true) => self.give_up(),
                 None => {}
             }
-            self.session.take_if(|session| session.is_over());
-            handoff::set_recording(self.session.is_some());
+            self.forget_session_if_over();
         }
+    }
+
+    fn forget_session_if_over(&mut self) {
+        self.session.take_if(|session| session.is_over());
+        handoff::set_recording(self.session.is_some());
     }
 
     fn give_up(&mut self) {
@@ -198,6 +207,7 @@ impl Control {
         match command {
             Command::Serve(socket, reply) => self.waiting.push((Connection::new(socket), reply)),
             Command::Start(settings, client, reply) => _ = reply.send(self.begin(settings, *client)),
+            Command::Call(work) => work(self),
             Command::Exit(ending, reply) => {
                 self.waiting.clear();
                 self.session.iter_mut().for_each(|session| session.exit(ending));

@@ -10,7 +10,7 @@ use crate::engine;
 use crate::jvm::code_map;
 use crate::recording::Recording;
 
-const NONE_RUNNING: &str = "no recording is running in this JVM; begin one with `jprof start`";
+pub(super) const NONE_RUNNING: &str = "no recording is running in this JVM; begin one with `jprof start`";
 const GONE: &str = "that recording has just ended, by its timeout or by another `jprof stop`";
 const FOREGROUND: &str =
     "another jprof is recording this JVM in the foreground; end it with Ctrl-C, or wait for it";
@@ -73,6 +73,9 @@ impl Control {
 
     /// Begins a recording. A client hears of a failure too.
     pub(super) fn begin(&mut self, settings: Vec<Setting>, client: Client) -> Result<(), String> {
+        if let Some(mut released) = self.session.take_if(|session| session.is_released) {
+            released.close(Ending::Done);
+        }
         if let Err(message) = self.check_idle() {
             return Err(client.refuse(message));
         }
@@ -93,7 +96,8 @@ impl Control {
         }
     }
 
-    fn kept_session(&mut self, meant: Option<RecordingId>) -> Result<&mut Session, String> {
+    /// The background recording, if it is the one that is meant.
+    pub(super) fn kept_session(&mut self, meant: Option<RecordingId>) -> Result<&mut Session, String> {
         match &mut self.session {
             session if meant.is_some() && meant != session.as_ref().map(Session::id) => Err(GONE.into()),
             Some(session) if session.activity() == Activity::Foreground => Err(FOREGROUND.into()),

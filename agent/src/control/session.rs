@@ -8,11 +8,12 @@ use jprof_sampler::clock;
 
 use super::background::Background;
 use super::connection::Connection;
-use super::files::Files;
+use super::files::{Files, Writer};
 use super::foreground::Foreground;
 use super::preparation::Preparation;
 use super::{exit, losses};
 use crate::console::complain;
+use crate::jvm::api_classes::Watch;
 use crate::jvm::{Jni, Jvm};
 use crate::recording::Recording;
 use crate::{failure, headroom};
@@ -80,6 +81,8 @@ pub struct Session {
     is_finished: bool,
     /// The files that were written then.
     written: Option<Vec<String>>,
+    /// Whether the application has stopped it, so that the next recording may take its place.
+    pub is_released: bool,
 }
 
 struct Plan {
@@ -88,6 +91,7 @@ struct Plan {
     jni: Jni,
     settings: Vec<Setting>,
     options: Options,
+    api: Watch,
 }
 
 impl Plan {
@@ -121,6 +125,7 @@ impl Plan {
             Err(message) => return Err(client.refuse(message)),
         };
         notes.into_iter().for_each(|note| recording.note(note));
+        self.api.set_recording(self.id.0);
         match client {
             Client::Foreground(connection) => {
                 let limit = sampling.memory_limit.min(headroom::memory().unwrap_or(u64::MAX) / 2);
@@ -162,7 +167,8 @@ impl Session {
                 Ok(prepared) => prepared,
                 Err(message) => return Err(client.refuse(message)),
             };
-        let plan = Plan { id: RecordingId(clock::now()), jvm, jni, settings, options };
+        let plan =
+            Plan { id: RecordingId(clock::now()), jvm, jni, settings, options, api: Watch::begin(jvm, jni) };
         let stage = match preparation {
             Some(preparation) => {
                 if let Some(connection) = client.connection() {
@@ -174,7 +180,7 @@ impl Session {
             }
             None => plan.sample(client, files, Vec::new())?,
         };
-        Ok(Session { plan, stage, windows: 0, is_finished: false, written: None })
+        Ok(Session { plan, stage, windows: 0, is_finished: false, written: None, is_released: false })
     }
 
     /// Which recording this is.
@@ -318,6 +324,7 @@ impl Session {
     pub fn halt(&mut self) {
         let Stage::Background(recording, background) = &mut self.stage else { return };
         self.is_finished = true;
+        self.plan.api.set_recording(0);
         recording.stop();
         if self.written.is_none()
             && let Some(paths) = background.write(recording)
@@ -374,6 +381,22 @@ impl Session {
                 recording.with_held_markers(|recording| background.send_window(connection, recording))
             }
             _ => Ok(()),
+        }
+    }
+
+    /// Sends the current window of a background recording to a writer that has had nothing yet.
+    pub fn copy_to(&mut self, writer: &Writer) {
+        if let Stage::Background(recording, background) = &mut self.stage {
+            recording.flush();
+            recording.with_held_markers(|recording| background.copy_window(writer, recording));
+        }
+    }
+
+    /// Frees a recording that has been halted, unless this is its only copy. It then stays until the next begins.
+    pub fn release(&mut self) {
+        match &self.stage {
+            Stage::Background(_, background) if !background.has_receiver() => self.is_released = true,
+            _ => self.close(Ending::Done),
         }
     }
 

@@ -1,5 +1,7 @@
 //! The JVM that the agent lives in. JNI and JVMTI are reached only through this module.
 
+pub mod api_classes;
+pub mod api_natives;
 pub mod boot_field;
 pub mod code_map;
 pub mod code_sources;
@@ -78,6 +80,13 @@ unsafe impl Send for VmHandle {}
 unsafe impl Sync for VmHandle {}
 
 impl VmHandle {
+    /// The JVM of an environment.
+    pub fn of(jni: Jni) -> Option<VmHandle> {
+        let mut vm = null_mut();
+        // SAFETY: the pointer is writable.
+        (unsafe { env::jni_call!(jni, v1_1.GetJavaVM, &mut vm) } == JNI_OK).then_some(VmHandle(vm))
+    }
+
     fn functions(self) -> &'static JNIInvokeInterface__1_4 {
         // SAFETY: the table lives as long as the process, and every supported JVM has these functions.
         unsafe { &(**self.0).v1_4 }

@@ -3,11 +3,11 @@
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
 
-use jni::sys::{JNI_EDETACHED, JNI_OK};
+use jni::sys::JNI_EDETACHED;
 use libloading::os::unix::Library;
 
 use super::VmHandle;
-use super::env::{Jni, jni_call};
+use super::env::Jni;
 use super::flags::Flag;
 use super::jvmti::jvmti_call;
 
@@ -33,9 +33,7 @@ pub struct Starting {
 impl Starting {
     /// The JVM of an environment, if it is HotSpot.
     pub fn of(jni: Jni) -> Option<Starting> {
-        let mut vm = null_mut();
-        // SAFETY: the pointer is writable.
-        let vm = (unsafe { jni_call!(jni, v1_1.GetJavaVM, &mut vm) } == JNI_OK).then_some(VmHandle(vm))?;
+        let vm = VmHandle::of(jni)?;
         let jvm = Starting { vm, libjvm: vm.library()? };
         jvm.symbol(c"gHotSpotVMStructs").map(|_| jvm)
     }

@@ -165,6 +165,11 @@ impl Weak {
         jni.is_same(&self.0, object)
     }
 
+    /// Lends the object to `work`, unless it has been collected.
+    pub(super) fn with_object<T>(&self, jni: Jni, work: impl FnOnce(&JObject) -> T) -> Option<T> {
+        jni.with_local(&self.0, work)
+    }
+
     /// Whether a collection has found the object unreachable. Asking does not keep it alive.
     pub fn is_cleared(&self, jni: Jni) -> bool {
         jni.is_same(&self.0, &JObject::null())

@@ -16,6 +16,7 @@ const NOTE_SHIFT: u32 = 4;
 const INHERITED: u64 = 1 << 3;
 /// The innermost span that the entry knows is a task.
 const IN_TASK: u64 = 1 << 6;
+const CLOSED: u64 = 1 << 7;
 /// Where an entry's first word has its rank, its three [`Top`]s, and the low bits of the slot's version at its push.
 const RANK_SHIFT: u32 = 8;
 const TOPS: u64 = 0xFF_FFFF << 16 | IN_TASK;
@@ -123,6 +124,17 @@ impl Entry {
     /// Such a copy.
     pub fn inherited(self) -> Entry {
         self.with_head(self.0[0] | INHERITED)
+    }
+
+    /// Whether another thread has ended it.
+    #[inline]
+    pub fn is_closed(self) -> bool {
+        self.0[0] & CLOSED != 0
+    }
+
+    /// The same entry once that has happened. Like a copy, it is not its own thread's to end.
+    pub fn closed(self) -> Entry {
+        self.with_head(self.0[0] | CLOSED | INHERITED)
     }
 
     /// The same span under another name.

@@ -6,6 +6,7 @@
 
 mod caller;
 pub mod calls;
+mod closing;
 pub mod counters;
 mod entry;
 mod handoff;

@@ -159,6 +159,13 @@ impl Slot<'_> {
         }
     }
 
+    /// Replaces an entry's first word if it is as expected, and says whether it was. Any thread may do this.
+    pub fn replace_head(&self, position: usize, expected: u64, new: u64) -> bool {
+        let replace =
+            |head: &AtomicU64| head.compare_exchange(expected, new, Ordering::AcqRel, Ordering::Relaxed);
+        self.entries.get(position).is_some_and(|[head, ..]| replace(head).is_ok())
+    }
+
     /// Publishes a new state.
     #[inline]
     pub fn set_depth(&self, depth: usize, involvement: Involvement) {

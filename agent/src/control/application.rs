@@ -1,0 +1,130 @@
+//! Starts, dumps and stops a background recording for the application, which waits on a thread of its own.
+
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::TryRecvError;
+use jprof_profile::options::{Format, Options, Setting, View};
+use jprof_profile::wire::Ending;
+
+use super::files::Writer;
+use super::requests::NONE_RUNNING;
+use super::session::Client;
+use super::wait::POLL;
+use super::{Answer, Command, Control, agent_options, send_if_running, submit};
+use crate::failure;
+use crate::jvm::{Jni, Jvm};
+
+/// The control thread itself waits up to 45 s for a recording's files.
+const TIMEOUT: Duration = Duration::from_secs(60);
+const NO_ANSWER: &str = "jprof's thread has not answered; `jprof status` tells what it is doing";
+
+/// What came of a dump or a stop.
+#[derive(Default)]
+pub struct Outcome {
+    /// The files that were written.
+    pub files: Vec<String>,
+    /// What the recording has lost, a sentence each.
+    pub losses: Vec<String>,
+}
+
+/// Returns once sampling has begun. `start` need not be among the options.
+pub fn start(jvm: &'static Jvm, jni: Jni, options: &str) -> Result<(), String> {
+    let settings = [vec![Setting::flag("start")], Setting::split(options)].concat();
+    if settings.iter().any(|setting| setting.key == "connect") {
+        return Err("option 'connect' is only for `jprof run`".into());
+    }
+    agent_options::check(&settings)?;
+    let (reply, answer) = crossbeam_channel::bounded(1);
+    submit(jvm, jni, Command::Start(settings, Client::Attach.into(), reply));
+    Answer(answer).wait().unwrap_or_else(|| Err(failure::check().err().unwrap_or(NO_ANSWER).into()))
+}
+
+/// Writes the recording so far by these options.
+pub fn dump(options: &str) -> Result<Outcome, String> {
+    write(Setting::split(options), false)
+}
+
+/// Stops the recording, and frees it once it is written: to its own files, and by these options if there are any.
+pub fn stop(options: &str) -> Result<Outcome, String> {
+    let settings = Setting::split(options);
+    if settings.is_empty() { on_control_thread(Control::stop_as_begun) } else { write(settings, true) }
+}
+
+fn write(given: Vec<Setting>, stops: bool) -> Result<Outcome, String> {
+    check_output(&given)?;
+    let begun = on_control_thread(|control| control.kept_session(None).map(|session| session.status()))?;
+    let (inherited, id) = (begun.settings.into_iter().filter(|it| !is_destination(it)), begun.recording);
+    let options = Options::from_settings(&Vec::from_iter(inherited.chain(given))).map_err(|error| error.0)?;
+    let writer = Writer::for_one_window(&options)?;
+    let copy = writer.clone();
+    let status = on_control_thread(move |control| {
+        let session = control.kept_session(id)?;
+        if stops {
+            session.halt();
+        }
+        session.copy_to(&copy);
+        Ok(session.status())
+    })?;
+    let written = writer.write_last().map_err(|cause| format!("{cause}; the JVM still has the recording"))?;
+    if stops {
+        // If that fails, another `stop` has freed it.
+        let _ = on_control_thread(move |control| control.kept_session(id).map(|it| it.close(Ending::Done)));
+    }
+    let own = status.written.into_iter().filter(|_| stops);
+    Ok(Outcome {
+        files: own.chain(written.iter().map(|path| path.display().to_string())).collect(),
+        losses: status.losses.into_iter().chain(status.write_error).collect(),
+    })
+}
+
+fn is_destination(setting: &Setting) -> bool {
+    ["file", "format", "loop", "keep"].contains(&&*setting.key) || setting.key.parse::<Format>().is_ok()
+}
+
+/// Refuses options that do not say where a recording goes and how it is shown.
+fn check_output(settings: &[Setting]) -> Result<(), String> {
+    let options = Options::from_settings(settings).map_err(|error| error.0)?;
+    let is_for_output = |setting: &&Setting| match setting.key.as_str() {
+        "loop" | "keep" => false,
+        key => key == "perfmap" || is_destination(setting) || View::default().apply(setting) == Ok(true),
+    };
+    match settings.iter().find(|setting| !is_for_output(setting)) {
+        Some(other) => Err(format!("option '{}' says what to record; give it to start", other.key)),
+        None if options.destination.files.is_empty() => Err("the options name no file; add file=NAME".into()),
+        None => Ok(()),
+    }
+}
+
+/// Has the control thread do some work, and polls for the result as [`Answer::wait`] does.
+fn on_control_thread<T: Send + 'static>(
+    work: impl FnOnce(&mut Control) -> Result<T, String> + Send + 'static,
+) -> Result<T, String> {
+    let ((reply, answer), began) = (crossbeam_channel::bounded(1), Instant::now());
+    let call = Command::Call(Box::new(move |control| {
+        let result = work(control);
+        control.forget_session_if_over();
+        let _ = reply.send(result);
+    }));
+    send_if_running(call).map_err(|_| NONE_RUNNING)?;
+    loop {
+        match answer.try_recv() {
+            Ok(result) => return result,
+            Err(TryRecvError::Empty) if began.elapsed() < TIMEOUT => std::thread::sleep(POLL),
+            Err(_) => return Err(failure::check().err().unwrap_or(NO_ANSWER).into()),
+        }
+    }
+}
+
+impl Control {
+    /// Stops a recording, which then goes wherever it was told to at its start.
+    fn stop_as_begun(&mut self) -> Result<Outcome, String> {
+        let session = self.kept_session(None)?;
+        session.halt();
+        let status = session.status();
+        if let Some(cause) = status.write_error {
+            return Err(format!("{cause}; the JVM still has the recording"));
+        }
+        session.release();
+        Ok(Outcome { files: status.written, losses: status.losses })
+    }
+}

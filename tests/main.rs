@@ -10,6 +10,7 @@ mod formats;
 mod frameworks;
 mod harm;
 mod holder;
+mod java_api;
 mod jvmti_slots;
 mod launcher;
 mod live_views;

@@ -1,17 +1,21 @@
+import com.google.protobuf.ByteString;
 import io.opentelemetry.proto.collector.profiles.v1development.ExportProfilesServiceRequest;
 import io.opentelemetry.proto.common.v1.AnyValue;
+import io.opentelemetry.proto.profiles.v1development.Link;
 import io.opentelemetry.proto.profiles.v1development.Location;
 import io.opentelemetry.proto.profiles.v1development.Profile;
 import io.opentelemetry.proto.profiles.v1development.ProfilesDictionary;
 import io.opentelemetry.proto.profiles.v1development.ResourceProfiles;
 import io.opentelemetry.proto.profiles.v1development.Sample;
 import java.io.ByteArrayInputStream;
+import java.math.BigInteger;
 import java.nio.file.Files;
 import java.nio.file.Paths;
 import java.util.zip.GZIPInputStream;
 
 /**
  * Prints OTLP export requests, gzipped or not, as collapsed text whose root is {@code TYPE/UNIT/PERIOD}.
+ * A link is the next frame, {@code link=TRACE-SPAN}.
  * The resource's attributes and the samples' attributes go to stderr.
  * It fails if a request breaks a rule of the protocol.
  */
@@ -51,9 +55,17 @@ public final class ReadOtlp {
                     int name = tables.getFunctionTable(location.getLines(0).getFunctionIndex()).getNameStrindex();
                     stack.insert(0, ";" + tables.getStringTable(name));
                 }
+                if (sample.getLinkIndex() != 0) {
+                    Link link = tables.getLinkTable(sample.getLinkIndex());
+                    stack.insert(0, ";link=" + hex(link.getTraceId()) + "-" + hex(link.getSpanId()));
+                }
                 System.out.println(root + stack + " " + sample.getValues(0));
             }
         }
+    }
+
+    private static String hex(ByteString id) {
+        return String.format("%0" + 2 * id.size() + "x", new BigInteger(1, id.toByteArray()));
     }
 
     private static void require(boolean holds, String rule) {

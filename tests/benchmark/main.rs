@@ -11,6 +11,7 @@ mod delivered;
 mod estimate;
 mod files;
 mod handoff;
+mod labels;
 mod plan;
 mod recording;
 mod sampling;
@@ -28,13 +29,14 @@ use table::Table;
 
 type Measure = fn(&Table);
 
-const MEASURES: [(&str, Measure); 16] = [
+const MEASURES: [(&str, Measure); 17] = [
     ("handoff", handoff::added),
     ("service", service::lost),
     ("bystander", bystander::lost),
     ("parked", attaching::parked_threads),
     ("sample", sampling::cost_of_a_sample),
     ("trace", tracing::cost_of_a_call),
+    ("label", labels::cost_of_a_label),
     ("attach", attaching::first_attach),
     ("footprint", attaching::footprint),
     ("growth", attaching::growth),

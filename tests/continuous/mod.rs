@@ -5,4 +5,5 @@ mod receiver;
 mod requests;
 mod series;
 mod servers;
+mod traces;
 mod windows;

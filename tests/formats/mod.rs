@@ -14,6 +14,7 @@ mod story;
 mod viewers;
 mod windows;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -61,6 +62,22 @@ pub fn go_pprof(arguments: &str) -> Option<Command> {
     let mut go = Command::new(tool("go")?);
     go.args(["tool", "pprof"]).args(arguments.split_whitespace());
     Some(go)
+}
+
+/// The labels that `go tool pprof` finds on the samples under each method, but for the thread's, as `K=V K=V`.
+pub fn labels_by_method(files: &[PathBuf]) -> Option<BTreeMap<String, BTreeSet<String>>> {
+    let traces = go_pprof("-traces -sample_index=cpu")?.args(files).run().success().stdout;
+    let mut found = BTreeMap::<_, BTreeSet<_>>::new();
+    for trace in traces.split("-----------+").skip(1) {
+        let (labels, frames): (Vec<_>, Vec<_>) = trace.lines().skip(1).partition(|line| line.contains(":  "));
+        let labels = labels.iter().map(|line| line.trim_start().replacen(":  ", "=", 1));
+        let labels = labels.filter(|label| !label.starts_with("thread=") && !label.starts_with("tid="));
+        let labels = Vec::from_iter(BTreeSet::from_iter(labels)).join(" ");
+        for method in frames.iter().filter_map(|line| line.trim_end_matches(" (inline)").rsplit(' ').next()) {
+            found.entry(method.to_owned()).or_default().insert(labels.clone());
+        }
+    }
+    Some(found)
 }
 
 /// OTLP requests as OpenTelemetry's own classes read them; see `ReadOtlp.java`.

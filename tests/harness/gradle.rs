@@ -1,4 +1,4 @@
-//! Builds and starts the projects of `gradle-fixtures/`.
+//! Builds and starts the projects of `gradle-fixtures/`, and builds `java/`.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -66,6 +66,14 @@ pub fn forked_tests() -> Option<PathBuf> {
     built("forked-tests", "testClasses")
 }
 
+/// The jar of `java/api` or `java/otel`, whose build fails on any warning; `None` if Gradle is missing.
+pub fn java_jar(name: &str) -> Option<PathBuf> {
+    let jar = format!("{name}/build/libs/jprof-{name}-{}.jar", env!("CARGO_PKG_VERSION"));
+    let jar = built_from(repository().join("java"), "java", "jar")?.join(jar);
+    assert!(jar.exists(), "the versions in java/build.gradle and Cargo.toml differ");
+    Some(jar)
+}
+
 /// A command for Gradle in `project`; `None` if Gradle is missing.
 pub fn command(project: &Path) -> Option<Command> {
     let mut command = Command::new(tool("gradle")?);
@@ -81,9 +89,12 @@ pub fn take_turn() -> File {
     lock("gradle")
 }
 
-/// Builds a copy, so that the checkout stays clean.
 fn built(project: &str, tasks: &str) -> Option<PathBuf> {
-    let root = repository().join("gradle-fixtures").join(project);
+    built_from(repository().join("gradle-fixtures").join(project), project, tasks)
+}
+
+/// Builds a copy, so that the checkout stays clean.
+fn built_from(root: PathBuf, project: &str, tasks: &str) -> Option<PathBuf> {
     let mut gradle = command(&root)?;
     let mut sources = BTreeMap::new();
     read_tree(&root, Path::new(""), &mut sources);

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::{Jdk, Jvm, Output, Run, agent_library, compile, jni_library, scratch};
+use super::{JDK_VERSIONS, Jdk, Jvm, Output, Run, agent_library, compile, jni_library, scratch};
 
 /// A JVM that is yet to be started.
 #[derive(Clone, Debug)]
@@ -130,6 +130,14 @@ impl Java {
     /// The directory of the program's compiled classes.
     pub fn classes(&self) -> PathBuf {
         compile::classes(&self.jdk, self.program.as_ref().expect("a program of jvm-tests/"), &self.jars)
+    }
+
+    /// Has a program in a folder compiled only once, by the oldest JDK, against the jars that it has so far.
+    pub fn portable(mut self) -> Java {
+        let oldest = JDK_VERSIONS.into_iter().find_map(Jdk::installed).unwrap();
+        let classes = compile::classes(oldest, &self.program.take().unwrap(), &self.jars);
+        self.jars.insert(0, classes);
+        self
     }
 
     /// The whole command line, as `jprof run --` takes it.

@@ -20,6 +20,10 @@ pub const JMH: &str = "org.openjdk.jmh:jmh-generator-annprocess:1.37";
 pub const ASM: &str = "org.ow2.asm:asm-tree:9.9";
 /// The OTLP messages, with protobuf-java.
 pub const OPENTELEMETRY_PROTO: &str = "io.opentelemetry.proto:opentelemetry-proto:1.11.0-alpha";
+/// OpenTelemetry's SDK, with the part that configures it.
+pub const OPENTELEMETRY_SDK: &str = "io.opentelemetry:opentelemetry-sdk-extension-autoconfigure:1.55.0";
+/// OpenTelemetry's Java agent.
+pub const OPENTELEMETRY_AGENT: &str = "io.opentelemetry.javaagent:opentelemetry-javaagent:2.21.0";
 
 const COPY_DEPENDENCIES: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
 pub(super) const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(600);

@@ -6,6 +6,8 @@
 
 #[path = "build/classes.rs"]
 mod classes;
+#[path = "build/probes.rs"]
+mod probes;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -31,6 +33,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=build.rs");
     let stand_ins = PathBuf::from(env::var("OUT_DIR")?);
     classes::write(&stand_ins)?;
+    probes::write(&stand_ins)?;
     let link_with = |argument: String| println!("cargo::rustc-link-arg-cdylib={argument}");
     link_with(format!("-L{}", stand_ins.display()));
     // JDK 17 and later unload an agent whose attach failed, even while its signal handlers are installed.

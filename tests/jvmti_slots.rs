@@ -78,13 +78,14 @@ fn every_slot_in_use_matches_the_header() {
     let mut slots = slots!(jvmtiInterface_1_:
         AddCapabilities Deallocate DisposeEnvironment GetAllStackTraces GetAllThreads GetClassMethods GetFrameCount
         GetClassStatus GetClassFields GetFieldModifiers GetFieldName GetObjectHashCode
+        Allocate GetClassModifiers GetConstantPool IsModifiableClass RetransformClasses
         GetBytecodes GetClassSignature GetCurrentThread GetJNIFunctionTable GetLineNumberTable GetLoadedClasses
         GetMethodDeclaringClass GetMethodModifiers GetMethodName GetSourceFileName GetStackTrace
         GetSystemProperty GetThreadInfo GetThreadListStackTraces GetThreadState GetTopThreadGroups
         RelinquishCapabilities SetEventCallbacks SetEventNotificationMode SetHeapSamplingInterval
     );
     slots.extend(slots!(jvmtiEventCallbacks:
-        ClassLoad ClassPrepare GarbageCollectionFinish GarbageCollectionStart MonitorContendedEnter
+        ClassFileLoadHook ClassLoad ClassPrepare GarbageCollectionFinish GarbageCollectionStart MonitorContendedEnter
         MonitorContendedEntered SampledObjectAlloc ThreadEnd ThreadStart VMDeath VMInit
     ));
 

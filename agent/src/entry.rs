@@ -40,6 +40,9 @@ pub unsafe extern "system" fn Agent_OnLoad(
         let Ok(jvm) = jvm.map_err(losses::tell) else { return };
         debug_info::make_exact(jvm, true);
         files::prepare_ahead(&options);
+        if options.sampling.instruments() {
+            crate::instrument::announce(jvm);
+        }
         lock(&AT_START).push((settings, options));
     });
     LoadStatus::Loaded

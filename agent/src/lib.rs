@@ -13,6 +13,7 @@ mod copies;
 mod dispositions;
 mod engine;
 mod entry;
+mod exiting;
 mod failure;
 mod frameworks;
 mod handler_memory;

@@ -17,7 +17,7 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
 
-use super::exiting;
+use crate::exiting;
 use crate::procfs;
 
 /// A launcher that neither asks nor reads for this long is given up.

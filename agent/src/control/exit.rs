@@ -11,11 +11,11 @@ use jprof_sampler::clock::Tid;
 
 use super::files::Writer;
 use super::wait::{POLL, Timeouts, wait_while_working};
-use super::{CONTROL_TID, Command, exiting, send_if_running};
+use super::{CONTROL_TID, Command, send_if_running};
 use crate::console::complain;
-use crate::failure;
 use crate::jvm::flags::Flag;
 use crate::jvm::{Jvm, exit_hook};
+use crate::{exiting, failure};
 
 /// The exit's waits for sampling to stop, and then for the files.
 const FOR_CONTROL: Timeouts = Timeouts { in_all: Duration::from_secs(10), asleep: Duration::from_secs(1) };

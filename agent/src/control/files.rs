@@ -14,9 +14,9 @@ use jprof_profile::symbols::read_kernel_names_ahead;
 use jprof_profile::wire::{Record, Status};
 use jprof_sampler::clock::Tid;
 
-use super::exiting;
 use super::wait::{Timeouts, wait_while_working};
 use super::writer::{self, Job, Progress, Written};
+use crate::exiting;
 use crate::sync::lock;
 use crate::{engine, threads};
 

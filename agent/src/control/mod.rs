@@ -5,7 +5,6 @@ pub mod application;
 mod background;
 mod connection;
 pub mod exit;
-mod exiting;
 pub mod files;
 mod foreground;
 mod handoff;

@@ -361,6 +361,11 @@ impl Session {
             }
             Stage::Background(mut recording, background) => {
                 recording.stop();
+                // No launcher is there to say it.
+                if ending != Ending::Done || self.is_finished && self.plan.options.sampling.timeout.is_some()
+                {
+                    recording.unmatched().iter().for_each(|clause| complain(clause));
+                }
                 background.close(ending);
             }
             Stage::Recompiling(_, client, _) => {

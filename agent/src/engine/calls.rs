@@ -18,6 +18,7 @@ use super::systematic_sampler::SystematicSampler;
 use super::trace_queue::{Trace, TraceQueue};
 use super::{Engine, Setup};
 use crate::collector::{Captured, Collector};
+use crate::jvm::probes::PROBE_CLASS_PREFIX;
 use crate::jvm::threads::ThreadStatus;
 use crate::spans::Caller;
 use crate::spans::calls::{self, StackTakers};
@@ -100,7 +101,7 @@ impl Shared {
 }
 
 fn is_probe(function: &Function) -> bool {
-    function.class.starts_with("java/lang/JprofProbes")
+    function.class.starts_with(PROBE_CLASS_PREFIX)
 }
 
 /// The engine of one such event.

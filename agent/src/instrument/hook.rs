@@ -1,7 +1,9 @@
 //! Hooks: functions of the agent's that run around methods of the JDK and of frameworks.
 
+use jprof_bytecode::AccessFlags;
 pub use jprof_bytecode::Operand;
 
+use super::rule::Member;
 use crate::jvm::{Jni, Object};
 use crate::spans::{Caller, Token};
 
@@ -20,6 +22,24 @@ pub enum Classes {
     Named(&'static str),
     /// A class or an interface, and all that extend or implement it, but for names that begin with one of `except`.
     Subtypes { of: &'static str, except: &'static [&'static str] },
+}
+
+impl Classes {
+    /// The name of the class, or of the supertype.
+    pub(super) fn name(self) -> &'static str {
+        let (Classes::Named(name) | Classes::Subtypes { of: name, .. }) = self;
+        name
+    }
+
+    /// Whether a class may be among them, as far as its name tells.
+    pub(super) fn may_include(self, class: &[u8]) -> bool {
+        match self {
+            Classes::Named(name) => name.as_bytes() == class,
+            Classes::Subtypes { except, .. } => {
+                !except.iter().any(|start| class.starts_with(start.as_bytes()))
+            }
+        }
+    }
 }
 
 /// The thread that has reached a hook.
@@ -65,5 +85,17 @@ impl Hook {
             on_entry: |_, _, _| Token::NONE,
             on_exit: |call, token, _| call.thread.exit(token),
         }
+    }
+
+    /// The positions of its methods among those of one of its classes.
+    pub(super) fn methods_among(&self, methods: &[Member]) -> impl Iterator<Item = usize> {
+        let matches = |method: &Member| {
+            method.name == self.method.as_bytes()
+                && method.descriptor.starts_with(self.descriptor.as_bytes())
+                && !method.access.intersects(AccessFlags::ABSTRACT | AccessFlags::NATIVE)
+        };
+        let has_no_other = move || !methods.iter().any(|method| matches(method) && !method.is_bridge());
+        (0..methods.len())
+            .filter(move |&at| matches(&methods[at]) && (!methods[at].is_bridge() || has_no_other()))
     }
 }

@@ -1,5 +1,7 @@
 //! JVMTI's events, as safe callbacks that contain the agent's failures.
 
+use std::ffi::{CStr, c_char};
+
 use jni::objects::{JClass, JObject, JThread};
 use jni::refs::Reference;
 use jvmti_bindings::sys::jni::{JNIEnv, jobject};
@@ -16,6 +18,7 @@ pub enum Event {
     VmDeath,
     ThreadStart,
     ThreadEnd,
+    ClassFileLoadHook,
     ClassLoad,
     ClassPrepare,
     MonitorContendedEnter,
@@ -32,6 +35,7 @@ impl Event {
             Event::VmDeath => sys::JVMTI_EVENT_VM_DEATH,
             Event::ThreadStart => sys::JVMTI_EVENT_THREAD_START,
             Event::ThreadEnd => sys::JVMTI_EVENT_THREAD_END,
+            Event::ClassFileLoadHook => sys::JVMTI_EVENT_CLASS_FILE_LOAD_HOOK,
             Event::ClassLoad => sys::JVMTI_EVENT_CLASS_LOAD,
             Event::ClassPrepare => sys::JVMTI_EVENT_CLASS_PREPARE,
             Event::MonitorContendedEnter => sys::JVMTI_EVENT_MONITOR_CONTENDED_ENTER,
@@ -41,6 +45,18 @@ impl Event {
             Event::GarbageCollectionFinish => sys::JVMTI_EVENT_GARBAGE_COLLECTION_FINISH,
         }
     }
+}
+
+/// A class file that is about to be loaded, or to replace a class's.
+pub struct ClassFileLoad<'a> {
+    /// Its class's internal name, unless the loader has not said it.
+    pub name: Option<&'a [u8]>,
+    /// The loader, which is null for the bootstrap loader.
+    pub loader: &'a JObject<'a>,
+    /// Whether the class is loaded already.
+    pub is_redefinition: bool,
+    /// The bytes, with the changes of earlier agents.
+    pub bytes: &'a [u8],
 }
 
 /// What an environment does at each event that is enabled in it, on the thread where the event happens.
@@ -58,6 +74,11 @@ pub trait Callbacks {
 
     /// A platform thread is about to end.
     fn thread_end(_: Jni, _: &JThread) {}
+
+    /// Gives other bytes for a class, or leaves them.
+    fn class_file_load(_: Jni, _: &ClassFileLoad) -> Option<Vec<u8>> {
+        None
+    }
 
     /// A class has been loaded, and has no methods yet.
     fn class_load(_: Jni, _: &JClass) {}
@@ -107,6 +128,49 @@ macro_rules! entry_point {
     }};
 }
 
+unsafe extern "system" fn class_file_load_hook<C: Callbacks>(
+    jvmti: *mut jvmtiEnv,
+    jni: *mut JNIEnv,
+    redefined: jobject,
+    loader: jobject,
+    name: *const c_char,
+    _protection_domain: jobject,
+    length: i32,
+    bytes: *const u8,
+    new_length: *mut i32,
+    new_bytes: *mut *mut u8,
+) {
+    if jni.is_null() || bytes.is_null() || length <= 0 {
+        return;
+    }
+    // SAFETY: JVMTI passes its environment and this thread's, a local reference or null, a C string or null, and so many
+    // bytes. All last for the call.
+    let (jvmti, jni, loader, name, bytes) = unsafe {
+        let name = (!name.is_null()).then(|| CStr::from_ptr(name).to_bytes());
+        let bytes = std::slice::from_raw_parts(bytes, length as usize);
+        (
+            Jvmti::from_raw(jvmti),
+            Jni::from_raw(jni.cast()),
+            JObject::kind_from_raw(loader.cast()),
+            name,
+            bytes,
+        )
+    };
+    failure::observe(|| {
+        let load = ClassFileLoad { name, loader: &loader, is_redefinition: !redefined.is_null(), bytes };
+        let Some(changed) = C::class_file_load(jni, &load) else { return };
+        let (Ok(length), mut copy) = (i32::try_from(changed.len()), std::ptr::null_mut()) else { return };
+        // SAFETY: the copy has room for the bytes, both outputs are writable, and the JVM frees the copy.
+        unsafe {
+            if jvmti_call!(jvmti, Allocate, length.into(), &mut copy).is_err() {
+                return failure::Failure::Allocation.report();
+            }
+            copy.copy_from_nonoverlapping(changed.as_ptr(), changed.len());
+            (*new_length, *new_bytes) = (length, copy);
+        }
+    });
+}
+
 impl Jvmti {
     /// Replaces all of this environment's callbacks.
     pub fn set_callbacks<C: Callbacks>(self) -> Result<(), Failure> {
@@ -118,6 +182,7 @@ impl Jvmti {
             [thread: JThread] C::thread_start(jni, thread));
         callbacks.ThreadEnd = entry_point!(observe, |jni, thread: jobject|
             [thread: JThread] C::thread_end(jni, thread));
+        callbacks.ClassFileLoadHook = Some(class_file_load_hook::<C>);
         callbacks.ClassLoad = entry_point!(observe, |jni, _: jobject, class: jobject|
             [class: JClass] C::class_load(jni, class));
         callbacks.ClassPrepare = entry_point!(observe, |jni, _: jobject, class: jobject|

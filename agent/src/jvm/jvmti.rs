@@ -50,6 +50,8 @@ pub enum Capability {
     AllocationSampling,
     /// The events at the start and the end of the collector's pauses.
     GarbageCollectionEvents,
+    /// Retransformation and constant pools. It must be added before `ClassFileLoadHook` is first enabled.
+    Retransformation,
 }
 
 impl Capability {
@@ -64,6 +66,10 @@ impl Capability {
             Capability::MonitorEvents => bits.set_can_generate_monitor_events(true),
             Capability::AllocationSampling => bits.set_can_generate_sampled_object_alloc_events(true),
             Capability::GarbageCollectionEvents => bits.set_can_generate_garbage_collection_events(true),
+            Capability::Retransformation => {
+                bits.set_can_retransform_classes(true);
+                bits.set_can_get_constant_pool(true);
+            }
         }
         bits
     }
@@ -207,6 +213,14 @@ impl Jvmti {
             [b'L', name @ .., b';'] | name => Some(decode_text(name)),
         };
         self.with_signature(class, name)
+    }
+
+    /// The same in modified UTF-8. It is empty on failure, and for an array or a primitive type.
+    pub fn class_name_bytes(self, class: &JClass) -> Vec<u8> {
+        self.with_signature(class, |signature| match signature {
+            [b'L', name @ .., b';'] => name.to_vec(),
+            _ => Vec::new(),
+        })
     }
 
     /// The name of an object's class, as [`Jvmti::class_name`] spells it.

@@ -51,12 +51,17 @@ pub fn uninitialised_class<'local>(env: &mut Env<'local>, name: &CStr) -> Option
 
 /// Defines a class in the bootstrap loader, or finds it if this or another copy of the agent has defined it.
 pub fn own_class<'local>(env: &mut Env<'local>, name: &CStr, class_file: &[u8]) -> Option<JClass<'local>> {
+    new_class(env, class_file).or_else(|| class(env, name))
+}
+
+/// Defines a class in the bootstrap loader, unless that has one of its name.
+pub fn new_class<'local>(env: &mut Env<'local>, class_file: &[u8]) -> Option<JClass<'local>> {
     let (jni, bytes, length) = (innermost(env), class_file.as_ptr().cast(), class_file.len() as i32);
-    // SAFETY: the JVM only reads the slice.
-    match jni.unless_thrown(unsafe { jni_call!(jni, v1_1.DefineClass, null(), null_mut(), bytes, length) }) {
-        // SAFETY: it is a new reference in this frame.
-        Some(defined) => Some(unsafe { JClass::from_raw(env, defined) }),
-        None => class(env, name),
+    // SAFETY: the JVM only reads the slice, and the result is a new reference in this frame.
+    unsafe {
+        let defined =
+            jni.unless_thrown(jni_call!(jni, v1_1.DefineClass, null(), null_mut(), bytes, length))?;
+        Some(JClass::from_raw(env, defined))
     }
 }
 

@@ -1,6 +1,7 @@
 //! One recording: its engines, its sampler and its collector, from start to stop.
 
 mod drain_interval;
+mod hooks;
 mod origin;
 mod walker;
 
@@ -20,6 +21,7 @@ use crate::dispositions::{self, Signals};
 use crate::engine::{self, Engine, Setup};
 use crate::failure;
 use crate::handler_memory::ActiveSampler;
+use crate::instrument::Instrumenter;
 use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::{Jni, Jvm, debug_info};
 use crate::recompile::Recompiler;
@@ -78,6 +80,7 @@ pub struct Recording {
     engines: Vec<Box<dyn Engine>>,
     /// `None` after the stop.
     sampler: Option<ActiveSampler>,
+    instrumenter: Instrumenter,
     walker: Walker,
     signals: Signals,
     window: Window,
@@ -99,6 +102,7 @@ impl Recording {
         let java_threads = JavaThreads::discover(jvm, jni)?;
         debug_info::make_exact(jvm, false);
         let spans = spans::Runtime::open(sampling.memory_limit);
+        let instrumenter = Instrumenter::start(jvm, jni, sampling, hooks::hook_tables(sampling))?;
         let (walker, capture) = Walker::choose(jvm, jni, java_threads, sampling)?;
         let own_walker = capture.choice.is_own();
         let sampler = ActiveSampler::publish(capture)
@@ -116,6 +120,7 @@ impl Recording {
             failure: None,
             engines: Vec::new(),
             sampler: Some(sampler),
+            instrumenter,
             walker,
             signals: Signals::default(),
             window: Window { start, cpu_at_start: CpuTimes::now(), closed: None, notes: Vec::new() },
@@ -189,6 +194,7 @@ impl Recording {
         self.collector.program.catch_up(&self.collector.tables, false);
         let threads_changed = self.collector.registry.tick();
         self.recompiler.iter_mut().for_each(Recompiler::tick);
+        self.instrumenter.tick();
         self.activity.iter_mut().for_each(|activity| activity.tick(&mut self.collector, &mut self.notes));
         let can_wait = self.engines.iter().all(|engine| engine.can_wait())
             && self.activity.as_ref().is_none_or(Activity::can_wait)
@@ -270,6 +276,7 @@ impl Recording {
         failure::catch(|| self.collector.program.catch_up(&self.collector.tables, true));
         failure::catch(|| self.collector.close());
         failure::catch(|| self.walker.close());
+        failure::catch(|| self.instrumenter.stop());
         self.activity = None;
         self.sampler = None;
     }
@@ -316,12 +323,17 @@ impl Recording {
         self.window.notes.push(note);
     }
 
+    /// For each method pattern that has matched nothing so far, a clause that says so.
+    pub fn unmatched(&self) -> Vec<String> {
+        self.instrumenter.unmatched()
+    }
+
     /// The current window so far.
     pub fn header(&self) -> Header {
         let ((duration, cpu), at_start) = (self.window_figures(), self.window.cpu_at_start);
         let agent_cpu = Nanos(cpu.agent.saturating_sub(at_start.agent));
         let used_cpu = Nanos(cpu.process.saturating_sub(at_start.process + agent_cpu.0));
-        let mut events = self.events.clone();
+        let (mut events, instrumented) = (self.events.clone(), self.instrumenter.notes());
         let (tables, recompiled) = (&self.collector.tables, self.recompiler.as_ref().map(Recompiler::notes));
         for ((event, engine), &dropped) in events.iter_mut().zip(&self.engines).zip(&self.collector.dropped) {
             let recompiled = recompiled.as_ref().filter(|_| interrupts_code(event));
@@ -338,6 +350,7 @@ impl Recording {
             coverage.notes.extend(
                 self.notes.iter().chain(&self.window.notes).chain(recompiled.into_iter().flatten()).cloned(),
             );
+            coverage.notes.extend(instrumented.iter().cloned());
             if tables.has_overflowed {
                 coverage
                     .notes
@@ -357,6 +370,7 @@ impl Recording {
         Header {
             origin: Origin { start: self.window.start, duration, ..self.collector.program.origin.clone() },
             events,
+            unmatched: self.unmatched(),
         }
     }
 }

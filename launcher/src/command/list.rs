@@ -22,6 +22,13 @@ const CPU_ENGINES: [(&str, &str); 3] = [
 const A_TRACEPOINT: (&str, &str) =
     ("sched:sched_switch", "or any other GROUP:NAME in /sys/kernel/tracing/events");
 
+const METHODS: &str = "
+Java methods, which `--trace PATTERN` counts and times, and `-e PATTERN` samples:
+  pkg.Class.method       with * and an optional signature, as 'pkg.Class.find*(String,int)'
+  @pkg.Annotation        the methods that have it, and the public ones of the classes that do
+  --requests             needs no pattern: the requests and queries of known frameworks
+";
+
 /// Each name that `-e` takes, apart from perf's counters, with what it records.
 fn described() -> impl Iterator<Item = (&'static str, &'static str)> {
     let of_kind = |spec: &'static EventSpec| {
@@ -64,7 +71,7 @@ impl List {
         } else {
             probes = names.map(try_here).collect::<anyhow::Result<_>>()?;
         }
-        console::print(table(&probes))?;
+        console::print(table(&probes) + METHODS)?;
         Ok(Exit::DONE)
     }
 }

@@ -55,8 +55,10 @@ impl Stop {
             console::note(format_args!("the JVM wrote {}", status.written.join(", ")));
         }
         status.write_error.iter().filter(|_| !is_left_to_agent).for_each(console::warn);
-        status.losses.iter().for_each(console::note);
-        let is_whole = status.losses.is_empty() && (!is_left_to_agent || status.write_error.is_none());
+        status.losses.iter().chain(&status.header.unmatched).for_each(console::note);
+        let is_whole = status.losses.is_empty()
+            && status.header.unmatched.is_empty()
+            && (!is_left_to_agent || status.write_error.is_none());
         let exit = outcome.conclude(jvm.process.pid)?;
         Ok(if exit == Exit::DONE && !is_whole { Exit::FAILED } else { exit })
     }

@@ -5,6 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::Scope;
 
@@ -62,12 +63,12 @@ pub fn record(
     let mut missed = Some(MissedJvms::watch());
     let mut child = child.spawn().with_context(|| format!("cannot run '{}'", program.display()))?;
 
-    let is_over = AtomicBool::new(false);
+    let (is_over, unmatched) = (AtomicBool::new(false), Unmatched::default());
     let (sender, events) = crossbeam_channel::bounded(MAX_QUEUED_WINDOWS);
     std::thread::scope(|scope| {
         let (child, callback, is_over, preload, missed) =
             (&child, &callback, &is_over, &preload, &mut missed);
-        let recorder = Recorder { settings, exporter, is_over, events: sender };
+        let recorder = Recorder { settings, exporter, is_over, unmatched: &unmatched, events: sender };
         scope.spawn(move || {
             while !has_ended(child) {
                 signals.pending().for_each(|signal| forward(&signal, child));
@@ -85,6 +86,11 @@ pub fn record(
     let status = child.wait().context("cannot wait for the command")?;
     if let Some(missed) = missed {
         console::warn(format_args!("no JVM was recorded, so nothing is written: {}", missed.explain()));
+    }
+    let unmatched = unmatched.0.into_inner().ok().flatten().unwrap_or_default();
+    unmatched.iter().for_each(console::note);
+    if status.success() && !unmatched.is_empty() {
+        return Ok(Exit::FAILED);
     }
     // As a shell reports it.
     Ok(Exit(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
@@ -104,12 +110,28 @@ fn forward(signal: &libc::siginfo_t, child: &Child) {
     }
 }
 
+/// The clauses on the method patterns that no JVM has matched; `None` until a recording has ended.
+#[derive(Default)]
+struct Unmatched(Mutex<Option<Vec<String>>>);
+
+impl Unmatched {
+    /// Takes those of one more JVM. Each clause has its pattern in quotes, and then the cause.
+    fn narrow(&self, clauses: &[String]) {
+        let pattern = |clause: &str| clause.split("': ").next().map(str::to_owned);
+        if let Ok(mut common) = self.0.lock() {
+            let common = common.get_or_insert_with(|| clauses.to_vec());
+            common.retain(|known| clauses.iter().any(|clause| pattern(clause) == pattern(known)));
+        }
+    }
+}
+
 /// What the thread for each JVM needs.
 #[derive(Clone)]
 struct Recorder<'a> {
     settings: &'a [Setting],
     exporter: Option<&'a Exporter>,
     is_over: &'a AtomicBool,
+    unmatched: &'a Unmatched,
     events: Sender<RunEvent>,
 }
 
@@ -144,7 +166,11 @@ impl<'a> Recorder<'a> {
             if self.is_over.load(Ordering::Relaxed) {
                 session.stop();
             }
-            match session.step() {
+            let step = session.step();
+            if matches!(step, Step::Ended(_)) {
+                self.unmatched.narrow(&session.unmatched);
+            }
+            match step {
                 Step::Recording | Step::Progress(_) => {}
                 Step::Window(profile) => self.events.send(RunEvent::Window(profile))?,
                 Step::Ended(Outcome::Done) if !self.is_over.load(Ordering::Relaxed) => {

@@ -61,13 +61,15 @@ pub struct Session {
     /// Summed likewise, while the recording's beginning or end is awaited.
     awaited: Duration,
     outcome: Option<Outcome>,
+    /// What the latest header says of the method patterns that have matched nothing.
+    unmatched: Vec<String>,
 }
 
 /// What happened next in a recording.
 pub enum Step {
     /// Nothing but, perhaps, more samples in [`Session::profile`].
     Recording,
-    /// What the agent is doing before it can record.
+    /// What the agent is doing before it can record, or what it has not found at the start.
     Progress(String),
     /// A window is complete, or is as complete as it will ever be.
     Window(Box<Profile>),
@@ -111,6 +113,7 @@ impl Session {
             silence: Duration::ZERO,
             awaited: Duration::ZERO,
             outcome: None,
+            unmatched: Vec::new(),
         })
     }
 
@@ -174,6 +177,9 @@ impl Session {
                 Step::Recording => progress.show(self.began, self.profile()),
                 Step::Progress(text) => progress.suspend(|| console::note(text)),
                 Step::Window(profile) => progress.suspend(|| on_window(*profile))?,
+                Step::Ended(outcome) if outcome.is_success() && !self.unmatched.is_empty() => {
+                    return Ok(Outcome::Failed(self.unmatched.join("; ")));
+                }
                 Step::Ended(outcome) => return Ok(outcome),
             }
         }
@@ -191,7 +197,12 @@ impl Session {
             }
             record => {
                 let is_batch = matches!(record, Record::Batch(_));
-                if matches!(record, Record::Header(_)) {
+                let mut step = Step::Recording;
+                if let Record::Header(header) = &record {
+                    self.unmatched.clone_from(&header.unmatched);
+                    if self.began.is_none() && !self.unmatched.is_empty() {
+                        step = Step::Progress(format!("so far, {}", self.unmatched.join("; ")));
+                    }
                     self.began.get_or_insert_with(Instant::now);
                     self.is_in_window = true;
                 }
@@ -199,7 +210,7 @@ impl Session {
                 if let Some(feed) = self.feed.as_mut().filter(|_| is_batch) {
                     feed.send_if_due(self.assembler.profile());
                 }
-                Ok(Step::Recording)
+                Ok(step)
             }
         }
     }

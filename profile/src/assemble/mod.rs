@@ -130,7 +130,7 @@ impl Assembler {
         std::mem::replace(&mut self.window, Window::new(next)).profile
     }
 
-    fn apply_header(&mut self, Header { origin, mut events }: Header) -> Result<(), WireError> {
+    fn apply_header(&mut self, Header { origin, mut events, .. }: Header) -> Result<(), WireError> {
         let profile = &mut self.window.profile;
         let lost_an_event = events.len() < profile.events.len() && !profile.samples.is_empty();
         if lost_an_event || events.len() > MAX_EVENTS {

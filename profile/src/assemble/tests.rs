@@ -12,7 +12,11 @@ use crate::wire::{DefinitionRecord, LibraryRecord, MarkerRecord, ReadingRecord};
 
 fn header() -> Record {
     let event = Event { name: "cpu".into(), interval: 1, ..Event::default() };
-    Record::Header(Header { origin: Origin { pid: 7, ..Origin::default() }, events: vec![event] })
+    Record::Header(Header {
+        origin: Origin { pid: 7, ..Origin::default() },
+        events: vec![event],
+        unmatched: Vec::new(),
+    })
 }
 
 fn sample(stack: u32) -> SampleRecord {

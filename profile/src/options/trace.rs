@@ -105,8 +105,17 @@ pub struct MethodName {
 impl MethodName {
     /// Whether a method of a class that matches [`Self::class`] is meant.
     pub fn matches_method(&self, name: &[u8], descriptor: &[u8]) -> bool {
+        self.matches_method_name(name) && self.signature.as_ref().is_none_or(|it| it.matches(descriptor))
+    }
+
+    /// The same, whatever its descriptor.
+    pub fn matches_method_name(&self, name: &[u8]) -> bool {
         matches_name(self.method.as_bytes(), name, b"")
-            && self.signature.as_ref().is_none_or(|signature| signature.matches(descriptor))
+    }
+
+    /// Whether it tells overloads apart.
+    pub fn has_signature(&self) -> bool {
+        self.signature.is_some()
     }
 
     /// Whether all of a class's methods are meant, because the pattern names its package or the start of its name.

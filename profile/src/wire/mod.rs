@@ -97,6 +97,9 @@ pub struct Header {
     pub origin: Origin,
     /// The events that `SampleRecord::event` counts through, with their coverage so far.
     pub events: Vec<Event>,
+    /// For each method pattern that has matched nothing so far, a clause that says so.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unmatched: Vec<String>,
 }
 
 /// What the agent is doing.

@@ -207,8 +207,7 @@ impl Background {
                 self.limit_tables(recording);
             }
         }
-        // This takes the snapshots anew.
-        recording.flush();
+        recording.renew_snapshots();
     }
 
     /// Has the window, which has been flushed, written. While the writer is behind, the window just goes on.

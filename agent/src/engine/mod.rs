@@ -55,7 +55,8 @@ pub trait Engine {
     /// Runs after they were drained.
     fn tick(&mut self, _: &mut Collector) {}
 
-    /// Runs after every engine's `tick` or, if this `is_last`, its `flush`. They have added the samples from `first` on.
+    /// Runs after every engine's `tick` or `flush`, which have added the samples from `first` on. If this `is_last`, the
+    /// tables are about to be read, and nothing may be held back.
     fn review(&mut self, _first: usize, _is_last: bool, _: &mut Collector) {}
 
     /// If the engine cannot go on, it stops, and gives another for its event, with a sentence on why.

@@ -232,11 +232,20 @@ impl Recording {
 
     /// Brings the tables up to this moment, for a dump or the end of a window.
     pub fn flush(&mut self) {
+        self.flush_engines(true);
+    }
+
+    /// Has the engines take their snapshots anew, for new tables of the same window.
+    pub fn renew_snapshots(&mut self) {
+        self.flush_engines(false);
+    }
+
+    fn flush_engines(&mut self, is_last: bool) {
         if self.is_running() {
             self.collect();
             let first = self.collector.tables.samples().len();
             self.engines.iter_mut().for_each(|engine| engine.flush(&mut self.collector));
-            self.engines.iter_mut().for_each(|engine| engine.review(first, true, &mut self.collector));
+            self.engines.iter_mut().for_each(|engine| engine.review(first, is_last, &mut self.collector));
         }
         if let (Some(activity), None) = (&mut self.activity, self.window.closed) {
             activity.flush(&mut self.collector);

@@ -25,6 +25,9 @@ const FLOOD: u32 = 1024;
 pub struct Source(pub usize);
 
 impl Source {
+    /// Stands for texts in the log. Calls have no use for their kind's source, since each method has its own.
+    pub(super) const TEXTS: Source = Source(SpanKind::Call as usize);
+
     /// The source of a span.
     #[inline]
     pub fn of(kind: SpanKind, name: TextId) -> Source {
@@ -67,7 +70,7 @@ pub struct Gauge {
 pub struct Counters {
     /// The spans that could not even be counted under their names.
     pub lost: AtomicU64,
-    /// The spans and labels that found no room on their thread's stack, so that samples lack them.
+    /// The spans and labels that found no room on their thread's stack or for their text, so that samples lack them.
     pub unstacked: AtomicU64,
     /// The tasks whose context found no room.
     pub unfollowed: AtomicU64,

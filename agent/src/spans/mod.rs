@@ -42,9 +42,12 @@ pub fn context_of(java_threads: &JavaThreads, jni: Jni, thread: &ThreadObject) -
     store.observe(key).unwrap_or_default()
 }
 
-/// The threads that are in spans now: the id of each platform thread, and `None` for each virtual one.
+/// The threads that may be in spans now: the id of each platform thread that is, and `None` for each virtual one that has
+/// any context. Those can be many, so their slots are not read.
 pub fn threads_in_spans() -> impl Iterator<Item = Option<Tid>> {
     let slots = spans::store().into_iter().flat_map(|store| store.threads.each());
-    let in_spans = slots.filter(|(_, slot)| slot.state().is_in_span());
-    in_spans.map(|(key, slot)| key.virtual_id().is_none().then(|| Tid(slot.note().load(Relaxed) as u32)))
+    slots.filter_map(|(key, slot)| match key.virtual_id() {
+        Some(_) => Some(None),
+        None => slot.state().is_in_span().then(|| Some(Tid(slot.note().load(Relaxed) as u32))),
+    })
 }

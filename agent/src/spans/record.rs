@@ -80,8 +80,8 @@ impl SpanRecord {
     }
 }
 
-pub(super) fn log_text(log: &Log, id: TextId, bytes: &[u8]) -> bool {
-    log.append(Key(id.0), Priority::Low, |writer| {
+pub(super) fn log_text(log: &Log, priority: Priority, id: TextId, bytes: &[u8]) -> bool {
+    log.append(Key(id.0), priority, |writer| {
         writer.push(TEXT);
         writer.push(id.0);
         writer.push_bytes(bytes);

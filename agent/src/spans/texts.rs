@@ -3,8 +3,10 @@
 use std::hash::Hasher;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use jprof_sampler::spans::Priority;
 use rustc_hash::FxHasher;
 
+use super::counters::Source;
 use super::{record, runtime};
 
 /// A few more than a label's value may have, so that a longer one is seen to be cut.
@@ -55,7 +57,14 @@ pub fn text(bytes: &[u8]) -> Option<TextId> {
     hasher.write(bytes);
     let id = TextId(hasher.finish() & (TextId::HASHED - 1) | TextId::HASHED);
     if !memory.texts.has(id) {
-        record::log_text(&memory.store.log, id, bytes).then(|| memory.texts.add(id))?;
+        let log = |priority| record::log_text(&memory.store.log, priority, id, bytes);
+        let is_sent =
+            log(Priority::Low) || memory.counters.note_overflow(Source::TEXTS) && log(Priority::High);
+        if !is_sent {
+            memory.counters.unstacked.fetch_add(1, Relaxed);
+            return None;
+        }
+        memory.texts.add(id);
     }
     Some(id)
 }

@@ -76,7 +76,10 @@ impl Ring {
             let word = |position: usize| {
                 self.words.get(position % CAPACITY).map_or(0, |word| word.load(Ordering::Relaxed))
             };
-            words.extend((tail..head).map(word));
+            // A producer that was held up while its ring was zeroed commits a head that is far ahead.
+            if head.wrapping_sub(tail) <= CAPACITY {
+                words.extend((tail..head).map(word));
+            }
             self.tail.0.store(head, Ordering::Release);
         }
     }

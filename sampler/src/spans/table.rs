@@ -31,6 +31,11 @@ const TIERS: [Tier; 3] = [
 const BUCKETS: usize = 288 + 4096;
 const WORDS: usize = 21 << 17;
 
+/// The buckets of the first so many tiers.
+fn buckets_in(tiers: usize) -> usize {
+    TIERS.get(tiers).map_or(BUCKETS, |next| next.first_bucket)
+}
+
 /// Whose a slot is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Key(pub u64);
@@ -215,6 +220,15 @@ impl Table {
         self.withheld.store(too_large.count(), Ordering::Relaxed);
     }
 
+    fn tiers_allowed(&self) -> usize {
+        TIERS.len().saturating_sub(self.withheld.load(Ordering::Relaxed))
+    }
+
+    /// How many slots may be used.
+    pub fn capacity(&self) -> usize {
+        buckets_in(self.tiers_allowed()).wrapping_mul(WAYS)
+    }
+
     /// The slot that has this number.
     #[inline]
     pub fn slot(&self, number: u32) -> Option<Slot<'_>> {
@@ -254,7 +268,7 @@ impl Table {
     /// Takes an empty slot where `key` is looked for, and gives it to `owner`.
     #[inline]
     pub fn claim(&self, key: Key, owner: Key) -> Option<Slot<'_>> {
-        let places = self.places(key, TIERS.len().saturating_sub(self.withheld.load(Ordering::Relaxed)));
+        let places = self.places(key, self.tiers_allowed());
         let free = places.filter(|(_, owner)| owner.load(Ordering::Relaxed) == Key::FREE.0);
         let slot =
             free.filter_map(|(number, _)| self.slot(number)).find(|slot| slot.pass(Key::FREE, owner))?;
@@ -267,8 +281,7 @@ impl Table {
 
     /// Every slot that is in use, with its owner.
     pub fn each(&self) -> impl Iterator<Item = (Key, Slot<'_>)> {
-        let buckets = TIERS.get(self.tiers_used()).map_or(BUCKETS, |unused| unused.first_bucket);
-        let keys = self.keys.iter().take(buckets).flat_map(|keys| &keys.0);
+        let keys = self.keys.iter().take(buckets_in(self.tiers_used())).flat_map(|keys| &keys.0);
         let owners = keys.map(|key| Key(key.load(Ordering::Acquire))).enumerate();
         let used = owners.filter(|(_, key)| ![Key::FREE, Key::BUSY].contains(key));
         used.filter_map(|(number, key)| Some((key, self.slot(number as u32)?)))

@@ -13,8 +13,8 @@ use crate::collector::Collector;
 use crate::spans::record::Entries;
 use crate::spans::{Item, TextId};
 
-/// A longer request has its route by then.
-const HOLD: u64 = SECOND;
+/// A longer request has its route by then, and a census has seen it.
+const HOLD: u64 = 2 * SECOND;
 const MAX_HELD: usize = 4096;
 /// Engines hold a sample back for up to 5 s, so its context is remembered for at least this long.
 const REMEMBER_FOR: u64 = 7 * SECOND;

@@ -192,8 +192,10 @@ impl Heat {
                 self.per_second / 1000 * 1000,
             ));
         }
-        if let Some(count) = self.counted.get(&tasks) {
-            notes.push(format!("{count} tasks came too fast to be followed to other threads."));
+        if self.counted.contains_key(&tasks) {
+            notes.push(
+                "At times tasks came so fast that those which other tasks made were not followed.".into(),
+            );
         }
         notes
     }

@@ -43,6 +43,8 @@ pub struct Ledger {
     /// The spans that must get a marker, each with the number of the census before it was wanted.
     wanted: FxHashMap<SpanId, u64>,
     census: u64,
+    /// The names and ranks of the wanted requests that were open at the last census.
+    open_requests: FxHashMap<SpanId, (TextId, u8)>,
     ended_requests: Generations<SpanId, TextId>,
     recent_requests: Vec<Option<(SpanId, TextId)>>,
     next_turn: u64,
@@ -51,7 +53,7 @@ pub struct Ledger {
 impl Ledger {
     /// Empty accounts.
     pub fn new(layout: JavaThreadLayout, now: u64) -> Ledger {
-        let (roots, wanted, census, ended_requests, next_turn) = Default::default();
+        let (roots, wanted, census, open_requests, ended_requests, next_turn) = Default::default();
         let (sums, schema, retention) = (Sums::new(now), Span::schema(), Retention::new(now));
         let recent_requests = vec![None; RECENT];
         Ledger {
@@ -62,6 +64,7 @@ impl Ledger {
             roots,
             wanted,
             census,
+            open_requests,
             ended_requests,
             recent_requests,
             next_turn,
@@ -85,7 +88,9 @@ impl Ledger {
 
     /// The best name of a request that one stack knows by this one, and whether the request is known to have ended.
     pub fn request_name(&self, id: SpanId, name: TextId, rank: u8) -> (TextId, bool) {
-        let given = || self.roots.get(&id)?.name.filter(|&(_, given)| given > rank);
+        let later = [self.roots.get(&id).and_then(|root| root.name), self.open_requests.get(&id).copied()];
+        let given =
+            || later.into_iter().flatten().filter(|&(_, given)| given > rank).max_by_key(|&(_, given)| given);
         match self.ended_requests.peek(id).copied().or_else(|| self.recent_name(id)) {
             Some(last) => (last, true),
             None => (given().map_or(name, |(given, _)| given), false),
@@ -196,8 +201,12 @@ impl Ledger {
         })
     }
 
-    /// Forgets the spans whose ends will not come: they had ended before a task named them, or were only counted.
-    pub fn forget_ended(&mut self, OpenSpans(open): OpenSpans, now: u64) {
+    /// Takes in a census, and forgets the spans whose ends will not come: they had ended before a task named them, or were only counted.
+    pub fn take_census(&mut self, OpenSpans(open): OpenSpans, now: u64) {
+        let records = open.iter().map(|span| &span.record);
+        let requests =
+            records.filter(|span| span.kind == SpanKind::Request && self.wanted.contains_key(&span.id));
+        self.open_requests = requests.map(|span| (span.id, (span.name, span.rank))).collect();
         let (open, census): (FxHashSet<SpanId>, _) =
             (open.iter().map(|span| span.record.id).collect(), self.census);
         // A census can miss a span that ends or changes slots meanwhile, so it takes two.

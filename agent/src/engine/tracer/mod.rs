@@ -135,10 +135,10 @@ impl Engine for Tracer {
             if is_last {
                 ledger.add_unfinished(&open, names, collector);
             }
-            ledger.forget_ended(open, now);
+            ledger.take_census(open, now);
+            open::expire_handoffs(memory, now);
             let counters = [&memory.counters.lost, &memory.counters.unstacked, &memory.counters.unfollowed];
             self.losses.iter_mut().zip(counters).for_each(|(sum, count)| *sum += count.swap(0, Relaxed));
-            open::expire_handoffs(memory, now, self.losses[2] > 0);
         }
         self.ledger.sums.release_if_due(now, is_last, &mut self.names, collector);
         self.contexts.review(first, (now, is_last), &self.ledger, &mut self.names, collector);
@@ -168,11 +168,8 @@ impl Engine for Tracer {
     fn describe_other(&self, _: EventKind, coverage: &mut Coverage) {
         let [lost, unstacked, unfollowed] = self.losses;
         let losses = [
-            (lost, "spans came too fast, under too many names, to be counted."),
-            (
-                unstacked,
-                "spans or labels were nested too deeply, or on too many threads, for samples to have them.",
-            ),
+            (lost, "spans are missing: they came too fast under too many names, or were never seen to end."),
+            (unstacked, "spans or labels were too deep, too many or too fast for samples to have them."),
             (unfollowed, "tasks were not followed, because too many were waiting."),
             (
                 self.contexts.spanless,

@@ -10,7 +10,7 @@ use crate::spans::record::SpanRecord;
 use crate::spans::{self, Entry, Memory};
 
 /// A task that has not begun after this long may never, and its identity hash could pass for another's. The second
-/// limit is for when the table has been full.
+/// limit is for when the table is nearly full.
 const TASK_EXPIRES: [u64; 2] = [60 * SECOND, 2 * SECOND];
 /// The same for a request whose end no hook has seen.
 const REQUEST_EXPIRES: [u64; 2] = [3600 * SECOND, 60 * SECOND];
@@ -53,12 +53,16 @@ fn add_spans(open: &mut Vec<OpenSpan>, slot: &Slot, thread: Key, tid: Tid, now: 
 }
 
 /// Frees the contexts that have waited too long.
-pub fn expire_handoffs(memory: &Memory, now: u64, has_been_full: bool) {
-    for (key, slot) in memory.store.handoffs.each() {
-        let limits = if spans::is_detached(&slot) { REQUEST_EXPIRES } else { TASK_EXPIRES };
-        let is_old = now.saturating_sub(slot.note().load(Relaxed)) > limits[usize::from(has_been_full)];
+pub fn expire_handoffs(memory: &Memory, now: u64) {
+    let table = &memory.store.handoffs;
+    let is_crowded = table.each().count() > table.capacity() / 2;
+    for (key, slot) in table.each() {
+        let is_request = spans::is_detached(&slot);
+        let limits = if is_request { REQUEST_EXPIRES } else { TASK_EXPIRES };
+        let is_old = now.saturating_sub(slot.note().load(Relaxed)) > limits[usize::from(is_crowded)];
         if is_old && slot.pass(key, Key::BUSY) {
             slot.release();
+            memory.counters.lost.fetch_add(is_request.into(), Relaxed);
         }
     }
 }

@@ -14,6 +14,9 @@ use crate::spans::{Item, TextId};
 
 /// Past this many sums, new ones lose their labels.
 const MAX_SUMS: usize = 2048;
+/// Past this many sums of names that are not methods', new ones share [`OTHERS`].
+const MAX_NAMED: usize = 2 * MAX_SUMS;
+const OTHERS: &str = "[other spans]";
 /// The most sums that are released in a second, on average.
 const SUMS_PER_SECOND: u64 = 200;
 /// A sum covers at least one part in this many of the window so far; the second is for when room is scarce.
@@ -75,13 +78,15 @@ struct Sum {
 pub struct Sums {
     /// By kind, name, and a hash of the labels.
     sums: FxHashMap<(SpanKind, TextId, u64), Sum>,
+    /// How many are not of methods.
+    named: usize,
     since: u64,
 }
 
 impl Sums {
     /// None yet.
     pub fn new(now: u64) -> Sums {
-        Sums { sums: FxHashMap::default(), since: now }
+        Sums { sums: FxHashMap::default(), named: 0, since: now }
     }
 
     fn sum(
@@ -100,11 +105,16 @@ impl Sums {
         let key = (kind, name, hasher.finish());
         let has_labels = endpoint.is_some() || labels().next().is_some();
         let overflows = has_labels && self.sums.len() >= MAX_SUMS && !self.sums.contains_key(&key);
-        self.sums.entry(if overflows { (kind, name, u64::MAX) } else { key }).or_insert_with(|| Sum {
-            name: names.text(name),
-            labels: if overflows { LabelSet::overflow() } else { names.labels(endpoint, labels()) },
-            spans: SpanSum::empty(kind),
-            inner: Inner::default(),
+        let key = if overflows { (kind, name, u64::MAX) } else { key };
+        let is_other = name.method().is_none() && self.named >= MAX_NAMED && !self.sums.contains_key(&key);
+        self.sums.entry(if is_other { (kind, TextId(0), 0) } else { key }).or_insert_with(|| {
+            self.named += usize::from(name.method().is_none());
+            Sum {
+                name: if is_other { OTHERS.into() } else { names.text(name) },
+                labels: if overflows { LabelSet::overflow() } else { names.labels(endpoint, labels()) },
+                spans: SpanSum::empty(kind),
+                inner: Inner::default(),
+            }
         })
     }
 
@@ -132,6 +142,7 @@ impl Sums {
         }
         let start = collector.time_in_window(std::mem::replace(&mut self.since, now));
         let (duration, schema) = (Nanos(collector.time_in_window(now).0 - start.0), SpanSum::schema());
+        self.named = 0;
         for (_, Sum { name, labels, spans, inner }) in self.sums.drain() {
             let values = SpanSum { inner: inner.named(names), ..spans }.values();
             let labels = collector.tables.label_set(labels);

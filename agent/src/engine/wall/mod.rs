@@ -9,7 +9,7 @@ mod updates;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use jprof_profile::model::{Coverage, FrameKind, Function, Sample, StackId, Thread, ThreadState};
+use jprof_profile::model::{Coverage, FrameKind, Function, Sample, SpanId, StackId, Thread, ThreadState};
 use jprof_sampler::clock::{self, Tid};
 use jprof_sampler::sample_header::EventIndex;
 use jprof_sampler::system_call::SystemCall;
@@ -133,7 +133,7 @@ impl Wall {
         let Some((header, sample)) = stand_in else {
             return self.updates.add_stackless(tid, cause, weight, runnable, false);
         };
-        let sample = Sample { thread: collector.thread(&header), ..sample };
+        let sample = Sample { thread: collector.thread(&header), span: SpanId::NONE, ..sample };
         let sample = Sample { time: collector.time_in_window(header.time), weight, ..sample };
         state::split(sample, runnable).for_each(|part| collector.tables.add(part));
     }

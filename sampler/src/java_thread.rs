@@ -3,7 +3,7 @@
 use jprof_walk::{Address, Memory, MountedThreads};
 
 use crate::fault::SafeMemory;
-use crate::spans::{self, ContextId, Key};
+use crate::spans::{self, ContextId, Key, Store};
 
 /// Where HotSpot keeps a thread's `JavaThread`, and the members of it that a sample needs.
 #[derive(Clone, Copy)]
@@ -72,24 +72,23 @@ impl JavaThreadLayout {
         Address(key.0.wrapping_sub(self.environment))
     }
 
-    /// The keys under which a `JavaThread`, which may be null, can have a context: its virtual thread's, then its own.
-    fn keys_of(&self, thread: Address) -> impl Iterator<Item = Key> {
-        let own = (thread != Address::NULL).then(|| self.key_of(thread));
-        let mounted = own.and(self.mounted).and_then(|mounted| mounted.id(&self.memory, thread));
-        [mounted.map(Key::of_virtual_thread), own].into_iter().flatten()
+    /// What `look` finds under the key of a `JavaThread`'s virtual thread, or else under its own. It may be null.
+    fn find_by_key<T>(&self, thread: Address, look: impl Fn(&'static Store, Key) -> Option<T>) -> Option<T> {
+        let store = spans::store().filter(|_| thread != Address::NULL)?;
+        let mounted = self.mounted.and_then(|mounted| mounted.id(&self.memory, thread));
+        mounted
+            .and_then(|id| look(store, Key::of_virtual_thread(id)))
+            .or_else(|| look(store, self.key_of(thread)))
     }
 
     /// Logs the context of the Java thread that a `JavaThread` is running.
     pub fn context_of(&self, thread: Address) -> ContextId {
-        spans::store()
-            .and_then(|store| self.keys_of(thread).find_map(|key| store.observe(key)))
-            .unwrap_or_default()
+        self.find_by_key(thread, Store::observe).unwrap_or_default()
     }
 
     /// Whether that thread is in a span.
     pub fn is_in_span(&self, thread: Address) -> bool {
-        let slot = spans::store()
-            .and_then(|store| self.keys_of(thread).find_map(|key| store.threads.find(key).next()));
+        let slot = self.find_by_key(thread, |store, key| store.threads.find(key).next());
         slot.is_some_and(|slot| slot.state().is_in_span())
     }
 

@@ -4,7 +4,6 @@ use jprof_walk::Address;
 
 use crate::clock::Tid;
 use crate::record::{Reader, Writer};
-use crate::spans::ContextId;
 use crate::system_call::SystemCall;
 
 /// An event's position among those of the recording.
@@ -25,6 +24,22 @@ pub enum Pause {
 
 impl Pause {
     const ALL: [Pause; 3] = [Self::None, Self::Gc, Self::Safepoint];
+}
+
+/// Names one state of one thread's spans and labels, until the recording ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ContextId(pub u64);
+
+impl ContextId {
+    /// The thread has no span and no label.
+    pub const NONE: ContextId = ContextId(0);
+    /// Every other id has this bit.
+    pub const MARK: u64 = 1 << 63;
+
+    /// Whether the thread's innermost span was no task, so that it cannot have been idle.
+    pub fn is_in_call(self) -> bool {
+        self.0 & 1 != 0
+    }
 }
 
 /// Who was sampled, when, and for how much.

@@ -11,7 +11,7 @@ use super::counters::Source;
 use super::entry::{Entry, Item, Token, Top};
 use super::record::{self, SpanRecord};
 use super::runtime::{self, Memory};
-use super::texts::TextId;
+use super::text_id::TextId;
 use crate::jvm::Jni;
 use crate::threads;
 

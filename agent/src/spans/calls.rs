@@ -10,7 +10,7 @@ use super::caller::Caller;
 use super::counters::{Gauge, MAX_METHODS, Source};
 use super::entry::{Entry, Item, Token};
 use super::runtime::{self, Memory};
-use super::texts::TextId;
+use super::text_id::TextId;
 
 static STACKS: OnceLock<StackTakers> = OnceLock::new();
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use jprof_profile::model::SpanKind;
 use jprof_sampler::spans::Key;
 
-use super::texts::TextId;
+use super::text_id::TextId;
 
 /// The most methods that a recording can trace.
 pub const MAX_METHODS: usize = 1 << 18;

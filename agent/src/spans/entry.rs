@@ -4,7 +4,7 @@ use jprof_profile::model::{SpanId, SpanKind};
 use jprof_sampler::spans::{ENTRY_WORDS, Involvement, Slot};
 
 use super::runtime::{self, GENERATION_BITS};
-use super::texts::TextId;
+use super::text_id::TextId;
 
 /// The tags of the entries that are no spans. A span's is its kind's position.
 const LABEL: u64 = 5;

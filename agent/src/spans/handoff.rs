@@ -13,7 +13,7 @@ use super::caller::Caller;
 use super::counters::Source;
 use super::entry::{self, Entry, Item, Token, Top};
 use super::runtime::{self, Memory};
-use super::texts::TextId;
+use super::text_id::TextId;
 
 /// The most entries that are copied: as many labels as a sample can have, a link and three spans.
 const MAX_COPIED: usize = 20;

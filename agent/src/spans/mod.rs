@@ -13,6 +13,7 @@ mod handoff;
 pub mod record;
 mod requests;
 mod runtime;
+mod text_id;
 mod texts;
 mod waiting;
 
@@ -20,7 +21,8 @@ pub use self::caller::Caller;
 pub use self::entry::{Entry, Item, Token, labels_at};
 pub use self::handoff::{HandoffKey, Reuse, forget, has_handoffs, is_detached};
 pub use self::runtime::{Memory, Runtime};
-pub use self::texts::{TextId, is_known, text};
+pub use self::text_id::TextId;
+pub use self::texts::{is_known, text};
 pub use self::waiting::{is_waiting, requeue};
 
 use std::sync::atomic::Ordering::Relaxed;

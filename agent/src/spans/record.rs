@@ -6,7 +6,7 @@ use jprof_sampler::record::Reader;
 use jprof_sampler::spans::{ContextId, ENTRY_WORDS, Key, Log, OBSERVATION, Priority, Slot};
 
 use super::entry::{self, Entry, Item, Top};
-use super::texts::TextId;
+use super::text_id::TextId;
 use crate::jvm::decode_text;
 
 const TEXT: u64 = 1;

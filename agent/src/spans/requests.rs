@@ -7,7 +7,7 @@ use super::caller::Caller;
 use super::entry::{Entry, Item, Token, Top};
 use super::handoff::{self, Copied, HandoffKey, Reuse, is_detached, kind_at};
 use super::runtime;
-use super::texts::TextId;
+use super::text_id::TextId;
 
 /// What a thread knows of the request that it is in. Another thread may have given it a better name.
 #[derive(Clone, Copy)]

@@ -11,7 +11,7 @@ use jprof_sampler::clock;
 use jprof_sampler::spans::{self, Store};
 
 use super::counters::Counters;
-use super::texts::KnownTexts;
+use super::text_id::KnownTexts;
 use crate::handler_memory::Zeroed;
 use crate::sync::lock;
 

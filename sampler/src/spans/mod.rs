@@ -11,6 +11,7 @@ use core::sync::atomic::{AtomicPtr, Ordering};
 
 pub use self::log::{Log, Priority};
 pub use self::table::{ENTRY_WORDS, Involvement, Key, Slot, State, Table};
+pub use crate::sample_header::ContextId;
 
 /// The first word of a record with a copy of a slot. Its [`ContextId`] and its entries follow.
 pub const OBSERVATION: u64 = 0;
@@ -28,24 +29,8 @@ pub struct Store {
     pub log: Log,
 }
 
-/// Names one state of one slot, until the recording ends.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct ContextId(pub u64);
-
-impl ContextId {
-    /// The thread has no span and no label.
-    pub const NONE: ContextId = ContextId(0);
-    /// Every other id has this bit.
-    pub const MARK: u64 = 1 << 63;
-
-    fn of(slot: u32, state: State) -> ContextId {
-        ContextId(Self::MARK | state.version() << 18 | u64::from(slot) << 1 | u64::from(state.is_in_call()))
-    }
-
-    /// Whether the thread was in [a span that waits for it](Involvement::Call), and so cannot have been idle.
-    pub fn is_in_call(self) -> bool {
-        self.0 & 1 != 0
-    }
+fn context_id(slot: u32, state: State) -> ContextId {
+    ContextId(ContextId::MARK | state.version() << 18 | u64::from(slot) << 1 | u64::from(state.is_in_call()))
 }
 
 /// Has samples look at a store, or at none.
@@ -65,7 +50,7 @@ impl Store {
     pub fn observe(&self, thread: Key) -> Option<ContextId> {
         let slot = self.threads.find(thread).next()?;
         let state = Some(slot.state()).filter(|state| state.depth() > 0)?;
-        let (id, mut is_whole) = (ContextId::of(slot.number(), state), false);
+        let (id, mut is_whole) = (context_id(slot.number(), state), false);
         let is_logged = self.log.append(thread, Priority::High, |writer| {
             writer.push(OBSERVATION);
             writer.push(id.0);

@@ -214,7 +214,9 @@ impl Table {
     /// Keeps to the tiers that fit this many bytes, and to the first in any case.
     pub fn limit_to(&self, bytes: usize) {
         let end = |tier: &Tier| {
-            tier.first_word.wrapping_add((WAYS * ENTRY_WORDS) << tier.bucket_bits << tier.entry_bits)
+            tier.first_word.wrapping_add(
+                (WAYS * ENTRY_WORDS).wrapping_shl(tier.bucket_bits).wrapping_shl(tier.entry_bits),
+            )
         };
         let too_large = TIERS.iter().skip(1).filter(|tier| end(tier) > bytes / size_of::<u64>());
         self.withheld.store(too_large.count(), Ordering::Relaxed);

@@ -3,7 +3,6 @@
 use jprof_walk::{Address, Memory, MountedThreads};
 
 use crate::fault::SafeMemory;
-use crate::spans::{self, ContextId, Key, Store};
 
 /// Where HotSpot keeps a thread's `JavaThread`, and the members of it that a sample needs.
 #[derive(Clone, Copy)]
@@ -60,36 +59,6 @@ impl JavaThreadLayout {
     /// A thread's `JNIEnv`.
     pub(crate) fn environment_of(&self, thread: Address) -> Address {
         thread.plus(self.environment)
-    }
-
-    /// The key of a platform thread's context.
-    pub fn key_of(&self, thread: Address) -> Key {
-        Key::of_platform_thread(self.environment_of(thread))
-    }
-
-    /// The reverse.
-    pub fn of_key(&self, key: Key) -> Address {
-        Address(key.0.wrapping_sub(self.environment))
-    }
-
-    /// What `look` finds under the key of a `JavaThread`'s virtual thread, or else under its own. It may be null.
-    fn find_by_key<T>(&self, thread: Address, look: impl Fn(&'static Store, Key) -> Option<T>) -> Option<T> {
-        let store = spans::store().filter(|_| thread != Address::NULL)?;
-        let mounted = self.mounted.and_then(|mounted| mounted.id(&self.memory, thread));
-        mounted
-            .and_then(|id| look(store, Key::of_virtual_thread(id)))
-            .or_else(|| look(store, self.key_of(thread)))
-    }
-
-    /// Logs the context of the Java thread that a `JavaThread` is running.
-    pub fn context_of(&self, thread: Address) -> ContextId {
-        self.find_by_key(thread, Store::observe).unwrap_or_default()
-    }
-
-    /// Whether that thread is in a span.
-    pub fn is_in_span(&self, thread: Address) -> bool {
-        let slot = self.find_by_key(thread, |store, key| store.threads.find(key).next());
-        slot.is_some_and(|slot| slot.state().is_in_span())
     }
 
     /// Whether a thread is waiting to enter a monitor.

@@ -5,6 +5,7 @@
 
 mod log;
 mod table;
+mod threads;
 
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicPtr, Ordering};

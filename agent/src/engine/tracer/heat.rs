@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
-use jprof_profile::model::SpanKind;
+use jprof_profile::analysis::figure;
+use jprof_profile::model::{Nanos, SpanKind};
 use jprof_sampler::clock;
 use rustc_hash::FxHashMap;
 
@@ -170,10 +170,14 @@ impl Heat {
             return Vec::new();
         }
         let cost = timed * self.timed_cost + counted * COUNTED_COST;
-        let percent = 100.0 * cost as f64 / (clock::process_cpu_time() - self.cpu_at_start).max(cost) as f64;
+        let share = figure::share(cost, (clock::process_cpu_time() - self.cpu_at_start).max(cost));
+        let untimed = Some(counted).filter(|&counted| counted > 0).map(figure::count);
         let mut notes = vec![format!(
-            "Tracing cost about {:.1?} of CPU, {percent:.1}% of the process's: {timed} spans were timed, and {counted} only counted.",
-            Duration::from_nanos(cost)
+            "Tracing cost about {} of CPU, {} of the process's, to time {}{}.",
+            figure::time(Nanos(cost)),
+            figure::percent(share),
+            figure::counted(timed, "span"),
+            untimed.map(|untimed| format!(" and count {untimed} more")).unwrap_or_default(),
         )];
         let tasks = Source(SpanKind::Task as usize);
         let mut hot: Vec<_> = self.counted.iter().filter(|&(&source, _)| source != tasks).collect();
@@ -189,7 +193,7 @@ impl Heat {
                 "Too hot to time, and counted only while they were: {}{}. Up to {} spans a second are timed.",
                 hot.iter().take(NAMED).map(name).collect::<Vec<_>>().join(", "),
                 more.unwrap_or_default(),
-                self.per_second / 1000 * 1000,
+                figure::count(self.per_second / 1000 * 1000),
             ));
         }
         if self.counted.contains_key(&tasks) {

@@ -81,6 +81,7 @@ pub struct Recording {
     /// `None` after the stop.
     sampler: Option<ActiveSampler>,
     instrumenter: Instrumenter,
+    has_requests: bool,
     walker: Walker,
     signals: Signals,
     window: Window,
@@ -121,6 +122,7 @@ impl Recording {
             engines: Vec::new(),
             sampler: Some(sampler),
             instrumenter,
+            has_requests: sampling.requests,
             walker,
             signals: Signals::default(),
             window: Window { start, cpu_at_start: CpuTimes::now(), closed: None, notes: Vec::new() },
@@ -342,7 +344,8 @@ impl Recording {
         let ((duration, cpu), at_start) = (self.window_figures(), self.window.cpu_at_start);
         let agent_cpu = Nanos(cpu.agent.saturating_sub(at_start.agent));
         let used_cpu = Nanos(cpu.process.saturating_sub(at_start.process + agent_cpu.0));
-        let (mut events, instrumented) = (self.events.clone(), self.instrumenter.notes());
+        let (mut events, instrumented) =
+            (self.events.clone(), hooks::notes(&self.instrumenter, self.has_requests));
         let (tables, recompiled) = (&self.collector.tables, self.recompiler.as_ref().map(Recompiler::notes));
         for ((event, engine), &dropped) in events.iter_mut().zip(&self.engines).zip(&self.collector.dropped) {
             let recompiled = recompiled.as_ref().filter(|_| interrupts_code(event));

@@ -136,7 +136,14 @@ mod tests {
         let stack = profile.stacks.intern([profile.frames.intern(frame)]);
         profile.samples.extend([Sample { stack, ..profile.samples[3] }; 3]);
 
+        let (mut split, mut view) = (profile.clone(), View::default());
+        view.selection.by = Some("tenant".into());
+        crate::transform::select(&mut split, &view.selection);
+        let split = Samplers::compare(&mut split, &view).unwrap();
+        assert!(split.difference.methods.iter().any(|method| method.name == "[no tenant]"));
+
         let samplers = Samplers::compare(&mut profile, &View::default()).unwrap();
+        assert_eq!(split.left_out, samplers.left_out);
         let methods = samplers.difference.methods.iter();
         let rows: Vec<_> =
             methods.map(|method| format!("{} {:.0}", method.name, method.own.change)).collect();

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::time::Duration;
 
 use super::label_roots::{BY_SPAN, root_value};
 use super::{Selected, SpanSchema, printable};
@@ -86,7 +87,7 @@ impl Choices {
         let mut spans = Vec::from_iter(&self.spans);
         spans.sort_by_key(|&(_, longest)| std::cmp::Reverse(longest));
         let describe =
-            |(name, longest): (&String, &Nanos)| format!("{name} (up to {:.3} ms)", longest.0 as f64 / 1e6);
+            |(name, longest): (&String, &Nanos)| format!("{name} (up to {:.1?})", Duration::from(*longest));
         format!("the spans are {}", listed(spans.into_iter().map(describe)))
     }
 

@@ -114,7 +114,11 @@ pub(crate) enum Doubt {
 }
 
 /// The part of a sum that is in a range of time and at least so long; `None` if that is all of it.
-pub(super) fn cut_sum(marker: &Marker, range: TimeRange, latency: Option<Nanos>) -> Option<(Marker, Doubt)> {
+pub(super) fn cut_sum(
+    marker: &Marker,
+    range: TimeRange,
+    latency: Option<Nanos>,
+) -> Option<(Marker, Option<Doubt>)> {
     let (fraction, least) = (range.fraction_of(marker.start, marker.end()), latency.unwrap_or_default());
     if fraction >= 1.0 && least == Nanos(0) {
         return None;
@@ -148,7 +152,8 @@ pub(super) fn cut_sum(marker: &Marker, range: TimeRange, latency: Option<Nanos>)
     part.inner = inner.filter(|inner| inner.count > 0).collect();
     let within = |time: Nanos| Nanos(i128::from(time.0).max(range.from).min(range.to).max(0) as u64);
     let (start, end) = (within(marker.start), within(marker.end()));
-    let doubt = if fraction < 1.0 { Doubt::Time } else { Doubt::Latency };
+    let may_have_any = whole.longest >= least || whole.untimed > 0;
+    let doubt = may_have_any.then_some(if fraction < 1.0 { Doubt::Time } else { Doubt::Latency });
     Some((Marker { start, duration: Nanos(end.0 - start.0), values: part.values(), ..marker.clone() }, doubt))
 }
 

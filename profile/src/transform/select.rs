@@ -188,7 +188,7 @@ impl Filter {
     }
 
     /// The part of a kept sum of spans that is selected, unless that is all of it.
-    pub(crate) fn cut(&self, marker: &Marker) -> Option<(Marker, Doubt)> {
+    pub(crate) fn cut(&self, marker: &Marker) -> Option<(Marker, Option<Doubt>)> {
         self.schema_of(marker).filter(|&schema| schema == SpanSchema::Sum)?;
         cut_sum(marker, self.time_range(), self.selection.latency)
     }

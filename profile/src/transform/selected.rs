@@ -57,7 +57,7 @@ pub(crate) struct Part<'a> {
     pub profile: &'a Profile,
     filter: &'a Filter,
     /// What is selected of the sums of spans that are not selected whole, by their markers' positions.
-    cut_sums: &'a BTreeMap<usize, (Marker, Doubt)>,
+    cut_sums: &'a BTreeMap<usize, (Marker, Option<Doubt>)>,
 }
 
 impl<'a> Part<'a> {
@@ -78,7 +78,7 @@ impl<'a> Part<'a> {
     pub fn doubts(self) -> impl Iterator<Item = (Doubt, &'a Marker)> {
         let markers = self.profile.timeline.markers.iter();
         let dropped = markers.filter_map(move |marker| Some((self.filter.doubt_of_dropped(marker)?, marker)));
-        dropped.chain(self.cut_sums.values().map(|(marker, doubt)| (*doubt, marker)))
+        dropped.chain(self.cut_sums.values().filter_map(|(marker, doubt)| Some(((*doubt)?, marker))))
     }
 
     pub fn keeps(self, sample: &Sample) -> bool {

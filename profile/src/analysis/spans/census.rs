@@ -89,7 +89,10 @@ impl Census {
             census.doubts.extend(part.doubts().map(|(doubt, marker)| (doubt, marker.name.clone())));
             Ok(())
         })?;
-        census.populations.values_mut().flat_map(BTreeMap::values_mut).for_each(|it| it.durations.sort());
+        for named in census.populations.values_mut() {
+            named.retain(|_, population| population.untimed > 0 || population.durations.count() > 0);
+            named.values_mut().for_each(|population| population.durations.sort());
+        }
         Ok(census)
     }
 
@@ -135,9 +138,7 @@ impl Census {
     }
 
     fn add_sum(&mut self, marker: &Marker) {
-        let counts =
-            |sum: &SpanSum| sum.kind != SpanKind::Task && (sum.untimed > 0 || sum.histogram.count() > 0);
-        let Some(sum) = SpanSum::of(marker).filter(counts) else { return };
+        let Some(sum) = SpanSum::of(marker).filter(|sum| sum.kind != SpanKind::Task) else { return };
         let population = self.population(sum.kind, &marker.name);
         population.durations.add_sum(&sum.histogram, sum.total, sum.longest);
         population.untimed = population.untimed.saturating_add(sum.untimed);

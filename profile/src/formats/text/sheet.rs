@@ -118,7 +118,9 @@ impl<'a> Sheet<'a> {
         let words: Vec<&str> = text.split(' ').collect();
         let belong_together = |first: &&str, second: &&str| {
             let is_unit = UNITS.contains(&second.trim_end_matches([',', ';', '.', ')']));
-            *first == "-e" || second.starts_with("tid=") || (is_unit && first.ends_with(char::is_numeric))
+            ["-e", "-i", "--slow"].contains(first)
+                || second.starts_with("tid=")
+                || (is_unit && first.ends_with(char::is_numeric))
         };
         self.wrapped(label, words.chunk_by(belong_together).map(|words| words.join(" ")), " ", tone)
     }

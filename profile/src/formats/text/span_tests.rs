@@ -200,7 +200,7 @@ fn a_selection_that_keeps_nothing_names_what_there_is() {
     let warning = |options| {
         Selected::new(&profile, &view(options).selection).unwrap().selection_warnings().unwrap().concat()
     };
-    assert!(warning("span=pay").contains("the spans are GET /cart (up to 100.200 ms), "));
+    assert!(warning("span=pay").contains("the spans are GET /cart (up to 100.2ms), "));
     assert!(warning("where=endpoint=/pay").ends_with("the values of endpoint are GET /cart, GET /orders"));
     assert!(warning("by=tenant").ends_with("there is no label tenant, only endpoint"));
     assert_eq!(warning("by=span,latency=1ms"), "");

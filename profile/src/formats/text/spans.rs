@@ -40,14 +40,16 @@ impl Sheet<'_> {
             Some(spans) => {
                 self.span_table(&spans.rows, limit)?;
                 self.span_warnings(&spans.rows)?;
-                spans
-                    .rows
-                    .iter()
-                    .find(|row| row.count > 1 && !row.histogram.is_empty())
-                    .map_or(Ok(()), |it| self.histogram(it))?;
+                let leading = leading(&spans.slow);
+                let mut drawn = spans.rows.iter().filter(|row| row.count > 1 && !row.histogram.is_empty());
+                let is_subject =
+                    |row: &&SpanRow| leading.first().is_some_and(|(spans, _)| spans.span == row.name);
+                drawn.clone().find(is_subject).or(drawn.next()).map_or(Ok(()), |row| self.histogram(row))?;
                 match view.slow {
                     Some(_) => self.slow(&spans.slow, limit)?,
-                    None => self.leading_differences(&spans.slow)?,
+                    None => leading
+                        .into_iter()
+                        .try_for_each(|(of, rows)| self.differences(&spans.slow, of, rows.into_iter()))?,
                 }
             }
         }
@@ -126,25 +128,15 @@ impl Sheet<'_> {
         self.table(&[figures("COUNT"), words(""), words(&heading)], bars.iter().map(cells))
     }
 
-    fn leading_differences(&mut self, slow: &Slow) -> io::Result<()> {
-        let leading =
-            |spans| slow.rows_of(spans).filter(move |row| Contrast::is_led_by(spans, row)).take(LEADING);
-        for spans in slow.spans.iter().filter(|spans| leading(spans).next().is_some()).take(LEADING) {
-            self.differences(slow, spans, leading(spans))?;
-        }
-        Ok(())
-    }
-
     fn slow(&mut self, slow: &Slow, limit: usize) -> io::Result<()> {
-        let (with_rows, without): (Vec<_>, Vec<_>) =
+        let (with_rows, mut without): (Vec<_>, Vec<_>) =
             slow.spans.iter().filter(|it| !it.is_repeat).partition(|it| slow.rows_of(it).next().is_some());
         for spans in with_rows.iter().take(limit) {
             self.differences(slow, spans, slow.rows_of(spans).take(limit))?;
             spans.note.iter().try_for_each(|note| self.sentence("note: ", note, Emphasis::Plain))?;
         }
-        // Requests come before the methods that lose the same time inside them.
         let room = if limit == usize::MAX { limit } else { LEADING.min(limit) };
-        let mut without = without;
+        // Requests come before the methods that lose the same time inside them.
         without.sort_by_key(|spans| spans.kind != SpanKind::Request);
         for spans in without.iter().take(room) {
             self.differences(slow, spans, std::iter::empty())?;
@@ -167,7 +159,7 @@ impl Sheet<'_> {
         self.blank()?;
         let (name, all) = (&spans.span, counted(spans.count, noun(spans.kind)));
         let mut parts = vec![match spans.slow_count {
-            0 => format!("{name}: none of {all} is slower than the rest"),
+            0 => format!("{name}: {all}"),
             slowest => format!(
                 "{name}: {} of {all} (from p{}) {} {}",
                 count(slowest),
@@ -205,6 +197,24 @@ impl Sheet<'_> {
         };
         self.table(&columns, rows.map(cells))
     }
+}
+
+/// The rows that a summary has unasked. A stall hits every name alike, so it is shown for one, and only if there is room.
+fn leading(slow: &Slow) -> Vec<(&Contrast, Vec<&SlowRow>)> {
+    let rows = |spans| {
+        Vec::from_iter(slow.rows_of(spans).filter(|row| Contrast::is_led_by(spans, row)).take(LEADING))
+    };
+    let each = slow
+        .spans
+        .iter()
+        .map(|spans| (spans, rows(spans)))
+        .take_while(|(spans, _)| slow.rows_of(spans).next().is_some());
+    let (stalled, mut others): (Vec<_>, Vec<_>) = each
+        .filter(|(_, rows)| !rows.is_empty())
+        .partition(|(_, rows)| rows.iter().all(|row| row.state.is_stall()));
+    others.extend(stalled.into_iter().take(1));
+    others.truncate(LEADING);
+    others
 }
 
 /// The method and its calls, then whom it waits for. A method of its caller's class goes by its own name.

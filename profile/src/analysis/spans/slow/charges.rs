@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::classes::{Classes, Evidence, SLOW};
+use super::classes::{Classes, Evidence, SLOW, TYPICAL};
 use crate::analysis::application::Owner;
 use crate::analysis::spans::census::Within;
 use crate::analysis::spans::observations::{Observation, Observations};
@@ -105,6 +105,17 @@ impl Recording<'_> {
             let class = classes.of_duration(duration).filter(|_| queued * part > 0.0);
             charges.queued.extend(class.map(|class| (span, class, queued * part)));
         }
+        // Few and heavy samples can add up to more than the spans took.
+        for class in [SLOW, TYPICAL] {
+            let sampled: f64 =
+                charges.samples.iter().filter(|it| it.class == Some(class)).map(|it| it.evidence.time).sum();
+            let scale = (classes.means[class] * classes.counts[class] as f64 / sampled.max(1.0)).min(1.0);
+            charges
+                .samples
+                .iter_mut()
+                .filter(|it| it.class == Some(class))
+                .for_each(|it| it.evidence.time *= scale);
+        }
         let is_selected = |charge: &Charge| self.sample(charge).is_selected;
         charges.samples.retain(|charge| charge.evidence.time > 0.0 && is_selected(charge));
         charges
@@ -180,14 +191,13 @@ impl Recording<'_> {
         draft
     }
 
-    /// Whether a thread is blocked in a method of a future that the application has called.
+    /// Whether a thread is held up in a method of a future that the application has called.
     fn is_in_future(&self, sample: &Observation) -> bool {
         let mut called = self
             .seen
             .leaf_first(sample.stack)
             .take_while(|it| it.is_future || it.role.owner < Owner::Library);
-        matches!(sample.state, ThreadState::Wait | ThreadState::Sleep | ThreadState::Lock)
-            && called.any(|it| it.is_future)
+        sample.state != ThreadState::Running && called.any(|it| it.is_future)
     }
 
     /// Scales one span's samples to the time that they must add up to, which takes out most of their error.

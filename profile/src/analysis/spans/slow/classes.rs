@@ -16,8 +16,8 @@ pub(super) const MIN_SLOW: u64 = 2;
 pub(super) const MIN_TYPICAL: u64 = 10;
 /// Slow spans that are not this many times as long as typical ones are like them.
 const MIN_RATIO: f64 = 1.2;
-/// A difference counts from this part of that between the classes' durations.
-const MIN_PART: f64 = 0.05;
+/// A sampled difference counts from this part of that between the classes' durations.
+const MIN_PART: f64 = 0.02;
 /// The greatest chance that sampling alone makes such a difference.
 const MAX_CHANCE: f64 = 1e-3;
 /// The fewest samples that a difference rests on: if they are in spans as long as their weights, and otherwise.
@@ -91,17 +91,17 @@ impl Classes {
         [SLOW, TYPICAL].map(|class| totals[class] / self.counts[class].max(1) as f64)
     }
 
-    /// Whether the difference between these total times is a notable part of the gap.
-    pub fn is_material(&self, totals: [f64; 2]) -> bool {
+    /// Whether the difference between these total times is at least this part of the gap.
+    pub fn is_material(&self, totals: [f64; 2], part: f64) -> bool {
         let [slow, typical] = self.per_span(totals);
-        slow - typical >= MIN_PART * self.gap()
+        slow - typical >= part * self.gap()
     }
 
     /// Whether slow spans have notably more time in these samples, beyond what sampling alone would give.
     pub fn differ(&self, [slow, typical]: [Evidence; 2]) -> bool {
         let least = MIN_SAMPLES[usize::from(slow.certain < slow.time / 2.0)];
         slow.samples >= least
-            && self.is_material([slow.time, typical.time])
+            && self.is_material([slow.time, typical.time], MIN_PART)
             && self.chance(slow.samples, typical.samples) <= MAX_CHANCE
     }
 

@@ -28,8 +28,8 @@ const MAX_COMPARED: usize = 32;
 const ENOUGH_SAMPLES: f64 = 20.0;
 /// Slow spans make more queries if they make this many times as many, and at least so many more.
 const MORE_QUERIES: [f64; 2] = [2.0, 3.0];
-/// A summary that was not asked for the comparison has the rows with this part of the difference, which cost a span
-/// at least as much as a typical one takes, and at least this long.
+/// A summary that was not asked for the comparison has the rows that cost a span at least as much as a typical one
+/// takes, and at least this long. Unless typical spans lack its frame, a row must also have this part of the difference.
 const LEADING_PART: f64 = 0.2;
 const LEADING_TIME: Nanos = Nanos(1_000_000);
 
@@ -188,7 +188,8 @@ impl Contrast {
     /// Whether one of its rows is worth showing unasked.
     pub fn is_led_by(&self, row: &SlowRow) -> bool {
         let gap = self.slow_ns.0.saturating_sub(self.typical_ns.0);
-        row.difference().0 as f64 >= LEADING_PART * gap as f64
+        let is_rare_path = row.typical_ns == Nanos(0) && !row.state.is_stall();
+        (is_rare_path || row.difference().0 as f64 >= LEADING_PART * gap as f64)
             && row.each_ns >= self.typical_ns.max(LEADING_TIME)
     }
 }
@@ -273,7 +274,7 @@ impl<'a> Comparison<'a> {
                 continue;
             }
             let is_in_query = |charge: &Charge| self.is_in_query[recording.sample(charge).span as usize];
-            if contrast.queries.is_some() && !charges[0].is_stall && is_mostly(&charges, is_in_query) {
+            if contrast.queries.is_some() && !row.state.is_stall() && is_mostly(&charges, is_in_query) {
                 row.state = SlowState::Queries;
             }
             charges.iter().for_each(|charge| self.is_explained[charge.sample as usize] = true);

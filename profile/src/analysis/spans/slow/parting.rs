@@ -31,6 +31,8 @@ struct Node {
     /// Whether it is a request's handler or a filter before that, which every request passes.
     is_entry: bool,
     heaviest_callee: Option<NodeId>,
+    /// The shallowest frame on its path that typical spans lack.
+    first_lacked: Option<NodeId>,
 }
 
 pub(super) struct Tree<'a> {
@@ -70,6 +72,7 @@ impl<'a> Tree<'a> {
                 tree.nodes[caller.index()].heaviest_callee = Some(node);
             }
         }
+        tree.find_lacked(kind);
         tree
     }
 
@@ -122,41 +125,48 @@ impl<'a> Tree<'a> {
         std::iter::successors(Some(node), up).filter(|&node| node != NodeId::EMPTY)
     }
 
-    /// The deepest node that holds most of some weights and is no shared helper; else the root.
+    /// Whether a node is at or below a frame that typical spans lack.
+    pub fn is_lacked(&self, node: NodeId) -> bool {
+        self.nodes[node.index()].first_lacked.is_some()
+    }
+
+    fn find_lacked(&mut self, kind: SpanKind) {
+        // Without a frame of its own to start from, only typical samples tell what is above a span.
+        if self.class.is_none() && kind != SpanKind::Request && self.nodes[0].total[TYPICAL].samples == 0.0 {
+            return;
+        }
+        let shared = self.shared();
+        for (node, caller, method) in self.paths.nodes() {
+            let (above, known) = (self.nodes[caller.index()].first_lacked, &mut self.nodes[node.index()]);
+            let is_new = known.total[TYPICAL].samples == 0.0 && !shared[node.index()] && !known.is_entry;
+            known.first_lacked =
+                above.or((is_new && self.seen.code[method.index()].is_own()).then_some(node));
+        }
+    }
+
+    /// The deepest node that holds most of some weights and is no shared helper, or the first above it that typical
+    /// spans lack; else the root.
     pub fn common_node(&self, weights: impl Iterator<Item = (NodeId, f64)>) -> NodeId {
         let mut totals = vec![0.0; self.nodes.len()];
         weights.for_each(|(node, weight)| totals[node.index()] += weight);
         self.paths.nodes().rev().for_each(|(node, caller, _)| totals[caller.index()] += totals[node.index()]);
         let helpers = self.helpers(&self.shared());
         let holds = |&node: &NodeId| !helpers[node.index()] && totals[node.index()] >= MOST * totals[0];
-        self.paths.nodes().map(|(node, ..)| node).rfind(holds).unwrap_or_default()
+        let deepest = self.paths.nodes().map(|(node, ..)| node).rfind(holds).unwrap_or_default();
+        self.nodes[deepest.index()].first_lacked.unwrap_or(deepest)
     }
 
     /// For each node, the frame at which its samples part from those of typical spans, if they do.
-    pub fn partings(&self, classes: &Classes, kind: SpanKind) -> Vec<Option<NodeId>> {
+    pub fn partings(&self, classes: &Classes) -> Vec<Option<NodeId>> {
         let shared = self.shared();
         let helpers = self.helpers(&shared);
-        // Without a frame of its own to start from, only typical samples tell what is above a span.
-        let knows_start =
-            self.class.is_some() || kind == SpanKind::Request || self.nodes[0].total[TYPICAL].samples > 0.0;
-        // The shallowest frames that typical spans lack, and for each node whether it is at or below one.
-        let (mut is_first, mut is_lacked) = (vec![false; self.nodes.len()], vec![false; self.nodes.len()]);
-        for (node, caller, method) in self.paths.nodes() {
-            let (at, known) = (node.index(), &self.nodes[node.index()]);
-            let is_new = known.total[TYPICAL].samples == 0.0 && !shared[at] && !known.is_entry;
-            is_first[at] = knows_start
-                && is_new
-                && !is_lacked[caller.index()]
-                && self.seen.code[method.index()].is_own();
-            is_lacked[at] = is_first[at] || is_lacked[caller.index()];
-        }
         // Callees go first, and what they do not explain is left to their callers.
         let mut left: Vec<[Evidence; 2]> = self.nodes.iter().map(|node| node.own).collect();
         let mut partings = vec![None; self.nodes.len()];
         for (node, caller, _) in self.paths.nodes().rev() {
-            let at = node.index();
-            if (is_first[at] || !(is_lacked[at] || helpers[at])) && classes.differ(left[at]) {
-                partings[at] = Some(if is_first[at] { self.rarest(node, &shared) } else { node });
+            let (at, is_first) = (node.index(), self.nodes[node.index()].first_lacked == Some(node));
+            if (is_first || !(self.is_lacked(node) || helpers[at])) && classes.differ(left[at]) {
+                partings[at] = Some(if is_first { self.rarest(node, &shared) } else { node });
             } else {
                 let rest = left[at];
                 left[caller.index()].iter_mut().zip(rest).for_each(|(sum, more)| *sum += more);

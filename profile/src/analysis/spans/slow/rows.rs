@@ -14,6 +14,8 @@ use crate::model::{Nanos, SpanKind, StackId, ThreadState};
 
 /// A pause is put down to a frame only if so many spans were paused there.
 const MIN_PAUSED: usize = 3;
+/// Time in queues counts from this part of the difference. It has no sampling error to weed out the least.
+const MIN_QUEUED: f64 = 0.1;
 /// The most calls that a row gives beneath its method.
 const MAX_CALLS: usize = 3;
 
@@ -29,6 +31,11 @@ pub enum SlowState {
 }
 
 impl SlowState {
+    /// Whether the JVM or the kernel holds the threads up, and not their own code.
+    pub fn is_stall(self) -> bool {
+        matches!(self, SlowState::Thread(ThreadState::Gc | ThreadState::Safepoint | ThreadState::Runnable))
+    }
+
     /// Its name in JSON and in the table.
     pub fn name(self) -> &'static str {
         match self {
@@ -95,15 +102,19 @@ impl Rows<'_> {
     /// Each difference that samples show, with the samples of any class that are at its frame.
     pub fn of_samples<'c>(&self, charges: &'c [Charge]) -> Vec<(SlowRow, Vec<&'c Charge>)> {
         let tree = Tree::of(self.recording, (self.kind, self.name), charges);
-        let partings = tree.partings(self.classes, self.kind);
+        let partings = tree.partings(self.classes);
         let end = |charge: &Charge| tree.end_of(self.recording.sample(charge).stack, charge.is_in_task);
         // A method that is reached by several paths has one row.
         let (mut by_method, mut by_stall) =
             (BTreeMap::<_, (NodeId, Vec<_>)>::new(), BTreeMap::<_, Vec<_>>::new());
         for charge in charges {
-            if charge.is_stall {
-                by_stall.entry(self.recording.sample(charge).state).or_default().push(charge);
-            } else if let Some(node) = partings[end(charge).0 as usize] {
+            let (parting, state) = (partings[end(charge).0 as usize], self.recording.sample(charge).state);
+            // Typical spans do not wait for a processor on a path that they do not take.
+            let is_of_path =
+                state == ThreadState::Runnable && parting.is_some_and(|node| tree.is_lacked(node));
+            if charge.is_stall && !is_of_path {
+                by_stall.entry(state).or_default().push(charge);
+            } else if let Some(node) = parting {
                 let method = tree.code(node).map(|code| &code.name);
                 by_method.entry(method).or_insert((node, Vec::new())).1.push(charge);
             }
@@ -131,7 +142,7 @@ impl Rows<'_> {
         let long = charges.queued.iter().filter(|&&(_, class, time)| class == SLOW && time >= slow / 2.0);
         let (seen_in, time) = long.fold((0, 0.0), |(count, sum), (.., time)| (count + 1, sum + time));
         let stack = heaviest(charges.waits.iter().map(|(&stack, &time)| (stack, time))).unwrap_or_default();
-        self.classes.is_material(totals).then(|| SlowRow {
+        self.classes.is_material(totals, MIN_QUEUED).then(|| SlowRow {
             span: self.name.to_owned(),
             method: self.recording.seen.site(stack).unwrap_or_else(|| self.name.to_owned()),
             stack: self.stack(stack).into_iter().map(|code| code.name.clone()).collect(),

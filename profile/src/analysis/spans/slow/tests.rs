@@ -191,6 +191,22 @@ fn a_wait_names_its_holder_and_a_pause_blames_no_frame_that_it_happened_to_hit()
 }
 
 #[test]
+fn waiting_for_a_processor_on_a_rare_path_is_a_part_of_that_path() {
+    let starved = |service: &mut Service, number| {
+        call(service, "query", 8);
+        if number % 100 == 0 {
+            call(service, "reload", 200);
+            service.spend(
+                &format!("shop/A.handle;shop/A.lookUp;shop/A.reload;{PARK}"),
+                ThreadState::Runnable,
+                100 * MS,
+            );
+        }
+    };
+    only_row(|seed| traced(seed, 700, starved), "shop.A.reload", on(Sleep), 280..312);
+}
+
+#[test]
 fn more_queries_are_told_from_slower_ones() {
     let orders = |service: &mut Service, number| {
         for _ in 0..if number % 100 == 0 { 200 } else { 2 } {

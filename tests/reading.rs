@@ -153,3 +153,30 @@ fn diff_gives_the_base_its_own_range_and_fills_in_the_pages_name() {
     run_in(folder.path(), "convert a.jfr -e cpu --to 2s -f early.jfr").success();
     run_in(folder.path(), "diff --base a.jfr early.jfr --new a.jfr -e cpu --from 3s").success();
 }
+
+#[test]
+fn every_reading_command_selects_and_splits_by_span() {
+    let mut jvm = Jdk::any()
+        .java("Incidents tail 3")
+        .agent("start,trace=Incidents.reloadCatalogue,trace=Incidents.query,file=a.jfr")
+        .start();
+    jvm.finish().success();
+    let file = jvm.path("a.jfr");
+    let run = |arguments: &str| run_in(file.parent().unwrap(), arguments).success();
+
+    let stacks = run("convert a.jfr -o collapsed --span *.query --by span").stdout;
+    assert!(
+        !stacks.is_empty() && stacks.lines().all(|line| line.starts_with("[span=Incidents.query];")),
+        "{stacks}"
+    );
+    let split = json(&run("report a.jfr --json --by span --slow 90"));
+    assert!(
+        row(&split["events"][0]["by"], "[span=Incidents.query]")["sites"].is_array()
+            && split["slow"].is_array()
+    );
+    let compared = json(&run("diff a.jfr a.jfr --json --by span --latency 5ms"));
+    row(&compared["methods"], "[span=Incidents.query]");
+    assert!(!compared.to_string().contains("[no span]"));
+    assert!(run("report a.jfr --span pay").stderr.contains("Incidents.query (up to "));
+    assert!(json(&run("report a.jfr --json"))["slow"].is_null());
+}

@@ -7,14 +7,12 @@ use std::ffi::{CStr, CString, c_void};
 use jni::objects::JObject;
 use jni::refs::Reference;
 use jni::sys::{jclass, jobject};
+pub use jprof_profile::model::span::PROBE_CLASS_PREFIX;
 
 use super::env::Jni;
 use super::natives::{self, Binding};
 use super::{Jvm, lookup};
 use crate::failure;
-
-/// What the name of every copy of the agent's probe class starts with.
-pub const PROBE_CLASS_PREFIX: &str = "java/lang/JprofProbes";
 
 const WITHOUT_VIRTUAL_THREADS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/Probes8.class"));
 const WITH_VIRTUAL_THREADS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/Probes19.class"));

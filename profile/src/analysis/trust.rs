@@ -204,6 +204,10 @@ impl Trust {
                 "The selection keeps none of the {}; a pattern must match a whole name, so try *NAME*.",
                 counted(all, "sample")
             ),
+            // These have every call that was asked for.
+            _ if event.kind == EventKind::Trace || (event.kind == EventKind::Call && event.interval <= 1) => {
+                return None;
+            }
             (few, ..) => format!("Too few samples ({few}) to rank methods reliably; {remedy}."),
         })
     }

@@ -13,6 +13,8 @@ pub const ENDPOINT: &str = "endpoint";
 pub const TRACE_ID: &str = "trace_id";
 /// The label that has an OpenTelemetry span's id, as 16 such digits.
 pub const SPAN_ID: &str = "span_id";
+/// How the name of the class begins that instrumented methods call. Each copy of the agent adds a character.
+pub const PROBE_CLASS_PREFIX: &str = "java/lang/JprofProbes";
 
 /// A span's identity, under 2^53. It is no position in a table, so it is the same in every part, window and file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -126,7 +126,10 @@ impl Sheet<'_> {
         tables.header()?;
         body(&mut tables)?;
         self.blank()?;
-        tables::trust(self, "trust: ", &report.trust)
+        // Every event has the notes that are about the whole recording.
+        let mut trust = report.trust.clone();
+        trust.notes.retain(|note| self.notes.insert(note.clone()));
+        tables::trust(self, "trust: ", &trust)
     }
 }
 

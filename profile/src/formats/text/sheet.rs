@@ -1,5 +1,6 @@
 //! Lays out headings, sentences and tables for a terminal. All text passes through `printable` here.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use crate::transform::printable;
@@ -60,12 +61,14 @@ pub(super) fn bar(percent: f64) -> Cell {
 pub struct Sheet<'a> {
     out: &'a mut dyn Write,
     colour: bool,
+    /// The notes of the events so far.
+    pub(super) notes: BTreeSet<String>,
 }
 
 impl<'a> Sheet<'a> {
     /// With `colour`, the text has ANSI colours.
     pub fn new(out: &'a mut dyn Write, colour: bool) -> Sheet<'a> {
-        Sheet { out, colour }
+        Sheet { out, colour, notes: BTreeSet::new() }
     }
 
     fn paint(&self, text: &str, tone: Emphasis) -> String {

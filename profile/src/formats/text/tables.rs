@@ -23,7 +23,9 @@ pub fn describe_event(report: &Report) -> String {
     if report.duration_ns != Nanos(0) {
         text += &format!(" in {}", time(report.duration_ns));
     }
-    if report.interval > 1 {
+    if report.interval > 1 && report.kind == EventKind::Trace {
+        text += &format!(", each of {} or more", amount(report.interval, report.unit));
+    } else if report.interval > 1 {
         // Large objects, and an interval that was raised under load, make for heavier samples.
         let is_sparser =
             report.unit == Unit::Bytes && report.weight / report.samples.max(1) / 2 >= report.interval;

@@ -32,6 +32,8 @@ pub(super) struct Charge {
     pub is_in_task: bool,
     /// Whether the JVM or the kernel held the thread up, wherever it happened to be.
     pub is_stall: bool,
+    /// How many samples were fitted to the span's duration together with it; 0 if it was not fitted.
+    pub fitted_among: f64,
 }
 
 /// What is inside the spans of one name, by the position of each: observations, and tasks with markers.
@@ -177,6 +179,7 @@ impl Recording<'_> {
                 evidence,
                 is_in_task: depth > 0,
                 is_stall,
+                fitted_among: 0.0,
             });
         }
         let waited: f64 = futures.iter().map(|&at| charges.samples[at].evidence.time).sum();
@@ -215,7 +218,9 @@ impl Recording<'_> {
             && length >= SURE_INTERVALS * interval
             && (length - time).abs() <= MAX_MISFIT * interval;
         let scale = if fits { length / time } else { 1.0 };
+        let fitted = if fits { charges.iter().map(|it| it.evidence.samples).sum() } else { 0.0 };
         for charge in charges {
+            charge.fitted_among = fitted;
             charge.evidence.certain = charge.evidence.time * scale.min(length / time);
             charge.evidence.time *= scale;
             charge.is_stall |= is_starved && self.sample(charge).state == ThreadState::Runnable;

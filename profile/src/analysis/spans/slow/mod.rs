@@ -191,6 +191,7 @@ impl Contrast {
         let is_rare_path = row.typical_ns == Nanos(0) && !row.state.is_stall();
         (is_rare_path || row.difference().0 as f64 >= LEADING_PART * gap as f64)
             && row.each_ns >= self.typical_ns.max(LEADING_TIME)
+            && row.difference() > row.error_ns
     }
 }
 

@@ -67,7 +67,7 @@ pub struct SlowRow {
     pub slow_ns: Nanos,
     /// The same of a typical span.
     pub typical_ns: Nanos,
-    /// Half the width of the difference's 95% interval, if samples were independent; 0 for a time that was measured.
+    /// Half the width of the difference's 95% interval; 0 for a time that was measured.
     pub error_ns: Nanos,
     /// The slow spans' samples there.
     pub samples: u64,
@@ -165,8 +165,8 @@ impl Rows<'_> {
         let [slow, typical] =
             self.classes.per_span([SLOW, TYPICAL].map(|class| sum(class, &|it| it.evidence.time)));
         let variance = |class: usize| {
-            sum(class, &|it| it.evidence.time.powi(2) / it.evidence.samples.max(1.0))
-                / (self.classes.counts[class] as f64).powi(2)
+            let of_spans = charges.chunk_by(|a, b| a.span == b.span).filter(|it| it[0].class == Some(class));
+            of_spans.map(variance_in_span).sum::<f64>() / (self.classes.counts[class] as f64).powi(2)
         };
         let sample = |charge: &Charge| *self.recording.sample(charge);
         let state_of = |charge: &Charge| match sample(charge).state {
@@ -238,6 +238,15 @@ fn calls_of(method: &str, stack: &[&Code]) -> Vec<String> {
         calls.splice(1..calls.len() - (MAX_CALLS - 2), ["…".to_owned()]);
     }
     calls
+}
+
+/// The variance of one span's time in some of its samples. If its duration is known, only their share is in doubt.
+fn variance_in_span(charges: &[&Charge]) -> f64 {
+    let sum = |value: fn(Evidence) -> f64| charges.iter().map(|it| value(it.evidence)).sum::<f64>();
+    let independent = sum(|it| it.time.powi(2) / it.samples.max(1.0));
+    // Half a sample more on each side keeps the error from vanishing where a span has no others.
+    let share = (sum(|it| it.samples) + 0.5) / (charges[0].fitted_among + 1.0);
+    if charges[0].fitted_among > 0.0 { independent * (1.0 - share).max(0.0) } else { independent }
 }
 
 /// Charges come in the order of their spans.

@@ -17,14 +17,6 @@ const UNKNOWN_TEXT: u64 = u64::MAX;
 /// The agent's side of the jars.
 pub struct Natives;
 
-/// The calling thread, rid of what others have closed for it.
-#[inline]
-fn caller(jni: Jni, thread: u64) -> Caller {
-    let caller = Caller::new(jni, thread);
-    caller.drop_closed();
-    caller
-}
-
 /// A text that the recording knows. An id of 0 would match any free place among those.
 #[inline]
 fn known(id: u64) -> Option<TextId> {
@@ -55,19 +47,19 @@ impl Api for Natives {
     #[inline]
     fn span(jni: Jni, thread: u64, is_request: bool, name: u64) -> u64 {
         let kind = if is_request { SpanKind::Request } else { SpanKind::Custom };
-        known(name).map_or(UNKNOWN_TEXT, |name| caller(jni, thread).enter(kind, name).0)
+        known(name).map_or(UNKNOWN_TEXT, |name| Caller::new(jni, thread).enter(kind, name).0)
     }
 
     #[inline]
     fn label(jni: Jni, thread: u64, key: u64, value: u64) -> u64 {
         known(key)
             .zip(known(value))
-            .map_or(UNKNOWN_TEXT, |(key, value)| caller(jni, thread).label(key, value).0)
+            .map_or(UNKNOWN_TEXT, |(key, value)| Caller::new(jni, thread).label(key, value).0)
     }
 
     #[inline]
     fn link(jni: Jni, thread: u64, trace: u128, span: u64) -> u64 {
-        caller(jni, thread).link(trace, span).0
+        Caller::new(jni, thread).link(trace, span).0
     }
 
     #[inline]

@@ -38,15 +38,18 @@ impl Caller {
     }
 
     /// Its slot, if it has one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn slot(self, memory: &Memory) -> Option<Slot<'_>> {
-        memory.store.threads.find(self.key).next()
+        memory.store.threads.first(self.key)
     }
 
     /// Its slot, if that has room for so many more entries. It is given one if it has none.
-    #[inline]
+    #[inline(always)]
     pub(super) fn room(self, memory: &Memory, entries: impl Fn(&Slot) -> usize) -> Option<Slot<'_>> {
-        let slot = self.slot(memory).or_else(|| self.claim(memory));
+        let slot = match self.slot(memory) {
+            Some(slot) if !Entry::at(&slot, slot.state().depth()).is_closed() => Some(slot),
+            _ => self.prepare(memory).and_then(|number| memory.store.threads.slot(number)),
+        };
         let slot = slot.filter(|slot| slot.state().depth() + entries(slot) <= slot.capacity());
         if slot.is_none() {
             memory.counters.unstacked.fetch_add(1, Relaxed);
@@ -54,10 +57,18 @@ impl Caller {
         slot
     }
 
-    fn claim(self, memory: &Memory) -> Option<Slot<'_>> {
+    /// The number of its slot, rid of the innermost entries that other threads have closed, or else of a new one.
+    #[inline(never)]
+    fn prepare(self, memory: &Memory) -> Option<u32> {
+        if let Some(slot) = self.slot(memory) {
+            let is_open = |&depth: &usize| !Entry::at(&slot, depth).is_closed();
+            let kept = (1..=slot.state().depth()).rfind(is_open).unwrap_or(0);
+            slot.set_depth(kept, Entry::at(&slot, kept).involvement());
+            return Some(slot.number());
+        }
         let slot = memory.store.threads.claim(self.key, self.key)?;
         slot.note().store(threads::current_tid().0.into(), Relaxed);
-        Some(slot)
+        Some(slot.number())
     }
 
     /// The entry of a span that begins now, or began at `start`, over so many others.
@@ -90,14 +101,15 @@ impl Caller {
         self.push(Item::Link { trace, span })
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(self, item: Item) -> Token {
-        let slot = runtime::memory().and_then(|memory| self.room(memory, |_| 1));
-        slot.map_or(Token::NONE, |slot| Entry::of(item).push(&slot))
+        let Some(memory) = runtime::memory() else { return Token::NONE };
+        let Some(slot) = self.room(memory, |_| 1) else { return Token::NONE };
+        Entry::of(item).push_in_line(&slot)
     }
 
     /// The slot and the depth of a token's entry, if that is this thread's and has not ended.
-    #[inline]
+    #[inline(always)]
     pub(super) fn find(self, memory: &Memory, token: Token) -> Option<(Slot<'_>, usize)> {
         let slot = memory.store.threads.slot(token.slot_number()).filter(|slot| slot.key() == self.key)?;
         Some((slot, token.depth_in(&slot)?))
@@ -126,7 +138,7 @@ impl Caller {
     }
 
     /// Forgets all but the lowest `kept` entries.
-    #[inline]
+    #[inline(always)]
     pub(super) fn cut(self, slot: &Slot, kept: usize) {
         match kept == 0 && (self.key.virtual_id().is_some() || slot.capacity() < KEPT_CAPACITY) {
             true => slot.release(),

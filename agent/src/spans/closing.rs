@@ -1,7 +1,7 @@
 //! Ends the entries of the Java API, which the application may close on any thread.
 //!
 //! Only its owner changes a stack's depth. So another thread marks the entry and logs its end, and the owner drops it
-//! at its next call. Otherwise an event loop that leaves its spans to callbacks would soon have a full stack.
+//! before its next entry. Otherwise an event loop that leaves its spans to callbacks would soon have a full stack.
 
 use jprof_sampler::clock;
 
@@ -15,6 +15,9 @@ impl Caller {
     pub fn close(self, token: Token) {
         let Some(memory) = runtime::if_active() else { return };
         match self.find(memory, token) {
+            Some((slot, depth)) if depth == slot.state().depth() && !Entry::at(&slot, depth).is_span() => {
+                self.cut(&slot, depth - 1)
+            }
             Some((slot, depth)) => self.unwind(memory, &slot, depth - 1, None),
             None => self.close_for_owner(memory, token),
         }
@@ -32,16 +35,6 @@ impl Caller {
             && slot.replace_head(depth - 1, entry.0[0], entry.closed().0[0])
         {
             Caller { key: owner, ..self }.end(memory, entry, Some((&slot, depth - 1)), clock::now());
-        }
-    }
-
-    /// Drops those of its innermost entries that other threads have closed.
-    #[inline]
-    pub fn drop_closed(self) {
-        let Some(slot) = runtime::if_active().and_then(|memory| self.slot(memory)) else { return };
-        let depth = slot.state().depth();
-        if Entry::at(&slot, depth).is_closed() {
-            self.cut(&slot, (1..depth).rfind(|&kept| !Entry::at(&slot, kept).is_closed()).unwrap_or(0));
         }
     }
 }

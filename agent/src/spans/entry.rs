@@ -52,7 +52,7 @@ pub struct Entry(pub [u64; ENTRY_WORDS]);
 
 impl Entry {
     /// The entry of an item that is on no stack yet.
-    #[inline]
+    #[inline(always)]
     pub fn of(item: Item) -> Entry {
         Entry(match item {
             Item::Span { kind, name, rank, start, id } => {
@@ -76,7 +76,7 @@ impl Entry {
     }
 
     /// The entry that is `depth` from the bottom of a slot, counting from 1. At 0 it is one with no [`Top`].
-    #[inline]
+    #[inline(always)]
     pub fn at(slot: &Slot, depth: usize) -> Entry {
         Entry(slot.entry(depth.wrapping_sub(1)))
     }
@@ -126,6 +126,12 @@ impl Entry {
         self.with_head(self.0[0] | INHERITED)
     }
 
+    /// Whether it is a span.
+    #[inline]
+    pub fn is_span(self) -> bool {
+        self.0[0] & TAG < LABEL
+    }
+
     /// Whether another thread has ended it.
     #[inline]
     pub fn is_closed(self) -> bool {
@@ -159,8 +165,13 @@ impl Entry {
     }
 
     /// Pushes it on a slot that has room, and gives its token.
-    #[inline]
     pub fn push(self, slot: &Slot) -> Token {
+        self.push_in_line(slot)
+    }
+
+    /// The same for a caller that knows what the entry is, so that the other cases fall away.
+    #[inline(always)]
+    pub fn push_in_line(self, slot: &Slot) -> Token {
         let (state, tag) = (slot.state(), self.0[0] & TAG);
         let (depth, below) = (state.depth() + 1, Entry::at(slot, state.depth()));
         let own = |tops: u64, top: Top| tops & !(0xFF << top as u32) | (depth as u64) << top as u32;
@@ -194,7 +205,7 @@ impl Token {
     pub const NONE: Token = Token(0);
 
     /// From the lowest bit up: 1, the depth, the slot, the generation, and the entry's check.
-    #[inline]
+    #[inline(always)]
     fn of_entry(slot: u32, depth: usize, entry: Entry) -> Token {
         const { assert!(26 + GENERATION_BITS <= CHECK_SHIFT) };
         let place = 1 | (depth as u64) << 1 | u64::from(slot) << 9 | u64::from(runtime::generation()) << 26;
@@ -219,7 +230,7 @@ impl Token {
     }
 
     /// The depth of its entry, if that is still on the slot.
-    #[inline]
+    #[inline(always)]
     pub(super) fn depth_in(self, slot: &Slot) -> Option<usize> {
         let depth = usize::from((self.0 >> 1) as u8);
         let is_there = (1..=slot.state().depth()).contains(&depth)

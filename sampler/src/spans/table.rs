@@ -147,7 +147,7 @@ impl Slot<'_> {
     }
 
     /// An entry; zeros past the capacity.
-    #[inline]
+    #[inline(always)]
     pub fn entry(&self, position: usize) -> [u64; ENTRY_WORDS] {
         let Some([a, b, c, d]) = self.entries.get(position) else { return [0; ENTRY_WORDS] };
         let read = |word: &AtomicU64| word.load(Ordering::Relaxed);
@@ -155,12 +155,15 @@ impl Slot<'_> {
     }
 
     /// Writes an entry. One past the depth is seen once [`Slot::set_depth`] takes it in.
-    #[inline]
+    #[inline(always)]
     pub fn set_entry(&self, position: usize, words: [u64; ENTRY_WORDS]) {
         // A reader that sees these words must also see the state that gave their place up.
         fence(Ordering::Release);
-        for (cell, word) in self.entries.get(position).into_iter().flatten().zip(words) {
-            cell.store(word, Ordering::Relaxed);
+        if let Some([a, b, c, d]) = self.entries.get(position) {
+            a.store(words[0], Ordering::Relaxed);
+            b.store(words[1], Ordering::Relaxed);
+            c.store(words[2], Ordering::Relaxed);
+            d.store(words[3], Ordering::Relaxed);
         }
     }
 
@@ -172,7 +175,7 @@ impl Slot<'_> {
     }
 
     /// Publishes a new state.
-    #[inline]
+    #[inline(always)]
     pub fn set_depth(&self, depth: usize, involvement: Involvement) {
         let version = self.state().version().wrapping_add(1);
         let state = version << 19 | (involvement as u64) << 8 | u64::from(depth as u8);
@@ -232,10 +235,18 @@ impl Table {
     }
 
     /// The slot that has this number.
-    #[inline]
+    #[inline(always)]
     pub fn slot(&self, number: u32) -> Option<Slot<'_>> {
+        let [first, second, third] = &TIERS;
+        match number as usize / WAYS {
+            bucket if bucket < second.first_bucket => self.slot_in(first, number),
+            bucket => self.slot_in(if bucket < third.first_bucket { second } else { third }, number),
+        }
+    }
+
+    #[inline(always)]
+    fn slot_in(&self, tier: &Tier, number: u32) -> Option<Slot<'_>> {
         let (bucket, way) = (number as usize / WAYS, number as usize % WAYS);
-        let tier = TIERS.iter().rfind(|tier| tier.first_bucket <= bucket)?;
         // The first ways of all buckets lie together, since they are used most.
         let position = way.wrapping_shl(tier.bucket_bits) | bucket.wrapping_sub(tier.first_bucket);
         let length = ENTRY_WORDS.wrapping_shl(tier.entry_bits);
@@ -265,6 +276,24 @@ impl Table {
         places
             .filter(move |(_, owner)| owner.load(Ordering::Acquire) == key.0)
             .filter_map(|(number, _)| self.slot(number))
+    }
+
+    /// The first of them. Every span and label begins here, so the first tier is searched in line.
+    #[inline(always)]
+    pub fn first(&self, key: Key) -> Option<Slot<'_>> {
+        let bucket = key.spread(TIERS[0].bucket_bits);
+        let number = match self.keys.get(bucket)?.0.iter().position(|it| it.load(Ordering::Acquire) == key.0)
+        {
+            Some(way) => (bucket.wrapping_mul(WAYS) | way) as u32,
+            None if self.tiers_used() == 1 => return None,
+            None => self.number_of(key)?,
+        };
+        self.slot(number)
+    }
+
+    #[inline(never)]
+    fn number_of(&self, key: Key) -> Option<u32> {
+        self.find(key).next().map(|slot| slot.number)
     }
 
     /// Takes an empty slot where `key` is looked for, and gives it to `owner`.

@@ -1,13 +1,14 @@
 //! The Java API: with no agent, and with one that came in each of the ways that it can.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::PathBuf;
 
 use serde_json::Value;
 
 use crate::formats::{collapse, labels_by_method};
 use crate::harness::trial::other_agent;
-use crate::harness::{Java, Jdk, Jvm, Recording, Run, agent_library, gradle, jprof, scratch};
+use crate::harness::{Java, Jdk, Jvm, Recording, Run, agent_library, gradle, jprof, scratch, wait_until};
 
 const CPU: &str = "start:event=cpu,interval=1ms";
 
@@ -81,6 +82,8 @@ fn the_api_does_nothing_until_an_attach_and_then_labels_samples_however_it_is_us
         ],
     );
     let report = jprof("report --json").arg(jvm.path("first.jfr")).run().success().stdout;
+    // Some builds of JDK 21 keep their compiled code, and some do not.
+    assert!(jdk.version == 21 || report.contains("do not follow tasks") == (jdk.version < 23), "{report}");
     let report: Value = serde_json::from_str(&report).unwrap();
     let counts = ["GET /cart", "step", "closed elsewhere"].map(|name| span_count(&report, name));
     assert_eq!(counts, [1, 100, 200].map(Some));
@@ -98,6 +101,18 @@ fn the_api_does_nothing_until_an_attach_and_then_labels_samples_however_it_is_us
     assert!(output.stderr.is_empty() && !output.stdout.contains("WARNING"), "{output}");
 }
 on_every_jdk!(the_api_does_nothing_until_an_attach_and_then_labels_samples_however_it_is_used);
+
+fn with_an_agent_from_the_start_labels_follow_tasks_in_a_plain_recording(jdk: &Jdk) {
+    let Some(java) = api_user(jdk) else { return };
+    let mut jvm = java.agent("").arg(CPU).start();
+    wait_until("a task with its submitter's label", || {
+        ask(&mut jvm, "task");
+        expect(&mut jvm, "dump:file=tasks.collapsed,where=tenant=submitter", "ok");
+        fs::read_to_string(jvm.path("tasks.collapsed")).unwrap().contains("Scopes.inTask")
+    });
+    assert_eq!(collapse(&jvm.path("tasks.collapsed"), "").count("Scopes.inLaterTask"), 0);
+}
+on_jdks!(with_an_agent_from_the_start_labels_follow_tasks_in_a_plain_recording: jdk8);
 
 #[test]
 fn a_mistake_gets_the_agents_message_and_loses_no_recording() {

@@ -10,12 +10,12 @@ use jprof_profile::wire::{self, Ending};
 
 use crate::console::complain;
 use crate::control::agent_options::check;
-use crate::control::{self, exit, files, losses};
+use crate::control::{self, executors, exit, files, losses};
 use crate::jvm::events::{Callbacks, Event};
 use crate::jvm::preloaded::{Readiness, Starting};
 use crate::jvm::{Class, Jni, Jvm, LoadStatus, VmHandle, api_classes, debug_info};
 use crate::sync::lock;
-use crate::{api, failure};
+use crate::{api, failure, instrument};
 
 /// How long an attach waits for a JVM that is starting. The launcher waits longer.
 const START_WAIT: Duration = Duration::from_secs(10);
@@ -40,9 +40,9 @@ pub unsafe extern "system" fn Agent_OnLoad(
         let Ok(jvm) = jvm.map_err(losses::tell) else { return };
         debug_info::make_exact(jvm, true);
         files::prepare_ahead(&options);
-        if options.sampling.instruments() {
-            crate::instrument::announce(jvm);
-        }
+        // Any recording may hook the executors for the Java API.
+        instrument::announce(jvm);
+        executors::note_early_arrival();
         lock(&AT_START).push((settings, options));
     });
     LoadStatus::Loaded
@@ -81,7 +81,10 @@ pub unsafe extern "C" fn jprof_start_v1(jni: Jni, class: *const c_char) -> bool 
     let start = || {
         let socket = run_socket()?;
         match Starting::of(jni)?.readiness(class) {
-            Readiness::Ready(vm) => _ = attach(vm, &format!("connect={socket}")),
+            Readiness::Ready(vm) => {
+                executors::note_early_arrival();
+                attach(vm, &format!("connect={socket}"));
+            }
             Readiness::NotYet => return Some(false),
             Readiness::Never => {}
         }

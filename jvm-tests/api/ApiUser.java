@@ -15,7 +15,7 @@ import jprof.Scope;
  * <p>{@code start}, {@code dump}, {@code stop} and {@code load} take their argument after a colon. {@code state} tells
  * whether the agent is there and records; {@code allocate} the bytes that scopes allocate; {@code hold} opens a span,
  * and {@code release} closes it under a label. {@code isolate} makes a class loader with its own copy of the API, and
- * {@code isolated:METHOD} works there. {@code brief} and {@code work} run {@link Scopes}.
+ * {@code isolated:METHOD} works there. {@code brief}, {@code task} and {@code work} run {@link Scopes}.
  */
 @SuppressWarnings("try")
 public final class ApiUser {
@@ -46,6 +46,7 @@ public final class ApiUser {
             case "hold": held = Jprof.span("held"); break;
             case "release": Scopes.closeStale(held); break;
             case "brief": Scopes.brief(argument == null ? "acme" : argument); break;
+            case "task": Scopes.submit(); break;
             case "work": Scopes.all(); break;
             default: throw new IllegalArgumentException("no such order: " + order);
         }

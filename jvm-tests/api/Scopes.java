@@ -29,6 +29,15 @@ final class Scopes {
         }
     }
 
+    static void submit() throws Exception {
+        ExecutorService pool = Executors.newSingleThreadExecutor();
+        try (Scope label = Jprof.label("tenant", "submitter")) {
+            pool.submit(Scopes::inTask).get();
+        }
+        pool.submit(Scopes::inLaterTask).get();
+        pool.shutdown();
+    }
+
     static void all() throws Exception {
         brief("acme");
         nest();
@@ -133,6 +142,8 @@ final class Scopes {
 
     private static void labelled() { burn(); }
     private static void unlabelled() { burn(); }
+    private static void inTask() { burn(); }
+    private static void inLaterTask() { burn(); }
     private static void nested() { burn(); }
     private static void afterNested() { burn(); }
     private static void withOddTexts() { burn(); }

@@ -4,6 +4,7 @@ use jprof_profile::model::SpanKind;
 use jprof_profile::transform::printable;
 
 use crate::control::application::{self, Outcome};
+use crate::control::executors;
 use crate::jvm::api_natives::Api;
 use crate::jvm::{Jni, Jvm};
 use crate::spans::{self, Caller, TextId, Token};
@@ -41,6 +42,8 @@ impl Api for Natives {
     }
 
     fn text(bytes: &[u8]) -> u64 {
+        // Every recording's first span or label comes here first.
+        executors::want();
         spans::text(bytes).map_or(0, |id| id.0)
     }
 

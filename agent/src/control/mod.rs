@@ -4,6 +4,7 @@ pub mod agent_options;
 pub mod application;
 mod background;
 mod connection;
+pub mod executors;
 pub mod exit;
 pub mod files;
 mod foreground;

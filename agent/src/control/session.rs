@@ -11,7 +11,7 @@ use super::connection::Connection;
 use super::files::{Files, Writer};
 use super::foreground::Foreground;
 use super::preparation::Preparation;
-use super::{exit, losses};
+use super::{executors, exit, losses};
 use crate::console::complain;
 use crate::jvm::api_classes::Watch;
 use crate::jvm::{Jni, Jvm};
@@ -125,6 +125,7 @@ impl Plan {
             Err(message) => return Err(client.refuse(message)),
         };
         notes.into_iter().for_each(|note| recording.note(note));
+        executors::reset(sampling.has_spans());
         self.api.set_recording(self.id.0);
         match client {
             Client::Foreground(connection) => {
@@ -253,6 +254,7 @@ impl Session {
             Stage::Recompiling(..) => return self.tick_recompiling(),
             Stage::Background(..) | Stage::Over => return,
         };
+        executors::hook_if_wanted(self.plan.jvm, recording);
         recording.tick();
         let now = Instant::now();
         if hung_up || timeout.is_some_and(|timeout| now >= timeout) || !recording.is_running() {

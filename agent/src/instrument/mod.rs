@@ -24,6 +24,7 @@ use jprof_profile::options::Sampling;
 
 pub use self::hook::{Call, Classes, Hook, HookTable, Operand};
 use self::plan::Plan;
+pub use self::retransform::has_retransformed;
 use self::rule::Rule;
 use self::worker::Worker;
 use crate::jvm::{Jni, Jvm};

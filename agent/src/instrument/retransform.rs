@@ -18,6 +18,11 @@ const LARGEST_BATCH: usize = 1024;
 
 static HAS_RETRANSFORMED: AtomicBool = AtomicBool::new(false);
 
+/// Whether this agent has retransformed a class. From then on, any JVM records what its compiled code has inlined.
+pub fn has_retransformed() -> bool {
+    HAS_RETRANSFORMED.load(Relaxed)
+}
+
 /// Has classes rewritten, until the recording stops. It gives the size that batches have reached.
 pub fn rewrite(jvmti: Jvmti, plan: &Plan, mut classes: &[&Loaded]) -> usize {
     let mut size = FIRST_BATCH;

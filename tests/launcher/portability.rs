@@ -40,10 +40,8 @@ fn the_agent_imports_only_what_every_libc_has_and_exports_only_its_entry_points(
     assert!(agent.section_by_name(".gnu.version_r").is_none(), "an import has a version");
     let exports = names(&|symbol| symbol.is_definition());
     assert!(exports.contains(&"Agent_OnAttach"));
-    assert!(
-        exports.iter().all(|name| name.starts_with("Agent_") || name.starts_with("jprof_")),
-        "{exports:?}"
-    );
+    let is_own = |name: &&str| name.starts_with("Agent_") || name.starts_with("jprof_");
+    assert_eq!(Vec::from_iter(exports.into_iter().filter(|name| !is_own(name))), ["Java_jprof_Agent_bind"]);
 }
 
 #[test]

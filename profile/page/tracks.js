@@ -33,6 +33,8 @@ const STALLS = new Map(/** @type {[string, [string, boolean]][]} */ ([
   ['throttled', ['runnable', true]],
   ['run queue', ['runnable', false]],
 ]));
+/** Spans are stored apart. What is left of these among the markers is damaged, and no interval. */
+const SPAN_SCHEMAS = ['span', 'span sum'];
 /** The counters that share a track: its name, the one that is drawn, its limit, and those that only the tooltip gives. */
 const SHARED_TRACKS = [
   ['CPU', 'process cpu', 'cpu limit', 'cpu periods'],
@@ -73,7 +75,7 @@ export const markerTracksOf = memoized(
     const rank = (/** @type {MarkerKind} */ { name }) => (STALLS.has(name) ? order.indexOf(name) : order.length);
     return context.markerKinds.toSorted((a, b) => rank(a) - rank(b)).flatMap((kind) => {
       const markers = kind.markers.filter((marker) => amountOf(kind, marker).count > 0);
-      if (markers.length === 0) return [];
+      if (markers.length === 0 || SPAN_SCHEMAS.includes(kind.name)) return [];
       /** @type {Map<number, Marker[]>} */
       const byThread = new Map();
       for (const marker of markers.filter(({ thread }) => thread >= 0)) {

@@ -3,18 +3,22 @@
 import { ROOT_LABEL } from './boxes.js';
 import { CONTRASTS, FRAME_KINDS, HIGHLIGHTS, SHADES } from './colours.js';
 import { element, swatch } from './dom.js';
+import { OWNERS, ownerOf } from './facts.js';
 import { percent, points, quantity } from './format.js';
 import { shorterForms } from './names.js';
 import { PSEUDO_KIND } from './recording.js';
 import { memoized, pairAt } from './tally.js';
 /** @import { Box, Boxes } from './boxes.js' */
 /** @import { Appearance } from './paint.js' */
+/** @import { Frames } from './recording.js' */
 /** @import { Scene } from './scene.js' */
 /** @import { Pair } from './tally.js' */
 /** @import { Contrast } from './typical.js' */
 
 /** The side of a graph that shows both sides of a comparison. */
 export const BOTH_SIDES = -1;
+/** A graph's trunk is the boxes that have this much of its width. */
+const TRUNK_WIDTH = 0.6;
 
 /** @type {Map<number, string[]>} */
 const formsByLabel = new Map([[ROOT_LABEL, ['all']]]);
@@ -100,6 +104,23 @@ function detailsOf(scene, boxes, box, contrast) {
   return lines;
 }
 
+const applicationLabels = memoized((/** @type {Frames} */ { label, facts }) => new Set(label.filter((_, frame) => ownerOf(facts[frame]) === OWNERS.application)));
+
+/**
+ * A request's stacks share a hundred frames of its server. This is the depth at which they part, or that of the last
+ * of the application's frames before that.
+ * @param {Scene} scene
+ * @param {Boxes} boxes
+ */
+function endOfTrunk({ recording }, boxes) {
+  let [last, own] = [0, 0];
+  boxes.walk({ left: 0, right: 1, narrowest: TRUNK_WIDTH }, ({ label, depth }) => {
+    [last, own] = [depth, applicationLabels(recording.frames).has(label) ? depth : own];
+    return true;
+  });
+  return own || last;
+}
+
 /**
  * @param {Scene} scene
  * @param {Boxes} boxes
@@ -121,6 +142,7 @@ export function appearanceOf(scene, boxes, side, icicle, zoomed, contrast) {
     icicle,
     // A search can lead to a box that `--minwidth` hides.
     narrowest: zoomed.width < narrowest ? narrowest * zoomed.width : narrowest,
+    firstRow: scene.spanName >= 0 && boxes.towards === 'callees' && boxes.root.label === ROOT_LABEL ? endOfTrunk(scene, boxes) : 0,
     text: scene.palette.text,
     fill: (box) => fillOf(scene, box, side, contrast?.(box)),
     forms,

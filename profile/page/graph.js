@@ -78,7 +78,19 @@ export class Graph {
     this.#range = { left: zoomed.left, right: zoomed.left + zoomed.width };
     if (!renewed && !matchMedia('(prefers-reduced-motion: reduce)').matches) this.#animate(start);
     this.#layOut();
-    this.#reveal(zoomed, 3);
+    if (renewed && !zoomed.parent && look.firstRow > 0) this.#scrollNear(look.firstRow);
+    else this.#reveal(zoomed, 3);
+  }
+
+  /**
+   * Puts a row a third of the way into the screen, unless it is in the first half already.
+   * @param {number} depth
+   */
+  #scrollNear(depth) {
+    const { row, height } = this.#viewport();
+    const target = depth * row < height / 2 ? 0 : (depth - Math.floor(height / row / 3)) * row;
+    this.#scroller.scrollTop = this.#shown?.look.icicle ? target : -target;
+    this.#layOut();
   }
 
   get isPointedAt() {
@@ -123,7 +135,7 @@ export class Graph {
       const rows = this.#rows({ ...viewport, left: 0, right: 1 }, viewport.height / LOWEST_ROW);
       this.#row = Math.max(LOWEST_ROW, Math.min(HIGHEST_ROW, Math.floor(viewport.height / rows)));
     }
-    const reached = Math.max((viewport.scrolled + viewport.height) / this.#row, this.#shown.zoomed.depth);
+    const reached = Math.max((viewport.scrolled + viewport.height) / this.#row, this.#shown.zoomed.depth, this.#shown.look.firstRow);
     this.#spacer.style.height = `${this.#rows(viewport, reached + ROWS_AHEAD) * this.#row}px`;
     if (this.#animation === 0) this.#paint(this.#viewport());
   }

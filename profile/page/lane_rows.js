@@ -168,7 +168,8 @@ const poolsOf = memoized(
 function threadRow(recording, lane, depth, isPooled) {
   // In a pool whose threads share one name, only the id tells them apart.
   const needsId = isPooled && recording.threadNames[lane.entry] === recording.settings.threadFacts[lane.entry][0];
-  const name = needsId ? threadTitle(recording, lane.entry) : threadTitle(recording, lane.entry).replace(/ tid=\d+$/, '');
+  const title = needsId ? threadTitle(recording, lane.entry) : threadTitle(recording, lane.entry).replace(/ tid=\d+$/, '');
+  const name = recording.isVirtual[lane.entry] && recording.threadNames[lane.entry] === '' ? `virtual thread ${title}` : title;
   const figure = lane.busy > 0 ? quantity(lane.busy, recording.events[lane.event].unit) : '';
   return { key: `t${lane.thread}`, name, figure, depth, height: ROW_HEIGHT, choice: `${lane.thread}`, lane };
 }

@@ -43,8 +43,9 @@ const latencyBarsOf = memoized(
   ({ durations }, width) => {
     const [low, high] = [0, 100].map((at) => Math.log2(Math.max(durations.percentile(at), 1)));
     const spare = Math.max(SPARE_DOUBLINGS, (FEWEST_DOUBLINGS - (high - low)) / 2);
-    // Buckets differ in relative width by up to twice, so a bar has at least two.
-    const perDoubling = Math.min(width / NARROWEST_BAR / (high - low + 2 * spare), BUCKETS_PER_DOUBLING / 2);
+    // Bars of few buckets would differ much in width, and so in height.
+    const doublings = high - low + 2 * spare;
+    const perDoubling = Math.min(width / NARROWEST_BAR / doublings, BUCKETS_PER_DOUBLING / (doublings > 2 * FEWEST_DOUBLINGS ? 4 : 2));
     /** @type {number[]} */
     const edges = [];
     for (let step = Math.floor(Math.max(low - spare, 0) * perDoubling); edges.length === 0 || Math.log2(edges[edges.length - 1]) <= high + spare; step++) {
@@ -89,7 +90,8 @@ function paintLatencies(context, { palette: { inks } }, group, bars, floor) {
   const [most, right] = [Math.max(...bars.counts), BARS_LEFT + bars.width];
   const heightOf = (/** @type {number} */ count) => Math.round((Math.log(2 * count) / Math.log(2 * most)) * (floor - BARS_TOP));
   Object.assign(context, { font: FONT, textBaseline: 'middle' });
-  for (let count = 1, below = Infinity; count <= most; count *= 10) {
+  let below = Infinity;
+  for (const count of [...Array.from(String(most), (_, power) => 10 ** power), most]) {
     const [y, text] = [floor - heightOf(count), SHORT_COUNT.format(count)];
     if (below - y < COUNT_TICK_PIXELS) continue;
     Object.assign(context, { fillStyle: inks.grid }).fillRect(BARS_LEFT, (below = y), bars.width, 1);
@@ -199,7 +201,7 @@ export class LatencyHistogram {
     this.#shade.hidden = !bars || (least === 0 && below === Infinity);
     if (!bars) return;
     const [left, right] = [least, below].map((time) => xOfLatency(bars, time) - BARS_LEFT);
-    Object.assign(this.#shade.style, { left: `${BARS_LEFT}px`, width: `${bars.width}px`, top: `${BARS_TOP - 2}px`, height: `calc(100% - ${BARS_TOP - 2 + BARS_BOTTOM}px)` });
+    Object.assign(this.#shade.style, { left: `${BARS_LEFT}px`, width: `${bars.width}px`, top: `${BARS_TOP - 2}px`, height: `${this.#surface.clientHeight - BARS_TOP - BARS_BOTTOM + 2}px` });
     Object.assign(this.#range.style, { left: `${left}px`, width: `${Math.max(right - left, 2)}px` });
   }
 

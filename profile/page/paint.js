@@ -8,6 +8,7 @@ import { freshContext } from './dom.js';
  * @typedef {object} Appearance
  * @property {boolean} icicle Whether the root is at the top.
  * @property {number} narrowest Boxes under this part of the whole are left out.
+ * @property {number} firstRow The row that it is scrolled to at first.
  * @property {string} text The colour of labels.
  * @property {(box: Box) => string} fill
  * @property {(box: Box) => string[]} forms The box's name, from its longest form to its shortest.

@@ -255,7 +255,7 @@ export class Scene {
    */
   stateName(state, event = this.state.event) {
     if (state === UNSELECTED) return 'not selected';
-    return { trace: 'slow call', call: 'call' }[this.recording.settings.kinds[event].kind] ?? STATES[state];
+    return { trace: 'slow call', call: 'sampled call' }[this.recording.settings.kinds[event].kind] ?? STATES[state];
   }
 
   /**

@@ -5,10 +5,13 @@ import { ANY_LATENCY } from './durations.js';
 import { grouped, quantity } from './format.js';
 import { matchLabels, partsOf } from './names.js';
 import { NO_SPANS, choosingSpans } from './narrowing.js';
-import { SPAN_NOUNS, describeInnerKinds, perSpan, percentileOf } from './span_groups.js';
+import { SPAN_NOUNS, describeInnerKinds, percentileOf } from './span_groups.js';
 /** @import { Scene } from './scene.js' */
 /** @import { Group } from './span_groups.js' */
 /** @import { Column, Table } from './table.js' */
+
+/** As in `report`, this many queries in each span are taken for a loop that one query could replace. */
+const MANY_QUERIES = 10;
 
 /**
  * @param {Scene} scene
@@ -20,13 +23,16 @@ function spanCell({ recording, spanName, showsSpans, update }, { name, durations
   const { type } = kind === 'call' || (kind === 'task' && !text.includes(' ')) ? partsOf(text) : { type: 0 };
   const attributes = { id: `span-${name}`, class: 'method', title: text, 'aria-label': text, 'aria-pressed': String(name === spanName) };
   const link = button(attributes, choose, ...(type > 0 ? [element('span', { class: 'package' }, text.slice(0, type))] : []), element('span', { class: 'last' }, text.slice(type) || '(no name)'));
-  const within = describeInnerKinds(recording.spans, inner, isTimed ? durations.count - unfinished : 0);
+  const finished = isTimed ? durations.count - unfinished : 0;
+  const within = describeInnerKinds(recording.spans, inner, finished);
+  const queries = [...inner].reduce((sum, [other, { count }]) => sum + (recording.spans.names[other].kind === 'query' ? count : 0), 0);
+  const tag = finished > 0 && queries >= MANY_QUERIES * finished ? [element('em', { class: 'tag', title: 'So many suggest a query for each row of another' }, 'N+1')] : [];
   const notes = [
-    within && `${within} ${perSpan(recording.spans.names[name])}`,
+    within && `${within} ${kind === 'request' ? 'a request' : 'in each'}`,
     untimed > 0 && (isTimed ? `${grouped(untimed)} counted only` : 'counted only'),
     unfinished > 0 && `${grouped(unfinished)} unfinished`,
   ];
-  return element('div', { class: 'noted' }, link, element('small', {}, notes.filter(Boolean).join(' · ')));
+  return element('div', { class: 'noted' }, link, ...tag, element('small', {}, notes.filter(Boolean).join(' · ')));
 }
 
 /**
@@ -42,7 +48,7 @@ export function spansTable(scene, query) {
   const count = (/** @type {Group} */ { durations, untimed }) => durations.count + untimed;
   /** @type {Column<Group>[]} */
   const columns = [
-    { id: 'count', title: 'Count', kind: 'figure count', rank: count, cell: (group) => (count(group) < 1e10 ? grouped(count(group)) : count(group).toPrecision(4)) },
+    { id: 'count', title: 'Count', kind: 'figure count', rank: count, cell: (group) => (count(group) < 1e8 ? grouped(count(group)) : `${grouped(count(group) / 1e6)} M`) },
     time('p50', (group) => percentileOf(group, 50)),
     time('p99', (group) => percentileOf(group, 99)),
     time('Max', ({ longest }) => longest),

@@ -77,7 +77,7 @@ export class SpanView {
   #title = element('h2', {});
   #edges = ['From', 'To'].map((name) => element('input', { id: `latency-${name.toLowerCase()}`, type: 'number', min: '0', step: 'any', 'aria-label': `${name}, in milliseconds of latency` }));
   #slowest = button({ title: 'Select the spans from the 99th percentile on' }, () => this.#selectSlowest(), 'Slowest 1%');
-  #typical = button({ title: 'Colour each frame by its time for each span, against that in the middle half of the spans' }, () => this.#toggleTypical(), 'Against typical');
+  #typical = button({ title: 'Colour each frame by its time for each span, against that in the spans up to p75' }, () => this.#toggleTypical(), 'Against typical');
   #clear = button({ 'aria-label': 'Clear the latency range', title: 'Select every latency again' }, () => this.#select(ANY_LATENCY), 'Clear');
   #note = element('div', { id: 'span-note', 'aria-live': 'polite' });
   /** @type {{scene: Scene, group: Group | undefined} | null} */

@@ -49,7 +49,7 @@ export function summaryOf(scene) {
   const { tally, event, kind } = scene;
   if (scene.comparison || scene.selected.length === 0) return [];
   const { first: weight, second: samples } = tally.whole;
-  const total = ` · ${quantity(weight, event.unit)} ${kind?.unit === event.unit ? kind.total : 'in all'}${describeRate(scene)}`;
+  const total = ` · ${quantity(weight, event.unit)} ${kind?.unit === event.unit ? kind.total : 'in all'}${scene.spanName >= 0 ? '' : describeRate(scene)}`;
   const each = scene.chosen?.count ? [' · ', element('b', {}, scene.forEachSpan(weight))] : [];
   const parts = [element('p', { id: 'whole' }, element('b', {}, '100%'), ` is ${counted(samples, 'sample')}${weight === samples ? '' : total}`, ...each)];
   const label = scene.labelOf('[pinned]');

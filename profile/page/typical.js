@@ -1,7 +1,7 @@
 // Holds the selected spans' boxes against those of typical spans, by their amount for each span.
 
 import { wholeGraph } from './boxes.js';
-import { bucketEnd, bucketStart } from './durations.js';
+import { bucketEnd } from './durations.js';
 import { narrowingOf } from './narrowing.js';
 import { memoized, selectSamples, tallyOf } from './tally.js';
 /** @import { Box } from './boxes.js' */
@@ -12,16 +12,15 @@ import { memoized, selectSamples, tallyOf } from './tally.js';
 
 /** @typedef {{own: number, typical: number, isBeyondNoise: boolean}} Contrast The weights are for each span. */
 
-/** Typical spans are between these percentiles. */
-const TYPICAL_PERCENTILES = [25, 75];
+/** As in `report --slow`, typical spans end at this percentile, or sooner at this multiple of the median. */
+const [TYPICAL_PERCENTILE, TYPICAL_SPREAD] = [75, 2];
 /** Chance gives a likelihood-ratio statistic above this once in 1,000 times. That holds only with a few samples or more. */
 const [NOISE_STATISTIC, FEWEST_TESTED] = [10.83, 3];
 
 const typicalOf = memoized(
   /** @type {(recording: Recording, filter: Filter, sets: Uint8Array | null, group: Group, reverse: boolean) => {count: number, twinOf: (box: Box) => Box | undefined}} */
   (recording, filter, sets, { name, durations }, reverse) => {
-    const [low, high] = TYPICAL_PERCENTILES.map((percent) => durations.percentile(percent));
-    const latency = { least: bucketStart(low), below: bucketEnd(high) };
+    const latency = { least: 0, below: bucketEnd(Math.min(durations.percentile(TYPICAL_PERCENTILE), TYPICAL_SPREAD * durations.percentile(50))) };
     const selected = selectSamples(recording, { ...filter, narrowing: narrowingOf(recording, sets, name, latency) });
     const boxes = wholeGraph(tallyOf(recording, selected), reverse, { first: 1, second: 0 });
     /** @type {WeakMap<Box, Box | undefined>} */

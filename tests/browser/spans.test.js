@@ -4,13 +4,16 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { quantity } from '../../profile/page/format.js';
 import { colourAt, drag, inUrl, names, place } from './lane_reader.js';
 import { assertReadable } from './layout.js';
 import { assertShare, open } from './reader.js';
 
 const MARKUP = '</script><img onerror=alert(1) src=x>';
-const SLOW_CARTS = '100% is 345 samples · 3.45 s of thread time (0.2 threads) · 690 ms a request';
+const SLOW_CARTS = '100% is 345 samples · 3.45 s of thread time · 690 ms a request';
 const EVERYTHING = /^100% is 1,365 samples · 13.7 s of thread time \(0.7 threads\)$/;
+
+const jprof = (command, ...options) => execFileSync(process.env.JPROF, [command, join(process.env.PAGES, 'requests.html'), '-e', 'wall', ...options], { encoding: 'utf8', stdio: 'pipe', maxBuffer: 1 << 26 });
 
 /** The histogram's texts and its bars, at their places in the window. */
 async function histogram(reader) {
@@ -38,7 +41,7 @@ test('the table counts markers and sums, also in parts and once read back', asyn
     const reader = await open(t, name);
     assert.deepEqual((await reader.rows('spans')).slice(0, 6), [
       '500 | 10 ms | 400 ms | 400 ms | 6.95 s | request | GET /cart0.01 tasks a request',
-      '30 | 200 ms | 200 ms | 200 ms | 5 s | request | GET /orders101 queries a request',
+      '30 | 200 ms | 200 ms | 200 ms | 5 s | request | GET /ordersN+1101 queries a request',
       '1,000,003 | 999 ns | 999 ns | 1 s | 4 s | request | GET /ping',
       `4 | 50 ms | 80 ms | 80 ms | 230 ms | custom | ${MARKUP}`,
       '5 | 290 ms | 290 ms | 290 ms | 1.45 s | call | shop.Catalogue.reload',
@@ -118,9 +121,18 @@ test('the keyboard and typed latencies select too, and the page says when sample
   assert.equal((await reader.rows('spans')).length, 11);
   await reader.page.fill('#span-filter', '');
   await reader.selectTime(0, 10);
-  assert.match((await reader.rows('spans'))[2], /^500,002 .* GET \/ping$/);
+  const { spans } = JSON.parse(jprof('report', '--json', '--to', '10s'));
+  const figures = ({ count, p50_ns, p99_ns, max_ns, total_ns }) => [count.toLocaleString('en-US'), ...[p50_ns, p99_ns, max_ns, total_ns].map((time) => quantity(time, 'nanoseconds'))].join(' | ');
+  assert.deepEqual((await reader.rows('spans', '.figure')).slice(0, 3), spans.slice(0, 3).map(figures));
   await reader.press('GET /orders');
   await assertReadable(reader, '', ['spans', 'methods']);
+});
+
+test('the graph of a span opens where its stacks part, however deep that is', async (t) => {
+  const reader = await open(t, 'requests');
+  await reader.press('GET /orders');
+  const shown = await reader.names();
+  assert.ok(shown.includes('shop.Web.orders') && shown.includes('shop.Db.query') && !shown.includes('all'), `${shown}`);
 });
 
 test('labels select samples as --where does, and ids are not listed', async (t) => {
@@ -131,7 +143,7 @@ test('labels select samples as --where does, and ids are not listed', async (t) 
   for (const [key, value, samples] of [['endpoint', 'GET /cart', 840], ['endpoint', 'GET /orders', 1240], ['tenant', MARKUP, 100]]) {
     await reader.page.selectOption('#where', `${new URLSearchParams([[key, value]])}`);
     conditions.push('--where', `${key}=${value}`);
-    const stacks = execFileSync(process.env.JPROF, ['convert', join(process.env.PAGES, 'requests.html'), '-e', 'wall', '-o', 'collapsed', ...conditions], { encoding: 'utf8', stdio: 'pipe' });
+    const stacks = jprof('convert', '-o', 'collapsed', ...conditions);
     assert.equal(stacks.trim().split('\n').reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0), samples);
     assert.match(await reader.text('#whole'), new RegExp(`^100% is ${samples.toLocaleString('en-US')} samples`));
   }

@@ -128,7 +128,13 @@ impl Story {
             let inner = vec![inner(Query, "select item", 100, 150, 0), inner(Query, MARKUP, 1, 2, 0)];
             let request = Span { inner, ..span(Request, 10_000 + u64::from(number), 0) };
             let request = self.mark("GET /orders", FIRST_VIRTUAL + number, [start, 200], request);
-            self.sample("shop/Web.orders;shop/Db.query", CARRIER, [start, 200], Running, request);
+            self.sample(
+                &format!("{}shop/Web.orders;shop/Db.query", "org/web/Chain.doFilter;".repeat(200)),
+                CARRIER,
+                [start, 200],
+                Running,
+                request,
+            );
         }
         let inner = vec![inner(Query, "select item", 1000, 1500, 0), inner(Query, MARKUP, 10, 20, 0)];
         self.sum("GET /orders", 10, 100 * MILLISECOND, SpanSum { inner, ..SpanSum::empty(Request) });

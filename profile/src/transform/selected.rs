@@ -13,7 +13,9 @@ use super::label_roots::{BY_SPAN, add_roots};
 use super::select::selected_range;
 use super::{ChosenSpans, Defects, Doubt, Filter, SpanIndex, SpanSchema, StallSums, TimelineEntry};
 use crate::bounded::{Combine, Run, Scratch, Sorter, ceiling};
-use crate::model::{Event, EventId, Id, LabelSet, Marker, Nanos, Origin, Parts, Profile, Sample, Tally};
+use crate::model::{
+    Event, EventId, Id, LabelSet, Marker, Nanos, Origin, Parts, Profile, Sample, SpanId, Tally,
+};
 use crate::options::Selection;
 
 /// The least that a sorter may hold in memory, and how many of them together may hold as much as a part.
@@ -37,6 +39,8 @@ pub struct Selected<'a> {
     pub(crate) all_stalls: StallSums,
     /// Whether any part has spans or sums of them.
     has_spans: bool,
+    /// Whether any selected sample is in a span, which may have no marker.
+    pub(crate) has_samples_in_spans: bool,
     chosen_spans: Option<Arc<ChosenSpans>>,
     span_index: OnceCell<Arc<SpanIndex>>,
 }
@@ -98,8 +102,10 @@ impl<'a> Selected<'a> {
         let mut origin = parts.origin().clone();
         selection.name_application(&mut origin);
         let (chosen_spans, mut has_spans) = (ChosenSpans::of_parts(&mut parts, selection)?, false);
+        let mut has_samples_in_spans = false;
         let window = Selected {
             has_spans,
+            has_samples_in_spans,
             span_index: OnceCell::new(),
             chosen_spans,
             count: parts.count(),
@@ -127,6 +133,7 @@ impl<'a> Selected<'a> {
                 let Some(totals) = totals.get_mut(sample.event.index()) else { continue };
                 if filter.keeps(sample) {
                     totals.entries += 1;
+                    has_samples_in_spans |= sample.span != SpanId::NONE;
                     defects.count(sample, &mut totals.tally);
                 } else {
                     defects.count(sample, &mut events[sample.event.index()].coverage.unselected);
@@ -134,7 +141,16 @@ impl<'a> Selected<'a> {
             }
             Ok(())
         })?;
-        Ok(Selected { largest_part, events, totals, stalls, all_stalls, has_spans, ..window })
+        Ok(Selected {
+            largest_part,
+            events,
+            totals,
+            stalls,
+            all_stalls,
+            has_spans,
+            has_samples_in_spans,
+            ..window
+        })
     }
 
     /// All of a profile.

@@ -86,11 +86,7 @@ fn write_page(
     out: &mut dyn Write,
     present: impl Fn(&Encoder) -> Presentation,
 ) -> io::Result<()> {
-    let mut has_spans = false;
-    window.each_part(|part| {
-        has_spans |= spans::has_spans(part.profile);
-        Ok(())
-    })?;
+    let has_spans = window.has_spans() || window.has_samples_in_spans;
     document::write(title, stored::version(window.count(), has_spans), out, |out| {
         let mut base64 = EncoderWriter::new(out, &STANDARD);
         compressor::compress(window.has_spare_core(), &mut base64, |mut stream| {

@@ -20,8 +20,8 @@ use super::numbers::{Column, Numbers, damaged};
 use super::stored::{after_step, step};
 use crate::formats::input::{Builder, Problem};
 use crate::model::{
-    Bucket, Histogram, InnerSpans, LabelSetId, Marker, Nanos, Profile, Sample, Span, SpanId, SpanKind,
-    SpanSum, ThreadId,
+    Bucket, Histogram, InnerSpans, LabelSetId, Marker, Nanos, Sample, Span, SpanId, SpanKind, SpanSum,
+    ThreadId,
 };
 use crate::transform::Part;
 
@@ -43,13 +43,6 @@ pub(super) struct StoredSpans {
     sums: usize,
     inner: usize,
     buckets: usize,
-}
-
-/// Whether a part may need these columns.
-pub(super) fn has_spans(profile: &Profile) -> bool {
-    let mut schemas = profile.timeline.schemas.iter();
-    schemas.any(|(_, schema)| [Span::SCHEMA, SpanSum::SCHEMA].contains(&schema.name.as_str()))
-        || profile.samples.iter().any(|sample| sample.span != SpanId::NONE)
 }
 
 /// The rows of a part that is being written.

@@ -4,7 +4,7 @@ import { ROOT_LABEL } from './boxes.js';
 import { CONTRASTS, FRAME_KINDS, HIGHLIGHTS, SHADES } from './colours.js';
 import { element, swatch } from './dom.js';
 import { OWNERS, ownerOf } from './facts.js';
-import { percent, points, quantity } from './format.js';
+import { meanQuantity, percent, points } from './format.js';
 import { shorterForms } from './names.js';
 import { PSEUDO_KIND } from './recording.js';
 import { memoized, pairAt } from './tally.js';
@@ -83,7 +83,7 @@ function detailsOf(scene, boxes, box, contrast) {
     const title = scene.comparison ? `${scene.comparison.titles[side]}: ` : '';
     return `${title}${percent(share)} · ${scene.amount(box, side)}`;
   });
-  const against = contrast ? ` · typical: ${quantity(contrast.typical, scene.event.unit)}${contrast.isBeyondNoise ? '' : ' · within noise'}` : '';
+  const against = contrast ? ` · typical: ${meanQuantity(contrast.typical, scene.event.unit)}${contrast.isBeyondNoise ? '' : ' · within noise'}` : '';
   if (scene.chosen?.count) lines.push(scene.forEachSpan(box.first) + against);
   if (box.label === ROOT_LABEL) return lines;
   if (scene.comparison) {

@@ -46,12 +46,15 @@ export function counted(count, noun) {
  */
 export function quantity(value, unit) {
   const scales = SCALES[unit];
-  if (!scales) return fractional(value);
+  if (!scales) return grouped(value);
   // As in `report`, a unit serves up to three digits.
   const [scale, name] = scales.findLast(([size]) => value / size < 999.5) ?? scales[0];
   const scaled = value / scale;
   return `${scaled >= 1000 ? grouped(scaled) : THREE_DIGITS.format(scaled)} ${name}`;
 }
+
+/** @type {typeof quantity} The same for a mean, which keeps its fraction if it is of counts. */
+export const meanQuantity = (value, unit) => (unit in SCALES ? quantity(value, unit) : fractional(value));
 
 /** @param {number} share From 0 to 1. */
 export function percent(share) {

@@ -2,7 +2,7 @@
 
 import { Palette } from './colours.js';
 import { ANY_LATENCY } from './durations.js';
-import { grouped, percent, quantity, shareOf } from './format.js';
+import { grouped, meanQuantity, percent, quantity, shareOf } from './format.js';
 import { matchLabels } from './names.js';
 import { latencyOf, narrowingOf, setsWhere } from './narrowing.js';
 import { CLASS_KIND, IDLE, UNSELECTED, STATES, withThreadRoots } from './recording.js';
@@ -245,7 +245,7 @@ export class Scene {
    * @param {number} weight
    */
   forEachSpan(weight) {
-    return this.chosen?.count ? `${quantity(weight / this.chosen.count, this.event.unit)} ${perSpan(this.recording.spans.names[this.spanName])}` : '';
+    return this.chosen?.count ? `${meanQuantity(weight / this.chosen.count, this.event.unit)} ${perSpan(this.recording.spans.names[this.spanName])}` : '';
   }
 
   /**

@@ -15,9 +15,9 @@ test('sorting keeps each sample whole, and gives every thread and name its range
   const firstEntries = [0, 1, 0, 3];
   for (const disorder of [1, 50, 1e6]) {
     const column = (Type, value) => Type.from({ length: 3000 }, (_, at) => value(at));
-    const [event, thread, stack, state, labels] = [2, 4, 99, 9, 5].map((limit) => column(Int32Array, () => below(limit)));
+    const [event, thread, stack, state, labels, span] = [2, 4, 99, 9, 5, 50].map((limit) => column(Int32Array, () => below(limit)));
     const [time, weight, count, size] = [(at) => at + below(disorder), (at) => at, () => below(9), () => below(9)].map((value) => column(Float64Array, value));
-    const samples = { event, thread, stack, state, labels, time, weight, count, size };
+    const samples = { event, thread, stack, state, labels, span, time, weight, count, size };
     const rows = () => [...samples.time.keys()].map((at) => Object.values(samples).map((values) => values[at]).join()).sort();
     const before = rows();
     const starts = sortSamples(samples, 2, firstEntries);

@@ -137,7 +137,7 @@ fn timeline(web: ThreadId) -> Timeline {
 /// The same in four parts, each with its share of the samples, markers and readings.
 pub fn in_parts(whole: &Profile) -> Vec<Profile> {
     fn share<T: Clone>(all: &[T], part: usize) -> Vec<T> {
-        all.chunks(all.len().div_ceil(4)).nth(part).unwrap_or_default().to_vec()
+        all.chunks(all.len().div_ceil(4).max(1)).nth(part).unwrap_or_default().to_vec()
     }
     let part = |part| {
         let (markers, readings) =

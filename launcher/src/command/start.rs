@@ -5,6 +5,7 @@ use clap::Args;
 use jprof_profile::options::{Options, Setting};
 use jprof_profile::output::{Outputs, expand_variables};
 use jprof_profile::wire::Verb;
+use std::collections::HashSet;
 
 use super::follow;
 use crate::exit::{Exit, usage};
@@ -79,7 +80,9 @@ impl Start {
             "recording {} in JVM {pid}; `jprof stop {pid}` ends it",
             events.join(", ")
         ));
-        status.header.events.iter().flat_map(|event| &event.coverage.notes).for_each(console::note);
+        let (notes, mut said) =
+            (status.header.events.iter().flat_map(|event| &event.coverage.notes), HashSet::new());
+        notes.filter(|&note| said.insert(note)).for_each(console::note);
         Ok(Exit::DONE)
     }
 }

@@ -22,3 +22,4 @@ mod sampling;
 mod spans;
 mod stacks;
 mod stalls;
+mod tasks;

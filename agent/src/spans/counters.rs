@@ -76,6 +76,8 @@ pub struct Counters {
     pub unfollowed: AtomicU64,
     /// Whether a context has ever waited for a task.
     pub has_handoffs: AtomicBool,
+    /// Not 0 while a context may be waiting for a task.
+    pub(super) handoff_censuses: AtomicU32,
     has_overflowed: AtomicBool,
     /// A kind and a name in one word, and their count.
     names: [[AtomicU64; 2]; NAMES],

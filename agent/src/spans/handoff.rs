@@ -19,6 +19,8 @@ use super::text_id::TextId;
 const MAX_COPIED: usize = 20;
 /// A context passes through so many tasks, each made by the one before. A task that submits itself has no other end.
 const MAX_HOPS: u64 = 64;
+/// After so many censuses that find no context waiting, tasks stop looking for theirs.
+const EMPTY_CENSUSES: u32 = 2;
 
 /// What a context waits under, such as a task's identity hash. It is not 0. Several may have the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,16 +114,23 @@ pub(super) fn save(memory: &Memory, key: HandoffKey, fill: impl FnOnce(&Slot)) -
     };
     fill(&slot);
     slot.note().store(clock::now(), Relaxed);
-    if !memory.counters.has_handoffs.load(Relaxed) {
+    let is_saved = slot.pass(Key::BUSY, key.key());
+    if memory.counters.handoff_censuses.load(Relaxed) != EMPTY_CENSUSES {
+        memory.counters.handoff_censuses.store(EMPTY_CENSUSES, Relaxed);
         memory.counters.has_handoffs.store(true, Relaxed);
     }
-    slot.pass(Key::BUSY, key.key())
+    is_saved
+}
+
+/// A census has found no context waiting. One may be saved meanwhile, so it takes two.
+pub fn note_no_handoffs(memory: &Memory) {
+    _ = memory.counters.handoff_censuses.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1));
 }
 
 /// Whether any context may be waiting.
 #[inline]
 pub fn has_handoffs() -> bool {
-    runtime::if_active().is_some_and(|memory| memory.counters.has_handoffs.load(Relaxed))
+    runtime::if_active().is_some_and(|memory| memory.counters.handoff_censuses.load(Relaxed) > 0)
 }
 
 /// Forgets the contexts under a key, but for a detached request's.

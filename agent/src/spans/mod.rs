@@ -19,7 +19,7 @@ mod waiting;
 
 pub use self::caller::Caller;
 pub use self::entry::{Entry, Item, Token, labels_at};
-pub use self::handoff::{HandoffKey, Reuse, forget, has_handoffs, is_detached};
+pub use self::handoff::{HandoffKey, Reuse, forget, has_handoffs, is_detached, note_no_handoffs};
 pub use self::runtime::{Memory, Runtime};
 pub use self::text_id::TextId;
 pub use self::texts::{is_known, text};

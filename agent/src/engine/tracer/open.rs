@@ -54,6 +54,9 @@ fn add_spans(open: &mut Vec<OpenSpan>, slot: &Slot, thread: Key, tid: Tid, now: 
 
 /// Frees the contexts that have waited too long.
 pub fn expire_handoffs(memory: &Memory, now: u64) {
+    if memory.store.handoffs.each().next().is_none() {
+        spans::note_no_handoffs(memory);
+    }
     let table = &memory.store.handoffs;
     let is_crowded = table.each().count() > table.capacity() / 2;
     for (key, slot) in table.each() {

@@ -13,7 +13,7 @@ const MS: u64 = 1_000_000;
 const TRACES: &str = "--trace Tasks.vi* --trace Tasks.work";
 
 /// Each method of `Tasks`, with the calls of `work` that are within it, and its tasks.
-const EXPECTED: [(&str, usize, usize); 17] = [
+const EXPECTED: [(&str, usize, usize); 16] = [
     ("viaAsyncSuppliers", 5, 5),
     ("viaCompletionService", 1, 1),
     ("viaDelay", 1, 1),
@@ -28,7 +28,6 @@ const EXPECTED: [(&str, usize, usize); 17] = [
     ("viaRejection", 0, 0),
     ("viaSameThread", 1, 0),
     ("viaSilentOverride", 2, 2),
-    ("viaStages", 9, 9),
     ("viaTheirCompleter", 0, 0),
     ("viaParallelStream", 16, 7),
 ];
@@ -89,7 +88,9 @@ fn context_follows_each_kind_of_task(jdk: &Jdk) {
     let Tree { root, tasks, .. } = &trees["viaDelay"];
     assert!(tasks[0].0.queued.0 < root.duration.0 - 200 * MS, "the delay counts as queued: {tasks:?}");
     let completed = trees["viaTheirCompleter"].root.start.0;
-    let stages = &trees["viaStages"].tasks;
+    // A stage that another's thread happens to run is part of that one's task.
+    let Tree { works, tasks: stages, .. } = &trees["viaStages"];
+    assert_eq!(*works, 9);
     assert!(stages.iter().all(|(stage, _)| stage.start.0 - stage.queued.0 >= completed), "{stages:?}");
     assert_eq!(stages.iter().filter(|(stage, _)| stage.queued.0 > 0).count(), 4, "{stages:?}");
 

@@ -117,6 +117,8 @@ impl Linker {
     }
 
     fn load(&self, jni: Jni, loader: &JObject, name: &[u8]) -> Option<Local<JClass<'static>>> {
+        // Up to JDK 17, `-Xcheck:jni` counts against a callback the references of the code that has caused it.
+        jni.expect_references(0);
         if loader.is_null() {
             let name = CString::new(name).ok()?;
             // SAFETY: the name is a C string, and the result is a new reference or null.

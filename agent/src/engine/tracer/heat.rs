@@ -21,6 +21,8 @@ const MAX_PROCESSORS: u32 = 8;
 /// `scripts/benchmark trace` measures both.
 const TIMED_COST: u64 = 90;
 const COUNTED_COST: u64 = 15;
+/// A task's span costs as much as this many others: it takes two hooks, three identity hashes and two copies of a context.
+const TASK_WEIGHT: u64 = 6;
 /// The summary names this many of the methods that were only counted.
 const NAMED: usize = 3;
 
@@ -49,6 +51,8 @@ pub struct Heat {
     timed: u64,
     counted: FxHashMap<Source, u64>,
     cpu_at_start: u64,
+    /// The number of its timed spans. Elsewhere, each counts by its weight.
+    spans: u64,
 }
 
 /// The nanoseconds of a reading, which are far more where the kernel's clock needs a system call.
@@ -59,6 +63,10 @@ fn clock_cost() -> u64 {
         (0..READINGS).fold(start, |_, _| clock::now()) - start
     };
     (0..8).map(batch).min().unwrap_or(0) / READINGS
+}
+
+fn weight(source: Source) -> u64 {
+    if source.describe().0 == SpanKind::Task { TASK_WEIGHT } else { 1 }
 }
 
 impl Heat {
@@ -78,6 +86,7 @@ impl Heat {
             timed: 0,
             counted: FxHashMap::default(),
             cpu_at_start: clock::process_cpu_time(),
+            spans: 0,
         }
     }
 
@@ -91,9 +100,11 @@ impl Heat {
     /// Takes in a span that was timed.
     pub fn count_timed(&mut self, span: &SpanRecord) {
         let source = Source::of(span.kind, span.name);
+        let weight = weight(source);
+        self.spans += 1;
         let timed = &mut self.account(source).timed;
-        *timed += 1;
-        if *timed == 1 {
+        *timed += weight;
+        if *timed == weight {
             self.active.push(source);
         }
     }
@@ -151,7 +162,7 @@ impl Heat {
         let mut spare = (self.allowed_in(now - since) / 2).checked_sub(timed);
         hot.sort_unstable_by_key(|&(count, _)| count);
         for (count, source) in hot {
-            spare = spare.and_then(|spare| spare.checked_sub(count));
+            spare = spare.and_then(|spare| spare.checked_sub(count * weight(source)));
             spare.inspect(|_| counters.gauge(source).is_hot.store(false, Relaxed));
         }
         untimed.into_iter()
@@ -159,17 +170,17 @@ impl Heat {
 
     /// A window begins.
     pub fn window_ended(&mut self) {
-        (self.timed, self.cpu_at_start) = (0, clock::process_cpu_time());
+        (self.timed, self.spans, self.cpu_at_start) = (0, 0, clock::process_cpu_time());
         self.counted.clear();
     }
 
     /// What tracing has cost in this window, and what it has not timed.
     pub fn notes(&self, names: &Names) -> Vec<String> {
-        let (timed, counted) = (self.timed, self.counted.values().sum::<u64>());
+        let (timed, counted) = (self.spans, self.counted.values().sum::<u64>());
         if timed + counted == 0 {
             return Vec::new();
         }
-        let cost = timed * self.timed_cost + counted * COUNTED_COST;
+        let cost = self.timed * self.timed_cost + counted * COUNTED_COST;
         let share = figure::share(cost, (clock::process_cpu_time() - self.cpu_at_start).max(cost));
         let untimed = Some(counted).filter(|&counted| counted > 0).map(figure::count);
         let mut notes = vec![format!(

@@ -57,8 +57,7 @@ fn trees(recorded: &Recorded) -> BTreeMap<String, Tree> {
 
 fn start(java: Java) -> Jvm {
     // A parallel stream's number of tasks depends on that of the workers.
-    java.flags(["-Djava.util.concurrent.ForkJoinPool.common.parallelism=2", "-Xcheck:jni"])
-        .start()
+    java.flags(["-Djava.util.concurrent.ForkJoinPool.common.parallelism=2", "-Xcheck:jni"]).start()
 }
 
 fn run(jvm: &mut Jvm, command: &str) {
@@ -105,7 +104,8 @@ fn context_follows_each_kind_of_task(jdk: &Jdk) {
         stacks.under("ThreadPoolExecutor.getTask").count("LockSupport.park")
     };
     let (idle, not_idle) = (waiting("idle"), waiting("wait,lock,sleep"));
-    assert!(idle > 100 && not_idle == 0, "waiting workers: {idle} idle and {not_idle} not");
+    // A worker also waits for its queue's lock there. One of the five that was never idle would be a fifth.
+    assert!(idle > 100 && not_idle < idle / 20, "waiting workers: {idle} idle and {not_idle} not");
     assert!(!jvm.stdout().contains("WARNING"), "{}", jvm.stdout());
 }
 on_every_jdk!(context_follows_each_kind_of_task);

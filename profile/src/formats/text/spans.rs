@@ -168,10 +168,11 @@ impl Sheet<'_> {
                 time(spans.slow_ns)
             ),
         }];
-        parts.push(format!("typical ones {}", time(spans.typical_ns)));
+        parts.extend((spans.count > 1).then(|| format!("typical ones {}", time(spans.typical_ns))));
         parts.extend(
             spans.queries.map(|[slow, typical]| format!("{} queries against {}", mean(slow), mean(typical))),
         );
+        parts.extend(spans.run_queue_ns.map(|waited| format!("{} more in the run queue", time(waited))));
         self.wrapped("slow: ", parts, " · ", Emphasis::Strong)?;
         let columns = [
             figures("SLOW"),

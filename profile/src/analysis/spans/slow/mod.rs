@@ -19,7 +19,7 @@ pub use self::rows::{SlowRow, SlowState};
 use super::census::{Census, Population};
 use super::observations::{MAX_NESTING, Observations};
 use crate::analysis::figure::{count, counted, time};
-use crate::model::{Event, EventKind, Nanos, SpanKind};
+use crate::model::{Event, EventKind, Nanos, SpanKind, ThreadState};
 use crate::transform::SpanIndex;
 
 /// The most names that are compared: those whose slow spans lose the most time.
@@ -67,6 +67,8 @@ pub struct Contrast {
     pub typical_ns: Nanos,
     /// The mean numbers of queries in a slow one and in a typical one, if the first is notably greater.
     pub queries: Option<[f64; 2]>,
+    /// How much longer a slow one waits for a processor, if a rare path has taken that difference's place among the rows.
+    pub run_queue_ns: Option<Nanos>,
     /// Whether all of its differences are rows of a span that it is inside.
     pub is_repeat: bool,
     /// Why it has no rows, or what they leave out.
@@ -175,6 +177,7 @@ impl Contrast {
             slow_ns: nanos(classes.means[SLOW]),
             typical_ns: nanos(classes.means[TYPICAL]),
             queries: None,
+            run_queue_ns: None,
             is_repeat: false,
             note,
         }
@@ -188,8 +191,7 @@ impl Contrast {
     /// Whether one of its rows is worth showing unasked.
     pub fn is_led_by(&self, row: &SlowRow) -> bool {
         let gap = self.slow_ns.0.saturating_sub(self.typical_ns.0);
-        let is_rare_path = row.typical_ns == Nanos(0) && !row.state.is_stall();
-        (is_rare_path || row.difference().0 as f64 >= LEADING_PART * gap as f64)
+        (row.is_rare_path() || row.difference().0 as f64 >= LEADING_PART * gap as f64)
             && row.each_ns >= self.typical_ns.max(LEADING_TIME)
             && row.difference() > row.error_ns
     }
@@ -299,6 +301,14 @@ impl<'a> Comparison<'a> {
         let in_queues =
             charges.queued.iter().filter(|it| it.1 == SLOW).map(|it| it.2).sum::<f64>() + queued[SLOW];
         let seen = slow().map(|charge| charge.evidence.time).sum::<f64>() + in_queues;
+        // On a busy machine, the spans that fill up the class are those that met a moment without a processor. That
+        // is at no frame of theirs, and must not hide a path that costs the few that take it far more.
+        let rare =
+            found.iter().filter(|row| row.is_rare_path()).map(|row| row.each_ns).max().unwrap_or_default();
+        let is_starved = |row: &SlowRow| {
+            row.state == SlowState::Thread(ThreadState::Runnable) && row.each_ns.0 < rare.0 / 2
+        };
+        contrast.run_queue_ns = found.iter().position(is_starved).map(|at| found.remove(at).difference());
         contrast.is_repeat = found.is_empty() && has_repeat;
         contrast.note = self.note(classes, seen, !found.is_empty() || has_repeat);
         self.rows.extend(found);

@@ -14,6 +14,8 @@ use crate::model::{Nanos, SpanKind, StackId, ThreadState};
 
 /// A pause is put down to a frame only if so many spans were paused there.
 const MIN_PAUSED: usize = 3;
+/// Any JVM is held up now and then, so a stall of one span alone must be this long.
+const LONG_STALL: Nanos = Nanos(100_000_000);
 /// Time in queues counts from this part of the difference. It has no sampling error to weed out the least.
 const MIN_QUEUED: f64 = 0.1;
 /// The most calls that a row gives beneath its method.
@@ -84,6 +86,11 @@ pub struct SlowRow {
 }
 
 impl SlowRow {
+    /// Whether it is code that typical spans do not run.
+    pub(super) fn is_rare_path(&self) -> bool {
+        self.typical_ns == Nanos(0) && !self.state.is_stall()
+    }
+
     /// How much longer a slow span spends there.
     pub fn difference(&self) -> Nanos {
         Nanos(self.slow_ns.0.saturating_sub(self.typical_ns.0))
@@ -131,7 +138,9 @@ impl Rows<'_> {
         });
         let row =
             |(node, charges): (NodeId, Vec<&'c Charge>)| Some((self.row(&tree, node, &charges)?, charges));
-        by_method.into_values().chain(stalls).filter_map(row).collect()
+        let is_pattern =
+            |(row, _): &(SlowRow, _)| !row.state.is_stall() || row.seen_in > 1 || row.each_ns >= LONG_STALL;
+        by_method.into_values().chain(stalls).filter_map(row).filter(is_pattern).collect()
     }
 
     /// The time that tasks were queued, if slow spans have notably more. `summed` is that of the spans in sums.

@@ -207,6 +207,23 @@ fn waiting_for_a_processor_on_a_rare_path_is_a_part_of_that_path() {
 }
 
 #[test]
+fn a_busy_machine_does_not_hide_a_rare_path_and_one_short_pause_is_no_finding() {
+    let busy = |service: &mut Service, number| {
+        call(service, "query", 8);
+        service.spend("shop/A.handle", ThreadState::Runnable, u64::from(number % 100 == 1) * 90 * MS);
+        (number % 1000 == 0).then(|| call(service, "reload", 400));
+    };
+    only_row(|seed| traced(seed, 3000, busy), "shop.A.reload", on(Sleep), 30..45);
+    assert!(slow_of(&traced(0, 3000, busy).profile).spans[0].run_queue_ns > Some(Nanos(50 * MS)));
+    let mut service = Service::new(MS, 0);
+    for number in 0..500 {
+        let (state, time) = if number == 7 { (Gc, 20 * MS) } else { (Running, MS / 10) };
+        service.span(SpanKind::Call, HANDLE, |it| it.spend("shop/A.handle", state, time));
+    }
+    assert!(slow_of(&service.profile).rows.is_empty());
+}
+
+#[test]
 fn more_queries_are_told_from_slower_ones() {
     let orders = |service: &mut Service, number| {
         for _ in 0..if number % 100 == 0 { 200 } else { 2 } {

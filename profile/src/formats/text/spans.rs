@@ -200,7 +200,8 @@ impl Sheet<'_> {
     }
 }
 
-/// The rows that a summary has unasked. A stall hits every name alike, so it is shown for one, and only if there is room.
+/// The rows that a summary has unasked. A stall hits every name alike and queries are of many requests, so only one
+/// such name is shown, and only if there is room.
 fn leading(slow: &Slow) -> Vec<(&Contrast, Vec<&SlowRow>)> {
     let rows = |spans| {
         Vec::from_iter(slow.rows_of(spans).filter(|row| Contrast::is_led_by(spans, row)).take(LEADING))
@@ -210,9 +211,10 @@ fn leading(slow: &Slow) -> Vec<(&Contrast, Vec<&SlowRow>)> {
         .iter()
         .map(|spans| (spans, rows(spans)))
         .take_while(|(spans, _)| slow.rows_of(spans).next().is_some());
-    let (stalled, mut others): (Vec<_>, Vec<_>) = each
-        .filter(|(_, rows)| !rows.is_empty())
-        .partition(|(_, rows)| rows.iter().all(|row| row.state.is_stall()));
+    let (stalled, mut others): (Vec<_>, Vec<_>) =
+        each.filter(|(_, rows)| !rows.is_empty()).partition(|(spans, rows)| {
+            spans.kind == SpanKind::Query || rows.iter().all(|row| row.state.is_stall())
+        });
     others.extend(stalled.into_iter().take(1));
     others.truncate(LEADING);
     others

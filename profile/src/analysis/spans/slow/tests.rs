@@ -118,7 +118,7 @@ fn one_request_in_a_thousand_comes_first_with_its_own_cost_even_under_frames_too
         let path = format!(
             "{TOMCAT};shop/Cart.get;shop/Prices.find;shop/Prices.reload?;shop/Client.fetch?;java/net/Socket.read"
         );
-        service.spend(&path, Io, u64::from(number % 1000 == 0) * 150 * MS);
+        service.spend(&path, Io, u64::from(number.is_multiple_of(1000)) * 150 * MS);
     };
     let make = |seed| serve(seed, (SpanKind::Request, "GET /cart"), 5000, rare);
     let row = only_row(make, "shop.Prices.reload", on(Io), 9..152);

@@ -42,7 +42,6 @@ pub unsafe extern "system" fn Agent_OnLoad(
         files::prepare_ahead(&options);
         // Any recording may hook the executors for the Java API.
         instrument::announce(jvm);
-        executors::note_early_arrival();
         lock(&AT_START).push((settings, options));
     });
     LoadStatus::Loaded
@@ -82,7 +81,7 @@ pub unsafe extern "C" fn jprof_start_v1(jni: Jni, class: *const c_char) -> bool 
         let socket = run_socket()?;
         match Starting::of(jni)?.readiness(class) {
             Readiness::Ready(vm) => {
-                executors::note_early_arrival();
+                executors::note_run();
                 attach(vm, &format!("connect={socket}"));
             }
             Readiness::NotYet => return Some(false),

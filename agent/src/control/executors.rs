@@ -3,7 +3,6 @@
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
 use crate::jvm::Jvm;
-use crate::jvm::flags::Flag;
 use crate::recording::Recording;
 use crate::{instrument, tasks};
 
@@ -16,11 +15,11 @@ const NOT_FOLLOWED: &str = "Spans and labels do not follow tasks to other thread
 
 /// How far the present recording has come.
 static STATE: AtomicU8 = AtomicU8::new(SETTLED);
-static CAME_AT_START: AtomicBool = AtomicBool::new(false);
+static IS_UNDER_RUN: AtomicBool = AtomicBool::new(false);
 
-/// Says that the agent has been in the JVM from its start.
-pub fn note_early_arrival() {
-    CAME_AT_START.store(true, Relaxed);
+/// Says that `jprof run` has started this JVM.
+pub fn note_run() {
+    IS_UNDER_RUN.store(true, Relaxed);
 }
 
 /// Says that the application has a span or a label. Any thread may call this.
@@ -37,13 +36,10 @@ pub(super) fn reset(are_hooked: bool) {
 
 /// Asks for the hooks once they are wanted, unless that would slow a JVM that has been running without jprof.
 ///
-/// A JVM without this flag (JDK-8324241) discards all compiled code at its first retransformation, unless an agent
-/// warned it at its start. `jprof run` comes too late for that, but there the first label usually comes early too.
+/// An old JVM under `jprof run` may discard its compiled code too, but its first label usually comes while it has little.
 pub(super) fn hook_if_wanted(jvm: &Jvm, recording: &mut Recording) {
     if STATE.compare_exchange(WANTED, SETTLED, Relaxed, Relaxed).is_ok() {
-        let keeps_code =
-            || Flag::named(jvm, "AlwaysRecordEvolDependencies").is_some_and(|flag| flag.is_set());
-        match CAME_AT_START.load(Relaxed) || instrument::has_retransformed() || keeps_code() {
+        match IS_UNDER_RUN.load(Relaxed) || instrument::spares_compiled_code(jvm) {
             true => instrument::add_table(&tasks::HOOKS),
             false => recording.note(NOT_FOLLOWED.into()),
         }

@@ -1,5 +1,6 @@
 //! A recording with its options, its timeout and windows, and the place where its samples go.
 
+use std::cell::OnceCell;
 use std::time::{Duration, Instant};
 
 use jprof_profile::options::{Options, Recompile, Setting};
@@ -91,7 +92,8 @@ struct Plan {
     jni: Jni,
     settings: Vec<Setting>,
     options: Options,
-    api: Watch,
+    /// Set once sampling has begun, which does not wait for the search of the loaded classes.
+    api: OnceCell<Watch>,
 }
 
 impl Plan {
@@ -126,7 +128,7 @@ impl Plan {
         };
         notes.into_iter().for_each(|note| recording.note(note));
         executors::reset(sampling.has_spans());
-        self.api.set_recording(self.id.0);
+        self.api.get_or_init(|| Watch::begin(self.jvm, self.jni)).set_recording(self.id.0);
         match client {
             Client::Foreground(connection) => {
                 let limit = sampling.memory_limit.min(headroom::memory().unwrap_or(u64::MAX) / 2);
@@ -168,8 +170,7 @@ impl Session {
                 Ok(prepared) => prepared,
                 Err(message) => return Err(client.refuse(message)),
             };
-        let plan =
-            Plan { id: RecordingId(clock::now()), jvm, jni, settings, options, api: Watch::begin(jvm, jni) };
+        let plan = Plan { id: RecordingId(clock::now()), jvm, jni, settings, options, api: OnceCell::new() };
         let stage = match preparation {
             Some(preparation) => {
                 if let Some(connection) = client.connection() {
@@ -326,7 +327,7 @@ impl Session {
     pub fn halt(&mut self) {
         let Stage::Background(recording, background) = &mut self.stage else { return };
         self.is_finished = true;
-        self.plan.api.set_recording(0);
+        self.plan.api.get().inspect(|api| api.set_recording(0));
         recording.stop();
         if self.written.is_none()
             && let Some(paths) = background.write(recording)

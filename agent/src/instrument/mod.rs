@@ -17,6 +17,7 @@ mod survey;
 mod transform;
 mod worker;
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -24,9 +25,10 @@ use jprof_profile::options::Sampling;
 
 pub use self::hook::{Call, Classes, Hook, HookTable, Operand};
 use self::plan::Plan;
-pub use self::retransform::has_retransformed;
+use self::retransform::KNOWS_INLINING;
 use self::rule::Rule;
 use self::worker::Worker;
+use crate::jvm::flags::Flag;
 use crate::jvm::{Jni, Jvm};
 use crate::sync::lock;
 
@@ -48,7 +50,13 @@ pub fn add_table(table: &'static HookTable) {
 /// Tells a JVM that is loading its agents that classes will be retransformed. It then records what each compiled method
 /// has inlined from the start, and need never discard them all.
 pub fn announce(jvm: &Jvm) {
-    let _ = transform::environment(jvm);
+    KNOWS_INLINING.store(transform::environment(jvm).is_ok(), Relaxed);
+}
+
+/// Whether retransforming a class discards only the compiled code that depends on it. The flag is JDK-8324241's.
+pub fn spares_compiled_code(jvm: &Jvm) -> bool {
+    KNOWS_INLINING.load(Relaxed)
+        || Flag::named(jvm, "AlwaysRecordEvolDependencies").is_some_and(|it| it.is_set())
 }
 
 /// One recording's instrumentation. With no pattern and no table, it does nothing and costs nothing.

@@ -16,12 +16,8 @@ const PAUSE_GOAL: Duration = Duration::from_millis(100);
 const FIRST_BATCH: usize = 32;
 const LARGEST_BATCH: usize = 1024;
 
-static HAS_RETRANSFORMED: AtomicBool = AtomicBool::new(false);
-
-/// Whether this agent has retransformed a class. From then on, any JVM records what its compiled code has inlined.
-pub fn has_retransformed() -> bool {
-    HAS_RETRANSFORMED.load(Relaxed)
-}
+/// Whether the JVM records what its compiled code has inlined, as any does after a warning or a first retransformation.
+pub static KNOWS_INLINING: AtomicBool = AtomicBool::new(false);
 
 /// Has classes rewritten, until the recording stops. It gives the size that batches have reached.
 pub fn rewrite(jvmti: Jvmti, plan: &Plan, mut classes: &[&Loaded]) -> usize {
@@ -36,7 +32,7 @@ pub fn rewrite(jvmti: Jvmti, plan: &Plan, mut classes: &[&Loaded]) -> usize {
                     longest = longest.max(ledger.last_hook.unwrap_or(began).max(began).elapsed());
                     let cost = &mut ledger.rewriting;
                     (cost.pauses, cost.longest_pause) = (cost.pauses + 1, cost.longest_pause.max(longest));
-                    cost.was_first |= !HAS_RETRANSFORMED.swap(true, Relaxed);
+                    cost.was_first |= !KNOWS_INLINING.swap(true, Relaxed);
                 }
                 Err(reason) => {
                     if ledger.rewritten.contains_key(&digest(&*part[0].name)) {
@@ -59,7 +55,7 @@ pub fn rewrite(jvmti: Jvmti, plan: &Plan, mut classes: &[&Loaded]) -> usize {
 /// Has classes restored, in batches of a size.
 pub fn restore(jvmti: Jvmti, classes: &[&Loaded], size: usize) {
     for batch in classes.chunks(size.max(FIRST_BATCH)) {
-        each_part(jvmti, batch, &mut |_, _| HAS_RETRANSFORMED.store(true, Relaxed));
+        each_part(jvmti, batch, &mut |_, _| KNOWS_INLINING.store(true, Relaxed));
     }
 }
 

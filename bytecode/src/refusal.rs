@@ -19,6 +19,9 @@ pub enum Refusal {
     UnusualConstructor,
     /// The method is an empty `finalize`. HotSpot finalizes a class's objects only if that has any code.
     EmptyFinalizer,
+    /// The class has no stack maps, and the method assigns an object to a parameter. The old verifier would merge the
+    /// two types at the probes' handler, and for that load classes that may be absent.
+    ReplacesParameter,
     /// A hook asks for an operand that the method lacks, or that is not a reference.
     NoSuchOperand,
 }
@@ -35,6 +38,7 @@ impl fmt::Display for Refusal {
                 "it is a constructor with no clear point at which super() has returned"
             }
             Self::EmptyFinalizer => "it is an empty finalizer, which the JVM would begin to call",
+            Self::ReplacesParameter => "it is compiled for Java 5 or older and assigns to a parameter",
             Self::NoSuchOperand => "it lacks an object that its hook needs",
         })
     }

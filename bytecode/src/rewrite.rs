@@ -3,11 +3,12 @@
 use crate::assembler::{self, Assembly, Source};
 use crate::bytes::Put;
 use crate::class::{ClassFile, Method};
-use crate::code::Code;
+use crate::code::{Code, Instruction};
 use crate::descriptor;
 use crate::flow::{self, Point};
 use crate::frames::{self, Frame, Type};
 use crate::layers::{Layers, STACK_SLOTS};
+use crate::opcodes::ASTORE;
 use crate::pool::Pool;
 use crate::probes::Probes;
 use crate::refusal::{Refusal, Result};
@@ -69,6 +70,11 @@ impl<'a> ClassFile<'a> {
         let layers = &Layers::new(method, probes, code.max_locals, pool)?;
         let (first_frame, result) = self.signature(method, layers)?;
         let has_frames = self.major_version() >= FIRST_VERSION_WITH_FRAMES;
+        let parameters: usize = first_frame.locals.iter().copied().map(Type::slots).sum();
+        let replaces = |it: &Instruction| matches!(it.local(), Some((ASTORE, local)) if local < parameters);
+        if !has_frames && code.instructions.iter().any(replaces) {
+            return Err(Refusal::ReplacesParameter);
+        }
         // HotSpot drops the frames of a class that it does not verify, so a retransformation may bring none.
         let frames = &match code.attributes.iter().find(|attribute| attribute.name == STACK_MAP_TABLE) {
             Some(table) if has_frames => frames::read(table.content, &first_frame, code)?,

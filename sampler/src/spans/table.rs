@@ -221,7 +221,8 @@ impl Table {
                 (WAYS * ENTRY_WORDS).wrapping_shl(tier.bucket_bits).wrapping_shl(tier.entry_bits),
             )
         };
-        let too_large = TIERS.iter().skip(1).filter(|tier| end(tier) > bytes / size_of::<u64>());
+        let too_large =
+            TIERS.iter().skip(1).filter(|tier| end(tier).saturating_mul(size_of::<u64>()) > bytes);
         self.withheld.store(too_large.count(), Ordering::Relaxed);
     }
 

@@ -100,3 +100,14 @@ pub(super) fn damaged(cause: impl std::fmt::Display) -> Problem {
         "the profile in this page is damaged ({cause}); copy the page again, or use its recording"
     ))
 }
+
+/// The step from one time to the next, as a small number whichever way it goes.
+pub(super) fn step(from: u64, to: u64) -> u64 {
+    let difference = to.wrapping_sub(from).cast_signed();
+    ((difference << 1) ^ (difference >> 63)).cast_unsigned()
+}
+
+/// The time that a [`step`] leads to.
+pub(super) fn after_step(from: u64, step: u64) -> u64 {
+    from.wrapping_add((step >> 1) ^ (step & 1).wrapping_neg())
+}

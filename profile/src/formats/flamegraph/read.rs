@@ -8,8 +8,8 @@ use flate2::read::ZlibDecoder;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::numbers::{ENDS_EARLY, Numbers, damaged, unreadable};
-use super::stored::{self, Callees, Header, OPENING, StoredFrame, VERSION};
+use super::numbers::{ENDS_EARLY, Numbers, after_step, damaged, unreadable};
+use super::stored::{Callees, Header, OPENING, StoredFrame, VERSION};
 use crate::formats::input::{Builder, Problem, Span, json_footprint, limits, read_varint};
 use crate::model::{
     EventId, Frame, FrameId, FrameKind, FunctionId, Id, Nanos, Origin, Sample, StackId, ThreadId, ThreadState,
@@ -199,7 +199,7 @@ fn decode_samples(
     }
     let mut time = 0;
     for sample in &mut *samples {
-        time = stored::after_step(time, numbers.next()?);
+        time = after_step(time, numbers.next()?);
         sample.time = Nanos(time);
     }
     for sample in &mut *samples {

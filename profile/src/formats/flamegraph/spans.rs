@@ -16,8 +16,7 @@ use std::io::{self, BufRead, Write};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::numbers::{Column, Numbers, damaged};
-use super::stored::{after_step, step};
+use super::numbers::{Column, Numbers, after_step, damaged, step};
 use crate::formats::input::{Builder, Problem};
 use crate::model::{
     Bucket, Histogram, InnerSpans, LabelSetId, Marker, Nanos, Sample, Span, SpanId, SpanKind, SpanSum,

@@ -6,10 +6,10 @@ use std::io::{self, BufWriter, Write};
 use serde::Serialize;
 
 use super::context::StoredContext;
-use super::numbers::{Column, write_varints};
+use super::numbers::{Column, step, write_varints};
 use super::preorder::Preorder;
 use super::spans::SpanRows;
-use super::stored::{self, Callees, Header, StoredFrame};
+use super::stored::{Callees, Header, StoredFrame};
 use super::used::Used;
 use crate::model::{FrameId, FunctionId, Id, Profile, Sample, StackId, Thread, ThreadId};
 use crate::transform::{Part, Selected, TimelineEntry};
@@ -117,9 +117,7 @@ impl<'a, 'w> Encoder<'a, 'w> {
         self.write_field(out, |sample| self.threads.number(sample.thread).into())?;
         self.write_field(out, |sample| self.preorder.position(sample.stack).into())?;
         let mut time = 0;
-        self.write_field(out, |sample| {
-            stored::step(std::mem::replace(&mut time, sample.time.0), sample.time.0)
-        })?;
+        self.write_field(out, |sample| step(std::mem::replace(&mut time, sample.time.0), sample.time.0))?;
         self.write_field(out, |sample| sample.weight)?;
         self.write_field(out, |sample| sample.count)?;
         self.write_field(out, |sample| sample.size)?;

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use jprof_profile::model::{SpanId, SpanKind};
 use jprof_sampler::clock;
 use jprof_sampler::random::Random;
-use jprof_sampler::spans::{Key, Priority, Slot};
+use jprof_sampler::spans::{Involvement, Key, Priority, Slot};
 
 use super::counters::Source;
 use super::entry::{Entry, Item, Token, Top};
@@ -67,6 +67,8 @@ impl Caller {
             return Some(slot.number());
         }
         let slot = memory.store.threads.claim(self.key, self.key)?;
+        // Its last owner may have pushed an entry just as the control thread freed it.
+        slot.set_depth(0, Involvement::NoSpan);
         slot.note().store(threads::current_tid().0.into(), Relaxed);
         Some(slot.number())
     }

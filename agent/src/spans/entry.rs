@@ -245,5 +245,8 @@ pub fn labels_at<'a>(slot: &'a Slot, entry: Entry) -> impl Iterator<Item = Entry
     // Each step goes down, whatever a slot that is being changed says.
     let next = |&depth: &usize| Some(Entry::at(slot, depth.checked_sub(1)?).top(Top::Label).min(depth - 1));
     let depths = std::iter::successors(Some(entry.top(Top::Label)), next);
-    depths.take_while(|&depth| depth > 0).map(|depth| Entry::at(slot, depth))
+    depths
+        .take_while(|&depth| depth > 0)
+        .map(|depth| Entry::at(slot, depth))
+        .filter(|label| !label.is_closed())
 }

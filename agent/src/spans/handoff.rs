@@ -64,7 +64,8 @@ impl Copied {
         }
         let root = top.top(Top::Root);
         for depth in [Some(innermost).filter(|&depth| depth > root), Some(root).filter(|&depth| depth > 0)] {
-            depth.inspect(|&depth| copied.add(Entry::at(slot, depth).inherited()));
+            let open = depth.map(|depth| Entry::at(slot, depth)).filter(|span| !span.is_closed());
+            open.inspect(|span| copied.add(span.inherited()));
         }
         for label in entry::labels_at(slot, top) {
             let hides = |inner: &Entry| match (inner.item(), label.item()) {

@@ -3,7 +3,7 @@
 //! A request learns its route only on the way, so its samples are held back until it has ended.
 
 use jprof_profile::model::{LabelSet, Sample, SpanId, SpanKind, StackId, Thread, span};
-use jprof_sampler::spans::ContextId;
+use jprof_sampler::spans::{ContextId, ENTRY_WORDS};
 
 use super::SECOND;
 use super::generations::Generations;
@@ -11,7 +11,7 @@ use super::ledger::Ledger;
 use super::names::{self, Names};
 use crate::collector::Collector;
 use crate::spans::record::Entries;
-use crate::spans::{Item, TextId};
+use crate::spans::{Entry, Item, TextId};
 
 /// A longer request has its route by then, and a census has seen it.
 const HOLD: u64 = 2 * SECOND;
@@ -50,9 +50,12 @@ pub struct Contexts {
 impl Contexts {
     /// Takes in the copy of a stack, and has its spans kept.
     pub fn add(&mut self, id: ContextId, entries: Entries, names: &mut Names, ledger: &mut Ledger) {
-        if self.known.get(id).is_some() {
+        // Another thread closes an entry without changing the id.
+        let is_open = |words: &[u64; ENTRY_WORDS]| !Entry(*words).is_closed();
+        if self.known.get(id).is_some() && entries.iter().all(is_open) {
             return;
         }
+        let entries: &[_] = &Vec::from_iter(entries.iter().copied().filter(is_open));
         let barrier = names::items(entries).rev().position(|item| matches!(item, Item::Barrier { .. }));
         let visible = &entries[barrier.map_or(0, |from_top| entries.len() - from_top)..];
         let mut context = Context {

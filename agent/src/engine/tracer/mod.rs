@@ -137,6 +137,7 @@ impl Engine for Tracer {
             }
             ledger.take_census(open, now);
             open::expire_handoffs(memory, now);
+            open::free_closed(memory);
             let counters = [&memory.counters.lost, &memory.counters.unstacked, &memory.counters.unfollowed];
             self.losses.iter_mut().zip(counters).for_each(|(sum, count)| *sum += count.swap(0, Relaxed));
         }

@@ -17,6 +17,7 @@ mod live_views;
 mod locks;
 mod page;
 mod reading;
+mod requests;
 mod rewriting;
 mod sampling;
 mod spans;

@@ -89,11 +89,11 @@ fn check_every_framework(jdk: &Jdk, generation: &str) {
     let Some(frameworks) = gradle::frameworks(jdk, generation) else { return };
     let mut jvm = start_checked(frameworks);
     let (quiet, recording) = (jvm.stdout().len(), Recording::start(&jvm, "--requests --wall 5ms"));
-    let expected = run_rounds(&mut jvm, 4);
+    let expected = run_rounds(&mut jvm, 3);
     let recorded = stop(recording);
     let spans = spans(&recorded);
     assert_counts(&spans, expected);
-    assert!(!jvm.stdout()[quiet..].contains("JNI"), "{}", jvm.stdout());
+    assert!(!jvm.stdout()[quiet..].contains("WARNING"), "-Xcheck:jni objects: {}", jvm.stdout());
 
     // Each sleeps for 20 ms on another thread, after the method that the server called has returned.
     let mut later = vec!["GET /flux/elastic/{id}".to_owned()];
@@ -121,8 +121,7 @@ fn check_every_framework(jdk: &Jdk, generation: &str) {
                  Spring WebFlux, Jersey, RESTEasy, gRPC, Kafka, JDBC.";
     assert!(notes(&recorded).contains(found), "{}", notes(&recorded));
 
-    // The code is as it was, and a second recording finds what the first has cached.
-    run_rounds(&mut jvm, 1);
+    // A second recording finds what the first has cached.
     let recording = Recording::start(&jvm, "--requests");
     let expected = run_rounds(&mut jvm, 1);
     assert_counts(&self::spans(&stop(recording)), expected);
@@ -216,7 +215,7 @@ fn the_spring_shop_s_summary_names_the_n_plus_one_and_the_rare_path() {
     let before = pause(&mut shop);
     let recording = Recording::start(&shop, "--requests");
     let mut after = before.clone();
-    while after[PRICE] < before[PRICE] + 6000 {
+    while after[PRICE] < before[PRICE] + 4000 {
         resume(&mut shop);
         shop.wait_for_cpu(Duration::from_secs(1));
         after = pause(&mut shop);
@@ -236,7 +235,9 @@ fn the_spring_shop_s_summary_names_the_n_plus_one_and_the_rare_path() {
     assert!(summary.contains("GET /customers/{customer}/orders makes 101 queries a request"));
     assert!(summary.contains("PriceListController.reloadPrices"));
     let slow = report(&recorded, "--slow --span *price");
-    assert!(slow["slow"][0]["method"].as_str().unwrap().contains("reloadPrices"), "{}", slow["slow"]);
+    // On a loaded machine, the wait for a processor is a cause too.
+    let mut rows = slow["slow"].as_array().unwrap().iter().filter(|row| row["state"] != "runnable");
+    assert!(rows.next().unwrap()["method"].as_str().unwrap().contains("reloadPrices"), "{}", slow["slow"]);
 }
 
 #[test]

@@ -14,13 +14,13 @@ const PATTERN_ATTRIBUTE: &str = "org.springframework.web.reactive.HandlerMapping
 pub static HOOKS: HookTable = HookTable {
     name: "Spring WebFlux",
     hooks: &[
-        hook!(DISPATCHER, "invokeHandler", "", [Argument(0)] => dispatch),
-        hook!(DISPATCHER, "handleRequestWith", "", [Argument(0)] => dispatch),
+        hook!(DISPATCHER, "invokeHandler", "", [Argument(0), Argument(1)] => dispatch),
+        hook!(DISPATCHER, "handleRequestWith", "", [Argument(0), Argument(1)] => dispatch),
     ],
 };
 
 /// A filter may have gone on in a thread without the request's context, so the request is found by its response.
-fn dispatch<'call>(thread: Caller, exchange: Value<'call>, _: Value) -> Option<Token> {
+fn dispatch<'call>(thread: Caller, exchange: Value<'call>, handler: Value) -> Option<Token> {
     let delegate = |decorator: Value<'call>| field!(decorator, delegate);
     // Only the exchange at the bottom has attributes, while a decorator may have a response of its own.
     let exchange = exchange.unwrap(delegate, |it| field!(it, attributes).some().map_or(it.null(), |_| it));
@@ -30,5 +30,6 @@ fn dispatch<'call>(thread: Caller, exchange: Value<'call>, _: Value) -> Option<T
         let pattern = field!(exchange, attributes).concurrent_map_value(PATTERN_ATTRIBUTE);
         field!(pattern, patternString).text(|pattern| name.add_pattern(pattern))
     });
+    request::name_by_class(thread, handler, handler.null());
     token
 }

@@ -74,14 +74,18 @@ final class Containers {
 
     /** Calls a servlet as a container does that jprof does not know. */
     static Frameworks.Round unknown() {
-        Class<?>[] interfaces = {HttpServletRequest.class, HttpServletResponse.class};
-        Object both = Proxy.newProxyInstance(Lone.class.getClassLoader(), interfaces, (proxy, method, arguments) -> {
-            throw new AssertionError("something has called " + method);
-        });
+        ServletRequest request = untouchable(HttpServletRequest.class);
+        ServletResponse response = untouchable(HttpServletResponse.class);
         return () -> {
-            new Lone().service((ServletRequest) both, (ServletResponse) both);
+            new Lone().service(request, response);
             Client.count("HTTP Containers$Lone", 1);
         };
+    }
+
+    private static <T> T untouchable(Class<T> type) {
+        return type.cast(Proxy.newProxyInstance(type.getClassLoader(), new Class<?>[] {type}, (proxy, method, all) -> {
+            throw new AssertionError("something has called " + method);
+        }));
     }
 
     static Frameworks.Round jdk() throws IOException {

@@ -65,7 +65,8 @@ final class WebFlux {
         AnnotationConfigApplicationContext context = new AnnotationConfigApplicationContext();
         context.register(WebFluxConfigurationSupport.class, Routes.class);
         context.registerBean(RouterFunction.class, () -> RouterFunctions.route()
-                .GET("/flux/functional/{id}", request -> ServerResponse.ok().bodyValue(Database.query())).build());
+                .GET("/flux/functional/{id}", request -> ServerResponse.ok().bodyValue(Database.query()))
+                .route(request -> request.path().endsWith("/any"), request -> ServerResponse.ok().build()).build());
         context.registerBean(WebFilter.class, () -> (exchange, chain) -> {
             boolean isGuarded = exchange.getRequest().getPath().value().contains("guarded");
             Mono<Void> rest = Mono.defer(() -> chain.filter(exchange.mutate().build()));
@@ -81,6 +82,7 @@ final class WebFlux {
             }
             client.call("/flux/guarded/#", 200, "GET /flux/guarded/{id}", 0);
             client.call("/flux/body/#", 200, "POST /flux/body/{id}", 1);
+            client.call("/#/any", 200, "GET WebFlux", 0);
             client.call("/#", 404, "GET (no route)", 0);
         };
     }

@@ -12,7 +12,7 @@ import org.springframework.web.bind.annotation.RestController;
 @RestController
 public class PriceListController {
     private static final int USES_PER_LOAD = 1000;
-    private static final int PAGES = 3;
+    private static final int PAGES = 8;
 
     private final PriceClient prices;
     private final AtomicLong uses = new AtomicLong();

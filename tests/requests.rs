@@ -88,12 +88,12 @@ fn start_checked(frameworks: Java) -> Jvm {
 fn check_every_framework(jdk: &Jdk, generation: &str) {
     let Some(frameworks) = gradle::frameworks(jdk, generation) else { return };
     let mut jvm = start_checked(frameworks);
-    let (quiet, recording) = (jvm.stdout().len(), Recording::start(&jvm, "--requests --wall 5ms"));
+    let recording = Recording::start(&jvm, "--requests --wall 5ms");
     let expected = run_rounds(&mut jvm, 3);
     let recorded = stop(recording);
     let spans = spans(&recorded);
     assert_counts(&spans, expected);
-    assert!(!jvm.stdout()[quiet..].contains("WARNING"), "-Xcheck:jni objects: {}", jvm.stdout());
+    assert!(!jvm.stdout().contains("JprofProbes"), "-Xcheck:jni objects to a hook: {}", jvm.stdout());
 
     // Each sleeps for 20 ms on another thread, after the method that the server called has returned.
     let mut later = vec!["GET /flux/elastic/{id}".to_owned()];

@@ -5,6 +5,7 @@ use jprof_profile::transform::printable;
 
 use crate::control::application::{self, Outcome};
 use crate::control::executors;
+use crate::frameworks;
 use crate::jvm::api_natives::Api;
 use crate::jvm::{Jni, Jvm};
 use crate::spans::{self, Caller, TextId, Token};
@@ -50,7 +51,13 @@ impl Api for Natives {
     #[inline]
     fn span(jni: Jni, thread: u64, is_request: bool, name: u64) -> u64 {
         let kind = if is_request { SpanKind::Request } else { SpanKind::Custom };
-        known(name).map_or(UNKNOWN_TEXT, |name| Caller::new(jni, thread).enter(kind, name).0)
+        let Some(name) = known(name) else { return UNKNOWN_TEXT };
+        let thread = Caller::new(jni, thread);
+        let token = thread.enter(kind, name);
+        if is_request && token != Token::NONE {
+            thread.name_request(name, frameworks::DECLARED_RANK);
+        }
+        token.0
     }
 
     #[inline]

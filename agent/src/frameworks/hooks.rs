@@ -3,11 +3,9 @@
 use crate::jvm::values::Value;
 use crate::spans::{Caller, Token};
 
-/// What an entry gives that has begun nothing, but needs its exit to run.
-pub const RUN_EXIT: Token = Token(2);
-
 /// `hook!(classes, method, descriptor, [operands] => entry)`, and after it `operand => exit` unless the exit only ends the
-/// entry's token. The functions get the thread and a `Value` for each operand.
+/// entry's token. The functions get the thread and a `Value` for each operand. An exit of its own runs if the entry
+/// has given [`Token::for_exit`], in the same recording.
 macro_rules! hook {
     ($classes:expr, $method:expr, $descriptor:expr, [$($operand:expr),*] => $entry:expr $(, $last:expr => $exit:expr)?) => {{
         #[allow(unused_imports)]
@@ -22,9 +20,11 @@ macro_rules! hook {
             },
             $(
                 exit: $last,
-                on_exit: |call, _, object| {
+                on_exit: |call, token, object| {
                     let exit: $crate::frameworks::hooks::Exit = $exit;
-                    exit(call.thread, Value::of(call.jni, object));
+                    if token == $crate::spans::Token::for_exit() {
+                        exit(call.thread, Value::of(call.jni, object));
+                    }
                 },
             )?
             ..Hook::on($classes, $method, $descriptor)

@@ -1,6 +1,6 @@
 //! Jetty 9.4 to 11. An asynchronous request is open under its `HttpChannel`.
 
-use super::hooks::{RUN_EXIT, hook};
+use super::hooks::hook;
 use super::name::Verb;
 use super::request::{self, Source};
 use crate::instrument::Classes::{self, Named};
@@ -51,7 +51,7 @@ fn handle(thread: Caller, channel: Value, _: Value) -> Option<Token> {
 pub const fn mapping_hook(handler: Classes, method: &'static str) -> Hook {
     hook!(
         handler, method, "(Ljava/lang/String;)",
-        [] => |thread, _, _| request::wants(thread, Source::Mapping).then_some(RUN_EXIT),
+        [] => |thread, _, _| request::wants(thread, Source::Mapping).then(Token::for_exit),
         Operand::Result => |thread, matched| request::name(thread, Source::Mapping, |name| {
             let spec = field!(matched, pathSpec).or(|| field!(matched, _pathSpec));
             field!(spec, _declaration).or(|| field!(spec, pathSpec)).text(|mapping| name.add_mapping(mapping))

@@ -1,6 +1,6 @@
 //! Kafka's consumers. A request is the time from a poll that returns records until the thread's next poll.
 
-use super::hooks::{RUN_EXIT, hook};
+use super::hooks::hook;
 use super::name::Verb;
 use super::request::{self, Source};
 use crate::instrument::Classes::{self, Subtypes};
@@ -31,7 +31,7 @@ fn end(thread: Caller, _: Value, _: Value) -> Option<Token> {
 
 fn poll(thread: Caller, none: Value, _: Value) -> Option<Token> {
     end(thread, none, none);
-    Some(RUN_EXIT)
+    Some(Token::for_exit())
 }
 
 /// Of consumers that wrap one another, the innermost begins it. A poll within another kind of request is part of that.

@@ -19,6 +19,7 @@ mod spring_webflux;
 mod tomcat;
 mod undertow;
 
+pub use self::request::DECLARED_RANK;
 use crate::instrument::HookTable;
 
 /// Every table.

@@ -10,6 +10,9 @@ use crate::spans::{self, Caller, HandoffKey, Token};
 /// Keeps these keys apart from those of tasks: one object may be both.
 const KEYS: u64 = 1 << 40;
 
+/// The rank of a name that the application has given, which no hook replaces.
+pub const DECLARED_RANK: u8 = (Source::Route as u8) << 4 | Verb::HTTP.0;
+
 /// Where a name comes from. The best source wins, and then the first name: a forward does not rename.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Source {

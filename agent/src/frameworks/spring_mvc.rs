@@ -2,7 +2,7 @@
 //!
 //! Spring leaves the route in an attribute of the request, where only the application's wrappers could be asked for it.
 
-use super::hooks::{RUN_EXIT, hook};
+use super::hooks::hook;
 use super::request::{self, Note, Source};
 use crate::instrument::HookTable;
 use crate::jvm::values::{Value, field};
@@ -25,12 +25,19 @@ pub static HOOKS: HookTable = HookTable {
             [Argument(2)] => |thread, handler, _| {
                 handler.some().filter(|_| request::wants(thread, Source::Route))?;
                 thread.note_request(Note::AwaitsPattern as u8);
-                Some(RUN_EXIT)
+                Some(Token::for_exit())
             },
             Operand::None => |thread, _| {
                 thread.note_request(Note::None as u8);
                 None
             }
+        ),
+        // In a container, Spring Boot reaches its error page by a plain forward.
+        hook!(
+            Named("org/springframework/boot/web/servlet/support/ErrorPageFilter"),
+            "setErrorAttributes",
+            "",
+            [] => request::fail
         ),
     ],
 };

@@ -63,9 +63,11 @@ impl Jni {
 
     /// Tells `-Xcheck:jni` that JVMTI has just made this many local references on purpose. Any other call would warn.
     pub(super) fn expect_references(self, count: i32) {
+        let capacity = count.saturating_add(FRAME_CAPACITY as i32);
         // SAFETY: takes no pointer.
-        unsafe { jni_call!(self, v1_2.EnsureLocalCapacity, count.saturating_add(FRAME_CAPACITY as i32)) };
-        self.clear_exception();
+        if unsafe { jni_call!(self, v1_2.EnsureLocalCapacity, capacity) } != jni::sys::JNI_OK {
+            self.clear_exception();
+        }
     }
 
     /// Clears the exception of one of the agent's own calls, if it threw one.

@@ -18,6 +18,13 @@ pub struct RequestState {
     pub note: u8,
 }
 
+impl Token {
+    /// What a hook's entry gives that has begun nothing, but needs its exit to run. Each recording has its own.
+    pub fn for_exit() -> Token {
+        Token((u64::from(runtime::generation()) + 1) << 1)
+    }
+}
+
 impl Caller {
     /// Begins a request with a name of this rank.
     ///
@@ -74,6 +81,7 @@ impl Caller {
     /// Ends the request that it has begun, for a caller that could not keep the token.
     pub fn exit_request(self) {
         if let Some((memory, (slot, depth, entry))) = runtime::if_active().zip(self.top(Top::Root))
+            && kind_at(&slot, depth) == Some(SpanKind::Request)
             && !entry.is_inherited()
         {
             let has_barrier = matches!(Entry::at(&slot, depth - 1).item(), Item::Barrier { .. });

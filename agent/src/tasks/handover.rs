@@ -116,9 +116,10 @@ pub fn worker_will_run(call: Call, task: &Object, second: &Object) -> Token {
     Token::NONE
 }
 
-/// That task has ended.
+/// That task has ended, and with it any request that it has left open, as after its last poll of Kafka.
 pub fn worker_has_run(call: Call, _: &Object, _: &Object) -> Token {
     call.thread.exit_task();
+    call.thread.exit_request();
     Token::NONE
 }
 

@@ -19,8 +19,8 @@ use super::Jvm;
 use super::env::{Jni, jni_call};
 
 const STRING: &str = "Ljava/lang/String;";
-/// More local references than any hook makes. Only `-Xcheck:jni` counts them, and only past 32.
-const MANY_REFERENCES: i32 = 4096;
+/// More local references than any hook makes. Only `-Xcheck:jni` counts them, and only past 32. JDK 8 grants up to 4,096.
+const MANY_REFERENCES: i32 = 2048;
 /// A chain of wrappers is followed for this many links.
 const MAX_WRAPPERS: usize = 32;
 

@@ -4,6 +4,8 @@ import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Properties;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
 import org.apache.kafka.clients.consumer.Consumer;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.ConsumerRecords;
@@ -19,6 +21,8 @@ import org.apache.kafka.common.serialization.StringSerializer;
 final class Kafka {
     private static final List<TopicPartition> PARTITIONS = Arrays.asList(
             new TopicPartition("orders", 0), new TopicPartition("orders", 1), new TopicPartition("refunds", 0));
+
+    private static final ExecutorService JOBS = Executors.newSingleThreadExecutor();
 
     private interface Producer {
         void send(TopicPartition partition) throws Exception;
@@ -52,6 +56,14 @@ final class Kafka {
         return () -> {
             consume(consumer, producer, PARTITIONS.subList(0, 2));
             consume(consumer, producer, PARTITIONS);
+            producer.send(PARTITIONS.get(2));
+            // No poll follows on this thread, so the request has to end with the job.
+            JOBS.submit(() -> {
+                while (consumer.poll(Duration.ofMillis(20)).isEmpty()) {
+                    continue;
+                }
+            }).get();
+            Client.count("Kafka refunds", 0);
         };
     }
 

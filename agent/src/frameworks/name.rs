@@ -60,7 +60,8 @@ impl Name {
         let mut name = Name { bytes: [0; MAX_BYTES], length: 0, route: 0 };
         name.add(VERBS.get(usize::from(verb.0)).unwrap_or(&"").as_bytes());
         name.add(b" ");
-        Name { route: name.length, ..name }
+        name.route = name.length;
+        name
     }
 
     /// What has been added.

@@ -49,8 +49,12 @@ impl Caller {
         let memory = runtime::memory()?;
         let slot = self.room(memory, |_| 1)?;
         let depth = slot.state().depth();
-        if (1..=depth).rev().any(|depth| kind_at(&slot, depth) == Some(SpanKind::Query)) {
-            return None;
+        let mut span = Entry::at(&slot, depth).top(Top::Span);
+        while span > 0 {
+            if kind_at(&slot, span) == Some(SpanKind::Query) {
+                return None;
+            }
+            span = Entry::at(&slot, span - 1).top(Top::Span).min(span - 1);
         }
         let Some(name) = name() else {
             self.cut(&slot, depth);

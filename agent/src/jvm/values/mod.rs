@@ -48,20 +48,24 @@ pub struct Value<'call> {
 
 impl<'call> Value<'call> {
     /// An argument of the native call.
+    #[inline(always)]
     pub fn of(jni: Jni, object: &'call JObject) -> Value<'call> {
         Value { jni, raw: object.as_raw(), source: None, call: PhantomData }
     }
 
+    #[inline(always)]
     fn with(self, raw: jobject, source: Option<&'static Resolved>) -> Value<'call> {
         Value { raw, source, ..self }
     }
 
     /// Null.
+    #[inline(always)]
     pub fn null(self) -> Value<'call> {
         self.with(null_mut(), None)
     }
 
     /// Itself, unless it is null.
+    #[inline(always)]
     pub fn some(self) -> Option<Value<'call>> {
         (!self.raw.is_null()).then_some(self)
     }
@@ -84,7 +88,7 @@ impl<'call> Value<'call> {
         else {
             return self.null();
         };
-        if !member.descriptor.starts_with(['L', '[']) {
+        if !matches!(member.descriptor.as_bytes(), [b'L' | b'[', ..]) {
             return self.null();
         }
         // SAFETY: the object is not null, and its class has this field, which holds a reference.

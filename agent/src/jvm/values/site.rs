@@ -42,6 +42,7 @@ pub(super) struct Resolved {
     next: AtomicPtr<Resolved>,
 }
 
+#[inline(always)]
 fn follow(link: &AtomicPtr<Resolved>) -> Option<&'static Resolved> {
     // SAFETY: a link is null or points to an answer, and those are never freed.
     unsafe { link.load(Ordering::Acquire).as_ref() }
@@ -62,18 +63,23 @@ impl Site {
         Site { name, first: AtomicPtr::new(null_mut()) }
     }
 
-    /// The answer for an object, unless it is null.
+    /// The answer for an object, unless it is null. The agent is built for size, which leaves iterators as calls.
     pub(super) fn resolve(&'static self, value: Value) -> Option<&'static Resolved> {
-        let known = || std::iter::successors(follow(&self.first), |resolved| follow(&resolved.next));
-        let by_source = value.some()?.source.and_then(|source| {
-            known().find(|known| matches!(known.scope, Scope::Field(field) if ptr::eq(field, source)))
-        });
-        by_source.or_else(|| {
-            let class = value.class()?;
-            let is_own =
-                |known: &&Resolved| matches!(&known.scope, Scope::Class(its) if its.is_of(value.jni, &class));
-            known().find(is_own).or_else(|| self.add(value, class))
-        })
+        let (source, mut next) = (value.some()?.source, follow(&self.first));
+        while let (Some(source), Some(known)) = (source, next) {
+            if matches!(known.scope, Scope::Field(field) if ptr::eq(field, source)) {
+                return next;
+            }
+            next = follow(&known.next);
+        }
+        let (class, mut next) = (value.class()?, follow(&self.first));
+        while let Some(known) = next {
+            if matches!(&known.scope, Scope::Class(its) if its.is_of(value.jni, &class)) {
+                return next;
+            }
+            next = follow(&known.next);
+        }
+        self.add(value, class)
     }
 
     #[cold]

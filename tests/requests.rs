@@ -107,11 +107,17 @@ fn check_every_framework(jdk: &Jdk, generation: &str) {
         let span = spans.iter().find(|span| span["name"] == **name).unwrap();
         assert!(span["p50_ns"].as_u64() > Some(19_000_000), "{span}");
     }
-    let stacks =
-        jprof("convert -o collapsed --by endpoint --state all").arg(recorded.path()).run().success().stdout;
-    assert!(stacks.contains("Database.queryLater"));
-    for stack in stacks.lines().filter(|stack| stack.contains("Database.query")) {
-        assert!(stack.starts_with("[endpoint=") && !stack.contains("(no route)"), "{stack}");
+    let stacks = |state: &str| {
+        let mut convert = jprof("convert -o collapsed --by endpoint --state");
+        convert.arg(state).arg(recorded.path()).run().success().stdout
+    };
+    // A running sample that stands in for an unanswered one has no span, so only those that sleep are sure of theirs.
+    let sleeping = stacks("sleep");
+    let mut sleeping = sleeping.lines().filter(|stack| stack.contains("Database.queryLater")).peekable();
+    assert!(sleeping.peek().is_some());
+    sleeping.for_each(|stack| assert!(stack.starts_with("[endpoint=GET "), "{stack}"));
+    for stack in stacks("all").lines().filter(|stack| stack.contains("(no route)]")) {
+        assert!(!stack.contains("Database.query") && !stack.contains("CoyoteAdapter"), "{stack}");
     }
 
     let file = fs::read(recorded.path()).unwrap().to_ascii_lowercase();

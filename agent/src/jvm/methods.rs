@@ -44,7 +44,7 @@ impl MethodId {
 }
 
 /// Where a method's bytecodes can be had.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Code {
     /// In HotSpot's memory, as it has rewritten them.
     InMemory(Span),

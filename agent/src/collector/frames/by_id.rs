@@ -40,6 +40,7 @@ impl MethodsById {
             });
             match method {
                 Some((function, method)) => {
+                    tables.place_in_code(*function, bci, method.code);
                     tables.function_frame(*function, FrameKind::Java, method.line_at(bci), bci)
                 }
                 None => tables.named_frame(UNKNOWN_METHOD, FrameKind::Java),

@@ -84,6 +84,7 @@ impl KnownMethod {
     fn frame(&mut self, kind: FrameKind, bci: Option<u16>, tables: &mut Tables) -> FrameId {
         let function = *self.function.get_or_insert_with(|| tables.method(&self.method));
         let kind = if self.method.function.modifiers & ACC_NATIVE != 0 { FrameKind::Java } else { kind };
+        bci.inspect(|&bci| tables.place_in_code(function, bci.into(), self.method.code));
         let line = bci.map_or(0, |bci| self.method.line_at(bci.into()));
         tables.function_frame(function, kind, line, bci.unwrap_or(0).into())
     }

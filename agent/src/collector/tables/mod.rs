@@ -40,6 +40,8 @@ pub struct Tables {
     pub(super) functions: Table<FunctionId, Function>,
     /// Where the bytecodes of each function are, if it is a method.
     code: Vec<Option<Code>>,
+    /// Those of another version, by the bytecode index that it was seen at. A retransformed method may still be running.
+    other_code: BTreeMap<(u32, u32), Code>,
     pub(super) libraries: Vec<LibraryRecord>,
     pub(super) frames: Table<FrameId, FrameRecord>,
     pub(super) stacks: Stacks,
@@ -76,6 +78,7 @@ impl Tables {
         Tables {
             functions,
             code: Vec::new(),
+            other_code: BTreeMap::new(),
             libraries,
             frames,
             stacks,
@@ -202,13 +205,21 @@ impl Tables {
     fn function_with_code(&mut self, function: Function, code: Option<Code>) -> FunctionId {
         let id = self.function(function);
         self.code.resize(self.functions.len(), None);
-        self.code[id.index()] = code.or(self.code[id.index()]);
+        self.code[id.index()] = self.code[id.index()].or(code);
         id
     }
 
-    /// Where a method's bytecodes are.
-    pub fn code_of(&self, function: FunctionId) -> Option<Code> {
-        *self.code.get(function.index())?
+    /// A frame of a method has been seen at an index of these bytecodes.
+    pub fn place_in_code(&mut self, function: FunctionId, bci: u32, code: Code) {
+        if self.code_of(function, bci) != Some(code) && !self.is_full() {
+            let is_new = self.other_code.insert((function.0, bci), code).is_none();
+            self.bytes += usize::from(is_new) * 2 * size_of::<((u32, u32), Code)>();
+        }
+    }
+
+    /// Where the bytecodes are that a method's frames at an index run.
+    pub fn code_of(&self, function: FunctionId, bci: u32) -> Option<Code> {
+        self.other_code.get(&(function.0, bci)).copied().or(*self.code.get(function.index())?)
     }
 
     /// A library's number.
@@ -322,11 +333,11 @@ impl Tables {
             let mut frame = from.frames[frame];
             frame.owner = match frame.place() {
                 Place::Function => {
-                    self.function_with_code(
-                        from.functions[FunctionId(frame.owner)].clone(),
-                        from.code_of(FunctionId(frame.owner)),
-                    )
-                    .0
+                    let code = from.code_of(FunctionId(frame.owner), frame.bci);
+                    let function =
+                        self.function_with_code(from.functions[FunctionId(frame.owner)].clone(), code);
+                    code.inspect(|&code| self.place_in_code(function, frame.bci, code));
+                    function.0
                 }
                 Place::Library => self.library(&from.libraries[frame.owner as usize]),
                 Place::Kernel | Place::Generated => 0,

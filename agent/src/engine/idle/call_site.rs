@@ -1,5 +1,6 @@
 //! What a method's bytecodes say of the call that a frame is in.
 
+use jprof_bytecode::ProbeMethod;
 use jprof_profile::model::Function;
 use jprof_walk::is_call;
 
@@ -8,6 +9,7 @@ use super::signature::{asks_whether_to_go_on, concerns_ending, gets_work, gives_
 
 const POP: u8 = 87;
 const INVOKEVIRTUAL: u8 = 182;
+const INVOKESTATIC: u8 = 184;
 const INVOKEINTERFACE: u8 = 185;
 const IFNULL: u8 = 198;
 const IFNONNULL: u8 = 199;
@@ -83,7 +85,10 @@ impl CallSite {
         };
         let last_work = (0..all.len()).rfind(is_work);
         let head = in_loop.iter().position(|&is_in| is_in).map_or(call, |head| head.min(call));
-        let calls = |part: &[Instruction]| part.iter().filter(|it| is_call(it.opcode)).count();
+        let is_probe =
+            |it: &Instruction| it.opcode == INVOKESTATIC && callee(it.at).is_some_and(|it| is_probe(&it));
+        let calls =
+            |part: &[Instruction]| part.iter().filter(|it| is_call(it.opcode) && !is_probe(it)).count();
         let leaves_loop = |test: usize| {
             in_loop.get(test) == Some(&true) && flow.successors[test].iter().any(|&to| !in_loop[to])
         };
@@ -142,6 +147,13 @@ fn fetched(flow: &ControlFlow, fetch: usize, method: &Function, call: usize) -> 
 /// Whether an instruction branches, or loads, stores, adds, subtracts or compares a `long`.
 fn takes_condition_or_time(opcode: u8) -> bool {
     matches!(opcode, 153..=166 | 198 | 199 | 22 | 30..=33 | 55 | 63..=66 | 97 | 101 | 148)
+}
+
+/// Whether a static method has the name and the signature of one that instrumentation calls.
+fn is_probe(method: &Function) -> bool {
+    use ProbeMethod as P;
+    let probes = [P::ENTER, P::EXIT, P::CONSTRUCT, P::CONSTRUCTED, P::ENTER_HOOK, P::EXIT_HOOK];
+    probes.iter().any(|probe| probe.name == method.name && probe.descriptor == method.signature)
 }
 
 #[cfg(test)]

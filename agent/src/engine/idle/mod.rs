@@ -84,7 +84,7 @@ impl Idleness {
             let site = |frame: &Frame| {
                 let (function, bci) = places[frame.index];
                 *self.sites.borrow_mut().entry((function, bci)).or_insert_with(|| {
-                    let code = tables.code_of(function).and_then(|code| code.read(self.jvm, *jni));
+                    let code = tables.code_of(function, bci).and_then(|code| code.read(self.jvm, *jni));
                     let code = code.filter(|code| code.bytes.len() <= MAX_CODE);
                     code.and_then(|code| CallSite::at(&code.bytes, bci as usize, &|at| code.callee(at)))
                         .unwrap_or_default()

@@ -16,6 +16,7 @@ mod flow;
 mod frames;
 mod layers;
 mod opcodes;
+mod parameters;
 mod pool;
 mod probes;
 mod refusal;
@@ -24,6 +25,7 @@ mod tables;
 
 pub use class::{ClassFile, Method};
 pub use noak::AccessFlags;
+pub use parameters::Parameter;
 pub use probes::{HookProbe, Operand, ProbeMethod, Probes};
 pub use refusal::Refusal;
 pub use rewrite::Rewritten;

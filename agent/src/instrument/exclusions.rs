@@ -93,7 +93,9 @@ pub fn of_method(class: &[u8], method: &Method, release: u32) -> Option<&'static
     let is_listed = |(owner, names): &(&str, &str)| {
         owner.as_bytes() == class && names.split(' ').any(|name| name.as_bytes() == method.name())
     };
-    if class == b"java/lang/Thread" && method.name() == b"threadId" {
+    // The JVM asks a `SecurityManager` before a class's first probe.
+    if class == b"java/lang/Thread" && method.name() == b"threadId" || method.name() == b"checkPackageAccess"
+    {
         Some("the probes call it")
     } else if of_class(class).is_some() || method.annotations().any(is_delicate) {
         Some(DELICATE)

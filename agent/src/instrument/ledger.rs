@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use jprof_bytecode::AccessFlags;
+use jprof_profile::analysis::figure;
+use jprof_profile::options::parameter_types;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::near_names::{self, NearNames, dotted};
@@ -34,8 +36,10 @@ pub struct Ledger {
     pub last_hook: Option<Instant>,
     /// Of putting probes in loaded classes.
     pub rewriting: Cost,
-    /// The time that it took to restore them, once that is done.
-    pub restoring: Option<Duration>,
+    /// Of taking them out.
+    pub restoring: Cost,
+    /// The classes that the JVM has refused to restore.
+    pub unrestored: Names,
 }
 
 /// What retransformation has cost.
@@ -47,17 +51,17 @@ pub struct Cost {
     pub pauses: u64,
     /// A bound for the longest.
     pub longest_pause: Duration,
-    /// Whether this copy of the agent had retransformed no class before.
-    pub was_first: bool,
+    /// Whether the JVM may have discarded all its compiled code, as some do at their first retransformation.
+    pub may_have_discarded_all: bool,
 }
 
 /// Some names, of which the first few are kept.
 #[derive(Default)]
 pub struct Names {
     /// Those.
-    pub first: Vec<String>,
+    first: Vec<String>,
     /// The digests of all, up to a limit.
-    pub all: FxHashSet<u64>,
+    all: FxHashSet<u64>,
 }
 
 /// A method that stands for its implementations.
@@ -102,13 +106,27 @@ impl Ledger {
     /// A method or a class is left alone, although these rules, or a hook, are for it.
     pub fn leave(&mut self, name: String, reason: &str, rules: &[usize]) {
         for &rule in rules {
-            self.findings[rule].obstacle.get_or_insert_with(|| format!("{name}: {reason}"));
+            self.findings[rule].obstacle.get_or_insert_with(|| format!("{name}, because {reason}"));
         }
-        let names = self.untraced.entry(reason.to_owned()).or_default();
-        if names.all.len() < MAX_METHODS && names.all.insert(digest(&name)) && names.first.len() < NAMES_KEPT
-        {
-            names.first.push(name);
+        self.untraced.entry(reason.to_owned()).or_default().add(name);
+    }
+}
+
+impl Names {
+    /// Adds one, unless it is there.
+    pub fn add(&mut self, name: String) {
+        if self.all.len() < MAX_METHODS && self.all.insert(digest(&name)) && self.first.len() < NAMES_KEPT {
+            self.first.push(name);
         }
+    }
+
+    /// The first few and the number of the others, unless there is none.
+    pub fn listed(&self) -> Option<String> {
+        let first = Some(self.first.join(", ")).filter(|first| !first.is_empty())?;
+        Some(match self.all.len() - self.first.len() {
+            0 => first,
+            more => format!("{first} and {} more", figure::count(more as u64)),
+        })
     }
 }
 
@@ -147,8 +165,7 @@ impl AbstractMethod {
     pub fn is_implemented_by(&self, method: Member, all: &[Member]) -> bool {
         let is_same = |other: &Member| other.name == self.name && other.descriptor == self.descriptor;
         let is_bridged = || {
-            let [ours, theirs] =
-                [&self.descriptor, method.descriptor].map(jprof_profile::options::parameter_types);
+            let [ours, theirs] = [&self.descriptor, method.descriptor].map(parameter_types);
             let may_narrow = |(ours, theirs): (&String, &String)| {
                 ours == theirs || [ours, theirs].iter().all(|name| !is_primitive(name))
             };

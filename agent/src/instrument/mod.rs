@@ -1,7 +1,7 @@
 //! Puts probes into the application's bytecode, and takes them out again.
 //!
 //! A JVMTI `ClassFileLoadHook` rewrites each class that a pattern or a hook is for. A thread of the agent's finds those
-//! among the loaded classes and retransforms them. To restore them, it retransforms them again with the hook off, so that
+//! among the loaded classes and retransforms them. To restore them, it retransforms them again while the hook changes nothing, so that
 //! the changes of other agents stay.
 
 mod exclusions;
@@ -26,9 +26,9 @@ use jprof_profile::options::Sampling;
 pub use self::hook::{Call, Classes, Hook, HookTable, Operand};
 use self::plan::Plan;
 use self::retransform::KNOWS_INLINING;
+pub use self::retransform::spares_compiled_code;
 use self::rule::Rule;
 use self::worker::Worker;
-use crate::jvm::flags::Flag;
 use crate::jvm::{Jni, Jvm};
 use crate::sync::lock;
 
@@ -51,12 +51,6 @@ pub fn add_table(table: &'static HookTable) {
 /// has inlined from the start, and need never discard them all.
 pub fn announce(jvm: &Jvm) {
     KNOWS_INLINING.store(transform::environment(jvm).is_ok(), Relaxed);
-}
-
-/// Whether retransforming a class discards only the compiled code that depends on it. The flag is JDK-8324241's.
-pub fn spares_compiled_code(jvm: &Jvm) -> bool {
-    KNOWS_INLINING.load(Relaxed)
-        || Flag::named(jvm, "AlwaysRecordEvolDependencies").is_some_and(|it| it.is_set())
 }
 
 /// One recording's instrumentation. With no pattern and no table, it does nothing and costs nothing.
@@ -96,7 +90,7 @@ impl Instrumenter {
 
     /// Takes up the tables that have been added.
     pub fn tick(&mut self) {
-        let mut outcome = self.worker.as_ref().and_then(|worker| worker.await_start(Duration::ZERO));
+        let mut outcome = self.worker.as_ref().and_then(Worker::late_start);
         let added = std::mem::take(&mut *lock(&ADDED));
         if !self.plan.is_over() && self.plan.add_tables(added) {
             match &self.worker {
@@ -122,7 +116,7 @@ impl Instrumenter {
 
     /// What instrumentation has cost and missed so far, a sentence each.
     pub fn notes(&self) -> Vec<String> {
-        [notes::of(&self.plan, self.jvm.release()), self.notes.clone()].concat()
+        [notes::of(&self.plan), self.notes.clone()].concat()
     }
 
     /// For each pattern that has no traced method so far, why not.

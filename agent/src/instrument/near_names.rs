@@ -28,7 +28,8 @@ impl NearNames {
 
     /// A clause to end a message with, or nothing.
     pub fn hint(&self) -> String {
-        let names: Vec<&str> = self.0.iter().map(|(_, name)| &**name).collect();
+        let is_close = |((distance, _), _): &&Suggestion| *distance <= self.0[0].0.0 + 2;
+        let names: Vec<&str> = self.0.iter().filter(is_close).map(|(_, name)| &**name).collect();
         if names.is_empty() { String::new() } else { format!("; the nearest: {}", names.join(", ")) }
     }
 }
@@ -63,7 +64,11 @@ pub fn of_class(pattern: &MethodName, class: &[u8]) -> Option<Suggestion> {
     }
     let by_class = || {
         let distance = typing_distance(last_part(typed), last_part(&name))?;
-        Some(((distance, strsim::osa_distance(typed, &name)), format!("{name}.{}", pattern.method)))
+        let whole = strsim::osa_distance(typed, &name);
+        Some((
+            (if typed.contains('.') { whole } else { distance }, whole),
+            format!("{name}.{}", pattern.method),
+        ))
     };
     let by_package = || {
         let package =

@@ -1,7 +1,5 @@
 //! The summary's sentences on instrumentation.
 
-use std::time::Duration;
-
 use jprof_profile::analysis::figure::{self, count, counted};
 
 use super::ledger::{Finding, Ledger};
@@ -10,19 +8,17 @@ use super::plan::Plan;
 use super::probes;
 use super::rule::Rule;
 
-/// Up to this release, a JVM that no agent has warned at its start does not know what its compiled code has inlined
-/// (JDK-8324241).
-const LAST_TO_DISCARD_ALL: u32 = 22;
-
 /// What it has cost and missed.
-pub fn of(plan: &Plan, release: u32) -> Vec<String> {
+pub fn of(plan: &Plan) -> Vec<String> {
     let ledger = plan.ledger();
-    let mut notes = Vec::from_iter(cost(&ledger, release));
+    let mut notes = Vec::from_iter(cost(&ledger));
     for (reason, names) in &ledger.untraced {
-        let more = names.all.len() - names.first.len();
-        let more = if more > 0 { format!(" and {} more", count(more as u64)) } else { String::new() };
-        notes.push(format!("Not traced, because {reason}: {}{more}.", names.first.join(", ")));
+        notes.extend(names.listed().map(|names| format!("Not traced, because {reason}: {names}.")));
     }
+    let unrestored = ledger.unrestored.listed();
+    notes.extend(
+        unrestored.map(|names| format!("The JVM refused to restore {names}, whose probes now do nothing.")),
+    );
     for (rule, finding) in plan.rules.iter().zip(&ledger.findings) {
         if finding.ids.is_empty() {
             notes.push(format!("Nothing is traced for {}.", why_unmatched(rule, finding)));
@@ -49,7 +45,7 @@ pub fn unmatched(plan: &Plan) -> Vec<String> {
 /// The pattern, and why it has no traced method.
 pub fn why_unmatched(rule: &Rule, finding: &Finding) -> String {
     let cause = match (&finding.obstacle, finding.abstract_methods.first(), &finding.bare_class) {
-        (Some(obstacle), ..) => format!("it matches {obstacle}"),
+        (Some(obstacle), ..) => format!("jprof cannot trace {obstacle}"),
         (_, Some(method), _) => format!("no class that implements it for {} has been loaded", dotted(&method.class)),
         (.., Some(class)) => format!("{class} has no such method{}", finding.near_methods.hint()),
         _ if rule.name().is_none() => {
@@ -62,30 +58,20 @@ pub fn why_unmatched(rule: &Rule, finding: &Finding) -> String {
     format!("'{}': {cause}", rule.pattern)
 }
 
-fn cost(ledger: &Ledger, release: u32) -> Option<String> {
-    let time = |duration: Duration| figure::time(duration.into());
-    let classes = match ledger.rewritten.len() as u64 {
+fn cost(ledger: &Ledger) -> Option<String> {
+    let classes = match ledger.rewritten.values().filter(|&&methods| methods > 0).count() as u64 {
         0 => return None,
         1 => "1 class".into(),
         classes => format!("{} classes", count(classes)),
     };
-    let (cost, mut note) = (
-        &ledger.rewriting,
-        format!("Probes were put in {} of {classes}", counted(ledger.methods as u64, "method")),
-    );
-    if cost.pauses > 0 {
-        let pauses = counted(cost.pauses, "pause");
-        note += &format!(", in {} with {pauses} of up to {}", time(cost.time), time(cost.longest_pause));
+    let mut note = format!("Probes were put in {} of {classes}", counted(ledger.methods as u64, "method"));
+    let costs = [("", &ledger.rewriting), (", and taken out", &ledger.restoring)];
+    for (words, cost) in costs.iter().filter(|(_, cost)| !cost.time.is_zero() && cost.pauses > 0) {
+        let [time, longest] = [cost.time, cost.longest_pause].map(|time| figure::time(time.into()));
+        note += &format!("{words} in {time} ({} of up to {longest})", counted(cost.pauses, "pause"));
     }
-    if let Some(restoring) = ledger.restoring {
-        note += &format!(", and taken out in {}", time(restoring));
+    if costs.iter().any(|(_, cost)| cost.may_have_discarded_all) {
+        note += ". The first time, this JDK may discard all compiled code, and runs slower until it has compiled that again";
     }
-    note += match (cost.pauses, cost.was_first && release <= LAST_TO_DISCARD_ALL) {
-        (0, _) => ".",
-        (_, false) => ". Those classes run slower until they are compiled again.",
-        (_, true) => {
-            ". The first time, this JDK may discard all compiled code, and the application runs slower until it is compiled again."
-        }
-    };
-    Some(note)
+    Some(note + ".")
 }

@@ -18,7 +18,7 @@ use super::probes::MAX_METHODS;
 use super::rule::{Member, Rule, Scope, ShortNames, is_in_jdk};
 use super::transform::Tools;
 use crate::jvm::classes::DeclaredMethod;
-use crate::jvm::{Class, Jni};
+use crate::jvm::{Class, Global, Jni};
 
 /// All Java code runs through `java.*` all the time, so probes in most of it would bring the application to a crawl.
 const MAX_CORE_METHODS: usize = 5_000;
@@ -26,9 +26,9 @@ const CORE: &[u8] = b"java/";
 const UNLINKABLE: &str = "its class cannot be linked, or has failed to initialise";
 
 /// A loaded class.
-pub struct Loaded<'a> {
+pub struct Loaded {
     /// The class.
-    pub class: &'a Class<'a>,
+    pub class: Global<Class<'static>>,
     /// Its internal name.
     pub name: Vec<u8>,
     /// `None` if it cannot be retransformed.
@@ -41,26 +41,30 @@ pub struct Survey<'a> {
     jni: Jni,
     plan: &'a Plan,
     /// All but arrays and the agent's own.
-    pub all: Vec<Loaded<'a>>,
+    pub all: Vec<Loaded>,
 }
 
 /// Positions in [`Survey::all`].
 type Found = Vec<usize>;
 
 impl<'a> Survey<'a> {
-    /// Reads the classes' names.
-    pub fn new(tools: &'a Tools, jni: Jni, plan: &'a Plan, classes: &'a [Class<'a>]) -> Survey<'a> {
-        let named =
-            |class| Loaded { class, name: tools.jvmti.class_name_bytes(class), methods: OnceCell::new() };
-        let is_wanted = |loaded: &Loaded| !loaded.name.is_empty() && !exclusions::is_own(&loaded.name);
-        Survey { tools, jni, plan, all: classes.iter().map(named).filter(is_wanted).collect() }
+    /// Lists the classes. Their references are global, because `-Xcheck:jni` would count local ones against every native
+    /// method that runs meanwhile on this thread.
+    pub fn new(tools: &'a Tools, jni: Jni, plan: &'a Plan) -> Result<Survey<'a>, String> {
+        let keep = |class: &Class| {
+            let name = Some(tools.jvmti.class_name_bytes(class))
+                .filter(|name| !name.is_empty() && !exclusions::is_own(name))?;
+            Some(Loaded { class: Global::new(jni, class)?, name, methods: OnceCell::new() })
+        };
+        let all = tools.jvmti.with_loaded_classes(jni, |classes| classes.iter().filter_map(keep).collect());
+        Ok(Survey { tools, jni, plan, all: all.ok_or("the JVM does not list its classes")? })
     }
 
     /// Whether a class can be retransformed. This links it, as retransformation would, so that it cannot spoil a batch.
     pub fn is_ready(&self, loaded: &Loaded) -> bool {
         !exclusions::is_hidden(&loaded.name)
-            && self.tools.jvmti.is_modifiable(loaded.class)
-            && self.tools.linker.link(self.jni, loaded.class)
+            && self.tools.jvmti.is_modifiable(&loaded.class)
+            && self.tools.linker.link(self.jni, &loaded.class)
     }
 
     /// Settles what each name without a package means, and refuses a pattern that takes too much or names a missing method.
@@ -85,7 +89,7 @@ impl<'a> Survey<'a> {
                     .any(|rule| rule.scope(&loaded.name).is_some_and(|scope| rule.takes(scope, **method)))
             };
             let methods = match self.plan.rules.iter().any(|rule| takes_all(rule, &loaded.name)) {
-                true => count_methods(loaded.class),
+                true => count_methods(&loaded.class),
                 false => loaded
                     .methods
                     .get()
@@ -150,7 +154,7 @@ impl<'a> Survey<'a> {
         if let (true, Some(first)) = (names.is_empty(), meant.first()) {
             meant.iter().for_each(|loaded| self.meet(index, rule, Scope::Matching, loaded));
             let inherits = |parent: &&Loaded| {
-                self.jni.is_subtype(first.class, parent.class)
+                self.jni.is_subtype(&first.class, &parent.class)
                     && !pattern.method.starts_with('<')
                     && has_method(parent)
             };
@@ -206,7 +210,7 @@ impl<'a> Survey<'a> {
                 let mut hooks = hooks.iter().filter(|hook| hook.classes.may_include(&loaded.name));
                 let is_named = |text: &[u8]| hooks.clone().any(|hook| hook.method.as_bytes() == text);
                 hooks.clone().next().is_some()
-                    && self.tools.jvmti.any_constant(loaded.class, is_named)
+                    && self.tools.jvmti.any_constant(&loaded.class, is_named)
                     && self.methods(loaded).is_some_and(|methods| {
                         hooks.any(|hook| hook.methods_among(&methods).next().is_some())
                     })
@@ -233,16 +237,16 @@ impl<'a> Survey<'a> {
             .collect()
     }
 
-    fn named(&self, name: &[u8]) -> Vec<&Loaded<'a>> {
+    fn named(&self, name: &[u8]) -> Vec<&Loaded> {
         self.all.iter().filter(|loaded| loaded.name == name).collect()
     }
 
     fn extends(&self, loaded: &Loaded, roots: &[&Loaded]) -> bool {
-        roots.iter().any(|root| self.jni.is_subtype(loaded.class, root.class))
+        roots.iter().any(|root| self.jni.is_subtype(&loaded.class, &root.class))
     }
 
     fn methods<'b>(&self, loaded: &'b Loaded) -> Option<Vec<Member<'b>>> {
-        let read = || self.is_ready(loaded).then(|| self.tools.jvmti.declared_methods(loaded.class));
+        let read = || self.is_ready(loaded).then(|| self.tools.jvmti.declared_methods(&loaded.class));
         let member = |method: &'b DeclaredMethod| Member {
             name: &method.name,
             descriptor: &method.descriptor,
@@ -252,7 +256,7 @@ impl<'a> Survey<'a> {
     }
 
     fn meet(&self, index: usize, rule: &Rule, scope: Scope, loaded: &Loaded) {
-        let access = AccessFlags::from_bits_retain(self.tools.jvmti.class_access(loaded.class));
+        let access = AccessFlags::from_bits_retain(self.tools.jvmti.class_access(&loaded.class));
         if let Some(methods) = self.methods(loaded) {
             self.plan.ledger().findings[index].meet_class(rule, scope, &loaded.name, access, &methods);
         }
@@ -260,7 +264,7 @@ impl<'a> Survey<'a> {
 
     /// Whether a rule may take a method of a class by its name or an annotation.
     fn is_taken(&self, index: usize, rule: &Rule, loaded: &Loaded) -> bool {
-        let (jvmti, class) = (self.tools.jvmti, loaded.class);
+        let (jvmti, class) = (self.tools.jvmti, &*loaded.class);
         let leave = |reason| self.plan.ledger().leave(dotted(&loaded.name), reason, &[index]);
         if exclusions::is_hidden(&loaded.name) {
             return false;
@@ -315,7 +319,7 @@ impl<'a> Survey<'a> {
                 concrete.any(|&method| inherited.iter().any(|it| it.is_implemented_by(method, &all)))
             };
             exclusions::of_class(&loaded.name).is_none()
-                && self.tools.jvmti.any_constant(loaded.class, is_named)
+                && self.tools.jvmti.any_constant(&loaded.class, is_named)
                 && self.methods(loaded).is_some_and(has_code)
         })
     }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use jprof_bytecode::{AccessFlags, ClassFile, HookProbe, Method, Probes};
+use rustc_hash::FxHashMap;
 
 use super::exclusions;
 use super::hook::{Classes, Hook, HookTable};
@@ -13,11 +14,13 @@ use super::near_names::{self, dotted};
 use super::plan::Plan;
 use super::probes::{self, Dispatch, MAX_METHODS, digest};
 use super::rule::{Member, Rule};
+use crate::failure;
 use crate::jvm::events::{Callbacks, ClassFileLoad, Event};
 use crate::jvm::jvmti::{Capability, Jvmti};
 use crate::jvm::linker::Linker;
+use crate::jvm::parameters::Parameters;
 use crate::jvm::probes::ProbeClass;
-use crate::jvm::{Jni, Jvm, decode_text};
+use crate::jvm::{Class, Jni, Jvm, decode_text};
 use crate::spans::calls::Roles;
 use crate::sync::lock;
 
@@ -35,6 +38,8 @@ pub struct Tools {
     pub jvmti: Jvmti,
     /// What loads and links classes.
     pub linker: Linker,
+    /// `None` in a JVM that is known to keep them by itself.
+    parameters: Option<Parameters>,
     probe_class: &'static str,
 }
 
@@ -62,7 +67,8 @@ impl Tools {
         let define = || ProbeClass::define(jvm, jni).map(|class| PROBE_CLASS.get_or_init(|| class));
         let class = PROBE_CLASS.get().or_else(define).filter(|class| class.bind::<Dispatch>(jni).is_some());
         let class = class.ok_or("the JVM refused jprof's probe class, as it does when its memory is full")?;
-        Ok(TOOLS.get_or_init(|| Tools { jvm, jvmti, linker, probe_class: class.name() }))
+        let parameters = (jvm.release() < 19).then(|| Parameters::new(jni)).flatten();
+        Ok(TOOLS.get_or_init(|| Tools { jvm, jvmti, linker, parameters, probe_class: class.name() }))
     }
 
     /// Has classes rewritten by a plan from now on. The calling thread is the worker.
@@ -73,9 +79,21 @@ impl Tools {
         Ok(self.jvmti.set_events(&[Event::ClassFileLoadHook], true)?)
     }
 
-    /// Has no more classes rewritten.
+    /// A class's next class file with the names of its parameters, if the JVM has left them out.
+    fn with_parameters(&self, jni: Jni, class: &Class, bytes: &[u8]) -> Option<Vec<u8>> {
+        let reader = self.parameters.as_ref()?;
+        let file = ClassFile::parse(bytes).ok().filter(ClassFile::has_lost_parameters)?;
+        let methods = self.jvmti.declared_methods(class);
+        let named =
+            methods.iter().filter_map(|it| Some(((&*it.name, &*it.descriptor), reader.of(jni, class, it)?)));
+        let named: FxHashMap<_, _> = named.collect();
+        let bytes =
+            file.with_parameters(|it| named.get(&(it.name(), it.descriptor())).map_or(&[], Vec::as_slice));
+        bytes.ok().filter(|_| !named.is_empty())
+    }
+
+    /// Turns the hook off.
     pub fn rest(&self) {
-        probes::switch_hooks(false);
         *lock(&ACTIVE) = None;
         let _ = self.jvmti.set_events(&[Event::ClassFileLoadHook], false);
     }
@@ -86,8 +104,12 @@ struct Transformer;
 impl Callbacks for Transformer {
     fn class_file_load(jni: Jni, load: &ClassFileLoad) -> Option<Vec<u8>> {
         let (tools, (plan, worker)) = (TOOLS.get()?, lock(&ACTIVE).clone()?);
-        let bytes = Job { tools, jni, plan: &plan, load, tables: plan.tables() }.run();
-        if jni.address().0 == worker {
+        let run = || Job { tools, jni, plan: &plan, load, tables: plan.tables() }.run();
+        let bytes = if plan.is_over() || failure::check().is_err() { None } else { run() };
+        let is_worker = jni.address().0 == worker;
+        let result = bytes.as_deref().or(is_worker.then_some(load.bytes)).filter(|_| !load.class.is_null());
+        let bytes = result.and_then(|result| tools.with_parameters(jni, load.class, result)).or(bytes);
+        if is_worker {
             plan.ledger().last_hook = Some(Instant::now());
         }
         bytes
@@ -143,7 +165,8 @@ impl Job<'_> {
         if choices.iter().all(Choice::is_empty) {
             return None;
         }
-        if !self.tools.linker.can_load(self.jni, self.load.loader, self.tools.probe_class.as_bytes()) {
+        let ClassFileLoad { loader, class: caller, .. } = self.load;
+        if !self.tools.linker.can_load(self.jni, loader, caller, self.tools.probe_class.as_bytes()) {
             let rules: Vec<usize> = choices.iter().flat_map(|choice| &choice.rules).copied().collect();
             self.plan.ledger().leave(dotted(class.name()), UNREACHABLE, &rules);
             return None;
@@ -292,7 +315,7 @@ impl Job<'_> {
             ledger.hooked_tables.extend(choice.hooks.iter().map(|(table, _)| table.name));
         }
         ledger.count(class.name(), planned.iter().filter(|probes| !probes.is_empty()).count());
-        if !self.load.is_redefinition {
+        if self.load.class.is_null() {
             ledger.last_load = Some(Instant::now());
         }
         Some(bytes)

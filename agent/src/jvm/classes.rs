@@ -1,4 +1,4 @@
-//! What loaded classes declare, and their retransformation. This is for the agent's own threads.
+//! What loaded classes declare, and their retransformation.
 
 use std::ffi::{CStr, c_char};
 use std::ptr::null_mut;
@@ -10,9 +10,12 @@ use jvmti_bindings::sys::jvmti::{JVMTI_CLASS_STATUS_ERROR, JVMTI_CLASS_STATUS_PR
 use super::Jvm;
 use super::env::{Jni, jni_call};
 use super::jvmti::{Failure, Jvmti, jvmti_call};
+use super::methods::MethodId;
 
 /// A method that a class declares, in modified UTF-8.
 pub struct DeclaredMethod {
+    /// Its id.
+    pub id: MethodId,
     /// Its name.
     pub name: Vec<u8>,
     /// Its descriptor.
@@ -52,14 +55,19 @@ impl Jvmti {
 
     /// The methods of a prepared class. This creates their ids.
     pub fn declared_methods(self, class: &JClass) -> Vec<DeclaredMethod> {
-        let describe = |id: super::methods::MethodId| {
+        let describe = |id: MethodId| {
             let (mut name, mut descriptor, mut access) = (null_mut(), null_mut(), 0);
             // SAFETY: the reference keeps the method's class loaded, and the strings are JVMTI's.
             unsafe {
                 jvmti_call!(self, GetMethodModifiers, id.raw(), &mut access).ok()?;
                 jvmti_call!(self, GetMethodName, id.raw(), &mut name, &mut descriptor, null_mut()).ok()?;
                 let take = |text: *mut c_char| self.take_array(text.cast::<u8>(), libc::strlen(text) as i32);
-                Some(DeclaredMethod { name: take(name), descriptor: take(descriptor), access: access as u16 })
+                Some(DeclaredMethod {
+                    id,
+                    name: take(name),
+                    descriptor: take(descriptor),
+                    access: access as u16,
+                })
             }
         };
         self.methods_of(class).into_iter().filter_map(describe).collect()

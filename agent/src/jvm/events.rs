@@ -53,15 +53,15 @@ pub struct ClassFileLoad<'a> {
     pub name: Option<&'a [u8]>,
     /// The loader, which is null for the bootstrap loader.
     pub loader: &'a JObject<'a>,
-    /// Whether the class is loaded already.
-    pub is_redefinition: bool,
+    /// The class if it is loaded already, and else null.
+    pub class: &'a JClass<'a>,
     /// The bytes, with the changes of earlier agents.
     pub bytes: &'a [u8],
 }
 
 /// What an environment does at each event that is enabled in it, on the thread where the event happens.
 ///
-/// A panic is caught. Once the recording has failed, only `vm_init` and `vm_death` are still called.
+/// A panic is caught. Once the recording has failed, only `vm_init`, `vm_death` and `class_file_load` are still called.
 pub trait Callbacks {
     /// The JVM is ready to run the application.
     fn vm_init(_: Jni) {}
@@ -156,8 +156,10 @@ unsafe extern "system" fn class_file_load_hook<C: Callbacks>(
             bytes,
         )
     };
-    failure::observe(|| {
-        let load = ClassFileLoad { name, loader: &loader, is_redefinition: !redefined.is_null(), bytes };
+    // SAFETY: it is a local reference to a class, or null.
+    let class = unsafe { JClass::kind_from_raw(redefined.cast()) };
+    failure::catch(|| {
+        let load = ClassFileLoad { name, loader: &loader, class: &class, bytes };
         let Some(changed) = C::class_file_load(jni, &load) else { return };
         let (Ok(length), mut copy) = (i32::try_from(changed.len()), std::ptr::null_mut()) else { return };
         // SAFETY: the copy has room for the bytes, both outputs are writable, and the JVM frees the copy.

@@ -19,6 +19,7 @@ type FindInBootLoader = unsafe extern "C" fn(Jni, *const c_char) -> jclass;
 pub struct Linker {
     jvmti: Jvmti,
     classes: Global<JClass<'static>>,
+    /// `forName0`, which also takes the caller's class, or else `forName`.
     for_name: JStaticMethodID,
     /// JVMTI's `GetImplementedInterfaces` refuses a class that has not been linked.
     interfaces: JMethodID,
@@ -34,9 +35,12 @@ impl Linker {
         jni.frame(|env| {
             let classes = lookup::class(env, c"java/lang/Class")?;
             let for_name = c"(Ljava/lang/String;ZLjava/lang/ClassLoader;)Ljava/lang/Class;";
+            let for_caller =
+                c"(Ljava/lang/String;ZLjava/lang/ClassLoader;Ljava/lang/Class;)Ljava/lang/Class;";
             Some(Linker {
                 jvmti: jvm.jvmti,
-                for_name: lookup::static_method(env, &classes, c"forName", for_name)?,
+                for_name: lookup::static_method(env, &classes, c"forName0", for_caller)
+                    .or_else(|| lookup::static_method(env, &classes, c"forName", for_name))?,
                 interfaces: lookup::method(env, &classes, c"getInterfaces0", c"()[Ljava/lang/Class;")?,
                 declared_fields: lookup::method(
                     env,
@@ -65,8 +69,10 @@ impl Linker {
     }
 
     /// Whether a loader, which is null for the bootstrap loader, gives a class for an internal name.
-    pub fn can_load(&self, jni: Jni, loader: &JObject, name: &[u8]) -> bool {
-        self.load(jni, loader, name).is_some()
+    ///
+    /// Unless `caller` is null, a `SecurityManager` is asked now whether that class may use it, and not again when it does.
+    pub fn can_load(&self, jni: Jni, loader: &JObject, caller: &JClass, name: &[u8]) -> bool {
+        self.load(jni, loader, caller.as_raw(), name).is_some()
     }
 
     /// The internal names of some classes and of all that they extend or implement, once a loader has loaded them.
@@ -78,7 +84,7 @@ impl Linker {
     ) -> Vec<Vec<u8>> {
         let mut names = Vec::new();
         let classes = direct.filter(|&name| name != b"java/lang/Object");
-        classes.filter_map(|name| self.load(jni, loader, name)).for_each(|class| {
+        classes.filter_map(|name| self.load(jni, loader, std::ptr::null_mut(), name)).for_each(|class| {
             self.add_names(jni, &class, &mut names);
         });
         names
@@ -116,7 +122,13 @@ impl Linker {
         superclass.inspect(|superclass| self.add_names(jni, superclass, names));
     }
 
-    fn load(&self, jni: Jni, loader: &JObject, name: &[u8]) -> Option<Local<JClass<'static>>> {
+    fn load(
+        &self,
+        jni: Jni,
+        loader: &JObject,
+        caller: jclass,
+        name: &[u8],
+    ) -> Option<Local<JClass<'static>>> {
         // Up to JDK 17, `-Xcheck:jni` counts against a callback the references of the code that has caused it.
         jni.expect_references(0);
         if loader.is_null() {
@@ -126,10 +138,15 @@ impl Linker {
         }
         let binary: Vec<u8> = name.iter().map(|&byte| if byte == b'/' { b'.' } else { byte }).collect();
         let binary = CString::new(binary).ok()?;
-        // SAFETY: the arguments fit the descriptor, and each result is a new reference or null.
+        // SAFETY: the arguments, or the first three, fit the descriptor, and each result is a new reference or null.
         unsafe {
             let name = result::<JObject>(jni, jni_call!(jni, v1_1.NewStringUTF, binary.as_ptr()))?;
-            let arguments = [jvalue { l: name.as_raw() }, jvalue { z: false }, jvalue { l: loader.as_raw() }];
+            let arguments = [
+                jvalue { l: name.as_raw() },
+                jvalue { z: false },
+                jvalue { l: loader.as_raw() },
+                jvalue { l: caller },
+            ];
             let (classes, method) = (self.classes.as_raw(), self.for_name.into_raw());
             result(jni, jni_call!(jni, v1_1.CallStaticObjectMethodA, classes, method, arguments.as_ptr()))
         }
@@ -140,7 +157,7 @@ impl Linker {
 ///
 /// # Safety
 /// As for [`Local::from_raw`].
-unsafe fn result<T: Reference<GlobalKind = T>>(jni: Jni, raw: jobject) -> Option<Local<T>> {
+pub(super) unsafe fn result<T: Reference<GlobalKind = T>>(jni: Jni, raw: jobject) -> Option<Local<T>> {
     jni.clear_exception();
     // SAFETY: the caller's promise.
     unsafe { Local::from_raw(jni, raw) }

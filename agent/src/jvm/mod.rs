@@ -26,6 +26,7 @@ pub mod management;
 pub mod method_ids;
 pub mod methods;
 mod natives;
+pub mod parameters;
 mod park_filter;
 pub mod park_hook;
 pub mod park_permit;

@@ -69,7 +69,7 @@ pub struct Session {
 pub enum Step {
     /// Nothing but, perhaps, more samples in [`Session::profile`].
     Recording,
-    /// What the agent is doing before it can record, or what it has not found at the start.
+    /// What the agent is doing before it can record.
     Progress(String),
     /// A window is complete, or is as complete as it will ever be.
     Window(Box<Profile>),
@@ -173,7 +173,11 @@ impl Session {
     ) -> anyhow::Result<Outcome> {
         let mut progress = Progress::new(self.process.pid, self.timeout);
         loop {
+            let had_begun = self.began.is_some();
             match self.step() {
+                Step::Recording if !had_begun && !self.unmatched.is_empty() => progress.suspend(|| {
+                    self.unmatched.iter().for_each(|clause| console::warn(format_args!("so far, {clause}")));
+                }),
                 Step::Recording => progress.show(self.began, self.profile()),
                 Step::Progress(text) => progress.suspend(|| console::note(text)),
                 Step::Window(profile) => progress.suspend(|| on_window(*profile))?,
@@ -197,12 +201,8 @@ impl Session {
             }
             record => {
                 let is_batch = matches!(record, Record::Batch(_));
-                let mut step = Step::Recording;
                 if let Record::Header(header) = &record {
                     self.unmatched.clone_from(&header.unmatched);
-                    if self.began.is_none() && !self.unmatched.is_empty() {
-                        step = Step::Progress(format!("so far, {}", self.unmatched.join("; ")));
-                    }
                     self.began.get_or_insert_with(Instant::now);
                     self.is_in_window = true;
                 }
@@ -210,7 +210,7 @@ impl Session {
                 if let Some(feed) = self.feed.as_mut().filter(|_| is_batch) {
                     feed.send_if_due(self.assembler.profile());
                 }
-                Ok(step)
+                Ok(Step::Recording)
             }
         }
     }

@@ -134,9 +134,8 @@ fn a_blocking_call_on_an_event_loop_has_a_row_of_its_own() {
     }
 }
 
-fn assert_only_the_stuck_wait(jdk: &Jdk, arguments: &str) {
-    let jvm = jdk.java("Waiters 900").start();
-    let recorded = record_for_seconds(&jvm, &format!("-e wall {arguments}"));
+fn assert_only_the_stuck_wait(jvm: &Jvm, arguments: &str) {
+    let recorded = record_for_seconds(jvm, &format!("-e wall {arguments}"));
     let threads = |states: &str, least: u64| -> BTreeSet<String> {
         let document = report(&recorded, &format!("--limit 0 --state {states}"));
         let rows = document["events"][0]["threads"].as_array().unwrap().iter();
@@ -155,11 +154,19 @@ fn assert_only_the_stuck_wait(jdk: &Jdk, arguments: &str) {
 }
 
 fn waiting_for_work_is_idle_and_a_hang_never_is(jdk: &Jdk) {
-    assert_only_the_stuck_wait(jdk, "");
+    assert_only_the_stuck_wait(&jdk.java("Waiters 900").start(), "");
 }
 on_every_jdk_and_newest!(waiting_for_work_is_idle_and_a_hang_never_is);
 
 fn idleness_is_found_with_async_get_call_trace_too(jdk: &Jdk) {
-    assert_only_the_stuck_wait(jdk, "--walker agct");
+    assert_only_the_stuck_wait(&jdk.java("Waiters 900").start(), "--walker agct");
 }
 on_jdks!(idleness_is_found_with_async_get_call_trace_too: jdk8, jdk25);
+
+/// Each of the program's frames has probes, and is of a method that has since been replaced.
+fn idleness_is_found_in_instrumented_and_obsolete_code(jdk: &Jdk) {
+    let jvm = jdk.java("Waiters 900").agent("start,event=Waiters*.*,interval=1m").start();
+    Recording::in_progress(&jvm).stop();
+    assert_only_the_stuck_wait(&jvm, "");
+}
+on_jdks!(idleness_is_found_in_instrumented_and_obsolete_code: jdk21; ignored jdk8, jdk11, jdk17, jdk25);

@@ -24,3 +24,4 @@ mod spans;
 mod stacks;
 mod stalls;
 mod tasks;
+mod tracing;

@@ -20,7 +20,9 @@ pub(super) fn classes(jdk: &Jdk, program: &str, jars: &[PathBuf]) -> PathBuf {
     gather(&source, &mut sources);
     cached(program, (Vec::from_iter(sources.values()), &javac.home, jars), |directory| {
         let mut command = javac.tool("javac");
-        command.args(["-J-XX:TieredStopAtLevel=1", "-g", "-encoding", "UTF-8", "-d"]).arg(directory);
+        command
+            .args(["-J-XX:TieredStopAtLevel=1", "-g", "-parameters", "-encoding", "UTF-8", "-d"])
+            .arg(directory);
         if portable {
             command.args(["-source", "8", "-target", "8"]);
         } else {

@@ -49,7 +49,7 @@ impl Neighbour {
                 let places = ["lib/libjsig.so", "jre/lib/amd64/libjsig.so"].map(|place| jdk.home.join(place));
                 java.env("LD_PRELOAD", places.iter().find(|place| place.exists()).unwrap())
             }
-            Neighbour::Retransformer => java.flag(retransformer(jdk)),
+            Neighbour::Retransformer => java.flag(java_agent(jdk, "Retransformer") + "=Stress"),
             Neighbour::FlightRecorder => java.flag("-XX:StartFlightRecording=settings=profile"),
             Neighbour::ForeignSigprof => {
                 java.flag(format!("-agentpath:{}", jni_library("foreign_sigprof", &[]).display()))
@@ -90,19 +90,17 @@ impl Neighbour {
     }
 }
 
-fn retransformer(jdk: &Jdk) -> String {
-    let classes = jdk.java("Retransformer").classes();
-    let directory = cached("retransformer-jar", &classes, |directory| {
-        fs::write(
-            directory.join("manifest"),
-            "Premain-Class: Retransformer\nCan-Retransform-Classes: true\n",
-        )
-        .unwrap();
+/// The flag that loads a program of `jvm-tests/` as a Java agent that may retransform classes.
+pub fn java_agent(jdk: &Jdk, program: &str) -> String {
+    let classes = jdk.java(program).classes();
+    let directory = cached("agent-jar", &classes, |directory| {
+        let manifest = format!("Premain-Class: {program}\nCan-Retransform-Classes: true\n");
+        fs::write(directory.join("manifest"), manifest).unwrap();
         let mut jar = jdk.tool("jar");
         jar.current_dir(directory).args(["cfm", "agent.jar", "manifest", "-C"]).arg(&classes).arg(".");
         jar.run().success();
     });
-    format!("-javaagent:{}/agent.jar=Stress", directory.display())
+    format!("-javaagent:{}/agent.jar", directory.display())
 }
 
 /// The flag that loads a second copy of the agent. Like another version, it shares no state with the first.
@@ -198,7 +196,7 @@ impl fmt::Display for Trial<'_> {
 
 /// Attaches and stops `cycles` times, and fails if a cycle leaves more behind than the first did.
 pub fn attach_cycles(jdk: &Jdk, cycles: usize) {
-    const EVENTS: [&str; 5] = ["cpu", "cpu-clock", "wall", "ctimer", "cpu,wall,lock,holder"];
+    const EVENTS: [&str; 6] = ["cpu", "cpu-clock", "wall", "Stress.*", "ctimer", "cpu,wall,lock,holder"];
     let mut jvm = stress(jdk, "threads").start();
     let record = |cycle: usize| {
         jprof("-d 100ms -e").args([EVENTS[cycle % EVENTS.len()], &jvm.pid()]).run().success();

@@ -17,7 +17,7 @@ const WALKERS: [&str; 2] = ["vm", "agct"];
 const NEIGHBOUR_EVERY: usize = 3;
 
 /// The agent's options for each event at 10 kHz or its like, with the oldest JDK that has it.
-const EVENTS: [(&str, u32); 13] = [
+const EVENTS: [(&str, u32); 17] = [
     ("event=cpu,interval=100us", 8),
     ("event=ctimer,interval=100us", 8),
     ("event=itimer,interval=100us", 8),
@@ -31,6 +31,10 @@ const EVENTS: [(&str, u32); 13] = [
     ("event=page-faults,interval=1", 8),
     ("event=context-switches,interval=1", 8),
     ("event=cpu,event=holder,interval=100us,wall=100us,alloc=16k,lock=1us,ttsp=100us", 11),
+    ("trace=Stress*.*:1ms,interval=100us", 8),
+    ("trace=Stress*.*,trace=java.util.concurrent.*,event=cpu,interval=100us", 8),
+    ("event=Stress*.*,interval=100", 8),
+    ("requests,interval=100us", 8),
 ];
 
 /// Runs a trial on each processor until the budget is spent, and prints the totals.

@@ -47,7 +47,7 @@ pub fn lost(table: &Table) {
                 name: "requests",
                 events: &[REQUESTS],
                 contenders: &[Contender::Jprof],
-                seconds: 4,
+                seconds: 12,
             });
         }
         rows.retain(|row| table.plan.has_event(row.name));

@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::contender::{Contender, Event, FIXED_ALLOC, jdk};
+use crate::contender::{Contender, Event, FIXED_ALLOC, REQUESTS, jdk};
 use crate::delivered::Delivered;
 use crate::harness::{Java, Jvm};
 use crate::recording::Recording;
@@ -105,8 +105,12 @@ impl Twins {
 
     /// Runs them until their JITs are quiet.
     pub fn warm_up(&self) {
+        self.wait_for_jit(self.started);
+    }
+
+    fn wait_for_jit(&self, since: Instant) {
         let mut quiet_seconds = 0;
-        while self.started.elapsed() < LONGEST_WARM_UP {
+        while since.elapsed() < LONGEST_WARM_UP {
             let is_quiet = self.lap([None, None]).iter().all(|lap| lap.compiling < QUIET_JIT * lap.seconds);
             quiet_seconds = if is_quiet { quiet_seconds + 1 } else { 0 };
             if quiet_seconds == 3 {
@@ -181,6 +185,12 @@ impl Twins {
             let mut delivered = Delivered::default();
             let laps = [0, 1].map(|side| {
                 let recording = Recording::start(contender, self.user, &self.jvms[side], row.events);
+                // Hooks discard the compiled code of the classes that they go into, and come out of.
+                if row.events.contains(&REQUESTS) {
+                    let began = Instant::now();
+                    self.wait_for_jit(began);
+                    eprintln!("The JIT was quiet {:.0?} after the hooks went in.", began.elapsed());
+                }
                 let laps = self.laps(side, Some(&recording), row.seconds);
                 delivered.add(recording.stop(&self.jvms[side]));
                 laps

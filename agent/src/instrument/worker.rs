@@ -130,9 +130,6 @@ impl Work {
         for _ in (0..LATE_PASSES).filter(|_| is_loading) {
             std::thread::sleep(LOADING_TIME);
             failure::catch(|| self.restore(&mut restored));
-            if restored.len() >= self.plan.ledger().rewritten.len() {
-                break;
-            }
         }
         self.tools.rest();
     }
@@ -209,14 +206,12 @@ impl Work {
             let mut earlier = restored.get(&name).into_iter().flatten();
             names.contains_key(&name) && !earlier.any(|other| self.jni.is_same(&other.class, &loaded.class))
         });
-        // A class that cannot be linked or initialised cannot run its probes either.
-        let found: Vec<&Loaded> =
-            survey.all.iter().filter(|it| !exiting::is_under_way() && survey.is_ready(it)).collect();
+        // A class that cannot be linked or initialised cannot run its probes either. A later pass tries it again.
+        let mut ready = std::mem::take(&mut survey.all);
+        ready.retain(|it| !exiting::is_under_way() && survey.is_ready(it));
+        let found: Vec<&Loaded> = ready.iter().collect();
         retransform::run(self.tools, &self.plan, &found, Purpose::Restore);
         self.plan.ledger().restoring.time += began.elapsed();
-        survey
-            .all
-            .into_iter()
-            .for_each(|loaded| restored.entry(digest(&*loaded.name)).or_default().push(loaded));
+        ready.into_iter().for_each(|loaded| restored.entry(digest(&*loaded.name)).or_default().push(loaded));
     }
 }

@@ -78,7 +78,8 @@ impl CallSite {
         let named = |(index, it): (usize, &Instruction)| {
             Some((index, callee(Some(it.at).filter(|_| is_call(it.opcode))?)?))
         };
-        let callees: Vec<(usize, Function)> = all.iter().enumerate().filter_map(named).collect();
+        let callees: Vec<(usize, Function)> =
+            all.iter().enumerate().filter_map(named).filter(|(_, method)| !is_probe(method)).collect();
         let is_work = |&index: &usize| {
             let is_tested = all.get(index + 1).is_some_and(|next| takes_condition_or_time(next.opcode));
             index != call && in_loop[index] && is_call(all[index].opcode) && !is_tested

@@ -19,10 +19,8 @@ const DUTY: u64 = 64;
 const MAX_PROCESSORS: u32 = 8;
 /// The nanoseconds that a timed span takes beside two readings of the clock, and that a counted one takes.
 /// `scripts/benchmark trace` measures both.
-const TIMED_COST: u64 = 90;
+const TIMED_COST: u64 = 110;
 const COUNTED_COST: u64 = 15;
-/// A task's span costs as much as this many others: it takes two hooks, three identity hashes and two copies of a context.
-const TASK_WEIGHT: u64 = 6;
 /// The summary names this many of the methods that were only counted.
 const NAMED: usize = 3;
 
@@ -51,6 +49,8 @@ pub struct Heat {
     timed: u64,
     counted: FxHashMap<Source, u64>,
     cpu_at_start: u64,
+    /// The nanoseconds of CPU that the control thread has spent on this window's log.
+    pub reading: u64,
     /// The number of its timed spans. Elsewhere, each counts by its weight.
     spans: u64,
 }
@@ -65,8 +65,15 @@ fn clock_cost() -> u64 {
     (0..8).map(batch).min().unwrap_or(0) / READINGS
 }
 
+/// How many traced calls one of a source's spans costs as much as. The hooks of a request and of a query read fields
+/// through JNI, and a task takes two hooks, three identity hashes and two copies of a context.
 fn weight(source: Source) -> u64 {
-    if source.describe().0 == SpanKind::Task { TASK_WEIGHT } else { 1 }
+    match source.describe().0 {
+        SpanKind::Request => 8,
+        SpanKind::Task => 6,
+        SpanKind::Query => 3,
+        SpanKind::Call | SpanKind::Custom => 1,
+    }
 }
 
 impl Heat {
@@ -85,6 +92,7 @@ impl Heat {
             period: (now, 0),
             timed: 0,
             counted: FxHashMap::default(),
+            reading: 0,
             cpu_at_start: clock::process_cpu_time(),
             spans: 0,
         }
@@ -171,6 +179,7 @@ impl Heat {
     /// A window begins.
     pub fn window_ended(&mut self) {
         (self.timed, self.spans, self.cpu_at_start) = (0, 0, clock::process_cpu_time());
+        self.reading = 0;
         self.counted.clear();
     }
 
@@ -180,7 +189,7 @@ impl Heat {
         if timed + counted == 0 {
             return Vec::new();
         }
-        let cost = self.timed * self.timed_cost + counted * COUNTED_COST;
+        let cost = self.timed * self.timed_cost + counted * COUNTED_COST + self.reading;
         let share = figure::share(cost, (clock::process_cpu_time() - self.cpu_at_start).max(cost));
         let untimed = Some(counted).filter(|&counted| counted > 0).map(figure::count);
         let mut notes = vec![format!(

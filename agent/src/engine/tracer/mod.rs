@@ -124,7 +124,9 @@ impl Engine for Tracer {
         if let Some(open) = census.as_ref().filter(|_| is_last) {
             self.ledger.want_unfinished(open);
         }
+        let cpu_before = clock::thread_cpu_time();
         self.read_log(memory, (now, is_last), collector);
+        self.heat.reading += clock::thread_cpu_time() - cpu_before;
         self.heat.demote(&memory.counters, now);
         if let Some(open) = census {
             self.next_census = now + SECOND;

@@ -73,9 +73,10 @@ pub fn expire_handoffs(memory: &Memory, now: u64) {
 /// Frees the slots of virtual threads whose entries have all been closed by others. Nothing tells of such a thread's end.
 pub fn free_closed(memory: &Memory) {
     for (key, slot) in memory.store.threads.each().filter(|(key, _)| key.virtual_id().is_some()) {
-        let depth = slot.state().depth();
+        let (state, depth) = (slot.state(), slot.state().depth());
         if depth > 0
             && (1..=depth).all(|depth| Entry::at(&slot, depth).is_closed())
+            && slot.is_still(key, state)
             && slot.pass(key, Key::BUSY)
         {
             slot.release();

@@ -7,11 +7,11 @@ use crate::spans::TextId;
 use crate::spans::record::SpanRecord;
 
 /// The markers that are allowed at once, and in each second: for one name, and for all.
-const PER_NAME: Allowance = Allowance { burst: 2000.0, per_second: 100.0 };
-const IN_ALL: Allowance = Allowance { burst: 10_000.0, per_second: 400.0 };
+const PER_NAME: Allowance = Allowance { burst: 2000.0, per_second: 30.0 };
+const IN_ALL: Allowance = Allowance { burst: 10_000.0, per_second: 100.0 };
 /// The same for slow spans, on top.
-const SLOW_PER_NAME: Allowance = Allowance { burst: 500.0, per_second: 50.0 };
-const SLOW_IN_ALL: Allowance = Allowance { burst: 2000.0, per_second: 200.0 };
+const SLOW_PER_NAME: Allowance = Allowance { burst: 500.0, per_second: 20.0 };
+const SLOW_IN_ALL: Allowance = Allowance { burst: 2000.0, per_second: 50.0 };
 /// The rates fall in proportion to a window's age past this, so that its markers grow only with the logarithm of time.
 const FULL_RATE_FOR: f64 = 60.0;
 /// The share of a name's spans that are slow, and by how much one span moves the estimate of where that begins.

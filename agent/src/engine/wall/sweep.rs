@@ -45,6 +45,7 @@ const MIN_VISITS_PER_TICK: u64 = 16;
 /// Where spans are favoured: the visits a second to threads in spans, and how many times less often others are visited.
 const SPAN_VISITS: u64 = 2000;
 const OUTSIDE_SPANS: u64 = 4;
+const ROUND_UNDER_LOAD: u64 = SECOND * 4 / 5;
 /// At the start, the `schedstat` of so many threads is read. The others' first sample goes by their whole life.
 const FIRST_READINGS: u32 = 1024;
 /// At the stop, threads that are waiting for a processor get this long to answer.
@@ -224,7 +225,10 @@ impl Sweep {
         let count = self.threads.iter().flatten().filter(|thread| is_dormant(thread)).count();
         let per_second = if count <= FEW_DORMANT { FEW_DORMANT_VISITS } else { DORMANT_VISITS };
         let length = (count as u64).div_ceil(self.per_tick(per_second)).min(LONGEST_ROUND / self.interval);
+        // Under load, ticks stand for several intervals. Reading the clocks of a large idle pool is then most of the cost.
+        let is_under_load = self.in_spans.is_some() && ticks > 1;
         let length = length.max(ticks * self.sparseness());
+        let length = if is_under_load { length.max(ROUND_UNDER_LOAD / self.interval) } else { length };
         self.active.clear();
         for (number, thread) in (0..).zip(&mut self.threads) {
             let Some(thread) = thread else { continue };

@@ -27,7 +27,6 @@ mod portability;
 mod procfs;
 mod recompile;
 mod recording;
-#[allow(dead_code, unused_imports)]
 mod spans;
 mod sync;
 mod tasks;

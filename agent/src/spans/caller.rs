@@ -171,11 +171,6 @@ impl Caller {
         if let Item::Span { kind, .. } = self.top(top)?.2.item() { Some(kind) } else { None }
     }
 
-    /// The kind of its innermost span.
-    pub fn innermost(self) -> Option<SpanKind> {
-        self.kind_of(Top::Span)
-    }
-
     /// Whether it is in a request, or in one's task.
     pub fn is_in_request(self) -> bool {
         self.kind_of(Top::Root) == Some(SpanKind::Request)

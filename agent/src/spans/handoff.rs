@@ -208,21 +208,6 @@ impl Caller {
         }
     }
 
-    /// Leaves a span, which stays open under a key until it is finished. With no room for that, it ends.
-    pub fn detach(self, token: Token, key: HandoffKey) {
-        let Some(memory) = runtime::if_active() else { return };
-        let Some((slot, depth)) = self.find(memory, token) else { return };
-        self.unwind(memory, &slot, depth, None);
-        let fill = |saved: &Slot| {
-            Copied::of(&slot, depth - 1).push(saved, 1);
-            Entry::at(&slot, depth).push(saved);
-        };
-        match kind_at(&slot, depth).is_some() && save(memory, key, fill) {
-            true => self.cut(&slot, depth - 1),
-            false => self.unwind(memory, &slot, depth - 1, None),
-        }
-    }
-
     /// Ends the span that is open under a key.
     pub fn finish(self, key: HandoffKey) {
         let Some(memory) = runtime::if_active() else { return };

@@ -156,7 +156,10 @@ fn assert_only_the_stuck_wait(jvm: &Jvm, arguments: &str) {
 fn waiting_for_work_is_idle_and_a_hang_never_is(jdk: &Jdk) {
     assert_only_the_stuck_wait(&jdk.java("Waiters 900").start(), "");
 }
-on_every_jdk_and_newest!(waiting_for_work_is_idle_and_a_hang_never_is);
+on_jdks!(
+    waiting_for_work_is_idle_and_a_hang_never_is: jdk8, jdk25, jdk27;
+    ignored jdk11, jdk17, jdk21, jdk22, jdk23, jdk24, jdk26
+);
 
 fn idleness_is_found_with_async_get_call_trace_too(jdk: &Jdk) {
     assert_only_the_stuck_wait(&jdk.java("Waiters 900").start(), "--walker agct");

@@ -100,7 +100,7 @@ fn the_api_does_nothing_until_an_attach_and_then_labels_samples_however_it_is_us
     let output = jvm.finish().success();
     assert!(output.stderr.is_empty() && !output.stdout.contains("WARNING"), "{output}");
 }
-on_every_jdk!(the_api_does_nothing_until_an_attach_and_then_labels_samples_however_it_is_used);
+on_two_jdks!(the_api_does_nothing_until_an_attach_and_then_labels_samples_however_it_is_used);
 
 fn with_an_agent_from_the_start_labels_follow_tasks_in_a_plain_recording(jdk: &Jdk) {
     let Some(java) = api_user(jdk) else { return };

@@ -108,7 +108,10 @@ fn context_follows_each_kind_of_task(jdk: &Jdk) {
     assert!(idle > 100 && not_idle < idle / 20, "waiting workers: {idle} idle and {not_idle} not");
     assert!(!jvm.stdout().contains("WARNING"), "{}", jvm.stdout());
 }
-on_every_jdk!(context_follows_each_kind_of_task);
+on_jdks!(
+    context_follows_each_kind_of_task: jdk8, jdk21, jdk25;
+    ignored jdk11, jdk17, jdk22, jdk23, jdk24, jdk26, jdk27
+);
 
 #[test]
 #[ignore = "needs JPROF_ALL_JDKS=1 scripts/test"]

@@ -54,7 +54,7 @@ fn the_jdks_recording_has_the_counts_of_jfr_summary(jdk: &Jdk) {
             .any(|stack| stack.leaf().ends_with("[]"))
     );
 }
-on_every_jdk!(the_jdks_recording_has_the_counts_of_jfr_summary);
+on_two_jdks!(the_jdks_recording_has_the_counts_of_jfr_summary);
 
 #[test]
 fn async_profilers_recording_has_its_converters_stacks_and_is_no_larger_from_jprof() {

@@ -56,7 +56,7 @@ macro_rules! on_every_jdk {
     };
 }
 
-/// For a long test of what the kernel does: the oldest and the latest JDK with long-term support, and on request the rest.
+/// For a long test that depends little on the JDK: the oldest and the latest JDK with long-term support, and on request the rest.
 macro_rules! on_two_jdks {
     ($test:ident) => {
         on_jdks!($test: jdk8, jdk25; ignored jdk11, jdk17, jdk21, jdk22, jdk23, jdk24, jdk26, jdk27);

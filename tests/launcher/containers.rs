@@ -41,7 +41,7 @@ fn root_records_another_user_in_other_namespaces(jdk: &Jdk) {
     assert!(output.stdout.contains("VMThread::run") || output.stdout.contains("JLI_Launch"), "{output}");
     assert_eq!(container.litter("/tmp"), ["jprof-65534"]);
 }
-on_every_jdk!(root_records_another_user_in_other_namespaces);
+on_two_jdks!(root_records_another_user_in_other_namespaces);
 
 fn root_records_a_jvm_in_a_user_namespace(jdk: &Jdk) {
     let wrapper = format!(

@@ -100,7 +100,7 @@ fn a_jvm_that_forbids_attaching_is_not_signalled(jdk: &Jdk) {
         assert_unharmed(&mut jvm);
     }
 }
-on_every_jdk!(a_jvm_that_forbids_attaching_is_not_signalled);
+on_two_jdks!(a_jvm_that_forbids_attaching_is_not_signalled);
 
 fn xrs_is_attached_without_a_signal_until_its_socket_is_deleted(jdk: &Jdk) {
     let mut jvm = jdk.java("Obedient spin").flag("-Xrs").start();
@@ -118,7 +118,7 @@ fn a_deleted_socket_is_made_again(jdk: &Jdk) {
     jprof("-d 10ms").arg(jvm.pid()).run().success();
     assert_unharmed(&mut jvm);
 }
-on_every_jdk!(a_deleted_socket_is_made_again);
+on_two_jdks!(a_deleted_socket_is_made_again);
 
 #[test]
 fn a_jvm_that_is_still_starting_is_refused_and_later_recorded() {

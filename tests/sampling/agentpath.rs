@@ -16,7 +16,7 @@ fn inlined_time_goes_to_the_culprit(jdk: &Jdk) {
     println!("culprit: {:.1}%", driver.share("Truth.culprit"));
     assert!(driver.share("Truth.culprit") >= 85.0, "{driver}");
 }
-on_every_jdk!(inlined_time_goes_to_the_culprit);
+on_two_jdks!(inlined_time_goes_to_the_culprit);
 
 fn the_profile_is_written_at_exit_and_stdout_is_left_alone(jdk: &Jdk) {
     let mut jvm = jdk.java("Truth split 0.5").agent("start,interval=1ms,file=out-%p.collapsed").spawn();

@@ -16,7 +16,10 @@ fn threads_that_live_for_less_than_an_interval_get_their_share(jdk: &Jdk) {
     let profile = record_all_cpu(&mut truth(jdk, "brief"), engine_for(jdk), 10, work).collapsed("");
     assert_shares(&profile, &[("Truth.inBriefThread", 50.0), ("Truth.inLastingThread", 50.0)], 5.0);
 }
-on_two_jdks!(threads_that_live_for_less_than_an_interval_get_their_share);
+on_jdks!(
+    threads_that_live_for_less_than_an_interval_get_their_share: jdk25;
+    ignored jdk8, jdk11, jdk17, jdk21, jdk22, jdk23, jdk24, jdk26, jdk27
+);
 
 #[test]
 fn the_time_before_a_threads_first_signal_and_after_its_last_is_counted() {
@@ -52,7 +55,10 @@ fn work_in_step_with_the_interval_gets_its_share_of_cpu_and_wall_time(jdk: &Jdk)
         assert_shares(&recorded.collapsed(event), &shares, 5.0);
     }
 }
-on_two_jdks!(work_in_step_with_the_interval_gets_its_share_of_cpu_and_wall_time);
+on_jdks!(
+    work_in_step_with_the_interval_gets_its_share_of_cpu_and_wall_time: jdk25;
+    ignored jdk8, jdk11, jdk17, jdk21, jdk22, jdk23, jdk24, jdk26, jdk27
+);
 
 fn existing_threads_that_run_for_less_than_an_interval_are_sampled(jdk: &Jdk) {
     const THREADS: u64 = 1000;
@@ -70,7 +76,10 @@ fn existing_threads_that_run_for_less_than_an_interval_are_sampled(jdk: &Jdk) {
     println!("{sampled:.1}% of the threads were sampled, of {expected:.1}%");
     assert!((sampled - expected).abs() <= sampling_error(50.0, THREADS), "{profile}");
 }
-on_two_jdks!(existing_threads_that_run_for_less_than_an_interval_are_sampled);
+on_jdks!(
+    existing_threads_that_run_for_less_than_an_interval_are_sampled: jdk25;
+    ignored jdk8, jdk11, jdk17, jdk21, jdk22, jdk23, jdk24, jdk26, jdk27
+);
 
 fn compiled_inlined(jdk: &Jdk) -> Jvm {
     let mut jvm = truth(jdk, "inlined");

@@ -45,7 +45,7 @@ fn shares_and_total_match_the_truth(jdk: &Jdk) {
     });
     assert_shares(&recorded.collapsed(""), &SPLIT, 3.0);
 }
-on_every_jdk_and_newest!(shares_and_total_match_the_truth);
+on_two_jdks!(shares_and_total_match_the_truth);
 
 /// Timers fire only at the kernel's tick, so each sample here may stand for several intervals.
 fn assert_timer_profile(jvm: &mut Jvm, event: &str, engine: &str) -> Recorded {
@@ -81,7 +81,7 @@ fn collector_and_compiler_threads_and_threads_born_later_are_sampled(jdk: &Jdk) 
     assert!(collector > 0 && compiler > 0, "{collector} and {compiler} samples: {profile}");
     assert!(in_thread(&["[Thread-"]).count("Stress.sumTo") > 0, "{profile}");
 }
-on_every_jdk_and_newest!(collector_and_compiler_threads_and_threads_born_later_are_sampled);
+on_two_jdks!(collector_and_compiler_threads_and_threads_born_later_are_sampled);
 
 fn the_jvms_own_threads_have_their_whole_names(jdk: &Jdk) {
     let plain = ["-XX:-UseCompressedOops", if jdk.version > 8 { "-XX:-CompactStrings" } else { "-Xmixed" }];
@@ -103,7 +103,10 @@ fn the_jvms_own_threads_have_their_whole_names(jdk: &Jdk) {
         assert!(!roots.iter().any(|root| root.contains("..")), "{roots:?}");
     }
 }
-on_every_jdk_and_newest!(the_jvms_own_threads_have_their_whole_names);
+on_jdks!(
+    the_jvms_own_threads_have_their_whole_names: jdk8, jdk25, jdk27;
+    ignored jdk11, jdk17, jdk21, jdk22, jdk23, jdk24, jdk26
+);
 
 fn kernel_frames_follow_native_and_java_frames(jdk: &Jdk) {
     if !perf_sees_kernel() {
@@ -141,4 +144,7 @@ fn the_service_shows_its_handlers_json_and_sql(jdk: &Jdk) {
     assert!(handlers.share("com/fasterxml/jackson/") > 1.0 && handlers.share("org/h2/") > 10.0, "{handlers}");
     assert!(jvm.is_alive(), "the service gave a wrong answer: {}", *jvm);
 }
-on_two_jdks!(the_service_shows_its_handlers_json_and_sql);
+on_jdks!(
+    the_service_shows_its_handlers_json_and_sql: jdk25;
+    ignored jdk8, jdk11, jdk17, jdk21, jdk22, jdk23, jdk24, jdk26, jdk27
+);

@@ -86,7 +86,10 @@ fn the_culprit_is_named_with_no_flag(jdk: &Jdk) {
         );
     }
 }
-on_every_jdk_and_newest!(the_culprit_is_named_with_no_flag);
+on_jdks!(
+    the_culprit_is_named_with_no_flag: jdk8, jdk17, jdk25;
+    ignored jdk11, jdk21, jdk22, jdk23, jdk24, jdk26, jdk27
+);
 
 fn the_culprit_is_named_under_any_compilation_policy(jdk: &Jdk) {
     for flag in ["-XX:-TieredCompilation", "-Xbatch"] {
@@ -125,7 +128,7 @@ fn without_recompiling_no_inlined_method_is_named(jdk: &Jdk) {
         assert!(report.contains("[inlined code] in Inlined.printing"), "{report}");
     }
 }
-on_every_jdk!(without_recompiling_no_inlined_method_is_named);
+on_two_jdks!(without_recompiling_no_inlined_method_is_named);
 
 fn a_loop_is_not_blamed_for_a_call_that_the_jit_left_unrecorded(jdk: &Jdk) {
     let samples = application(&untouched(&mut warm(jdk.java("Inlined bare").agent(""))), "");
@@ -174,7 +177,10 @@ fn recompile_leaves_every_shape_of_loop_in_its_tier(jdk: &Jdk) {
         assert_eq!(tier(&mut jvm), before, "{shape} {flag:?}");
     }
 }
-on_every_jdk!(recompile_leaves_every_shape_of_loop_in_its_tier);
+on_jdks!(
+    recompile_leaves_every_shape_of_loop_in_its_tier: jdk25;
+    ignored jdk8, jdk11, jdk17, jdk21, jdk22, jdk23, jdk24, jdk26, jdk27
+);
 
 #[test]
 fn recompile_names_the_culprit_from_the_first_sample() {
@@ -192,7 +198,10 @@ fn nothing_is_discarded_once_the_jit_has_no_room(jdk: &Jdk) {
     assert!(notes.contains("the JIT is off") || notes.contains("code cache"), "{notes}");
     assert_code_is_kept(&mut jvm);
 }
-on_jdks!(nothing_is_discarded_once_the_jit_has_no_room: jdk8, jdk17, jdk25; newest);
+on_jdks!(
+    nothing_is_discarded_once_the_jit_has_no_room: jdk17;
+    ignored jdk8, jdk22, jdk23, jdk24, jdk25, jdk26, jdk27
+);
 
 fn nothing_is_discarded_behind_a_long_queue(jdk: &Jdk) {
     let flags = ["-XX:-TieredCompilation", "-XX:CompileThreshold=200", "-XX:CICompilerCount=1"];

@@ -17,7 +17,7 @@ fn generated_code_is_named_by_lines_written_before_and_during_the_recording(jdk:
     assert!(calls.share("generated first") > 20.0 && calls.share("generated later") > 20.0, "{calls}");
     assert!(calls.share("generated ") > 95.0, "{calls}");
 }
-on_every_jdk!(generated_code_is_named_by_lines_written_before_and_during_the_recording);
+on_two_jdks!(generated_code_is_named_by_lines_written_before_and_during_the_recording);
 
 #[test]
 fn an_attach_reads_the_targets_own_map() {

@@ -71,7 +71,10 @@ fn a_slice_of_the_soak_passes(jdk: &Jdk) {
         survives(jdk, scenario, "agct", None);
     }
 }
-on_every_jdk_and_newest!(a_slice_of_the_soak_passes);
+on_jdks!(
+    a_slice_of_the_soak_passes: jdk8, jdk21, jdk25;
+    ignored jdk11, jdk17, jdk22, jdk23, jdk24, jdk26, jdk27
+);
 
 fn jni_checks_find_nothing(jdk: &Jdk) {
     survives(jdk, "gc", "auto", Some(Neighbour::CheckJni));

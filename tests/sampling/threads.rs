@@ -35,7 +35,7 @@ fn a_thread_that_is_named_for_each_brief_task_has_that_name_in_its_samples(jdk: 
     );
     assert!(!jvm.stdout().contains("setNativeName"), "{}", jvm.stdout());
 }
-on_every_jdk_and_newest!(a_thread_that_is_named_for_each_brief_task_has_that_name_in_its_samples);
+on_two_jdks!(a_thread_that_is_named_for_each_brief_task_has_that_name_in_its_samples);
 
 #[test]
 fn wall_samples_have_the_name_too() {

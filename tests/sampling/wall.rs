@@ -18,7 +18,7 @@ fn waiting_and_computing_get_their_shares(jdk: &Jdk) {
     let shares = [("Truth.waiting", "TRUTH waiting"), ("Truth.computing", "TRUTH computing")];
     assert_shares(&profile, &shares.map(|(method, line)| (method, output.figure(line))), 5.0);
 }
-on_every_jdk!(waiting_and_computing_get_their_shares);
+on_two_jdks!(waiting_and_computing_get_their_shares);
 
 fn a_woken_thread_that_waits_for_a_processor_is_runnable(jdk: &Jdk) {
     let mut jvm = jdk.java("Woken").under(["taskset", "-c", &first_core()]).start();

@@ -24,7 +24,7 @@ fn no_frame_is_lost_between_interpreted_and_compiled_methods(jdk: &Jdk) {
     assert_at_most(&chain, 0.3, skips_a_link);
     assert!(chain.count("Stacks.link7") > 0 && chain.count("I2C/C2I adapters") > 0);
 }
-on_every_jdk!(no_frame_is_lost_between_interpreted_and_compiled_methods);
+on_two_jdks!(no_frame_is_lost_between_interpreted_and_compiled_methods);
 
 #[test]
 fn each_frame_has_its_tier() {
@@ -65,7 +65,10 @@ fn stubs_are_named_and_have_their_callers(jdk: &Jdk) {
     let copying = busy.filter(|stack| stack.leaf().trim_end_matches("_avx3").ends_with("_arraycopy"));
     assert!(copying.share("Stacks.copy") > 90.0);
 }
-on_every_jdk_and_newest!(stubs_are_named_and_have_their_callers);
+on_jdks!(
+    stubs_are_named_and_have_their_callers: jdk8, jdk25, jdk27;
+    ignored jdk11, jdk17, jdk21, jdk22, jdk23, jdk24, jdk26
+);
 
 /// `java.lang.Thread.run:829`, with a generated class's name cut where the JVM's spellings of it part.
 fn comparable(frame: &str) -> String {
@@ -99,7 +102,10 @@ fn stacks_stay_whole_through_deoptimisation(jdk: &Jdk) {
         is_cut(stack) || stack.has("Stress") && stack.frames[0] != "java/lang/Thread.run"
     });
 }
-on_every_jdk_and_newest!(stacks_stay_whole_through_deoptimisation);
+on_jdks!(
+    stacks_stay_whole_through_deoptimisation: jdk8, jdk21, jdk25;
+    ignored jdk11, jdk17, jdk22, jdk23, jdk24, jdk26, jdk27
+);
 
 fn names_survive_class_unloading(jdk: &Jdk) {
     for walker in ["vm", "agct"] {

@@ -66,7 +66,10 @@ fn pauses_and_sizes_agree_with_the_jvm(jdk: &Jdk) {
         assert_agrees(&name, &profile, &log);
     }
 }
-on_every_jdk!(pauses_and_sizes_agree_with_the_jvm);
+on_jdks!(
+    pauses_and_sizes_agree_with_the_jvm: jdk8, jdk17, jdk25;
+    ignored jdk11, jdk21, jdk22, jdk23, jdk24, jdk26, jdk27
+);
 
 /// Their logs count a full collection twice, or leave out much of a brief pause.
 fn the_other_collectors_pause_within_the_safepoints_of_the_log(jdk: &Jdk) {

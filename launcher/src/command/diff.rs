@@ -137,7 +137,9 @@ impl Diff {
                 compared = compare(&mut sides, Some(first.clone()), decimals, !pages.is_empty())?;
             }
         }
-        if compared.difference.is_err() || view.selection.by.is_some() {
+        // A remark adds to the error only where it lists the spans or the labels that there are.
+        let lists_choices = view.selection.goes_by_spans() || !view.selection.labels.is_empty();
+        if compared.difference.is_err() && lists_choices || view.selection.by.is_some() {
             compared.remarks.iter().for_each(console::warn);
         }
         let mut difference = compared.difference?;

@@ -8,7 +8,7 @@ import java.util.List;
  * until it had the monitor back, by the program's clock. It spends about as long in the waits themselves.
  */
 public final class Reentries {
-    private static final int ROUNDS = 6;
+    private static final int ROUNDS = 12;
     private static final long MILLIS = 120;
 
     private static final class Mailbox {

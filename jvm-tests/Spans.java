@@ -79,7 +79,7 @@ public final class Spans {
         for (int i = 0; i < 100; i++) escaped = new byte[10_000];
         LOCK.lock();
         try {
-            LockSupport.parkNanos(8 * MS);
+            LockSupport.parkNanos(12 * MS);
         } finally {
             LOCK.unlock();
         }

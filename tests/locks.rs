@@ -245,7 +245,7 @@ fn the_subtasks_of_task_scopes_are_seen_in_their_true_numbers(jdk: &Jdk) {
 }
 on_jdks!(the_subtasks_of_task_scopes_are_seen_in_their_true_numbers: jdk21, jdk25; others);
 
-/// Each wait is seen at 70 moments or more, evenly spread. The program's clock also counts waits for a processor.
+/// Each wait is seen at up to 140 moments, evenly spread. The program's clock also counts waits for a processor.
 fn assert_reentries_are_measured(java: Java) {
     let mut jvm = java.flag("-Xcheck:jni").start();
     let began = Instant::now();

@@ -53,7 +53,7 @@ fn the_tail_is_timed_as_the_program_times_it_and_is_traced_to_its_rare_path() {
 /// A sample at a method's very edge can have its frame and not yet its span.
 #[track_caller]
 fn assert_is_all_of(selected: &Collapsed, all: &Collapsed, method: &str, event: &str) {
-    let (inside, missed) = (selected.count(method), all.count(method) - selected.count(method));
+    let (inside, missed) = (selected.count(method), all.count(method).abs_diff(selected.count(method)));
     let others = selected.total() - inside;
     assert!(inside >= 10 && (missed + others) * 10 <= inside, "{event}: {missed} missed\n{selected}");
 }

@@ -272,7 +272,8 @@ fn the_spring_shop_gives_the_same_answers_with_every_method_traced() {
 fn recording_again_and_again_reuses_the_metaspace() {
     const CYCLES: i64 = 40;
     for jdk in [8, 11, 17, 21, 25].into_iter().filter_map(Jdk::find) {
-        let mut jvm = traced(jdk).start();
+        // Under `-Xverify:all`, JDK 21 loses as much to an agent that retransforms and changes nothing.
+        let mut jvm = jdk.java("Traced").flag("-XX:TieredStopAtLevel=1").start();
         ask(&mut jvm, "play");
         let cycle = |_| {
             jprof("-d 1ms --trace Traced$Shapes.*,java.util.BitSet.*").arg(jvm.pid()).run().success();

@@ -55,6 +55,7 @@ public final class ThreadSignals {
         Thread thread = new Thread(() -> {
             long result = perform(task);
             if (task.endsWith("java")) computeInJava();
+            if (task.equals("dividing")) result = divideByZero();
             synchronized (ThreadSignals.class) {
                 results += result;
             }
@@ -74,6 +75,19 @@ public final class ThreadSignals {
             thread.setDaemon(true);
             thread.start();
         }
+    }
+
+    /** In the interpreter, each round takes the thread through HotSpot's handler for SIGFPE. */
+    private static long divideByZero() {
+        int zero = 0;
+        while (!ending) {
+            try {
+                zero = 1 / zero;
+            } catch (ArithmeticException expected) {
+                sink = expected;
+            }
+        }
+        return zero;
     }
 
     private static void computeInJava() {

@@ -4,7 +4,7 @@
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 
 use jprof_sampler::fault::{self, SafeMemory};
 use jprof_sampler::handler;
@@ -25,6 +25,10 @@ pub const LIBC_SIGNAL: c_int = 32;
 /// The signals that the processor raises. Blocking one turns its fault into the end of the process.
 const SYNCHRONOUS_SIGNALS: [c_int; 6] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
+/// Besides [`fault::SIGNALS`], those that HotSpot handles in the course of a program's work, as for a division by zero or a
+/// write to a closed socket.
+const OTHER_JVM_SIGNALS: [c_int; 5] =
+    [libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGPIPE, libc::SIGXFSZ];
 
 /// How many of `fault::HANDLERS` have been installed, by signal.
 static FAULT_INSTALLATIONS: [AtomicUsize; 2] = [AtomicUsize::new(0), AtomicUsize::new(0)];
@@ -82,8 +86,27 @@ pub fn guard_faults() -> Result<SafeMemory, String> {
         }
         FAULT_INSTALLATIONS[which].store(installed + 1, Ordering::Relaxed);
     }
+    static MARKED: Once = Once::new();
+    MARKED.call_once(|| OTHER_JVM_SIGNALS.into_iter().for_each(mark_as_handler));
     // SAFETY: each signal leads to a handler of the agent's, directly or through another copy's, which passes it on.
     Ok(unsafe { SafeMemory::handler_was_installed() })
+}
+
+/// Adds [`LIBC_SIGNAL`] to the mask of a handler that blocks the sampling signals, as HotSpot's do. A thread that is found
+/// in that handler would otherwise pass for one that has blocked them for good, and lose its timer.
+fn mark_as_handler(signal: c_int) {
+    let (current, sampling) = (Action::of(signal), mask_of(&TIMER_SIGNALS) | mask_of(&PERF_SIGNALS));
+    if current.has_handler() && current.mask & sampling == sampling {
+        let marked =
+            current.with_handler(current.handler, current.flags, current.mask | mask_of(&[LIBC_SIGNAL]));
+        // SAFETY: the kernel gave both actions, but for a bit of the mask.
+        unsafe {
+            let between = marked.install(signal);
+            if between.handler != current.handler {
+                between.install(signal);
+            }
+        }
+    }
 }
 
 /// Whether a fault would kill the process, because native code on the calling thread has blocked its signal.

@@ -128,6 +128,18 @@ fn a_thread_that_blocks_signals_finds_none_pending_and_its_time_is_counted() {
     }
 }
 
+fn a_thread_in_one_of_hotspots_handlers_has_not_blocked_signals(jdk: &Jdk) {
+    let mut jvm = thread_signals(jdk).flags(["-Xint", "-XX:-StackTraceInThrowable"]).start();
+    order(&mut jvm, "start dividing");
+    let expected = [("dividing", "divideByZero")];
+    let recorded = record_until_seen(&mut jvm, "-i 1ms", &["ctimer", "wall"], &expected);
+    for event in ["-e ctimer", "-e wall"] {
+        let thread = of_thread(&recorded, event, "dividing");
+        assert_eq!(thread.count(BLOCKED), 0, "{event}: {thread}");
+    }
+}
+on_two_jdks!(a_thread_in_one_of_hotspots_handlers_has_not_blocked_signals);
+
 #[test]
 fn no_signal_kills_the_program_after_execve() {
     let counter = perf_sees_kernel().then_some("page-faults");

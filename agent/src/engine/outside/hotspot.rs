@@ -14,6 +14,8 @@ use crate::jvm::reentries::Reentries;
 
 /// The words of a stack in which its `Thread` is looked for. The frames that wait for a monitor of the JVM's have it.
 const SEARCHED_WORDS: i64 = 512;
+/// The virtual tables of all kinds of `Thread` are in one section of libjvm, which has about a megabyte.
+const VIRTUAL_TABLES_APART: u64 = 1 << 24;
 
 /// A thread's last Java frame.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,6 +48,8 @@ pub struct HotSpotThreads {
     pub reentries: Option<Reentries>,
     vm: &'static Vm,
     names: ThreadNames,
+    /// The first word of a `JavaThread`.
+    virtual_table: u64,
     state: u64,
     blocked: u32,
     in_native: u32,
@@ -62,6 +66,7 @@ impl HotSpotThreads {
             layout: java_threads.layout,
             vm: layout::vm(jvm).ok()?,
             names: ThreadNames::read(&tables)?,
+            virtual_table: java_threads.layout.memory.u64(java_threads.current()?)?,
             state: layout::thread_field(jvm, "_thread_state")?,
             blocked: tables.constant("_thread_blocked").ok()? as u32,
             in_native: tables.constant("_thread_in_native").ok()? as u32,
@@ -103,8 +108,12 @@ impl HotSpotThreads {
 
     /// The `Thread` of one of the JVM's own threads, which is asleep with this stack pointer. JVMTI lists none of them.
     pub fn search(&self, tid: Tid, sp: Address) -> Option<Address> {
+        // Stale words on the stack itself can pass the other two tests.
         let is_own = |&thread: &Address| {
-            self.vm.stack_of(&self.memory, thread).is_some_and(|stack| stack.contains(sp))
+            self.memory
+                .u64(thread)
+                .is_some_and(|table| table.abs_diff(self.virtual_table) < VIRTUAL_TABLES_APART)
+                && self.vm.stack_of(&self.memory, thread).is_some_and(|stack| stack.contains(sp))
                 && self.names.os_id(&self.memory, thread) == Some(tid.0)
         };
         let slots = (0..SEARCHED_WORDS).map(|index| sp.words(index));

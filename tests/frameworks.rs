@@ -2,20 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::harness::{Java, Jdk, Jvm, Recorded, Recording, Run, gradle, jprof, wait_until};
 
 /// A shop that lives for seconds starts in half the processor time without C2.
 const QUICK_START: &str = "-XX:TieredStopAtLevel=1";
-
-fn report(recorded: &Recorded, arguments: &str) -> Value {
-    let mut report = jprof("report --json");
-    serde_json::from_str(
-        &report.args(arguments.split_whitespace()).arg(recorded.path()).run().success().stdout,
-    )
-    .unwrap()
-}
 
 fn screen(recorded: &Recorded, arguments: &str) -> String {
     let mut summary = jprof("convert -o text");
@@ -45,10 +37,10 @@ fn record_until_waited(jvm: &Jvm, events: &str, frame: &str) -> Recorded {
 /// With no load, a table may have no samples at all, so the waits are held against the time of one thread.
 fn assert_nothing_waits(server: Java) {
     let recorded = record_for_seconds(&server.start(), "-e wall -i 10ms");
-    let event = &report(&recorded, "--state lock,io,sleep,wait")["events"][0];
+    let event = &recorded.report("--state lock,io,sleep,wait")["events"][0];
     let waited = event["weight"].as_f64().unwrap() / event["duration_ns"].as_f64().unwrap();
     assert!(waited < 0.05, "{}", screen(&recorded, ""));
-    let event = &report(&recorded, "--state all --limit 0")["events"][0];
+    let event = &recorded.report("--state all")["events"][0];
     assert!(event["samples"].as_u64() > Some(1000) && event["trust"]["agent_cpu_ns"].as_u64() > Some(0));
     assert!(!event["threads"].to_string().contains("jprof"), "{}", event["threads"]);
 }
@@ -77,7 +69,7 @@ fn a_spring_boot_jar_leads_with_the_user_s_slow_call_and_methods() {
     assert!(first.contains(" io ") && first.contains("PriceClient.fetchPrice") && first.contains("-exec-*"));
     assert!(screen(&recorded, "-e cpu").contains("\nsplit: application "));
 
-    let document = report(&recorded, "-e wall --limit 0");
+    let document = recorded.report("-e wall");
     assert_eq!(document["origin"]["application"], json!(["com.example.pricing", "com.example.shop"]));
     for method in document["events"][0]["methods"].as_array().unwrap() {
         let name = method["name"].as_str().unwrap();
@@ -94,7 +86,7 @@ fn a_spring_boot_jar_leads_with_the_user_s_slow_call_and_methods() {
     {
         assert!(!by_total.contains(plumbing), "{plumbing}");
     }
-    let overridden = report(&recorded, "-e wall --limit 0 --app org.apache.catalina");
+    let overridden = recorded.report("-e wall --app org.apache.catalina");
     let methods = overridden["events"][0]["methods"].as_array().unwrap().iter();
     let own: Vec<&str> =
         methods.filter(|it| it["application"] == true).filter_map(|it| it["name"].as_str()).collect();
@@ -106,7 +98,7 @@ fn a_hung_request_in_a_war_is_the_first_wait() {
     let Some(shop) = gradle::spring_shop_war(Jdk::any(), "hung 900") else { return };
     let recorded = record_until_waited(&shop.flag(QUICK_START).start(), "wall", "awaitConfirmation");
     assert!(first_wait(&recorded).contains("PaymentController.awaitConfirmation → CompletableFuture.join"));
-    assert_eq!(report(&recorded, "")["events"][0]["sites"][0]["application"], true);
+    assert_eq!(recorded.report("")["events"][0]["sites"][0]["application"], true);
 }
 
 #[test]
@@ -137,7 +129,7 @@ fn a_blocking_call_on_an_event_loop_has_a_row_of_its_own() {
 fn assert_only_the_stuck_wait(jvm: &Jvm, arguments: &str) {
     let recorded = record_for_seconds(jvm, &format!("-e wall {arguments}"));
     let threads = |states: &str, least: u64| -> BTreeSet<String> {
-        let document = report(&recorded, &format!("--limit 0 --state {states}"));
+        let document = recorded.report(&format!("--state {states}"));
         let rows = document["events"][0]["threads"].as_array().unwrap().iter();
         let rows = rows.filter(|row| row["samples"].as_u64() >= Some(least));
         rows.map(|row| row["name"].as_str().unwrap()[1..].split(" tid=").next().unwrap().to_owned()).collect()
@@ -150,7 +142,7 @@ fn assert_only_the_stuck_wait(jvm: &Jvm, arguments: &str) {
         (0, 9, true),
         "{idle:?}"
     );
-    assert_eq!(report(&recorded, "")["origin"]["application"], json!([""]));
+    assert_eq!(recorded.report("")["origin"]["application"], json!([""]));
 }
 
 fn waiting_for_work_is_idle_and_a_hang_never_is(jdk: &Jdk) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::harness::{Collapsed, Java, Jdk, Jvm, Recorded, Recording, Run, Stack, jprof, record, wait_until};
+use crate::harness::{Collapsed, Java, Jdk, Jvm, Recorded, Recording, Stack, record, wait_until};
 
 const SCENARIOS: [&str; 11] = [
     "monitor", "lock", "busy", "writer", "reader", "stamped", "chain", "permit", "queue", "future", "promise",
@@ -34,12 +34,6 @@ fn record_samples(jvm: &Jvm, arguments: &str, samples: u64) -> Recorded {
         recording.dump().trust()[0]["samples"].as_u64() >= Some(samples)
     });
     recording.stop()
-}
-
-fn report(recorded: &Recorded, arguments: &str) -> Value {
-    let mut report = jprof("report --json --limit 0");
-    let output = report.args(arguments.split_whitespace()).arg(recorded.path()).run().success();
-    serde_json::from_str(&output.stdout).unwrap()
 }
 
 /// A waiter that has got its turn is a true holder too, and on a loaded machine it is one for long.
@@ -131,7 +125,7 @@ fn assert_deadlocks(java: Java, events: &[&str]) {
         let mut cycles = Vec::new();
         wait_until("both cycles are reported", || {
             std::thread::sleep(Duration::from_millis(500));
-            cycles = report(&recording.dump(), "")["deadlocks"].as_array().cloned().unwrap_or_default();
+            cycles = recording.dump().report("")["deadlocks"].as_array().cloned().unwrap_or_default();
             cycles.len() >= 2
         });
         recording.stop();
@@ -164,7 +158,7 @@ fn wall_and_lock_name_the_holder_beside_a_wait() {
         let recording = Recording::start(&jvm, &format!("-e {event}"));
         wait_until(&format!("{event} names {cause}"), || {
             std::thread::sleep(Duration::from_secs(1));
-            let document = report(&recording.dump(), "--thread main");
+            let document = recording.dump().report("--thread main");
             let sites = document["events"][0]["sites"].as_array().cloned().unwrap_or_default();
             assert_eq!(document["events"].as_array().unwrap().len(), 1);
             sites.iter().any(|site| site.to_string().contains(waiter) && site["holder"] == cause)

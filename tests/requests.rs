@@ -18,12 +18,6 @@ const LAST_REQUEST_ENDS: Duration = Duration::from_secs(20);
 /// The spans of each name, and the queries within them.
 type Counts = BTreeMap<String, [u64; 2]>;
 
-fn report(recorded: &Recorded, arguments: &str) -> Value {
-    let mut report = jprof("report --json --limit 0");
-    let output = report.args(arguments.split_whitespace()).arg(recorded.path()).run().success();
-    serde_json::from_str(&output.stdout).unwrap()
-}
-
 fn summary(recorded: &Recorded) -> String {
     let text = jprof("convert -o text").arg(recorded.path()).run().success().stdout;
     println!("{text}");
@@ -35,7 +29,7 @@ fn notes(recorded: &Recorded) -> String {
 }
 
 fn spans(recorded: &Recorded) -> Vec<Value> {
-    report(recorded, "")["spans"].as_array().cloned().unwrap_or_default()
+    recorded.report("")["spans"].as_array().cloned().unwrap_or_default()
 }
 
 fn counts(spans: &[Value]) -> Counts {
@@ -240,7 +234,7 @@ fn the_spring_shop_s_summary_names_the_n_plus_one_and_the_rare_path() {
     let summary = summary(&recorded);
     assert!(summary.contains("GET /customers/{customer}/orders makes 101 queries a request"));
     assert!(summary.contains("PriceListController.reloadPrices"));
-    let slow = report(&recorded, "--slow --span *price");
+    let slow = recorded.report("--slow --span *price");
     // On a loaded machine, the wait for a processor is a cause too.
     let mut rows = slow["slow"].as_array().unwrap().iter().filter(|row| row["state"] != "runnable");
     assert!(rows.next().unwrap()["method"].as_str().unwrap().contains("reloadPrices"), "{}", slow["slow"]);

@@ -2,13 +2,7 @@
 
 use serde_json::Value;
 
-use crate::harness::{Collapsed, Java, Jdk, Jvm, Recorded, Recording, Run, jprof};
-
-fn report(recorded: &Recorded, arguments: &str) -> Value {
-    let mut report = jprof("report --json --limit 0");
-    let output = report.args(arguments.split_whitespace()).arg(recorded.path()).run().success();
-    serde_json::from_str(&output.stdout).unwrap()
-}
+use crate::harness::{Collapsed, Java, Jdk, Jvm, Recorded, Recording};
 
 #[track_caller]
 fn span<'a>(report: &'a Value, name: &str) -> &'a Value {
@@ -37,7 +31,7 @@ fn the_tail_is_timed_as_the_program_times_it_and_is_traced_to_its_rare_path() {
         let own = jvm.wait_for_line("LATENCY");
         let own: Vec<f64> = own.split(' ').filter_map(|word| word.parse().ok()).collect();
         jvm.finish().success();
-        let report = report(&recorded, "--slow");
+        let report = recorded.report("--slow");
         let handle = span(&report, "Incidents.handle");
         let [count, p50, p99] = ["count", "p50_ns", "p99_ns"].map(|field| handle[field].as_f64().unwrap());
         println!("{name}: {count} calls; p50 {:.4} and p99 {:.4} of its own", p50 / own[1], p99 / own[2]);
@@ -98,7 +92,7 @@ fn a_hot_method_is_counted_exactly_while_its_caller_is_timed_and_a_hung_call_is_
     play(&mut jvm, "hot");
     // A dump in between must count nothing twice.
     recording.dump();
-    let report = report(&recording.stop(), "");
+    let report = recording.stop().report("");
     let [tiny, batch, hang] =
         ["Tiny", "Batch", "Hang"].map(|name| span(&report, &format!("Spans.traced{name}")));
     assert_eq!(
@@ -133,7 +127,7 @@ fn sampled_calls_and_slow_calls_keep_their_stacks_with_either_walker() {
         // Four standard deviations of 2,000 fair draws.
         assert!(calls.count("Spans.even").abs_diff(1000) <= 90, "{calls}");
         // On a loaded machine, a quick call can be preempted for that long too.
-        let slow = report(&recorded, "-e trace")["events"][0]["trust"]["samples"].as_u64().unwrap();
+        let slow = recorded.report("-e trace")["events"][0]["trust"]["samples"].as_u64().unwrap();
         let stacks = recorded.collapsed("-e trace");
         assert!((20..30).contains(&slow) && stacks.share("Spans.sampled") == 100.0, "{slow}: {stacks}");
         assert!(stacks.count("JprofProbes") == 0 && stacks.count("Spans.even") >= 10, "{stacks}");

@@ -37,11 +37,6 @@ fn ask(jvm: &mut Jvm, order: &str) -> String {
     jvm.wait_for_line("ANSWER")
 }
 
-fn report(recorded: &Recorded) -> Value {
-    serde_json::from_str(&jprof("report --json --limit 0").arg(recorded.path()).run().success().stdout)
-        .unwrap()
-}
-
 fn notes(report: &Value) -> String {
     report["events"][0]["trust"]["notes"].to_string()
 }
@@ -88,7 +83,7 @@ fn counts_are_exact_by_attach_and_the_code_is_restored(jdk: &Jdk) {
     assert_eq!(ask(&mut jvm, "mark"), "during..");
     assert_eq!(ask(&mut jvm, "patch after..."), "after...");
 
-    let report = report(&recorded);
+    let report = recorded.report("");
     assert_counts(&report, &answer);
     assert!(notes(&report).contains("because it is native: Traced$Shapes.unlinked"), "{}", notes(&report));
     let calls = recorded.collapsed("-e Traced$Shapes.returns --lines");
@@ -130,7 +125,7 @@ fn counts_are_exact_from_start_up(jdk: &Jdk) {
     let mut jvm = java.start();
     let answer = ask(&mut jvm, "play");
     jvm.finish().success();
-    assert_counts(&report(&recorded), &answer);
+    assert_counts(&recorded.report(""), &answer);
 }
 on_jdks!(counts_are_exact_from_start_up: jdk8, jdk21; ignored jdk11, jdk17, jdk25, jdk27);
 
@@ -145,7 +140,7 @@ fn run_traces_shared_classes_and_fails_for_a_pattern_that_never_matches() {
     let output = run.finish().exits_with(1);
     assert!(output.stderr.contains("has no such method; the nearest: Traced$Shapes.returns"), "{output}");
     assert!(output.stderr.contains("a loaded class; the nearest: Traced$Shapes.returns"), "{output}");
-    assert_eq!(counts(&report(&recorded)), BTreeMap::from([("java.util.BitSet.flip".to_owned(), 200)]));
+    assert_eq!(counts(&recorded.report("")), BTreeMap::from([("java.util.BitSet.flip".to_owned(), 200)]));
 }
 
 #[test]
@@ -179,7 +174,7 @@ fn a_pattern_that_takes_nothing_or_too_much_is_explained() {
     for part in ["the nearest: java.util.*", "the JVM itself depends on its code", "it is an intrinsic"] {
         assert!(warning.contains(part), "{part}: {output}");
     }
-    assert!(notes(&report(&recorded)).contains("No call of 'Traced$Endless.waits' began"), "{output}");
+    assert!(notes(&recorded.report("")).contains("No call of 'Traced$Endless.waits' began"), "{output}");
     wait_until("the code is restored", || ask(&mut jvm, "code") == original);
 }
 
@@ -206,7 +201,7 @@ fn javac_gives_the_same_classes_with_every_method_traced(jdk: &Jdk) {
     let (mut run, javac) = (jprof("run --trace com.sun.tools.javac.* -f"), javac(with_probes.path()));
     run.arg(recorded.path()).arg("--").arg(javac.get_program()).args(javac.get_args()).run().success();
     assert!(class_files(with_probes.path()) == class_files(plain.path()));
-    let counts = counts(&report(&recorded));
+    let counts = counts(&recorded.report(""));
     assert!(counts.len() > 2_000, "{}", counts.len());
     assert_eq!(counts["com.sun.tools.javac.jvm.ClassWriter.writeClassFile"], 1);
 }
@@ -225,7 +220,7 @@ fn trace_javac_by_attach(jdk: &Jdk) {
     let recording = Recording::start(&jvm, "--trace com.sun.tools.javac.*");
     let second = compile(&mut jvm, "Retransformer");
     assert!(compile(&mut jvm, "Compile") == first);
-    let report = report(&recording.stop());
+    let report = recording.stop().report("");
     assert!(compile(&mut jvm, "Retransformer") == second && !second.is_empty());
     println!("{}", notes(&report));
     let counts = counts(&report);
@@ -259,7 +254,7 @@ fn the_spring_shop_gives_the_same_answers_with_every_method_traced() {
             wait_until("the shop has answered", || answered() >= goal);
         };
         await_requests();
-        let report = report(&recording.stop());
+        let report = recording.stop().report("");
         await_requests();
         println!("JDK {version}: {}", notes(&report));
         assert!(counts(&report).len() > 2_000 && !notes(&report).contains("refused"), "{}", notes(&report));

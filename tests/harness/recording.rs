@@ -95,11 +95,17 @@ impl Recorded {
         Collapsed::parse(&convert.args(arguments.split_whitespace()).arg(self.path()).run().success().stdout)
     }
 
+    /// What `jprof report --json ARGUMENTS` gives, with every row.
+    #[track_caller]
+    pub fn report(&self, arguments: &str) -> Value {
+        let mut report = jprof("report --json --limit 0");
+        let output = report.args(arguments.split_whitespace()).arg(self.path()).run().success();
+        serde_json::from_str(&output.stdout).unwrap()
+    }
+
     /// The trust summary of each event, as `jprof report --json` gives it.
     #[track_caller]
     pub fn trust(&self) -> Vec<Value> {
-        let report = jprof("report --json").arg(self.path()).run().success();
-        let report: Value = serde_json::from_str(&report.stdout).unwrap();
-        report["events"].as_array().unwrap().iter().map(|event| event["trust"].clone()).collect()
+        self.report("")["events"].as_array().unwrap().iter().map(|event| event["trust"].clone()).collect()
     }
 }

@@ -18,7 +18,6 @@ use super::systematic_sampler::SystematicSampler;
 use super::trace_queue::{Trace, TraceQueue};
 use super::{Engine, Setup};
 use crate::collector::{Captured, Collector};
-use crate::jvm::probes::PROBE_CLASS_PREFIX;
 use crate::jvm::threads::ThreadStatus;
 use crate::spans::Caller;
 use crate::spans::calls::{self, StackTakers};
@@ -100,10 +99,6 @@ impl Shared {
     }
 }
 
-fn is_probe(function: &Function) -> bool {
-    function.class.starts_with(PROBE_CLASS_PREFIX)
-}
-
 /// The engine of one such event.
 pub struct Calls {
     event: EventIndex,
@@ -151,7 +146,7 @@ impl Calls {
 
 impl Engine for Calls {
     fn take(&mut self, Captured { header, sample, .. }: Captured, collector: &mut Collector) {
-        let stack = collector.tables.without_leaves(sample.stack, is_probe);
+        let stack = collector.tables.without_leaves(sample.stack, Function::is_probe);
         collector.tables.add(Sample { stack, size: header.tag, ..sample });
         self.count(1);
     }
@@ -159,7 +154,7 @@ impl Engine for Calls {
     fn tick(&mut self, collector: &mut Collector) {
         let (unit, mut samples) = (self.unit, 0);
         self.queue.collect(self.event, collector, |collector, sample, _| {
-            sample.stack = collector.tables.without_leaves(sample.stack, is_probe);
+            sample.stack = collector.tables.without_leaves(sample.stack, Function::is_probe);
             sample.size = if unit == Unit::Nanoseconds { sample.weight } else { 0 };
             samples += 1;
         });

@@ -4,6 +4,7 @@ mod alloc;
 mod calls;
 mod counter;
 mod cpu;
+mod held_samples;
 mod holder;
 mod idle;
 mod lock;

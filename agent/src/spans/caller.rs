@@ -167,13 +167,9 @@ impl Caller {
         Some((slot, depth, Entry::at(&slot, depth)))
     }
 
-    fn kind_of(self, top: Top) -> Option<SpanKind> {
-        if let Item::Span { kind, .. } = self.top(top)?.2.item() { Some(kind) } else { None }
-    }
-
     /// Whether it is in a request, or in one's task.
     pub fn is_in_request(self) -> bool {
-        self.kind_of(Top::Root) == Some(SpanKind::Request)
+        self.top(Top::Root).is_some_and(|(_, _, root)| root.kind() == Some(SpanKind::Request))
     }
 
     /// Whether it has a span or a label.

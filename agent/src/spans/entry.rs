@@ -99,6 +99,12 @@ impl Entry {
         }
     }
 
+    /// Its kind, if it is a span.
+    #[inline]
+    pub fn kind(self) -> Option<SpanKind> {
+        SpanKind::ALL.get((self.0[0] & TAG) as usize).copied()
+    }
+
     /// The depth of one of the entries that it knows; 0 if there is none.
     #[inline]
     pub fn top(self, top: Top) -> usize {

@@ -97,8 +97,7 @@ impl Copied {
 }
 
 pub(super) fn kind_at(slot: &Slot, depth: usize) -> Option<SpanKind> {
-    let Item::Span { kind, .. } = Entry::at(slot, depth).item() else { return None };
-    Some(kind).filter(|_| depth > 0)
+    Entry::at(slot, depth).kind().filter(|_| depth > 0)
 }
 
 /// Whether a slot has a request that waits to be finished.

@@ -28,6 +28,11 @@ impl Function {
     /// cannot say which.
     pub const INLINED: &str = "[inlined code]";
 
+    /// Whether it is one of the probes that instrumented methods call.
+    pub fn is_probe(&self) -> bool {
+        self.class.starts_with(super::span::PROBE_CLASS_PREFIX)
+    }
+
     /// A function that has only a name.
     pub fn named(name: &str) -> Function {
         Function { name: name.to_owned(), ..Function::default() }

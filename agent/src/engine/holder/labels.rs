@@ -6,18 +6,18 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use jprof_profile::model::{EventId, LabelSet, Sample, StackId, Thread, ThreadState, blame};
+use jprof_profile::model::{EventId, LabelSet, Sample, StackId, ThreadState, blame};
 use rustc_hash::FxHashMap;
 
 use super::chain::Moment;
 use super::look::JavaId;
 use super::sites::{Site, Sites};
 use crate::collector::Collector;
+use crate::engine::held_samples::{Held, HeldSamples};
 
 const SECOND: u64 = 1_000_000_000;
 /// A sample of `wall` may come before any look at its wait has been settled, so it is held back for this long.
 const HOLD: u64 = SECOND / 2;
-const MAX_HELD: usize = 4096;
 /// The waits that are remembered of a thread, and for how long. `lock` reports a long wait every 5 s.
 const REMEMBERED: usize = 8;
 const REMEMBER_FOR: u64 = 7 * SECOND;
@@ -42,21 +42,13 @@ struct Run {
     blame: Rc<Blame>,
 }
 
-/// A sample that is held back, with what its ids stood for.
-struct Held {
-    sample: Sample,
-    thread: Thread,
-    labels: LabelSet,
-    since: u64,
-}
-
 /// Labels waits.
 #[derive(Default)]
 pub struct WaitLabels {
     /// The events, each with whether its samples are exact spans of waits, as those of `lock` are.
     events: Vec<(EventId, bool)>,
     runs: FxHashMap<JavaId, VecDeque<Run>>,
-    held: Vec<Held>,
+    held: HeldSamples<()>,
     next_clearing: u64,
 }
 
@@ -95,23 +87,17 @@ impl WaitLabels {
             matches!(sample.state, ThreadState::Lock | ThreadState::Wait)
                 && self.events.iter().any(|&(event, _)| event == sample.event)
         };
-        let mut waits = std::mem::take(&mut self.held);
+        let mut waits = self.held.take();
         for sample in collector.tables.take_back(first, is_wait) {
-            let thread = collector.tables.thread_entry(sample.thread).clone();
-            waits.push(Held {
-                sample,
-                thread,
-                labels: collector.tables.labels(sample.labels).clone(),
-                since: now,
-            });
+            waits.push(Held::new(sample, (), now, collector));
         }
         for wait in waits {
-            let Held { sample, ref thread, ref labels, since } = wait;
+            let Held { sample, ref thread, .. } = wait;
             let (site, time) = (sites.of(sample.stack, collector), collector.window_start + sample.time.0);
             let is_span = self.events.contains(&(sample.event, true));
             let found = self.during(JavaId::of(thread), site, time, &sample, is_span);
-            if found.is_none() && !is_span && !is_last && now - since < HOLD && self.held.len() < MAX_HELD {
-                self.held.push(wait);
+            if found.is_none() && !is_span && !is_last && self.held.can_hold(&wait, HOLD, now) {
+                self.held.hold(wait);
                 continue;
             }
             let usual = || sites.by_site.draw(site, time, |_| true).map(|precedent| precedent.method.clone());
@@ -124,9 +110,8 @@ impl WaitLabels {
                 (holder.unwrap_or_default(), cycle.map(|id| id.0.to_string()).unwrap_or_default());
             let added =
                 [(blame::HOLDER, &*method), (blame::HOLDER_THREAD, &holder), (blame::DEADLOCK, &cycle)];
-            let labels = collector.tables.label_set(LabelSet::new(labels.iter().chain(added)));
-            let thread = if since == now { sample.thread } else { collector.java_thread(wait.thread) };
-            collector.tables.add(Sample { thread, labels, ..sample });
+            let labels = LabelSet::new(wait.labels().chain(added));
+            wait.release(labels, now, collector);
         }
         if now >= self.next_clearing {
             self.next_clearing = now + SECOND;
@@ -150,6 +135,6 @@ impl WaitLabels {
 
     /// The collector has new tables.
     pub fn carry_over(&mut self, carry: &mut dyn FnMut(StackId) -> StackId) {
-        self.held.iter_mut().for_each(|held| held.sample.stack = carry(held.sample.stack));
+        self.held.carry_over(carry);
     }
 }

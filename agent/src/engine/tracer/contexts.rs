@@ -2,7 +2,7 @@
 //!
 //! A request learns its route only on the way, so its samples are held back until it has ended.
 
-use jprof_profile::model::{LabelSet, Sample, SpanId, SpanKind, StackId, Thread, span};
+use jprof_profile::model::{LabelSet, Sample, SpanId, SpanKind, StackId, span};
 use jprof_sampler::spans::{ContextId, ENTRY_WORDS};
 
 use super::SECOND;
@@ -10,12 +10,12 @@ use super::generations::Generations;
 use super::ledger::Ledger;
 use super::names::{self, Names};
 use crate::collector::Collector;
+use crate::engine::held_samples::{Held, HeldSamples};
 use crate::spans::record::Entries;
 use crate::spans::{Entry, Item, TextId};
 
 /// A longer request has its route by then, and a census has seen it.
 const HOLD: u64 = 2 * SECOND;
-const MAX_HELD: usize = 4096;
 /// Engines hold a sample back for up to 5 s, so its context is remembered for at least this long.
 const REMEMBER_FOR: u64 = 7 * SECOND;
 const MAX_CONTEXTS: usize = 1 << 14;
@@ -29,20 +29,12 @@ struct Context {
     labels: LabelSet,
 }
 
-/// A sample that is held back, with what its ids stood for.
-struct Held {
-    sample: Sample,
-    thread: Thread,
-    context: Context,
-    since: u64,
-}
-
 /// The contexts that samples have been taken in.
 #[derive(Default)]
 pub struct Contexts {
     known: Generations<ContextId, Context>,
     next_turn: u64,
-    held: Vec<Held>,
+    held: HeldSamples<Context>,
     /// This window's samples whose spans have no room for a marker.
     pub spanless: u64,
 }
@@ -82,34 +74,29 @@ impl Contexts {
         names: &mut Names,
         collector: &mut Collector,
     ) {
-        let mut samples = std::mem::take(&mut self.held);
+        let mut samples = self.held.take();
         for sample in collector.tables.take_back(first, |sample| sample.span.0 & ContextId::MARK != 0) {
-            let Some(mut context) = self.known.get(ContextId(sample.span.0)).cloned() else {
-                collector.tables.add(Sample { span: SpanId::NONE, ..sample });
-                continue;
-            };
-            let own = collector.tables.labels(sample.labels);
-            context.labels = LabelSet::new(own.iter().chain(context.labels.iter()));
-            let thread = collector.tables.thread_entry(sample.thread).clone();
-            samples.push(Held { sample, thread, context, since: now });
+            match self.known.get(ContextId(sample.span.0)) {
+                Some(context) => samples.push(Held::new(sample, context.clone(), now, collector)),
+                None => collector.tables.add(Sample { span: SpanId::NONE, ..sample }),
+            }
         }
-        for held in samples {
-            let name = held.context.request.map(|(id, name, rank)| ledger.request_name(id, name, rank));
+        for mut held in samples {
+            let context = &held.detail;
+            let name = context.request.map(|(id, name, rank)| ledger.request_name(id, name, rank));
             let may_change = name.is_some_and(|(_, has_ended)| !has_ended);
-            if may_change && !is_last && now - held.since < HOLD && self.held.len() < MAX_HELD {
-                self.held.push(held);
+            if may_change && !is_last && self.held.can_hold(&held, HOLD, now) {
+                self.held.hold(held);
                 continue;
             }
-            let Held { sample, thread, context, since } = held;
             let endpoint = name.map(|(name, _)| names.text(name));
-            let labels = endpoint.iter().map(|name| (span::ENDPOINT, &**name)).chain(context.labels.iter());
-            let labels = collector.tables.label_set(LabelSet::new(labels));
-            let thread = if since == now { sample.thread } else { collector.java_thread(thread) };
+            let endpoint = endpoint.iter().map(|name| (span::ENDPOINT, &**name));
+            let labels = LabelSet::new(endpoint.chain(held.labels()).chain(context.labels.iter()));
             // An id that names no marker would only keep equal samples from being added up.
             let is_spanless = context.span != SpanId::NONE && !collector.tables.takes_markers();
-            self.spanless += if is_spanless { sample.count } else { 0 };
-            let span = if is_spanless { SpanId::NONE } else { context.span };
-            collector.tables.add(Sample { thread, labels, span, ..sample });
+            self.spanless += if is_spanless { held.sample.count } else { 0 };
+            held.sample.span = if is_spanless { SpanId::NONE } else { context.span };
+            held.release(labels, now, collector);
         }
         if now >= self.next_turn || self.known.young_count() >= MAX_CONTEXTS {
             self.next_turn = now + REMEMBER_FOR;
@@ -119,6 +106,6 @@ impl Contexts {
 
     /// The collector has new tables.
     pub fn carry_over(&mut self, carry: &mut dyn FnMut(StackId) -> StackId) {
-        self.held.iter_mut().for_each(|held| held.sample.stack = carry(held.sample.stack));
+        self.held.carry_over(carry);
     }
 }

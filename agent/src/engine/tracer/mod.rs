@@ -89,11 +89,11 @@ impl Tracer {
                 Some(Record::Text(id, text)) => self.names.define(id, text),
                 Some(Record::Rename(request, name, rank)) => self.ledger.rename(request, name, rank),
                 Some(Record::Observation(id, entries)) => observations.push((id, entries)),
-                Some(Record::Span(span, _)) => {
+                Some(Record::Span(span, labels)) => {
                     let due = span.end + if span.root == span.id && has_tasks { GRACE } else { 0 };
                     match due > now && !is_last {
                         true => self.words.extend([record.len() as u64].iter().chain(record)),
-                        false => ended.push((due, record)),
+                        false => ended.push((due, span, labels)),
                     }
                 }
                 None => {}
@@ -102,13 +102,11 @@ impl Tracer {
         for (id, entries) in observations {
             self.contexts.add(id, entries, &mut self.names, &mut self.ledger);
         }
-        ended.sort_by_key(|&(end, _)| end);
+        ended.sort_by_cached_key(|&(due, ..)| due);
         self.ledger.begin_batch(now);
-        for (_, record) in ended {
-            if let Some(Record::Span(span, labels)) = Record::read(record) {
-                self.heat.count_timed(&span);
-                self.ledger.end(span, labels, &mut self.names, collector);
-            }
+        for (_, span, labels) in ended {
+            self.heat.count_timed(&span);
+            self.ledger.end(span, labels, &mut self.names, collector);
         }
         let elapsed = now - std::mem::replace(&mut self.last_review, now);
         self.can_wait = words.len() as u64 * (SECOND / 10) < CAPACITY as u64 * elapsed.max(SECOND / 100);

@@ -6,7 +6,6 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::application::{Application, Owner, Role, is_dispatch};
 use crate::analysis::main_holder::{Blamed, blamed_by};
-use crate::model::span::PROBE_CLASS_PREFIX;
 use crate::model::{
     EventId, FrameId, FrameKind, FunctionId, Id, LabelSetId, Nanos, Profile, StackId, Stacks, Table,
     ThreadState,
@@ -135,8 +134,7 @@ impl Observations {
             let Some(span) = index.position(sample.span) else { continue };
             let stack = *stacks.entry(sample.stack).or_insert_with(|| {
                 let path: Vec<FrameId> = profile.stacks.leaf_first(sample.stack).collect();
-                let is_program =
-                    |&frame: &FrameId| !profile.function_of(frame).class.starts_with(PROBE_CLASS_PREFIX);
+                let is_program = |&frame: &FrameId| !profile.function_of(frame).is_probe();
                 path.into_iter().rev().take_while(is_program).fold(StackId::EMPTY, |caller, frame| {
                     match method(self, frame) {
                         Some(method) => {

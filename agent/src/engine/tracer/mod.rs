@@ -83,17 +83,19 @@ impl Tracer {
         self.names.add_methods(&self.runtime);
         memory.counters.forget_overflows(self.names.method_count());
         let (mut records, mut observations, mut ended) = (Reader(&words), Vec::new(), Vec::new());
+        let mut waiting: Vec<u64> = Vec::new();
         let has_tasks = memory.counters.has_handoffs.load(Relaxed);
         while let Some(record) = records.counted() {
             match Record::read(record) {
                 Some(Record::Text(id, text)) => self.names.define(id, text),
                 Some(Record::Rename(request, name, rank)) => self.ledger.rename(request, name, rank),
                 Some(Record::Observation(id, entries)) => observations.push((id, entries)),
-                Some(Record::Span(span, labels)) => {
+                Some(Record::Span(span, _)) => {
                     let due = span.end + if span.root == span.id && has_tasks { GRACE } else { 0 };
                     match due > now && !is_last {
-                        true => self.words.extend([record.len() as u64].iter().chain(record)),
-                        false => ended.push((due, span, labels)),
+                        true => waiting.extend([record.len() as u64].iter().chain(record)),
+                        // Decoding it again costs less than the pages for a list of decoded spans.
+                        false => ended.push((due, record)),
                     }
                 }
                 None => {}
@@ -102,14 +104,20 @@ impl Tracer {
         for (id, entries) in observations {
             self.contexts.add(id, entries, &mut self.names, &mut self.ledger);
         }
-        ended.sort_by_cached_key(|&(due, ..)| due);
+        ended.sort_by_key(|&(due, _)| due);
         self.ledger.begin_batch(now);
-        for (_, span, labels) in ended {
-            self.heat.count_timed(&span);
-            self.ledger.end(span, labels, &mut self.names, collector);
+        for (_, record) in ended {
+            if let Some(Record::Span(span, labels)) = Record::read(record) {
+                self.heat.count_timed(&span);
+                self.ledger.end(span, labels, &mut self.names, collector);
+            }
         }
         let elapsed = now - std::mem::replace(&mut self.last_review, now);
         self.can_wait = words.len() as u64 * (SECOND / 10) < CAPACITY as u64 * elapsed.max(SECOND / 100);
+        // A new buffer would be mapped and faulted in at each drain.
+        words.shrink_to(4 * words.len());
+        words.clone_from(&waiting);
+        self.words = words;
     }
 }
 

@@ -1,6 +1,6 @@
 //! Finds the copies of the agent in this process, of any release, by the export `jprof_adopt_v1` that each has.
 
-use std::ffi::{CStr, CString, c_int, c_void};
+use std::ffi::{CStr, CString, c_int};
 
 use crate::libraries;
 
@@ -18,7 +18,7 @@ fn export_of(library: &CStr) -> Option<Adopt> {
         }
         let export = libc::dlsym(handle, EXPORT.as_ptr());
         libc::dlclose(handle);
-        std::mem::transmute::<*mut c_void, Option<Adopt>>(export)
+        std::mem::transmute::<*mut libc::c_void, Option<Adopt>>(export)
     }
 }
 
@@ -29,10 +29,5 @@ pub fn adopt_exports() -> impl Iterator<Item = Adopt> {
 
 /// Whether an address is in a copy of the agent.
 pub fn is_in_an_agent(address: usize) -> bool {
-    // SAFETY: `dladdr` fills the plain struct, whose name is a C string on success.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        libc::dladdr(address as *const c_void, &mut info) != 0
-            && export_of(CStr::from_ptr(info.dli_fname)).is_some()
-    }
+    libraries::name_at(address).is_some_and(|name| export_of(&name).is_some())
 }

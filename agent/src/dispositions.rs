@@ -11,7 +11,7 @@ use jprof_sampler::handler;
 
 use crate::arch::Action;
 use crate::sync::lock;
-use crate::{copies, handler_memory};
+use crate::{copies, handler_memory, libraries};
 
 /// Those that other libraries want least come first, so that JFR and other profilers find SIGPROF free.
 /// Real-time signals will not do: when their queue overflows, the kernel sends SIGIO, which kills.
@@ -27,8 +27,7 @@ const SYNCHRONOUS_SIGNALS: [c_int; 6] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
 /// Besides [`fault::SIGNALS`], those that HotSpot handles in the course of a program's work, as for a division by zero or a
 /// write to a closed socket.
-const OTHER_JVM_SIGNALS: [c_int; 5] =
-    [libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGPIPE, libc::SIGXFSZ];
+const OTHER_JVM_SIGNALS: [c_int; 4] = [libc::SIGFPE, libc::SIGILL, libc::SIGPIPE, libc::SIGXFSZ];
 
 /// How many of `fault::HANDLERS` have been installed, by signal.
 static FAULT_INSTALLATIONS: [AtomicUsize; 2] = [AtomicUsize::new(0), AtomicUsize::new(0)];
@@ -92,17 +91,17 @@ pub fn guard_faults() -> Result<SafeMemory, String> {
     Ok(unsafe { SafeMemory::handler_was_installed() })
 }
 
-/// Adds [`LIBC_SIGNAL`] to the mask of a handler that blocks the sampling signals, as HotSpot's do. A thread that is found
-/// in that handler would otherwise pass for one that has blocked them for good, and lose its timer.
+/// Adds [`LIBC_SIGNAL`] to the mask of a signal's handler, if that is HotSpot's, which blocks all others. A thread that is
+/// found in it would otherwise pass for one that has blocked them for good, and lose its timer.
 fn mark_as_handler(signal: c_int) {
-    let (current, sampling) = (Action::of(signal), mask_of(&TIMER_SIGNALS) | mask_of(&PERF_SIGNALS));
-    if current.has_handler() && current.mask & sampling == sampling {
+    let current = Action::of(signal);
+    if libraries::name_at(current.handler).is_some_and(|name| name.to_bytes().ends_with(b"/libjvm.so")) {
         let marked =
             current.with_handler(current.handler, current.flags, current.mask | mask_of(&[LIBC_SIGNAL]));
         // SAFETY: the kernel gave both actions, but for a bit of the mask.
         unsafe {
             let between = marked.install(signal);
-            if between.handler != current.handler {
+            if between != current {
                 between.install(signal);
             }
         }

@@ -1,6 +1,6 @@
 //! The ELF objects that the dynamic loader has loaded.
 
-use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::ops::Range;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
@@ -110,6 +110,16 @@ pub fn loaded_names() -> Vec<Vec<u8>> {
         .map(|object| copies.names[object.name.clone()].to_vec())
         .filter(|name| !name.is_empty())
         .collect()
+}
+
+/// The loader's name for the object that has an address.
+pub fn name_at(address: usize) -> Option<CString> {
+    // SAFETY: `dladdr` fills the plain struct, whose name is a C string on success.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(address as *const c_void, &mut info) != 0)
+            .then(|| CStr::from_ptr(info.dli_fname).into())
+    }
 }
 
 impl Libraries {

@@ -1,7 +1,7 @@
 //! x86-64 under Linux: the kernel's signal actions, prefetching, and a jump in assembly.
 
 /// The kernel's `struct sigaction`.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 #[repr(C)]
 pub struct Action {
     /// The handler's address, `SIG_DFL` or `SIG_IGN`.

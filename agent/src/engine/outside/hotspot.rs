@@ -14,8 +14,8 @@ use crate::jvm::reentries::Reentries;
 
 /// The words of a stack in which its `Thread` is looked for. The frames that wait for a monitor of the JVM's have it.
 const SEARCHED_WORDS: i64 = 512;
-/// The virtual tables of all kinds of `Thread` are in one section of libjvm, which has about a megabyte.
-const VIRTUAL_TABLES_APART: u64 = 1 << 24;
+/// The virtual tables of all kinds of `Thread` are in one section of libjvm, which has about a megabyte. Its code is farther away.
+const VIRTUAL_TABLES_APART: u64 = 1 << 21;
 
 /// A thread's last Java frame.
 #[derive(Clone, Copy, PartialEq)]

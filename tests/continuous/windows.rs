@@ -21,7 +21,7 @@ fn windows(directory: &Path) -> Vec<(PathBuf, Profile)> {
 
 /// The windows must leave no gap, and hold what an unbroken recording would: the CPU time that was used.
 ///
-/// One busy thread is sampled evenly, so the count's standard deviation is a few samples in thousands.
+/// A clock on the busy thread samples it evenly, so the count's standard deviation is a few samples in thousands.
 fn assert_windows_add_up(directory: &Path) {
     let windows = windows(directory);
     assert!(windows.len() >= 3, "{} windows", windows.len());
@@ -43,9 +43,10 @@ fn assert_windows_add_up(directory: &Path) {
 #[test]
 fn the_launchers_windows_add_up_to_within_2_percent() {
     let (mut jvm, directory) = (Jdk::any().java("Truth split 120").start(), scratch());
-    let mut recording = jprof("--loop 500ms -i 2ms -f %n.jfr").arg(jvm.pid()).current_dir(&directory).start();
+    // With a clock on each processor, each turn on a shared one gains or loses part of a sample: 0.3% in all, at this size.
+    let mut recording = jprof("--loop 500ms -i 1ms -f %n.jfr").arg(jvm.pid()).current_dir(&directory).start();
     recording.wait_for_stderr("wrote");
-    jvm.wait_for_cpu(Duration::from_secs(3));
+    jvm.wait_for_cpu(Duration::from_secs(7));
     recording.signal(Signal::INT);
     recording.finish().success();
     assert_windows_add_up(directory.path());

@@ -68,7 +68,12 @@ final class WebFlux {
                 .GET("/flux/functional/{id}", request -> ServerResponse.ok().bodyValue(Database.query()))
                 .route(request -> request.path().endsWith("/any"), request -> ServerResponse.ok().build()).build());
         context.registerBean(WebFilter.class, () -> (exchange, chain) -> {
-            boolean isGuarded = exchange.getRequest().getPath().value().contains("guarded");
+            String path = exchange.getRequest().getPath().value();
+            boolean isGuarded = path.contains("guarded");
+            // Reactor Netty can stop reading a connection that is used again at once after an answer from another thread.
+            if (isGuarded || path.contains("elastic") || path.contains("delay")) {
+                exchange.getResponse().getHeaders().set("Connection", "close");
+            }
             Mono<Void> rest = Mono.defer(() -> chain.filter(exchange.mutate().build()));
             return isGuarded ? elsewhere().then(rest) : rest;
         });

@@ -30,6 +30,8 @@ impl Viewer {
         let sessions = tempfile::tempdir_in("/tmp").unwrap();
         // `load` gives its daemon only half a second to start, so it runs in the foreground.
         let _daemon = profiler_cli(sessions.path(), &["--daemon", file.to_str().unwrap()])?.start();
+        // A client that comes before the daemon has published its session takes it for stale, and deletes its socket.
+        wait_until("the daemon to listen", || sessions.path().join("current.txt").exists());
         let viewer = Viewer { _daemon, sessions };
         wait_until("the profile to load", || viewer.run(&["status"]).status.success());
         Some(viewer)

@@ -6,6 +6,7 @@ import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.ThreadFactory;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.ReadWriteLock;
@@ -23,7 +24,9 @@ import java.util.concurrent.locks.StampedLock;
 public final class Holders {
     private static final long HOLD_MILLIS = 150;
     private static final AtomicLong WAITED = new AtomicLong();
+    private static final AtomicInteger WAITING = new AtomicInteger();
     private static ThreadFactory factory = Thread::new;
+    private static volatile boolean isOver;
     static volatile long sink;
 
     /** What may be interrupted, and never is. */
@@ -45,6 +48,9 @@ public final class Holders {
         Thread.sleep(2 * HOLD_MILLIS);
         System.out.println("READY");
         Thread.sleep(Long.parseLong(args[1]) * 1000);
+        // A slow exit would add waits that the figure lacks.
+        isOver = true;
+        while (WAITING.get() > 0) Thread.sleep(10);
         System.out.println("WAITED " + WAITED);
     }
 
@@ -143,8 +149,10 @@ public final class Holders {
     private static void holdLock(Lock lock) throws Exception { with(lock, Holders::remoteCall); }
 
     private static void awaitLock(Lock lock) throws Exception {
+        WAITING.incrementAndGet();
         long began = System.nanoTime();
         with(lock, () -> WAITED.addAndGet(System.nanoTime() - began));
+        WAITING.decrementAndGet();
     }
 
     private static void holdBusy(Lock lock) throws Exception { with(lock, () -> compute(HOLD_MILLIS * 1_000_000)); }
@@ -278,7 +286,7 @@ public final class Holders {
 
     private static void every(long millis, String name, Task task) {
         start(name, () -> {
-            while (true) {
+            while (!isOver) {
                 task.run();
                 if (millis > 0) Thread.sleep(millis);
             }

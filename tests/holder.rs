@@ -95,7 +95,7 @@ fn the_total_is_the_time_that_was_waited() {
     let agent = "start,event=holder,interval=2ms,total,file=h.folded";
     let mut jvm = Jdk::any().java("Holders lock 3").agent(agent).start();
     let (output, profile) = (jvm.finish().success(), Collapsed::read(jvm.path("h.folded")));
-    // The program's clock also counts the waits for a processor after each wake-up, and misses the last wait.
+    // The program's clock also counts the waits for a processor after each wake-up.
     let ratio = profile.total() as f64 / output.figure("WAITED");
     assert!((0.75..1.15).contains(&ratio), "{ratio}: {profile}");
 }

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::harness::{Jdk, Jvm, Output, Run, jprof, repository, sampling_error, scratch};
+use crate::harness::{
+    Jdk, Jvm, Output, Recording, Run, jprof, repository, sampling_error, scratch, wait_until,
+};
 
 fn run_in(folder: &Path, arguments: &str) -> Output {
     jprof(arguments).current_dir(folder).run()
@@ -48,6 +50,17 @@ fn a_report_gives_self_and_total_with_their_error() {
     let event = &document["events"][0];
     assert_eq!((&event["samples"], &event["trust"]["samples"]), (&600.into(), &2000.into()));
     assert_eq!(row(&event["methods"], "shop.Cart.total")["total"]["percent"], 100.0);
+}
+
+#[test]
+fn a_method_s_samples_at_an_unknown_line_are_told() {
+    let folder = scratch();
+    let text = "shop/Main.main:3;shop/Cart.total:12 300\nshop/Main.main:3;shop/Cart.total:0 700\n";
+    std::fs::write(folder.path().join("a.collapsed"), text).unwrap();
+    let focus = |name| run_in(folder.path(), &format!("report a.collapsed --method {name}")).success().stdout;
+    let (total, main) = (focus("total"), focus("main"));
+    assert!(total.contains("note: 70.0% of the samples are in this method at an unknown line"), "{total}");
+    assert!(!main.contains("unknown line"), "{main}");
 }
 
 #[test]
@@ -103,6 +116,13 @@ fn record_busy(jvm: &mut Jvm, file: &Path) {
 fn a_real_recording_is_followed_down_to_its_source_line() {
     let mut jvm = Jdk::any().java("Truth split 600").start();
     let folder = scratch();
+    // The loop has no lines until it is recompiled, which is put off while the process is starved.
+    let earlier = Recording::start(&jvm, "");
+    wait_until("the loop has its line", || {
+        jvm.wait_for_cpu(Duration::from_millis(300));
+        earlier.dump().collapsed("--lines").count("Truth.spin:65") > 10
+    });
+    earlier.stop();
     record_busy(&mut jvm, &folder.path().join("a.jfr"));
     let focus = |more: &[&str]| {
         let mut command = jprof("report a.jfr --method spin --source");

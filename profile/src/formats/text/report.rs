@@ -47,9 +47,25 @@ impl Sheet<'_> {
                     Some(first) => tables.sheet.listing(focus, &first.file, sources.text(&first.file))?,
                     None => tables.lines("LINE", focus.lines.iter())?,
                 }
+                tables.sheet.missing_lines(focus)?;
             }
             Ok(())
         })
+    }
+
+    /// Says so if a method's lines leave out over a twentieth of its samples.
+    fn missing_lines(&mut self, focus: &Focus) -> io::Result<()> {
+        let total = focus.method.total.percent;
+        let missing = total - focus.lines.iter().map(|line| line.total.percent).sum::<f64>();
+        if focus.lines.is_empty() || missing <= total / 20.0 {
+            return Ok(());
+        }
+        let text = format!(
+            "{} of the samples are in this method at an unknown line, as in code that was compiled before \
+             a late attach; record with --recompile, or start with -agentpath.",
+            percent(missing)
+        );
+        self.sentence("note: ", &text, Emphasis::Plain)
     }
 
     fn listing(&mut self, focus: &Focus, file: &str, text: &[String]) -> io::Result<()> {

@@ -26,9 +26,32 @@ pub struct Ticks {
     /// The nanoseconds by which the last tick came after its moment.
     lateness: u64,
     random: Random,
-    /// How long the thread rests for each nanosecond that it works, and its CPU time at the last tick.
-    duty: Option<(u64, u64)>,
+    duty: Option<Duty>,
     stride: Option<Stride>,
+}
+
+/// The rest that bounds the thread's share of a processor.
+///
+/// It is spread over many ticks. Taken at once, one costly tick's rest would make the next tick stand for a long time.
+struct Duty {
+    /// How long the thread rests for each nanosecond that it works.
+    ratio: u64,
+    /// Its CPU time at the last tick.
+    cpu_time: u64,
+    owed: u64,
+}
+
+impl Duty {
+    /// A tick rests for one part in this many of what is owed, on average.
+    const SPREAD: u64 = 16;
+
+    /// The least rest before the next tick. It is random, so that periodic work cannot stay in step.
+    fn rest(&mut self, cpu_time: u64, random: &mut Random) -> u64 {
+        self.owed += (cpu_time - std::mem::replace(&mut self.cpu_time, cpu_time)) * self.ratio;
+        let mean = self.owed / Duty::SPREAD;
+        self.owed -= mean;
+        mean / 2 + random.below(mean + 1)
+    }
 }
 
 /// How many intervals share a tick. Waking a thread is most of a tick's cost, so that cost is kept to a fixed share of
@@ -95,7 +118,7 @@ impl Drop for Worker {
 impl Ticks {
     /// Skips ticks as needed to bound the thread's share of a processor.
     pub fn using_at_most_one_part_in(self, parts: u64) -> Ticks {
-        Ticks { duty: Some((parts - 1, clock::thread_cpu_time())), ..self }
+        Ticks { duty: Some(Duty { ratio: parts - 1, cpu_time: clock::thread_cpu_time(), owed: 0 }), ..self }
     }
 
     /// If `is_wanted`, has up to five intervals share a tick while the process is busy on few processors.
@@ -124,15 +147,27 @@ impl Iterator for Ticks {
         let stride = self.stride.as_mut().map_or(1, Stride::intervals);
         let offset = self.random.below(stride * self.interval);
         let due = Duration::from_nanos(self.done * self.interval + offset);
-        let owed = self.duty.as_mut().map_or(0, |(rest, cpu_time)| {
-            let before = std::mem::replace(cpu_time, clock::thread_cpu_time());
-            (*cpu_time - before) * *rest
-        });
+        let owed = self.duty.as_mut().map_or(0, |duty| duty.rest(clock::thread_cpu_time(), &mut self.random));
         self.rest(due.saturating_sub(self.start.elapsed()).max(Duration::from_nanos(owed))).then(|| {
             self.lateness = self.start.elapsed().saturating_sub(due).as_nanos() as u64;
             let intervals = stride * (1 + self.lateness / (stride * self.interval));
             self.done += intervals;
             intervals * self.interval
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_costly_tick_is_paid_for_in_short_rests() {
+        let (mut duty, mut random) = (Duty { ratio: 199, cpu_time: 0, owed: 0 }, Random::seeded(1));
+        let (cost, ticks) = (4_000_000, 200);
+        let rests: Vec<u64> =
+            (0..100 * ticks).map(|tick| duty.rest(cost * (1 + tick / ticks), &mut random)).collect();
+        assert!(rests.iter().all(|&rest| rest < 199 * cost / 10));
+        assert!(rests.iter().sum::<u64>().abs_diff(100 * 199 * cost) < 3 * 199 * cost);
     }
 }

@@ -19,6 +19,11 @@ fn warm(java: Java) -> Jvm {
     jvm
 }
 
+/// After some seconds the JIT would inline `Truth.driver` into its caller, and so make it exact without jprof.
+fn staying_inexact(java: Java) -> Java {
+    java.flags(["-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Truth::driver"])
+}
+
 /// The application's samples.
 fn application(recorded: &Recorded, arguments: &str) -> Collapsed {
     recorded.collapsed(arguments).among(&["Truth.driver", "Inlined.", "HotLoop$Work.", "BusyJit.hot"])
@@ -72,7 +77,7 @@ fn assert_code_is_kept(jvm: &mut Jvm) {
 
 fn the_culprit_is_named_with_no_flag(jdk: &Jdk) {
     for program in ["Truth inlined 900", "Inlined printing", "Inlined entered", "Inlined stages"] {
-        let mut jvm = warm(jdk.java(program));
+        let mut jvm = warm(staying_inexact(jdk.java(program)));
         let notes = record_until_exact(&mut jvm, "");
         assert!(
             notes.contains("recompiled to name") && notes.contains("--no-recompile"),
@@ -219,7 +224,7 @@ fn nothing_is_discarded_that_the_jvm_would_not_compile_again() {
     record_until_note(&mut jvm, "-i 1ms", "may be in a loop");
     assert_code_is_kept(&mut jvm);
 
-    let mut jvm = warm(jdk.java("Truth inlined 900"));
+    let mut jvm = warm(staying_inexact(jdk.java("Truth inlined 900")));
     let directives = jvm.path("directives.json");
     fs::write(&directives, r#"[{match: "Truth.driver", Exclude: true}]"#).unwrap();
     jdk.tool("jcmd").args([&jvm.pid(), "Compiler.directives_add"]).arg(directives).run().success();
@@ -232,7 +237,7 @@ fn nothing_is_discarded_that_the_jvm_would_not_compile_again() {
 #[test]
 fn nothing_is_discarded_in_a_starved_process() {
     let core = first_core();
-    let java = Jdk::any().java("Truth inlined 900").flag("-XX:ActiveProcessorCount=2");
+    let java = staying_inexact(Jdk::any().java("Truth inlined 900")).flag("-XX:ActiveProcessorCount=2");
     let mut jvm = warm(java.under(["taskset", "-c", &core, "nice", "-n", "9"]));
     let rival = Command::new("taskset").args(["-c", &core, "sh", "-c", "while :; do :; done"]).start();
     record_until_note(&mut jvm, "-i 1ms", "starved");
@@ -243,7 +248,7 @@ fn nothing_is_discarded_in_a_starved_process() {
 #[test]
 fn nothing_is_discarded_in_a_throttled_process() {
     let Some(limit) = CpuLimit::of_percent(10) else { return };
-    let mut jvm = warm(Jdk::any().java("Truth inlined 900"));
+    let mut jvm = warm(staying_inexact(Jdk::any().java("Truth inlined 900")));
     limit.apply_to(&jvm);
     record_until_note(&mut jvm, "-i 1ms", "throttled");
     assert_code_is_kept(&mut jvm);

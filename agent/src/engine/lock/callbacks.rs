@@ -74,9 +74,18 @@ impl Shared {
 
     /// Whether another thread's innermost method is `Object.wait`'s.
     pub fn is_in_object_wait(&self, jni: Jni, seen: &PendingSample) -> bool {
+        self.is_leaf_in(jni, seen, &["java/lang/Object"])
+    }
+
+    /// Whether a virtual thread's innermost method is one by which it leaves its carrier.
+    pub fn is_yielding(&self, jni: Jni, seen: &PendingSample) -> bool {
+        self.is_leaf_in(jni, seen, &["java/lang/VirtualThread", "jdk/internal/vm/Continuation"])
+    }
+
+    fn is_leaf_in(&self, jni: Jni, seen: &PendingSample, classes: &[&str]) -> bool {
         let Callers::ById(frames) = &seen.callers else { return false };
         let top = frames.first().and_then(|&(method, _)| self.inspector.jvm.jvmti.method(jni, method));
-        top.is_some_and(|top| top.function.class == "java/lang/Object")
+        top.is_some_and(|top| classes.contains(&top.function.class.as_str()))
     }
 
     fn begin(&self, jni: Jni, thread: &ThreadObject, wait: Wait) {

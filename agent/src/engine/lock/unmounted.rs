@@ -72,8 +72,9 @@ pub fn start(
             queue.push(|depth| {
                 locks.with_awaited(jni, &thread, |lock| {
                     let seen = inspector.inspect(jni, &thread, Tid(0), depth);
-                    // A thread that has got the lock meanwhile has a stack of other code.
-                    locks.with_awaited(jni, &thread, |again| jni.is_same(again, lock))?.then_some(())?;
+                    // A thread that has run meanwhile has a stack of other code, even if it has parked again.
+                    let is_still = locks.with_awaited(jni, &thread, |again| jni.is_same(again, lock))?;
+                    (is_still && shared.is_yielding(jni, &seen)).then_some(())?;
                     let (class, time) = (inspector.class_of(jni, lock), clock::now().saturating_sub(span));
                     Some(PendingSample { class, time, weight, size: span, ..seen })
                 })?

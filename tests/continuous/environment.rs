@@ -15,7 +15,7 @@ fn flags_win_over_jprofs_variables_and_those_over_an_attached_jvms() {
         .env("OTEL_EXPORTER_OTLP_HEADERS", "x-jvm=secret")
         .start();
     let directory = scratch();
-    let mut command = exporting("-e wall -d 0.5 --label a=flag --header X-Both:flag", directory.path());
+    let mut command = exporting("-e wall -i 10ms -d 1 --label a=flag --header X-Both:flag", directory.path());
     let output = (command.args(["--pyroscope", &pyroscope.url, "--otlp", &otlp.url, &jvm.pid()]))
         .env("OTEL_RESOURCE_ATTRIBUTES", "a=jprof, b = jprof")
         .env("OTEL_EXPORTER_OTLP_HEADERS", "Authorization=Bearer%20a+secret==,x-both=variable")
@@ -58,10 +58,11 @@ fn route(mut client: Command, scheme: &str, variables: &[(&str, &str)]) -> (usiz
     let receivers = [(); 3].map(|()| Receiver::start(&[Reply::Accept]));
     let [server, one, two] = receivers.each_ref().map(|receiver| receiver.url.trim_start_matches("http://"));
     client.envs(variables.iter().map(|(name, value)| (name, value.replace("ONE", one).replace("TWO", two))));
-    let _running = client.arg(format!("{scheme}://{server}/v1development/profiles")).start();
+    let mut running = client.arg(format!("{scheme}://{server}/v1development/profiles")).start();
     let first = || receivers.iter().position(|receiver| !receiver.requests().is_empty());
-    wait_until("a request", || first().is_some());
-    let (receiver, head) = first().map(|at| (at, receivers[at].requests().remove(0).head)).unwrap();
+    wait_until("a request", || first().is_some() || !running.is_alive());
+    let Some(receiver) = first() else { panic!("no request came from {running}") };
+    let head = receivers[receiver].requests().remove(0).head;
     assert!(head.contains(&format!("host: {server}\r")), "{head}");
     let credentials = head.lines().find(|line| line.starts_with("proxy-authorization:")).map(str::to_owned);
     (receiver, head.lines().next().unwrap().replace(server, "SERVER"), credentials)
@@ -84,7 +85,7 @@ fn a_request_takes_the_same_route_as_curls() {
     ] {
         let jvm = jdk.java("Locks stuck").start();
         let ours = route(
-            exporting(&format!("-e wall -d 0.3 {} --otlp", jvm.pid()), directory.path()),
+            exporting(&format!("-e wall --loop 1s {} --otlp", jvm.pid()), directory.path()),
             scheme,
             variables,
         );

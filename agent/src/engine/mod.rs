@@ -39,6 +39,7 @@ use jprof_sampler::sample_header::EventIndex;
 use crate::collector::{Captured, Collector};
 use crate::dispositions::Signals;
 use crate::jvm::java_thread::JavaThreads;
+use crate::jvm::safepoints::Safepoints;
 use crate::jvm::{Jni, Jvm};
 use crate::spans;
 use crate::thread_registry::ThreadRegistry;
@@ -109,6 +110,14 @@ pub struct Setup<'a> {
     pub event: EventIndex,
     /// The event's mean interval, in its unit.
     pub interval: u64,
+}
+
+/// Reads the symbols that engines will need, so that the recording's time does not run while nothing is sampled.
+pub fn prepare(jvm: &Jvm, java_threads: JavaThreads, sampling: &Sampling) {
+    use EventKind::{Holder, Lock, Ttsp, Wall};
+    if sampling.events.iter().any(|request| matches!(request.event.kind, Wall | Lock | Holder | Ttsp)) {
+        Safepoints::find(jvm, java_threads.layout.memory);
+    }
 }
 
 /// Starts the engine for an event. An error names the cause and the fix.

@@ -102,6 +102,7 @@ impl Recording {
         dispositions::guard_faults()?;
         let java_threads = JavaThreads::discover(jvm, jni)?;
         debug_info::make_exact(jvm, false);
+        engine::prepare(jvm, java_threads, sampling);
         let spans = spans::Runtime::open(sampling.memory_limit);
         let instrumenter = Instrumenter::start(jvm, jni, sampling, hooks::hook_tables(sampling))?;
         let (walker, capture) = Walker::choose(jvm, jni, java_threads, sampling)?;

@@ -137,7 +137,8 @@ public final class Locks {
                 step("READY");
             }
             earlyLock.unlock();
-            for (Thread thread : early) thread.join();
+            // A join can really wait for the monitor of the thread that is ending.
+            for (Thread thread : early) while (thread.isAlive()) Thread.sleep(1);
             noLock();
             Mutex gate = new Mutex(), mutex = new Mutex();
             gate.acquire(0);

@@ -126,7 +126,7 @@ fn only_objects_that_a_collection_has_kept_are_live_under_every_collector() {
     let jdk = Jdk::any();
     for collector in jdk.collectors() {
         let java =
-            jdk.java("Allocations live").collector(collector).flags(["-Xms1g", "-Xmn600m", "-Xcheck:jni"]);
+            jdk.java("Allocations live").collector(collector).flags(["-Xms1g", "-Xmn600m"]).checking_jni();
         let mut jvm = java.flags(["-Xlog:gc:file=gc.log"]).start();
         jprof("start --live -i 16k").arg(jvm.pid()).run().success();
         let dump = |jvm: &Jvm| jprof("dump --total -o collapsed").arg(jvm.pid()).run().success();

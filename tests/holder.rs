@@ -46,7 +46,7 @@ fn assert_charged(profile: &Collapsed, cause: &str, waiters: &[&str]) {
 }
 
 fn assert_each_cause_is_charged(java: Java) {
-    let mut jvm = java.flag("-Xcheck:jni").start();
+    let mut jvm = java.checking_jni().start();
     let profile = record_samples(&jvm, "-e holder -i 5ms", 1500).collapsed("-t");
     for scenario in SCENARIOS {
         let own = profile.filter(|stack| stack.frames[0].starts_with(&format!("[{scenario}-")));

@@ -45,7 +45,7 @@ fn span_count(report: &Value, name: &str) -> Option<u64> {
 fn the_api_does_nothing_until_an_attach_and_then_labels_samples_however_it_is_used(jdk: &Jdk) {
     let Some(java) = api_user(jdk) else { return };
     let permission = (jdk.version >= 21).then_some("-XX:+EnableDynamicAgentLoading");
-    let mut jvm = java.flag("-Xcheck:jni").flags(permission).start();
+    let mut jvm = java.checking_jni().flags(permission).start();
     expect(&mut jvm, "state", "false false");
     assert_eq!(ask(&mut jvm, "allocate"), "0");
     for order in ["start", "dump:file=a.html", "stop"] {

@@ -31,7 +31,7 @@ fn assert_only_locks(profile: &Collapsed) {
 
 fn monitors_and_locks_share_the_time_waited(jdk: &Jdk) {
     let mut jvm =
-        jdk.java("Truth lock 1").flag("-Xcheck:jni").agent("start,event=lock,total,file=l.folded").start();
+        jdk.java("Truth lock 1").checking_jni().agent("start,event=lock,total,file=l.folded").start();
     let output = jvm.finish().success();
     let profile = Collapsed::read(jvm.path("l.folded")).among(&["enterMonitor", "acquireLock"]);
     // Every one of these waits is longer than the interval, so none is left to chance.
@@ -60,7 +60,7 @@ fn locks_are_told_apart_under_every_layout_of_objects() {
 }
 
 fn assert_stuck_threads_are_measured(java: Java) {
-    let mut jvm = java.flag("-Xcheck:jni").start();
+    let mut jvm = java.checking_jni().start();
     let timed = |work: &mut dyn FnMut()| {
         let before = Instant::now();
         work();
@@ -120,9 +120,8 @@ on_every_jdk_and_newest!(a_park_for_no_lock_goes_straight_on_once_its_class_is_k
 
 fn stuck_virtual_threads_are_seen_without_a_safepoint(jdk: &Jdk) {
     // On JDK 21 each thread that waits for a monitor takes a carrier with it.
-    let flags =
-        ["-Djdk.virtualThreadScheduler.parallelism=16", "-Xlog:safepoint:file=safepoints.log", "-Xcheck:jni"];
-    let mut jvm = jdk.java("Locks stuck virtual").flags(flags).start();
+    let flags = ["-Djdk.virtualThreadScheduler.parallelism=16", "-Xlog:safepoint:file=safepoints.log"];
+    let mut jvm = jdk.java("Locks stuck virtual").flags(flags).checking_jni().start();
     start(&jvm);
     let has_all = |jvm: &Jvm, methods: &[&str]| {
         let profile =
@@ -213,7 +212,7 @@ fn several_events_reach_every_format_and_stay_apart() {
 /// Under AsyncGetCallTrace the callbacks take their stacks from JVMTI, and every class is given its method ids.
 fn no_event_misuses_jni_under_either_walker(jdk: &Jdk) {
     for (walker, allocation) in [("vm", ",alloc --alloc 1k"), ("agct", ",alloc --alloc 1k --live")] {
-        let mut jvm = jdk.java("Locks crowd").flag("-Xcheck:jni").start();
+        let mut jvm = jdk.java("Locks crowd").checking_jni().start();
         let allocation = if jdk.version >= 11 { allocation } else { "" };
         let start = format!("start --walker {walker} -e cpu,wall,safepoint,lock{allocation}");
         jprof(&start).arg(jvm.pid()).run().success();
@@ -229,7 +228,7 @@ on_jdks!(no_event_misuses_jni_under_either_walker: jdk8, jdk11, jdk25; others);
 /// Each group has at least 120 of the samples, which are drawn evenly from the levels of the tree.
 fn the_subtasks_of_task_scopes_are_seen_in_their_true_numbers(jdk: &Jdk) {
     const GROUPS: [&str; 5] = ["inNoScope", "inOuterScope", "inInnerScope", "ofVirtualThread", "threeDeep"];
-    let mut jvm = jdk.java("Subtasks").flags(["--enable-preview", "-Xcheck:jni"]).start();
+    let mut jvm = jdk.java("Subtasks").flag("--enable-preview").checking_jni().start();
     let recording = Recording::start(&jvm, "-e wall,lock --wall 10ms");
     wait_until("600 samples of each event", || {
         std::thread::sleep(Duration::from_secs(1));
@@ -247,7 +246,7 @@ on_jdks!(the_subtasks_of_task_scopes_are_seen_in_their_true_numbers: jdk21, jdk2
 
 /// Each wait is seen at up to 140 moments, evenly spread. The program's clock also counts waits for a processor.
 fn assert_reentries_are_measured(java: Java) {
-    let mut jvm = java.flag("-Xcheck:jni").start();
+    let mut jvm = java.checking_jni().start();
     let began = Instant::now();
     let recording = Recording::start(&jvm, "-e lock,wall --wall 10ms");
     let started = Instant::now();

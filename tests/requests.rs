@@ -76,7 +76,7 @@ fn run_rounds(jvm: &mut Jvm, rounds: u32) -> Counts {
 }
 
 fn start_checked(frameworks: Java) -> Jvm {
-    frameworks.flags([QUICK_START, "-Xcheck:jni", "-XX:SoftRefLRUPolicyMSPerMB=0"]).start()
+    frameworks.checking_jni().flags([QUICK_START, "-XX:SoftRefLRUPolicyMSPerMB=0"]).start()
 }
 
 fn check_every_framework(jdk: &Jdk, generation: &str) {

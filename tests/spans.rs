@@ -53,7 +53,7 @@ fn assert_is_all_of(selected: &Collapsed, all: &Collapsed, method: &str, event: 
 }
 
 fn assert_samples_are_in_their_spans(java: Java, events: &str) {
-    let mut jvm = java.flag("-Xcheck:jni").start();
+    let mut jvm = java.checking_jni().start();
     let recording = Recording::start(&jvm, &format!("-e {events} -i 2ms --trace Spans.traced*"));
     play(&mut jvm, "mixed");
     let recorded = recording.stop();

@@ -57,7 +57,7 @@ fn trees(recorded: &Recorded) -> BTreeMap<String, Tree> {
 
 fn start(java: Java) -> Jvm {
     // A parallel stream's number of tasks depends on that of the workers.
-    java.flags(["-Djava.util.concurrent.ForkJoinPool.common.parallelism=2", "-Xcheck:jni"]).start()
+    java.flag("-Djava.util.concurrent.ForkJoinPool.common.parallelism=2").checking_jni().start()
 }
 
 fn run(jvm: &mut Jvm, command: &str) {

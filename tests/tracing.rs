@@ -63,7 +63,7 @@ fn assert_counts(report: &Value, answer: &str) {
 }
 
 fn counts_are_exact_by_attach_and_the_code_is_restored(jdk: &Jdk) {
-    let mut jvm = traced(jdk).flags(["-Xcheck:jni", &java_agent(jdk, "Traced")]).start();
+    let mut jvm = traced(jdk).checking_jni().flag(java_agent(jdk, "Traced")).start();
     assert_eq!(ask(&mut jvm, "patch before.."), "before..");
     ask(&mut jvm, "play");
     let original = ask(&mut jvm, "code");

@@ -74,6 +74,13 @@ impl Java {
         self.flags(["-XX:+UnlockExperimentalVMOptions", flag])
     }
 
+    /// Has the JVM print each misuse of JNI on stdout.
+    ///
+    /// The second flag turns off its remark on jprof's fault handlers, which it prints in pieces amid the program's lines.
+    pub fn checking_jni(self) -> Java {
+        self.flags(["-Xcheck:jni", "-XX:+AllowUserSignalHandlers"])
+    }
+
     /// Loads jprof's agent at start-up with these options.
     pub fn agent(self, options: &str) -> Java {
         self.flag(format!("-agentpath:{}={options}", agent_library().display()))

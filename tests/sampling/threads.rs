@@ -25,7 +25,7 @@ fn thread_rows(recorded: &Recorded) -> Vec<String> {
 }
 
 fn a_thread_that_is_named_for_each_brief_task_has_that_name_in_its_samples(jdk: &Jdk) {
-    let mut jvm = jdk.java("Renamed 700").flag("-Xcheck:jni").start();
+    let mut jvm = jdk.java("Renamed 700").checking_jni().start();
     let (percent, recorded) = misnamed(&mut jvm, "-i 1ms");
     assert!(percent <= 10.0, "{percent}%");
     let rows: Vec<_> = thread_rows(&recorded).into_iter().filter(|row| row.contains("job-")).collect();

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::cpu_limit::CpuLimit;
 use super::{assert_shares, first_core, millis, order, start_tasks, system_calls, truth, without_layout};
 use crate::harness::trial::{assert_verdict, stress};
-use crate::harness::{Collapsed, Jdk, Jvm, Recording, Run, gradle, jprof, record, wait_until};
+use crate::harness::{Collapsed, Jdk, Jvm, Recording, Run, gradle, jni_library, jprof, record, wait_until};
 
 const SCREEN_LINES: usize = 24;
 
@@ -19,6 +19,14 @@ fn waiting_and_computing_get_their_shares(jdk: &Jdk) {
     assert_shares(&profile, &shares.map(|(method, line)| (method, output.figure(line))), 5.0);
 }
 on_two_jdks!(waiting_and_computing_get_their_shares);
+
+#[test]
+fn a_slow_read_of_libjvm_s_symbols_takes_nothing_from_the_first_recording() {
+    let jvm = Jdk::any().java("Truth wall 900").env("LD_PRELOAD", jni_library("slow_disk", &[])).start();
+    let profile = record(&jvm, "-e wall -i 10ms -d 2");
+    assert!(jvm.stdout().contains("SLOW READ"));
+    assert!(profile.count("Truth.main") > 100, "{profile}");
+}
 
 fn a_woken_thread_that_waits_for_a_processor_is_runnable(jdk: &Jdk) {
     let mut jvm = jdk.java("Woken").under(["taskset", "-c", &first_core()]).start();

@@ -27,6 +27,7 @@ mod portability;
 mod procfs;
 mod recompile;
 mod recording;
+mod scheduling;
 mod spans;
 mod sync;
 mod tasks;

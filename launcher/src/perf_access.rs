@@ -3,6 +3,7 @@
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
 
+use jprof_profile::seccomp;
 use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
@@ -32,6 +33,8 @@ pub enum Access {
     Refused,
     /// What its seccomp filter allows. Docker's allows perf events only with one of the capabilities.
     UpToSeccomp,
+    /// None, because its seccomp filter may kill it for trying.
+    Untried,
 }
 
 impl Policy {
@@ -55,7 +58,12 @@ impl Policy {
         let is_nested =
             process.read("uid_map").is_ok_and(|map| !map.split_whitespace().eq(["0", "0", "4294967295"]));
         let held = u64::from_str_radix(status.field("CapEff"), 16).ok().filter(|_| !is_nested);
-        self.access(CapabilitySet::from_bits_retain(held.unwrap_or(0)), status.field("Seccomp") == "2")
+        let has_filter = status.field("Seccomp") == "2";
+        let read = |name| process.read(name).unwrap_or_default();
+        if has_filter && seccomp::filter_may_kill(&read("environ"), &read("cgroup")) {
+            return Access::Untried;
+        }
+        self.access(CapabilitySet::from_bits_retain(held.unwrap_or(0)), has_filter)
     }
 
     fn access(&self, held: CapabilitySet, has_seccomp_filter: bool) -> Access {
@@ -95,6 +103,9 @@ pub fn try_open((kind, config): (u32, u64), with_kernel: bool) -> io::Result<()>
 
 /// Opens an event for a thread, a processor or both, where -1 stands for any.
 pub fn open(mut attributes: perf_event_attr, thread: i32, processor: i32) -> io::Result<OwnedFd> {
+    if seccomp::may_kill() {
+        return Err(io::Error::other(seccomp::MAY_KILL));
+    }
     attributes.size = size_of::<perf_event_attr>() as u32;
     // SAFETY: the attributes are initialised, and state their own size.
     let result = unsafe {

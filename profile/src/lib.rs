@@ -12,6 +12,7 @@ pub mod formats;
 pub mod model;
 pub mod options;
 pub mod output;
+pub mod seccomp;
 pub mod symbols;
 pub mod transform;
 pub mod wire;

@@ -63,7 +63,8 @@ fn ctimer_and_itimer_run_on_request() {
 }
 
 fn timers_take_over_when_seccomp_refuses_perf_events(jdk: &Jdk) {
-    let mut jvm = jdk.java("Truth split 900").under([c_program("without_perf", &[])]).start();
+    let mut jvm =
+        jdk.java("Truth split 900").under([c_program("seccomp_filter", &[]), "refuse".into()]).start();
     // A privileged launcher would open the events of `cpu` itself.
     let trust = assert_timer_profile(&mut jvm, "cpu-clock", "ctimer").trust().remove(0);
     assert_eq!(trust["kernel_frames"], false);

@@ -12,6 +12,7 @@ mod per_cpu;
 mod perf_map;
 mod quotas;
 mod safety;
+mod seccomp;
 mod signals;
 mod threads;
 mod ttsp;

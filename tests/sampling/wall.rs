@@ -28,18 +28,30 @@ fn a_slow_read_of_libjvm_s_symbols_takes_nothing_from_the_first_recording() {
     assert!(profile.count("Truth.main") > 100, "{profile}");
 }
 
-fn a_woken_thread_that_waits_for_a_processor_is_runnable(jdk: &Jdk) {
-    let mut jvm = jdk.java("Woken").under(["taskset", "-c", &first_core()]).start();
-    let recording = Recording::start(&jvm, "-e wall -i 5ms");
-    order(&mut jvm, "");
-    jvm.wait_for_cpu(Duration::from_secs(1));
-    let (truth, recorded) = (order(&mut jvm, "") as f64, recording.stop());
+/// Checks the states of `Woken`, unless the summary says that the sweep came late. Gives whether it does.
+pub(super) fn woken_threads_are_runnable_or_the_sweep_is_late(jvm: &mut Jvm) -> bool {
+    let recording = Recording::start(jvm, "-e wall -i 5ms");
+    order(jvm, "");
+    jvm.wait_for_cpu(Duration::from_secs(2));
+    let (truth, recorded) = (order(jvm, "") as f64, recording.stop());
+    if recorded.trust()[0]["notes"].to_string().contains("often waited for a processor") {
+        return true;
+    }
     let [runnable, running, all] = ["runnable", "running", "all"]
         .map(|state| recorded.collapsed(&format!("--state {state}")).count("Woken.awaitTurn") as f64);
-    // The threads are woken together, so the 400 ticks are what is independent.
+    // The threads are woken together, so the 400 or more ticks are what is independent.
     for percent in [runnable, running].map(|count| 100.0 * count / all) {
         assert!((percent - truth).abs() < 12.0, "{percent:.1}% of {all} samples, and {truth}% of the time");
     }
+    false
+}
+
+fn a_woken_thread_that_waits_for_a_processor_is_runnable(jdk: &Jdk) {
+    let mut jvm = jdk.java("Woken").under(["taskset", "-c", &first_core()]).start();
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    let version: Vec<u32> = release.split(['.', '-']).take(2).map(|part| part.parse().unwrap()).collect();
+    let is_late = woken_threads_are_runnable_or_the_sweep_is_late(&mut jvm);
+    assert!(!is_late || version < vec![6, 12], "the sweep came late on Linux {release}");
 }
 on_jdks!(a_woken_thread_that_waits_for_a_processor_is_runnable: jdk8, jdk25; others);
 

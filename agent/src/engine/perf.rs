@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::ptr::NonNull;
 
+use jprof_profile::seccomp;
 use jprof_sampler::clock::Tid;
 use jprof_sampler::pacing::Pacing;
 use jprof_sampler::perf_ring::PerfRing;
@@ -68,6 +69,9 @@ pub struct PerfEvent {
 
 impl PerfSource {
     fn open(&self, tid: Tid, period: u64) -> io::Result<OwnedFd> {
+        if seccomp::may_kill() {
+            return Err(io::Error::other(seccomp::MAY_KILL));
+        }
         let mut attributes =
             perf_event_attr { type_: self.perf_type, config: self.config, ..Default::default() };
         attributes.size = size_of::<perf_event_attr>() as u32;
@@ -204,6 +208,7 @@ impl Drop for PerfEvent {
 /// Why the kernel refused a perf event, and the fix.
 pub fn explain_refusal(error: &io::Error) -> String {
     match (error.raw_os_error(), procfs::perf_event_paranoid()) {
+        (None, _) => error.to_string(),
         // Debian's and Ubuntu's kernels add these levels, and CAP_PERFMON does not lift them.
         (Some(libc::EACCES), Some(level)) if level > 2 => {
             format!("kernel.perf_event_paranoid is {level}; set it to 1, or give the JVM CAP_SYS_ADMIN")

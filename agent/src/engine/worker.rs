@@ -7,7 +7,11 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use jprof_sampler::clock;
 use jprof_sampler::random::Random;
 
+use crate::scheduling;
 use crate::sync::wait_until;
+
+/// What a timer's slack and an idle processor add to a sleep.
+const TIME_TO_WAKE: Duration = Duration::from_micros(250);
 
 /// The engine's hold on the thread. Dropping it ends the thread.
 pub struct Worker {
@@ -25,6 +29,8 @@ pub struct Ticks {
     done: u64,
     /// The nanoseconds by which the last tick came after its moment.
     lateness: u64,
+    /// The nanoseconds for which it has overslept in all, unless it preempts others.
+    queued: Option<u64>,
     random: Random,
     duty: Option<Duty>,
     stride: Option<Stride>,
@@ -94,6 +100,7 @@ impl Worker {
             interval,
             done: 0,
             lateness: 0,
+            queued: None,
             random: Random::seeded(interval),
             duty: None,
             stride: None,
@@ -132,6 +139,12 @@ impl Ticks {
         self.lateness
     }
 
+    /// Whether the thread has to wait its turn for a processor, and has been late for a tenth of the time.
+    pub fn is_often_queued(&self) -> bool {
+        const LEAST_TIME: u64 = 1_000_000_000;
+        self.queued.is_some_and(|queued| 10 * queued > (self.done * self.interval).max(LEAST_TIME))
+    }
+
     /// Waits, and says whether the thread should go on.
     pub fn rest(&self, span: Duration) -> bool {
         self.stop.recv_timeout(span) == Err(RecvTimeoutError::Timeout)
@@ -144,12 +157,19 @@ impl Iterator for Ticks {
     /// Waits for a random moment of the next interval, so that periodic work cannot stay in step.
     /// A tick that comes late also stands for the intervals that it has missed.
     fn next(&mut self) -> Option<u64> {
+        if self.done == 0 && !scheduling::shorten_slice() {
+            self.queued = Some(0);
+        }
         let stride = self.stride.as_mut().map_or(1, Stride::intervals);
         let offset = self.random.below(stride * self.interval);
         let due = Duration::from_nanos(self.done * self.interval + offset);
         let owed = self.duty.as_mut().map_or(0, |duty| duty.rest(clock::thread_cpu_time(), &mut self.random));
-        self.rest(due.saturating_sub(self.start.elapsed()).max(Duration::from_nanos(owed))).then(|| {
+        let now = self.start.elapsed();
+        let wakes = due.max(now + Duration::from_nanos(owed));
+        self.rest(wakes - now).then(|| {
             self.lateness = self.start.elapsed().saturating_sub(due).as_nanos() as u64;
+            let overslept = self.start.elapsed().saturating_sub(wakes + TIME_TO_WAKE);
+            self.queued = self.queued.map(|sum| sum + overslept.as_nanos() as u64);
             let intervals = stride * (1 + self.lateness / (stride * self.interval));
             self.done += intervals;
             intervals * self.interval

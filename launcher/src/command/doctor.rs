@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::Args;
 use jprof_profile::cgroup::{CpuGroup, Quota, Throttling};
+use jprof_profile::seccomp::MAY_KILL;
 use jprof_profile::symbols::{Names, TargetFiles};
 use jprof_profile::transform::printable;
 use jprof_profile::wire::Activity;
@@ -163,6 +164,7 @@ fn perf_events(process: &Process, loss: &str) -> Finding {
             loss,
             Some(policy),
         ),
+        Access::Untried => Limited(format!("not tried, since {MAY_KILL}")),
         Access::UpToSeccomp => Limited(format!(
             "the JVM has a seccomp filter, which cannot be read from here; `jprof list {}` tries them, and in a \
              container {} opens them",

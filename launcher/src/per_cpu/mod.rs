@@ -13,6 +13,7 @@ use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, bail, ensure};
 use jprof_profile::options::{CpuEngine, Options, Source};
+use jprof_profile::seccomp;
 use jprof_profile::wire::{PerCpuEvents, Request, Verb};
 use jprof_sampler::per_cpu::tick_table::TickTable;
 use perf_event_open_sys::bindings::{PERF_SAMPLE_CALLCHAIN, PERF_SAMPLE_TIME, perf_event_attr};
@@ -60,6 +61,7 @@ pub fn for_request(process: &Process, request: &Request) -> Option<(PerCpuEvents
 
 /// Opens the events, disabled. An error says why this JVM cannot have them.
 pub fn open(process: &Process, kernel_frames: bool) -> anyhow::Result<PerCpuEvents> {
+    ensure!(!seccomp::may_kill(), seccomp::MAY_KILL);
     // Before Linux 5.11, maps and programs count as locked memory.
     let locked = getrlimit(Resource::Memlock);
     let _ = setrlimit(Resource::Memlock, Rlimit { current: None, maximum: None });

@@ -19,6 +19,7 @@ use crate::engine::worker::Ticks;
 use crate::jvm::synchronizers::{Awaited, Named};
 use crate::jvm::virtual_threads::VirtualThreads;
 use crate::jvm::{GlobalThread, Jni};
+use crate::scheduling;
 use crate::sync::lock;
 
 const SECOND: u64 = 1_000_000_000;
@@ -83,6 +84,7 @@ struct Draft {
 impl Observer {
     /// Looks at a random moment of each interval, until it is told to stop.
     pub fn run(mut self, jni: Jni, mut virtual_threads: Option<VirtualThreads>, ticks: Ticks, pace: Pace) {
+        scheduling::shorten_slice();
         let (mut random, mut cost, mut cpu_time) = (Random::seeded(pace.duty), 0, clock::thread_cpu_time());
         let (mut start, mut interval, mut owed, mut looks) = (clock::now(), pace.interval, 0, 0u64);
         while ticks.rest(Duration::from_nanos((start + random.below(interval)).saturating_sub(clock::now())))

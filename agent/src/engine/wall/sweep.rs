@@ -117,10 +117,11 @@ impl Sweep {
     }
 
     /// Sweeps until the ticks end.
-    pub fn run(mut self, ticks: Ticks) {
+    pub fn run(mut self, mut ticks: Ticks) {
         self.take_changes(0);
-        for span in ticks {
+        while let Some(span) = ticks.next() {
             let now = clock::now();
+            self.updates.is_often_queued.store(ticks.is_often_queued(), Ordering::Relaxed);
             self.take_changes(now);
             self.run_queue.intervals = span / self.interval;
             if self.round.left <= 0 {

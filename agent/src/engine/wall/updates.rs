@@ -89,12 +89,14 @@ pub struct SweepUpdates {
     pub mailboxes: AtomicUsize,
     /// Whether a tick has left threads out.
     pub took_subset: AtomicBool,
+    /// Whether the sweep has often waited behind other threads.
+    pub is_often_queued: AtomicBool,
 }
 
 impl SweepUpdates {
     /// Nothing yet.
     pub fn new(event: EventIndex, interval: u64, favours_spans: bool) -> SweepUpdates {
-        let (changes, findings, dropped, mailboxes, took_subset) = Default::default();
+        let (changes, findings, dropped, mailboxes, took_subset, is_often_queued) = Default::default();
         let stackless = Stackless::new(event);
         SweepUpdates {
             interval,
@@ -105,6 +107,7 @@ impl SweepUpdates {
             dropped,
             mailboxes,
             took_subset,
+            is_often_queued,
         }
     }
 
@@ -117,7 +120,10 @@ impl SweepUpdates {
             }
         };
         let blocked = "had signals blocked, so that time has no stack";
+        let queued = "jprof's own thread often waited for a processor, so short bursts of work may show as waits; it goes \
+                      first only on Linux 6.12 or later, and where no seccomp filter keeps it from sched_setattr.";
         let notes = [
+            self.is_often_queued.load(Ordering::Relaxed).then(|| queued.into()),
             self.took_subset.load(Ordering::Relaxed).then(|| subset.into()),
             self.stackless.note(Cause::SignalsBlocked, blocked),
             self.stackless

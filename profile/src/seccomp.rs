@@ -10,7 +10,7 @@ use rustix::thread::{SecureComputingMode, secure_computing_mode};
 
 /// Why a process with such a filter opens no perf event, and the fix.
 pub const MAY_KILL: &str = "systemd's seccomp filter may kill the process for perf_event_open; if its unit has no \
-                            SystemCallFilter=, or an errno in SystemCallErrorNumber=, add \
+                            SystemCallFilter=, or has an errno in SystemCallErrorNumber=, add \
                             Environment=JPROF_TRUST_SECCOMP=1";
 
 /// Whether this process must keep to the calls that any service makes.

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::LazyLock;
 
+use jprof_profile::cgroup;
 use jprof_sampler::clock::Tid;
 use jprof_walk::Address;
 use rustix::fs::{RawDir, SeekFrom};
@@ -228,10 +229,9 @@ pub fn cgroups(controller: &str) -> Vec<PathBuf> {
     cgroup_directories(&read("/proc/self/cgroup").unwrap_or_default(), controller)
 }
 
-/// A line is `ID:CONTROLLERS:PATH`. That of version 2 lists no controllers.
 fn cgroup_directories(list: &str, controller: &str) -> Vec<PathBuf> {
     let mut directories = Vec::new();
-    for (names, group) in list.lines().filter_map(|line| line.split_once(':')?.1.split_once(':')) {
+    for (names, group) in cgroup::memberships(list) {
         if names.split(',').any(|name| ["", controller].contains(&name)) {
             let directory =
                 |group: &Path| PathBuf::from(format!("/sys/fs/cgroup/{names}{}", group.display()));

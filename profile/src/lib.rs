@@ -8,6 +8,7 @@ pub mod assemble;
 pub mod bounded;
 pub mod cgroup;
 pub mod encoding;
+pub mod environ;
 pub mod formats;
 pub mod model;
 pub mod options;

@@ -8,6 +8,8 @@ use std::sync::LazyLock;
 
 use rustix::thread::{SecureComputingMode, secure_computing_mode};
 
+use crate::{cgroup, environ};
+
 /// Why a process with such a filter opens no perf event, and the fix.
 pub const MAY_KILL: &str = "systemd's seccomp filter may kill the process for perf_event_open; if its unit has no \
                             SystemCallFilter=, or has an errno in SystemCallErrorNumber=, add \
@@ -27,10 +29,11 @@ pub fn may_kill() -> bool {
 
 /// Whether the filter of a process may kill it, by its files `environ` and `cgroup` in `/proc`.
 pub fn filter_may_kill(environ: &str, cgroups: &str) -> bool {
-    let variable = |name: &str| environ.split('\0').find_map(|it| it.strip_prefix(name)?.strip_prefix('='));
+    let variable = |name| environ::variable(environ, name);
     // With cgroup v1, a container's other hierarchies may be those of its runtime's service.
-    let hierarchy = |name: &str| cgroups.lines().find(|line| line.split(':').nth(1) == Some(name));
-    let is_service = hierarchy("name=systemd").or(hierarchy("")).is_some_and(|it| it.ends_with(".service"));
+    let hierarchy = |name| cgroup::memberships(cgroups).find(|&(controllers, _)| controllers == name);
+    let is_service =
+        hierarchy("name=systemd").or(hierarchy("")).is_some_and(|(_, path)| path.ends_with(".service"));
     (is_service || variable("INVOCATION_ID").is_some()) && variable("JPROF_TRUST_SECCOMP") != Some("1")
 }
 

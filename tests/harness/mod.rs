@@ -32,4 +32,4 @@ pub use process::{Output, PATIENCE, Process, Run, wait_until};
 pub use recording::{Recorded, Recording};
 pub use rustix::process::Signal;
 pub use statistics::{assert_share, sampling_error};
-pub use tools::{may_use_bpf, perf_sees_kernel, skip, tool};
+pub use tools::{linux_is_at_least, may_use_bpf, perf_sees_kernel, skip, tool};

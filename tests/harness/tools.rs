@@ -35,11 +35,16 @@ pub fn perf_sees_kernel() -> bool {
     permitted || skip("perf events may not see the kernel; run as root").unwrap_or(false)
 }
 
+/// Whether the kernel has this major and minor version, or a later one.
+pub fn linux_is_at_least(least: [u32; 2]) -> bool {
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    let version: Vec<u32> = release.split(['.', '-']).take(2).map(|part| part.parse().unwrap()).collect();
+    version[..] >= least[..]
+}
+
 /// Whether a launcher of this user can load a BPF program that signals threads. If not, [`skip`] says so.
 #[track_caller]
 pub fn may_use_bpf() -> bool {
-    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
-    let version: Vec<u32> = release.split(['.', '-']).take(2).map(|part| part.parse().unwrap()).collect();
-    let permitted = rustix::process::geteuid().is_root() && version[..] >= [5, 8][..];
+    let permitted = rustix::process::geteuid().is_root() && linux_is_at_least([5, 8]);
     permitted || skip("BPF needs root, and Linux 5.8").unwrap_or(false)
 }

@@ -6,7 +6,9 @@ use std::time::Duration;
 use super::cpu_limit::CpuLimit;
 use super::{assert_shares, first_core, millis, order, start_tasks, system_calls, truth, without_layout};
 use crate::harness::trial::{assert_verdict, stress};
-use crate::harness::{Collapsed, Jdk, Jvm, Recording, Run, gradle, jni_library, jprof, record, wait_until};
+use crate::harness::{
+    Collapsed, Jdk, Jvm, Recording, Run, gradle, jni_library, jprof, linux_is_at_least, record, wait_until,
+};
 
 const SCREEN_LINES: usize = 24;
 
@@ -48,10 +50,8 @@ pub(super) fn woken_threads_are_runnable_or_the_sweep_is_late(jvm: &mut Jvm) -> 
 
 fn a_woken_thread_that_waits_for_a_processor_is_runnable(jdk: &Jdk) {
     let mut jvm = jdk.java("Woken").under(["taskset", "-c", &first_core()]).start();
-    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
-    let version: Vec<u32> = release.split(['.', '-']).take(2).map(|part| part.parse().unwrap()).collect();
     let is_late = woken_threads_are_runnable_or_the_sweep_is_late(&mut jvm);
-    assert!(!is_late || version < vec![6, 12], "the sweep came late on Linux {release}");
+    assert!(!is_late || !linux_is_at_least([6, 12]), "the sweep came late on a kernel with short slices");
 }
 on_jdks!(a_woken_thread_that_waits_for_a_processor_is_runnable: jdk8, jdk25; others);
 

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
+use jprof_profile::environ;
 use jprof_profile::symbols::TargetRoot;
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
@@ -138,7 +139,7 @@ impl<'a> TargetFs<'a> {
     /// Other places that the process may be able to write to: its home, its working directory, its volumes.
     pub fn other_directories(&self) -> Vec<PathBuf> {
         let environment = self.process.read("environ").unwrap_or_default();
-        let home = environment.split('\0').find_map(|entry| entry.strip_prefix("HOME=")).map(PathBuf::from);
+        let home = environ::variable(&environment, "HOME").map(PathBuf::from);
         let current = self.process.link("cwd").ok().and_then(|path| self.process.inner_path(&path));
         home.into_iter().chain(current).chain(self.volumes()).collect()
     }

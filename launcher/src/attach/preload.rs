@@ -7,6 +7,8 @@ use std::process::Command;
 
 use anyhow::bail;
 
+use jprof_profile::environ;
+
 use super::library::{AGENT, PRELOAD, UnpackedLibrary};
 use crate::target::Jvm;
 
@@ -50,7 +52,7 @@ impl Preload {
 
     /// Whether a process's `environ` still has all that [`Preload::apply`] set.
     pub fn is_in(&self, environ: &str) -> bool {
-        let value = |name| environ.split('\0').find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='));
+        let value = |name| environ::variable(environ, name);
         value(LIBRARIES).is_some_and(|libraries| libraries.contains(PRELOAD.name))
             && value(AGENT_PATH).and(value(SOCKET)).is_some()
     }

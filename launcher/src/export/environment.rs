@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::env;
 
 use anyhow::Context;
+use jprof_profile::environ;
 use jprof_profile::formats::otlp::SERVICE_NAME;
 use percent_encoding::percent_decode_str;
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, Uri};
@@ -44,8 +45,7 @@ pub fn jvm_resource(jvm: &Jvm) -> Labels {
     let (arguments, environ) = (jvm.given_arguments(), jvm.process.read("environ").unwrap_or_default());
     resource(&format!(" of JVM {}", jvm.process.pid), |name| {
         let property = arguments.property(&name.to_lowercase().replace('_', "."));
-        let variable = || environ.split('\0').find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='));
-        property.or_else(variable).map(str::to_owned)
+        property.or_else(|| environ::variable(&environ, name)).map(str::to_owned)
     })
 }
 

@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 
+use jprof_profile::environ;
+
 /// Files of options are read until they add up to this many bytes.
 const MAX_OPTION_FILE_BYTES: usize = 4 << 20;
 /// What each file counts for at least, which bounds their number too.
@@ -44,7 +46,7 @@ impl Arguments {
             text
         };
         let variable = |name: &str| {
-            let value = environ.split('\0').find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='));
+            let value = environ::variable(environ, name);
             words(value.unwrap_or(""))
         };
         let given =

@@ -127,12 +127,16 @@ fn open(path: &Path) -> Option<File> {
     rustix::fs::open(path, flags, Mode::empty()).ok().map(File::from)
 }
 
-/// The hierarchy that has the controller, and the path in it. A line is `ID:CONTROLLERS:PATH`, and that of version 2
-/// lists no controllers.
+/// The controllers and the path on each line of `/proc/PID/cgroup`. That of version 2 lists no controllers.
+pub fn memberships(cgroups: &str) -> impl Iterator<Item = (&str, &str)> {
+    cgroups.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'))
+}
+
+/// The hierarchy that has the controller, and the path in it.
 fn membership(cgroups: &str) -> Option<(Version, &str)> {
-    let entries = || cgroups.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
-    let first = entries().find(|(controllers, _)| controllers.split(',').any(|name| name == "cpu"));
-    let second = || entries().find(|(controllers, _)| controllers.is_empty());
+    let first =
+        memberships(cgroups).find(|(controllers, _)| controllers.split(',').any(|name| name == "cpu"));
+    let second = || memberships(cgroups).find(|(controllers, _)| controllers.is_empty());
     first.map(|(_, path)| (Version::V1, path)).or_else(|| second().map(|(_, path)| (Version::V2, path)))
 }
 

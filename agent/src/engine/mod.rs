@@ -152,6 +152,10 @@ pub fn start(
         Source::Method(_) | Source::Kind(EventKind::Trace) => {
             Box::new(calls::Calls::start(setup, request.event.kind))
         }
+        Source::Kind(EventKind::NativeMem | EventKind::Unfreed) => {
+            return Err("nativemem has no engine".into());
+        }
+        Source::Kind(EventKind::NativeLock) => return Err("nativelock has no engine".into()),
         Source::Kind(EventKind::Cpu | EventKind::Call | EventKind::PerfEvent | EventKind::Unknown) => {
             return Err(format!(
                 "'{}' names no engine; `jprof list` shows the events available",

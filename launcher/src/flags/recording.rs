@@ -11,8 +11,8 @@ use super::{ArgumentFlags, switch, values};
 #[derive(Args, Debug, Default)]
 #[command(next_help_heading = "Recording")]
 pub struct RecordingFlags {
-    /// Events, separated by commas: cpu (default), wall, alloc, lock, holder, ttsp, safepoint, cpu-clock, ctimer, itimer,
-    /// a perf event from `jprof list`, or pkg.Class.method for that method's calls [agent: event=]
+    /// Events, separated by commas: cpu (default), wall, alloc, lock, holder, nativemem, nativelock, ttsp, safepoint,
+    /// cpu-clock, ctimer, itimer, a perf event from `jprof list`, or pkg.Class.method for that method's calls [agent: event=]
     #[arg(short = 'e', long = "event", value_name = "EVENT")]
     pub events: Vec<String>,
     /// Also sample elapsed time, at this interval [agent: wall=]
@@ -24,12 +24,24 @@ pub struct RecordingFlags {
     /// Also sample waits for locks, at this interval [agent: lock=]
     #[arg(long, value_name = "TIME")]
     pub lock: Option<String>,
+    /// Also sample malloc and mmap, at this interval [agent: nativemem=]
+    #[arg(long, value_name = "SIZE")]
+    pub nativemem: Option<String>,
+    /// Sample native allocations without following their frees [agent: nofree]
+    #[arg(long)]
+    pub nofree: bool,
+    /// Also sample waits for pthread mutexes and rwlocks, at this interval [agent: nativelock=]
+    #[arg(long, value_name = "TIME")]
+    pub nativelock: Option<String>,
     /// Also sample the threads that are late for safepoints; --ttsp=TIME sets the interval [agent: ttsp]
     #[arg(long, value_name = "TIME", num_args = 0..=1, require_equals = true)]
     pub ttsp: Option<Option<String>>,
     /// Only allocations that survived a collection and are still reachable [agent: live]
     #[arg(long)]
     pub live: bool,
+    /// With --live, also the path of fields from a GC root to the survivors. It pauses the JVM [agent: roots]
+    #[arg(long)]
+    pub roots: bool,
     /// Count and time every call of these methods, each as a span: pkg.Class.method, with * and an optional
     /// (signature), or @pkg.Annotation. Calls of at least TIME keep their stacks. Without -e, it records wall
     /// [agent: trace=]
@@ -52,7 +64,11 @@ impl RecordingFlags {
             values("alloc", &self.alloc),
             values("lock", &self.lock),
             self.ttsp.iter().map(|value| Setting { key: "ttsp".into(), value: value.clone() }).collect(),
+            values("nativemem", &self.nativemem),
+            switch("nofree", self.nofree),
+            values("nativelock", &self.nativelock),
             switch("live", self.live),
+            switch("roots", self.roots),
             values("trace", &self.trace),
             switch("requests", self.requests),
             self.sampling.settings(),

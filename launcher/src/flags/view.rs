@@ -15,6 +15,9 @@ pub struct ViewFlags {
     /// Nanoseconds or bytes in place of sample counts [agent: total]
     #[arg(long)]
     pub total: bool,
+    /// Only the native memory that was not freed, and whether it keeps growing [agent: leak]
+    #[arg(long)]
+    pub leak: bool,
     #[command(flatten)]
     pub slow: SlowFlags,
     #[command(flatten)]
@@ -33,6 +36,7 @@ impl ViewFlags {
         [
             switch("threads", self.per_thread),
             switch("total", self.total),
+            switch("leak", self.leak),
             self.slow.settings(),
             self.graph.settings(),
             self.selection.settings(),

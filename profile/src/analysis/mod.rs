@@ -8,6 +8,7 @@ mod deadlocks;
 mod difference;
 pub mod figure;
 mod focus;
+pub mod growth;
 mod holders;
 mod idle;
 mod lines;

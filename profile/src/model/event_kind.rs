@@ -17,8 +17,16 @@ pub enum EventKind {
     Alloc,
     /// Allocated bytes that survived a collection and are still reachable.
     Live,
+    /// Bytes from `malloc`, its family and `mmap`.
+    #[serde(rename = "nativemem")]
+    NativeMem,
+    /// Those of them that were not freed.
+    Unfreed,
     /// Time waited for locks.
     Lock,
+    /// Time waited for pthread mutexes and rwlocks.
+    #[serde(rename = "nativelock")]
+    NativeLock,
     /// Time waited for other threads, on those threads' stacks.
     Holder,
     /// Time to safepoint, on the stacks of the threads that were late.
@@ -179,6 +187,9 @@ const ALLOCATION_TABLES: &[ReportTable] = &[
     ReportTable::Classes("CLASS"),
     ReportTable::Methods("ALLOCATING METHOD"),
 ];
+const NATIVE_INTERVAL: u64 = 128 << 10;
+const NATIVE_MEMORY_TABLES: &[ReportTable] =
+    &[ReportTable::Sites("APPLICATION METHOD → NATIVE CALL"), ReportTable::Callers];
 
 /// The row of plain samples, from which the others take what they do not give.
 const PLAIN: EventSpec = EventSpec {
@@ -278,6 +289,37 @@ pub static EVENT_KINDS: [EventSpec; EventKind::Unknown as usize + 1] = [
         ..PLAIN
     },
     EventSpec {
+        kind: EventKind::NativeMem,
+        name: "nativemem",
+        help: Some("bytes from malloc and mmap; with --leak, those not freed"),
+        has_option: true,
+        unit: Unit::Bytes,
+        interval: NATIVE_INTERVAL,
+        trigger: Trigger::Callback,
+        jfr_type: "jprof.Sample",
+        pprof_types: &["nativemem"],
+        tables: NATIVE_MEMORY_TABLES,
+        total: "allocated",
+        rate: Some(Rate::PerSecond),
+        when_empty: Some("no native allocation was sampled"),
+        ..PLAIN
+    },
+    EventSpec {
+        kind: EventKind::Unfreed,
+        name: "unfreed",
+        unit: Unit::Bytes,
+        interval: NATIVE_INTERVAL,
+        trigger: Trigger::Callback,
+        is_snapshot: true,
+        jfr_type: "jprof.Sample",
+        pprof_types: &["unfreed"],
+        tables: NATIVE_MEMORY_TABLES,
+        title: Some("native memory"),
+        total: "not freed",
+        when_empty: Some("every sampled block was freed"),
+        ..PLAIN
+    },
+    EventSpec {
         kind: EventKind::Lock,
         name: "lock",
         help: Some("time waited for monitors and java.util.concurrent locks"),
@@ -308,6 +350,21 @@ pub static EVENT_KINDS: [EventSpec; EventKind::Unknown as usize + 1] = [
         ],
         total: "waited",
         when_empty: Some("no wait for a lock was seen"),
+        ..PLAIN
+    },
+    EventSpec {
+        kind: EventKind::NativeLock,
+        name: "nativelock",
+        help: Some("time waited for pthread mutexes and rwlocks"),
+        has_option: true,
+        unit: Unit::Nanoseconds,
+        interval: MILLISECOND,
+        trigger: Trigger::Threshold,
+        jfr_type: "jprof.Sample",
+        pprof_types: &["nativelock"],
+        tables: &[ReportTable::Sites("WAITING METHOD → NATIVE CALL"), ReportTable::Callers],
+        total: "waited",
+        when_empty: Some("no wait for a native lock was seen"),
         ..PLAIN
     },
     EventSpec {

@@ -165,7 +165,7 @@ pub struct EventRequest {
     pub event: Event,
     /// Whether no option has named its interval.
     pub has_default_interval: bool,
-    /// Whether no option has named it: it is there to show what spans do.
+    /// Whether no option has named it: it is there to show what spans do, or for a later `--leak`.
     pub is_implied: bool,
 }
 
@@ -197,6 +197,7 @@ pub(super) struct EventSettings {
     added: Vec<(Source, Option<String>)>,
     interval: Option<String>,
     live: bool,
+    no_free: bool,
 }
 
 impl EventSettings {
@@ -211,15 +212,27 @@ impl EventSettings {
             key if is_event_option(key) => self.added.push((Source::named(key)?, setting.value.clone())),
             "interval" => self.interval = Some(setting.text()?.to_owned()),
             "live" => self.live = setting.switch()?,
+            "nofree" => self.no_free = setting.switch()?,
             _ => return Ok(false),
         }
         Ok(true)
     }
 
-    pub(super) fn finish(self, sampling: &Sampling) -> Result<Vec<EventRequest>, OptionError> {
+    pub(super) fn finish(self, sampling: &Sampling, leak: bool) -> Result<Vec<EventRequest>, OptionError> {
         let mut sources = self.listed.clone();
         sources.extend(self.added.iter().map(|(source, _)| source.clone()));
         sources.extend(self.live.then_some(Source::Kind(EventKind::Alloc)));
+        sources.extend((leak || self.no_free).then_some(Source::Kind(EventKind::NativeMem)));
+        if sampling.roots && !self.live {
+            return Err(OptionError(
+                "roots shows what holds live objects, so it needs live; add --live".into(),
+            ));
+        }
+        if leak && self.no_free {
+            return Err(OptionError(
+                "leak goes by the frees that nofree leaves out; give one of them".into(),
+            ));
+        }
         let is_implied = sources.is_empty() && sampling.has_spans();
         if is_implied {
             sources.push(Source::Kind(EventKind::Wall));
@@ -244,7 +257,9 @@ impl EventSettings {
             }
         }
         let least_time = sampling.traces.iter().filter_map(|trace| trace.stack_from).min();
-        if requests.len() + usize::from(least_time.is_some()) > MAX_EVENTS {
+        let native = requests.iter().position(|request| request.event.kind == EventKind::NativeMem);
+        let adds_unfreed = native.is_some() && !leak && !self.no_free;
+        if requests.len() + usize::from(least_time.is_some()) + usize::from(adds_unfreed) > MAX_EVENTS {
             return Err(OptionError(format!("too many events; record at most {MAX_EVENTS} at once")));
         }
         if is_implied {
@@ -257,6 +272,15 @@ impl EventSettings {
             let request = requests.iter_mut().find(|request| request.event.name == source.event().name);
             if let (Some(request), Some(text)) = (request, text) {
                 request.set_interval(text)?;
+            }
+        }
+        if let Some(native) = native.filter(|_| !self.no_free) {
+            let (source, allocations) = (Source::Kind(EventKind::Unfreed), &requests[native]);
+            let event = Event { interval: allocations.event.interval, ..source.event() };
+            let unfreed = EventRequest { source, event, is_implied: !leak, ..*allocations };
+            match leak {
+                true => requests[native] = unfreed,
+                false => requests.push(unfreed),
             }
         }
         if let Some(time) = least_time {

@@ -139,6 +139,8 @@ pub struct Sampling {
     pub traces: Vec<TraceRequest>,
     /// Whether the requests of the frameworks that jprof knows are spans.
     pub requests: bool,
+    /// Whether the heap is walked for the paths from its roots to the survivors of `--live`.
+    pub roots: bool,
     /// When to stop.
     pub timeout: Option<Duration>,
     /// The length of each window of `--loop`.
@@ -214,6 +216,7 @@ impl Options {
                 events: Vec::new(),
                 traces: Vec::new(),
                 requests: false,
+                roots: false,
                 timeout: None,
                 window: None,
                 walker: Walker::Auto,
@@ -239,7 +242,7 @@ impl Options {
                 )));
             }
         }
-        options.sampling.events = events.finish(&options.sampling)?;
+        options.sampling.events = events.finish(&options.sampling, options.view.leak)?;
         options.sampling.application = options.view.selection.application.clone();
         options.destination.looping = options.sampling.window.is_some();
         options.destination.events = options.sampling.events.len();
@@ -273,6 +276,7 @@ impl Options {
                 }
             }
             "requests" => sampling.requests = setting.switch()?,
+            "roots" => sampling.roots = setting.switch()?,
             "timeout" => sampling.timeout = Some(setting.at_least("duration", Duration::from_millis(1))?),
             "loop" => sampling.window = Some(setting.at_least("window", MIN_WINDOW)?),
             "walker" => sampling.walker = parse_walker(setting.text()?)?,

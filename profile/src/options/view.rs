@@ -101,6 +101,8 @@ pub struct View {
     pub per_thread: bool,
     /// Show nanoseconds or bytes in place of sample counts.
     pub total: bool,
+    /// Of native memory, show only what was not freed.
+    pub leak: bool,
     /// Compare the spans from this percentile on with typical ones, in full.
     pub slow: Option<f64>,
     /// Colour text, because it goes to a terminal. No setting sets it.
@@ -137,6 +139,7 @@ impl View {
             "reverse" => graph.reverse = setting.switch()?,
             "minwidth" => graph.min_width = parse_percentage(setting.text()?)?,
             "threads" => self.per_thread = setting.switch()?,
+            "leak" => self.leak = setting.switch()?,
             "total" => self.total = setting.switch()?,
             _ => return Ok(false),
         }

@@ -276,6 +276,12 @@ impl Tables {
         self.try_push(caller, frame).unwrap_or_else(|| self.overflow(frame))
     }
 
+    /// The call tree.
+    #[allow(dead_code)]
+    pub fn stacks(&self) -> &Stacks {
+        &self.stacks
+    }
+
     /// A stack's frames, leaf first.
     pub fn leaf_first(&self, stack: StackId) -> impl Iterator<Item = FrameId> {
         self.stacks.leaf_first(stack)

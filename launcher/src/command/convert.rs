@@ -48,8 +48,12 @@ impl Convert {
             return Err(usage(format!("{file} is both an input and the output; write to another file")));
         }
         let (scratch, shows_times) = (output::scratch_for(&destination), output::shows_times(&destination));
-        let mut profile = self.input.open(&self.inputs, scratch)?.merge(&view.selection, shows_times)?;
-        destination.events = profile.events().len();
+        let mut profile = self
+            .input
+            .open(&self.inputs, scratch)?
+            .with_leak(view.leak)
+            .merge(&view.selection, shows_times)?;
+        destination.expect(profile.events());
         let mut outputs = Outputs::open(&destination, profile.origin().pid)?.without_rescue();
         let written = outputs.write_parts(&mut profile, &view);
         outputs.take_warnings().iter().for_each(console::warn);

@@ -1,7 +1,9 @@
 //! `jprof dump`: write a background recording so far, and leave it running.
 
 use clap::Args;
+use jprof_profile::model::EventKind;
 use jprof_profile::options::{Options, Setting};
+use jprof_profile::transform;
 use jprof_profile::wire::{Request, Status, Verb};
 
 use crate::console;
@@ -71,6 +73,11 @@ impl BackgroundFlags {
                 "this recording does not hold the program's arguments; give --with-args to `jprof start`, or withargs to the agent",
             ));
         }
+        if self.view.leak && status.header.events.iter().all(|event| event.kind != EventKind::Unfreed) {
+            return Err(usage(
+                "this recording does not follow native memory, which --leak needs; give -e nativemem to `jprof start`, without --nofree",
+            ));
+        }
         Ok((jvm, status))
     }
 
@@ -90,6 +97,7 @@ impl BackgroundFlags {
         let window = background::fetch(jvm, self.agent.agent_dir.as_deref(), request, &options)?;
         let answer = (window.status.clone(), window.outcome.clone());
         match window.assemble(jvm)? {
+            Some(profile) if options.view.leak => writer.write(transform::only_unfreed(profile))?,
             Some(profile) => writer.write(profile)?,
             None => console::warn("none of the recording arrived, so nothing is written"),
         }

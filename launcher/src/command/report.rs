@@ -28,6 +28,7 @@ Examples:
   jprof report app.jfr                                  hot methods and lines of every event
   jprof report app.jfr -e alloc --thread 'http-*'       one event, some threads
   jprof report app.jfr --method Cart.total --source .   callers, callees and annotated source
+  jprof report app.jfr --leak                           native memory that was not freed
   jprof report app.jfr --slow                           what the slowest requests do differently
   jprof report app.jfr --latency 100ms --by endpoint    where slow requests spend their time
   jprof report app.jfr --json | jq '.events[0].methods[0]'")]
@@ -47,6 +48,9 @@ pub struct Report {
     /// Nanoseconds or bytes in place of sample counts
     #[arg(long)]
     total: bool,
+    /// Only the native memory that was not freed, and whether it keeps growing
+    #[arg(long)]
+    leak: bool,
     #[command(flatten)]
     slow: SlowFlags,
     #[command(flatten)]
@@ -100,7 +104,11 @@ impl Report {
             sources.add(folder).with_context(hint)?;
         }
         let scratch = Scratch::in_directory(None);
-        let profile = self.input.open(&self.files, scratch.clone())?.merge(&view.selection, false)?;
+        let profile = self
+            .input
+            .open(&self.files, scratch.clone())?
+            .with_leak(self.leak)
+            .merge(&view.selection, false)?;
         let mut window = Selected::new(profile, &view.selection)?;
         window.set_scratch(scratch);
         let mut sections = self.sections(&window, &view)?;

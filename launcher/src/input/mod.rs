@@ -41,7 +41,7 @@ impl InputFlags {
             files: files.iter().map(|path| Input { path, was_read: false, kept: None }).collect(),
             needs_times: false,
             offered: BTreeSet::new(),
-            found: vec![false; self.events.len()],
+            events: self.events.iter().map(|name| (name.as_str(), false)).collect(),
             has_arguments: false,
         })
     }
@@ -54,9 +54,9 @@ pub struct Inputs<'a> {
     scratch: Scratch,
     files: Vec<Input<'a>>,
     needs_times: bool,
-    /// The names of the events so far, and whether each one that was asked for is among them.
+    /// The names of the events so far; and those that were asked for, each with whether it is among them.
     offered: BTreeSet<String>,
-    found: Vec<bool>,
+    events: Vec<(&'a str, bool)>,
     has_arguments: bool,
 }
 
@@ -78,6 +78,15 @@ pub struct Range {
 }
 
 impl Inputs<'_> {
+    /// With `leak`, reads the native memory that was not freed, in place of all that was allocated.
+    pub fn with_leak(mut self, leak: bool) -> Self {
+        if leak {
+            self.events.retain(|&(name, _)| name != EventKind::NativeMem.spec().name);
+            self.events.push((EventKind::Unfreed.spec().name, false));
+        }
+        self
+    }
+
     /// Merges the files that the selection needs, and keeps the events asked for. Prints any warnings.
     ///
     /// The selection is still to be applied. Unless the result `shows_times`, it may have lost them.
@@ -159,7 +168,12 @@ impl Inputs<'_> {
 
     /// Fails if no file that was read has an event of `-e`, and warns if none has what `--with-args` keeps.
     pub fn check_flags(&self) -> anyhow::Result<()> {
-        if let Some((name, _)) = self.flags.events.iter().zip(&self.found).find(|(_, found)| !**found) {
+        if let Some((name, _)) = self.events.iter().find(|(_, found)| !found) {
+            if *name == EventKind::Unfreed.spec().name {
+                bail!(
+                    "the input has no frees of native memory for --leak to go by; record with -e nativemem, without --nofree"
+                );
+            }
             let offered = Vec::from_iter(self.offered.iter().map(String::as_str));
             bail!("the input has no event '{name}'; choose from {}", offered.join(", "));
         }
@@ -187,11 +201,11 @@ impl Inputs<'_> {
         if self.needs_times && Span::of(origin) == Span::default() {
             bail!("{} has no times for --from or --to to select by; give a JFR file", path.display());
         }
-        if !self.flags.events.is_empty() {
+        if !self.events.is_empty() {
             self.offered.extend(profile.events().iter().map(|event| event.name.clone()));
             let chosen: Vec<_> =
-                self.flags.events.iter().map(|name| find_event(profile.events(), name)).collect();
-            self.found.iter_mut().zip(&chosen).for_each(|(found, chosen)| *found |= chosen.is_some());
+                self.events.iter().map(|(name, _)| find_event(profile.events(), name)).collect();
+            self.events.iter_mut().zip(&chosen).for_each(|((_, found), chosen)| *found |= chosen.is_some());
             transform::keep_events(&mut profile, chosen.into_iter().flatten());
         }
         Ok(profile)
@@ -202,9 +216,13 @@ impl Inputs<'_> {
 fn find_event(events: &[Event], name: &str) -> Option<usize> {
     let kind = match Source::named(name) {
         Ok(Source::Cpu(_)) => Some(EventKind::Cpu),
+        // `-e nativemem --leak` records it.
+        Ok(Source::Kind(EventKind::NativeMem)) => Some(EventKind::Unfreed),
         _ => EVENT_KINDS.iter().find(|spec| spec.is_snapshot && spec.name == name).map(|spec| spec.kind),
     };
-    let is_unnamed = |event: &Event| events.len() == 1 && event.kind == EventKind::Unknown;
+    let is_unnamed = |event: &Event| {
+        events.len() == 1 && event.kind == EventKind::Unknown && name != EventKind::Unfreed.spec().name
+    };
     (events.iter().position(|event| event.name == name))
         .or_else(|| events.iter().position(|event| Some(event.kind) == kind || is_unnamed(event)))
 }

@@ -1,6 +1,5 @@
 //! An event's samples split by the root frames of `--by`, each part with its leading methods and sites.
 
-use std::cmp::Reverse;
 use std::io;
 
 use serde::Serialize;
@@ -62,15 +61,17 @@ pub(super) fn groups(
     window.each_part(|part| {
         let roots = Roots::of(part.profile);
         let samples = shown(part, id, &event, view).into_iter().map(|sample| (roots.name_of(sample), sample));
-        super::sites::sums(samples, window.origin.duration).into_iter().try_for_each(|(name, sum)| {
-            whole += sum.mass;
-            sums.add(name.to_owned(), sum)
-        })
+        super::sites::sums(part.profile, samples, window.origin.duration).into_iter().try_for_each(
+            |(name, sum)| {
+                whole += sum.mass;
+                sums.add(name.to_owned(), sum)
+            },
+        )
     })?;
     let mut ranked = window.sorter();
     for entry in sums.finish()?.entries() {
         let (name, sum) = entry?;
-        ranked.add((Reverse(sum.mass.amount.weight), name), sum)?;
+        ranked.add((sum.mass.rank(), name), sum)?;
     }
     let group = |((_, name), sum): ((_, String), Sum)| LabelGroup {
         value: root_value(key, &name).flatten().map(str::to_owned),

@@ -135,7 +135,7 @@ impl Methods<'_> {
                 .samples
                 .iter()
                 .filter_map(|&(node, sample): &(_, &Sample)| Some((neighbour(node)?, sample)));
-            for (name, sum) in sums(keyed, Nanos(0)) {
+            for (name, sum) in sums(self.profile, keyed, Nanos(0)) {
                 *all.entry(self.tree.names[name].clone()).or_default() += sum.mass;
             }
         };

@@ -132,17 +132,20 @@ impl Methods<'_> {
     pub(super) fn holders(&self) -> impl Iterator<Item = ((HolderKey, Detail), Sum)> {
         let keyed = self.samples.iter().map(|&(node, it)| ((node, it.labels, it.thread, it.state), it));
         let mut pools = FxHashMap::default();
-        sums(keyed, Nanos(0)).into_iter().flat_map(move |((node, labels, thread, state), sum)| {
-            let labels = &self.profile.label_sets[labels];
-            let (method, calls) = self.holder_at(node, labels);
-            let pool =
-                pools.entry(thread).or_insert_with(|| self.profile.threads.get(thread.index()).map(pool_of));
-            let pool = pool.clone().filter(|pool| !pool.is_empty() && method != UNKNOWN_HOLDER);
-            let key = (method, pool, labels.get(WAITED_FOR).map(str::to_owned));
-            let waiter =
-                labels.get(WAITER).map(|waiter| ((key.clone(), Detail::Waiter(waiter.to_owned())), sum));
-            waiter.into_iter().chain([((key, Detail::Activity(state, calls)), sum)])
-        })
+        sums(self.profile, keyed, Nanos(0)).into_iter().flat_map(
+            move |((node, labels, thread, state), sum)| {
+                let labels = &self.profile.label_sets[labels];
+                let (method, calls) = self.holder_at(node, labels);
+                let pool = pools
+                    .entry(thread)
+                    .or_insert_with(|| self.profile.threads.get(thread.index()).map(pool_of));
+                let pool = pool.clone().filter(|pool| !pool.is_empty() && method != UNKNOWN_HOLDER);
+                let key = (method, pool, labels.get(WAITED_FOR).map(str::to_owned));
+                let waiter =
+                    labels.get(WAITER).map(|waiter| ((key.clone(), Detail::Waiter(waiter.to_owned())), sum));
+                waiter.into_iter().chain([((key, Detail::Activity(state, calls)), sum)])
+            },
+        )
     }
 
     /// The holder's method on a stack, and the calls that it is making.

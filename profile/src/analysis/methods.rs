@@ -1,5 +1,6 @@
 //! Self and total per method, with the sampling error of each share.
 
+use std::cmp::Reverse;
 use std::ops::AddAssign;
 
 use rustc_hash::FxHashMap;
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::application::{Application, Owner, Role, vendor};
 use super::figure::share;
 use crate::bounded::Combine;
-use crate::model::{FrameKind, Function, Id, Profile, Sample, Table};
+use crate::model::{FrameKind, Function, Growth, Id, Profile, Sample, Table};
 use crate::transform::{Amount, CallTree, NameId, NodeId};
 
 /// The standard deviations on each side of a 95% interval.
@@ -25,7 +26,17 @@ pub struct Share {
     pub samples: u64,
     /// Its weight, in the event's unit.
     pub weight: u64,
+    /// Of live objects or unfreed blocks, the bytes that are [`Growth::Growing`].
+    #[serde(skip_serializing_if = "is_zero")]
+    pub growing: u64,
 }
+
+fn is_zero(bytes: &u64) -> bool {
+    *bytes == 0
+}
+
+/// Sorts the first row first.
+pub(super) type Rank = Reverse<[u64; 2]>;
 
 /// A sum of samples, with what its variance needs.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -33,11 +44,13 @@ pub(super) struct Mass {
     pub amount: Amount,
     /// The sum of the squares of the observations' weights.
     squares: f64,
+    growing: u64,
 }
 
 impl From<&Sample> for Mass {
     fn from(sample: &Sample) -> Mass {
-        Mass { amount: sample.into(), squares: (sample.weight as f64).powi(2) / sample.count.max(1) as f64 }
+        let squares = (sample.weight as f64).powi(2) / sample.count.max(1) as f64;
+        Mass { amount: sample.into(), squares, growing: 0 }
     }
 }
 
@@ -45,10 +58,22 @@ impl AddAssign for Mass {
     fn add_assign(&mut self, other: Mass) {
         self.amount += other.amount;
         self.squares += other.squares;
+        self.growing = self.growing.saturating_add(other.growing);
     }
 }
 
 impl Mass {
+    /// A sample's mass, with the part that grows.
+    pub fn of(profile: &Profile, sample: &Sample) -> Mass {
+        let grows = Growth::of(&profile.label_sets[sample.labels]) == Some(Growth::Growing);
+        Mass { growing: if grows { sample.weight } else { 0 }, ..sample.into() }
+    }
+
+    /// What rows are ranked by: a leak comes before a larger cache.
+    pub fn rank(self) -> Rank {
+        Reverse([self.growing, self.amount.weight])
+    }
+
     pub fn weight(self) -> f64 {
         self.amount.weight as f64
     }
@@ -75,6 +100,7 @@ impl Mass {
             error: margin(self.variance_in(whole), whole.effective_samples()),
             samples: self.amount.samples,
             weight: self.amount.weight,
+            growing: self.growing,
         }
     }
 }
@@ -207,7 +233,7 @@ impl<'a> Methods<'a> {
             whole: Mass::default(),
             roles: Vec::new(),
         };
-        (methods.masses, methods.whole) = methods.sum(&methods.samples, Mass::from);
+        (methods.masses, methods.whole) = methods.sum(&methods.samples, |sample| Mass::of(profile, sample));
         methods
     }
 

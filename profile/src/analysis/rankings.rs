@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 use super::application::Application;
 use super::batches::{each_batch_of, shown};
 use super::by_label::Roots;
+use super::growth_summary::{GrowthSummary, GrowthSums};
 use super::hidden_state;
 use super::holders::{Detail, Holder, HolderKey, HolderSum, each_holder};
 use super::main_holder::{Blamed, MainHolder};
-use super::methods::{Mass, Method, MethodSum, Methods, Share};
+use super::methods::{Mass, Method, MethodSum, Methods, Rank, Share};
 use super::sites::{Group, Site, SiteKey, Sum, sums};
 use super::split::Consumer;
 use super::threads::{ThreadKey, each_thread};
@@ -27,18 +28,17 @@ pub(super) const SAME_SAMPLES: f64 = 0.9;
 
 /// The callee that has the same samples as a method, if one has, and the weight of the calls.
 pub(super) type MainCallee = Option<(String, u64)>;
-/// Heaviest first.
-type Ranked<K> = Sorted<(Reverse<u64>, K), Sum>;
+type Ranked<K> = Sorted<(Rank, K), Sum>;
 
 /// By self and then by total.
-type RankedMethods = Sorted<(Reverse<[u64; 2]>, String), RankedMethod>;
+type RankedMethods = Sorted<([Rank; 2], String), RankedMethod>;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct RankedMethod(MethodSum, MainCallee);
 
 impl Combine for RankedMethod {}
 
-type RankedSites = Sorted<(Reverse<u64>, SiteKey<String>), RankedSite>;
+type RankedSites = Sorted<(Rank, SiteKey<String>), RankedSite>;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct RankedSite(Sum, Option<(Blamed, f64)>);
@@ -52,6 +52,7 @@ pub(crate) struct Rankings {
     /// The samples of the hidden state, as a share of all.
     pub(super) hidden: Share,
     pub(super) pinned: Option<Share>,
+    pub(super) growth: Option<GrowthSummary>,
     pub(super) states: Vec<Group>,
     pub(super) split: Vec<Group>,
     methods: RankedMethods,
@@ -69,6 +70,7 @@ struct Sums {
     whole: Mass,
     hidden: Mass,
     pinned: Option<Mass>,
+    growth: GrowthSums,
     states: BTreeMap<ThreadState, Mass>,
     split: [Mass; Consumer::ALL.len()],
     methods: Sorter<String, MethodSum>,
@@ -130,7 +132,7 @@ impl Rankings {
         let (mut threads, mut number) = (window.sorter(), 0);
         each_thread(sums.threads.finish()?.entries(), |label, sum| {
             number += 1;
-            threads.add((Reverse(sum.mass.amount.weight), (label, number)), sum)
+            threads.add((sum.mass.rank(), (label, number)), sum)
         })?;
         let mut holders = window.sorter();
         each_holder(sums.holders.finish()?.entries(), |key, sum| {
@@ -141,6 +143,7 @@ impl Rankings {
             has_ages: event.kind.spec().is_snapshot,
             hidden: hidden.share_of(all),
             pinned: sums.pinned.map(|pinned| pinned.share_of(whole)),
+            growth: sums.growth.finish(whole),
             states,
             split,
             threads: threads.finish()?,
@@ -208,6 +211,7 @@ impl Sums {
             whole: Mass::default(),
             hidden: Mass::default(),
             pinned: None,
+            growth: GrowthSums::default(),
             states: BTreeMap::new(),
             split: Default::default(),
             methods: window.sorter(),
@@ -252,7 +256,7 @@ impl Sums {
             self.calls.add((names[caller].clone(), names[callee].clone()), weight)?;
         }
         if kind.spec().has_sites() {
-            for (key, sum) in methods.sites(end, kind != EventKind::Holder) {
+            for (key, sum) in methods.sites(end, kind) {
                 self.blamed += if key.1.is_some() { sum.mass } else { Mass::default() };
                 self.sites.add(key, sum)?;
             }
@@ -262,12 +266,17 @@ impl Sums {
         }
         methods.classes(end).try_for_each(|(class, sum)| self.classes.add(class, sum))?;
         let samples = || methods.samples.iter().map(|&(_, sample)| sample);
+        if kind.spec().is_snapshot {
+            samples().for_each(|sample| self.growth.add(methods.profile, sample));
+        }
         samples().for_each(|sample| *self.states.entry(sample.state).or_default() += sample.into());
-        sums(samples().map(|sample| (sample.thread, sample)), end).into_iter().try_for_each(|(id, sum)| {
-            let Thread { os_id, java_id, name, .. } =
-                methods.profile.threads.get(id.index()).cloned().unwrap_or_default();
-            self.threads.add((os_id, java_id, name), sum)
-        })
+        sums(methods.profile, samples().map(|sample| (sample.thread, sample)), end).into_iter().try_for_each(
+            |(id, sum)| {
+                let Thread { os_id, java_id, name, .. } =
+                    methods.profile.threads.get(id.index()).cloned().unwrap_or_default();
+                self.threads.add((os_id, java_id, name), sum)
+            },
+        )
     }
 }
 
@@ -278,7 +287,7 @@ where
     let mut ranked = window.sorter();
     for entry in sums.finish()?.entries() {
         let (key, sum) = entry?;
-        ranked.add((Reverse(sum.mass.amount.weight), key), sum)?;
+        ranked.add((sum.mass.rank(), key), sum)?;
     }
     ranked.finish()
 }
@@ -296,7 +305,7 @@ fn ranked_sites(
         blamed.into_iter().for_each(|blamed| holder.add(blamed, sum.mass.amount.weight));
         if !matches!(entries.peek(), Some(Ok(((next, _), _))) if *next == key) {
             let site = RankedSite(std::mem::take(&mut total), std::mem::take(&mut holder).finish());
-            ranked.add((Reverse(site.0.mass.amount.weight), key), site)?;
+            ranked.add((site.0.mass.rank(), key), site)?;
         }
     }
     ranked.finish()
@@ -311,15 +320,15 @@ fn ranked_methods(
     let mut calls = calls.entries().peekable();
     for entry in methods.entries() {
         let ((name, sum), mut main_callee) = (entry?, None);
-        let weights = [sum.masses.own, sum.masses.total].map(|mass| mass.amount.weight);
+        let ranks = [sum.masses.own, sum.masses.total].map(Mass::rank);
         while let Some(call) = calls.next_if(|call| !matches!(call, Ok(((caller, _), _)) if *caller != name))
         {
             let ((_, callee), weight) = call?;
-            if weight as f64 >= SAME_SAMPLES * weights[1] as f64 {
+            if weight as f64 >= SAME_SAMPLES * sum.masses.total.weight() {
                 main_callee = Some((callee, weight));
             }
         }
-        ranked.add((Reverse(weights), name), RankedMethod(sum, main_callee))?;
+        ranked.add((ranks, name), RankedMethod(sum, main_callee))?;
     }
     ranked.finish()
 }

@@ -15,7 +15,7 @@ use super::lines::{Line, lines};
 use super::methods::{Method, Share};
 use super::rankings::{Rankings, SAME_SAMPLES, is_listed};
 use super::sites::{Group, Site, tell_apart};
-use super::{Consumer, Trust};
+use super::{Consumer, GrowthSummary, Trust};
 use crate::model::blame::UNKNOWN_HOLDER;
 use crate::model::{EventId, EventKind, Nanos, Profile, Unit};
 use crate::options::View;
@@ -29,7 +29,7 @@ const MAX_SPLIT: usize = 16;
 const MUCH_WAITING: [f64; 2] = [5.0, 1.0];
 pub(super) const IN_MEMORY: &str = "a profile in memory needs no reading";
 
-/// One event in tables, each with its heaviest row first. Shares are of the samples shown.
+/// One event in tables, each with its fastest-growing and then its heaviest row first. Shares are of the samples shown.
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
     /// The event's name.
@@ -50,6 +50,8 @@ pub struct Report {
     pub hidden_idle: Option<Share>,
     /// The samples in which a virtual thread held on to its carrier.
     pub pinned: Option<Share>,
+    /// Of live objects or unfreed blocks, how much keeps growing.
+    pub growth: Option<GrowthSummary>,
     /// How far the event can be believed.
     pub trust: Trust,
     /// Every method, by self.
@@ -108,6 +110,7 @@ impl Report {
             samples: rankings.shown().samples,
             weight: rankings.shown().weight,
             pinned: rankings.pinned,
+            growth: rankings.growth,
             trust,
             by_total: claims(&methods).into_iter().map(|method| method.name.clone()).collect(),
             methods,

@@ -11,7 +11,9 @@ use super::methods::{Mass, Methods, Share};
 use super::pools::pool_of;
 use crate::bounded::Combine;
 use crate::model::blame::HOLDER;
-use crate::model::{FrameKind, Id, LabelSetId, Nanos, Sample, Table, ThreadId, ThreadState};
+use crate::model::{
+    EventKind, FrameKind, Id, LabelSetId, Nanos, Profile, Sample, Table, ThreadId, ThreadState,
+};
 use crate::transform::{NameId, NodeId};
 
 /// How many of the application's callers tell waits apart.
@@ -28,8 +30,8 @@ pub struct Site {
     pub application: bool,
     /// The first of `callers`.
     pub caller: Option<String>,
-    /// The application's methods above `method`, the nearest first. Only a wait has more than one, or has any if
-    /// `method` is the application's own.
+    /// The application's methods above `method`, the nearest first. Only a wait or native memory has more than
+    /// one, or has any if `method` is the application's own.
     pub callers: Vec<String>,
     /// How many of `callers` it takes to tell the site from the report's others.
     #[serde(skip)]
@@ -39,7 +41,7 @@ pub struct Site {
     pub nearest: Owner,
     /// For a wait, the name that the threads of its pool share.
     pub pool: Option<String>,
-    /// The JDK method that it waits in.
+    /// The JDK method that it waits in, or that allocates native memory for it.
     pub waits_in: Option<String>,
     /// The class of the allocated object, or of the lock.
     pub class: Option<String>,
@@ -156,13 +158,14 @@ impl Sum {
 
 /// Sums samples by a key. Ages are taken at `end`.
 pub(super) fn sums<'a, K: Eq + Hash>(
+    profile: &Profile,
     samples: impl Iterator<Item = (K, &'a Sample)>,
     end: Nanos,
 ) -> FxHashMap<K, Sum> {
     let mut sums = FxHashMap::<K, Sum>::default();
     for (key, sample) in samples {
         let ages = u128::from(end.0.saturating_sub(sample.time.0)) * u128::from(sample.weight);
-        sums.entry(key).or_default().combine(Sum { mass: sample.into(), ages });
+        sums.entry(key).or_default().combine(Sum { mass: Mass::of(profile, sample), ages });
     }
     sums
 }
@@ -179,14 +182,14 @@ impl Methods<'_> {
     /// The allocated or locked classes.
     pub(super) fn classes(&self, end: Nanos) -> impl Iterator<Item = (String, Sum)> {
         let keyed = self.samples.iter().filter_map(|&(node, sample)| Some((self.class_of(node)?, sample)));
-        sums(keyed, end).into_iter().map(|(class, sum)| (self.tree.names[class].clone(), sum))
+        sums(self.profile, keyed, end).into_iter().map(|(class, sum)| (self.tree.names[class].clone(), sum))
     }
 
-    /// The sites, in no order. If the samples `are_waits`, a site has an entry for each holder that they blame.
+    /// The sites, in no order. For a wait, a site has an entry for each holder that they blame.
     pub(super) fn sites(
         &self,
         end: Nanos,
-        are_waits: bool,
+        kind: EventKind,
     ) -> impl Iterator<Item = ((SiteKey<String>, Option<Blamed>), Sum)> {
         let labels = &self.profile.label_sets;
         let role = |name: NameId| self.roles[name.index()];
@@ -212,21 +215,22 @@ impl Methods<'_> {
             let method = candidates.into_iter().find_map(|candidate| self.name_of(candidate))?;
             let owner = if role(method).is_glue { Owner::Jdk } else { role(method).owner };
             let is_wait = sample.state.broader() != ThreadState::Running;
-            let wanted = if is_wait { MAX_CALLERS } else { usize::from(owner != Owner::Application) };
+            let has_call = is_wait || kind.is_native_memory();
+            let wanted = if has_call { MAX_CALLERS } else { usize::from(owner != Owner::Application) };
             let key = SiteKey {
                 method,
                 owner,
                 callers: self.callers(&in_application, node, method, wanted),
-                waits_in: entered[node.index()].filter(|_| is_wait),
+                waits_in: entered[node.index()].filter(|_| has_call),
                 class: self.class_of(node),
                 state: sample.state,
                 pinned: self.labels(node).any(|name| self.is_pinned(name)),
                 pool: is_wait.then(|| pool(sample.thread)).flatten(),
             };
-            let blames = are_waits && labels[sample.labels].get(HOLDER).is_some();
+            let blames = kind != EventKind::Holder && labels[sample.labels].get(HOLDER).is_some();
             Some(((key, if blames { sample.labels } else { LabelSetId::EMPTY }), sample))
         });
-        sums(keyed, end).into_iter().map(move |((key, blaming), sum)| {
+        sums(self.profile, keyed, end).into_iter().map(move |((key, blaming), sum)| {
             let text = |name: NameId| self.tree.names[name].clone();
             let key = SiteKey {
                 method: text(key.method),

@@ -58,6 +58,11 @@ impl Event {
         (&self.name, self.kind, self.unit) == (&other.name, other.kind, other.unit)
     }
 
+    /// Whether it is there only for a later `--leak`, so that formats which hold one event leave it out.
+    pub fn is_spare(&self, all: &[Event]) -> bool {
+        self.kind == EventKind::Unfreed && all.iter().any(|other| other.kind == EventKind::NativeMem)
+    }
+
     /// A weight in mean intervals: the COUNT of collapsed text.
     pub fn intervals(&self, weight: u64) -> f64 {
         weight as f64 / self.interval.max(1) as f64

@@ -50,6 +50,11 @@ impl EventKind {
     pub fn spec(self) -> &'static EventSpec {
         &EVENT_KINDS[self as usize]
     }
+
+    /// Whether its samples are blocks from `malloc` or `mmap`.
+    pub fn is_native_memory(self) -> bool {
+        matches!(self, EventKind::NativeMem | EventKind::Unfreed)
+    }
 }
 
 /// All that is particular to an event kind, apart from its engine.
@@ -189,7 +194,7 @@ const ALLOCATION_TABLES: &[ReportTable] = &[
 ];
 const NATIVE_INTERVAL: u64 = 128 << 10;
 const NATIVE_MEMORY_TABLES: &[ReportTable] =
-    &[ReportTable::Sites("APPLICATION METHOD → NATIVE CALL"), ReportTable::Callers];
+    &[ReportTable::Sites("APPLICATION METHOD → WHAT IT CALLS"), ReportTable::Callers];
 
 /// The row of plain samples, from which the others take what they do not give.
 const PLAIN: EventSpec = EventSpec {
@@ -296,7 +301,7 @@ pub static EVENT_KINDS: [EventSpec; EventKind::Unknown as usize + 1] = [
         unit: Unit::Bytes,
         interval: NATIVE_INTERVAL,
         trigger: Trigger::Callback,
-        jfr_type: "jprof.Sample",
+        jfr_type: "profiler.Malloc",
         pprof_types: &["nativemem"],
         tables: NATIVE_MEMORY_TABLES,
         total: "allocated",
@@ -311,7 +316,7 @@ pub static EVENT_KINDS: [EventSpec; EventKind::Unknown as usize + 1] = [
         interval: NATIVE_INTERVAL,
         trigger: Trigger::Callback,
         is_snapshot: true,
-        jfr_type: "jprof.Sample",
+        jfr_type: "profiler.Malloc",
         pprof_types: &["unfreed"],
         tables: NATIVE_MEMORY_TABLES,
         title: Some("native memory"),

@@ -15,6 +15,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::Event;
+
 pub use events::{CpuEngine, EventRequest, PERF_COUNTERS, PerfCounter, Source, is_event_option};
 pub use format::Format;
 pub use quantity::{parse_duration, parse_size};
@@ -190,6 +192,13 @@ pub struct Destination {
     pub events: usize,
 }
 
+impl Destination {
+    /// Says which events will be written.
+    pub fn expect(&mut self, events: &[Event]) {
+        self.events = events.iter().filter(|event| !event.is_spare(events)).count();
+    }
+}
+
 /// Everything that settings can say.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Options {
@@ -245,7 +254,8 @@ impl Options {
         options.sampling.events = events.finish(&options.sampling, options.view.leak)?;
         options.sampling.application = options.view.selection.application.clone();
         options.destination.looping = options.sampling.window.is_some();
-        options.destination.events = options.sampling.events.len();
+        let events: Vec<Event> = options.sampling.events.iter().map(|it| it.event.clone()).collect();
+        options.destination.expect(&events);
         if options.destination.keep.is_some() && options.sampling.window.is_none() {
             return Err(OptionError("keep counts windows, so it needs loop; add --loop TIME".into()));
         }

@@ -69,8 +69,9 @@ impl Output {
 
     /// Whether a window of these events would replace a file.
     pub fn is_taken(&self, fields: NameFields, events: &[Event]) -> bool {
-        let exists =
-            |label: &Option<String>| self.pattern.path(fields, label.as_deref()).symlink_metadata().is_ok();
+        let exists = |(_, label): &(_, Option<String>)| {
+            self.pattern.path(fields, label.as_deref()).symlink_metadata().is_ok()
+        };
         self.stream.is_none() && self.labels(events).iter().any(exists)
     }
 
@@ -82,7 +83,10 @@ impl Output {
         view: &View,
     ) -> Vec<Result<Option<PathBuf>, OutputError>> {
         let view = &View { colour: self.stream.as_ref().is_some_and(Sink::has_colour), ..view.clone() };
-        let sampled: Vec<_> = window.each_event().filter(|&(id, _)| window.totals(id).entries > 0).collect();
+        let sampled: Vec<_> = window
+            .each_event()
+            .filter(|&(id, event)| window.has_samples(id) && !event.is_spare(&window.events))
+            .collect();
         if let [(_, first), others @ ..] = &sampled[..]
             && !others.is_empty()
             && self.stream.is_some()
@@ -104,11 +108,11 @@ impl Output {
         }
         let only = sampled.first().map_or(EventId(0), |&(id, _)| id);
         let labels = self.labels(&window.events);
-        let write = |(index, label): (usize, Option<String>)| {
-            let event = if label.is_some() { EventId::from_index(index) } else { only };
+        let write = |(id, label): (EventId, Option<String>)| {
+            let event = if label.is_some() { id } else { only };
             self.write_event(window, event, fields, label.as_deref(), view)
         };
-        labels.into_iter().enumerate().map(write).collect()
+        labels.into_iter().map(write).collect()
     }
 
     /// Lets go of the window's growing file.
@@ -232,15 +236,17 @@ impl Output {
     }
 
     /// What a window becomes: one file, or one for each event with the label that tells it apart.
-    fn labels(&self, events: &[Event]) -> Vec<Option<String>> {
-        if !self.format.holds_one_event() || events.len() < 2 || self.stream.is_some() {
-            return vec![None];
+    fn labels(&self, events: &[Event]) -> Vec<(EventId, Option<String>)> {
+        let shown = events.iter().enumerate().filter(|(_, event)| !event.is_spare(events));
+        if !self.format.holds_one_event() || shown.clone().count() < 2 || self.stream.is_some() {
+            return vec![(EventId(0), None)];
         }
         let label = |(index, event): (usize, &Event)| {
             let is_repeat = events[..index].iter().any(|other| other.name == event.name);
-            Some(if is_repeat { format!("{}-{index}", event.name) } else { event.name.clone() })
+            let label = if is_repeat { format!("{}-{index}", event.name) } else { event.name.clone() };
+            (EventId::from_index(index), Some(label))
         };
-        events.iter().enumerate().map(label).collect()
+        shown.map(label).collect()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Chooses among a profile's events.
 
 use crate::bounded::SpooledProfile;
-use crate::model::{EventId, Id};
+use crate::model::{EventId, EventKind, Id, Profile};
 
 /// Leaves only the events at these positions, in this order.
 pub fn keep_events(profile: &mut SpooledProfile, positions: impl IntoIterator<Item = usize>) {
@@ -20,4 +20,17 @@ pub fn keep_events(profile: &mut SpooledProfile, positions: impl IntoIterator<It
     profile.edit(move |part| {
         part.samples.retain_mut(|sample| ids[sample.event.index()].map(|id| sample.event = id).is_some());
     });
+}
+
+/// Leaves out the event `nativemem`, so that of native memory only what was not freed remains.
+pub fn only_unfreed(mut profile: Profile) -> Profile {
+    let Some(position) = profile.events.iter().position(|event| event.kind == EventKind::NativeMem) else {
+        return profile;
+    };
+    profile.events.remove(position);
+    profile.samples.retain(|sample| sample.event.index() != position);
+    for sample in profile.samples.iter_mut().filter(|sample| sample.event.index() > position) {
+        sample.event.0 -= 1;
+    }
+    profile
 }

@@ -22,7 +22,7 @@ mod stall_sums;
 pub use call_tree::{Amount, CallTree, NameId, NodeId};
 pub use decimals::{decimals_of, raise_decimals};
 pub use glob::Glob;
-pub use keep_events::keep_events;
+pub use keep_events::{keep_events, only_unfreed};
 pub use label_roots::root_value;
 pub use merge::{Merger, merge};
 pub(crate) use names::name_key;

@@ -8,13 +8,17 @@ mod compaction;
 mod context;
 
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use jprof_profile::analysis::growth::{Block, Turnover};
 use jprof_profile::model::{
-    EventId, FrameId, FrameKind, Function, FunctionId, Id, LabelSet, LabelSetId, Nanos, Sample, StackId,
-    Stacks, Table, Thread, ThreadId,
+    EventId, FrameId, FrameKind, Function, FunctionId, Growth, Id, LabelSet, LabelSetId, Nanos, Sample,
+    StackId, Stacks, Table, Thread, ThreadId,
 };
 use jprof_profile::wire::{FrameRecord, LibraryRecord, Place};
+use rustc_hash::FxBuildHasher;
 
 use self::context::Context;
 use crate::allocator::reserve;
@@ -276,10 +280,11 @@ impl Tables {
         self.try_push(caller, frame).unwrap_or_else(|| self.overflow(frame))
     }
 
-    /// The call tree.
+    /// The verdict on each block that is still in use at the end of `observed`.
     #[allow(dead_code)]
-    pub fn stacks(&self) -> &Stacks {
-        &self.stacks
+    pub fn judge_growth(&self, turnover: &Turnover, kept: &[Block], observed: Range<Nanos>) -> Vec<Growth> {
+        let call = |frame| FxBuildHasher.hash_one(FrameRecord { kind: 0, bci: 0, ..self.frames[frame] });
+        turnover.judge(kept, observed, &self.stacks, call)
     }
 
     /// A stack's frames, leaf first.

@@ -33,6 +33,7 @@ pub struct Builder {
     /// What the reader has in memory of the input itself, and of its own tables.
     input_bytes: usize,
     table_bytes: usize,
+    lasting_bytes: usize,
     /// The bytes that have passed through memory, and are there no more.
     work: usize,
     /// How many samples were left when equal ones were last added up.
@@ -149,6 +150,12 @@ impl Builder {
         self.check()
     }
 
+    /// The same for those that it keeps from one chunk of the input to the next.
+    pub fn hold_across_chunks(&mut self, bytes: usize) -> Result<(), Problem> {
+        self.lasting_bytes = bytes;
+        self.check()
+    }
+
     /// Appends the rest of an input to bytes that the reader holds until the next call. The outer error is a limit's.
     pub fn read_to_end(
         &mut self,
@@ -173,7 +180,8 @@ impl Builder {
 
     #[inline]
     fn check(&self) -> Result<(), Problem> {
-        self.allowance.check_memory(self.part_bytes() + self.input_bytes + self.table_bytes)?;
+        self.allowance
+            .check_memory(self.part_bytes() + self.input_bytes + self.table_bytes + self.lasting_bytes)?;
         self.allowance.check_work(self.part_bytes() + self.work)
     }
 

@@ -47,7 +47,7 @@ pub fn describe_event(report: &Report) -> String {
     format!("{text} · {weight} {meaning}{}", rate.unwrap_or_default())
 }
 
-/// A line each on the states, who used the running time, the time pinned, and the idle samples that are hidden.
+/// A line each on the states, who used the running time, growth, the time pinned, and the idle samples that are hidden.
 pub fn describe_states(report: &Report) -> Vec<String> {
     let listed = |groups: &[Group]| {
         let parts = groups.iter().map(|group| format!("{} {}", group.name, percent(group.share.percent)));
@@ -58,6 +58,7 @@ pub fn describe_states(report: &Report) -> Vec<String> {
         (has_states && report.samples > 0).then(|| format!("states: {}", listed(&report.states))),
         (!report.split.is_empty())
             .then(|| format!("{}: {}", if has_states { "running" } else { "split" }, listed(&report.split))),
+        report.growth.map(|growth| format!("growth: {}", growth.facts().join(" · "))),
         report.pinned.map(|pinned| {
             let (time, part) = (amount(pinned.weight, report.unit), percent(pinned.percent));
             format!("pinned: virtual threads held their carriers for {time} ({part})")
@@ -152,14 +153,18 @@ impl Figures {
         if self.weights { amount(share.weight, self.unit) } else { count(share.samples) }.into()
     }
 
+    fn growing(self, share: Share) -> Cell {
+        Cell(if share.growing > 0 { amount(share.growing, self.unit) } else { String::new() }, Emphasis::Warm)
+    }
+
     fn error(self, share: Share) -> Cell {
         let is_shown = self.errors && share.samples > 0;
         Cell(if is_shown { format!("±{:.1}", share.error) } else { String::new() }, Emphasis::Faint)
     }
 
-    fn ranking_columns(self, heading: &str) -> [Column<'_>; 8] {
+    fn ranking_columns(self, heading: &str) -> [Column<'_>; 9] {
         let (own, total, amount) = (figures("SELF"), figures("TOTAL"), self.amount_column());
-        [own, words(""), total, words(""), amount, words(""), words(heading), words("")]
+        [own, words(""), total, words(""), amount, figures("GROWING"), words(""), words(heading), words("")]
     }
 
     /// The cells under SELF, ±, TOTAL and ±, the amount and bar of `ranked`, a name and a remark.
@@ -175,6 +180,7 @@ impl Figures {
             percent(total.percent).into(),
             self.error(total),
             self.amount(ranked),
+            self.growing(ranked),
             bar(ranked.percent),
             name.into(),
             Cell(remark.unwrap_or_default(), Emphasis::Faint),
@@ -185,11 +191,12 @@ impl Figures {
         self.ranking_row([method.own, method.total, method.own], method.name.clone(), None)
     }
 
-    pub fn share_columns(self, heading: &str) -> [Column<'_>; 7] {
+    pub fn share_columns(self, heading: &str) -> [Column<'_>; 8] {
         [
             figures("SHARE"),
             words(""),
             self.amount_column(),
+            figures("GROWING"),
             figures("AGE"),
             words(""),
             words("STATE"),
@@ -199,7 +206,16 @@ impl Figures {
 
     pub fn share_row(self, share: Share, age: Option<Nanos>, state: &str, name: String) -> Vec<Cell> {
         let (first, age) = (percent(share.percent).into(), age.map(time).unwrap_or_default().into());
-        vec![first, self.error(share), self.amount(share), age, bar(share.percent), state.into(), name.into()]
+        vec![
+            first,
+            self.error(share),
+            self.amount(share),
+            self.growing(share),
+            age,
+            bar(share.percent),
+            state.into(),
+            name.into(),
+        ]
     }
 
     fn group_row(self, group: &Group) -> Vec<Cell> {
@@ -243,7 +259,9 @@ impl Tables<'_, '_> {
             .filter(|method| method.total.percent >= MIN_TOTAL || limit == usize::MAX)
             .take(limit)
             .collect();
-        methods.sort_by_key(|method| (Reverse(method.total.weight), !method.application, !method.forwards));
+        methods.sort_by_key(|method| {
+            (Reverse((method.total.growing, method.total.weight)), !method.application, !method.forwards)
+        });
         let figures = self.figures;
         let row = |it: &Method| figures.ranking_row([it.own, it.total, it.total], it.name.clone(), None);
         self.sheet.table(&figures.ranking_columns("METHOD, BY TOTAL"), methods.into_iter().map(row))
@@ -324,7 +342,7 @@ impl Tables<'_, '_> {
                 let mut row =
                     figures.share_row(part, None, state, format!("  {:>6}  {name}", percent(part.percent)));
                 // The share is of the group, so it stands with the name and not in the event's columns.
-                [0, 1, 4].into_iter().for_each(|column| row[column] = "".into());
+                [0, 1, 5].into_iter().for_each(|column| row[column] = "".into());
                 rows.push(row);
             }
         }

@@ -7,6 +7,7 @@ use rustc_hash::FxHashSet;
 use super::Header;
 use super::allocations::Allocations;
 use super::constants::Constants;
+use super::native_blocks::NativeBlocks;
 use super::traced;
 use super::wall_batches::{WallBatches, remove};
 use crate::formats::input::{Builder, Problem};
@@ -21,6 +22,7 @@ const PAST_NOTE: &str = "The first sample on a thread also held what it had allo
 #[derive(Default)]
 pub struct Corrections {
     pub wall_batches: WallBatches,
+    pub native_blocks: NativeBlocks,
     /// The JDK's recordings in the file, of which the last is being read.
     recordings: Vec<Recording>,
 }
@@ -68,6 +70,7 @@ impl Corrections {
     /// Forgets all but the first `samples` of the profile's samples.
     pub fn truncate(&mut self, samples: usize) {
         self.wall_batches.truncate(samples);
+        self.native_blocks.drop_chunk();
         if let Some(recording) = self.recordings.last_mut() {
             recording.allocations.truncate(samples);
             recording.dumps.pop_if(|dump| dump.end > samples);

@@ -7,6 +7,7 @@ mod context;
 mod corrections;
 mod cursor;
 mod metadata;
+mod native_blocks;
 mod samples;
 mod settings;
 mod sources;
@@ -127,6 +128,7 @@ fn read_chunks<'a>(
         None => {}
     }
     corrections.apply(builder)?;
+    corrections.native_blocks.add_unfreed(Nanos(start)..Nanos(end), builder)?;
     if builder.profile.events.is_empty() && recorder.is_some() {
         builder.warn(if story.has_entries() { NO_SAMPLES } else { NO_EVENTS }.to_owned());
     }

@@ -40,6 +40,8 @@ struct Layout<'a> {
     failed: Option<usize>,
     /// The traced method.
     method: Option<usize>,
+    /// A native block's.
+    address: Option<usize>,
     /// From the first of several wall samples to the last.
     span: Option<usize>,
     /// The event's number, or how many events a detail describes.
@@ -69,6 +71,7 @@ impl<'a> Layout<'a> {
             leaf_class: find(&[leaf_class]),
             failed: find(&["failed"]),
             method: find(&["method"]),
+            address: find(&["address"]),
             span: find(&["timeSpan"]),
             own_number: find(&["event", "events"]),
             attributes: Sample::ATTRIBUTES
@@ -149,6 +152,7 @@ pub fn read(
         TIMELINE_TYPES.map(|name| metadata.id(name).and_then(|id| Some((id, metadata.classes.get(&id)?))));
     let span = metadata.id("jprof.SampleSpan").and_then(|id| Some((id, metadata.classes.get(&id)?)));
     let tagged = metadata.id("profiler.Span").and_then(|id| Some((id, metadata.classes.get(&id)?)));
+    let free = metadata.id("profiler.Free").and_then(|id| Some((id, metadata.classes.get(&id)?)));
     let mut values = Vec::new();
     header.each_event(buffer, header.events(), |buffer, id, mut offset, end| {
         if let Some(layout) = layouts.get(&id) {
@@ -169,6 +173,11 @@ pub fn read(
         } else if let Some((_, class)) = tagged.filter(|&(known, _)| known == id) {
             buffer.parse(&mut offset, end, |cursor| metadata.record(class, cursor, &mut values))?;
             reader.add_tagged_span(constants.record(class, &values))
+        } else if let Some((_, class)) = free.filter(|&(known, _)| known == id) {
+            buffer.parse(&mut offset, end, |cursor| metadata.record(class, cursor, &mut values))?;
+            let event = constants.record(class, &values);
+            let time = header.time(event.number("startTime"));
+            reader.corrections.native_blocks.add(time, event.number("address"), None, reader.builder)
         } else {
             Ok(())
         }
@@ -204,7 +213,7 @@ pub fn read(
             traced::add(builder, SpanKind::Call, name, (call.thread, call.time, Nanos(call.weight)))?;
         }
     }
-    Ok(())
+    corrections.native_blocks.end_chunk(builder)
 }
 
 impl SampleReader<'_> {
@@ -279,6 +288,13 @@ impl SampleReader<'_> {
         if source == Source::Allocation && self.is_from_jdk {
             let is_virtual = self.builder.thread_of(sample.thread).is_virtual;
             self.corrections.add_allocation(position, number(layout.thread), is_virtual);
+        } else if source == Source::Malloc && self.info.own_events.is_empty() {
+            self.corrections.native_blocks.add(
+                sample.time,
+                number(layout.address),
+                Some(position),
+                self.builder,
+            )?;
         } else if let Some(span) = self.span.take().filter(|_| sample.count > 1) {
             self.corrections.wall_batches.add(position, span);
         } else if source == Source::Wall && sample.count > 1 && self.info.own_events.is_empty() {

@@ -85,7 +85,7 @@ impl Settings {
     ///
     /// Where the file gives neither weights nor an interval, its samples are only counted.
     pub fn event(&self, source: Source, id: u64, has_weights: bool) -> Event {
-        use EventKind::{Alloc, Cpu, Live, Lock, PerfEvent, Unknown, Wall};
+        use EventKind::{Alloc, Cpu, Live, Lock, NativeMem, PerfEvent, Unknown, Wall};
         use Unit::{Bytes, Count, Nanoseconds};
         let is_from_jdk = !self.are_async_profilers();
         let own = has_weights.then_some(0);
@@ -113,7 +113,7 @@ impl Settings {
             Source::Live => ("live", Live, Bytes, own),
             Source::Lock => ("lock", Lock, Nanoseconds, own),
             Source::Park => ("park", Lock, Nanoseconds, own),
-            Source::Malloc => ("nativemem", Alloc, Bytes, own),
+            Source::Malloc => ("nativemem", NativeMem, Bytes, own),
             Source::NativeLock => ("nativelock", Lock, Nanoseconds, own),
             Source::MethodTrace => ("trace", Unknown, Nanoseconds, own),
             Source::Numbered(_) => ("samples", Unknown, Count, Some(0)),

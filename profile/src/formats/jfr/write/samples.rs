@@ -19,6 +19,8 @@ pub struct Storage {
     interval: u64,
     /// The weight that whole intervals have not yet accounted for, plus half an interval to round with.
     remainder: u64,
+    /// How many native blocks have been written.
+    blocks: u64,
 }
 
 /// An event that is still to be written, so many times.
@@ -49,7 +51,12 @@ impl Storage {
             .filter(|&wanted| wanted == Type::ExecutionSample || event.unit != Unit::Count)
             .unwrap_or(Type::Sample);
         let is_taken = earlier.any(|storage| storage.stored_as == wanted);
-        Storage { stored_as: if is_taken { Type::Sample } else { wanted }, interval, remainder: interval / 2 }
+        Storage {
+            stored_as: if is_taken { Type::Sample } else { wanted },
+            interval,
+            remainder: interval / 2,
+            blocks: 0,
+        }
     }
 
     /// Writes one sample of a window that has lasted until `end`, but for the repeats that it returns.
@@ -70,6 +77,10 @@ impl Storage {
             Type::Allocation => writer.allocation(),
             Type::OldObjectSample => writer.live(end.0),
             Type::MonitorEnter => writer.lock(),
+            Type::Malloc => {
+                self.blocks += 1;
+                writer.native_block(self.blocks)
+            }
             _ => writer.own(),
         }
         writer.repeats
@@ -157,6 +168,16 @@ impl SampleWriter<'_> {
                 .number(class)
                 .number(sample.weight)
                 .number(sample.time.0)
+        });
+    }
+
+    /// async-profiler's converter adds up the sizes, and takes blocks with one address for the same block.
+    fn native_block(&mut self, number: u64) {
+        let (sample, thread) = (self.sample, self.thread);
+        let stack = self.constants.stack(self.profile, sample.stack, sample.inexact);
+        self.detail(1, Sample { count: 1, size: sample.weight, state: ThreadState::Running, ..*sample });
+        self.out.event(Type::Malloc, |out| {
+            out.number(sample.time.0).number(thread).number(stack).number(number).number(sample.weight)
         });
     }
 

@@ -68,6 +68,7 @@ pub enum Type {
     CodeCacheFull,
     ContainerConfiguration,
     ContainerThrottling,
+    Malloc,
 }
 
 impl From<Type> for u64 {
@@ -221,6 +222,9 @@ pub const DECLARATIONS: &[Declaration] = &[
     ]),
     Declaration(LiveObject, "profiler.LiveObject", Role::Event("Live Object", PROFILING), &[
         START, THREAD, STACK, OBJECT_CLASS, ALLOCATION_SIZE, ALLOCATION_TIME,
+    ]),
+    Declaration(Malloc, "profiler.Malloc", Role::Event("Native Allocation", PROFILING), &[
+        START, THREAD, STACK, ("address", "Address", Address), ("size", "Size", Bytes),
     ]),
     Declaration(JvmInformation, "jdk.JVMInformation", Role::Event("JVM Information", &["Java Virtual Machine"]), &[
         START, ("jvmName", "JVM Name", Value(Text)), ("jvmVersion", "JVM Version", Value(Text)),

@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use jprof_profile::formats::flamegraph;
 use jprof_profile::model::{
-    Event, EventId, EventKind, Frame, FrameId, FrameKind, Function, LabelSet, Marker, Nanos, Origin, Profile,
-    Sample, Thread, ThreadId, ThreadState, Unit,
+    Event, EventId, EventKind, Frame, FrameId, FrameKind, Function, Growth, LabelSet, Marker, Nanos, Origin,
+    Profile, Sample, Thread, ThreadId, ThreadState, Unit,
 };
 use jprof_profile::options::{Selection, View};
 use jprof_profile::transform::Selected;
@@ -107,6 +107,21 @@ fn known_profile() -> Profile {
     profile
 }
 
+/// Unfreed blocks: 3 MiB of a leak, and 8 MiB of a pool.
+fn leaking_profile() -> Profile {
+    let mut profile = Profile { events: vec![Event::of_kind(EventKind::Unfreed)], ..Profile::default() };
+    profile.origin.application = Some(vec!["shop".into()]);
+    for (caller, growth, mebibytes) in [("leak", Growth::Growing, 3), ("pool", Growth::Plateau, 8)] {
+        let text = format!("shop/Main.{caller};shop/Zip.open;java/util/zip/Deflater.init;malloc");
+        let frames: Vec<_> = text.split(';').map(|name| frame(&mut profile, name)).collect();
+        let labels = profile.label_sets.intern(growth.add_to(&LabelSet::default()));
+        let (stack, weight) = (profile.stacks.intern(frames), mebibytes << 20);
+        profile.samples.push(Sample { stack, labels, weight, count: 1, ..Sample::default() });
+    }
+    profile.threads.push(Thread::default());
+    profile
+}
+
 /// Runs one file of `tests/browser/` on the pages in a folder.
 fn click_through(tests: &str, pages: &Path) -> Option<()> {
     let (node, chromium) = (tool("node")?, tool("chromium")?);
@@ -126,6 +141,8 @@ fn a_profile_s_page_gives_its_known_answers() {
     let pages = scratch();
     let mut known = File::create(pages.path().join("known.html")).unwrap();
     flamegraph::write(&Selected::whole(&known_profile()), &View::default(), &mut known).unwrap();
+    let mut leaking = File::create(pages.path().join("leaking.html")).unwrap();
+    flamegraph::write(&Selected::whole(&leaking_profile()), &View::default(), &mut leaking).unwrap();
     let whole = known_profile();
     let in_part = |samples: &[Sample]| Profile { samples: samples.to_vec(), ..whole.clone() };
     let parts: Vec<Profile> = whole.samples.chunks(350).map(in_part).collect();

@@ -38,10 +38,14 @@ function holderLine(scene, site) {
 
 /**
  * @param {Scene} scene
+ * @param {Aged[]} rows
  * @returns {Column<Aged>[]}
  */
-function agedColumns(scene) {
+function agedColumns(scene, rows) {
   const columns = shareColumns(scene, 'Share', (/** @type {Aged} */ row) => row);
+  if (rows.some(({ growing }) => growing > 0)) {
+    columns.push({ title: 'Growing', kind: 'amount', cell: ({ growing }) => (growing > 0 ? quantity(growing, 'bytes') : '') });
+  }
   if (scene.kind?.isSnapshot) {
     columns.push({ title: 'Mean age', kind: 'amount age', cell: ({ ages, first }) => quantity(ages / Math.max(first, 1), 'nanoseconds') });
   }
@@ -99,7 +103,7 @@ function siteColumn(scene, sites) {
 export function sitesTable(scene) {
   const sites = [...cachedSites(scene.recording, scene.selected)];
   /** @type {Column<Site>[]} */
-  const columns = agedColumns(scene);
+  const columns = agedColumns(scene, sites);
   if (scene.kind?.hasStates) {
     const least = (scene.tally.whole.first * scene.recording.settings.minTotal) / 100;
     /** @param {Site} site */
@@ -110,7 +114,8 @@ export function sitesTable(scene) {
     columns.push({ title: 'State', kind: 'word', cell: ({ state }) => element('span', {}, swatch(scene.palette.states[state]), STATES[state]) });
   }
   const verb = scene.event.unit === 'bytes' ? 'allocates' : 'waits';
-  const caption = scene.kind?.isSnapshot ? 'Where the live objects were allocated' : `Where the application ${verb}`;
+  const kept = scene.kind?.kind === 'unfreed' ? 'blocks that were not freed' : 'live objects';
+  const caption = scene.kind?.isSnapshot ? `Where the ${kept} were allocated` : `Where the application ${verb}`;
   const rows = sites.filter((site) => scene.finds(site.method, site.type, site.waitsIn, ...site.callers));
   return { id: 'sites', caption, columns: [...columns, siteColumn(scene, sites)], rows };
 }
@@ -122,5 +127,5 @@ export function sitesTable(scene) {
 export function classesTable(scene) {
   const rows = classesOf(cachedSites(scene.recording, scene.selected)).filter(({ label }) => scene.finds(label));
   const name = nameColumn(scene, 'Class', (/** @type {{label: number}} */ { label }) => label);
-  return { id: 'classes', caption: scene.event.unit === 'bytes' ? 'Classes' : 'Lock classes', columns: [...agedColumns(scene), name], rows };
+  return { id: 'classes', caption: scene.event.unit === 'bytes' ? 'Classes' : 'Lock classes', columns: [...agedColumns(scene, rows), name], rows };
 }

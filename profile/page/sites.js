@@ -10,6 +10,7 @@ import { memoized } from './tally.js';
 
 /** How many of the application's callers tell waits apart, and among how many of its frames they are looked for. */
 const [MOST_CALLERS, LONGEST_CLIMB] = [3, 32];
+const NATIVE_MEMORY = ['nativemem', 'unfreed'];
 
 /**
  * What a stack and a state say of a site. The numbers are labels, of which -1 is none.
@@ -22,7 +23,8 @@ const [MOST_CALLERS, LONGEST_CLIMB] = [3, 32];
  * @property {boolean} pinned
  * @property {number[]} callers The application's methods above it, the nearest first.
  *
- * @typedef {Sum & {ages: number}} Aged With the sum of the samples' ages at the end, each times its weight.
+ * @typedef {Sum & {ages: number, growing: number}} Aged With the sum of the samples' ages at the end, each times its weight, and
+ *   the weight that keeps growing.
  * @typedef {SiteKey & Aged & {pool: string, telling: number, needsCall: boolean, blames: Map<number, number>}} Site To tell it from the
  *   others takes `telling` of its callers, and with `needsCall`, what it waits in as well as the lock's class. `blames` has the
  *   weight of each label set that names a holder.
@@ -32,9 +34,10 @@ const [MOST_CALLERS, LONGEST_CLIMB] = [3, 32];
  * @param {Recording} recording
  * @param {number} leaf
  * @param {SiteKey} site
+ * @param {boolean} hasCall
  */
-function findCallers({ tree, frames }, leaf, { method, owner, state, callers }) {
-  const wanted = BROADER[state] !== RUNNING ? MOST_CALLERS : Number(owner !== OWNERS.application);
+function findCallers({ tree, frames }, leaf, { method, owner, callers }, hasCall) {
+  const wanted = hasCall ? MOST_CALLERS : Number(owner !== OWNERS.application);
   for (let [node, climbed] = [leaf, 0]; node !== 0 && climbed < LONGEST_CLIMB && callers.length < wanted; node = tree.caller[node]) {
     if (ownerOf(frames.facts[tree.frame[node]]) !== OWNERS.application) continue;
     const label = frames.label[tree.frame[node]];
@@ -47,9 +50,11 @@ function findCallers({ tree, frames }, leaf, { method, owner, state, callers }) 
  * @param {Recording} recording
  * @param {number} leaf
  * @param {number} state
+ * @param {boolean} [isNativeMemory]
  */
-export function siteAt(recording, leaf, state) {
+export function siteAt(recording, leaf, state, isNativeMemory = false) {
   const { tree, frames } = recording;
+  const hasCall = isNativeMemory || BROADER[state] !== RUNNING;
   /** @type {SiteKey} */
   const site = { method: -1, owner: OWNERS.system, waitsIn: -1, type: -1, state, pinned: false, callers: [] };
   let node = leaf;
@@ -64,21 +69,21 @@ export function siteAt(recording, leaf, state) {
     const label = frames.label[tree.frame[node]];
     const owner = isGlue(facts) ? OWNERS.jdk : ownerOf(facts);
     if (owner > site.owner) [site.method, site.owner] = [label, owner];
-    if (owner > OWNERS.jdk && BROADER[state] !== RUNNING) site.waitsIn = called;
+    if (owner > OWNERS.jdk && hasCall) site.waitsIn = called;
     if (owner === OWNERS.jdk && !isGlue(facts)) called = label;
   }
-  findCallers(recording, leaf, site);
+  findCallers(recording, leaf, site, hasCall);
   return site;
 }
 
-/** The distinct keys, and that of each stack in the state in which it was last seen. */
-const knownKeys = memoized((/** @type {Recording} */ recording) => ({
+/** The distinct keys, and that of each stack in the state in which it was last seen. Those of native memory come second. */
+const knownKeys = memoized((/** @type {Recording} */ recording) => [0, 1].map(() => ({
   /** @type {SiteKey[]} */
   keys: [],
   /** @type {Map<string | number, number>} */
   numbers: new Map(),
   ofStack: new Int32Array(recording.tree.caller.length).fill(-1),
-}));
+})));
 
 /**
  * The sites that another one resembles.
@@ -93,6 +98,9 @@ function unclearAmong(sites, shown) {
   return sites.filter((_, at) => alike.get(likenesses[at]) !== 1);
 }
 
+/** @type {(a: Aged, b: Aged) => number} The fastest-growing first, and then the heaviest. */
+const byGrowth = (a, b) => b.growing - a.growing || b.first - a.first;
+
 /** @param {Site[]} sites */
 function tellApart(sites) {
   for (let shown = 1; shown < MOST_CALLERS; shown++) {
@@ -104,17 +112,19 @@ function tellApart(sites) {
 
 /** @type {(key: SiteKey, pool: string) => Site} Sites that are all made by one literal are far quicker to add to. */
 function newSite({ method, owner, waitsIn, type, state, pinned, callers }, pool) {
-  return { method, owner, waitsIn, type, state, pinned, callers, pool, telling: 1, needsCall: false, blames: new Map(), first: 0, second: 0, squares: 0, ages: 0 };
+  return { method, owner, waitsIn, type, state, pinned, callers, pool, telling: 1, needsCall: false, blames: new Map(), first: 0, second: 0, squares: 0, ages: 0, growing: 0 };
 }
 
 /**
- * The sites of some samples, the heaviest first.
+ * The sites of some samples of one event.
  * @param {Recording} recording
  * @param {Int32Array} selected
  */
 export function sitesOf(recording, selected) {
-  const { stack, state, thread, weight, count, time, labels } = recording.samples;
-  const { keys, numbers, ofStack } = knownKeys(recording);
+  const { event, stack, state, thread, weight, count, time, labels } = recording.samples;
+  const isNativeMemory = NATIVE_MEMORY.includes(recording.settings.kinds[event[selected[0]]]?.kind);
+  const { keys, numbers, ofStack } = knownKeys(recording)[Number(isNativeMemory)];
+  const grows = Uint8Array.from(recording.context.labelSets, (set) => Number(set.growth === 'growing'));
   const pools = recording.settings.threadFacts.map(([pool]) => pool);
   const blames = Uint8Array.from(recording.context.labelSets, (set) => Number(set[BLAME.holder] !== undefined));
   /** @type {Map<string, Site>[]} By key, and then by pool. */
@@ -128,7 +138,7 @@ export function sitesOf(recording, selected) {
       const place = stack[sample] * STATES.length + state[sample];
       number = numbers.get(place) ?? -1;
       if (number < 0) {
-        const key = siteAt(recording, stack[sample], state[sample]);
+        const key = siteAt(recording, stack[sample], state[sample], isNativeMemory);
         const text = Object.values(key).join();
         number = numbers.get(text) ?? keys.push(key) - 1;
         numbers.set(text, number).set(place, number);
@@ -146,9 +156,10 @@ export function sitesOf(recording, selected) {
     site.second += count[sample];
     site.squares += (weight[sample] * weight[sample]) / Math.max(count[sample], 1);
     site.ages += Math.max(recording.origin.duration - time[sample], 0) * weight[sample];
+    if (grows[labels[sample]]) site.growing += weight[sample];
     if (blames[labels[sample]]) site.blames.set(labels[sample], (site.blames.get(labels[sample]) ?? 0) + weight[sample]);
   }
-  return tellApart(sites.flatMap((known) => [...known.values()])).sort((a, b) => b.first - a.first);
+  return tellApart(sites.flatMap((known) => [...known.values()])).sort(byGrowth);
 }
 
 /**
@@ -173,16 +184,16 @@ export function mainHolderOf(recording, { blames }) {
 }
 
 /**
- * The allocated or locked classes, the heaviest first.
+ * The allocated or locked classes.
  * @param {Site[]} sites
  */
 export function classesOf(sites) {
   /** @type {Map<number, Aged & {label: number}>} */
   const classes = new Map();
   for (const site of sites.filter(({ type }) => type >= 0)) {
-    const sum = classes.get(site.type) ?? { label: site.type, first: 0, second: 0, squares: 0, ages: 0 };
-    for (const part of /** @type {const} */ (['first', 'second', 'squares', 'ages'])) sum[part] += site[part];
+    const sum = classes.get(site.type) ?? { label: site.type, first: 0, second: 0, squares: 0, ages: 0, growing: 0 };
+    for (const part of /** @type {const} */ (['first', 'second', 'squares', 'ages', 'growing'])) sum[part] += site[part];
     classes.set(site.type, sum);
   }
-  return [...classes.values()].sort((a, b) => b.first - a.first);
+  return [...classes.values()].sort(byGrowth);
 }

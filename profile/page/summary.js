@@ -41,6 +41,24 @@ function describeRate({ recording, state, filter, event, kind, tally }) {
 }
 
 /**
+ * How much of the memory in use keeps growing, if its samples were judged.
+ * @param {Scene} scene
+ */
+function describeGrowth({ recording, selected, kind }) {
+  if (!kind?.isSnapshot) return [];
+  const { labels, weight } = recording.samples;
+  /** @type {Map<string | undefined, number>} */
+  const sums = new Map();
+  for (const sample of selected) {
+    const { growth } = recording.context.labelSets[labels[sample]];
+    sums.set(growth, (sums.get(growth) ?? 0) + weight[sample]);
+  }
+  const words = { growing: 'keeps growing', plateau: 'has levelled off', recent: 'is too recent to tell' };
+  const facts = Object.entries(words).filter(([growth]) => sums.has(growth)).map(([growth, text]) => `${quantity(sums.get(growth) ?? 0, 'bytes')} ${text}`);
+  return facts.length === 0 ? [] : [element('p', { id: 'growth' }, [...(sums.has('growing') ? [] : ['No leak was seen']), ...facts].join(' · '))];
+}
+
+/**
  * What every share on the screen is a part of.
  * @param {Scene} scene
  * @returns {HTMLElement[]}
@@ -58,5 +76,5 @@ export function summaryOf(scene) {
     const text = `Virtual threads were pinned for ${quantity(pinned.first, event.unit)} (${percent(scene.shares(pinned)[0])})`;
     parts.push(element('p', { id: 'pinned' }, text));
   }
-  return [...parts, ...describeSplit(scene)];
+  return [...parts, ...describeGrowth(scene), ...describeSplit(scene)];
 }

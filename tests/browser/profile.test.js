@@ -158,6 +158,14 @@ test('an allocation is the self cost of the method, not of the class', async (t)
   assert.match((await reader.rows('methods'))[0], /^100\.0% .* 2 MiB \| lib\.text\.Json\.write$/);
 });
 
+test('a leak ranks before a larger pool', async (t) => {
+  const reader = await open(t, 'leaking');
+  assert.equal(await reader.text('#growth'), '3 MiB keeps growing · 8 MiB has levelled off');
+  const [leak, pool] = await reader.rows('sites');
+  assert.match(leak, /3 MiB \| 3 MiB .*Zip\.open.*Deflater\.init.*Main\.leak$/);
+  assert.match(pool, /8 MiB \| {2}\|.*Main\.pool$/);
+});
+
 test('every option of a view takes effect, and names stay text', async (t) => {
   const reader = await open(t, 'styled');
   assert.equal(await reader.page.title(), MARKUP);

@@ -11,6 +11,7 @@ mod parts;
 mod perf_script;
 mod released;
 mod story;
+mod unfreed;
 mod viewers;
 mod windows;
 

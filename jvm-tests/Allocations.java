@@ -26,7 +26,6 @@ public final class Allocations {
             case "brief": brief(); break;
             case "live": live(); break;
             case "many": many(); break;
-            case "buffers": buffers(); break;
             default: throw new IllegalArgumentException("no such scenario: " + args[0]);
         }
         step("DONE");
@@ -57,13 +56,6 @@ public final class Allocations {
     }
 
     private static void huge() { escaped = new Object[1 << 18]; }
-
-    // buffers: 4 GB of garbage, in arrays that G1 treats as humongous.
-
-    private static void buffers() throws Exception {
-        step("READY");
-        for (int i = 0; i < 1_000; i++) escaped = new byte[4 << 20];
-    }
 
     // sizes: objects inside a TLAB, around its size, and far beyond it.
 

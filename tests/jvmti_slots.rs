@@ -77,7 +77,7 @@ fn every_slot_in_use_matches_the_header() {
     let Some(jdk) = Jdk::find(25) else { return };
     let mut slots = slots!(jvmtiInterface_1_:
         AddCapabilities Deallocate DisposeEnvironment GetAllStackTraces GetAllThreads GetClassMethods GetFrameCount
-        GetClassStatus GetClassFields GetFieldModifiers GetFieldName GetObjectHashCode
+        GetClassStatus GetClassFields GetFieldModifiers GetFieldName GetObjectHashCode ForceGarbageCollection
         Allocate GetClassModifiers GetConstantPool IsModifiableClass RetransformClasses
         GetBytecodes GetClassSignature GetCurrentThread GetJNIFunctionTable GetLineNumberTable GetLoadedClasses
         GetMethodDeclaringClass GetMethodModifiers GetMethodName GetSourceFileName GetStackTrace

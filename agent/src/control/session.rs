@@ -381,7 +381,7 @@ impl Session {
     /// Sends the status and the current window of a background recording.
     pub fn dump(&mut self, connection: &mut Connection) -> Result<(), String> {
         if let Stage::Background(recording, _) = &mut self.stage {
-            recording.flush();
+            recording.flush_for_dump();
         }
         connection.send(&Record::Status(self.status()));
         match &mut self.stage {
@@ -395,7 +395,7 @@ impl Session {
     /// Sends the current window of a background recording to a writer that has had nothing yet.
     pub fn copy_to(&mut self, writer: &Writer) {
         if let Stage::Background(recording, background) = &mut self.stage {
-            recording.flush();
+            recording.flush_for_dump();
             recording.with_held_markers(|recording| background.copy_window(writer, recording));
         }
     }

@@ -71,6 +71,9 @@ pub trait Engine {
         false
     }
 
+    /// Someone waits for the samples so far. It may take a moment to bring them up to date, and `flush` follows.
+    fn before_dump(&mut self) {}
+
     /// Adds the samples that the engine holds back, before a dump or the end of a window.
     fn flush(&mut self, _: &mut Collector) {}
 

@@ -34,6 +34,12 @@ pub fn in_progress() -> bool {
     EDGES.load(SeqCst) % 2 == 1
 }
 
+/// A number that changes whenever a pause begins or ends.
+#[inline]
+pub fn edges() -> u64 {
+    EDGES.load(SeqCst)
+}
+
 /// The JVM's running totals at one moment.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Totals {

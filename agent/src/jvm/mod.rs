@@ -15,6 +15,7 @@ mod field;
 pub mod flags;
 pub mod gc_pauses;
 pub mod headers;
+pub mod heap_layout;
 pub mod hook;
 pub mod java_thread;
 pub mod jvmti;

@@ -8,6 +8,7 @@ use jni::ids::JFieldID;
 use jni::objects::{JClass, JObject, JObjectArray};
 use jni::refs::Reference;
 use jni::sys::jobject;
+use jprof_walk::Address;
 
 use super::Jvm;
 use super::env::{Jni, jni_call};
@@ -168,6 +169,11 @@ impl Weak {
     /// Lends the object to `work`, unless it has been collected.
     pub(super) fn with_object<T>(&self, jni: Jni, work: impl FnOnce(&JObject) -> T) -> Option<T> {
         jni.with_local(&self.0, work)
+    }
+
+    /// The word in which the collector keeps the object's address. The handle is that word's address, with a tag.
+    pub fn slot(&self) -> Address {
+        Address(self.0.as_raw() as u64 & !7)
     }
 
     /// Whether a collection has found the object unreachable. Asking does not keep it alive.

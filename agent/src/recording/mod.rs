@@ -238,6 +238,15 @@ impl Recording {
         self.flush_engines(true);
     }
 
+    /// The same for someone who waits for the result.
+    pub fn flush_for_dump(&mut self) {
+        if self.is_running() {
+            self.collect();
+            self.engines.iter_mut().for_each(|engine| engine.before_dump());
+        }
+        self.flush();
+    }
+
     /// Has the engines take their snapshots anew, for new tables of the same window.
     pub fn renew_snapshots(&mut self) {
         self.flush_engines(false);

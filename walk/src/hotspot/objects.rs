@@ -75,10 +75,37 @@ impl ObjectClasses {
         (word != 0).then_some(ClassWord(word))
     }
 
+    /// The `Klass` that a word would stand for.
+    pub(super) fn address_of(&self, class: ClassWord) -> Option<Address> {
+        self.base.plus(class.0.wrapping_shl(self.shift)).plausible()
+    }
+
+    /// Whether the class is in the mark word.
+    pub(super) fn are_compact(&self) -> bool {
+        matches!(self.header, Header::Compact)
+    }
+
+    /// The offset of an array's length, which follows the header.
+    #[inline]
+    pub(super) fn array_length(&self) -> u64 {
+        match self.header {
+            Header::Plain => 16,
+            Header::Compressed => 12,
+            Header::Compact => AFTER_MARK,
+        }
+    }
+
+    /// Whether a class has this internal name.
+    pub(super) fn is_named(&self, memory: &impl Memory, class: Address, name: &str) -> bool {
+        memory.structure(class.plus(self.name)).is_some_and(|symbol| {
+            memory.u16(symbol.plus(self.length)).map(usize::from) == Some(name.len())
+                && memory.holds(symbol.plus(self.text), name.as_bytes())
+        })
+    }
+
     /// The internal name of a class that is still loaded, if it fits the buffer.
     pub fn name<'b>(&self, memory: &impl Memory, class: ClassWord, buffer: &'b mut [u8]) -> Option<&'b [u8]> {
-        let class = self.base.plus(class.0.wrapping_shl(self.shift)).plausible()?;
-        let symbol = memory.structure(class.plus(self.name))?;
+        let symbol = memory.structure(self.address_of(class)?.plus(self.name))?;
         let name = buffer.get_mut(..memory.u16(symbol.plus(self.length))?.into())?;
         for (index, byte) in name.iter_mut().enumerate() {
             *byte = memory.u8(symbol.plus(self.text).plus(index as u64)).filter(|&byte| byte != 0)?;

@@ -29,9 +29,7 @@ impl References {
                 Some(References::Compressed { base, shift: shift as u32 })
             });
         }
-        // JDK 24 dropped the flag, with the older kind of ZGC.
-        let is_generational = tables.release().ok()? >= 24 || tables.is_on("ZGenerational");
-        Some(if tables.is_on("UseZGC") && is_generational { References::Coloured } else { References::Plain })
+        Some(if tables.is_generational_zgc() { References::Coloured } else { References::Plain })
     }
 
     /// The object in a reference field, which may be null.

@@ -168,6 +168,11 @@ impl<'m, M: Memory> Tables<'m, M> {
         self.is_on("UseZGC") || self.is_on("UseShenandoahGC")
     }
 
+    /// Whether the collector is ZGC with two generations. JDK 24 dropped the flag, with the older kind.
+    pub fn is_generational_zgc(&self) -> bool {
+        self.is_on("UseZGC") && (self.is_on("ZGenerational") || self.release().is_ok_and(|it| it >= 24))
+    }
+
     /// The JDK's feature release, such as 8 or 21.
     pub fn release(&self) -> Result<u32, LayoutError> {
         // Up to JDK 8, which is the last with a single code heap, HotSpot had version numbers of its own.

@@ -1,7 +1,6 @@
 //! The event `alloc`, from JVMTI's `SampledObjectAlloc`, weighted so that totals are unbiased by size.
 
 mod backlog;
-mod humongous;
 mod jvm_interval;
 mod live;
 mod throttle;
@@ -14,9 +13,8 @@ use jprof_sampler::clock;
 use jprof_sampler::sample_header::EventIndex;
 
 use self::backlog::{Backlog, Behind};
-use self::humongous::Humongous;
 use self::jvm_interval::{JVM_DEFAULT_INTERVAL, Steps, fine_interval};
-use self::live::{Live, WeakRefs};
+use self::live::{Live, Watched, Watcher};
 use self::throttle::{Spent, Throttle};
 use super::pending_sample::{self, Callers, PendingSample, ThreadInspector};
 use super::sample_queue::{Observation, SampleQueue};
@@ -45,8 +43,8 @@ struct Shared {
     /// Counted while the JVM's interval may be raised.
     thread_starts: AtomicU64,
     backlog: Backlog,
-    humongous: Humongous,
-    queue: SampleQueue<WeakRefs>,
+    watcher: Watcher,
+    queue: SampleQueue<Watched>,
 }
 
 static SHARED: OnceLock<Shared> = OnceLock::new();
@@ -111,7 +109,7 @@ impl Alloc {
                     spent: Spent::default(),
                     thread_starts: AtomicU64::new(0),
                     backlog,
-                    humongous: Humongous::of(jvm),
+                    watcher: Watcher::of(jvm),
                     queue,
                 })
             }
@@ -124,7 +122,7 @@ impl Alloc {
             event,
             jni,
             shared,
-            live: live.then(|| Live::new(event)),
+            live: live.then(|| Live::start(&setup, &shared.watcher)),
             throttle: is_throttled.then(|| Throttle::new(interval, clock::now())),
             interval,
             steps: Steps::new(interval, release, clock::now()).filter(|_| is_throttled),
@@ -138,7 +136,6 @@ impl Alloc {
         shared.sampler.shuffle();
         shared.spent.take();
         shared.thread_starts.store(0, Relaxed);
-        shared.humongous.reset();
         shared.queue.open(&setup);
         shared.events.set_heap_sampling_interval(fine)?;
         shared.backlog.begin(&shared.inspector, jni);
@@ -166,7 +163,7 @@ impl Alloc {
         });
     }
 
-    fn add(&mut self, sample: Sample, born: u64, references: Option<WeakRefs>, collector: &mut Collector) {
+    fn add(&mut self, sample: Sample, born: u64, references: Option<Watched>, collector: &mut Collector) {
         match (&mut self.live, references) {
             (Some(live), Some(references)) => {
                 live.track(Sample { span: SpanId::NONE, ..sample }, born, references, collector)
@@ -209,8 +206,8 @@ impl Callbacks for Alloc {
         if !shared.live.load(Relaxed) {
             queue.push_caller(inspector, jni, seen, None);
             shared.spent.add(clock::now() - time);
-        } else if let Some(claim) = shared.humongous.claim(size) {
-            queue.push_caller(inspector, jni, seen, WeakRefs::of(jni, object, claim));
+        } else if let Some((weight, watched)) = shared.watcher.watch(jni, (thread, object), size, weight) {
+            queue.push_caller(inspector, jni, Observation { weight, ..seen }, watched);
         }
     }
 }
@@ -236,21 +233,24 @@ impl Engine for Alloc {
         self.interval >= SPARSE_INTERVAL && self.shared.queue.can_wait()
     }
 
+    fn before_dump(&mut self) {
+        self.live.iter_mut().for_each(Live::before_dump);
+    }
+
     fn flush(&mut self, collector: &mut Collector) {
         match &mut self.live {
-            Some(live) => live.publish(collector),
+            Some(live) if self.is_sampling => live.publish(collector),
+            Some(live) => live.finish(collector),
             None => self.add_backlog(collector),
         }
         if !self.is_sampling {
             self.shared.backlog.end();
-            self.live.iter_mut().for_each(Live::release);
         }
     }
 
     fn window_ended(&mut self) {
         self.live.iter_mut().for_each(Live::window_ended);
         self.throttle.iter_mut().for_each(Throttle::window_ended);
-        self.shared.humongous.reset();
     }
 
     fn carry_over(&mut self, carry: &mut dyn FnMut(StackId) -> StackId) {
@@ -259,9 +259,8 @@ impl Engine for Alloc {
 
     fn describe(&self, coverage: &mut Coverage) {
         pending_sample::describe(coverage, self.own_walker);
-        coverage.notes.extend(self.live.as_ref().and_then(Live::note));
+        coverage.notes.extend(self.live.iter().flat_map(Live::notes));
         coverage.notes.extend(self.throttle.as_ref().and_then(Throttle::note));
-        coverage.notes.extend(self.shared.humongous.note());
     }
 
     fn stop(&mut self) {

@@ -1,0 +1,359 @@
+//! Finds out which objects are reachable, by reading the heap while the application runs. It writes nothing there.
+//!
+//! A young collection moves no old object, so their marks and their pending slots stay valid. What one slot outside
+//! the young generation leads to inside it is traced in one go, and again if a collection comes between.
+//!
+//! There is no barrier, so a pass can miss an object whose only reference is moved meanwhile. Stacks are scanned
+//! conservatively, so a stale word there can pass for a reference.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{Ordering::Acquire, fence};
+use std::time::Duration;
+
+use jprof_walk::{Address, JavaFrames, Memory, Shape, Slots, Space};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::mark_bits::MarkBits;
+use crate::jvm::heap_layout::{self, HeapLayout};
+use crate::jvm::{Jni, gc_pauses};
+
+/// The slots of a long array are taken this many at a time.
+const PIECE: u32 = 128;
+/// The supervisor is asked after this many slots.
+const SLOTS_PER_CHECK: u32 = 1 << 16;
+/// A thread that runs Java code shows its stack pointer only while it calls the JVM, as it does to allocate.
+const STACK_POLLS: usize = 300;
+const LOOKS_PER_POLL: usize = 200;
+const POLL: Duration = Duration::from_micros(50);
+const EVACUATION_POLL: Duration = Duration::from_millis(2);
+
+/// An object that is asked about.
+#[derive(Clone, Copy)]
+pub enum Target {
+    /// The one whose address is in this word.
+    In(Address),
+    /// The one at this address.
+    At(Address),
+}
+
+/// Why a pass did not finish.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stopped {
+    /// The collector has moved old objects.
+    Moved,
+    /// Its marks or its pending slots have no more room.
+    OutOfMemory,
+    /// The supervisor has said so.
+    Told,
+}
+
+/// Slots that are still to be followed.
+///
+/// Taking the newest first piles up the elements of a long list, and taking the oldest first those of a wide tree. So a
+/// long worklist changes ends whenever it has grown.
+#[derive(Default)]
+struct Worklist {
+    slots: VecDeque<Slots>,
+    takes_oldest: bool,
+    taken: usize,
+    last_length: usize,
+}
+
+impl Worklist {
+    const LONG: usize = 4096;
+
+    #[inline]
+    fn take(&mut self) -> Option<Slots> {
+        let length = self.slots.len();
+        if length > Worklist::LONG {
+            self.taken += 1;
+            if self.taken.is_multiple_of(Worklist::LONG / 4) {
+                self.takes_oldest ^= length >= std::mem::replace(&mut self.last_length, length);
+            }
+        }
+        let is_oldest = self.takes_oldest && length > Worklist::LONG;
+        let (piece, rest) =
+            if is_oldest { self.slots.pop_front() } else { self.slots.pop_back() }?.split(PIECE);
+        if rest.count > 0 {
+            self.slots.push_back(rest);
+        }
+        Some(piece)
+    }
+}
+
+/// A collection has begun, so what was read of young objects is void.
+struct Collected;
+
+/// One pass over the heap.
+pub struct Pass<'a> {
+    heap: &'a HeapLayout,
+    jni: Jni,
+    /// Says whether to go on, and may rest first.
+    supervisor: &'a mut dyn FnMut() -> bool,
+    marks: MarkBits,
+    most_pending: usize,
+    is_full: bool,
+    /// They are followed first, because stacks change fastest.
+    roots: Vec<Slots>,
+    old: Worklist,
+    young: Worklist,
+    shapes: FxHashMap<u64, Shape>,
+    loaders: FxHashSet<Address>,
+    /// The collections and pauses up to the last that was noticed, and the full collections before the pass.
+    epoch: (Option<u32>, u64),
+    full_collections: Option<u32>,
+    /// The targets that have not been reached, each with its position and its address in this epoch.
+    wanted: Vec<(usize, Target, Address)>,
+    unchecked: u32,
+}
+
+impl<'a> Pass<'a> {
+    /// Prepares a pass that takes at most `bytes`, beyond some for each class and each target.
+    pub fn new(
+        heap: &'a HeapLayout,
+        jni: Jni,
+        bytes: usize,
+        supervisor: &'a mut dyn FnMut() -> bool,
+    ) -> Result<Pass<'a>, Stopped> {
+        let marks = MarkBits::new(heap.spaces.reserved, heap.shapes.least_size(), bytes / 8 * 7);
+        let (roots, old, young, shapes, loaders, epoch, wanted) = Default::default();
+        Ok(Pass {
+            heap,
+            jni,
+            supervisor,
+            marks: marks.ok_or(Stopped::OutOfMemory)?,
+            most_pending: bytes / 16 / size_of::<Slots>(),
+            is_full: false,
+            roots,
+            old,
+            young,
+            shapes,
+            loaders,
+            epoch,
+            full_collections: None,
+            wanted,
+            unchecked: 0,
+        })
+    }
+
+    /// Sets `reached` for each target that it reaches, even if it does not finish. The calling thread must hold local
+    /// references to the `Thread`s of these `JavaThread`s.
+    pub fn run(
+        mut self,
+        threads: &[Address],
+        targets: &[Target],
+        reached: &mut [bool],
+    ) -> Result<(), Stopped> {
+        let HeapLayout { memory, spaces, roots, .. } = self.heap;
+        let open = targets.iter().enumerate().filter(|&(position, _)| !reached[position]);
+        self.wanted = open.map(|(position, &target)| (position, target, Address::NULL)).collect();
+        while {
+            self.begin_epoch();
+            spaces.is_evacuating(memory)
+        } {
+            (self.supervisor)().then(|| std::thread::sleep(EVACUATION_POLL)).ok_or(Stopped::Told)?;
+        }
+        self.full_collections = spaces.full_collections(memory);
+        roots.boot_loaders(memory).for_each(|loader| self.add_loader(loader));
+        self.roots.extend(roots.global_handles(memory));
+        self.add_threads(threads);
+        let outcome = self.trace(reached);
+        self.credit(reached);
+        outcome
+    }
+
+    fn add_threads(&mut self, threads: &[Address]) {
+        let HeapLayout { memory, shapes, roots, .. } = self.heap;
+        let mut running = threads.to_vec();
+        for _ in 0..STACK_POLLS {
+            for _ in 0..LOOKS_PER_POLL.div_ceil(running.len().max(1)) {
+                running.retain(|&thread| {
+                    let JavaFrames::In(frames) = roots.java_frames(memory, thread) else { return true };
+                    self.roots.extend(shapes.ambiguous(frames));
+                    false
+                });
+            }
+            if running.is_empty() {
+                break;
+            }
+            std::thread::sleep(POLL);
+        }
+        self.roots
+            .extend(running.iter().flat_map(|&thread| shapes.ambiguous(roots.used_stack(memory, thread))));
+        self.roots.extend(threads.iter().flat_map(|&thread| roots.local_handles(memory, thread)));
+    }
+
+    fn add_loader(&mut self, loader: Address) {
+        if self.loaders.insert(loader) {
+            self.roots.extend(self.heap.roots.of_loader(&self.heap.memory, loader));
+        }
+    }
+
+    #[inline]
+    fn current_epoch(&self) -> (Option<u32>, u64) {
+        fence(Acquire);
+        (self.heap.spaces.collections(&self.heap.memory), gc_pauses::edges())
+    }
+
+    #[inline]
+    fn check_epoch(&self) -> Result<(), Collected> {
+        if self.current_epoch() == self.epoch { Ok(()) } else { Err(Collected) }
+    }
+
+    /// Waits until no collection is in progress, and notes where the targets are.
+    fn begin_epoch(&mut self) {
+        while {
+            self.epoch = self.current_epoch();
+            heap_layout::wait_out_safepoint(self.jni);
+            self.check_epoch().is_err()
+        } {}
+        for (_, target, address) in &mut self.wanted {
+            *address = match *target {
+                Target::In(slot) => self.heap.memory.address(slot).unwrap_or_default(),
+                Target::At(address) => address,
+            };
+        }
+    }
+
+    fn credit(&mut self, reached: &mut [bool]) {
+        self.wanted.retain(|&(position, _, address)| {
+            reached[position] = self.marks.is_marked(address);
+            !reached[position]
+        });
+    }
+
+    /// Forgets the young generation, and goes on if the collection has left the old one in place.
+    fn recover(&mut self, reached: &mut [bool]) -> Result<(), Stopped> {
+        let HeapLayout { memory, spaces, .. } = self.heap;
+        self.credit(reached);
+        self.young.slots.clear();
+        let mut has_moved = spaces.moves_after_any_pause();
+        while {
+            self.begin_epoch();
+            let mut has_lost_old = false;
+            self.marks.retain(|card, space| {
+                let is_same = space != Space::Young && spaces.space_of(memory, card) == Some(space);
+                has_lost_old |= space == Space::Old && !is_same;
+                is_same
+            });
+            has_moved |= has_lost_old || spaces.full_collections(memory) != self.full_collections;
+            self.check_epoch().is_err()
+        } {}
+        if has_moved {
+            self.wanted.clear();
+            return Err(Stopped::Moved);
+        }
+        Ok(())
+    }
+
+    fn trace(&mut self, reached: &mut [bool]) -> Result<(), Stopped> {
+        while let Some(mut slots) = self.roots.pop().or_else(|| self.old.take()) {
+            while slots.count > 0 {
+                match self.follow_through_young(slots) {
+                    Ok(true) => slots = slots.split(1).1,
+                    Ok(false) => break,
+                    Err(Collected) => {
+                        self.recover(reached)?;
+                        self.unchecked = SLOTS_PER_CHECK;
+                    }
+                }
+                if self.is_full {
+                    return Err(Stopped::OutOfMemory);
+                }
+                if self.unchecked >= SLOTS_PER_CHECK {
+                    self.unchecked = 0;
+                    (self.supervisor)().then_some(()).ok_or(Stopped::Told)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Follows the first of the slots, and all that it leads to in the young generation. Says whether it was readable.
+    #[inline]
+    fn follow_through_young(&mut self, slots: Slots) -> Result<bool, Collected> {
+        let is_readable = self.follow(slots)?;
+        while !self.is_full
+            && let Some(mut slots) = self.young.take()
+        {
+            while slots.count > 0 && self.follow(slots)? {
+                slots = slots.split(1).1;
+            }
+        }
+        self.check_epoch().map(|()| is_readable)
+    }
+
+    /// Marks the object in the first of the slots, and notes its own. Says whether the slot was readable.
+    #[inline]
+    fn follow(&mut self, slots: Slots) -> Result<bool, Collected> {
+        let HeapLayout { memory, spaces, shapes, .. } = self.heap;
+        self.unchecked = self.unchecked.saturating_add(1);
+        let Some(object) = shapes.load(memory, slots) else { return Ok(false) };
+        if !spaces.reserved.contains(object) || !object.0.is_multiple_of(8) || self.marks.is_marked(object) {
+            return Ok(true);
+        }
+        let space = self.marks.space_of(object).or_else(|| spaces.space_of(memory, object));
+        let shape = space.and_then(|_| self.shape_of(object));
+        self.check_epoch()?;
+        if let (Some(space), Some(shape)) = (space, shape) {
+            self.is_full |= self.marks.mark(object, space).is_none()
+                || self.old.slots.len() + self.young.slots.len() > self.most_pending;
+            let pending = if space == Space::Young { &mut self.young.slots } else { &mut self.old.slots };
+            shapes.each_slots(memory, object, &shape, |slots| {
+                pending.extend((slots.count > 0).then_some(slots))
+            });
+            if let Some(class) = shapes.mirrored(memory, object, &shape) {
+                self.add_loader_of(class);
+            }
+        }
+        Ok(true)
+    }
+
+    #[inline]
+    fn shape_of(&mut self, object: Address) -> Option<Shape> {
+        let HeapLayout { memory, shapes, .. } = self.heap;
+        let class = shapes.class_of(memory, object)?;
+        self.shapes.get(&class.0).copied().or_else(|| {
+            let shape = shapes.shape(memory, class)?;
+            self.shapes.insert(class.0, shape);
+            self.add_loader_of(shape.class);
+            Some(shape)
+        })
+    }
+
+    fn add_loader_of(&mut self, class: Address) {
+        if let Some(loader) = self.heap.roots.loader_of(&self.heap.memory, class) {
+            self.add_loader(loader);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The greatest length of the worklist while it traces a graph whose nodes have these children.
+    fn longest(children: impl Fn(u64) -> Vec<u64>) -> usize {
+        let (mut worklist, mut longest) = (Worklist::default(), 0);
+        worklist.slots.push_back(Slots::root(Address(1)));
+        while let Some(node) = worklist.take() {
+            worklist.slots.extend(children(node.start.0).into_iter().map(Address).map(Slots::root));
+            longest = longest.max(worklist.slots.len());
+        }
+        longest
+    }
+
+    #[test]
+    fn the_worklist_stays_short_for_a_list_a_tree_and_a_list_of_trees() {
+        const NODES: u64 = 1 << 19;
+        let list = |node| if (1..NODES).contains(&node) { vec![0, node + 1] } else { vec![] };
+        let tree = |node| if node < NODES { vec![2 * node, 2 * node + 1] } else { vec![] };
+        let trees = |node| match node {
+            ..50_000 => vec![NODES + 3, node + 1],
+            ..=NODES => vec![],
+            _ => vec![node - 1; 2],
+        };
+        let lengths = [longest(list), longest(tree), longest(trees)];
+        assert!(lengths.iter().all(|&length| length < 4 * Worklist::LONG), "{lengths:?}");
+    }
+}

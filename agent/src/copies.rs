@@ -4,7 +4,8 @@ use std::ffi::{CStr, CString, c_int};
 
 use crate::libraries;
 
-const EXPORT: &CStr = c"jprof_adopt_v1";
+/// What every copy exports.
+pub const EXPORT: &CStr = c"jprof_adopt_v1";
 
 /// That export.
 pub type Adopt = unsafe extern "C" fn(c_int) -> c_int;

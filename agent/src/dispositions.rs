@@ -6,7 +6,7 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Once};
 
-use jprof_sampler::fault::{self, SafeMemory};
+use jprof_sampler::fault::{self, SYNCHRONOUS_SIGNALS, SafeMemory};
 use jprof_sampler::handler;
 
 use crate::arch::Action;
@@ -22,9 +22,6 @@ const PERF_SIGNALS: [c_int; 2] = [libc::SIGURG, libc::SIGWINCH];
 /// glibc and musl keep this signal for themselves, and leave it out of the masks that an application builds. A mask that
 /// has it is a handler's, or the C library's own.
 pub const LIBC_SIGNAL: c_int = 32;
-/// The signals that the processor raises. Blocking one turns its fault into the end of the process.
-const SYNCHRONOUS_SIGNALS: [c_int; 6] =
-    [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
 /// Besides [`fault::SIGNALS`], those that HotSpot handles in the course of a program's work, as for a division by zero or a
 /// write to a closed socket.
 const OTHER_JVM_SIGNALS: [c_int; 4] = [libc::SIGFPE, libc::SIGILL, libc::SIGPIPE, libc::SIGXFSZ];
@@ -69,6 +66,9 @@ pub fn mask_of(signals: &[c_int]) -> u64 {
 pub fn guard_faults() -> Result<SafeMemory, String> {
     for (which, &signal) in fault::SIGNALS.iter().enumerate() {
         let (current, installed) = (Action::of(signal), FAULT_INSTALLATIONS[which].load(Ordering::Relaxed));
+        if current.flags & libc::SA_ONSTACK as u64 != 0 {
+            fault::expect_alternate_stack();
+        }
         let is_ours = fault::HANDLERS.iter().any(|&handler| handler as usize == current.handler);
         if is_ours || installed > 0 && copies::is_in_an_agent(current.handler) {
             continue;

@@ -18,6 +18,7 @@ mod failure;
 mod frameworks;
 mod handler_memory;
 mod headroom;
+mod imports;
 mod instrument;
 mod internal_threads;
 mod jvm;

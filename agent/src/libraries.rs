@@ -20,10 +20,6 @@ pub struct Library {
     pub bias: u64,
     /// Its `.eh_frame_hdr`.
     pub unwind_index: Option<Address>,
-    /// Its dynamic section.
-    pub dynamic: Option<Address>,
-    /// The data that the loader made read-only after it had relocated it.
-    pub relro: Range<u64>,
     /// Where its build id is.
     pub build_id_at: Option<Address>,
     /// How the launcher finds its symbols.
@@ -72,6 +68,13 @@ fn append<T: Copy>(to: &mut Vec<T>, items: &[T]) -> Option<Range<usize>> {
     })
 }
 
+/// # Safety
+/// The entry is one that the loader has passed to a callback, which is still running.
+unsafe fn name_of(info: &libc::dl_phdr_info) -> &CStr {
+    // SAFETY: the loader keeps the name valid during the callback.
+    if info.dlpi_name.is_null() { c"" } else { unsafe { CStr::from_ptr(info.dlpi_name) } }
+}
+
 impl Copies {
     fn take() -> Copies {
         let mut room = 128;
@@ -90,15 +93,44 @@ impl Copies {
 
     fn add(&mut self, info: &libc::dl_phdr_info) -> Option<()> {
         // SAFETY: the loader keeps the name and the headers valid during the callback.
-        let (name, headers) = unsafe {
-            let name = if info.dlpi_name.is_null() { c"" } else { CStr::from_ptr(info.dlpi_name) };
-            (name, std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()))
-        };
+        let (name, headers) =
+            unsafe { (name_of(info), std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into())) };
         let (name, headers) =
             (append(&mut self.names, name.to_bytes())?, append(&mut self.headers, headers)?);
         self.objects.push(Copied { bias: info.dlpi_addr, name, headers });
         Some(())
     }
+}
+
+/// The loader's counts of loads and unloads.
+pub fn version() -> (u64, u64) {
+    let mut version = (0, 0);
+    each_object(|info| {
+        version = (info.dlpi_adds, info.dlpi_subs);
+        false
+    });
+    version
+}
+
+/// What `describe` makes of each object's bias, name and program headers, in the order of loading. By then the object
+/// may have been unloaded.
+pub fn describe_each<T>(mut describe: impl FnMut(u64, &[u8], &[libc::Elf64_Phdr]) -> Option<T>) -> Vec<T> {
+    let Copies { objects, names, headers } = Copies::take();
+    let describe = |object: Copied| describe(object.bias, &names[object.name], &headers[object.headers]);
+    objects.into_iter().filter_map(describe).collect()
+}
+
+/// Runs `work`, which must not allocate, if this object is loaded. glibc unmaps none meanwhile, and musl never does.
+pub fn while_loaded<T>(bias: u64, name: &CStr, mut work: impl FnMut() -> T) -> Option<T> {
+    let mut result = None;
+    each_object(|info| {
+        // SAFETY: this is the callback.
+        if info.dlpi_addr == bias && unsafe { name_of(info) } == name {
+            result = Some(work());
+        }
+        result.is_none()
+    });
+    result
 }
 
 /// The names by which `dlopen` knows the loaded libraries.
@@ -125,24 +157,12 @@ pub fn name_at(address: usize) -> Option<CString> {
 impl Libraries {
     /// Reads the list again if anything was loaded or unloaded, and says whether it did.
     pub fn refresh(&mut self, memory: SafeMemory) -> bool {
-        let mut version = (0, 0);
-        each_object(|info| {
-            version = (info.dlpi_adds, info.dlpi_subs);
-            false
-        });
+        let version = version();
         if version == self.version && !self.sorted.is_empty() {
             return false;
         }
-        let copies = Copies::take();
-        let describe = |object: &Copied| {
-            Library::new(
-                memory,
-                object.bias,
-                &copies.names[object.name.clone()],
-                &copies.headers[object.headers.clone()],
-            )
-        };
-        *self = Libraries { version, sorted: copies.objects.iter().filter_map(describe).collect() };
+        let sorted = describe_each(|bias, name, headers| Library::new(memory, bias, name, headers));
+        *self = Libraries { version, sorted };
         self.sorted.sort_by_key(|library| library.code.start);
         true
     }
@@ -183,8 +203,6 @@ impl Library {
             code,
             bias,
             unwind_index,
-            dynamic: of_type(libc::PT_DYNAMIC).next().map(|header| Address(span(header).start)),
-            relro: of_type(libc::PT_GNU_RELRO).next().map_or(0..0, span),
             build_id_at,
             record: LibraryRecord { path, build_id, start, image },
         })

@@ -38,12 +38,7 @@ pub fn own() -> Vec<Tid> {
 
 /// The calling thread's id as the C library remembers it, which takes no system call.
 pub fn current_tid() -> Tid {
-    let mut cpu_clock = 0;
-    // SAFETY: the calling thread is alive, and the pointer is writable.
-    match unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut cpu_clock) } {
-        0 => Tid::of_cpu_clock(cpu_clock),
-        _ => Tid::current(),
-    }
+    Tid::remembered()
 }
 
 /// The nanoseconds of CPU that the agent's threads have used.

@@ -6,7 +6,7 @@ use super::ir::{Item, Key, Program};
 
 /// The functions of libc that a handler may call. Each is async-signal-safe, a bare system call, or in both glibc and musl a
 /// read of the calling thread's own data.
-const ALLOWED: [&str; 12] = [
+const ALLOWED: &[&str] = &[
     "__errno_location",
     "bcmp",
     "clock_gettime",
@@ -16,7 +16,9 @@ const ALLOWED: [&str; 12] = [
     "memcpy",
     "memmove",
     "memset",
+    "pthread_getcpuclockid",
     "pthread_getspecific",
+    "pthread_self",
     "sigaltstack",
     "sigismember",
 ];

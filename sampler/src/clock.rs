@@ -13,6 +13,16 @@ impl Tid {
         Tid(unsafe { arch::system_call(Call::Gettid, [0; 4]) } as u32)
     }
 
+    /// The calling thread as the C library remembers it, which takes no system call.
+    pub fn remembered() -> Tid {
+        let mut cpu_clock = 0;
+        // SAFETY: the calling thread is alive, and the pointer is writable.
+        match unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut cpu_clock) } {
+            0 => Tid::of_cpu_clock(cpu_clock),
+            _ => Tid::current(),
+        }
+    }
+
     /// The thread's CPU clock, in the kernel's encoding: the inverted id, "per thread", "scheduler time".
     pub fn cpu_clock(self) -> libc::clockid_t {
         (!self.0).wrapping_shl(3) as libc::clockid_t | 6

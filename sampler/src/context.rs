@@ -6,7 +6,7 @@ use crate::arch::{self, InterruptedCall};
 use crate::fault::{self, SafeMemory};
 use crate::system_call::SystemCall;
 
-/// The registers and signal mask that the kernel saved. Only a handler has one.
+/// The registers and signal mask that the kernel saved. Only a handler has one, and a hook makes its like.
 #[derive(Clone, Copy)]
 pub struct Context<'a>(pub(crate) &'a libc::ucontext_t);
 

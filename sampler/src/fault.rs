@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use jprof_walk::{Address, Memory};
 
-use crate::arch::{self, CacheAligned};
+use crate::arch::{self, CacheAligned, Call};
 
 /// A handler that takes `SA_SIGINFO`'s three arguments.
 pub type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
@@ -19,6 +19,9 @@ pub type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void
 pub static HANDLERS: [Handler; 4] = [on_fault::<0>, on_fault::<1>, on_fault::<2>, on_fault::<3>];
 /// The signals that a bad read raises.
 pub const SIGNALS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
+/// The signals that the processor raises. Blocking one turns its fault into the end of the process.
+pub const SYNCHRONOUS_SIGNALS: [c_int; 6] =
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
 /// How many threads can be in a guarded call at once.
 pub(crate) const GUARD_COUNT: usize = 256;
 
@@ -29,6 +32,34 @@ static GUARDS: [CacheAligned<Guard>; GUARD_COUNT] =
 /// No guard from this index on has been used. HotSpot faults often, and the handler searches the others each time.
 static GUARDS_USED: AtomicUsize = AtomicUsize::new(0);
 static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
+static MAY_USE_ALTERNATE_STACK: AtomicBool = AtomicBool::new(false);
+
+/// Notes that the action of one of [`SIGNALS`] has `SA_ONSTACK`, which HotSpot's own has not.
+pub fn expect_alternate_stack() {
+    MAY_USE_ALTERNATE_STACK.store(true, Ordering::Relaxed);
+}
+
+pub(crate) fn may_use_alternate_stack() -> bool {
+    MAY_USE_ALTERNATE_STACK.load(Ordering::Relaxed)
+}
+
+/// Runs `work` with the signal mask of the sampling signals' handler, whatever the thread's own is.
+#[inline(always)]
+pub(crate) fn with_only_faults_unblocked<T>(work: impl FnOnce() -> T) -> Option<T> {
+    let set_mask = |mask: u64| {
+        let mut former = 0u64;
+        let (new, old) = (&raw const mask as usize, &raw mut former as usize);
+        // SAFETY: the kernel reads one word and writes the other.
+        let result =
+            unsafe { arch::system_call(Call::SigProcMask, [libc::SIG_SETMASK as usize, new, old, 8]) };
+        (result == 0).then_some(former)
+    };
+    let without = |mask: u64, &signal: &c_int| mask & !1u64.wrapping_shl(signal.wrapping_sub(1) as u32);
+    let former = set_mask(SYNCHRONOUS_SIGNALS.iter().fold(u64::MAX, without))?;
+    let result = work();
+    set_mask(former);
+    Some(result)
+}
 
 /// Has one of [`HANDLERS`] pass other code's faults on to `handler`. It comes before that one is installed.
 ///
@@ -57,6 +88,15 @@ impl SafeMemory {
     pub unsafe fn handler_was_installed() -> SafeMemory {
         IS_INSTALLED.store(true, Ordering::Release);
         SafeMemory(())
+    }
+
+    /// Stores `new` in an aligned word if that is `old`, and gives what it was; `None` if it cannot be written.
+    ///
+    /// # Safety
+    /// Whatever uses the word can do with `new`.
+    pub unsafe fn compare_exchange(self, at: Address, old: u64, new: u64) -> Option<u64> {
+        // SAFETY: the caller's promise.
+        unsafe { arch::compare_exchange(at, old, new) }
     }
 
     /// The same proof, for what keeps a reference to its memory.

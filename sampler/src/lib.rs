@@ -1,4 +1,4 @@
-//! All that runs in a signal handler: no allocation, lock, panic, thread-local, JNI or JVMTI.
+//! All that runs in a signal handler or in a hooked call: no allocation, lock, panic, thread-local, JNI or JVMTI.
 //!
 //! The agent maps the memory that handlers use, and lends it. `sampler/check/` holds the compiled code to these rules
 //! in every build of the launcher; the lints here find most breaches earlier.
@@ -33,6 +33,7 @@ pub mod context;
 pub mod fault;
 pub mod guard;
 pub mod handler;
+pub mod hook;
 mod in_flight;
 pub mod java_thread;
 pub mod mailbox;

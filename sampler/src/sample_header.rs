@@ -67,6 +67,8 @@ pub struct SampleHeader {
     pub entering_monitor: bool,
     /// Whether a [`CallbackDetail`](crate::callback_detail::CallbackDetail) follows. The sampler fills this in.
     pub has_detail: bool,
+    /// Whether a [`HookedCall`](crate::hook::HookedCall) follows. The sampler fills this in.
+    pub is_hooked: bool,
     /// The thread's `JavaThread`, or 0. The sampler fills this in.
     pub java_thread: Address,
     /// The spans and labels of the Java thread that it was running. The sampler fills this in.
@@ -87,7 +89,8 @@ impl SampleHeader {
             self.pause as u8,
             u8::from(self.entering_monitor)
                 | u8::from(self.has_detail) << 1
-                | u8::from(self.pause_is_guess) << 2,
+                | u8::from(self.pause_is_guess) << 2
+                | u8::from(self.is_hooked) << 3,
         ]));
         for word in [self.time, self.weight, self.runnable, self.tag, self.java_thread.0, self.context.0] {
             writer.push(word);
@@ -105,6 +108,7 @@ impl SampleHeader {
             entering_monitor: flags & 1 != 0,
             has_detail: flags & 2 != 0,
             pause_is_guess: flags & 4 != 0,
+            is_hooked: flags & 8 != 0,
             time: reader.word()?,
             weight: reader.word()?,
             runnable: reader.word()?,

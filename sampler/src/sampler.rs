@@ -5,13 +5,15 @@ use jprof_walk::{Address, Objects, Registers};
 use crate::arch;
 use crate::callback_detail::CallbackDetail;
 use crate::capture::{Capture, Origin, Outline};
+use crate::context::Context;
 use crate::fault::SafeMemory;
+use crate::hook::HookedCall;
 use crate::in_flight::{self, InFlight, Published};
 use crate::java_thread::JavaThreadLayout;
 use crate::native_threads;
 use crate::perf_ring::KernelStack;
 use crate::ring::Rings;
-use crate::sample_header::SampleHeader;
+use crate::sample_header::{EventIndex, SampleHeader};
 
 static STATE: Published<SamplerState> = Published::none();
 static OBJECTS: Published<Objects> = Published::none();
@@ -114,6 +116,32 @@ impl Sampler<'_> {
             kernel.write(writer);
             self.state.capture.walk(origin, thread, self.objects, workspace, writer);
         })
+    }
+
+    /// As [`Sampler::record`], from the caller of the hook that has made this context.
+    pub(crate) fn record_hooked(
+        &self,
+        mut header: SampleHeader,
+        call: &HookedCall,
+        context: Context,
+    ) -> bool {
+        let thread = self.java_threads().current();
+        if let Some(thread) = thread {
+            (header.java_thread, header.context) = (thread, self.java_threads().context_of(thread));
+        } else {
+            native_threads::remember(header.tid, self.java_threads().current_of_any_kind());
+            native_threads::remember_name(header.tid);
+        }
+        self.state.rings.produce(self.processor, header.event, |writer, workspace| {
+            header.write(writer);
+            call.write(writer);
+            KernelStack::default().write(writer);
+            self.state.capture.walk(Origin::Hook(context), thread, self.objects, workspace, writer);
+        })
+    }
+
+    pub(crate) fn count_dropped(&self, event: EventIndex) {
+        self.state.rings.count_dropped(self.processor, event);
     }
 
     /// Takes the stack of the header's thread, which is off its processor, and says whether there was room.

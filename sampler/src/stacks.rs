@@ -8,7 +8,7 @@ use core::ffi::c_void;
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use crate::arch::CacheAligned;
+use crate::arch::{self, CacheAligned};
 use crate::context::Context;
 
 /// A handler holds its stack while it is preempted, so there are more of them than a large machine has processors.
@@ -34,6 +34,24 @@ pub(crate) static CLAIMED: [CacheAligned<AtomicBool>; COUNT] =
 pub unsafe fn lend(base: *mut c_void, stride: usize) {
     STRIDE.store(stride, Ordering::Release);
     BASE.store(base as usize, Ordering::Release);
+}
+
+/// Runs `work` on the first free stack from this processor's own on, if there is one. Only faults may be unblocked.
+pub(crate) fn run_on_one(processor: usize, work: &mut dyn FnMut()) {
+    let base = BASE.load(Ordering::Acquire);
+    let claim = |offset: usize| {
+        let index = processor.wrapping_add(offset) % COUNT;
+        let is_claimed = &CLAIMED.get(index)?.0;
+        (!is_claimed.swap(true, Ordering::Acquire)).then_some((index, is_claimed))
+    };
+    if base != 0
+        && let Some((index, is_claimed)) = (0..COUNT).find_map(claim)
+    {
+        let top = base.wrapping_add(index.wrapping_add(1).wrapping_mul(STRIDE.load(Ordering::Relaxed)));
+        // SAFETY: the stack has been lent, and is claimed.
+        unsafe { arch::call_on_stack(top, work) };
+        is_claimed.store(false, Ordering::Release);
+    }
 }
 
 /// Runs `work` while the thread has no alternate stack; `None` if it cannot be taken away.

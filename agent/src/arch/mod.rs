@@ -6,9 +6,22 @@ mod x86_64;
 #[cfg(target_arch = "x86_64")]
 use self::x86_64 as target;
 
+pub(crate) use target::imports::call_then_jump;
+pub use target::imports::{RETURN, call_from, compared_slots, slot_kind};
 #[cfg(not(test))]
 pub(crate) use target::jump_to;
 pub use target::{Action, prefetch};
+
+/// What a word is for that the loader fills with a function's address.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SlotKind {
+    /// Only for calls through the procedure linkage table (PLT). The loader may bind it at the first call.
+    Call,
+    /// For calls without the PLT, and for code that takes the address.
+    Address,
+    /// It is the library's own variable.
+    Variable,
+}
 
 /// The kernel's page size.
 ///

@@ -15,6 +15,7 @@ use jprof_profile::model::{
 };
 use jprof_profile::wire::{FrameRecord, Place};
 use jprof_sampler::callback_detail::PackedDetail;
+use jprof_sampler::hook::HookedCall;
 use jprof_sampler::record::Reader;
 use jprof_sampler::ring::Rings;
 use jprof_sampler::sample_header::{EventIndex, SampleHeader};
@@ -131,6 +132,13 @@ impl Collector {
         let header = SampleHeader::read(&mut record)?;
         let detail = if header.has_detail { Some(PackedDetail::read(&mut record)?) } else { None };
         self.leaf_first.clear();
+        let mut call_size = 0;
+        if header.is_hooked {
+            let (size, function) = HookedCall::read(&mut record)?;
+            let function = String::from_iter(function.map(char::from));
+            self.leaf_first.push(self.tables.named_frame(&function, FrameKind::Native));
+            call_size = size;
+        }
         for (index, &address) in record.counted()?.iter().enumerate() {
             let address = address - u64::from(index > 0);
             let frame = FrameRecord { place: Place::Kernel.into(), address, ..FrameRecord::default() };
@@ -139,7 +147,7 @@ impl Collector {
         let inexact = self.decoder.decode(ring, record, &mut self.tables, &mut self.leaf_first);
         let stack = self.intern_stack(header.tid.0 as usize);
         let (thread, stack, size) = match detail {
-            None => (self.thread(&header), stack, 0),
+            None => (self.thread(&header), stack, call_size),
             Some(PackedDetail { thread, class, size }) => {
                 let thread = self.details.thread(thread, header.tid, &mut self.threads, &mut self.tables);
                 let class = self.details.class(class, &mut self.tables);

@@ -60,7 +60,7 @@ pub fn watch_out_of_memory(jvm: &Jvm) {
     static HOOKED: Once = Once::new();
     if ends_out_of_memory(jvm) {
         HOOKED.call_once(|| {
-            if let Err(cause) = exit_hook::install(jvm, || write_once(true, None)) {
+            if let Err(cause) = exit_hook::install(|| write_once(true, None)) {
                 complain(&format!("only a .jfr file will outlast an OutOfMemoryError: {cause}"));
             }
         });

@@ -12,8 +12,10 @@ pub(crate) use target::context::{interrupted_call, pc, restarts_fork, stack_poin
 pub(crate) use target::entry::{read_processor, signal_entry};
 /// Loads and calls that survive a fault, and the body of the handler that makes them do so.
 pub(crate) use target::fault::{
-    call_guarded, fault_handler, load_u8, load_u16, load_u32, load_u64, recovery,
+    call_guarded, compare_exchange, fault_handler, load_u8, load_u16, load_u32, load_u64, recovery,
 };
+/// The registers of a running function, and a call on another stack.
+pub(crate) use target::hook::{call_on_stack, context_at, here};
 /// A BPF program's context, the size of a cache line, the identity of the calling thread and of its processor, and system calls.
 pub(crate) use target::{BPF_CONTEXT_PC, CacheAligned, processor, system_call, thread_pointer, wait_of};
 
@@ -24,6 +26,7 @@ pub(crate) enum Call {
     ClockGetres = libc::SYS_clock_getres,
     Gettid = libc::SYS_gettid,
     Prctl = libc::SYS_prctl,
+    SigProcMask = libc::SYS_rt_sigprocmask,
     TimerSettime = libc::SYS_timer_settime,
 }
 

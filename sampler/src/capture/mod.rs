@@ -24,11 +24,16 @@ use crate::record::Writer;
 /// With the deepest stack, this still fits the room that a ring has for any record.
 const DEFINITION_BYTES: usize = 96 << 10;
 
+/// The most frames that the agent has between a hook's caller and the start of a walk.
+const HOOK_FRAMES: usize = 6;
+
 /// Where a walk starts.
 #[derive(Clone, Copy)]
 pub enum Origin<'a> {
     /// At the instruction that a signal interrupted.
     Signal(Context<'a>),
+    /// In a hook. The agent's own frames are left out.
+    Hook(Context<'a>),
     /// At the Java frame that has led to a callback. Only the own walker can, and it takes only Java frames.
     LastJavaFrame,
 }
@@ -112,7 +117,11 @@ impl Capture {
         workspace: &mut Workspace,
         out: &mut Writer,
     ) {
-        let context = if let Origin::Signal(context) = origin { Some(context) } else { None };
+        let (context, hook) = match origin {
+            Origin::Signal(context) => (Some(context), None),
+            Origin::Hook(context) => (Some(context), Some(context.pc())),
+            Origin::LastJavaFrame => (None, None),
+        };
         if let Some(context) = context.filter(|context| context.faults_are_blocked()) {
             return write_unread(context, &mut workspace.last, out);
         }
@@ -138,12 +147,12 @@ impl Capture {
                 Choice::Oracle(maps) => Some(Opinion::Safepoints(maps)),
                 Choice::Vm | Choice::Agct(_) => None,
             },
-            depth: self.depth,
+            depth: self.depth_from(hook),
         };
         let process = Process { memory: &self.java_threads.memory, vm: self.vm, objects };
         let trace = walk(&process, request, caches, Output { frames, definitions });
         out.push_bytes(trace.definitions);
-        last.write_next(trace.frames, out);
+        last.write_next(without_hook(trace.frames, hook, objects), out);
         out.push(end_word(trace.end));
         out.push(trace.other_top.map_or(0, Frame::word));
 
@@ -154,6 +163,11 @@ impl Capture {
                 out.push(frame.method);
             }
         }
+    }
+
+    /// The limit for a walk that may begin in a hook. The collector cuts what is too much.
+    fn depth_from(&self, hook: Option<Address>) -> usize {
+        self.depth.saturating_add(if hook.is_some() { HOOK_FRAMES } else { 0 })
     }
 
     /// AsyncGetCallTrace and the thread, if it is to be asked.
@@ -170,6 +184,15 @@ impl Capture {
             Choice::Agct(function) | Choice::Both(function) => Some((function, thread)),
         }
     }
+}
+
+/// The frames below those in the object of the instruction `hook`.
+fn without_hook<'a>(leaf_first: &'a [u64], hook: Option<Address>, objects: Objects) -> &'a [u64] {
+    let Some(agent) = hook.and_then(|pc| objects.sorted.get(objects.index_of(pc)?)) else {
+        return leaf_first;
+    };
+    let is_own = |&&word: &&u64| matches!(Frame::of_word(word), Some(Frame::Library { object, .. }) if object == agent.number);
+    leaf_first.get(leaf_first.iter().take_while(is_own).count()..).unwrap_or_default()
 }
 
 /// Where a fault would kill the process, no memory is read, and the stack is the one interrupted instruction.

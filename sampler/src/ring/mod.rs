@@ -80,14 +80,19 @@ impl<'a> Rings<'a> {
             }
             fitted
         });
-        if !fitted
-            && let Some(dropped) =
-                self.all.get(choice(0)).and_then(|home| home.dropped.get(usize::from(event.0)))
-        {
-            self.note_use_of(choice(0));
-            dropped.fetch_add(1, Ordering::Relaxed);
+        if !fitted {
+            self.count_dropped(processor, event);
         }
         fitted
+    }
+
+    /// Counts a sample from this processor that is lost.
+    pub(crate) fn count_dropped(&self, processor: usize, event: EventIndex) {
+        let home = processor & self.homes.load(Ordering::Relaxed).wrapping_sub(1);
+        if let Some(dropped) = self.all.get(home).and_then(|ring| ring.dropped.get(usize::from(event.0))) {
+            self.note_use_of(home);
+            dropped.fetch_add(1, Ordering::Relaxed);
+        }
     }
 
     fn note_use_of(&self, index: usize) {

@@ -1,5 +1,7 @@
 //! x86-64 under Linux: the kernel's signal actions, prefetching, and a jump in assembly.
 
+pub(super) mod imports;
+
 /// The kernel's `struct sigaction`.
 #[derive(Clone, Copy, Default, PartialEq)]
 #[repr(C)]

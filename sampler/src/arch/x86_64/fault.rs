@@ -50,6 +50,34 @@ pub(crate) fn load_u8(at: Address) -> Option<u8> {
     load!("movzx {value:e}, byte ptr [{at}]", at).map(|value| value as u8)
 }
 
+/// Stores `new` if the word is `old`, and gives what the word was.
+///
+/// # Safety
+/// Whatever uses the word can do with `new`.
+pub(crate) unsafe fn compare_exchange(at: Address, old: u64, new: u64) -> Option<u64> {
+    let (found, has_run): (u64, u32);
+    // SAFETY: the caller's promise; a fault is handled as a load's is.
+    unsafe {
+        asm!(
+            "xor {has_run:e}, {has_run:e}",
+            "2: lock cmpxchg qword ptr [{at}], {new}",
+            "inc {has_run:e}",
+            "3:",
+            ".pushsection jprof_loads, \"aR\"",
+            ".balign 4",
+            ".long 2b - .",
+            ".long 3b - .",
+            ".popsection",
+            at = in(reg) at.0,
+            new = in(reg) new,
+            inout("rax") old => found,
+            has_run = out(reg) has_run,
+            options(nostack),
+        );
+    }
+    (has_run != 0).then_some(found)
+}
+
 /// Calls `function(a, b, c)`, and says whether it returned. Meanwhile `stack` holds the stack pointer from which the
 /// fault handler can make this return false instead; afterwards it holds 0.
 #[unsafe(naked)]

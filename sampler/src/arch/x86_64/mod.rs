@@ -3,6 +3,7 @@
 pub(super) mod context;
 pub(super) mod entry;
 pub(super) mod fault;
+pub(super) mod hook;
 
 use core::arch::asm;
 

@@ -15,6 +15,7 @@ mod jvmti_slots;
 mod launcher;
 mod live_views;
 mod locks;
+mod native_locks;
 mod page;
 mod reading;
 mod requests;

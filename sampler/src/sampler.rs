@@ -4,7 +4,7 @@ use jprof_walk::{Address, Objects, Registers};
 
 use crate::arch;
 use crate::callback_detail::CallbackDetail;
-use crate::capture::{Capture, Origin, Outline};
+use crate::capture::{Capture, Origin, Outline, Start};
 use crate::context::Context;
 use crate::fault::SafeMemory;
 use crate::hook::HookedCall;
@@ -140,6 +140,31 @@ impl Sampler<'_> {
         })
     }
 
+    /// As [`Sampler::record_other`], for a thread that waits in a hook. `thread` is its HotSpot `Thread`, or null.
+    pub(crate) fn record_other_hooked(
+        &self,
+        mut header: SampleHeader,
+        call: &HookedCall,
+        thread: Address,
+        registers: &Registers,
+        keep: &mut dyn FnMut(Outline) -> bool,
+    ) {
+        let java_thread = Some(thread).filter(|&thread| self.java_threads().is_java_thread(thread));
+        match java_thread {
+            Some(thread) => {
+                (header.java_thread, header.context) = (thread, self.java_threads().context_of(thread))
+            }
+            None => native_threads::remember(header.tid, thread),
+        }
+        self.state.rings.produce(self.processor, header.event, |writer, workspace| {
+            header.write(writer);
+            call.write(writer);
+            KernelStack::default().write(writer);
+            let start = Start { registers: Some(registers), is_in_hook: true };
+            self.state.capture.walk_other(start, java_thread, self.objects, workspace, writer, keep);
+        });
+    }
+
     pub(crate) fn count_dropped(&self, event: EventIndex) {
         self.state.rings.count_dropped(self.processor, event);
     }
@@ -159,7 +184,8 @@ impl Sampler<'_> {
         self.state.rings.produce(self.processor, header.event, |writer, workspace| {
             header.write(writer);
             KernelStack::default().write(writer);
-            self.state.capture.walk_other(registers, thread, self.objects, workspace, writer, keep);
+            let start = Start { registers, is_in_hook: false };
+            self.state.capture.walk_other(start, thread, self.objects, workspace, writer, keep);
         })
     }
 }

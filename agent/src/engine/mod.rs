@@ -8,6 +8,7 @@ mod held_samples;
 mod holder;
 mod idle;
 mod lock;
+mod native_lock;
 mod outside;
 mod pending_sample;
 mod per_cpu;
@@ -73,6 +74,9 @@ pub trait Engine {
 
     /// Someone waits for the samples so far. It may take a moment to bring them up to date, and `flush` follows.
     fn before_dump(&mut self) {}
+
+    /// Runs before the rings are drained for a `flush`.
+    fn before_flush(&mut self) {}
 
     /// Adds the samples that the engine holds back, before a dump or the end of a window.
     fn flush(&mut self, _: &mut Collector) {}
@@ -158,7 +162,7 @@ pub fn start(
         Source::Kind(EventKind::NativeMem | EventKind::Unfreed) => {
             return Err("nativemem has no engine".into());
         }
-        Source::Kind(EventKind::NativeLock) => return Err("nativelock has no engine".into()),
+        Source::Kind(EventKind::NativeLock) => Box::new(native_lock::NativeLock::start(setup)?),
         Source::Kind(EventKind::Cpu | EventKind::Call | EventKind::PerfEvent | EventKind::Unknown) => {
             return Err(format!(
                 "'{}' names no engine; `jprof list` shows the events available",

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use jprof_sampler::random::Random;
+use jprof_sampler::random::{self, Random};
 
 /// Systematic sampling. Chances add up, and an item passes when the sum reaches a whole number, so
 /// the total weight that passes is never more than one threshold from the total that was offered.
@@ -29,15 +29,7 @@ impl SystematicSampler {
 
     /// The weight that an item stands for if it passes: its own, or else the threshold.
     pub fn pass(&self, weight: u64, threshold: u64) -> Option<u64> {
-        if weight >= threshold {
-            return Some(weight).filter(|&weight| weight > 0);
-        }
-        let chance = match u32::try_from(weight) {
-            // A wider division is a call, into code that a callback finds cold.
-            Ok(_) => ((weight << u32::BITS) / threshold) as u32,
-            Err(_) => ((u128::from(weight) << u32::BITS) / u128::from(threshold)) as u32,
-        };
-        self.0.fetch_add(chance, Ordering::Relaxed).overflowing_add(chance).1.then_some(threshold)
+        random::pass(&self.0, weight, threshold)
     }
 
     /// Keeps at most about `most` items, and gives each the weight that it now stands for.

@@ -14,10 +14,12 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, TryLockError};
 use std::time::Duration;
 
+use jprof_sampler::fault::SafeMemory;
 use jprof_walk::Address;
 
 use self::binding::Unbound;
 pub use self::importer::{HookSet, Import};
+pub use self::object::Object;
 use self::patcher::Patcher;
 use crate::sync::lock;
 use crate::{arch, dispositions, failure, handler_memory};
@@ -122,6 +124,11 @@ pub fn intercept_for_good(set: &'static HookSet) -> Result<bool, String> {
     let answers = ask_loader(&patch(&[]));
     patch(&answers);
     Ok(patcher.has_patched())
+}
+
+/// The C library, or the part of it that defines a symbol.
+pub fn libc_part_with(memory: SafeMemory, symbol: &str) -> Option<Object> {
+    Object::all(memory).into_iter().find(|object| object.is_part_of_libc() && object.defines(symbol))
 }
 
 impl Interception {

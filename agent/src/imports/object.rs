@@ -148,6 +148,16 @@ impl Object {
         self.symbols_named(symbol).iter().any(|symbol| symbol.is_defined)
     }
 
+    /// The address of a plain function that it exports.
+    pub fn address_of(&self, symbol: &str) -> Option<u64> {
+        self.symbols_named(symbol).iter().find(|it| it.is_defined && !it.is_indirect).map(|it| it.address)
+    }
+
+    /// From its first executable byte to its last.
+    pub fn code_span(&self) -> Range<u64> {
+        self.code.iter().cloned().reduce(|all, next| all.start..next.end).unwrap_or(0..0)
+    }
+
     /// Whether it is glibc's `libc.so.6`, or musl.
     pub fn is_libc(&self) -> bool {
         self.defines("gnu_get_libc_version") || self.is_musl()

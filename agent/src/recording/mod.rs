@@ -254,6 +254,7 @@ impl Recording {
 
     fn flush_engines(&mut self, is_last: bool) {
         if self.is_running() {
+            self.engines.iter_mut().for_each(|engine| engine.before_flush());
             self.collect();
             let first = self.collector.tables.samples().len();
             self.engines.iter_mut().for_each(|engine| engine.flush(&mut self.collector));

@@ -16,6 +16,7 @@ use jprof_walk::{
 pub use self::agct::AsyncGetCallTrace;
 use self::last_walk::LastWalk;
 pub use self::outside::Outline;
+pub(crate) use self::outside::Start;
 use crate::MAX_DEPTH;
 use crate::context::Context;
 use crate::java_thread::JavaThreadLayout;

@@ -2,8 +2,16 @@
 
 use jprof_walk::{Address, Definitions, End, Frame, Objects, Output, Process, Registers, Request, walk};
 
-use super::{Capture, Workspace, end_word};
+use super::{Capture, Workspace, end_word, without_hook};
 use crate::record::Writer;
+
+/// Where the walk of another thread begins.
+pub(crate) struct Start<'a> {
+    /// `None` for its last Java frame.
+    pub registers: Option<&'a Registers>,
+    /// Whether they are a hook's, whose frames are left out.
+    pub is_in_hook: bool,
+}
 
 /// What a walk has found, before it is recorded.
 #[derive(Clone, Copy)]
@@ -41,7 +49,7 @@ impl Capture {
     /// Writes the stack if `keep` wants it. Only the own walker can take another thread's.
     pub(crate) fn walk_other(
         &self,
-        registers: Option<&Registers>,
+        Start { registers, is_in_hook }: Start,
         thread: Option<Address>,
         objects: Objects,
         workspace: &mut Workspace,
@@ -52,7 +60,8 @@ impl Capture {
         let has_gap = registers.is_none() && (self.native_frames || thread.is_none());
         let (gap, rest) = frames.split_at_mut(has_gap.into());
         gap.fill(Frame::Gap.word());
-        let Capture { native_frames, depth, .. } = *self;
+        let hook = registers.filter(|_| is_in_hook).map(Registers::pc);
+        let (native_frames, depth) = (self.native_frames, self.depth_from(hook));
         let request = Request { registers, thread, native_frames, second_opinion: None, depth };
         let process = Process { memory: &self.java_threads.memory, vm: self.vm, objects };
         let trace = walk(&process, request, caches, Output { frames: rest, definitions });
@@ -66,7 +75,7 @@ impl Capture {
             return;
         }
         out.push_bytes(definitions);
-        last.write_next(frames, out);
+        last.write_next(without_hook(frames, hook, objects), out);
         out.push(end_word(end));
         out.push(0);
     }

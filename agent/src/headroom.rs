@@ -34,25 +34,73 @@ fn threads_of_user_left(enough: u64) -> Option<u64> {
     Some(limit.saturating_sub(processes.flatten().filter_map(of_process).sum()))
 }
 
-/// The bytes left under the limits of the cgroup and of `ulimit -v`. File pages count as free: the kernel drops them.
-pub fn memory() -> Option<u64> {
-    const UNLIMITED_FROM: u64 = 1 << 60;
-    const NAMES: [[&str; 3]; 2] =
-        [["memory.max", "memory.current", ""], ["memory.limit_in_bytes", "memory.usage_in_bytes", "total_"]];
-    let in_cgroup = |group: PathBuf| {
+/// A cgroup that limits memory.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct MemoryCgroup {
+    /// Its limit in bytes.
+    pub limit: u64,
+    /// The bytes that it uses. File pages count as free: the kernel drops them.
+    pub used: u64,
+}
+
+impl MemoryCgroup {
+    fn read(group: PathBuf) -> Option<MemoryCgroup> {
+        const UNLIMITED_FROM: u64 = 1 << 60;
+        const NAMES: [[&str; 3]; 2] = [
+            ["memory.max", "memory.current", ""],
+            ["memory.limit_in_bytes", "memory.usage_in_bytes", "total_"],
+        ];
         NAMES.iter().find_map(|[limit, usage, prefix]| {
-            let limit = read_number::<u64>(group.join(limit)).filter(|&limit| limit < UNLIMITED_FROM)?;
-            let statistics = read(group.join("memory.stat"))?;
+            let (own_limit, statistics) =
+                (read_number::<u64>(group.join(limit))?, read(group.join("memory.stat"))?);
             let files = ["active", "inactive"]
                 .map(|list| numeric_field(&statistics, &format!("{prefix}{list}_file")));
-            Some(
-                (limit + files.into_iter().flatten().sum::<u64>())
-                    .saturating_sub(read_number::<u64>(group.join(usage))?),
-            )
+            // Version 1 also tells the limit of the groups above, which a container does not see.
+            let limit =
+                numeric_field(&statistics, "hierarchical_memory_limit").unwrap_or(own_limit).min(own_limit);
+            let used =
+                read_number::<u64>(group.join(usage))?.saturating_sub(files.into_iter().flatten().sum());
+            (limit < UNLIMITED_FROM).then_some(MemoryCgroup { limit, used })
         })
-    };
+    }
+
+    fn left(&self) -> u64 {
+        self.limit.saturating_sub(self.used)
+    }
+}
+
+/// Of this process's cgroup and those above it, the one that has the least room left under its limit.
+pub fn tightest_cgroup() -> Option<MemoryCgroup> {
+    cgroups("memory").into_iter().filter_map(MemoryCgroup::read).min_by_key(MemoryCgroup::left)
+}
+
+/// The bytes left under the limits of the cgroup and of `ulimit -v`.
+pub fn memory() -> Option<u64> {
     let address_space = getrlimit(Resource::As).current.and_then(|limit| {
         Some(limit.saturating_sub(numeric_field(&read("/proc/self/status")?, "VmSize")? << 10))
     });
-    cgroups("memory").into_iter().filter_map(in_cgroup).chain(address_space).min()
+    tightest_cgroup().map(|group| group.left()).into_iter().chain(address_space).min()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_versions_of_cgroups_give_a_limit_and_a_use_without_the_page_cache() {
+        let of_files = |files: [(&str, &str); 3]| {
+            let group = tempfile::tempdir().unwrap();
+            files.iter().for_each(|(name, text)| fs::write(group.path().join(name), text).unwrap());
+            MemoryCgroup::read(group.path().into()).map(|group| [group.limit, group.used])
+        };
+        let second =
+            |limit| [("memory.max", limit), ("memory.current", "70\n"), ("memory.stat", "active_file 20\n")];
+        assert_eq!([of_files(second("100\n")), of_files(second("max\n"))], [Some([100, 50]), None]);
+        let below_a_limit = [
+            ("memory.limit_in_bytes", "9223372036854771712\n"),
+            ("memory.usage_in_bytes", "70\n"),
+            ("memory.stat", "hierarchical_memory_limit 200\ntotal_inactive_file 10\n"),
+        ];
+        assert_eq!(of_files(below_a_limit), Some([200, 60]));
+    }
 }

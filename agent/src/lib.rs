@@ -28,6 +28,7 @@ mod portability;
 mod procfs;
 mod recompile;
 mod recording;
+mod resident;
 mod scheduling;
 mod spans;
 mod sync;

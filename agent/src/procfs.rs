@@ -247,6 +247,13 @@ pub fn throttled_periods() -> u64 {
     cgroups("cpu").into_iter().filter_map(of_group).sum()
 }
 
+/// The bytes that are resident, and those of files and shared memory among them.
+pub fn resident_bytes() -> Option<[u64; 2]> {
+    let text = read("/proc/self/statm")?;
+    let mut pages = text.split(' ').skip(1).map_while(|it| it.parse::<u64>().ok());
+    Some([pages.next()?, pages.next()?].map(|it| it * crate::arch::page_size() as u64))
+}
+
 /// The number of open descriptors. Linux 6.2 and later give it as the directory's size.
 pub fn open_descriptors() -> Option<usize> {
     const DESCRIPTORS: &str = "/proc/self/fd";

@@ -59,6 +59,22 @@ function describeDeadlock({ recording, labels, update, hasTimes }, cycle) {
   return element('div', { class: 'deadlock', role: 'alert' }, element('b', {}, 'Deadlock'), element('ul', {}, ...waits));
 }
 
+/**
+ * The resident size in a line, which opens to the table of its areas.
+ * @param {Scene} scene
+ */
+function showMemory({ recording: { settings: { memory } } }) {
+  const details = byId('memory', HTMLDetailsElement);
+  if (!memory || !details.hidden) return;
+  /** @type {(tag: 'th' | 'td', cells: string[]) => HTMLElement} */
+  const row = (tag, cells) => element('tr', {}, ...cells.map((cell) => element(tag, {}, cell)));
+  details.append(
+    element('summary', { title: 'Of the whole recording, whatever is selected' }, element('b', {}, 'Memory'), ` ${memory.facts.join(' · ')}. ${memory.verdict}`),
+    element('table', { 'aria-label': 'Resident size by area' }, row('th', ['Resident', 'Start', 'End', 'Change']), ...memory.rows.map((cells) => row('td', cells))),
+  );
+  details.hidden = false;
+}
+
 /** @param {Scene} scene */
 export function showHeader(scene) {
   const { settings, origin } = scene.recording;
@@ -66,6 +82,7 @@ export function showHeader(scene) {
   const notes = settings.events[scene.state.event];
   byId('title', HTMLElement).textContent = settings.title;
   byId('deadlocks', HTMLElement).replaceChildren(...deadlocksOf(scene.recording).map((cycle) => describeDeadlock(scene, cycle)));
+  showMemory(scene);
   const subject = byId('subject', HTMLElement);
   const trust = byId('trust', HTMLElement);
   let warnings = notes?.warnings ?? [];

@@ -85,6 +85,7 @@ export const [LAST_JAVA_KIND, NATIVE_KIND, KERNEL_KIND, CLASS_KIND, PSEUDO_KIND]
  * @property {EventSpec[]} kinds For each event.
  * @property {EventNotes[]} events
  * @property {{facts: string[], warnings: string[]} | null} jvm What held it up.
+ * @property {{facts: string[], verdict: string, rows: string[][]} | null} memory The resident size. A row is an area's name, start, end and change.
  * @property {Comparison | null} comparison
  *
  * @typedef {object} Header

@@ -35,12 +35,15 @@ const STALLS = new Map(/** @type {[string, [string, boolean]][]} */ ([
 ]));
 /** Spans are stored apart. What is left of these among the markers is damaged, and no interval. */
 const SPAN_SCHEMAS = ['span', 'span sum'];
+/** The areas of `model/resident.rs`. */
+const AREAS = ['heap', 'gc tables', 'metaspace', 'code cache', 'thread stacks', 'direct buffers', 'malloc in use', 'malloc free', 'mapped files', 'zgc aliases', 'other'];
 /** The counters that share a track: its name, the one that is drawn, its limit, and those that only the tooltip gives. */
 const SHARED_TRACKS = [
   ['CPU', 'process cpu', 'cpu limit', 'cpu periods'],
   ['heap', 'heap used', 'heap committed'],
   ['JIT', 'compilation time', '', 'compilations'],
   ['code cache', 'code cache used', 'code cache limit'],
+  ['resident', 'resident size', 'memory limit', 'cgroup memory', 'swapped out', ...AREAS.map((area) => `resident: ${area}`)],
 ];
 /** Its value is a time for each second, as the rate of a running total of time is. */
 const CPU_LIMIT = 'cpu limit';

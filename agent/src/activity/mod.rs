@@ -7,13 +7,16 @@ mod markers;
 mod pace;
 mod pauses;
 mod readings;
+mod resident_size;
 mod run_queue;
 mod safepoints;
 mod throttling;
 
 use std::path::Path;
+use std::time::Duration;
 
-use jprof_profile::model::{JvmCounter, Stall};
+use jprof_profile::model::{EventKind, JvmCounter, Stall};
+use jprof_profile::options::Sampling;
 use jprof_sampler::clock;
 
 use self::allocation_stalls::AllocationStalls;
@@ -21,17 +24,20 @@ use self::markers::Markers;
 use self::pace::{MILLISECOND, SECOND, Timer};
 use self::pauses::Pauses;
 use self::readings::Readings;
+use self::resident_size::ResidentSize;
 use self::run_queue::RunQueue;
 use self::throttling::Throttling;
 use crate::collector::Collector;
-use crate::jvm::Jvm;
 use crate::jvm::statistics::{GarbageCollector, Statistics};
+use crate::jvm::{Jni, Jvm};
+use crate::resident::Surveyor;
 use crate::thread_registry::ThreadRegistry;
 
 /// How often the figures are read that cost only a few loads.
 const MEMORY_INTERVAL: u64 = 100 * MILLISECOND;
 /// Reading the process's clock takes the kernel time for each thread.
 const PROCESS_CPU_INTERVAL: u64 = SECOND;
+const WAITING_STEP: Duration = Duration::from_millis(2);
 
 const NO_PERF_DATA: &str = "Safepoints, the causes of collections and JIT activity are not recorded, since the JVM runs \
                             with -XX:-UsePerfData; -XX:+PerfDisableSharedMem avoids its file and keeps them.";
@@ -45,6 +51,7 @@ pub struct Activity {
     allocation_stalls: Option<AllocationStalls>,
     throttling: Throttling,
     run_queue: Option<RunQueue>,
+    resident_size: Option<ResidentSize>,
     markers: Markers,
     readings: Readings,
     began: u64,
@@ -58,9 +65,16 @@ pub struct Activity {
 
 impl Activity {
     /// Takes the first readings, and adds a sentence to `notes` for what this JVM does not show.
-    pub fn start(jvm: &Jvm, registry: &ThreadRegistry, notes: &mut Vec<String>) -> Activity {
-        // These two take milliseconds, and the window begins only after them.
+    pub fn start(
+        jvm: &Jvm,
+        jni: Jni,
+        sampling: &Sampling,
+        registry: &ThreadRegistry,
+        notes: &mut Vec<String>,
+    ) -> Activity {
+        // These take milliseconds, and the window begins only after them.
         let (statistics, run_queue) = (Statistics::of(jvm), RunQueue::watch(registry));
+        let resident_size = watch_resident_size(jvm, jni, sampling, notes);
         let pauses = statistics.clone().and_then(|statistics| Pauses::watch(jvm, statistics));
         notes.extend(
             pauses.as_ref().err().map(|cause| format!("The JVM's pauses are not recorded: {cause}.")),
@@ -81,6 +95,7 @@ impl Activity {
             code_cache_full_count: None,
             is_window_new: true,
             run_queue,
+            resident_size,
         };
         activity.read_stalls();
         activity
@@ -105,6 +120,22 @@ impl Activity {
         let (now, spacing) = self.read(collector, false);
         self.markers.write_due(now, spacing, collector);
         self.readings.write_due(spacing, collector);
+        let scarce_spacing = if collector.tables.has_long_timeline() { spacing } else { 0 };
+        self.resident_size.iter_mut().for_each(|it| it.tick(scarce_spacing, collector, notes));
+    }
+
+    /// Asks for the resident size of this moment, for a dump or the end of a window.
+    pub fn want_resident_size(&mut self, is_last: bool) {
+        self.resident_size.iter_mut().for_each(|it| it.want_reading(is_last));
+    }
+
+    /// Waits a moment if that has yet to come, and says whether it did wait.
+    pub fn waits_for_resident_size(&mut self, jni: Jni) -> bool {
+        let waits = self.resident_size.as_mut().is_some_and(|it| it.is_awaited(jni));
+        if waits {
+            std::thread::sleep(WAITING_STEP);
+        }
+        waits
     }
 
     /// Reads every source, and adds everything to the tables unless they are short of room.
@@ -119,6 +150,7 @@ impl Activity {
     pub fn copy_held(&self, collector: &mut Collector) {
         self.markers.copy_held(collector);
         self.readings.copy_held(collector);
+        self.resident_size.iter().for_each(|it| it.copy_held(collector));
     }
 
     /// Completes a window that was flushed just before its `end`. A stall that spans the end is split there.
@@ -134,6 +166,7 @@ impl Activity {
         self.copy_held(collector);
         self.markers.forget_held();
         self.readings.forget_held();
+        self.resident_size.iter_mut().for_each(ResidentSize::forget_held);
     }
 
     /// Gives the time, and the spacing of markers at that time.
@@ -158,6 +191,7 @@ impl Activity {
 
     fn begin_window(&mut self, collector: &mut Collector) {
         self.readings.begin_window(collector);
+        self.resident_size.iter().for_each(|it| it.write(collector));
         Stall::ALL.into_iter().filter(|&it| self.sees(it)).for_each(|it| markers::write_none(it, collector));
         let code_cache = self.statistics.and_then(|it| it.code_cache.as_ref());
         if code_cache.is_some_and(|it| it.has_stopped_compilers()) {
@@ -196,6 +230,19 @@ impl Activity {
             Stall::RunQueue => self.run_queue.is_some(),
         }
     }
+}
+
+fn watch_resident_size(
+    jvm: &Jvm,
+    jni: Jni,
+    sampling: &Sampling,
+    notes: &mut Vec<String>,
+) -> Option<ResidentSize> {
+    let kinds = [EventKind::NativeMem, EventKind::Unfreed];
+    sampling.events.iter().find(|request| kinds.contains(&request.event.kind))?;
+    let surveyor = Surveyor::start(jvm, Statistics::of(jvm).ok());
+    notes.extend(surveyor.as_ref().err().map(|cause| format!("The resident size is not recorded: {cause}.")));
+    Some(ResidentSize::start(surveyor.ok()?, jni))
 }
 
 fn blind_spots(statistics: &Statistics) -> impl Iterator<Item = &'static str> {

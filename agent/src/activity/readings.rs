@@ -14,6 +14,11 @@ const REPEAT_INTERVAL: u64 = 5 * SECOND;
 /// A time in nanoseconds, which no other process is likely to have.
 static FIRST_USE: LazyLock<u64> = LazyLock::new(clock::now);
 
+/// This process's number in its counters.
+pub fn process() -> u64 {
+    *FIRST_USE
+}
+
 /// A time by `clock::now()`, and the value then.
 type Reading = (u64, u64);
 
@@ -30,7 +35,7 @@ pub struct Readings([Series; JvmCounter::ALL.len()]);
 impl Readings {
     pub fn new() -> Readings {
         Readings(JvmCounter::ALL.map(|it| Series {
-            counter: it.counter(*FIRST_USE),
+            counter: it.counter(process()),
             latest: None,
             written: None,
         }))

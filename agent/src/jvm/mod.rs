@@ -8,6 +8,7 @@ pub mod code_map;
 pub mod code_sources;
 pub mod compiled;
 pub mod debug_info;
+pub mod direct_buffers;
 mod env;
 pub mod events;
 pub mod exit_hook;

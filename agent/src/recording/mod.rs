@@ -111,7 +111,7 @@ impl Recording {
             .map_err(|error| format!("cannot map memory for samples in the JVM: {error}"))?;
         let registry = ThreadRegistry::start(jvm, jni, java_threads)?;
         let (origin, mut notes) = (origin::of(jvm, sampling), Vec::new());
-        let activity = Activity::start(jvm, &registry, &mut notes);
+        let activity = Activity::start(jvm, jni, sampling, &registry, &mut notes);
         let collector = Collector::new(jvm, jni, registry, origin, sampling);
         let start = calendar_time_at(collector.window_start);
         let mut recording = Recording {
@@ -235,6 +235,7 @@ impl Recording {
 
     /// Brings the tables up to this moment, for a dump or the end of a window.
     pub fn flush(&mut self) {
+        self.read_resident_size(false);
         self.flush_engines(true);
     }
 
@@ -245,6 +246,19 @@ impl Recording {
             self.engines.iter_mut().for_each(|engine| engine.before_dump());
         }
         self.flush();
+    }
+
+    /// Goes on draining the rings while another thread reads it.
+    fn read_resident_size(&mut self, is_last: bool) {
+        let (jni, is_open) = (self.collector.jni, self.window.closed.is_none());
+        self.activity
+            .iter_mut()
+            .filter(|_| is_open)
+            .for_each(|activity| activity.want_resident_size(is_last));
+        while is_open && self.activity.as_mut().is_some_and(|activity| activity.waits_for_resident_size(jni))
+        {
+            self.collect();
+        }
     }
 
     /// Has the engines take their snapshots anew, for new tables of the same window.
@@ -285,6 +299,9 @@ impl Recording {
     pub fn stop(&mut self) {
         if !self.is_running() {
             return;
+        }
+        if self.failure.is_none() {
+            failure::catch(|| self.read_resident_size(true));
         }
         failure::catch(|| self.activity.iter_mut().for_each(|activity| activity.flush(&mut self.collector)));
         self.window.closed = failure::catch(|| self.window_figures());

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, bail};
 use clap::{Args, ValueHint};
 use jprof_profile::analysis::{
-    self, Contrast, Deadlock, Focus, Line, SlowRow, Sources, SpanRow, Spans, Stalls,
+    self, AreaSize, Contrast, Deadlock, Focus, Line, Resident, SlowRow, Sources, SpanRow, Spans, Stalls,
 };
 use jprof_profile::bounded::Scratch;
 use jprof_profile::model::Origin;
@@ -70,6 +70,9 @@ struct Document<'a> {
     origin: &'a Origin,
     deadlocks: Vec<Deadlock>,
     jvm: Option<Stalls>,
+    memory: Option<&'a [AreaSize]>,
+    memory_limit_bytes: Option<u64>,
+    resident: Option<&'a Resident>,
     spans: Option<&'a [SpanRow]>,
     span_notes: Option<Vec<&'a String>>,
     slow: Option<&'a [SlowRow]>,
@@ -125,10 +128,14 @@ impl Report {
             let slow = spans.map(|spans| &spans.slow).filter(|_| view.slow.is_some());
             sections.iter_mut().for_each(|section| section.report.truncate(self.table.rows()));
             let (deadlocks, jvm) = (Deadlock::in_window(&window, &view)?, Stalls::of_window(&window));
+            let resident = Resident::of_window(&window);
             return console::print_json(&Document {
                 origin: window.origin(),
                 deadlocks,
                 jvm,
+                memory: resident.as_ref().map(|it| &it.areas[..]),
+                memory_limit_bytes: resident.as_ref().and_then(|it| it.limit_bytes),
+                resident: resident.as_ref(),
                 spans: spans.map(|spans| first(&spans.rows, rows)),
                 span_notes: spans
                     .map(|spans| spans.notes.iter().chain(slow.and_then(|it| it.note.as_ref())).collect()),

@@ -1,7 +1,7 @@
 //! Where each finished window goes, and what the user is told of it.
 
 use anyhow::bail;
-use jprof_profile::analysis::{Deadlock, Spans, Stalls, Trust, figure};
+use jprof_profile::analysis::{Deadlock, Resident, Spans, Stalls, Trust, figure};
 use jprof_profile::formats::text::Sheet;
 use jprof_profile::model::Profile;
 use jprof_profile::options::{Format, Options, Selection, View};
@@ -63,6 +63,7 @@ impl WindowWriter {
     pub fn write(&mut self, profile: Profile) -> anyhow::Result<()> {
         let trust = self.assess(&profile);
         let stalls = (!self.is_summary_only).then(|| Stalls::of(&profile, &self.view.selection)).flatten();
+        let resident = Resident::of(&profile, &self.view.selection).filter(|_| !self.is_summary_only);
         if !self.is_summary_only {
             let deadlocks = Deadlock::in_profile(&profile, &self.view);
             for deadlock in deadlocks.iter().filter(|&deadlock| !self.deadlocks.contains(deadlock)) {
@@ -82,6 +83,13 @@ impl WindowWriter {
                 self.failures_in_a_row = 0;
                 let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
                 self.summarise(&trust, stalls.as_ref(), &length, &paths.join(", "));
+                if let Some(resident) = resident.filter(|it| !self.is_looping || it.grew_most.is_some()) {
+                    console::note(format_args!(
+                        "memory: {}. {}",
+                        resident.facts().join("; "),
+                        resident.verdict
+                    ));
+                }
             }
             Err(error) if self.is_looping && self.failures_in_a_row + 1 < MAX_FAILURES_IN_A_ROW => {
                 self.failures_in_a_row += 1;

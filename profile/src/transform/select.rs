@@ -220,7 +220,7 @@ impl Filter {
             >= i128::from(marker.start.0).max(*self.times.start())
     }
 
-    pub(super) fn time_range(&self) -> TimeRange {
+    pub(crate) fn time_range(&self) -> TimeRange {
         TimeRange { from: *self.times.start(), to: *self.times.end() }
     }
 

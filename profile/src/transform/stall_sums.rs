@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::counter_sums::{CounterSums, TimeRange, thin_readings};
-use super::{Filter, TimelineEntry};
+use super::{Filter, MemoryEnds, TimelineEntry};
 use crate::model::{
-    Id, JvmCounter, LabelSetId, Marker, MarkerValue, Nanos, Span, SpanSum, Stall, StallTotal, Timeline,
-    code_cache_full,
+    CounterReading, Id, JvmCounter, LabelSetId, Marker, MarkerValue, MemoryCounter, Nanos, Span, SpanSum,
+    Stall, StallTotal, Timeline, code_cache_full,
 };
 
 /// The most causes of a kind of stall that are told apart. HotSpot has about 40 for collections, and 90 operations.
@@ -26,6 +26,7 @@ pub(crate) struct StallSums {
     /// How often the code cache was full.
     pub code_cache_full: u64,
     pub counters: CounterSums,
+    pub memory: MemoryEnds,
 }
 
 impl StallSums {
@@ -41,6 +42,7 @@ impl StallSums {
             }
         }
         self.counters.add(timeline, range);
+        self.memory.add(timeline, range);
     }
 
     /// Adds the part of a marker that is in the range. With no range, it only shows that its kind was recorded.
@@ -110,7 +112,15 @@ pub(crate) fn fold_timeline(timeline: &mut Timeline) {
         sum.values.get_mut(GC_HEAP_AFTER).into_iter().for_each(|it| *it = MarkerValue::Number(least));
     }
     timeline.markers = folded.into_values().chain(kept).collect();
+    let mut memory = MemoryEnds::default();
+    memory.add(timeline, TimeRange::ALL);
     let Timeline { counters, readings, .. } = timeline;
+    let is_memory_end = |reading: &&CounterReading| {
+        let counter = &counters[reading.counter];
+        memory.has(counter.process, reading.time) && MemoryCounter::of(counter).is_some()
+    };
+    let memory_ends: Vec<CounterReading> = readings.iter().filter(is_memory_end).copied().collect();
     readings.retain(|reading| JvmCounter::of(&counters[reading.counter]).is_some());
     thin_readings(readings, counters);
+    readings.extend(memory_ends);
 }

@@ -5,7 +5,7 @@
 //! more words, `_name`, four `int`s and `_full_count`.
 
 use jprof_sampler::fault::SafeMemory;
-use jprof_walk::{Address, Memory};
+use jprof_walk::{Address, Memory, Span};
 
 use super::{Tables, Variables, follow, int, leads_to, word};
 
@@ -19,6 +19,7 @@ struct CodeHeap {
     /// The number of segments that have ever been handed out, and of those that are free again.
     next_segment: Address,
     free_segments: Address,
+    start: Address,
     reserved: u64,
     full_count: Option<Address>,
 }
@@ -65,6 +66,14 @@ impl CodeCache {
         self.heaps.iter().map(|heap| heap.reserved).sum()
     }
 
+    /// The addresses of its parts.
+    pub(super) fn spans(&self) -> Vec<Span> {
+        self.heaps
+            .iter()
+            .map(|heap| Span { start: heap.start, end: heap.start.plus(heap.reserved) })
+            .collect()
+    }
+
     /// How often it has had no room for some code.
     pub fn full_count(&self) -> u64 {
         let counts = self.heaps.iter().map(|heap| heap.full_count).chain([self.full_count]);
@@ -92,6 +101,7 @@ impl CodeHeap {
             segment_shift: int(shift).filter(|shift| (4..16).contains(shift))?,
             next_segment: shift.words(1),
             free_segments: name.unwrap_or(shift.words(6)).words(-3),
+            start: Address(boundary("_low_boundary")?),
             reserved: boundary("_high_boundary")?.checked_sub(boundary("_low_boundary")?)?,
             full_count: name.map(|name| name.words(3)),
         };

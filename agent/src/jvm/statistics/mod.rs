@@ -4,7 +4,10 @@
 
 mod code_cache;
 mod heap;
+mod metaspace;
 mod perf_data;
+mod regions;
+mod reserved;
 mod safepoints;
 mod text;
 mod variables;
@@ -20,6 +23,7 @@ use jprof_walk::{Address, Memory};
 pub use self::code_cache::CodeCache;
 pub use self::heap::{Collections, GarbageCollector, Heap};
 use self::perf_data::PerfData;
+pub use self::regions::Regions;
 #[cfg(test)]
 pub use self::safepoints::LatestSafepoint;
 pub use self::safepoints::{SafepointCounts, Safepoints};
@@ -40,6 +44,8 @@ pub struct Statistics {
     pub safepoints: Option<Safepoints>,
     /// The code cache.
     pub code_cache: Option<CodeCache>,
+    /// The addresses of the JVM's areas of memory.
+    pub regions: Regions,
     /// ZGC's own times of its pauses.
     pub zgc_pauses: Option<ZgcPauses>,
     /// ZGC's allocation stalls.
@@ -63,9 +69,12 @@ impl Statistics {
             let (perf_data, variables) = (PerfData::read(&tables), Variables::find(jvm, &tables));
             let heap = Heap::find(&tables, &perf_data);
             let zgc = heap.as_ref().and_then(Heap::zgc_classes);
+            let code_cache = CodeCache::find(&tables, &variables);
+            let collector = heap.as_ref().map_or(GarbageCollector::Unknown, |heap| heap.collector);
             Statistics {
                 safepoints: Safepoints::find(jvm.release(), &perf_data, &variables),
-                code_cache: CodeCache::find(&tables, &variables),
+                regions: Regions::find(&tables, &variables, collector, code_cache.as_ref()),
+                code_cache,
                 zgc_pauses: zgc.and_then(|classes| ZgcPauses::find(classes, &variables)),
                 zgc_stalls: zgc.and_then(|classes| ZgcStalls::find(classes, &tables, &variables)),
                 has_perf_data: !perf_data.is_empty(),

@@ -9,7 +9,7 @@ use crate::jvm::Jvm;
 use crate::libraries::Libraries;
 
 /// Every variable that is looked for, by its name in the source: a class's member or virtual table, or a file's static.
-const NAMES: [&str; 25] = [
+const NAMES: [&str; 31] = [
     "Universe::_collectedHeap",
     "SafepointTracing::_current_type",
     "SafepointTracing::_last_safepoint_begin_time_ns",
@@ -23,6 +23,12 @@ const NAMES: [&str; 25] = [
     "CodeCache::_codemem_full_count",
     "CompileBroker::_should_compile_new_jobs",
     "os::_processor_count",
+    "Metaspace::_space_list",
+    "Metaspace::_class_space_list",
+    "metaspace::MetaspaceContext::_nonclass_space_context",
+    "metaspace::MetaspaceContext::_class_space_context",
+    "PSParallelCompact::_mark_bitmap",
+    "PSParallelCompact::_summary_data",
     "ZCriticalPhaseAllocationStall",
     "XCriticalPhaseAllocationStall",
     "ZStatValue::_base",
@@ -83,7 +89,9 @@ impl Variables {
 fn mangle(name: &str) -> String {
     match name.split_once("::") {
         Some((class, "vtable")) => format!("_ZTV{}{class}", class.len()),
-        Some((class, member)) => format!("_ZN{}{class}{}{member}E", class.len(), member.len()),
+        Some(_) => {
+            format!("_ZN{}E", String::from_iter(name.split("::").map(|it| format!("{}{it}", it.len()))))
+        }
         None => format!("_ZL{}{name}", name.len()),
     }
 }

@@ -8,7 +8,9 @@ use super::write::Encoder;
 use super::{Layout, Pair, Side};
 use crate::analysis::application::Application;
 use crate::analysis::figure::{amount, counted, percent, time};
-use crate::analysis::{self, Change, Consumer, Difference, MIN_TOTAL, Shift, Stalls, Trust, hidden_state};
+use crate::analysis::{
+    self, Change, Consumer, Difference, MIN_TOTAL, Resident, Shift, Stalls, Trust, hidden_state,
+};
 use crate::formats::text::describe_origin;
 use crate::model::{Event, EventSpec, FrameId, Nanos, Unit};
 use crate::options::{NameStyle, View};
@@ -37,6 +39,7 @@ pub(super) struct Presentation {
     kinds: Vec<&'static EventSpec>,
     events: Vec<EventNotes>,
     jvm: Option<JvmNotes>,
+    memory: Option<MemoryNotes>,
     comparison: Option<Comparison>,
 }
 
@@ -45,6 +48,14 @@ pub(super) struct Presentation {
 struct JvmNotes {
     facts: Vec<String>,
     warnings: Vec<String>,
+}
+
+/// The resident size.
+#[derive(Serialize)]
+struct MemoryNotes {
+    facts: Vec<String>,
+    verdict: String,
+    rows: Vec<[String; 4]>,
 }
 
 /// An event's trust summary, and how it opens.
@@ -113,6 +124,11 @@ impl Presentation {
             events: window.each_event().map(notes).collect(),
             jvm: Stalls::of_window(window)
                 .map(|it| JvmNotes { facts: readable(it.facts()), warnings: readable(it.warnings) }),
+            memory: Resident::of_window(window).map(|it| MemoryNotes {
+                facts: it.facts(),
+                rows: it.rows(),
+                verdict: it.verdict,
+            }),
             ..Presentation::new(encoder, title_of_profile(window, view), style, view)
         }
     }
@@ -197,6 +213,7 @@ impl Presentation {
             kinds: encoder.window.events.iter().map(|event| event.kind.spec()).collect(),
             events: Vec::new(),
             jvm: None,
+            memory: None,
             comparison: None,
         }
     }

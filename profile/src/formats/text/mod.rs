@@ -6,6 +6,7 @@ mod holder_tests;
 mod holders;
 mod origin;
 mod report;
+mod resident;
 mod sheet;
 #[cfg(test)]
 mod span_tests;
@@ -23,7 +24,7 @@ pub use spans::describe_span;
 use tables::{Figures, Tables};
 pub use tables::{describe_event, describe_site, describe_states};
 
-use crate::analysis::{Deadlock, Rankings, Report, Spans, Stalls};
+use crate::analysis::{Deadlock, Rankings, Report, Resident, Spans, Stalls};
 use crate::model::{EventId, EventKind, Id, Unit};
 use crate::options::View;
 use crate::transform::Selected;
@@ -96,7 +97,7 @@ fn each_event(
 }
 
 impl Sheet<'_> {
-    /// The title, what was profiled, any deadlock, and what held the JVM up.
+    /// The title, what was profiled, any deadlock, what held the JVM up, and where its memory is.
     pub fn title(&mut self, window: &Selected, view: &View) -> io::Result<()> {
         for line in view.graph.title.iter().cloned().chain(describe_origin(&window.origin)) {
             self.line(&line, Emphasis::Plain)?;
@@ -106,6 +107,7 @@ impl Sheet<'_> {
             self.wrapped("jvm: ", stalls.facts(), " · ", Emphasis::Plain)?;
             stalls.warnings.iter().try_for_each(|text| self.sentence("warning: ", text, Emphasis::Warm))?;
         }
+        Resident::of_window(window).iter().try_for_each(|resident| self.resident(resident))?;
         if window.events.is_empty() {
             self.line("There are no samples.", Emphasis::Plain)?;
         }

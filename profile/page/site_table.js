@@ -79,6 +79,7 @@ function siteColumn(scene, sites) {
       ...chainOf(site).calls.flatMap((label, at) => [word(at > 0 ? ' →' : '→'), methodLink(scene, label)]),
       ...(isMonitor ? [word(chainOf(site).calls.length > 0 ? ' →' : '→'), 'synchronized'] : []),
       ...(site.pinned ? [element('em', { class: 'tag' }, 'pinned')] : []),
+      ...(site.jvm ? [element('em', { class: 'tag' }, 'JVM')] : []),
     ];
   };
   /** @param {Site} site */
@@ -96,12 +97,13 @@ function siteColumn(scene, sites) {
 }
 
 /**
- * Among the sites of `wall`, the waits come first, and among those, the application's.
+ * Among the sites of `wall`, the waits come first, and among those, the application's. HotSpot's own locks come last.
  * @param {Scene} scene
  * @returns {Table<Site>}
  */
 export function sitesTable(scene) {
   const sites = [...cachedSites(scene.recording, scene.selected)];
+  sites.sort((a, b) => Number(a.jvm) - Number(b.jvm));
   /** @type {Column<Site>[]} */
   const columns = agedColumns(scene, sites);
   if (scene.kind?.hasStates) {

@@ -2,7 +2,7 @@
 
 import { OWNERS, isGlue, ownerOf } from './facts.js';
 import { BLAME, holderEntryOf } from './holders.js';
-import { BROADER, CLASS_KIND, RUNNING, STATES } from './recording.js';
+import { BROADER, CLASS_KIND, NATIVE_KIND, RUNNING, STATES } from './recording.js';
 import { memoized } from './tally.js';
 /** @import { LabelSet } from './context.js' */
 /** @import { Recording } from './recording.js' */
@@ -10,7 +10,10 @@ import { memoized } from './tally.js';
 
 /** How many of the application's callers tell waits apart, and among how many of its frames they are looked for. */
 const [MOST_CALLERS, LONGEST_CLIMB] = [3, 32];
-const NATIVE_MEMORY = ['nativemem', 'unfreed'];
+/** The kinds of event whose sites follow a rule of their own. Each rule has its cache of keys. */
+const [PLAIN, NATIVE_MEMORY, NATIVE_LOCK] = [0, 1, 2];
+/** @type {Record<string, number>} */
+const RULES = { nativemem: NATIVE_MEMORY, unfreed: NATIVE_MEMORY, nativelock: NATIVE_LOCK };
 
 /**
  * What a stack and a state say of a site. The numbers are labels, of which -1 is none.
@@ -21,6 +24,7 @@ const NATIVE_MEMORY = ['nativemem', 'unfreed'];
  * @property {number} type The class of the allocated object, or of the lock.
  * @property {number} state
  * @property {boolean} pinned
+ * @property {boolean} jvm Whether HotSpot waited for a mutex of its own.
  * @property {number[]} callers The application's methods above it, the nearest first.
  *
  * @typedef {Sum & {ages: number, growing: number}} Aged With the sum of the samples' ages at the end, each times its weight, and
@@ -50,13 +54,13 @@ function findCallers({ tree, frames }, leaf, { method, owner, callers }, hasCall
  * @param {Recording} recording
  * @param {number} leaf
  * @param {number} state
- * @param {boolean} [isNativeMemory]
+ * @param {number} [rule]
  */
-export function siteAt(recording, leaf, state, isNativeMemory = false) {
+export function siteAt(recording, leaf, state, rule = PLAIN) {
   const { tree, frames } = recording;
-  const hasCall = isNativeMemory || BROADER[state] !== RUNNING;
+  const hasCall = rule === NATIVE_MEMORY || BROADER[state] !== RUNNING;
   /** @type {SiteKey} */
-  const site = { method: -1, owner: OWNERS.system, waitsIn: -1, type: -1, state, pinned: false, callers: [] };
+  const site = { method: -1, owner: OWNERS.system, waitsIn: -1, type: -1, state, pinned: false, jvm: false, callers: [] };
   let node = leaf;
   for (; node !== 0 && !frames.isCode[tree.frame[node]]; node = tree.caller[node]) {
     site.method = frames.label[tree.frame[node]];
@@ -64,6 +68,10 @@ export function siteAt(recording, leaf, state, isNativeMemory = false) {
     else if (site.type < 0) site.type = site.method;
   }
   if (node !== 0) site.method = frames.label[tree.frame[node]];
+  const [lockFunction, caller] = [site.method, tree.caller[node]];
+  const hasLocker = rule === NATIVE_LOCK && caller !== 0 && frames.kind[tree.frame[caller]] === NATIVE_KIND;
+  const locker = hasLocker ? frames.label[tree.frame[caller]] : lockFunction;
+  site.method = locker;
   for (let called = -1; node !== 0 && site.owner < OWNERS.library; node = tree.caller[node]) {
     const facts = frames.facts[tree.frame[node]];
     const label = frames.label[tree.frame[node]];
@@ -72,12 +80,13 @@ export function siteAt(recording, leaf, state, isNativeMemory = false) {
     if (owner > OWNERS.jdk && hasCall) site.waitsIn = called;
     if (owner === OWNERS.jdk && !isGlue(facts)) called = label;
   }
+  if (rule === NATIVE_LOCK) site.waitsIn = [locker, lockFunction].find((label) => label !== site.method) ?? -1;
   findCallers(recording, leaf, site, hasCall);
   return site;
 }
 
-/** The distinct keys, and that of each stack in the state in which it was last seen. Those of native memory come second. */
-const knownKeys = memoized((/** @type {Recording} */ recording) => [0, 1].map(() => ({
+/** The distinct keys, and that of each stack in the state in which it was last seen. Each rule has its own. */
+const knownKeys = memoized((/** @type {Recording} */ recording) => [PLAIN, NATIVE_MEMORY, NATIVE_LOCK].map(() => ({
   /** @type {SiteKey[]} */
   keys: [],
   /** @type {Map<string | number, number>} */
@@ -111,8 +120,8 @@ function tellApart(sites) {
 }
 
 /** @type {(key: SiteKey, pool: string) => Site} Sites that are all made by one literal are far quicker to add to. */
-function newSite({ method, owner, waitsIn, type, state, pinned, callers }, pool) {
-  return { method, owner, waitsIn, type, state, pinned, callers, pool, telling: 1, needsCall: false, blames: new Map(), first: 0, second: 0, squares: 0, ages: 0, growing: 0 };
+function newSite({ method, owner, waitsIn, type, state, pinned, jvm, callers }, pool) {
+  return { method, owner, waitsIn, type, state, pinned, jvm, callers, pool, telling: 1, needsCall: false, blames: new Map(), first: 0, second: 0, squares: 0, ages: 0, growing: 0 };
 }
 
 /**
@@ -122,8 +131,8 @@ function newSite({ method, owner, waitsIn, type, state, pinned, callers }, pool)
  */
 export function sitesOf(recording, selected) {
   const { event, stack, state, thread, weight, count, time, labels } = recording.samples;
-  const isNativeMemory = NATIVE_MEMORY.includes(recording.settings.kinds[event[selected[0]]]?.kind);
-  const { keys, numbers, ofStack } = knownKeys(recording)[Number(isNativeMemory)];
+  const rule = RULES[recording.settings.kinds[event[selected[0]]]?.kind] ?? PLAIN;
+  const { keys, numbers, ofStack } = knownKeys(recording)[rule];
   const grows = Uint8Array.from(recording.context.labelSets, (set) => Number(set.growth === 'growing'));
   const pools = recording.settings.threadFacts.map(([pool]) => pool);
   const blames = Uint8Array.from(recording.context.labelSets, (set) => Number(set[BLAME.holder] !== undefined));
@@ -138,7 +147,8 @@ export function sitesOf(recording, selected) {
       const place = stack[sample] * STATES.length + state[sample];
       number = numbers.get(place) ?? -1;
       if (number < 0) {
-        const key = siteAt(recording, stack[sample], state[sample], isNativeMemory);
+        const key = siteAt(recording, stack[sample], state[sample], rule);
+        key.jvm = rule === NATIVE_LOCK && recording.context.labelSets[labels[sample]].mutex === 'jvm';
         const text = Object.values(key).join();
         number = numbers.get(text) ?? keys.push(key) - 1;
         numbers.set(text, number).set(place, number);

@@ -77,8 +77,8 @@ fn a_jvm_on_glibc_2_17_is_recorded_and_writes_its_own_file() {
         LD_LIBRARY_PATH=/data:/mnt exec "$@"' sh"#;
     let Some(container) = Container::start(jdk, "", &setup, wrapper) else { return };
     assert!(fs::read_to_string(format!("/proc/{}/maps", container.pid)).unwrap().contains("libc-2.17.so"));
-    let output = interrupt(begin(&mut jprof("-e cpu,wall -o text"), &container.pid)).success();
-    assert!(output.stdout.contains("Obedient"), "{output}");
+    let output = interrupt(begin(&mut jprof("-e cpu,wall,nativelock -o text"), &container.pid)).success();
+    assert!(output.stdout.contains("Obedient") && !output.stdout.contains("may be missing"), "{output}");
     jprof("start -d 1h -i 2ms -f /tmp/out.collapsed").arg(&container.pid).run().success();
     wait_until("there are samples", || super::samples(&container.pid) >= 50);
     jprof("stop").arg(&container.pid).run().success();

@@ -4,7 +4,7 @@ use std::fs;
 
 use super::{ask, program};
 use crate::harness::trial::other_agent;
-use crate::harness::{Collapsed, Jdk, Jvm, Recorded, Recording, jni_library};
+use crate::harness::{Jdk, Jvm, Recorded, Recording, jni_library};
 
 const LAZY: &str = "-Wl,-z,lazy,-z,norelro";
 const RELRO: &str = "-Wl,-z,now,-z,relro";
@@ -14,8 +14,12 @@ fn plugin(name: &str, flags: &[&str]) -> String {
     jni_library("waiting_plugin", &[&[&*format!("-DNAME={name}")], flags].concat()).display().to_string()
 }
 
-fn samples(recorded: &Recorded) -> Collapsed {
-    recorded.collapsed("").under("pthread_mutex_timedlock")
+/// The number of samples under each of these functions.
+fn samples<const N: usize>(recorded: Recorded, functions: [&str; N]) -> [u64; N] {
+    let report = recorded.report("");
+    let methods = report["events"][0]["methods"].as_array().unwrap();
+    let method = |name| methods.iter().find(|method| method["name"] == name);
+    functions.map(|name| method(name).map_or(0, |method| method["total"]["samples"].as_u64().unwrap()))
 }
 
 /// Every wait is long enough to be sampled, even if its deadline has nearly passed when it begins.
@@ -50,8 +54,7 @@ fn every_kind_of_slot_is_hooked_and_restored() {
         assert_eq!(ask(&mut jvm, "work"), "00000");
         assert_ne!(ask(&mut jvm, "hooks"), "0");
         ask(&mut jvm, &format!("copy {}", paths[1]));
-        let profile = samples(&recording.stop());
-        assert_eq!(kinds.map(|(name, _)| profile.count(name)), [1; 5], "{profile}");
+        assert_eq!(samples(recording.stop(), kinds.map(|(name, _)| name)), [1; 5]);
         assert_eq!([ask(&mut jvm, "hooks"), ask(&mut jvm, "call-copy")], ["0", "0"]);
         assert_eq!((ask(&mut jvm, "work"), mappings(&jvm)), ("00000".into(), before.clone()));
     }
@@ -65,9 +68,8 @@ fn a_later_library_is_hooked_before_its_first_function(jdk: &Jdk) {
     }
     ask(&mut jvm, &format!("open {}\nwork", plugin("in_variable", &["-DPOINTER"])));
     jvm.wait_for_line("DONE");
-    let profile = samples(&recording.stop());
-    assert_eq!(["in_lazy", "in_relro", "in_variable"].map(|name| profile.count(name)), [1; 3], "{profile}");
-    assert_eq!([profile.count("JNI_OnLoad"), profile.count("NativeLocks.main")], [2, 3], "{profile}");
+    let functions = ["in_lazy", "in_relro", "in_variable", "JNI_OnLoad", "java.lang.Runtime.load0"];
+    assert_eq!(samples(recording.stop(), functions), [1, 1, 1, 2, 2]);
     assert_eq!(ask(&mut jvm, "hooks"), "0");
 }
 on_jdks!(a_later_library_is_hooked_before_its_first_function: jdk25; ignored jdk8, jdk11, jdk17, jdk21);
@@ -89,8 +91,7 @@ fn an_unbound_slot_leads_where_the_loader_would_have_bound_it() {
         let recording = record(&jvm);
         libraries[1..].iter().for_each(|&library| _ = open(&mut jvm, library));
         assert_eq!(ask(&mut jvm, "work"), reaches_own);
-        let profile = samples(&recording.stop());
-        assert_eq!(["in_deep", "in_shallow", "in_lazy"].map(|name| profile.count(name)), [1; 3], "{profile}");
+        assert_eq!(samples(recording.stop(), ["in_deep", "in_shallow", "in_lazy"]), [1; 3]);
         assert_eq!(ask(&mut jvm, "work"), reaches_own);
     }
 }
@@ -117,7 +118,7 @@ fn another_tools_hook_keeps_working_and_no_call_counts_twice() {
             let recording = record(&jvm);
             (!is_first && round == 0).then(|| ask(&mut jvm, &tool));
             ask(&mut jvm, "work");
-            assert_eq!(samples(&recording.stop()).count("in_lazy"), 1);
+            assert_eq!(samples(recording.stop(), ["in_lazy"]), [1]);
         }
         ask(&mut jvm, "work");
         assert_eq!([ask(&mut jvm, "tool-calls"), ask(&mut jvm, "hooks")], ["3", "0"]);
@@ -129,10 +130,10 @@ fn a_second_copy_of_the_agent_takes_over_the_slots() {
     let mut jvm = program(Jdk::any()).flag(other_agent("start,nativelock=1us")).start();
     ask(&mut jvm, &format!("open {}", plugin("in_relro", &[RELRO])));
     ask(&mut jvm, "work");
-    assert_eq!(samples(&Recording::in_progress(&jvm).stop()).count("in_relro"), 1);
+    assert_eq!(samples(Recording::in_progress(&jvm).stop(), ["in_relro"]), [1]);
     let recording = record(&jvm);
     ask(&mut jvm, "work");
-    assert_eq!(samples(&recording.stop()).count("in_relro"), 1);
+    assert_eq!(samples(recording.stop(), ["in_relro"]), [1]);
     assert_eq!(ask(&mut jvm, "hooks"), "0");
 }
 
@@ -142,9 +143,9 @@ fn libraries_come_and_go_while_slots_are_patched_and_restored() {
     ask(&mut jvm, &format!("open {}", plugin("in_lazy", &[LAZY])));
     ask(&mut jvm, &format!("churn {}", plugin("in_churn", &["-Wl,-z,relro", "-DPOINTER"])));
     for _ in 0..5 {
-        let recording = Recording::start(&jvm, "-e nativelock");
+        let recording = record(&jvm);
         ask(&mut jvm, "work");
-        assert_eq!(samples(&recording.stop()).count("in_lazy"), 1);
+        assert_eq!(samples(recording.stop(), ["in_lazy"]), [1]);
     }
     let loads: u64 = ask(&mut jvm, "end-churn").parse().unwrap();
     println!("{loads} loads");

@@ -53,7 +53,7 @@ fn each_function_has_its_time_and_its_whole_stack(jdk: &Jdk) {
     assert_eq!(report["events"][0]["kind"], "nativelock");
     assert_eq!(report["events"][0]["states"][0]["name"], "lock");
     let text = jprof("report").arg(recorded.path()).run().success().stdout;
-    assert!(text.contains("NativeLocks.run → take_lock → pthread_rwlock_rdlock"), "{text}");
+    assert!(text.contains("NativeLocks.run → take_lock (from NativeLocks.answer) on main"), "{text}");
 }
 on_jdks!(each_function_has_its_time_and_its_whole_stack: jdk8, jdk25; ignored jdk11, jdk17, jdk21, jdk27);
 
@@ -157,12 +157,14 @@ fn a_free_lock_is_no_wait_and_other_events_walk_through_the_hooks() {
 fn the_jvms_own_waits_are_labelled(jdk: &Jdk) {
     let mut jvm = stress(jdk, "threads").start();
     let recording = Recording::start(&jvm, "--nativelock 1us");
-    let own = |recorded: Recorded| recorded.collapsed("-e nativelock --lib --where mutex=jvm");
     wait_until("HotSpot has waited", || {
         jvm.wait_for_cpu(std::time::Duration::from_millis(300));
         recording.dump().collapsed("-e nativelock --lib").count("libjvm.so`") > 0
     });
-    let profile = own(recording.stop());
+    let recorded = recording.stop();
+    let (profile, report) =
+        (recorded.collapsed("-e nativelock --lib --where mutex=jvm"), recorded.report(""));
+    assert_eq!(report["events"][0]["sites"].as_array().unwrap().last().unwrap()["jvm"], true);
     let is_from_jvm = |frames: &[String]| frames[frames.len() - 2].starts_with("libjvm.so`");
     assert!(profile.total() > 0 && profile.stacks.iter().all(|it| is_from_jvm(&it.frames)), "{profile}");
     assert_verdict(&mut jvm);

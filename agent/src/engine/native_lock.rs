@@ -102,7 +102,7 @@ impl Engine for NativeLock {
         let is_jvm = header.tag == Caller::Jvm as u64;
         self.limiters[usize::from(is_jvm)].count(1);
         if is_jvm {
-            sample.labels = collector.tables.label_set(LabelSet::new([("mutex", "jvm")]));
+            sample.labels = collector.tables.label_set(LabelSet::new([LabelSet::JVM_MUTEX]));
         }
         collector.tables.add(Sample { state: ThreadState::Lock, ..sample });
     }

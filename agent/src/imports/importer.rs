@@ -41,6 +41,7 @@ pub struct Import<'a> {
 pub enum Obstacle {
     Compared,
     Covered,
+    Tool,
     Unbound,
     TooManyFunctions,
     ReadOnly,
@@ -51,6 +52,7 @@ impl Obstacle {
         match self {
             Obstacle::Compared => "the code there compares the function's address, which a hook would change",
             Obstacle::Covered => "another tool has put its hook in place of jprof's",
+            Obstacle::Tool => "other libraries' calls are hooked there too, and would count twice",
             Obstacle::Unbound => "jprof could not tell which function the loader would bind",
             Obstacle::TooManyFunctions => "the process has had too many different functions of that name",
             Obstacle::ReadOnly => "the imports there cannot be made writable",
@@ -73,8 +75,8 @@ enum Plan {
 pub struct Surroundings<'a> {
     pub set: &'a HookSet,
     pub objects: &'a [Object],
-    /// The objects that have hooks of their own in some slot. Their calls have passed jprof's hook already.
-    pub tools: &'a [Object],
+    /// The objects that have a hook of their own in some slot, with its name. Their calls may have passed jprof's already.
+    pub tools: &'a [(Object, &'static str)],
     /// What the loader has said of unbound slots.
     pub answers: &'a [(Address, Option<u64>)],
 }
@@ -115,11 +117,12 @@ impl Importer {
     }
 
     /// The other objects that have hooks in slots which have not been looked at yet.
-    pub fn tools<'a>(&self, objects: &'a [Object]) -> impl Iterator<Item = &'a Object> {
+    pub fn tools(&self, objects: &[Object]) -> impl Iterator<Item = (Object, &'static str)> {
         let new = self.slots.iter().filter(|slot| slot.seen.is_none() && slot.kind() != SlotKind::Variable);
         new.filter_map(move |slot| {
             let target = object_at(objects, self.value_of(slot)).filter(|&target| *target != self.object);
-            target.filter(|target| target.symbols_named(slot.hook.name).is_empty())
+            let tool = target.filter(|target| target.symbols_named(slot.hook.name).is_empty())?;
+            Some((tool.clone(), slot.hook.name))
         })
     }
 
@@ -161,10 +164,13 @@ impl Importer {
         let (hook, symbol) = (slot.hook, slot.relocation.symbol);
         let is_wanted = |target: Option<&Object>| (set.wanted)(&Import { hook, importer, target });
         let hook_for = |original: u64| match is_wanted(object_at(objects, original)) {
+            true if tools.iter().any(|(tool, name)| tool == importer && *name == hook.name) => {
+                Plan::Fail(Obstacle::Tool)
+            }
             true => Plan::Hook(original),
             false => Plan::Leave,
         };
-        if hook.original_of(value).is_some() || tools.contains(importer) {
+        if hook.original_of(value).is_some() {
             return Plan::Leave;
         }
         let target = object_at(objects, value);

@@ -21,7 +21,7 @@ pub struct Patcher {
     version: Option<(u64, u64)>,
     objects: Vec<Object>,
     importers: Vec<Importer>,
-    tools: Vec<Object>,
+    tools: Vec<(Object, &'static str)>,
     /// For each obstacle that has been met, the libraries and the functions.
     unseen: BTreeMap<Obstacle, (BTreeSet<String>, BTreeSet<&'static str>)>,
 }
@@ -62,16 +62,15 @@ impl Patcher {
             return;
         }
         self.objects = Object::all(self.memory);
-        // An object that was being read as it went is missing, and may be back by now. Then the version has changed.
         self.importers.retain(|importer| self.objects.contains(&importer.object));
-        self.tools.retain(|tool| self.objects.contains(tool));
+        self.tools.retain(|(tool, _)| self.objects.contains(tool));
         for object in &self.objects {
             if !self.importers.iter().any(|importer| importer.object == *object)
                 && let Some(importer) = Importer::new(object, self.set)
             {
                 for tool in importer.tools(&self.objects) {
-                    if !self.tools.contains(tool) {
-                        self.tools.push(tool.clone());
+                    if !self.tools.contains(&tool) {
+                        self.tools.push(tool);
                     }
                 }
                 self.importers.push(importer);

@@ -99,6 +99,9 @@ impl Report {
         trust.warnings.extend(unmatched_application(view, rankings));
         let duration_ns = selected_time(&window.origin, &event, &view.selection);
         trust.notes.extend(unknown_holders(rankings)?.or_else(|| holder_hint(window, rankings, duration_ns)));
+        if event.kind == EventKind::NativeLock {
+            trust.notes.extend(jvm_locks(rankings)?);
+        }
         Ok(Report {
             split: rankings.split.iter().filter(|part| is_visible(part, &trust)).cloned().collect(),
             duration_ns,
@@ -193,6 +196,23 @@ fn unknown_holders(rankings: &Rankings) -> io::Result<Option<String>> {
     }))
 }
 
+/// How much of the waiting for native locks was HotSpot's, if any.
+fn jvm_locks(rankings: &Rankings) -> io::Result<Option<String>> {
+    let mut weight = 0u64;
+    for site in rankings.sites() {
+        let site = site?;
+        weight = weight.saturating_add(if site.jvm { site.share.weight } else { 0 });
+    }
+    Ok((weight > 0).then(|| {
+        format!(
+            "{} of the waiting, or {}, was for the JVM's own mutexes. Their sites are marked [JVM] and come last; \
+             --where mutex=jvm selects them.",
+            percent(share(weight, rankings.shown().weight)),
+            time(Nanos(weight))
+        )
+    }))
+}
+
 /// The event to run next, if threads wait much for one another and the recording lacks it.
 fn holder_hint(window: &Selected, rankings: &Rankings, duration: Nanos) -> Option<String> {
     let Share { percent, weight, .. } = rankings.blamed;
@@ -243,16 +263,18 @@ fn leading_methods(rankings: &Rankings, rows: usize) -> io::Result<Vec<Method>> 
         .collect())
 }
 
-/// The first sites of each state, both with and without the application's frames.
+/// The first sites of each state, both with and without the application's frames. Those of HotSpot's own locks
+/// come last.
 fn leading_sites(rankings: &Rankings, rows: usize) -> io::Result<Vec<Site>> {
     let mut seen = BTreeMap::<_, usize>::new();
     let mut leads = |site: &Site| {
-        let seen = seen.entry((site.state, site.nearest)).or_default();
+        let seen = seen.entry((site.state, site.nearest, site.jvm)).or_default();
         *seen += 1;
         *seen <= rows
     };
     let mut sites: Vec<Site> =
         rankings.sites().filter(|site| site.as_ref().map_or(true, &mut leads)).collect::<io::Result<_>>()?;
+    sites.sort_by_key(|site| site.jvm);
     tell_apart(&mut sites);
     Ok(sites)
 }

@@ -12,7 +12,7 @@ use super::pools::pool_of;
 use crate::bounded::Combine;
 use crate::model::blame::HOLDER;
 use crate::model::{
-    EventKind, FrameKind, Id, LabelSetId, Nanos, Profile, Sample, Table, ThreadId, ThreadState,
+    EventKind, FrameKind, Id, LabelSet, LabelSetId, Nanos, Profile, Sample, Table, ThreadId, ThreadState,
 };
 use crate::transform::{NameId, NodeId};
 
@@ -41,7 +41,8 @@ pub struct Site {
     pub nearest: Owner,
     /// For a wait, the name that the threads of its pool share.
     pub pool: Option<String>,
-    /// The JDK method that it waits in, or that allocates native memory for it.
+    /// The JDK method that it waits in, or that allocates native memory for it. For a native lock, the native
+    /// function that asked for it.
     pub waits_in: Option<String>,
     /// The class of the allocated object, or of the lock.
     pub class: Option<String>,
@@ -49,6 +50,9 @@ pub struct Site {
     pub state: ThreadState,
     /// Whether a virtual thread held on to its carrier.
     pub pinned: bool,
+    /// Whether HotSpot waited for a mutex of its own.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub jvm: bool,
     /// For a wait, the method that its samples most blame.
     pub holder: Option<String>,
     /// The pool in which that method mainly ran.
@@ -85,6 +89,7 @@ pub(super) struct SiteKey<Name> {
     class: Option<Name>,
     state: ThreadState,
     pinned: bool,
+    jvm: bool,
     pool: Option<Name>,
 }
 
@@ -92,7 +97,7 @@ impl SiteKey<String> {
     pub fn row(self, share: Share, age_ns: Option<Nanos>, holder: Option<(Blamed, f64)>) -> Site {
         let (blamed, holder_percent) = holder.unzip();
         let (holder, holder_pool) = blamed.unzip();
-        let SiteKey { method, owner, callers, waits_in, class, state, pinned, pool } = self;
+        let SiteKey { method, owner, callers, waits_in, class, state, pinned, jvm, pool } = self;
         let callers: Vec<String> = callers.into_iter().flatten().collect();
         Site {
             method,
@@ -106,6 +111,7 @@ impl SiteKey<String> {
             class,
             state,
             pinned,
+            jvm,
             holder,
             holder_pool: holder_pool.flatten(),
             holder_percent,
@@ -210,9 +216,14 @@ impl Methods<'_> {
                 name.filter(|name| !name.is_empty()).map(|name| pools.intern(name))
             })
         };
+        let (jvm_key, jvm_value) = LabelSet::JVM_MUTEX;
         let keyed = self.samples.iter().filter_map(|&(node, sample)| {
-            let candidates = [outside_jdk[node.index()], in_java[node.index()], self.code_node(node)];
+            let leaf = self.code_node(node);
+            let locker = (kind == EventKind::NativeLock).then(|| self.native_caller(leaf).unwrap_or(leaf));
+            let candidates = [outside_jdk[node.index()], in_java[node.index()], locker.unwrap_or(leaf)];
             let method = candidates.into_iter().find_map(|candidate| self.name_of(candidate))?;
+            let native_call = [locker, locker.and(Some(leaf))].into_iter().flatten();
+            let native_call = native_call.filter_map(|node| self.name_of(node)).find(|&name| name != method);
             let owner = if role(method).is_glue { Owner::Jdk } else { role(method).owner };
             let is_wait = sample.state.broader() != ThreadState::Running;
             let has_call = is_wait || kind.is_native_memory();
@@ -221,10 +232,11 @@ impl Methods<'_> {
                 method,
                 owner,
                 callers: self.callers(&in_application, node, method, wanted),
-                waits_in: entered[node.index()].filter(|_| has_call),
+                waits_in: native_call.or(entered[node.index()].filter(|_| has_call)),
                 class: self.class_of(node),
                 state: sample.state,
                 pinned: self.labels(node).any(|name| self.is_pinned(name)),
+                jvm: locker.is_some() && labels[sample.labels].get(jvm_key) == Some(jvm_value),
                 pool: is_wait.then(|| pool(sample.thread)).flatten(),
             };
             let blames = kind != EventKind::Holder && labels[sample.labels].get(HOLDER).is_some();
@@ -240,10 +252,17 @@ impl Methods<'_> {
                 class: key.class.map(text),
                 state: key.state,
                 pinned: key.pinned,
+                jvm: key.jvm,
                 pool: key.pool.map(|pool| pools[pool].clone()),
             };
             ((key, blamed_by(&labels[blaming])), sum)
         })
+    }
+
+    /// The caller of a node's frame, if that is native code.
+    fn native_caller(&self, node: NodeId) -> Option<NodeId> {
+        let (caller, _) = self.tree.nodes.pop(node)?;
+        (self.tree.kinds[self.name_of(caller)?.index()] == FrameKind::Native).then_some(caller)
     }
 
     /// The first distinct names of the application's on a node's path, other than `method`.

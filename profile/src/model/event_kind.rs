@@ -365,7 +365,7 @@ pub static EVENT_KINDS: [EventSpec; EventKind::Unknown as usize + 1] = [
         unit: Unit::Nanoseconds,
         interval: MILLISECOND,
         trigger: Trigger::Threshold,
-        jfr_type: "jprof.Sample",
+        jfr_type: "profiler.NativeLock",
         pprof_types: &["nativelock"],
         tables: &[ReportTable::Sites("WAITING METHOD → NATIVE CALL"), ReportTable::Callers],
         total: "waited",

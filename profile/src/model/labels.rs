@@ -22,6 +22,9 @@ impl LabelSet {
     /// The key of the label that a set gains when it loses anything to a bound. Its value is `true`.
     pub const OVERFLOW_KEY: &str = "jprof.overflow";
 
+    /// The label of a sample of `nativelock` in which HotSpot waited for a mutex of its own.
+    pub const JVM_MUTEX: (&str, &str) = ("mutex", "jvm");
+
     /// The set of these labels. A key's last value counts. As in pprof, an empty key or value is no label.
     pub fn new<'a>(labels: impl IntoIterator<Item = (&'a str, &'a str)>) -> LabelSet {
         let (mut kept, mut has_overflowed) = (BTreeMap::new(), false);

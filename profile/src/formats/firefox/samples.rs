@@ -127,7 +127,7 @@ impl Samples {
         document: &mut Document,
     ) -> io::Result<Node> {
         let mut stack = self.stacks.stack(profile, sample.stack, track, document)?;
-        if event.kind != EventKind::Lock {
+        if !matches!(event.kind, EventKind::Lock | EventKind::NativeLock) {
             stack = self.stacks.with_state(stack, sample.state, track, document)?;
         }
         match profile.label_sets[sample.labels].get(blame::HOLDER) {

@@ -55,7 +55,7 @@ impl Waits {
         let state = samples[0].state;
         let kind = match event.kind {
             EventKind::Holder => "holding",
-            EventKind::Wall | EventKind::Lock
+            EventKind::Wall | EventKind::Lock | EventKind::NativeLock
                 if !matches!(state, ThreadState::Running | ThreadState::Idle) =>
             {
                 state.name()
@@ -64,7 +64,7 @@ impl Waits {
         };
         let end = |sample: &Sample| {
             sample.time.saturating_add(Nanos(match event.kind {
-                EventKind::Lock if sample.size > 0 => sample.size,
+                EventKind::Lock | EventKind::NativeLock if sample.size > 0 => sample.size,
                 // It weighs the time of all that waited.
                 EventKind::Holder => sample.weight.min(event.interval.saturating_mul(sample.count)),
                 _ => sample.weight,
@@ -72,7 +72,8 @@ impl Waits {
         };
         // A thread is sampled at a random moment of each interval.
         let goes_on = |left: &&Sample, right: &&Sample| {
-            event.kind != EventKind::Lock && right.time <= end(left).saturating_add(Nanos(event.interval))
+            !matches!(event.kind, EventKind::Lock | EventKind::NativeLock)
+                && right.time <= end(left).saturating_add(Nanos(event.interval))
         };
         for samples in samples.chunk_by(goes_on) {
             let start = samples[0].time;

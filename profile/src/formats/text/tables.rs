@@ -115,6 +115,9 @@ pub fn describe_site(site: &Site) -> String {
     if site.pinned {
         text += " [pinned]";
     }
+    if site.jvm {
+        text += " [JVM]";
+    }
     text += &on_pool(&site.pool);
     if let Some((holder, percent)) = site.holder.as_ref().zip(site.holder_percent) {
         text += &format!(" · holder {holder}{}{}", on_pool(&site.holder_pool), part(percent));

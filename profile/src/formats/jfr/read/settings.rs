@@ -114,7 +114,7 @@ impl Settings {
             Source::Lock => ("lock", Lock, Nanoseconds, own),
             Source::Park => ("park", Lock, Nanoseconds, own),
             Source::Malloc => ("nativemem", NativeMem, Bytes, own),
-            Source::NativeLock => ("nativelock", Lock, Nanoseconds, own),
+            Source::NativeLock => ("nativelock", EventKind::NativeLock, Nanoseconds, own),
             Source::MethodTrace => ("trace", Unknown, Nanoseconds, own),
             Source::Numbered(_) => ("samples", Unknown, Count, Some(0)),
         };

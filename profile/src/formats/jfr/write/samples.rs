@@ -77,6 +77,7 @@ impl Storage {
             Type::Allocation => writer.allocation(),
             Type::OldObjectSample => writer.live(end.0),
             Type::MonitorEnter => writer.lock(),
+            Type::NativeLock => writer.native_lock(),
             Type::Malloc => {
                 self.blocks += 1;
                 writer.native_block(self.blocks)
@@ -194,6 +195,15 @@ impl SampleWriter<'_> {
                 .number(class)
                 .nothing();
             if parks { out.nothing().nothing() } else { out.nothing() }
+        });
+    }
+
+    fn native_lock(&mut self) {
+        let (sample, thread) = (self.sample, self.thread);
+        let stack = self.constants.stack(self.profile, sample.stack, sample.inexact);
+        self.detail(1, Sample { count: 1, size: sample.weight, state: ThreadState::Lock, ..*sample });
+        self.out.event(Type::NativeLock, |out| {
+            out.number(sample.time.0).number(sample.weight).number(thread).number(stack).nothing()
         });
     }
 

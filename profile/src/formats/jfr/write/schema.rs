@@ -69,6 +69,7 @@ pub enum Type {
     ContainerConfiguration,
     ContainerThrottling,
     Malloc,
+    NativeLock,
 }
 
 impl From<Type> for u64 {
@@ -225,6 +226,9 @@ pub const DECLARATIONS: &[Declaration] = &[
     ]),
     Declaration(Malloc, "profiler.Malloc", Role::Event("Native Allocation", PROFILING), &[
         START, THREAD, STACK, ("address", "Address", Address), ("size", "Size", Bytes),
+    ]),
+    Declaration(NativeLock, "profiler.NativeLock", Role::Event("Native Lock Wait", PROFILING), &[
+        START, DURATION, THREAD, STACK, ("address", "Lock Address", Address),
     ]),
     Declaration(JvmInformation, "jdk.JVMInformation", Role::Event("JVM Information", &["Java Virtual Machine"]), &[
         START, ("jvmName", "JVM Name", Value(Text)), ("jvmVersion", "JVM Version", Value(Text)),

@@ -82,6 +82,7 @@ fn every_slot_in_use_matches_the_header() {
         GetBytecodes GetClassSignature GetCurrentThread GetJNIFunctionTable GetLineNumberTable GetLoadedClasses
         GetMethodDeclaringClass GetMethodModifiers GetMethodName GetSourceFileName GetStackTrace
         GetSystemProperty GetThreadInfo GetThreadListStackTraces GetThreadState GetTopThreadGroups
+        FollowReferences GetImplementedInterfaces GetTag SetTag
         RelinquishCapabilities SetEventCallbacks SetEventNotificationMode SetHeapSamplingInterval
     );
     slots.extend(slots!(jvmtiEventCallbacks:

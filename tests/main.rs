@@ -20,6 +20,7 @@ mod page;
 mod reading;
 mod requests;
 mod rewriting;
+mod roots;
 mod sampling;
 mod spans;
 mod stacks;

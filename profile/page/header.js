@@ -8,6 +8,9 @@ import { siteAt } from './sites.js';
 /** @import { EventNotes } from './recording.js' */
 /** @import { Scene } from './scene.js' */
 
+/** @type {EventNotes['retained'] | undefined} */
+let shownPaths;
+
 /** @param {Scene} scene */
 function describeEvent({ recording: { origin, samples, settings }, event, kind, state }) {
   let count = 0;
@@ -75,6 +78,24 @@ function showMemory({ recording: { settings: { memory } } }) {
   details.hidden = false;
 }
 
+/**
+ * The paths from GC roots. They are made once for each event, so that they stay folded or scrolled as the reader left them.
+ * @param {EventNotes['retained']} paths
+ */
+function showRetained(paths) {
+  if (paths === shownPaths) return;
+  shownPaths = paths;
+  const rows = paths.map(({ figures, steps, objects }) => {
+    const path = steps.flatMap(([short, title], at) => [at > 0 ? ' → ' : '', element('span', { title }, short)]);
+    const last = element('td', {}, ...path, element('div', { class: 'faint' }, objects));
+    return element('tr', {}, ...figures.map((text) => element('td', {}, text)), last);
+  });
+  const headings = element('tr', {}, ...['Growth', 'Bytes', 'Age', 'Held by'].map((text) => element('th', { scope: 'col' }, text)));
+  const summary = element('summary', { title: 'Of the whole recording, whatever is selected' }, 'Paths from GC roots, the fastest-growing first');
+  const table = element('div', { tabindex: '0' }, element('table', {}, headings, ...rows));
+  byId('retained', HTMLElement).replaceChildren(...(rows.length > 0 ? [element('details', { open: '' }, summary, table)] : []));
+}
+
 /** @param {Scene} scene */
 export function showHeader(scene) {
   const { settings, origin } = scene.recording;
@@ -83,6 +104,7 @@ export function showHeader(scene) {
   byId('title', HTMLElement).textContent = settings.title;
   byId('deadlocks', HTMLElement).replaceChildren(...deadlocksOf(scene.recording).map((cycle) => describeDeadlock(scene, cycle)));
   showMemory(scene);
+  showRetained(notes?.retained ?? []);
   const subject = byId('subject', HTMLElement);
   const trust = byId('trust', HTMLElement);
   let warnings = notes?.warnings ?? [];

@@ -56,6 +56,7 @@ export const [LAST_JAVA_KIND, NATIVE_KIND, KERNEL_KIND, CLASS_KIND, PSEUDO_KIND]
  * @property {boolean} mostlyIdle Whether the process used so little processor time that this event says little.
  * @property {number | null} recorded For how many nanoseconds, if not for the whole duration.
  * @property {[string, boolean][]} split Each consumer's name, and whether it is shown when it has no samples.
+ * @property {{figures: string[], steps: [string, string][], objects: string}[]} retained The paths from GC roots, in words.
  *
  * @typedef {{base: number, new: number, change: number, error: number, significant: boolean}} Shift In percent.
  * @typedef {{name: string, own: Shift, total: Shift}} Change

@@ -69,6 +69,7 @@ pub fn watch_out_of_memory(jvm: &Jvm) {
 
 /// Ends the recording, if there is one, and has it written.
 pub fn finish(ending: Ending) {
+    exiting::set_orderly();
     write_once(false, Some(ending));
 }
 

@@ -78,6 +78,9 @@ pub trait Engine {
     /// Runs before the rings are drained for a `flush`.
     fn before_flush(&mut self) {}
 
+    /// The rings are drained, and the result is about to be read: at a dump, the end of a window or the stop.
+    fn before_result(&mut self) {}
+
     /// Adds the samples that the engine holds back, before a dump or the end of a window.
     fn flush(&mut self, _: &mut Collector) {}
 

@@ -52,6 +52,8 @@ pub enum Capability {
     GarbageCollectionEvents,
     /// Retransformation and constant pools. It must be added before `ClassFileLoadHook` is first enabled.
     Retransformation,
+    /// Tags on objects, and the walks of the heap.
+    Tags,
 }
 
 impl Capability {
@@ -66,6 +68,7 @@ impl Capability {
             Capability::MonitorEvents => bits.set_can_generate_monitor_events(true),
             Capability::AllocationSampling => bits.set_can_generate_sampled_object_alloc_events(true),
             Capability::GarbageCollectionEvents => bits.set_can_generate_garbage_collection_events(true),
+            Capability::Tags => bits.set_can_tag_objects(true),
             Capability::Retransformation => {
                 bits.set_can_retransform_classes(true);
                 bits.set_can_get_constant_pool(true);

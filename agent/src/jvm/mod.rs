@@ -17,6 +17,7 @@ pub mod flags;
 pub mod gc_pauses;
 pub mod headers;
 pub mod heap_layout;
+pub mod heap_walk;
 pub mod hook;
 pub mod java_thread;
 pub mod jvmti;
@@ -169,7 +170,7 @@ impl Jvm {
         unsafe { self.library.get::<*mut c_void>(name.to_bytes_with_nul()) }.ok().map(|symbol| *symbol)
     }
 
-    /// A new JVMTI environment, with callbacks and capabilities of its own. It is never freed: keep it.
+    /// A new JVMTI environment, with callbacks and capabilities of its own. It is not freed by itself: keep it.
     pub fn new_jvmti(&self) -> Result<Jvmti, String> {
         self.vm.new_jvmti().map_err(|_| "the JVM gave no JVMTI environment".into())
     }

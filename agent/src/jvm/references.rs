@@ -176,6 +176,12 @@ impl Weak {
         Address(self.0.as_raw() as u64 & !7)
     }
 
+    /// A local reference to the object, unless it has been collected. It must be dropped in the current frame.
+    pub(super) fn to_local(&self, jni: Jni) -> Option<Local<JObject<'static>>> {
+        // SAFETY: the reference is valid, and JNI gives a new one.
+        unsafe { Local::from_raw(jni, jni_call!(jni, v1_2.NewLocalRef, self.0.as_raw())) }
+    }
+
     /// Whether a collection has found the object unreachable. Asking does not keep it alive.
     pub fn is_cleared(&self, jni: Jni) -> bool {
         jni.is_same(&self.0, &JObject::null())

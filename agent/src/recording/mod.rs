@@ -270,6 +270,9 @@ impl Recording {
         if self.is_running() {
             self.engines.iter_mut().for_each(|engine| engine.before_flush());
             self.collect();
+            if is_last {
+                self.engines.iter_mut().for_each(|engine| engine.before_result());
+            }
             let first = self.collector.tables.samples().len();
             self.engines.iter_mut().for_each(|engine| engine.flush(&mut self.collector));
             self.engines.iter_mut().for_each(|engine| engine.review(first, is_last, &mut self.collector));

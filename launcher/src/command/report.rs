@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Context, bail};
 use clap::{Args, ValueHint};
 use jprof_profile::analysis::{
-    self, AreaSize, Contrast, Deadlock, Focus, Line, Resident, SlowRow, Sources, SpanRow, Spans, Stalls,
+    self, AreaSize, Contrast, Deadlock, Focus, Line, Resident, Retained, SlowRow, Sources, SpanRow, Spans,
+    Stalls,
 };
 use jprof_profile::bounded::Scratch;
 use jprof_profile::model::Origin;
@@ -77,6 +78,7 @@ struct Document<'a> {
     span_notes: Option<Vec<&'a String>>,
     slow: Option<&'a [SlowRow]>,
     slow_spans: Option<&'a [Contrast]>,
+    retained: Option<&'a [Retained]>,
     events: &'a [Section],
 }
 
@@ -141,6 +143,7 @@ impl Report {
                     .map(|spans| spans.notes.iter().chain(slow.and_then(|it| it.note.as_ref())).collect()),
                 slow: slow.map(|slow| first(&slow.rows, rows)),
                 slow_spans: slow.map(|slow| first(&slow.spans, rows)),
+                retained: Retained::in_window(&window, &view)?.as_deref().map(|paths| first(paths, rows)),
                 events: &sections,
             })
             .map(|()| Exit::DONE);

@@ -39,9 +39,10 @@ pub struct RecordingFlags {
     /// Only allocations that survived a collection and are still reachable [agent: live]
     #[arg(long)]
     pub live: bool,
-    /// With --live, also the path of fields from a GC root to the survivors. It pauses the JVM [agent: roots]
-    #[arg(long)]
-    pub roots: bool,
+    /// With --live, also the path of fields from a GC root to the survivors. It pauses the JVM, for at most 1s or
+    /// --roots=TIME [agent: roots]
+    #[arg(long, value_name = "TIME", num_args = 0..=1, require_equals = true)]
+    pub roots: Option<Option<String>>,
     /// Count and time every call of these methods, each as a span: pkg.Class.method, with * and an optional
     /// (signature), or @pkg.Annotation. Calls of at least TIME keep their stacks. Without -e, it records wall
     /// [agent: trace=]
@@ -68,7 +69,7 @@ impl RecordingFlags {
             switch("nofree", self.nofree),
             values("nativelock", &self.nativelock),
             switch("live", self.live),
-            switch("roots", self.roots),
+            self.roots.iter().map(|value| Setting { key: "roots".into(), value: value.clone() }).collect(),
             values("trace", &self.trace),
             switch("requests", self.requests),
             self.sampling.settings(),

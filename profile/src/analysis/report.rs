@@ -15,7 +15,7 @@ use super::lines::{Line, lines};
 use super::methods::{Method, Share};
 use super::rankings::{Rankings, SAME_SAMPLES, is_listed};
 use super::sites::{Group, Site, tell_apart};
-use super::{Consumer, GrowthSummary, Trust};
+use super::{Consumer, GrowthSummary, Retained, Trust};
 use crate::model::blame::UNKNOWN_HOLDER;
 use crate::model::{EventId, EventKind, Nanos, Profile, Unit};
 use crate::options::View;
@@ -64,6 +64,9 @@ pub struct Report {
     pub sites: Vec<Site>,
     /// Who kept others waiting; empty for any event but `holder`.
     pub holders: Vec<Holder>,
+    /// With `--roots`, what holds the live objects. In JSON it stands beside the events.
+    #[serde(skip)]
+    pub retained: Vec<Retained>,
     /// The allocated or locked classes.
     pub classes: Vec<Group>,
     /// The thread states.
@@ -120,6 +123,7 @@ impl Report {
             lines: Vec::new(),
             sites: leading_sites(rankings, rows)?,
             holders: rankings.holders().take(rows).collect::<io::Result<_>>()?,
+            retained: Retained::of_event(window, id, view)?.unwrap_or_default(),
             classes: rankings.classes().take(rows).collect::<io::Result<_>>()?,
             states: rankings.states.clone(),
             threads: rankings.threads().take(rows).collect::<io::Result<_>>()?,

@@ -59,7 +59,7 @@ pub struct Trust {
     pub inexact_percent: Option<f64>,
     /// Whether kernel frames were visible, where the event can have them.
     pub kernel_frames: Option<bool>,
-    /// The pauses that the safepoint sampler caused.
+    /// The pauses that the safepoint sampler or the heap walk of `--roots` caused.
     pub pauses: Option<Pauses>,
     /// What the sampler says that it could not see, a sentence each.
     pub notes: Vec<String>,

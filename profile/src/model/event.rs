@@ -87,7 +87,7 @@ pub struct Coverage {
     pub kernel_frames: Option<bool>,
     /// Whether `Sample::inexact` was determined.
     pub inexact_known: bool,
-    /// The pauses that the safepoint sampler caused.
+    /// The pauses that the safepoint sampler or the heap walk of `--roots` caused.
     pub pauses: Option<Pauses>,
     /// What the sampler could not see, a sentence each.
     pub notes: Vec<String>,

@@ -11,7 +11,7 @@ const MAX_LABELS: usize = 16;
 /// The most bytes in a key. A label with a longer one is left out, since two cut keys could be equal.
 const LONGEST_LABEL_KEY: usize = 64;
 /// The most bytes in a value. A longer one is cut.
-const LONGEST_LABEL_VALUE: usize = 256;
+pub(super) const LONGEST_LABEL_VALUE: usize = 256;
 
 /// Labels with distinct keys, sorted by key, and always within the bounds. In JSON it is an object.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]

@@ -223,7 +223,7 @@ impl EventSettings {
         sources.extend(self.added.iter().map(|(source, _)| source.clone()));
         sources.extend(self.live.then_some(Source::Kind(EventKind::Alloc)));
         sources.extend((leak || self.no_free).then_some(Source::Kind(EventKind::NativeMem)));
-        if sampling.roots && !self.live {
+        if sampling.roots.is_some() && !self.live {
             return Err(OptionError(
                 "roots shows what holds live objects, so it needs live; add --live".into(),
             ));

@@ -30,6 +30,8 @@ pub const DEFAULT_DEPTH: usize = 2048;
 pub const MAX_DEPTH: usize = 16_384;
 const DEFAULT_MEMORY_LIMIT: u64 = 128 << 20;
 const MIN_MEMORY_LIMIT: u64 = 1 << 20;
+const DEFAULT_WALK_BUDGET: Duration = Duration::from_secs(1);
+const MIN_WALK_BUDGET: Duration = Duration::from_millis(10);
 const MIN_WINDOW: Duration = Duration::from_millis(100);
 
 /// A bad option. The message names it, the cause and the fix.
@@ -141,8 +143,8 @@ pub struct Sampling {
     pub traces: Vec<TraceRequest>,
     /// Whether the requests of the frameworks that jprof knows are spans.
     pub requests: bool,
-    /// Whether the heap is walked for the paths from its roots to the survivors of `--live`.
-    pub roots: bool,
+    /// If the heap is walked for the paths from its roots to the survivors of `--live`, how long a walk may pause the JVM.
+    pub roots: Option<Duration>,
     /// When to stop.
     pub timeout: Option<Duration>,
     /// The length of each window of `--loop`.
@@ -225,7 +227,7 @@ impl Options {
                 events: Vec::new(),
                 traces: Vec::new(),
                 requests: false,
-                roots: false,
+                roots: None,
                 timeout: None,
                 window: None,
                 walker: Walker::Auto,
@@ -286,7 +288,8 @@ impl Options {
                 }
             }
             "requests" => sampling.requests = setting.switch()?,
-            "roots" => sampling.roots = setting.switch()?,
+            "roots" if setting.value.is_none() => sampling.roots = Some(DEFAULT_WALK_BUDGET),
+            "roots" => sampling.roots = Some(setting.at_least("time budget", MIN_WALK_BUDGET)?),
             "timeout" => sampling.timeout = Some(setting.at_least("duration", Duration::from_millis(1))?),
             "loop" => sampling.window = Some(setting.at_least("window", MIN_WINDOW)?),
             "walker" => sampling.walker = parse_walker(setting.text()?)?,

@@ -36,6 +36,7 @@ pub use mounted::MountedThreads;
 pub(crate) use nmethod::{Nmethod, PcDesc};
 pub use objects::{ClassWord, ObjectClasses, ParkBlockers};
 pub use oop_maps::OopMaps;
+pub use references::References;
 pub use root_sets::{JavaFrames, RootSets};
 pub use shapes::{Shape, Shapes, Slots};
 pub use spaces::{LargeObjects, Space, Spaces};

@@ -57,8 +57,10 @@ impl ObjectClasses {
             let (base, shift) = (tables.pointer(owner, base).ok()?, tables.int(owner, shift).ok()? as u32);
             Some(ObjectClasses { header, base, shift, ..plain })
         });
-        // Half of a plain pointer could pass for a compressed one, but not the reverse.
-        [Some(plain), compressed].into_iter().flatten().find(|classes| {
+        // Either kind of pointer can pass for the other: without CDS, a compressed one may be the address itself.
+        const FLAG: &str = "UseCompressedClassPointers";
+        let is_plain = tables.flag(FLAG).is_some() && !tables.is_on(FLAG);
+        compressed.filter(|_| !is_plain).into_iter().chain([plain]).find(|classes| {
             let (class, buffer) = (classes.of(tables.memory, thread), &mut [0; 16]);
             class.and_then(|class| classes.name(tables.memory, class, buffer)) == Some(b"java/lang/Thread")
         })
@@ -76,7 +78,8 @@ impl ObjectClasses {
     }
 
     /// The `Klass` that a word would stand for.
-    pub(super) fn address_of(&self, class: ClassWord) -> Option<Address> {
+    #[inline]
+    pub fn address_of(&self, class: ClassWord) -> Option<Address> {
         self.base.plus(class.0.wrapping_shl(self.shift)).plausible()
     }
 
@@ -87,7 +90,7 @@ impl ObjectClasses {
 
     /// The offset of an array's length, which follows the header.
     #[inline]
-    pub(super) fn array_length(&self) -> u64 {
+    pub fn array_length(&self) -> u64 {
         match self.header {
             Header::Plain => 16,
             Header::Compressed => 12,

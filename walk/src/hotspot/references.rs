@@ -6,10 +6,14 @@ use crate::memory::{Address, Memory};
 
 /// How a field of a Java object refers to another.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum References {
+pub enum References {
+    /// A whole address.
     Plain,
+    /// 32 bits.
     Compressed {
+        /// What they are counted from.
         base: Address,
+        /// How far they are shifted.
         shift: u32,
     },
     /// Generational ZGC: the address is shifted left, past the highest of four bits of which one is set.
@@ -17,6 +21,7 @@ pub(super) enum References {
 }
 
 impl References {
+    /// The form that this JVM uses.
     pub fn read(tables: &Tables<impl Memory>) -> Option<References> {
         const COMPRESSION: [(&str, &str, &str); 3] = [
             ("CompressedOops", "_base", "_shift"),

@@ -237,6 +237,10 @@ impl Engine for Alloc {
         self.live.iter_mut().for_each(Live::before_dump);
     }
 
+    fn before_result(&mut self) {
+        self.live.iter_mut().filter(|_| self.is_sampling).for_each(Live::find_paths);
+    }
+
     fn flush(&mut self, collector: &mut Collector) {
         match &mut self.live {
             Some(live) if self.is_sampling => live.publish(collector),
@@ -260,6 +264,7 @@ impl Engine for Alloc {
     fn describe(&self, coverage: &mut Coverage) {
         pending_sample::describe(coverage, self.own_walker);
         coverage.notes.extend(self.live.iter().flat_map(Live::notes));
+        self.live.iter().for_each(|live| live.describe_walks(coverage));
         coverage.notes.extend(self.throttle.as_ref().and_then(Throttle::note));
     }
 

@@ -22,7 +22,7 @@ use base64::write::EncoderWriter;
 
 pub(crate) use read::{is_page, read, span};
 
-use crate::analysis::Difference;
+use crate::analysis::{Difference, Retained};
 use crate::model::{Event, EventId, Id, Profile, SpanId, Timeline};
 use crate::options::View;
 use crate::transform::{Part, Selected, merge};
@@ -60,8 +60,9 @@ pub struct Pair<'a> {
 
 /// Writes the page of a profile, with all of its events.
 pub fn write(window: &Selected, view: &View, out: &mut dyn Write) -> io::Result<()> {
+    let retained = Retained::in_window(window, view)?.unwrap_or_default();
     write_page(window, &presentation::title_of_profile(window, view), false, out, |encoder| {
-        Presentation::of_profile(encoder, view)
+        Presentation::of_profile(encoder, &retained, view)
     })
 }
 

@@ -9,12 +9,15 @@ use super::{Layout, Pair, Side};
 use crate::analysis::application::Application;
 use crate::analysis::figure::{amount, counted, percent, time};
 use crate::analysis::{
-    self, Change, Consumer, Difference, MIN_TOTAL, Resident, Shift, Stalls, Trust, hidden_state,
+    self, Change, Consumer, Difference, MIN_TOTAL, Resident, Retained, Shift, Stalls, Trust, hidden_state,
 };
 use crate::formats::text::describe_origin;
-use crate::model::{Event, EventSpec, FrameId, Nanos, Unit};
+use crate::model::{Event, EventKind, EventSpec, FrameId, Nanos, Unit};
 use crate::options::{NameStyle, View};
 use crate::transform::{Selected, frame_name, name_key, printable, thread_root_name};
+
+/// The most paths from GC roots that the page lists.
+const MAX_PATHS: usize = 50;
 
 /// The `Settings` of `page/recording.js`.
 #[derive(Serialize)]
@@ -70,6 +73,30 @@ struct EventNotes {
     recorded: Option<Nanos>,
     /// Each [`Consumer`]'s name, and whether it is shown when it has no samples. Empty if the event has no split.
     split: Vec<(&'static str, bool)>,
+    retained: Vec<HeldBy>,
+}
+
+/// A path from a GC root, in words.
+#[derive(Serialize)]
+struct HeldBy {
+    /// Its growth, bytes and age.
+    figures: [String; 3],
+    /// Each step, without packages and with them.
+    steps: Vec<(String, String)>,
+    objects: String,
+}
+
+impl HeldBy {
+    /// The first paths, and always the bytes that have none.
+    fn leading(paths: &[Retained]) -> Vec<HeldBy> {
+        let shown = paths.iter().enumerate().filter(|(at, it)| *at < MAX_PATHS || it.path.is_empty());
+        let in_words = |(_, it): (_, &Retained)| HeldBy {
+            figures: [it.describe_growth(), amount(it.bytes, Unit::Bytes), time(it.age_ns)],
+            steps: readable(it.short_steps()).into_iter().zip(readable(&it.path)).collect(),
+            objects: printable(&it.describe_objects()).into_owned(),
+        };
+        shown.map(in_words).collect()
+    }
 }
 
 #[derive(Serialize)]
@@ -105,7 +132,7 @@ pub(super) fn title_of_pair(pair: &Pair, view: &View) -> String {
 }
 
 impl Presentation {
-    pub fn of_profile(encoder: &Encoder, view: &View) -> Presentation {
+    pub fn of_profile(encoder: &Encoder, retained: &[Retained], view: &View) -> Presentation {
         let window = encoder.window;
         let notes = |(id, event): (_, &Event)| {
             let (trust, recorded) = (Trust::of_window(window, id), event.coverage.recorded);
@@ -115,6 +142,7 @@ impl Presentation {
                 hide_idle: hidden_state(event, view).is_some(),
                 mostly_idle: trust.is_mostly_idle,
                 recorded,
+                retained: HeldBy::leading(if event.kind == EventKind::Live { retained } else { &[] }),
                 ..EventNotes::of(trust)
             }
         };

@@ -7,6 +7,7 @@ mod holders;
 mod origin;
 mod report;
 mod resident;
+mod retained;
 mod sheet;
 #[cfg(test)]
 mod span_tests;

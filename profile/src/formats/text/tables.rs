@@ -363,6 +363,7 @@ impl Tables<'_, '_> {
     /// The tables that answer the event's question, with at most so many rows in the first, second and third.
     pub fn body(&mut self, rows: [usize; 3]) -> io::Result<()> {
         let (report, mut listed) = (self.report, 0);
+        self.sheet.retained(&report.retained, rows[1])?;
         for (&table, limit) in report.kind.spec().tables.iter().zip(rows) {
             match table {
                 ReportTable::Methods(heading) => {

@@ -5,6 +5,7 @@ use jprof_walk::LargeObjects;
 use super::humongous::Humongous;
 use super::marker::Target;
 use super::retention::{Charge, Retention};
+use crate::jvm::heap_walk;
 use crate::jvm::{Jni, Jvm, Object, ThreadObject, Weak, flags, layout};
 
 /// The way to an object.
@@ -21,6 +22,14 @@ impl Handle {
         match self {
             Handle::Weak(weak) => weak.is_cleared(jni),
             Handle::Humongous(array) => array.is_freed(jni, may_have_moved),
+        }
+    }
+
+    /// The same as `target`, for the walk of `--roots`.
+    pub(super) fn target_of_walk(&self) -> heap_walk::Target<'_> {
+        match self {
+            Handle::Weak(weak) => heap_walk::Target::Weak(weak),
+            Handle::Humongous(array) => heap_walk::Target::At(array.address()),
         }
     }
 

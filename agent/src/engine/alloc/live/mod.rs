@@ -13,17 +13,21 @@ mod mark_bits;
 mod marker;
 mod population;
 mod retention;
+mod roots;
 mod schedule;
 
+use std::rc::Rc;
 use std::time::Duration;
 
-use jprof_profile::model::{EventId, Growth, LabelSet, Nanos, Sample, StackId};
+use jprof_profile::model::{Coverage, EventId, Growth, LabelSet, Nanos, Sample, StackId};
 use jprof_sampler::clock;
 use jprof_sampler::sample_header::EventIndex;
+use rustc_hash::FxHashMap;
 
 use self::examiner::{Examiner, Failure};
 pub use self::handle::{Watched, Watcher};
 use self::population::{Population, State};
+use self::roots::Roots;
 use self::schedule::{DUMP_PATIENCE, EXIT_PATIENCE, Reason, STOP_PATIENCE, Schedule};
 use crate::collector::Collector;
 use crate::engine::Setup;
@@ -48,6 +52,7 @@ pub struct Live {
     event: EventIndex,
     population: Population,
     examiner: Examiner,
+    roots: Option<Roots>,
     schedule: Schedule,
     begun: Option<Begun>,
     /// Why the last examination had no result.
@@ -70,6 +75,7 @@ impl Live {
             event,
             population: Population::new(jvm, jni, watcher, collects),
             examiner: Examiner::start(jvm, jni, java_threads, collects, sampling.memory_limit / MEMORY_PARTS),
+            roots: Roots::new(jvm, jni, sampling),
             schedule: Schedule::new(start, sampling.timeout, sampling.window, collects),
             begun: None,
             failure: None,
@@ -142,11 +148,19 @@ impl Live {
         self.examine(Reason::Dump, DUMP_PATIENCE);
     }
 
+    /// With `--roots`, walks the heap. It follows the examination, so that it need not look for known garbage.
+    pub fn find_paths(&mut self) {
+        if self.roots.as_mut().is_some_and(|roots| roots.walk(&mut self.population, self.is_over)) {
+            self.failure = None;
+        }
+    }
+
     /// Sampling has stopped: sends the last survivors, and deletes every reference.
     pub fn finish(&mut self, collector: &mut Collector) {
         self.examine(Reason::Last, if exiting::is_under_way() { EXIT_PATIENCE } else { STOP_PATIENCE });
         self.examiner.close();
         self.is_over = true;
+        self.find_paths();
         self.publish(collector);
         self.population.release();
     }
@@ -158,18 +172,22 @@ impl Live {
     pub fn publish(&mut self, collector: &mut Collector) {
         self.population.sweep();
         let may_wait = self.has_windows && !self.is_over;
-        let labels = Growth::ALL
-            .map(|growth| (growth, collector.tables.label_set(growth.add_to(&LabelSet::default()))));
-        let mut samples = Vec::new();
+        let (mut samples, mut label_sets) = (Vec::new(), FxHashMap::default());
         for (tracked, growth) in self.population.judge(self.start, &collector.tables) {
             let is_unsure =
                 growth == Growth::Recent || tracked.state != State::Reached && self.failure.is_none();
             tracked.is_published = !(tracked.is_reported || may_wait && is_unsure);
             if tracked.is_published {
+                let key = (growth, tracked.path.as_ref().map(Rc::as_ptr));
+                let labels = *label_sets.entry(key).or_insert_with(|| {
+                    let labels = growth.add_to(&LabelSet::default());
+                    let path = self.roots.as_ref().map(|_| tracked.path.clone().unwrap_or_default());
+                    collector.tables.label_set(path.map(|path| path.add_to(&labels)).unwrap_or(labels))
+                });
                 samples.push(Sample {
                     thread: collector.java_thread(tracked.thread.clone()),
                     time: Nanos(tracked.born.saturating_sub(collector.window_start)),
-                    labels: labels.iter().find(|it| it.0 == growth).map_or(tracked.sample.labels, |it| it.1),
+                    labels,
                     ..tracked.sample
                 });
             }
@@ -182,11 +200,17 @@ impl Live {
     /// What was last published has been reported.
     pub fn window_ended(&mut self) {
         self.population.tracked.iter_mut().for_each(|it| it.is_reported |= it.is_published);
+        self.roots.iter_mut().for_each(Roots::window_ended);
     }
 
     /// Gives each stack its id in new tables.
     pub fn carry_over(&mut self, carry: &mut dyn FnMut(StackId) -> StackId) {
         self.population.carry_over(carry);
+    }
+
+    /// Adds the pauses of `--roots`, and what its walk has missed.
+    pub fn describe_walks(&self, coverage: &mut Coverage) {
+        self.roots.iter().for_each(|roots| roots.describe(coverage));
     }
 
     /// What the user should know.

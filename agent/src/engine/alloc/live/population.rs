@@ -1,7 +1,9 @@
 //! The objects that are being followed, and what is known of each.
 
+use std::rc::Rc;
+
 use jprof_profile::analysis::growth::{Block, Turnover};
-use jprof_profile::model::{Growth, Nanos, Sample, StackId, Thread};
+use jprof_profile::model::{Growth, Nanos, RootPath, Sample, StackId, Thread};
 use jprof_sampler::clock;
 
 use super::handle::{Handle, Watched, Watcher};
@@ -44,6 +46,8 @@ pub struct Tracked {
     pub born: u64,
     pub sample: Sample,
     pub state: State,
+    /// With `--roots`, what held it at the last walk that found it.
+    pub path: Option<Rc<RootPath>>,
     /// Whether it is in the last snapshot, and whether it was in that of an earlier window.
     pub is_published: bool,
     pub is_reported: bool,
@@ -144,6 +148,7 @@ impl Population {
             born,
             sample,
             state: State::New,
+            path: None,
             is_published: false,
             is_reported: false,
         };

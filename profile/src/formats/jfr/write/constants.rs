@@ -12,8 +12,8 @@ use super::schema::Type;
 use crate::bounded::{Fingerprint, Interner, fingerprint};
 use crate::formats::jfr::{CHECKPOINT_EVENT, INEXACT_BIT, names};
 use crate::model::{
-    Attributes, FrameId, FrameKind, Function, FunctionId, Id, LabelSetId, Profile, Sample, StackId, Thread,
-    ThreadId, ThreadState,
+    Attributes, FrameId, FrameKind, Function, FunctionId, Id, LabelSetId, Profile, RootPath, Sample, StackId,
+    Thread, ThreadId, ThreadState,
 };
 use crate::transform::NO_FRAMES;
 
@@ -67,6 +67,7 @@ pub struct Constants {
     label_set_keys: u32,
     definitions: Interner,
     old_objects: u64,
+    chains: FxHashMap<LabelSetId, [u64; 2]>,
 }
 
 impl Constants {
@@ -81,6 +82,7 @@ impl Constants {
     pub fn forget(&mut self) {
         (self.pending, self.threads, self.stacks, self.frames, self.methods, self.label_sets) =
             Default::default();
+        self.chains.clear();
         [&mut self.classes, &mut self.packages, &mut self.symbols, &mut self.definitions]
             .into_iter()
             .for_each(Interner::forget);
@@ -212,12 +214,47 @@ impl Constants {
         key
     }
 
-    /// The key of a new live object of this class.
-    pub fn old_object(&mut self, class: u64) -> u64 {
+    /// The keys of the last reference and of the root of the path in these labels; 0 if they have none.
+    pub fn reference_chain(&mut self, profile: &Profile, labels: LabelSetId) -> [u64; 2] {
+        const ACC_STATIC: u8 = 8;
+        if let Some(&known) = self.chains.get(&labels) {
+            return known;
+        }
+        let path = RootPath::of(&profile.label_sets[labels]).unwrap_or_default();
+        let Some(first) = path.steps().first() else { return [0; 2] };
+        let (is_static, mut referrer) = (!first.starts_with('['), 0);
+        let fields = path.steps().iter().enumerate().skip(usize::from(!is_static));
+        for (at, (class, field)) in fields.filter_map(|(at, step)| Some((at, step.rsplit_once('.')?))) {
+            // As in the JDK's own chains, a static field is one of a `Class` object.
+            let description = (at == 0).then(|| format!("Class Name: {class}"));
+            let class = self.class(&if at == 0 { "java/lang/Class".into() } else { class.replace('.', "/") });
+            referrer = self.old_object(class, description.as_deref(), referrer);
+            self.entry(Type::OldObjectField, referrer).text(field).number(if at == 0 {
+                ACC_STATIC
+            } else {
+                0
+            });
+            self.entry(Type::Reference, referrer).nothing().number(referrer).number(referrer).nothing();
+        }
+        self.old_objects += 1;
+        let root = self.old_objects;
+        self.entry(Type::RootSystem, root).text(if is_static { "Classes" } else { "Threads or JVM" });
+        self.entry(Type::RootType, root).text(if is_static {
+            "Static Field"
+        } else {
+            first.trim_matches(['[', ']'])
+        });
+        self.entry(Type::GcRoot, root).text(first).number(root).number(root);
+        *self.chains.entry(labels).or_insert([referrer, root])
+    }
+
+    /// The key of a new live object of this class, which the reference with the key `referrer` leads to.
+    pub fn old_object(&mut self, class: u64, description: Option<&str>, referrer: u64) -> u64 {
         self.old_objects += 1;
         // JMC tells objects apart by address. The real one is unknown, so the key stands in for it.
         let key = self.old_objects;
-        self.entry(Type::OldObject, key).number(key).number(class).nothing().nothing();
+        let entry = self.entry(Type::OldObject, key).number(key).number(class);
+        if let Some(text) = description { entry.text(text) } else { entry.nothing() }.number(referrer);
         key
     }
 

@@ -155,12 +155,13 @@ impl SampleWriter<'_> {
     fn live(&mut self, end: u64) {
         let (sample, thread) = (self.sample, self.thread);
         let (stack, class, _) = self.constants.stack_and_class(self.profile, sample);
-        let object = self.constants.old_object(class);
+        let [referrer, root] = self.constants.reference_chain(self.profile, sample.labels);
+        let object = self.constants.old_object(class, None, referrer);
         self.detail(2, *sample);
         self.out.event(Type::OldObjectSample, |out| {
             out.number(end).nothing().number(thread).number(stack).number(sample.time.0).number(sample.size);
             out.number(end.saturating_sub(sample.time.0)).number(ABSENT).number(object);
-            out.number(i32::MIN as u32).nothing()
+            out.number(i32::MIN as u32).number(root)
         });
         self.out.event(Type::LiveObject, |out| {
             out.number(end)

@@ -70,6 +70,10 @@ pub enum Type {
     ContainerThrottling,
     Malloc,
     NativeLock,
+    OldObjectArray,
+    OldObjectField,
+    RootSystem,
+    RootType,
 }
 
 impl From<Type> for u64 {
@@ -183,9 +187,18 @@ pub const DECLARATIONS: &[Declaration] = &[
         ("referrer", "Referrer Object", Pooled(Reference)),
     ]),
     Declaration(Reference, "jdk.types.Reference", Role::Data, &[
+        ("array", "Array Information", Pooled(OldObjectArray)), ("field", "Field Information", Pooled(OldObjectField)),
         ("object", "Object", Pooled(OldObject)), ("skip", "Skip Value", Value(Int)),
     ]),
-    Declaration(GcRoot, "jdk.types.OldObjectGcRoot", Role::Data, &[DESCRIPTION]),
+    Declaration(OldObjectArray, "jdk.types.OldObjectArray", Role::Data, &[
+        ("size", "Array Size", Value(Int)), ("index", "Index", Value(Int)),
+    ]),
+    Declaration(OldObjectField, "jdk.types.OldObjectField", Role::Data, &[NAME, MODIFIERS]),
+    Declaration(GcRoot, "jdk.types.OldObjectGcRoot", Role::Data, &[
+        DESCRIPTION, ("system", "System", Pooled(RootSystem)), ("type", "Type", Pooled(RootType)),
+    ]),
+    Declaration(RootSystem, "jdk.types.OldObjectRootSystem", Role::Wrapper, &[("system", "System", Value(Text))]),
+    Declaration(RootType, "jdk.types.OldObjectRootType", Role::Wrapper, &[("type", "Type", Value(Text))]),
     Declaration(MethodDetail, "jprof.types.MethodDetail", Role::Data, &[
         ("kind", "Frame Kind", Value(Int)), ("class", "Class", Pooled(Symbol)),
         ("signature", "Signature", Pooled(Symbol)), ("file", "File", Pooled(Symbol)),

@@ -58,6 +58,8 @@ is_present() {
     node_modules) [[ node_modules/.package-lock.json -nt package-lock.json ]] ;;
     glibc217) [[ -d $cache/glibc217 ]] ;;
     perf) perf --version ;;
+    jemalloc) compgen -G '/usr/lib/*/libjemalloc.so.2' ;;
+    tcmalloc) compgen -G '/usr/lib/*/libtcmalloc_minimal.so.4' ;;
     *) command -v "$1" ;;
     esac >/dev/null 2>&1
 }
@@ -74,6 +76,9 @@ install_one() {
     fmt) rustup component add rustfmt ;;
     node_modules) npm ci --no-audit --no-fund ;;
     cc) from_apt gcc libc6-dev ;;
+    c++) from_apt g++ ;;
+    jemalloc) from_apt libjemalloc2 ;;
+    tcmalloc) from_apt libtcmalloc-minimal4 || from_apt libtcmalloc-minimal4t64 ;;
     go) from_apt golang-go ;;
     musl-gcc) from_apt musl-tools ;;
     mvn) from_apt maven ;;

@@ -16,6 +16,7 @@ mod launcher;
 mod live_views;
 mod locks;
 mod native_locks;
+mod native_memory;
 mod page;
 mod reading;
 mod requests;

@@ -38,6 +38,7 @@ mod in_flight;
 pub mod java_thread;
 pub mod mailbox;
 pub mod native_lock;
+pub mod native_memory;
 pub mod native_threads;
 pub mod pacing;
 pub mod per_cpu;

@@ -43,6 +43,8 @@ pub const FIXED_ALLOC: Event = ("alloc", "524288");
 pub const LOCK: Event = ("lock", "1ms");
 /// Only jprof has it, and raises this default under load.
 pub const HOLDER: Event = ("holder", "20ms");
+/// Follows `nativemem`, to leave frees out.
+pub const NO_FREE: Event = ("nofree", "");
 /// `--requests` alone, and so with `wall`.
 pub const REQUESTS: Event = ("requests", "");
 
@@ -129,6 +131,7 @@ impl Contender {
             "cpu" if self != Contender::AsyncProfiler && *event == CPU => "event=cpu".into(),
             "alloc" if self != Contender::AsyncProfiler && *event == ALLOC => "alloc".into(),
             "cpu" => format!("event=cpu,interval={interval}"),
+            "nofree" => name.into(),
             _ => format!("{name}={interval}"),
         });
         format!("start,{},jstackdepth=2048,file={}", Vec::from_iter(options).join(","), file.display())
@@ -141,6 +144,7 @@ impl Contender {
                 let others = Vec::from_iter(events.iter().copied().filter(|&event| event != REQUESTS));
                 return format!("{} --requests", self.launcher_options(&others));
             }
+            [others @ .., NO_FREE] => return format!("{} --nofree", self.launcher_options(others)),
             [("trace", pattern)] => return format!("start --trace {pattern}"),
             _ => {}
         }

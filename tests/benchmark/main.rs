@@ -12,6 +12,7 @@ mod estimate;
 mod files;
 mod handoff;
 mod labels;
+mod malloc;
 mod plan;
 mod recording;
 mod sampling;
@@ -29,7 +30,7 @@ use table::Table;
 
 type Measure = fn(&Table);
 
-const MEASURES: [(&str, Measure); 17] = [
+const MEASURES: [(&str, Measure); 18] = [
     ("handoff", handoff::added),
     ("service", service::lost),
     ("bystander", bystander::lost),
@@ -37,6 +38,7 @@ const MEASURES: [(&str, Measure); 17] = [
     ("sample", sampling::cost_of_a_sample),
     ("trace", tracing::cost_of_a_call),
     ("label", labels::cost_of_a_label),
+    ("malloc", malloc::cost_of_a_pair),
     ("attach", attaching::first_attach),
     ("footprint", attaching::footprint),
     ("growth", attaching::growth),

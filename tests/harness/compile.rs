@@ -46,7 +46,7 @@ fn gather(source: &Path, sources: &mut BTreeMap<PathBuf, String>) {
     }
 }
 
-/// `libNAME.so`, built from `jvm-tests/native/NAME.c` with `-O2` and then `flags`.
+/// `libNAME.so`, built from `jvm-tests/native/NAME.c` or `NAME.cpp` with `-O2` and then `flags`.
 pub fn jni_library(name: &str, flags: &[&str]) -> PathBuf {
     let include = Jdk::any().home.join("include");
     let includes = [format!("-I{}", include.display()), format!("-I{}/linux", include.display())];
@@ -60,11 +60,12 @@ pub fn c_program(name: &str, flags: &[&str]) -> PathBuf {
 }
 
 fn compile_c(name: &str, product: &str, flags: &[&str]) -> PathBuf {
-    let source = repository().join(format!("jvm-tests/native/{name}.c"));
+    let source = |extension| repository().join(format!("jvm-tests/native/{name}.{extension}"));
+    let (source, compiler) = if source("c").exists() { (source("c"), "cc") } else { (source("cpp"), "c++") };
     let mut sources = BTreeMap::new();
     gather(&source, &mut sources);
     let directory = cached(product, (Vec::from_iter(sources.values()), flags), |directory| {
-        let mut command = Command::new("cc");
+        let mut command = Command::new(compiler);
         command.args(["-O2", "-Wall", "-Werror", "-pthread", "-o"]).arg(directory.join(product));
         command.arg(&source).args(flags).arg("-ldl").run().success();
     });

@@ -9,6 +9,7 @@ mod holder;
 mod idle;
 mod lock;
 mod native_lock;
+mod native_memory;
 mod outside;
 mod pending_sample;
 mod per_cpu;
@@ -163,7 +164,7 @@ pub fn start(
             Box::new(calls::Calls::start(setup, request.event.kind))
         }
         Source::Kind(EventKind::NativeMem | EventKind::Unfreed) => {
-            return Err("nativemem has no engine".into());
+            native_memory::start(setup, request.has_default_interval)?
         }
         Source::Kind(EventKind::NativeLock) => Box::new(native_lock::NativeLock::start(setup)?),
         Source::Kind(EventKind::Cpu | EventKind::Call | EventKind::PerfEvent | EventKind::Unknown) => {

@@ -192,7 +192,8 @@ const ALLOCATION_TABLES: &[ReportTable] = &[
     ReportTable::Classes("CLASS"),
     ReportTable::Methods("ALLOCATING METHOD"),
 ];
-const NATIVE_INTERVAL: u64 = 128 << 10;
+/// Short enough for a slow leak of small blocks. The agent raises it for the callers that allocate fast.
+const NATIVE_INTERVAL: u64 = 1 << 10;
 const NATIVE_MEMORY_TABLES: &[ReportTable] =
     &[ReportTable::Sites("APPLICATION METHOD → WHAT IT CALLS"), ReportTable::Callers];
 

@@ -16,6 +16,8 @@ pub(crate) use target::fault::{
 };
 /// The registers of a running function, and a call on another stack.
 pub(crate) use target::hook::{call_on_stack, context_at, here};
+/// The bodies of the hooks that see their return address.
+pub(crate) use target::stubs::{call_then_jump, jump_with_caller};
 /// A BPF program's context, the size of a cache line, the identity of the calling thread and of its processor, and system calls.
 pub(crate) use target::{BPF_CONTEXT_PC, CacheAligned, processor, system_call, thread_pointer, wait_of};
 

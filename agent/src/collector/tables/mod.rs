@@ -281,7 +281,6 @@ impl Tables {
     }
 
     /// The verdict on each block that is still in use at the end of `observed`.
-    #[allow(dead_code)]
     pub fn judge_growth(&self, turnover: &Turnover, kept: &[Block], observed: Range<Nanos>) -> Vec<Growth> {
         let call = |frame| FxBuildHasher.hash_one(FrameRecord { kind: 0, bci: 0, ..self.frames[frame] });
         turnover.judge(kept, observed, &self.stacks, call)

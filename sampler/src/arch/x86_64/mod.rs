@@ -4,6 +4,7 @@ pub(super) mod context;
 pub(super) mod entry;
 pub(super) mod fault;
 pub(super) mod hook;
+pub(super) mod stubs;
 
 use core::arch::asm;
 

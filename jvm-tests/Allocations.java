@@ -1,7 +1,10 @@
 import java.lang.management.ManagementFactory;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
-import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.Callable;
+import java.util.concurrent.Phaser;
+import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.atomic.AtomicLong;
 
 /**
@@ -23,6 +26,9 @@ public final class Allocations {
             case "fast": fast(); break;
             case "renamed": renamed(); break;
             case "pool": pool(); break;
+            case "server": server(); break;
+            case "kinds": kinds(); break;
+            case "checked": checked(); break;
             case "brief": brief(); break;
             case "live": live(); break;
             case "many": many(); break;
@@ -96,33 +102,143 @@ public final class Allocations {
         }
     }
 
-    // pool: threads older than the recording each allocate about one interval.
+    // kinds: instances, arrays of references, arrays of about one interval, and copies that the JVM makes.
 
-    private static void pool() throws Exception {
-        CountDownLatch waiting = new CountDownLatch(400), go = new CountDownLatch(1);
-        CountDownLatch done = new CountDownLatch(400);
-        AtomicLong bytes = new AtomicLong();
-        for (int i = 0; i < 400; i++) {
+    private static final class Pair {
+        long first, second;
+    }
+
+    private static void instances() {
+        for (int i = 0; i < 4_000; i++) escaped = new Pair();
+    }
+
+    private static void references() {
+        for (int i = 0; i < 500; i++) escaped = new String[60];
+    }
+
+    private static void large(int round) {
+        for (int i = 0; i < 2; i++) escaped = new short[(8 << 10) + round % 48 * 1024];
+    }
+
+    private static void copies(double[] original) {
+        for (int i = 0; i < 50; i++) escaped = original.clone();
+    }
+
+    private static long[] allocateKinds(int rounds) {
+        long[] bytes = new long[4];
+        double[] original = new double[318];
+        for (int i = 0; i < rounds; i++) {
+            int round = i;
+            bytes[0] += measured(Allocations::instances);
+            bytes[1] += measured(Allocations::references);
+            bytes[2] += measured(() -> large(round));
+            bytes[3] += measured(() -> copies(original));
+        }
+        return bytes;
+    }
+
+    private static void kinds() throws Exception {
+        long[] before = allocateKinds(480);
+        step("READY");
+        long[] bytes = allocateKinds(480);
+        String[] methods = {"instances", "references", "large", "copies"};
+        for (int i = 0; i < methods.length; i++) {
+            System.out.printf("BEFORE %s %d%nBYTES %1$s %d%n", methods[i], before[i], bytes[i]);
+        }
+    }
+
+    // pool: threads older than the recording each allocate a few intervals, of which a quarter comes first.
+
+    private static void startDaemons(int count, Callable<?> work) {
+        for (int i = 0; i < count; i++) {
             Thread worker = new Thread(() -> {
                 try {
-                    tiny(100);
-                    waiting.countDown();
-                    go.await();
-                    bytes.addAndGet(measured(() -> tiny(8 << 10)));
-                    done.countDown();
-                    Thread.sleep(Long.MAX_VALUE);
-                } catch (InterruptedException e) {
-                    throw new IllegalStateException(e);
+                    work.call();
+                } catch (Exception e) {
+                    e.printStackTrace();
+                    System.exit(1);
                 }
             });
             worker.setDaemon(true);
             worker.start();
         }
-        waiting.await();
+    }
+
+    private static void first(int count) {
+        for (int i = 0; i < count; i++) escaped = new char[24];
+    }
+
+    /** In each round, every thread allocates this many objects of 64 bytes. */
+    private static void work(int threads, int rounds, int objects, Runnable between) throws Exception {
+        Phaser phaser = new Phaser(threads + 1);
+        AtomicLong first = new AtomicLong(), tiny = new AtomicLong();
+        Runnable head = () -> first(objects / 4), rest = () -> tiny(objects - objects / 4);
+        startDaemons(threads, () -> {
+            measured(() -> tiny(100));
+            phaser.arriveAndAwaitAdvance();
+            for (int round = 0; round < rounds; round++) {
+                phaser.arriveAndAwaitAdvance();
+                first.addAndGet(measured(head));
+                tiny.addAndGet(measured(rest));
+                phaser.arriveAndAwaitAdvance();
+            }
+            Thread.sleep(Long.MAX_VALUE);
+            return null;
+        });
+        phaser.arriveAndAwaitAdvance();
         step("READY");
-        go.countDown();
-        done.await();
-        System.out.println("BYTES tiny " + bytes);
+        for (int round = 0; round < rounds; round++) {
+            phaser.arriveAndAwaitAdvance();
+            phaser.arriveAndAwaitAdvance();
+            between.run();
+        }
+        System.out.printf("BYTES first %s%nBYTES tiny %s%n", first, tiny);
+    }
+
+    private static void pool() throws Exception { work(400, 1, 8 << 10, () -> {}); }
+
+    // server: such threads each allocate far less than an interval between two collections.
+
+    private static void server() throws Exception { work(300, 16, 2 << 10, System::gc); }
+
+    // checked: threads that run, sleep and end keep arrays of every size, and check that nothing else writes in them.
+
+    private static final AtomicLong CHECKED = new AtomicLong();
+
+    private static void fillAndCheck(int count) throws InterruptedException {
+        ThreadLocalRandom random = ThreadLocalRandom.current();
+        long[][] kept = new long[64][];
+        for (int i = 0; i < count; i++) {
+            long[] old = kept[i % kept.length];
+            long[] fresh = new long[1 + random.nextInt(1 << random.nextInt(i % 64 == 0 ? 17 : 9))];
+            for (long value : fresh) if (value != 0) throw new IllegalStateException("a new array is not blank");
+            Arrays.fill(fresh, ~fresh.length);
+            kept[i % kept.length] = fresh;
+            escaped = new Pair();
+            if (old != null) {
+                for (long value : old) if (value != ~old.length) throw new IllegalStateException("an array has changed");
+            }
+            if (random.nextInt(300) == 0) Thread.sleep(random.nextInt(8));
+        }
+        CHECKED.addAndGet(count);
+    }
+
+    private static void checked() throws Exception {
+        startDaemons(8, () -> {
+            while (true) fillAndCheck(5_000);
+        });
+        startDaemons(1, () -> {
+            while (true) {
+                startDaemons(1, () -> {
+                    fillAndCheck(200);
+                    return null;
+                });
+                Thread.sleep(10);
+            }
+        });
+        step("READY");
+        System.gc();
+        System.out.println("CHECKED " + CHECKED);
     }
 
     // brief: a thread for each task.

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use crate::harness::{Collapsed, Jdk, Jvm, Run, assert_share, jprof, record};
+use crate::harness::{Collapsed, Jdk, Jvm, Run, assert_share, jprof};
 
 const MB: f64 = 1e6;
 
 /// Has the program do its next step, and waits for the line that ends it.
-fn step(jvm: &mut Jvm, until: &str) {
+pub fn step(jvm: &mut Jvm, until: &str) {
     jvm.send_line("");
     jvm.wait_for_line(until);
 }
@@ -24,7 +24,7 @@ fn record_scenario(jdk: &Jdk, scenario: &str, options: &str) -> (Collapsed, impl
 }
 
 #[track_caller]
-fn assert_bytes(what: &str, found: u64, counted: f64, percent: f64) {
+pub fn assert_bytes(what: &str, found: u64, counted: f64, percent: f64) {
     let error = 100.0 * (found as f64 / counted - 1.0);
     println!("{what}: {error:+.1}% of {:.0} MB", counted / MB);
     assert!(error.abs() <= percent, "{what}: {found} bytes, where the JVM counted {counted}");
@@ -43,7 +43,7 @@ fn bytes_are_unbiased_by_the_size_of_objects(jdk: &Jdk) {
         assert!(profile.under(&frame).self_share(class) > 99.0);
     }
 }
-on_jdks!(bytes_are_unbiased_by_the_size_of_objects: jdk11, jdk17, jdk21, jdk25; newest);
+on_jdks!(bytes_are_unbiased_by_the_size_of_objects: jdk8, jdk11, jdk17, jdk21, jdk25; newest);
 
 fn only_the_default_interval_is_raised_under_load_and_the_total_stays_right(jdk: &Jdk) {
     for (option, is_raised) in [("", true), ("-i 512k", false)] {
@@ -58,7 +58,7 @@ fn only_the_default_interval_is_raised_under_load_and_the_total_stays_right(jdk:
         assert_bytes("fast", Collapsed::parse(&stopped.stdout).count("Allocations.deep"), counted, 9.0);
     }
 }
-on_jdks!(only_the_default_interval_is_raised_under_load_and_the_total_stays_right: jdk11, jdk25; others);
+on_jdks!(only_the_default_interval_is_raised_under_load_and_the_total_stays_right: jdk8, jdk11, jdk25; others);
 
 #[test]
 fn a_sample_has_the_name_that_its_thread_had_at_that_moment() {
@@ -82,28 +82,13 @@ fn the_own_walker_gives_the_stacks_and_lines_that_jvmti_does(jdk: &Jdk) {
 }
 on_jdks!(the_own_walker_gives_the_stacks_and_lines_that_jvmti_does: jdk11, jdk25; others);
 
-fn threads_older_than_the_recording_are_counted_in_full(jdk: &Jdk) {
-    let (profile, counted) = record_scenario(jdk, "pool", "-i 64k");
-    // At most 13,000 of the JVM's samples vary, by under 1%.
-    assert_bytes("pool", profile.among(&["Allocations.tiny", "[not sampled]"]).total(), counted("tiny"), 5.0);
-    println!("not sampled: {:.1}%", profile.share("[not sampled]"));
-}
-on_jdks!(threads_older_than_the_recording_are_counted_in_full: jdk11, jdk21, jdk25; others);
-
 #[test]
 fn a_thread_for_each_task_is_counted() {
-    let (profile, counted) = record_scenario(Jdk::any(), "brief", "-i 64k");
-    // The JVM seeds each thread's countdown from its address, so these samples are not independent.
-    assert_bytes("brief", profile.count("Allocations.tiny"), counted("tiny"), 15.0);
-}
-
-#[test]
-fn jdk_8_is_refused_with_the_reason_and_goes_on() {
-    let Some(jdk) = Jdk::find(8) else { return };
-    let jvm = jdk.java("Truth alloc 600").start();
-    let refusal = jprof("-d 1 -e cpu,alloc").arg(jvm.pid()).run().exits_with(1).stderr;
-    assert!(refusal.contains("needs JDK 11") && refusal.lines().count() == 1, "{refusal}");
-    assert!(record(&jvm, "-d 0.5 -e wall -i 10ms").count("Truth.alloc") > 0);
+    // A later JVM seeds each thread's countdown from its address, so these samples are not independent.
+    for jdk in [Some(Jdk::any()), Jdk::find(8)].into_iter().flatten() {
+        let (profile, counted) = record_scenario(jdk, "brief", "-i 64k");
+        assert_bytes("brief", profile.count("Allocations.tiny"), counted("tiny"), 15.0);
+    }
 }
 
 fn a_leak_is_told_from_garbage(jdk: &Jdk) {

@@ -213,7 +213,7 @@ fn several_events_reach_every_format_and_stay_apart() {
 fn no_event_misuses_jni_under_either_walker(jdk: &Jdk) {
     for (walker, allocation) in [("vm", ",alloc --alloc 1k"), ("agct", ",alloc --alloc 1k --live")] {
         let mut jvm = jdk.java("Locks crowd").checking_jni().start();
-        let allocation = if jdk.version >= 11 { allocation } else { "" };
+        let allocation = if jdk.version >= 11 { allocation } else { allocation.trim_end_matches(" --live") };
         let start = format!("start --walker {walker} -e cpu,wall,safepoint,lock{allocation}");
         jprof(&start).arg(jvm.pid()).run().success();
         jvm.send_line("");

@@ -22,6 +22,7 @@ mod reading;
 mod requests;
 mod rewriting;
 mod roots;
+mod sample_points;
 mod sampling;
 mod spans;
 mod stacks;

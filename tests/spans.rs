@@ -72,8 +72,7 @@ fn assert_samples_are_in_their_spans(java: Java, events: &str) {
 }
 
 fn samples_of_every_event_are_in_their_spans(jdk: &Jdk) {
-    let events = if jdk.version == 8 { "cpu,wall,lock" } else { "cpu,wall,lock,alloc" };
-    assert_samples_are_in_their_spans(jdk.java("Spans"), events);
+    assert_samples_are_in_their_spans(jdk.java("Spans"), "cpu,wall,lock,alloc");
 }
 on_jdks!(samples_of_every_event_are_in_their_spans: jdk8, jdk25; others);
 

@@ -62,7 +62,7 @@ pub const SCENARIOS: [Scenario; 12] = [
         since: 21,
         ..scenario("virtual", "Truth virtual", Question::Wall, "awaitDatabase", &["awaitCache"])
     },
-    Scenario { since: 11, ..scenario("alloc", "Truth alloc", Question::Alloc, "tinyArrays", &["hugeArray"]) },
+    scenario("alloc", "Truth alloc", Question::Alloc, "tinyArrays", &["hugeArray"]),
     Scenario { since: 11, ..scenario("leak", "Truth leak", Question::Live, "retained", &["garbage"]) },
     scenario("lock", "Truth lock", Question::Lock, "enterMonitor", &["acquireLock"]),
 ];

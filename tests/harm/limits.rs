@@ -9,9 +9,9 @@ use crate::harness::{Collapsed, Jdk, Run, jprof, skip, tool};
 #[test]
 fn an_event_that_the_jvm_lacks_leaves_it_running_and_is_told() {
     let Some(jdk) = Jdk::find(8) else { return };
-    let mut jvm = jdk.java("Obedient").agent("start,event=alloc,file=p.jfr").start();
-    assert!(status(&jvm.pid()).contains("lost: alloc needs JDK 11"));
-    assert!(jprof("stop").arg(jvm.pid()).run().exits_with(1).stderr.contains("alloc needs JDK 11"));
+    let mut jvm = jdk.java("Obedient").agent("start,event=alloc,live,file=p.jfr").start();
+    assert!(status(&jvm.pid()).contains("lost: --live needs JDK 11"));
+    assert!(jprof("stop").arg(jvm.pid()).run().exits_with(1).stderr.contains("--live needs JDK 11"));
     assert!(jvm.finish().success().stderr.contains("the application runs on without a profile"));
 }
 

@@ -12,7 +12,7 @@ pub const FOREGROUND: &str = "foreground";
 pub const RECORDINGS: [(&str, u32); 11] = [
     (FOREGROUND, 8),
     ("event=lock,interval=10us", 8),
-    ("event=alloc,interval=64k", 11),
+    ("event=alloc,interval=64k", 8),
     ("event=alloc,interval=64k,live", 11),
     ("event=wall,interval=2ms", 8),
     ("event=cpu,interval=1ms,walker=agct", 8),

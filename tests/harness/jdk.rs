@@ -25,7 +25,7 @@ macro_rules! on_jdks {
     ($test:ident: $($jdk:ident),+; newest) => {
         on_jdks!($test: $($jdk),+, jdk27; ignored jdk22, jdk23, jdk24, jdk26);
     };
-    ($test:ident: $($jdk:ident),+ $(; ignored $($other:ident),+)?) => {
+    ($test:ident: $($jdk:ident),* $(; ignored $($other:ident),+)?) => {
         mod $test {
             fn run(name: &str) {
                 if let Some(jdk) = crate::harness::Jdk::find(name.trim_start_matches("jdk").parse().unwrap()) {
@@ -37,7 +37,7 @@ macro_rules! on_jdks {
                 fn $jdk() {
                     run(stringify!($jdk));
                 }
-            )+
+            )*
             $($(
                 #[test]
                 #[ignore = "needs JPROF_ALL_JDKS=1 scripts/test"]

@@ -8,8 +8,10 @@ use self::x86_64 as target;
 
 pub(crate) use target::imports::call_then_jump;
 pub use target::imports::{RETURN, call_from, compared_slots, slot_kind};
+pub use target::inline_eden::{Detour, interpreter_detour, stub_detours};
 #[cfg(not(test))]
 pub(crate) use target::jump_to;
+pub use target::virtual_calls::{LOGGED_SLOTS, VirtualCall, log_virtual_calls, stand_in};
 pub use target::{Action, prefetch};
 
 /// What a word is for that the loader fills with a function's address.

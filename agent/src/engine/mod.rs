@@ -150,12 +150,8 @@ pub fn start(
             Box::new(counter::Counting::start(setup, named.name, named.perf_type, named.config)?)
         }
         Source::Tracepoint(name) => Box::new(counter::Counting::start_tracepoint(setup, name)?),
-        Source::Kind(EventKind::Alloc) => {
-            Box::new(alloc::Alloc::start(setup, false, request.has_default_interval)?)
-        }
-        Source::Kind(EventKind::Live) => {
-            Box::new(alloc::Alloc::start(setup, true, request.has_default_interval)?)
-        }
+        Source::Kind(EventKind::Alloc) => alloc::start(setup, false, request.has_default_interval)?,
+        Source::Kind(EventKind::Live) => alloc::start(setup, true, request.has_default_interval)?,
         Source::Kind(EventKind::Holder) => {
             Box::new(holder::Holder::start(setup, request.has_default_interval)?)
         }

@@ -126,6 +126,21 @@ pub fn intercept_for_good(set: &'static HookSet) -> Result<bool, String> {
     Ok(patcher.has_patched())
 }
 
+/// Stores `new` in a word of a library's data that holds `old`, even a read-only one, and says whether it did.
+///
+/// # Safety
+/// The library stays loaded, and works with either value.
+pub unsafe fn replace_word(library: &Object, at: Address, old: u64, new: u64) -> bool {
+    let _no_other_changes_a_page = lock(&PATCHERS);
+    // SAFETY: the caller's promise.
+    unsafe { slot::exchange(library, at, old, new) == Some(true) }
+}
+
+/// HotSpot's library.
+pub fn libjvm(memory: SafeMemory) -> Option<Object> {
+    Object::all(memory).into_iter().find(Object::is_libjvm)
+}
+
 /// The C library, or the part of it that defines a symbol.
 pub fn libc_part_with(memory: SafeMemory, symbol: &str) -> Option<Object> {
     Object::all(memory).into_iter().find(|object| object.is_part_of_libc() && object.defines(symbol))

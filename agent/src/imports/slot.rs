@@ -55,33 +55,43 @@ impl Slot {
     }
 
     /// Stores `new` if the slot holds `old`, and says whether it did; `None` if the slot cannot be written.
-    ///
-    /// Only a page that is found read-only has its protection changed. One of RELRO that is writable is still being
-    /// relocated, or was left so by another tool.
     pub fn replace(&self, object: &Object, old: u64, new: u64) -> Option<bool> {
-        let (at, page_size) = (self.address(), arch::page_size());
-        let protect = |access| {
-            // SAFETY: the page is the object's data, which stays mapped and readable.
-            unsafe { mprotect((at.0 as usize & !(page_size - 1)) as *mut _, page_size, access) }.ok()
-        };
-        // SAFETY: the slot is for this function, and both values lead to it.
-        let exchange = || unsafe { object.memory.compare_exchange(at, old, new) }.map(|found| found == old);
+        let at = self.address();
         let work = || {
             if !object.still_has(self.relocation, self.hook.name) || object.memory.u64(at) != Some(old) {
                 return Some(false);
             }
-            // The loader may protect the page just after the test.
-            if let Some(is_stored) = is_writable(at).then(exchange).flatten() {
-                return Some(is_stored);
-            }
-            object.relro.contains(&at.0).then_some(())?;
-            protect(MprotectFlags::READ | MprotectFlags::WRITE)?;
-            let is_stored = exchange();
-            protect(MprotectFlags::READ);
-            is_stored
+            // SAFETY: the slot is for this function, and both values lead to it.
+            unsafe { exchange(object, at, old, new) }
         };
         object.while_loaded(work).unwrap_or(Some(false))
     }
+}
+
+/// Stores `new` in a word of an object if that holds `old`, and says whether it did; `None` if it cannot be written.
+///
+/// Only a page that is found read-only has its protection changed. One of RELRO that is writable is still being
+/// relocated, or was left so by another tool.
+///
+/// # Safety
+/// The object stays loaded, and works with either value.
+pub unsafe fn exchange(object: &Object, at: Address, old: u64, new: u64) -> Option<bool> {
+    let page_size = arch::page_size();
+    let protect = |access| {
+        // SAFETY: the page is the object's data, which stays mapped and readable.
+        unsafe { mprotect((at.0 as usize & !(page_size - 1)) as *mut _, page_size, access) }.ok()
+    };
+    // SAFETY: the caller's promise.
+    let exchange = || unsafe { object.memory.compare_exchange(at, old, new) }.map(|found| found == old);
+    // The loader may protect the page just after the test.
+    if let Some(is_stored) = is_writable(at).then(exchange).flatten() {
+        return Some(is_stored);
+    }
+    object.relro.contains(&at.0).then_some(())?;
+    protect(MprotectFlags::READ | MprotectFlags::WRITE)?;
+    let is_stored = exchange();
+    protect(MprotectFlags::READ);
+    is_stored
 }
 
 /// Has the kernel add 0 to the word, atomically. Unlike a store, that raises no signal for another library to see.

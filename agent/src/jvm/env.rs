@@ -89,6 +89,15 @@ impl Jni {
         Some(result)
     }
 
+    /// Allocates a `byte[]` that nothing refers to, and says whether there was room.
+    pub fn allocate_garbage(self, length: i32) -> bool {
+        // SAFETY: the first takes no pointer, and the second the reference that it gave.
+        unsafe {
+            let array = self.unless_thrown(jni_call!(self, v1_1.NewByteArray, length));
+            array.inspect(|&array| jni_call!(self, v1_1.DeleteLocalRef, array)).is_some()
+        }
+    }
+
     /// Whether `object instanceof class`, where null counts as an instance.
     pub(super) fn is_instance(self, object: &JObject, class: &JClass) -> bool {
         // SAFETY: both references are valid, and the class is not null.

@@ -41,6 +41,11 @@ impl Headers {
         self.classes.of(&self.memory, address_of(self.memory, local)?)
     }
 
+    /// The class of the object at an address; `None` while it has none.
+    pub fn class_at(&self, object: Address) -> Option<ClassWord> {
+        self.classes.of(&self.memory, object)
+    }
+
     /// The name of a class that is still loaded, as JVMTI gives it: a hidden one has a `.` before its address.
     pub fn name(&self, class: ClassWord) -> Option<String> {
         self.classes

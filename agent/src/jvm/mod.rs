@@ -2,6 +2,7 @@
 
 pub mod api_classes;
 pub mod api_natives;
+pub mod at_safepoint;
 pub mod boot_field;
 pub mod classes;
 pub mod code_map;
@@ -42,6 +43,7 @@ pub mod safepoints;
 pub mod statistics;
 pub mod synchronizers;
 mod task_scopes;
+pub mod thread_list;
 pub mod threads;
 pub mod unpark_hook;
 pub mod values;

@@ -252,7 +252,7 @@ pub static EVENT_KINDS: [EventSpec; EventKind::Unknown as usize + 1] = [
     EventSpec {
         kind: EventKind::Alloc,
         name: "alloc",
-        help: Some("allocated bytes (JDK 11 and later); with --live, those still reachable"),
+        help: Some("allocated bytes; with --live (JDK 11 and later), those still reachable"),
         has_option: true,
         unit: Unit::Bytes,
         interval: 512 << 10,

@@ -1,6 +1,8 @@
 //! x86-64 under Linux: the kernel's signal actions, prefetching, and a jump in assembly.
 
 pub(super) mod imports;
+pub(super) mod inline_eden;
+pub(super) mod virtual_calls;
 
 /// The kernel's `struct sigaction`.
 #[derive(Clone, Copy, Default, PartialEq)]

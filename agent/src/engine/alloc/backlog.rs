@@ -4,60 +4,21 @@
 //! still has the chance of the former interval.
 //!
 //! A thread older than the recording has a TLAB with no sample point in it, and a countdown drawn for an unknown
-//! interval, so the chance of its first sample is unknown. But HotSpot counts each thread's bytes, so that sample
-//! can stand for exactly what the thread has allocated since the start.
+//! interval. Where those cannot be [replaced](super::countdown), the chance of its first sample is unknown. But HotSpot
+//! counts each thread's bytes, so that sample can stand for exactly what the thread has allocated since the start.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use jprof_sampler::fault::SafeMemory;
-use jprof_walk::{Address, Memory};
+use jprof_walk::Address;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::tlab::TlabLayout;
 use crate::engine::pending_sample::ThreadInspector;
-use crate::jvm::{Jni, Jvm, ThreadObject, layout};
+use crate::jvm::{Jni, Jvm, ThreadObject};
 use crate::sync::lock;
 
 const GROUPS: usize = 251;
-
-/// Offsets in `JavaThread`.
-#[derive(Clone, Copy)]
-struct Counters {
-    /// The bytes outside the current TLAB.
-    retired: u64,
-    start: u64,
-    top: u64,
-}
-
-impl Counters {
-    fn find(jvm: &Jvm) -> Option<Counters> {
-        let in_thread = |field| layout::thread_field(jvm, field);
-        let in_tlab = |field| {
-            Some(
-                in_thread("_tlab")?
-                    + layout::tables(jvm).ok()?.offset("ThreadLocalAllocBuffer", field).ok()?,
-            )
-        };
-        Some(Counters {
-            retired: in_thread("_allocated_bytes")?,
-            start: in_tlab("_start")?,
-            top: in_tlab("_top")?,
-        })
-    }
-
-    /// All that a thread has allocated. It may be replacing its TLAB, so a reading counts only if it repeats.
-    fn read(self, thread: Address) -> Option<u64> {
-        const TRIES: usize = 4;
-        const LARGEST_TLAB: u64 = 1 << 32;
-        let memory = SafeMemory::get()?;
-        let at = |offset| memory.u64(thread.plus(offset));
-        (0..TRIES).find_map(|_| {
-            let (retired, start) = (at(self.retired)?, at(self.start)?);
-            let used = at(self.top)?.checked_sub(start).filter(|&used| used < LARGEST_TLAB)?;
-            ((at(self.retired)?, at(self.start)?) == (retired, start)).then(|| retired.wrapping_add(used))
-        })
-    }
-}
 
 struct Unsampled {
     java_id: u64,
@@ -77,7 +38,7 @@ pub enum Behind {
 
 /// The threads that have not been sampled since the start, or since the interval changed, by `JavaThread`.
 pub struct Backlog {
-    counters: Option<Counters>,
+    counters: Option<TlabLayout>,
     threads: Mutex<FxHashMap<Address, Unsampled>>,
     /// How many of them are in each group of addresses. A thread whose group is empty need not take the lock.
     groups: [AtomicU32; GROUPS],
@@ -90,7 +51,7 @@ impl Backlog {
     pub fn new(jvm: &Jvm) -> Backlog {
         let groups = [const { AtomicU32::new(0) }; GROUPS];
         Backlog {
-            counters: Counters::find(jvm),
+            counters: TlabLayout::find(jvm),
             threads: Mutex::default(),
             groups,
             ending: AtomicU64::new(0),
@@ -120,7 +81,7 @@ impl Backlog {
                 let address = threads.address_of(jni, thread);
                 // A thread that has ended meanwhile has cleared its address, and freed what was read.
                 if let Some(bytes) =
-                    counters.read(address).filter(|_| threads.address_of(jni, thread) == address)
+                    counters.allocated_by(address).filter(|_| threads.address_of(jni, thread) == address)
                 {
                     visit(
                         thread,
@@ -175,7 +136,7 @@ impl Backlog {
         match before.drawn_for {
             _ if !is_same => None,
             Some(interval) => Some(Behind::Interval(interval)),
-            None => self.counters?.read(address)?.checked_sub(before.bytes).map(Behind::Bytes),
+            None => self.counters?.allocated_by(address)?.checked_sub(before.bytes).map(Behind::Bytes),
         }
     }
 

@@ -2,10 +2,10 @@
 
 use jprof_sampler::clock;
 
+use super::weight::finer_by;
+
 /// The interval that the JVM has when no agent has set one.
 pub const JVM_DEFAULT_INTERVAL: u64 = 512 << 10;
-/// Below this, the JVM's own errors are too small to be worth more callbacks.
-const FINEST_INTERVAL: u64 = 16 << 10;
 /// The first release that counts the bytes around objects outside a TLAB rightly.
 const FIRST_EXACT_RELEASE: u32 = 25;
 /// Beyond this, a callback is too rare for its cost to matter.
@@ -25,13 +25,12 @@ const LONGEST_DEBT: u64 = 60 * BETWEEN_STARTS;
 /// Before JDK 25 the JVM miscounts around objects outside a TLAB (JDK-8356372), and short-lived
 /// threads get the same few countdowns again and again, above all in JDK 11. Both errors shrink with the interval.
 pub fn fine_interval(interval: u64, release: u32) -> u64 {
-    let finer = interval
-        / match release {
-            ..17 => 8,
-            17..FIRST_EXACT_RELEASE => 4,
-            FIRST_EXACT_RELEASE.. => 2,
-        };
-    finer.min(JVM_DEFAULT_INTERVAL).max(interval.min(FINEST_INTERVAL))
+    let factor = match release {
+        ..17 => 8,
+        17..FIRST_EXACT_RELEASE => 4,
+        FIRST_EXACT_RELEASE.. => 2,
+    };
+    finer_by(factor, interval).min(JVM_DEFAULT_INTERVAL)
 }
 
 /// Has the JVM's interval follow a raised one in powers of two, while neither of those errors can arise.

@@ -1,9 +1,13 @@
-//! The event `alloc`, from JVMTI's `SampledObjectAlloc`, weighted so that totals are unbiased by size.
+//! The event `alloc`, weighted so that totals are unbiased by size. From JDK 11 it uses JVMTI's `SampledObjectAlloc`.
 
 mod backlog;
+mod countdown;
+mod jdk8;
 mod jvm_interval;
 mod live;
 mod throttle;
+mod tlab;
+mod weight;
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -13,9 +17,12 @@ use jprof_sampler::clock;
 use jprof_sampler::sample_header::EventIndex;
 
 use self::backlog::{Backlog, Behind};
+use self::countdown::Countdowns;
+use self::jdk8::Jdk8Alloc;
 use self::jvm_interval::{JVM_DEFAULT_INTERVAL, Steps, fine_interval};
 use self::live::{Live, Watched, Watcher};
 use self::throttle::{Spent, Throttle};
+use self::weight::{SPARSE_INTERVAL, inverse_probability_weight};
 use super::pending_sample::{self, Callers, PendingSample, ThreadInspector};
 use super::sample_queue::{Observation, SampleQueue};
 use super::systematic_sampler::SystematicSampler;
@@ -26,8 +33,6 @@ use crate::jvm::jvmti::{Capability, Jvmti};
 use crate::jvm::{Class, Jni, Object, ThreadObject};
 
 const FIRST_RELEASE: u32 = 11;
-/// From this interval on, a sudden burst of allocation cannot fill the rings in the longest time between two drains.
-const SPARSE_INTERVAL: u64 = 256 << 10;
 const NOT_SAMPLED: &str = "[not sampled]";
 
 /// What callbacks share. It outlives each recording, because a callback may still be running at its end.
@@ -42,6 +47,11 @@ struct Shared {
     spent: Spent,
     /// Counted while the JVM's interval may be raised.
     thread_starts: AtomicU64,
+    /// While a recording starts, the control thread's `JavaThread`. Its samples are only counted, and no other is wanted.
+    starter: AtomicU64,
+    starter_samples: AtomicU64,
+    /// Set once the JVM has passed their trial.
+    countdowns: OnceLock<Countdowns>,
     backlog: Backlog,
     watcher: Watcher,
     queue: SampleQueue<Watched>,
@@ -49,8 +59,8 @@ struct Shared {
 
 static SHARED: OnceLock<Shared> = OnceLock::new();
 
-/// The engine.
-pub struct Alloc {
+/// The engine from JDK 11.
+struct Alloc {
     event: EventIndex,
     jni: Jni,
     shared: &'static Shared,
@@ -65,28 +75,24 @@ pub struct Alloc {
     is_sampling: bool,
 }
 
-/// The bytes that a sampled object stands for: its size over the chance that it held a sample point.
-fn inverse_probability_weight(size: u64, interval: u64) -> u64 {
-    // For most objects, the first two terms of the series are right to within a byte.
-    if size.saturating_mul(size) < interval {
-        return interval + size / 2;
+/// Starts the engine for this JVM. An interval that `is_default` may be raised, except for `live` objects.
+pub fn start(setup: Setup, live: bool, is_default: bool) -> Result<Box<dyn Engine>, String> {
+    match setup.jvm.release() {
+        FIRST_RELEASE.. => Ok(Box::new(Alloc::start(setup, live, is_default)?)),
+        release if live => Err(format!(
+            "--live needs JDK {FIRST_RELEASE} or later, and this is JDK {release}, which cannot follow a sampled \
+             object; run the application on a newer JDK, or see who allocates with -e alloc"
+        )),
+        8 => Ok(Box::new(Jdk8Alloc::start(setup, is_default)?)),
+        release => Err(format!("alloc needs JDK 8, or {FIRST_RELEASE} or later, and this is JDK {release}")),
     }
-    let size = size as f64;
-    let chance = -libm::expm1(-size / interval as f64);
-    (size / chance).round() as u64
 }
 
 impl Alloc {
-    /// Turns the JVM's allocation sampler on. An interval that `is_default` may be raised, except for live objects.
-    pub fn start(setup: Setup, live: bool, is_default: bool) -> Result<Alloc, String> {
+    /// Turns the JVM's allocation sampler on.
+    fn start(setup: Setup, live: bool, is_default: bool) -> Result<Alloc, String> {
         let Setup { jvm, jni, event, interval, own_walker, .. } = setup;
         let release = jvm.release();
-        if release < FIRST_RELEASE {
-            return Err(format!(
-                "alloc needs JDK {FIRST_RELEASE} or later, and this is JDK {release}, which has no allocation \
-                 sampler; run the application on a newer JDK, or look for GC time with -e cpu"
-            ));
-        }
         let shared = match SHARED.get() {
             Some(shared) => shared,
             None => {
@@ -108,6 +114,9 @@ impl Alloc {
                     sampler,
                     spent: Spent::default(),
                     thread_starts: AtomicU64::new(0),
+                    starter: AtomicU64::new(0),
+                    starter_samples: AtomicU64::new(0),
+                    countdowns: OnceLock::new(),
                     backlog,
                     watcher: Watcher::of(jvm),
                     queue,
@@ -138,10 +147,30 @@ impl Alloc {
         shared.thread_starts.store(0, Relaxed);
         shared.queue.open(&setup);
         shared.events.set_heap_sampling_interval(fine)?;
-        shared.backlog.begin(&shared.inspector, jni);
+        shared.starter.store(shared.inspector.java_threads.current().unwrap_or_default().0, Relaxed);
         shared.events.set_events(&[Event::ThreadStart], alloc.steps.is_some())?;
         shared.events.set_events(&[Event::SampledObjectAlloc], true)?;
+        alloc.admit_old_threads(fine);
         Ok(alloc)
+    }
+
+    /// Has the threads that are older than the recording sampled like any other, or else notes them in the backlog.
+    /// Samples count from then on.
+    fn admit_old_threads(&self, fine: u64) {
+        let Shared { events, inspector, backlog, starter, starter_samples, countdowns, .. } = self.shared;
+        let (jvm, jni, begin) = (inspector.jvm, self.jni, || starter.store(0, Relaxed));
+        let countdowns = countdowns.get().or_else(|| {
+            let found = Countdowns::validate(jvm, jni, inspector.java_threads.current()?, starter_samples)?;
+            Some(countdowns.get_or_init(|| found))
+        });
+        if countdowns.is_some_and(Countdowns::miscounts_at_collections) {
+            let _ = (events.add_capability(Capability::GarbageCollectionEvents))
+                .and_then(|()| events.set_events(&[Event::GarbageCollectionFinish], true));
+        }
+        if !countdowns.is_some_and(|countdowns| countdowns.restart_all(jvm, jni, fine, begin)) {
+            backlog.begin(inspector, jni);
+            begin();
+        }
     }
 
     /// Thins by the throttle's interval, and has the JVM's own follow it where that is sound.
@@ -193,8 +222,21 @@ impl Callbacks for Alloc {
         SHARED.get().inspect(|shared| _ = shared.thread_starts.fetch_add(1, Relaxed));
     }
 
+    fn garbage_collection_finish() {
+        let Some(Shared { countdowns, fine_interval, .. }) = SHARED.get() else { return };
+        // SAFETY: JVMTI sends this event before the safepoint ends.
+        countdowns
+            .get()
+            .inspect(|countdowns| unsafe { countdowns.restart_collected(fine_interval.load(Relaxed)) });
+    }
+
     fn sampled_object_alloc(jni: Jni, thread: &ThreadObject, object: &Object, class: &Class, size: u64) {
         let Some(shared @ Shared { inspector, queue, .. }) = SHARED.get() else { return };
+        if let starter @ 1.. = shared.starter.load(Relaxed) {
+            let is_starter = inspector.java_threads.current().is_some_and(|own| own.0 == starter);
+            shared.starter_samples.fetch_add(is_starter.into(), Relaxed);
+            return;
+        }
         let weight = match shared.backlog.take_own(inspector, jni, thread) {
             Some(Behind::Bytes(bytes)) => bytes.max(size),
             Some(Behind::Interval(former)) => inverse_probability_weight(size, former),
@@ -273,6 +315,7 @@ impl Engine for Alloc {
             let events = self.shared.events;
             // These fail only once the JVM is dead.
             let _ = events.set_events(&[Event::SampledObjectAlloc, Event::ThreadStart], false);
+            let _ = events.set_events(&[Event::GarbageCollectionFinish], false);
             let _ = events.set_heap_sampling_interval(JVM_DEFAULT_INTERVAL);
             let _ = events.relinquish_capability(Capability::AllocationSampling);
             self.shared.queue.close();
@@ -283,18 +326,5 @@ impl Engine for Alloc {
 impl Drop for Alloc {
     fn drop(&mut self) {
         self.stop();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_object_stands_for_its_size_over_its_chance() {
-        for size in [16, 1000, 100_000, 131_072, 2 << 20, 1 << 34] {
-            let exact = size as f64 / -(-(size as f64) / 131_072.0).exp_m1();
-            assert!((inverse_probability_weight(size, 131_072) as f64 - exact).abs() <= 1.0, "{size}");
-        }
     }
 }

@@ -108,6 +108,10 @@ fn is_writable(at: Address) -> bool {
 /// The hooks of the functions whose addresses the object's code compares. It may hold a copy from before the hook came,
 /// or get one from another library, and the two would then differ.
 pub fn compared_hooks(object: &Object, slots: &[Slot]) -> Vec<&'static Hook> {
+    // Neither does, and reading all of their code would add to every JVM's resident size.
+    if object.is_libjvm() || object.is_libc() {
+        return Vec::new();
+    }
     let (mut compared, mut bytes) = (Vec::new(), Vec::with_capacity(PIECE + OVERLAP));
     let pieces =
         object.code.iter().flat_map(|code| code.clone().step_by(PIECE).map(|start| (start, code.end)));

@@ -70,6 +70,10 @@ static void *churn(void *path) {
 static void host_plugins(const char *command, const char *path, int is_deep) {
     if (!strcmp(command, "open")) {
         plugins[plugin_count++] = dlsym(dlopen(path, RTLD_LAZY | (is_deep ? RTLD_DEEPBIND : 0)), "work");
+    } else if (!strcmp(command, "open-only")) {
+        dlopen(path, RTLD_LAZY);
+    } else if (!strcmp(command, "bind")) {
+        *search(path).found = dlsym(RTLD_DEFAULT, "pthread_mutex_timedlock");
     } else if (!strcmp(command, "work")) {
         for (int index = 0; index < plugin_count; index++) say("%d", plugins[index](20));
     } else if (!strcmp(command, "hooks")) {

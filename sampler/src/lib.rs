@@ -34,6 +34,7 @@ pub mod fault;
 pub mod guard;
 pub mod handler;
 pub mod hook;
+mod hooked_call;
 mod in_flight;
 pub mod java_thread;
 pub mod mailbox;

@@ -67,7 +67,7 @@ pub struct SampleHeader {
     pub entering_monitor: bool,
     /// Whether a [`CallbackDetail`](crate::callback_detail::CallbackDetail) follows. The sampler fills this in.
     pub has_detail: bool,
-    /// Whether a [`HookedCall`](crate::hook::HookedCall) follows. The sampler fills this in.
+    /// Whether a `HookedCall` follows. The sampler fills this in.
     pub is_hooked: bool,
     /// The thread's `JavaThread`, or 0. The sampler fills this in.
     pub java_thread: Address,

@@ -7,7 +7,7 @@ use crate::callback_detail::CallbackDetail;
 use crate::capture::{Capture, Origin, Outline, Start};
 use crate::context::Context;
 use crate::fault::SafeMemory;
-use crate::hook::HookedCall;
+use crate::hooked_call::HookedCall;
 use crate::in_flight::{self, InFlight, Published};
 use crate::java_thread::JavaThreadLayout;
 use crate::native_threads;

@@ -12,6 +12,7 @@ const TABLES = {
   alloc: ['sites', 'classes', 'methods'],
   live: ['sites', 'classes', 'methods'],
   lock: ['sites', 'classes', 'by-total', 'methods'],
+  nativelock: ['sites', 'by-total', 'methods'],
   holder: ['holders', 'by-total', 'methods'],
   ttsp: ['methods', 'by-total'],
 };
@@ -100,7 +101,7 @@ function assertSites(seen, { sites, kind }) {
   for (const site of sites) {
     const callers = [...site.callers];
     const start = [...(site.application ? [] : callers.splice(0, 1)), site.method];
-    const remarks = [kind === 'wall' && site.state, site.pinned && 'pinned', site.pool].filter(Boolean);
+    const remarks = [kind === 'wall' && site.state, site.pinned && 'pinned', site.jvm && 'JVM', site.pool].filter(Boolean);
     for (const ends of [[site.waits_in, site.class], ...(site.class && site.waits_in ? [[site.class]] : [])]) {
       for (let shown = Math.min(Number(site.application), callers.length); shown <= callers.length; shown++) {
         const key = keyOf([...start, ...ends.filter(Boolean), ...callers.slice(0, shown)], remarks);

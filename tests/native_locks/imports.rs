@@ -4,7 +4,7 @@ use std::fs;
 
 use super::{ask, program};
 use crate::harness::trial::other_agent;
-use crate::harness::{Jdk, Jvm, Recorded, Recording, jni_library};
+use crate::harness::{Jdk, Jvm, Recorded, Recording, jni_library, wait_until};
 
 const LAZY: &str = "-Wl,-z,lazy,-z,norelro";
 const RELRO: &str = "-Wl,-z,now,-z,relro";
@@ -73,6 +73,20 @@ fn a_later_library_is_hooked_before_its_first_function(jdk: &Jdk) {
     assert_eq!(ask(&mut jvm, "hooks"), "0");
 }
 on_jdks!(a_later_library_is_hooked_before_its_first_function: jdk25; ignored jdk8, jdk11, jdk17, jdk21);
+
+#[test]
+fn a_library_without_a_dlsym_and_a_slot_that_is_bound_over_its_hook_get_their_hooks() {
+    let (mut jvm, path) = (program(Jdk::any()).start(), plugin("in_lazy", &[LAZY]));
+    let recording = record(&jvm);
+    // The plugin imports two of the functions.
+    let all = (ask(&mut jvm, "hooks").parse::<u32>().unwrap() + 2).to_string();
+    for command in ["open-only", "bind"] {
+        ask(&mut jvm, &format!("{command} {path}"));
+        wait_until("the slots have their hooks", || ask(&mut jvm, "hooks") == all);
+    }
+    recording.stop();
+    assert_eq!(ask(&mut jvm, "hooks"), "0");
+}
 
 #[test]
 fn an_unbound_slot_leads_where_the_loader_would_have_bound_it() {

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::{ask, program};
 use crate::harness::trial::{assert_verdict, stress};
-use crate::harness::{Collapsed, Jdk, Jvm, Recorded, Recording, Run, jprof, wait_until};
+use crate::harness::{Collapsed, Jdk, Jvm, Recorded, Recording, Run, jni_library, jprof, wait_until};
 
 const MILLISECOND: u64 = 1_000_000;
 const FUNCTIONS: [&str; 9] = [
@@ -136,6 +136,32 @@ fn the_options_for_stacks_apply(jdk: &Jdk) {
     }
 }
 on_jdks!(the_options_for_stacks_apply: jdk25; ignored jdk8, jdk11, jdk17, jdk21);
+
+#[test]
+fn without_the_own_walker_a_wait_has_its_java_frames_once_it_has_ended() {
+    let disguise = format!("-agentpath:{}=missing", jni_library("hide_layout", &[]).display());
+    let mut jvm = program(Jdk::any()).flag(disguise).start();
+    let recording = Recording::start(&jvm, "-e nativelock");
+    contend(&mut jvm, "contend pthread_mutex_lock 2 5000");
+    let recorded = recording.stop();
+    let stack = "NativeLocks.main;NativeLocks.answer;NativeLocks.run;Java_NativeLocks_run;contend;take_lock";
+    assert_eq!(paths(&waits(&recorded)), [format!("{stack};pthread_mutex_lock")]);
+    assert!(recorded.trust()[0]["notes"].to_string().contains("Only AsyncGetCallTrace"));
+}
+
+#[test]
+fn a_wait_is_in_its_threads_span() {
+    let mut jvm = program(Jdk::any()).start();
+    let recording = Recording::start(&jvm, "-e nativelock --trace NativeLocks.answer");
+    contend(&mut jvm, "contend pthread_mutex_lock 2 5000");
+    let profile = jprof_profile::formats::read(&recording.stop().path()).unwrap().profile;
+    let in_span = profile.samples.iter().filter(|sample| {
+        profile.events[usize::from(sample.event.0)].name == "nativelock"
+            && sample.span.0 != 0
+            && sample.size > 0
+    });
+    assert!(in_span.count() >= 2);
+}
 
 #[test]
 fn a_free_lock_is_no_wait_and_other_events_walk_through_the_hooks() {

@@ -71,20 +71,20 @@ impl Random {
 }
 
 pub fn profile() -> Profile {
-    use EventKind::{Alloc, Cpu, Holder, Live, Lock, Ttsp, Wall};
+    use EventKind::{Alloc, Cpu, Holder, Live, Lock, NativeLock, Ttsp, Wall};
     let event = |kind: EventKind| {
         let spec = kind.spec();
         Event { name: spec.name.into(), kind, unit: spec.unit, interval: spec.interval, ..Event::default() }
     };
     let mut profile = Profile {
         origin: Origin { command: "shop.Main".into(), duration: Nanos(DURATION), ..Origin::default() },
-        events: [Cpu, Wall, Alloc, Live, Lock, Holder, Ttsp].map(event).into(),
+        events: [Cpu, Wall, Alloc, Live, Lock, Holder, NativeLock, Ttsp].map(event).into(),
         threads: THREADS.map(|(name, os_id)| Thread { name: name.into(), os_id, ..Thread::default() }).into(),
         ..Profile::default()
     };
     let mut random = Random(15);
     for number in 0..SAMPLES {
-        let id = random.among(&[0, 0, 1, 1, 1, 2, 3, 4, 5, 6]);
+        let id = random.among(&[0, 0, 1, 1, 1, 2, 3, 4, 5, 6, 7]);
         let (kind, interval) = (profile.events[id].kind, profile.events[id].interval);
         let java = random.among(&[0, 1, 2, 3, 5, 7]);
         let mut frames: Vec<_> = (0..java).map(|_| frame(&mut profile, random.among(&JAVA))).collect();
@@ -95,6 +95,8 @@ pub fn profile() -> Profile {
         leaves.extend((kind == Wall && random.below(8) == 0).then_some(("[pinned]", FrameKind::Pseudo)));
         leaves
             .extend(matches!(kind, Alloc | Live | Lock).then(|| (random.among(&CLASSES), FrameKind::Class)));
+        leaves.extend((kind == NativeLock).then_some(("pthread_mutex_lock", FrameKind::Native)));
+        let is_in_jvm = kind == NativeLock && leaves.iter().any(|leaf| leaf.0 == "copy");
         frames.extend(leaves.into_iter().map(|(name, kind)| profile.named_frame(name, kind)));
         if kind == Holder && random.below(10) == 0 {
             frames.insert(0, profile.named_frame(UNKNOWN_HOLDER, FrameKind::Pseudo));
@@ -110,6 +112,7 @@ pub fn profile() -> Profile {
             _ => Vec::new(),
         };
         labels.retain(|_| random.below(3) > 0);
+        labels.extend(is_in_jvm.then_some(LabelSet::JVM_MUTEX));
         let count = 1 + random.below(3);
         profile.samples.push(Sample {
             event: EventId(id as u16),
@@ -120,7 +123,7 @@ pub fn profile() -> Profile {
             count,
             state: match kind {
                 Wall | Holder => random.among(&ThreadState::ALL),
-                Lock => ThreadState::Lock,
+                Lock | NativeLock => ThreadState::Lock,
                 _ => ThreadState::Running,
             },
             labels: profile.label_sets.intern(LabelSet::new(labels)),

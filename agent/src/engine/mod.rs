@@ -183,9 +183,10 @@ pub fn start_tracer(setup: Setup, runtime: spans::Runtime) -> Result<Box<dyn Eng
     Ok(Box::new(tracer::Tracer::start(setup, runtime)?))
 }
 
-/// Whether only starting an event shows if it is available. Every JVM has `lock`, which would leave its hook behind.
+/// Whether only starting an event shows if it is available. Every JVM has `lock`, which would leave its hook behind,
+/// and `nativelock`.
 pub fn needs_probe(request: &EventRequest) -> bool {
-    request.source != Source::Kind(EventKind::Lock)
+    !matches!(request.source, Source::Kind(EventKind::Lock | EventKind::NativeLock))
 }
 
 /// Whether an event may be sampled by perf, and so have kernel frames.

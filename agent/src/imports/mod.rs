@@ -12,21 +12,21 @@ mod slot;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, TryLockError};
-use std::time::Duration;
 
 use jprof_sampler::fault::SafeMemory;
 use jprof_walk::Address;
+use rustix::thread::{Timespec, nanosleep};
 
 use self::binding::Unbound;
 pub use self::importer::{HookSet, Import};
 pub use self::object::Object;
 use self::patcher::Patcher;
 use crate::sync::lock;
-use crate::{arch, dispositions, failure, handler_memory};
+use crate::{arch, dispositions, failure, handler_memory, libraries};
 
 /// How often and how long `dlsym` waits for another thread to finish patching. It may hold a lock that this one needs.
 const ATTEMPTS: u32 = 200;
-const PAUSE: Duration = Duration::from_micros(500);
+const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 500_000 };
 
 /// The sets that are in place, after [`LOOKUPS`] if there are any. The loader's own lock is never taken under this one.
 static PATCHERS: Mutex<Vec<Patcher>> = Mutex::new(Vec::new());
@@ -57,7 +57,7 @@ fn patch_for_application() {
     // SAFETY: `errno` is this thread's.
     let errno = unsafe { *libc::__errno_location() };
     if PROCESS.load(Relaxed) == std::process::id() && !dispositions::faults_are_blocked() {
-        failure::observe(|| patch_all(lock_soon, |_| true));
+        failure::observe(|| patch_all(lock_soon, true));
     }
     // SAFETY: as above.
     unsafe { *libc::__errno_location() = errno };
@@ -68,7 +68,8 @@ fn lock_soon() -> Option<MutexGuard<'static, Vec<Patcher>>> {
         Ok(patchers) => Some(patchers),
         Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
         Err(TryLockError::WouldBlock) => {
-            std::thread::sleep(PAUSE);
+            // The C library's sleep is a cancellation point, which `dlsym` is not.
+            let _ = nanosleep(&PAUSE);
             None
         }
     })
@@ -78,14 +79,13 @@ fn ask_loader(questions: &[Unbound]) -> Vec<(Address, Option<u64>)> {
     questions.iter().map(|unbound| (unbound.slot, unbound.ask_loader())).collect()
 }
 
-fn patch_all(lock: fn() -> Option<MutexGuard<'static, Vec<Patcher>>>, may_ask: impl FnMut(&Unbound) -> bool) {
+fn patch_all(lock: fn() -> Option<MutexGuard<'static, Vec<Patcher>>>, may_ask: bool) {
     let patch = |answers: &[_]| match lock() {
         Some(mut patchers) => patchers.iter_mut().flat_map(|patcher| patcher.patch(answers)).collect(),
         None => Vec::new(),
     };
-    let mut questions = patch(&[]);
-    questions.retain(may_ask);
-    if !questions.is_empty() {
+    let questions = patch(&[]);
+    if may_ask && !questions.is_empty() {
         patch(&ask_loader(&questions));
     }
 }
@@ -93,8 +93,8 @@ fn patch_all(lock: fn() -> Option<MutexGuard<'static, Vec<Patcher>>>, may_ask: i
 /// A set of hooks that is in place, until this is dropped.
 pub struct Interception {
     set: &'static HookSet,
-    /// The slots that were unbound at the last tick.
-    unbound: Mutex<Vec<Address>>,
+    /// The loader's counts at the last tick.
+    version: Mutex<Option<(u64, u64)>>,
 }
 
 /// Puts the hooks in every library, now and as more are loaded.
@@ -109,8 +109,8 @@ pub fn intercept(set: &'static HookSet) -> Result<Interception, String> {
     patchers.push(Patcher::new(set, memory));
     PROCESS.store(std::process::id(), Relaxed);
     drop(patchers);
-    let interception = Interception { set, unbound: Mutex::default() };
-    patch_all(|| Some(lock(&PATCHERS)), |_| true);
+    let interception = Interception { set, version: Mutex::default() };
+    patch_all(|| Some(lock(&PATCHERS)), true);
     Ok(interception)
 }
 
@@ -149,14 +149,10 @@ pub fn libc_part_with(memory: SafeMemory, symbol: &str) -> Option<Object> {
 impl Interception {
     /// Patches the libraries that came without a `dlsym`, and the slots that the loader has bound over a hook.
     pub fn tick(&self) {
-        // Asking keeps a library loaded for a moment, so one that may be about to go is left for a tick.
-        let mut unbound = lock(&self.unbound);
-        let earlier = std::mem::take(&mut *unbound);
-        let may_ask = |question: &Unbound| {
-            unbound.push(question.slot);
-            earlier.contains(&question.slot)
-        };
-        patch_all(|| Some(lock(&PATCHERS)), may_ask);
+        // Asking keeps a library loaded for a moment, so it waits until none is coming or going.
+        let version = Some(libraries::version());
+        let is_settled = std::mem::replace(&mut *lock(&self.version), version) == version;
+        patch_all(|| Some(lock(&PATCHERS)), is_settled);
     }
 
     /// A sentence on each kind of call that went unseen.

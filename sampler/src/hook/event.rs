@@ -5,45 +5,13 @@ use core::sync::atomic::{AtomicU16, Ordering::SeqCst};
 use crate::arch;
 use crate::clock::Tid;
 use crate::context::Context;
-use crate::record::{Reader, Writer};
-use crate::sample_header::{EventIndex, SampleHeader};
+use crate::hooked_call::HookedCall;
+use crate::sample_header::EventIndex;
 use crate::sampler::Sampler;
 use crate::{fault, stacks};
 
 /// In place of an event's index.
 const CLOSED: u16 = u16::MAX;
-
-/// A call that is to be a sample.
-#[derive(Clone, Copy)]
-pub struct HookedCall {
-    /// The name of the leaf frame.
-    pub function: &'static str,
-    /// When it happened, by `clock::now()`.
-    pub time: u64,
-    /// What it stands for, in the event's unit.
-    pub weight: u64,
-    /// The call's own bytes or nanoseconds.
-    pub size: u64,
-    /// A value that the engine passes to itself.
-    pub tag: u64,
-}
-
-impl HookedCall {
-    pub(crate) fn header(&self, event: EventIndex, tid: Tid) -> SampleHeader {
-        let HookedCall { time, weight, tag, .. } = *self;
-        SampleHeader { event, tid, time, weight, tag, is_hooked: true, ..SampleHeader::default() }
-    }
-
-    pub(crate) fn write(&self, writer: &mut Writer) {
-        writer.push(self.size);
-        writer.push_bytes(self.function.as_bytes());
-    }
-
-    /// Takes the size and the function's name, which follow the header of a hooked call.
-    pub fn read<'a>(record: &mut Reader<'a>) -> Option<(u64, impl Iterator<Item = u8> + use<'a>)> {
-        Some((record.word()?, record.bytes()?))
-    }
-}
 
 /// The event that some hooks' samples belong to, while a recording has it.
 pub struct HookedEvent(AtomicU16);

@@ -6,7 +6,8 @@ mod event;
 
 use core::sync::atomic::{AtomicUsize, Ordering};
 
-pub use self::event::{HookedCall, HookedEvent};
+pub use self::event::HookedEvent;
+pub use crate::hooked_call::HookedCall;
 
 /// How many different functions one name can stand for in a process, such as libc's `malloc` and a library's own.
 pub const VARIANTS: usize = 8;

@@ -31,3 +31,9 @@ export const consumerOf = (facts) => (facts >> 5) & 7;
  * @param {number} facts
  */
 export const isTelling = (facts) => (facts & 256) !== 0;
+
+/**
+ * Whether its name says that it only gets native memory for its caller.
+ * @param {number} facts
+ */
+export const isAllocator = (facts) => (facts & 512) !== 0;

@@ -1,6 +1,6 @@
 // Finds where the application waits or allocates, and in which classes. `analysis/sites.rs` does the same for `report`.
 
-import { OWNERS, isGlue, ownerOf } from './facts.js';
+import { OWNERS, isAllocator, isGlue, ownerOf } from './facts.js';
 import { BLAME, holderEntryOf } from './holders.js';
 import { BROADER, CLASS_KIND, NATIVE_KIND, RUNNING, STATES } from './recording.js';
 import { memoized } from './tally.js';
@@ -72,6 +72,10 @@ export function siteAt(recording, leaf, state, rule = PLAIN) {
   const hasLocker = rule === NATIVE_LOCK && caller !== 0 && frames.kind[tree.frame[caller]] === NATIVE_KIND;
   const locker = hasLocker ? frames.label[tree.frame[caller]] : lockFunction;
   site.method = locker;
+  for (let at = node; rule === NATIVE_MEMORY && tree.caller[at] !== 0 && isAllocator(frames.facts[tree.frame[at]]); at = tree.caller[at]) {
+    if (frames.kind[tree.frame[tree.caller[at]]] !== NATIVE_KIND) break;
+    site.method = frames.label[tree.frame[tree.caller[at]]];
+  }
   for (let called = -1; node !== 0 && site.owner < OWNERS.library; node = tree.caller[node]) {
     const facts = frames.facts[tree.frame[node]];
     const label = frames.label[tree.frame[node]];

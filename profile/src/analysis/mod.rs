@@ -46,6 +46,7 @@ pub use report::Report;
 pub use resident::{AreaSize, Resident};
 pub use retained::Retained;
 pub use samplers::{LeftOut, Samplers};
+pub(crate) use sites::is_allocator;
 pub use sites::{Group, Site};
 pub use sources::Sources;
 pub use spans::{Bar, Contrast, Inner, Slow, SlowRow, SlowState, SpanRow, Spans};

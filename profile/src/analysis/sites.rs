@@ -121,6 +121,12 @@ impl SiteKey<String> {
     }
 }
 
+/// Whether a native function's name says that it only gets memory for its caller.
+pub(crate) fn is_allocator(name: &str) -> bool {
+    let marks = ["alloc", "Alloc", "operator new", "memalign", "strdup", "mmap", "mremap", "commit_memory", "Arena::grow"];
+    marks.iter().any(|mark| name.contains(mark))
+}
+
 /// Sets [`Site::telling_callers`] where sites differ only in their further callers.
 pub(super) fn tell_apart(sites: &mut [Site]) {
     fn likeness(site: &Site, callers: usize) -> impl Eq + Hash {
@@ -220,7 +226,8 @@ impl Methods<'_> {
         let keyed = self.samples.iter().filter_map(|&(node, sample)| {
             let leaf = self.code_node(node);
             let locker = (kind == EventKind::NativeLock).then(|| self.native_caller(leaf).unwrap_or(leaf));
-            let candidates = [outside_jdk[node.index()], in_java[node.index()], locker.unwrap_or(leaf)];
+            let native = if kind.is_native_memory() { self.past_allocators(leaf) } else { locker.unwrap_or(leaf) };
+            let candidates = [outside_jdk[node.index()], in_java[node.index()], native];
             let method = candidates.into_iter().find_map(|candidate| self.name_of(candidate))?;
             let native_call = [locker, locker.and(Some(leaf))].into_iter().flatten();
             let native_call = native_call.filter_map(|node| self.name_of(node)).find(|&name| name != method);
@@ -257,6 +264,16 @@ impl Methods<'_> {
             };
             ((key, blamed_by(&labels[blaming])), sum)
         })
+    }
+
+    /// The innermost frame that is not an allocator, if native code has one.
+    fn past_allocators(&self, mut node: NodeId) -> NodeId {
+        while self.name_of(node).is_some_and(|name| is_allocator(&self.tree.names[name]))
+            && let Some(caller) = self.native_caller(node)
+        {
+            node = caller;
+        }
+        node
     }
 
     /// The caller of a node's frame, if that is native code.

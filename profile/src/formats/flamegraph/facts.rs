@@ -3,12 +3,12 @@
 use serde::Serialize;
 
 use crate::analysis::application::Application;
-use crate::analysis::{Consumer, is_jvm_code, is_telling, pool_of};
+use crate::analysis::{Consumer, is_allocator, is_jvm_code, is_telling, pool_of};
 use crate::model::{FrameId, Id, Profile, ThreadId};
 use crate::transform::printable;
 
 /// What `page/facts.js` takes apart. From the lowest bit: the owner (2 bits), whether the frame is glue,
-/// dispatches, and is the JVM's own code, its consumer (3 bits), and whether its name is telling.
+/// dispatches, and is the JVM's own code, its consumer (3 bits), and whether its name is telling, or an allocator's.
 pub(super) fn frame_facts(application: &Application, profile: &Profile, frame: FrameId) -> u16 {
     let role = application.role(profile, frame);
     let byte = role.owner as u8
@@ -16,7 +16,8 @@ pub(super) fn frame_facts(application: &Application, profile: &Profile, frame: F
         | u8::from(role.is_dispatch) << 3
         | u8::from(is_jvm_code(profile, frame)) << 4
         | number(Consumer::of_frame(role.owner, profile, frame)) << 5;
-    u16::from(byte) | u16::from(is_telling(&profile.function_of(frame).name)) << 8
+    let name = &profile.function_of(frame).name;
+    u16::from(byte) | u16::from(is_telling(name)) << 8 | u16::from(is_allocator(name)) << 9
 }
 
 /// A thread's pool, which is empty if it has none, and its consumer.

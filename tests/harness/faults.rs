@@ -9,11 +9,13 @@ use super::{Jdk, Run, agent_library, jni_library, jprof};
 pub const FOREGROUND: &str = "foreground";
 
 /// The agent's options for each event, and for each way to write, with the oldest JDK that has it.
-pub const RECORDINGS: [(&str, u32); 11] = [
+pub const RECORDINGS: [(&str, u32); 13] = [
     (FOREGROUND, 8),
     ("event=lock,interval=10us", 8),
     ("event=alloc,interval=64k", 8),
     ("event=alloc,interval=64k,live", 11),
+    ("event=alloc,interval=64k,live,roots", 11),
+    ("event=nativemem,nativelock=10us", 8),
     ("event=wall,interval=2ms", 8),
     ("event=cpu,interval=1ms,walker=agct", 8),
     ("event=ctimer,interval=1ms,loop=100ms", 8),

@@ -196,7 +196,15 @@ impl fmt::Display for Trial<'_> {
 
 /// Attaches and stops `cycles` times, and fails if a cycle leaves more behind than the first did.
 pub fn attach_cycles(jdk: &Jdk, cycles: usize) {
-    const EVENTS: [&str; 6] = ["cpu", "cpu-clock", "wall", "Stress.*", "ctimer", "cpu,wall,lock,holder"];
+    const EVENTS: [&str; 7] = [
+        "cpu",
+        "cpu-clock",
+        "wall",
+        "Stress.*",
+        "ctimer",
+        "nativemem,nativelock,alloc",
+        "cpu,wall,lock,holder",
+    ];
     let mut jvm = stress(jdk, "threads").start();
     let record = |cycle: usize| {
         jprof("-d 100ms -e").args([EVENTS[cycle % EVENTS.len()], &jvm.pid()]).run().success();

@@ -20,11 +20,13 @@ use std::time::Duration;
 
 use harness::Jdk;
 
-const PARTS: [&str; 7] = ["trials", "recompile", "faults", "peak", "cycles", "memory", "windows"];
+const PARTS: [&str; 8] =
+    ["trials", "allocators", "recompile", "faults", "peak", "cycles", "memory", "windows"];
 const DEFAULT_BUDGET: Duration = Duration::from_secs(3600);
 /// The other parts shrink with a budget below this, so that a short soak is short throughout.
 const FULL_FROM: Duration = Duration::from_secs(600);
 const RECOMPILING: Duration = Duration::from_secs(900);
+const MEMORY_TRIALS: Duration = Duration::from_secs(900);
 const PEAK_RECORDING: Duration = Duration::from_secs(12);
 const ATTACH_CYCLES: f64 = 500.0;
 const WINDOWS: f64 = 500.0;
@@ -66,7 +68,10 @@ fn main() -> ExitCode {
     let failures = Failures::default();
 
     if wanted("trials") {
-        trials::run(&jdks, budget, &failures);
+        trials::of_all_events(&jdks, budget, &failures);
+    }
+    if wanted("allocators") {
+        trials::of_memory_events(&jdks, budget.min(MEMORY_TRIALS), &failures);
     }
     if wanted("recompile") {
         recompiling::run(&jdks, budget.min(RECOMPILING), &failures);

@@ -37,17 +37,37 @@ const EVENTS: [(&str, u32); 17] = [
     ("requests,interval=100us", 8),
 ];
 
-/// Runs a trial on each processor until the budget is spent, and prints the totals.
-pub fn run(jdks: &[&Jdk], budget: Duration, failures: &Failures) {
-    let (events, processor) = (combinations(jdks, &EVENTS), combinations(jdks, &EVENTS[..1]));
+/// The same for the events that hook native calls, walk the heap or steer its allocation.
+const MEMORY_EVENTS: [(&str, u32); 7] = [
+    ("event=nativemem,interval=1", 8),
+    ("event=cpu,wall=1ms,leak", 8),
+    ("event=nativelock,interval=1us", 8),
+    ("event=cpu,interval=100us,nativemem=1k,nativelock=1us,alloc=16k", 8),
+    ("event=alloc,interval=16k,live,roots", 11),
+    ("event=alloc,live", 11),
+    ("event=alloc", 8),
+];
+
+/// Runs trials of every event. The processor's samples land on arbitrary instructions, so every other trial takes those.
+pub fn of_all_events(jdks: &[&Jdk], budget: Duration, failures: &Failures) {
+    let events = combinations(jdks, &[&EVENTS[..], &MEMORY_EVENTS].concat());
+    run(&[combinations(jdks, &EVENTS[..1]), events], budget, failures);
+}
+
+/// Runs trials of [`MEMORY_EVENTS`] alone.
+pub fn of_memory_events(jdks: &[&Jdk], budget: Duration, failures: &Failures) {
+    run(&[combinations(jdks, &MEMORY_EVENTS)], budget, failures);
+}
+
+/// Runs a trial on each processor, from each deck in turn, until the budget is spent, and prints the totals.
+fn run(decks: &[Vec<Trial>], budget: Duration, failures: &Failures) {
     let (dealt, totals) = (AtomicUsize::new(0), Mutex::new(BTreeMap::<String, u64>::new()));
     let deadline = Instant::now() + budget;
     let work = || {
         while Instant::now() < deadline {
             let position = dealt.fetch_add(1, Ordering::Relaxed);
-            // The processor's samples land on arbitrary instructions, so every other trial takes those.
-            let deck = if position.is_multiple_of(2) { &processor } else { &events };
-            let trial = &deck[position / 2 % deck.len()];
+            let deck = &decks[position % decks.len()];
+            let trial = &deck[position / decks.len() % deck.len()];
             let is_unprivileged = trial.options.contains("event=cpu,") && position / 2 % 2 == 1;
             let trial = Trial { neighbour: neighbour(position, trial), is_unprivileged, ..trial.clone() };
             let Some(samples) = failures.attempt(&trial.to_string(), || trial.run()) else { continue };
@@ -60,7 +80,7 @@ pub fn run(jdks: &[&Jdk], budget: Duration, failures: &Failures) {
         (0..thread::available_parallelism().map_or(1, usize::from)).for_each(|_| _ = scope.spawn(work))
     });
     let (count, totals) = (dealt.into_inner(), totals.into_inner().unwrap());
-    println!("{count} trials, drawn from {} combinations", events.len());
+    println!("{count} trials, drawn from {} combinations", decks[decks.len() - 1].len());
     totals.iter().for_each(|(event, samples)| println!("{samples:12} {event}"));
     println!("{:12} samples in all", totals.values().sum::<u64>());
 }

@@ -123,7 +123,17 @@ impl SiteKey<String> {
 
 /// Whether a native function's name says that it only gets memory for its caller.
 pub(crate) fn is_allocator(name: &str) -> bool {
-    let marks = ["alloc", "Alloc", "operator new", "memalign", "strdup", "mmap", "mremap", "commit_memory", "Arena::grow"];
+    let marks = [
+        "alloc",
+        "Alloc",
+        "operator new",
+        "memalign",
+        "strdup",
+        "mmap",
+        "mremap",
+        "commit_memory",
+        "Arena::grow",
+    ];
     marks.iter().any(|mark| name.contains(mark))
 }
 
@@ -226,7 +236,8 @@ impl Methods<'_> {
         let keyed = self.samples.iter().filter_map(|&(node, sample)| {
             let leaf = self.code_node(node);
             let locker = (kind == EventKind::NativeLock).then(|| self.native_caller(leaf).unwrap_or(leaf));
-            let native = if kind.is_native_memory() { self.past_allocators(leaf) } else { locker.unwrap_or(leaf) };
+            let native =
+                if kind.is_native_memory() { self.past_allocators(leaf) } else { locker.unwrap_or(leaf) };
             let candidates = [outside_jdk[node.index()], in_java[node.index()], native];
             let method = candidates.into_iter().find_map(|candidate| self.name_of(candidate))?;
             let native_call = [locker, locker.and(Some(leaf))].into_iter().flatten();

@@ -6,19 +6,16 @@
 
 mod compaction;
 mod context;
+mod growth;
 
 use std::collections::BTreeMap;
-use std::hash::BuildHasher;
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use jprof_profile::analysis::growth::{Block, Turnover};
 use jprof_profile::model::{
-    EventId, FrameId, FrameKind, Function, FunctionId, Growth, Id, LabelSet, LabelSetId, Nanos, Sample,
-    StackId, Stacks, Table, Thread, ThreadId,
+    EventId, FrameId, FrameKind, Function, FunctionId, Id, LabelSet, LabelSetId, Nanos, Sample, StackId,
+    Stacks, Table, Thread, ThreadId,
 };
 use jprof_profile::wire::{FrameRecord, LibraryRecord, Place};
-use rustc_hash::FxBuildHasher;
 
 use self::context::Context;
 use crate::allocator::reserve;
@@ -278,12 +275,6 @@ impl Tables {
     /// The stack in which `caller` has called `frame`.
     pub fn push(&mut self, caller: StackId, frame: FrameId) -> StackId {
         self.try_push(caller, frame).unwrap_or_else(|| self.overflow(frame))
-    }
-
-    /// The verdict on each block that is still in use at the end of `observed`.
-    pub fn judge_growth(&self, turnover: &Turnover, kept: &[Block], observed: Range<Nanos>) -> Vec<Growth> {
-        let call = |frame| FxBuildHasher.hash_one(FrameRecord { kind: 0, bci: 0, ..self.frames[frame] });
-        turnover.judge(kept, observed, &self.stacks, call)
     }
 
     /// A stack's frames, leaf first.

@@ -3,7 +3,7 @@
 use super::*;
 use crate::analysis::{Difference, Run};
 use crate::fixture::{SECOND, profile_of, written};
-use crate::model::{EventKind, Nanos, Profile, Thread, ThreadId, ThreadState};
+use crate::model::{EventKind, Growth, LabelSet, Nanos, Profile, Thread, ThreadId, ThreadState};
 
 pub(super) fn recording(kind: EventKind, name: &str, stacks: &[(&str, u32)]) -> Profile {
     let mut profile = profile_of(stacks);
@@ -182,6 +182,25 @@ fn a_live_summary_has_classes_methods_and_ages() {
     {
         assert!(text.contains(expected), "no {expected:?} in\n{text}");
     }
+}
+
+#[test]
+fn a_leak_comes_before_a_larger_pool_and_native_sites_are_named_past_the_allocator() {
+    let stacks =
+        [("p/C.fill;p/C.open;java/util/zip/Deflater.init;calloc", 9), ("serve;cache_put;xmalloc;malloc", 2)];
+    let mut profile = recording(EventKind::Unfreed, "unfreed", &stacks);
+    profile.events[0].unit = Unit::Bytes;
+    let mut label = |at: usize, growth: Growth| {
+        profile.samples[at].labels = profile.label_sets.intern(growth.add_to(&LabelSet::default()));
+        words(&profile, &View::default())
+    };
+    let text = label(0, Growth::Plateau);
+    assert!(text.contains("growth: no leak was seen · 85.8 MiB has levelled off\n"), "{text}");
+    let text = label(1, Growth::Growing);
+    assert!(text.contains("growth: 19.1 MiB keeps growing · 85.8 MiB has levelled off\n"), "{text}");
+    let rows =
+        "19.1 MiB 19.1 MiB 10 s cache_put\n81.8% 85.8 MiB 10 s p.C.open → Deflater.init (from C.fill)\n";
+    assert!(text.contains(rows), "{text}");
 }
 
 #[test]

@@ -3,6 +3,7 @@ import java.lang.ref.WeakReference;
 import java.lang.reflect.Proxy;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
+import java.util.Collection;
 import java.util.HashMap;
 import java.util.LinkedList;
 import java.util.List;
@@ -22,11 +23,9 @@ public final class Survivors {
     private static final List<Object> KEPT = new ArrayList<>();
 
     private static List<Object> dropped = new ArrayList<>();
-    private static Object[] ballast;
     static volatile Object escaped;
 
     public static void main(String[] args) throws Exception {
-        if (args.length > 1) ballast(Integer.parseInt(args[1]));
         step("READY");
         switch (args[0]) {
             case "old": old(); break;
@@ -34,6 +33,7 @@ public final class Survivors {
             case "restless": restless(); break;
             case "buffers": buffers(4 * MB, 16); break;
             case "small-buffers": buffers(MB / 4, 256); break;
+            case "exit": old(); return;
             case "cache": cache(); break;
             default: throw new IllegalArgumentException("no such scenario: " + args[0]);
         }
@@ -47,22 +47,14 @@ public final class Survivors {
         }
     }
 
-    /** Millions of objects that are older than the recording, in lists of a thousand. */
-    private static void ballast(int millions) {
-        ballast = new Object[millions * 1_000];
-        for (int i = 0; i < millions * 1_000_000; i++) {
-            ballast[i / 1_000] = new Object[] {ballast[i / 1_000]};
-        }
-    }
-
     private static void garbage(int megabytes) {
         for (int i = 0; i < megabytes * 1_024; i++) escaped = new byte[1_008];
         escaped = null;
     }
 
-    /** Adds arrays of 16,016 bytes. */
-    private static <T extends java.util.Collection<Object>> T fill(T collection, int count) {
-        for (int i = 0; i < count; i++) collection.add(new long[2_000]);
+    /** Adds arrays of 2,000 bytes. */
+    private static <T extends Collection<Object>> T fill(T collection, int count) {
+        for (int i = 0; i < count; i++) collection.add(new long[248]);
         return collection;
     }
 
@@ -74,9 +66,9 @@ public final class Survivors {
 
     // old: 8 MB each that stay, and that die once they are in the old generation. The thread goes on allocating.
 
-    private static void kept() { fill(KEPT, 500); }
+    private static void kept() { fill(KEPT, 4_000); }
 
-    private static void dropped() { fill(dropped, 500); }
+    private static void dropped() { fill(dropped, 4_000); }
 
     private static void old() throws Exception {
         CountDownLatch done = new CountDownLatch(1);
@@ -98,7 +90,7 @@ public final class Survivors {
 
     private static final ThreadLocal<Object> LOCAL = new ThreadLocal<>();
 
-    private static Object some() { return fill(new LinkedList<>(), 125); }
+    private static Object some() { return fill(new LinkedList<>(), 1_000); }
 
     private static void inParkedFrame(CountDownLatch done) {
         Object local = some();
@@ -142,6 +134,7 @@ public final class Survivors {
     private static void inUnusedLoader() { new Loader().instance(); }
 
     private static void holders() throws Exception {
+        garbage(16);
         CountDownLatch done = new CountDownLatch(3);
         start(() -> inPlatformFrame(done));
         start(() -> inRunningFrame(done));
@@ -168,13 +161,14 @@ public final class Survivors {
     // restless: 8 MB whose entries are replaced all the time, between constant young collections.
 
     private static void restless() throws Exception {
+        garbage(16);
         Map<Integer, Object> map = new HashMap<>();
-        BlockingQueue<Object> queue = fill(new LinkedBlockingQueue<>(), 250);
-        for (Object array : fill(new ArrayList<>(), 250)) map.put(map.size(), array);
+        BlockingQueue<Object> queue = fill(new LinkedBlockingQueue<>(), 2_000);
+        for (Object array : fill(new ArrayList<>(), 2_000)) map.put(map.size(), array);
         start(() -> {
             for (int i = 0; ; i++) {
                 queue.add(queue.remove());
-                map.put(i + 250, map.remove(i));
+                map.put(i + 2_000, map.remove(i));
                 for (int j = 0; j < 100; j++) escaped = new byte[100];
             }
         });
@@ -200,13 +194,16 @@ public final class Survivors {
     private static final ArrayDeque<Object> CACHE = new ArrayDeque<>();
 
     private static void cached() {
-        fill(CACHE, 24);
-        while (CACHE.size() > 1_000) CACHE.remove();
+        for (int i = 0; i < 192; i++) CACHE.add(new long[248]);
+        while (CACHE.size() > 8_000) CACHE.remove();
     }
 
-    private static void leaked() { fill(KEPT, 1); }
+    private static void leaked() {
+        for (int i = 0; i < 8; i++) KEPT.add(new long[248]);
+    }
 
     private static void cache() {
+        garbage(16);
         for (int i = 0; i < 250; i++) {
             cached();
             leaked();

@@ -94,7 +94,7 @@ fn a_thread_for_each_task_is_counted() {
 fn a_leak_is_told_from_garbage(jdk: &Jdk) {
     let mut jvm = jdk.java("Truth leak 600").flags(["-Xmx512m", "-Xmn32m"]).start();
     let started = jprof("start --live -i 64k").arg(jvm.pid()).run().success();
-    assert!(!started.stderr.contains("No garbage collection"), "{started}");
+    assert!(!started.stderr.contains("Reachability"), "{started}");
     let mut profile = Collapsed::default();
     // One object of `garbage` is reachable at any time, and is 1 sample of these 40 at most.
     while profile.total() < 40 {
@@ -107,28 +107,22 @@ fn a_leak_is_told_from_garbage(jdk: &Jdk) {
 on_jdks!(a_leak_is_told_from_garbage: jdk11, jdk17, jdk21, jdk25; others);
 
 #[test]
-fn only_objects_that_a_collection_has_kept_are_live_under_every_collector() {
+fn only_reachable_objects_are_live_under_every_collector_before_and_after_a_collection() {
     let jdk = Jdk::any();
     for collector in jdk.collectors() {
         let java =
             jdk.java("Allocations live").collector(collector).flags(["-Xms1g", "-Xmn600m"]).checking_jni();
-        let mut jvm = java.flags(["-Xlog:gc:file=gc.log"]).start();
+        let mut jvm = java.start();
         jprof("start --live -i 16k").arg(jvm.pid()).run().success();
         let dump = |jvm: &Jvm| jprof("dump --total -o collapsed").arg(jvm.pid()).run().success();
         step(&mut jvm, "ALLOCATED");
-        let early = dump(&jvm);
-        // The concurrent collectors may start a cycle on their own.
-        if !std::fs::read_to_string(jvm.path("gc.log")).unwrap().contains("GC(0)") {
-            assert!(
-                early.stdout.is_empty() && early.stderr.contains("No garbage collection ran"),
-                "{early:?}"
-            );
-        }
+        let early = Collapsed::parse(&dump(&jvm).stdout);
         step(&mut jvm, "COLLECTED");
         let both = Collapsed::parse(&dump(&jvm).stdout);
         step(&mut jvm, "DONE");
         let last = Collapsed::parse(&dump(&jvm).stdout);
         // Each 16 MB is 630 samples with a standard deviation of 2.4%.
+        assert_bytes(collector, early.count("Allocations.dropped"), 16.0 * MB, 15.0);
         assert_bytes(collector, both.count("Allocations.dropped"), 16.0 * MB, 15.0);
         assert_bytes(collector, last.count("Allocations.kept"), 16.0 * MB, 15.0);
         assert_eq!(last.count("Allocations.uncollected"), 0, "{collector}");
@@ -157,15 +151,4 @@ fn a_leak_is_written_when_it_kills_the_jvm() {
     jvm.kill();
     recording.finish().exits_with(4);
     assert!(Collapsed::read(jvm.path("leak.folded")).count("Allocations.kept") > 0);
-}
-
-#[test]
-fn following_large_arrays_holds_at_most_a_sixteenth_of_the_heap() {
-    let mut jvm =
-        Jdk::any().java("Allocations buffers").flags(["-XX:+UseG1GC", "-Xms512m", "-Xmx512m"]).start();
-    jprof("start --live").arg(jvm.pid()).run().success();
-    step(&mut jvm, "DONE");
-    let output = jprof("stop --total -o collapsed").arg(jvm.pid()).run().success();
-    assert!(output.stderr.contains("of such arrays were left out"), "{output}");
-    assert!(Collapsed::parse(&output.stdout).count("Allocations.buffers") <= 33 << 20, "{output}");
 }

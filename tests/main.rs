@@ -13,6 +13,7 @@ mod holder;
 mod java_api;
 mod jvmti_slots;
 mod launcher;
+mod live_objects;
 mod live_views;
 mod locks;
 mod native_locks;

@@ -1,7 +1,7 @@
 //! The thread that examines the followed objects: by [marking](super::marker), or under ZGC by a concurrent collection.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use super::marker::{Pass, Stopped, Target};
 use crate::jvm::heap_layout::{self, HeapLayout};
 use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::{Jni, Jvm, Weak};
-use crate::sync::wait_until;
+use crate::sync::{lock, wait_until};
 use crate::{exiting, headroom};
 
 /// An object is dead once this many whole passes have missed it.
@@ -60,16 +60,18 @@ pub struct Outcome {
 }
 
 #[derive(Default)]
-struct Orders {
+struct Shared {
     is_awaited: AtomicBool,
     is_cancelled: AtomicBool,
+    /// What the examination in progress has reached, once it has made one whole pass.
+    first_pass: Mutex<Option<Vec<bool>>>,
 }
 
 /// The control thread's hold on the thread. Dropping it ends the thread.
 pub struct Examiner {
     jobs: Option<Sender<Vec<Target>>>,
     outcomes: Receiver<Outcome>,
-    orders: Arc<Orders>,
+    shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
     /// Whether it has the collector run.
     pub collects: bool,
@@ -81,29 +83,29 @@ impl Examiner {
     pub fn start(jvm: &'static Jvm, jni: Jni, threads: JavaThreads, collects: bool, bytes: u64) -> Examiner {
         let ((jobs, to_do), (done, outcomes)) =
             (crossbeam_channel::bounded(1), crossbeam_channel::bounded(1));
-        let orders = Arc::<Orders>::default();
-        let own_orders = orders.clone();
+        let shared = Arc::<Shared>::default();
+        let own = shared.clone();
         let thread = jvm.spawn(jni, c"jprof-live", move |jni| {
-            let mut marking =
-                Marking { jvm, jni, threads, bytes, orders: &own_orders, heap: None, canary: None };
+            let mut marking = Marking { jvm, jni, threads, bytes, shared: &own, heap: None, canary: None };
             for targets in to_do {
                 let _ =
                     done.try_send(if collects { collect(jvm, targets) } else { marking.examine(targets) });
             }
         });
-        Examiner { jobs: Some(jobs), outcomes, orders, thread: thread.ok(), collects, is_busy: false }
+        Examiner { jobs: Some(jobs), outcomes, shared, thread: thread.ok(), collects, is_busy: false }
     }
 
     /// Begins an examination. The outcome of the one before must have been taken.
     pub fn begin(&mut self, targets: Vec<Target>, is_awaited: bool) {
-        self.orders.is_awaited.store(is_awaited, Relaxed);
+        self.take_first_pass();
+        self.shared.is_awaited.store(is_awaited, Relaxed);
         self.jobs.iter().zip([targets]).for_each(|(jobs, targets)| _ = jobs.try_send(targets));
         self.is_busy = true;
     }
 
     /// The outcome of the examination that has begun, if it comes within this time. Waiting makes it hurry.
     pub fn outcome(&mut self, patience: Duration) -> Option<Outcome> {
-        self.orders.is_awaited.fetch_or(!patience.is_zero(), Relaxed);
+        self.shared.is_awaited.fetch_or(!patience.is_zero(), Relaxed);
         let outcome = match self.outcomes.recv_timeout(patience) {
             Ok(outcome) => outcome,
             Err(RecvTimeoutError::Timeout) => return None,
@@ -113,9 +115,14 @@ impl Examiner {
         Some(outcome)
     }
 
+    /// What is reachable by a single pass, for a result that cannot wait for the second.
+    pub fn take_first_pass(&self) -> Option<Vec<bool>> {
+        lock(&self.shared.first_pass).take()
+    }
+
     /// Ends the thread. One that waits for the collector ends with that collection.
     pub fn close(&mut self) {
-        self.orders.is_cancelled.store(true, Relaxed);
+        self.shared.is_cancelled.store(true, Relaxed);
         self.jobs = None;
         let may_block = exiting::is_under_way() || self.collects && self.is_busy;
         if let Some(thread) = self.thread.take().filter(|_| !may_block) {
@@ -146,7 +153,7 @@ struct Marking<'a> {
     jni: Jni,
     threads: JavaThreads,
     bytes: u64,
-    orders: &'a Orders,
+    shared: &'a Shared,
     heap: Option<HeapLayout>,
     /// An object that a pass must reach, until one has. A layout that is misread then gives no verdict.
     canary: Option<Weak>,
@@ -175,7 +182,7 @@ impl Marking<'_> {
         let (heap, jni) = (self.heap.as_ref().ok_or(Failure::UnknownLayout)?, self.jni);
         let bytes = self.bytes.min(headroom::memory().unwrap_or(u64::MAX) / 4) as usize;
         let (mut reached, mut passes, mut supervisor) =
-            (vec![false; targets.len()], 0, supervisor(self.orders));
+            (vec![false; targets.len()], 0, supervisor(self.shared));
         for _ in 0..MAX_TRIES {
             let outcome = self.jvm.jvmti.with_all_threads(jni, |all| {
                 let addresses =
@@ -195,20 +202,23 @@ impl Marking<'_> {
             if passes == PASSES || !reached.contains(&false) {
                 return Ok(reached);
             }
+            if passes > 0 && (self.canary.is_none() || reached.last() == Some(&true)) {
+                *lock(&self.shared.first_pass) = Some(reached.clone());
+            }
         }
         Err(Failure::KeptMoving)
     }
 }
 
 /// Says whether an examination that begins now may go on, after any rest that it owes.
-fn supervisor(orders: &Orders) -> impl FnMut() -> bool {
+fn supervisor(shared: &Shared) -> impl FnMut() -> bool {
     let (began, cpu_at_start) = (clock::now(), clock::thread_cpu_time());
     move || {
         let (elapsed, used) = (clock::now() - began, clock::thread_cpu_time() - cpu_at_start);
         let owed = (used.saturating_sub(BURST_NANOS) * (REST_RATIO + 1)).saturating_sub(elapsed);
-        if owed > 0 && !orders.is_awaited.load(Relaxed) {
+        if owed > 0 && !shared.is_awaited.load(Relaxed) {
             std::thread::sleep(Duration::from_nanos(owed).min(LONGEST_REST));
         }
-        !orders.is_cancelled.load(Relaxed) && used < MAX_CPU_NANOS && elapsed < MAX_NANOS
+        !shared.is_cancelled.load(Relaxed) && used < MAX_CPU_NANOS && elapsed < MAX_NANOS
     }
 }

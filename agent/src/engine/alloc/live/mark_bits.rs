@@ -33,13 +33,13 @@ impl MarkBits {
         Some(MarkBits { heap, shift, positions, cards, free: Vec::new(), words })
     }
 
-    #[inline]
+    #[inline(always)]
     fn words_per_card(&self) -> usize {
         1 << (CARD_SHIFT - self.shift - 6)
     }
 
     /// The position of an address's card, the index of its word and its bit, if the card has bits.
-    #[inline]
+    #[inline(always)]
     fn place(&self, object: Address) -> Option<(usize, usize, u64)> {
         let offset = object.since(self.heap.start);
         let position = (*self.positions.get((offset >> CARD_SHIFT) as usize)? as usize).checked_sub(1)?;
@@ -48,19 +48,19 @@ impl MarkBits {
     }
 
     /// Whether an object is marked.
-    #[inline]
+    #[inline(always)]
     pub fn is_marked(&self, object: Address) -> bool {
         self.place(object).is_some_and(|(_, word, bit)| self.words[word] & bit != 0)
     }
 
     /// The space of an address, if its card has bits.
-    #[inline]
+    #[inline(always)]
     pub fn space_of(&self, object: Address) -> Option<Space> {
         Some(self.cards[self.place(object)?.0]?.1)
     }
 
     /// Marks an object in the heap. `None` if there is no room.
-    #[inline]
+    #[inline(always)]
     pub fn mark(&mut self, object: Address, space: Space) -> Option<()> {
         let (_, word, bit) = self.place(object).or_else(|| self.add_card(object, space))?;
         self.words[word] |= bit;

@@ -10,8 +10,8 @@ use std::collections::VecDeque;
 use std::sync::atomic::{Ordering::Acquire, fence};
 use std::time::Duration;
 
-use jprof_walk::{Address, JavaFrames, Memory, Shape, Slots, Space};
-use rustc_hash::{FxHashMap, FxHashSet};
+use jprof_walk::{Address, ClassWord, JavaFrames, Memory, Shape, Slots, Space};
+use rustc_hash::FxHashSet;
 
 use super::mark_bits::MarkBits;
 use crate::jvm::heap_layout::{self, HeapLayout};
@@ -19,6 +19,8 @@ use crate::jvm::{Jni, gc_pauses};
 
 /// The slots of a long array are taken this many at a time.
 const PIECE: u32 = 128;
+/// Shapes are remembered for 2 to this power of classes.
+const SHAPE_BITS: u32 = 13;
 /// The supervisor is asked after this many slots.
 const SLOTS_PER_CHECK: u32 = 1 << 16;
 /// A thread that runs Java code shows its stack pointer only while it calls the JVM, as it does to allocate.
@@ -62,7 +64,7 @@ struct Worklist {
 impl Worklist {
     const LONG: usize = 4096;
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self) -> Option<Slots> {
         let length = self.slots.len();
         if length > Worklist::LONG {
@@ -97,7 +99,8 @@ pub struct Pass<'a> {
     roots: Vec<Slots>,
     old: Worklist,
     young: Worklist,
-    shapes: FxHashMap<u64, Shape>,
+    /// The shapes that were used last, by a hash of their class words.
+    shapes: Vec<Option<(ClassWord, Shape)>>,
     loaders: FxHashSet<Address>,
     /// The collections and pauses up to the last that was noticed, and the full collections before the pass.
     epoch: (Option<u32>, u64),
@@ -108,7 +111,7 @@ pub struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    /// Prepares a pass that takes at most `bytes`, beyond some for each class and each target.
+    /// Prepares a pass that takes at most `bytes`, beyond some for each root and each target.
     pub fn new(
         heap: &'a HeapLayout,
         jni: Jni,
@@ -116,7 +119,7 @@ impl<'a> Pass<'a> {
         supervisor: &'a mut dyn FnMut() -> bool,
     ) -> Result<Pass<'a>, Stopped> {
         let marks = MarkBits::new(heap.spaces.reserved, heap.shapes.least_size(), bytes / 8 * 7);
-        let (roots, old, young, shapes, loaders, epoch, wanted) = Default::default();
+        let (roots, old, young, loaders, epoch, wanted) = Default::default();
         Ok(Pass {
             heap,
             jni,
@@ -127,7 +130,7 @@ impl<'a> Pass<'a> {
             roots,
             old,
             young,
-            shapes,
+            shapes: vec![None; 1 << SHAPE_BITS],
             loaders,
             epoch,
             full_collections: None,
@@ -189,13 +192,13 @@ impl<'a> Pass<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn current_epoch(&self) -> (Option<u32>, u64) {
         fence(Acquire);
         (self.heap.spaces.collections(&self.heap.memory), gc_pauses::edges())
     }
 
-    #[inline]
+    #[inline(always)]
     fn check_epoch(&self) -> Result<(), Collected> {
         if self.current_epoch() == self.epoch { Ok(()) } else { Err(Collected) }
     }
@@ -270,7 +273,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Follows the first of the slots, and all that it leads to in the young generation. Says whether it was readable.
-    #[inline]
+    #[inline(always)]
     fn follow_through_young(&mut self, slots: Slots) -> Result<bool, Collected> {
         let is_readable = self.follow(slots)?;
         while !self.is_full
@@ -284,7 +287,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Marks the object in the first of the slots, and notes its own. Says whether the slot was readable.
-    #[inline]
+    #[inline(always)]
     fn follow(&mut self, slots: Slots) -> Result<bool, Collected> {
         let HeapLayout { memory, spaces, shapes, .. } = self.heap;
         self.unchecked = self.unchecked.saturating_add(1);
@@ -300,7 +303,9 @@ impl<'a> Pass<'a> {
                 || self.old.slots.len() + self.young.slots.len() > self.most_pending;
             let pending = if space == Space::Young { &mut self.young.slots } else { &mut self.old.slots };
             shapes.each_slots(memory, object, &shape, |slots| {
-                pending.extend((slots.count > 0).then_some(slots))
+                if slots.count > 0 {
+                    pending.push_back(slots);
+                }
             });
             if let Some(class) = shapes.mirrored(memory, object, &shape) {
                 self.add_loader_of(class);
@@ -309,16 +314,20 @@ impl<'a> Pass<'a> {
         Ok(true)
     }
 
-    #[inline]
+    #[inline(always)]
     fn shape_of(&mut self, object: Address) -> Option<Shape> {
         let HeapLayout { memory, shapes, .. } = self.heap;
         let class = shapes.class_of(memory, object)?;
-        self.shapes.get(&class.0).copied().or_else(|| {
-            let shape = shapes.shape(memory, class)?;
-            self.shapes.insert(class.0, shape);
-            self.add_loader_of(shape.class);
-            Some(shape)
-        })
+        let index = (class.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SHAPE_BITS)) as usize;
+        match self.shapes[index] {
+            Some((known, shape)) if known == class => Some(shape),
+            _ => {
+                let shape = shapes.shape(memory, class)?;
+                self.shapes[index] = Some((class, shape));
+                self.add_loader_of(shape.class);
+                Some(shape)
+            }
+        }
     }
 
     fn add_loader_of(&mut self, class: Address) {

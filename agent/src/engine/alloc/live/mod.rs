@@ -33,6 +33,7 @@ use crate::collector::Collector;
 use crate::engine::Setup;
 use crate::exiting;
 use crate::jvm::flags::Flag;
+use crate::jvm::statistics::Statistics;
 
 /// A JVM that leaks may well die, so the survivors are sent this often, if anything has been learnt.
 const PUBLISH_NANOS: u64 = 1_000_000_000;
@@ -71,12 +72,13 @@ impl Live {
         watcher: &'static Watcher,
     ) -> Live {
         let (start, collects) = (clock::now(), Flag::named(jvm, "UseZGC").is_some_and(|flag| flag.is_set()));
+        let heap_used = Statistics::of(jvm).ok().and_then(|it| it.heap.as_ref()?.used()).unwrap_or(0);
         Live {
             event,
             population: Population::new(jvm, jni, watcher, collects),
             examiner: Examiner::start(jvm, jni, java_threads, collects, sampling.memory_limit / MEMORY_PARTS),
             roots: Roots::new(jvm, jni, sampling),
-            schedule: Schedule::new(start, sampling.timeout, sampling.window, collects),
+            schedule: Schedule::new(start, [sampling.timeout, sampling.window], collects, heap_used),
             begun: None,
             failure: None,
             start,
@@ -137,6 +139,11 @@ impl Live {
         if is_wanted && self.schedule.allows(reason, began, left()) {
             self.begin(reason);
             self.conclude(left());
+        }
+        if let (Some(Begun { time, ids, .. }), Some(reached)) = (&self.begun, self.examiner.take_first_pass())
+        {
+            self.population.apply(*time, ids.iter().copied().zip(reached));
+            self.failure = None;
         }
         if self.population.examined < began && !self.population.tracked.is_empty() {
             self.failure.get_or_insert(Failure::TooSlow);

@@ -17,6 +17,8 @@ const LEAST_PERIOD: u64 = SECOND / 2;
 const LONGEST_PERIOD: u64 = 60 * SECOND;
 /// A collection is asked for if there has been none in the later half of the recording, nor for this long.
 const LEAST_COLLECTING_PERIOD: u64 = 10 * SECOND;
+/// Until one has been timed, it is taken to cost a nanosecond for each byte in use, and waits this many times as long.
+const FIRST_DELAY_RATIO: u64 = 10;
 
 /// How long the stop waits for an examination. The launcher waits for twice as long.
 pub const STOP_PATIENCE: Duration = Duration::from_secs(5);
@@ -63,13 +65,19 @@ pub struct Schedule {
     dumps: Budget,
     /// When the last examination began, and what the last that ended has cost.
     last_began: u64,
-    last_cost: u64,
+    last_cost: Option<u64>,
+    heap_used: u64,
     has_begun_last: bool,
 }
 
 impl Schedule {
     /// For a recording that begins now. An examiner that `collects` is used as seldom as will do.
-    pub fn new(start: u64, timeout: Option<Duration>, window: Option<Duration>, collects: bool) -> Schedule {
+    pub fn new(
+        start: u64,
+        [timeout, window]: [Option<Duration>; 2],
+        collects: bool,
+        heap_used: u64,
+    ) -> Schedule {
         let nanos = |span: Duration| u64::try_from(span.as_nanos()).unwrap_or(u64::MAX);
         let parts = if collects { COLLECTING_PARTS } else { MARKING_PARTS };
         Schedule {
@@ -80,7 +88,8 @@ impl Schedule {
             routine: Budget { parts, credit: FIRST_CREDIT, even_at: start },
             dumps: Budget { parts: DUMP_PARTS, credit: DUMP_CREDIT, even_at: start },
             last_began: start,
-            last_cost: 0,
+            last_cost: None,
+            heap_used,
             has_begun_last: false,
         }
     }
@@ -96,19 +105,24 @@ impl Schedule {
 
     /// Whether one is due, given when the objects were last examined by any means.
     pub fn due(&self, now: u64, examined: u64, is_pressing: bool) -> Option<Reason> {
-        // One that the stop could not wait for begins ahead of a known end.
-        let is_long = self.last_cost > STOP_PATIENCE.as_nanos() as u64 / 2;
-        if is_long && self.end.is_some_and(|end| end.saturating_sub(now) < self.last_cost / 2 * 3) {
-            return (!self.has_begun_last).then_some(Reason::Last);
+        let (cost, age) = (self.last_cost.unwrap_or(self.heap_used), now - self.start);
+        // One that the stop could not wait for begins ahead of a known end, and no other may be in its way.
+        let is_long = Duration::from_nanos(cost) > STOP_PATIENCE / 2;
+        if let Some(left) =
+            self.end.map(|end| end.saturating_sub(now)).filter(|&left| is_long && left < 6 * cost)
+        {
+            return (!self.has_begun_last && left < age.min(cost / 2 * 3)).then_some(Reason::Last);
         }
-        let is_stale = now.saturating_sub(examined.max(self.last_began)) >= self.period(now);
+        let is_stale = now.saturating_sub(examined.max(self.last_began)) >= self.period(now)
+            && (self.last_cost.is_some() || age >= FIRST_DELAY_RATIO * cost);
         ((is_stale || is_pressing) && self.routine.has_room(now)).then_some(Reason::Routine)
     }
 
-    /// Whether one may begin for a dump or the end, and could finish in this time.
+    /// Whether one may begin for a dump or the end, and could give a result in this time. Marking has one when it is
+    /// half done.
     pub fn allows(&self, reason: Reason, now: u64, patience: Duration) -> bool {
-        Duration::from_nanos(self.last_cost) < patience
-            && (reason != Reason::Dump || self.dumps.has_room(now))
+        let needed = self.last_cost.unwrap_or(0) / if self.collects { 1 } else { 2 };
+        Duration::from_nanos(needed) < patience && (reason != Reason::Dump || self.dumps.has_room(now))
     }
 
     /// One begins.
@@ -119,7 +133,7 @@ impl Schedule {
 
     /// One has ended.
     pub fn ended(&mut self, reason: Reason, cost: u64, now: u64) {
-        self.last_cost = cost;
+        self.last_cost = Some(cost);
         if reason == Reason::Dump { &mut self.dumps } else { &mut self.routine }.spend(cost, now);
     }
 }
@@ -141,18 +155,21 @@ mod tests {
 
     #[test]
     fn marking_takes_a_hundredth_of_a_processor() {
-        assert_eq!(run(Schedule::new(0, None, None, false), 3600, 2 * SECOND).len(), 19);
+        assert_eq!(run(Schedule::new(0, [None; 2], false, 0), 3600, 2 * SECOND).len(), 19);
     }
 
     #[test]
     fn collections_are_asked_for_ever_more_seldom() {
-        let seconds = run(Schedule::new(0, None, None, true), 100, SECOND / 10).into_iter().map(|it| it.0);
+        let seconds = run(Schedule::new(0, [None; 2], true, 0), 100, SECOND / 10).into_iter().map(|it| it.0);
         assert_eq!(Vec::from_iter(seconds), [10, 20, 40, 80]);
     }
 
     #[test]
     fn a_long_examination_begins_ahead_of_a_known_end() {
-        let schedule = Schedule::new(0, Some(Duration::from_secs(60)), None, false);
-        assert_eq!(run(schedule, 60, 10 * SECOND), [(0, Reason::Routine), (45, Reason::Last)]);
+        let schedule =
+            |seconds| Schedule::new(0, [Some(Duration::from_secs(seconds)), None], false, 10 * SECOND);
+        assert_eq!(run(schedule(20), 20, 10 * SECOND), [(10, Reason::Last)]);
+        assert_eq!(run(schedule(60), 60, 10 * SECOND), [(45, Reason::Last)]);
+        assert_eq!(run(schedule(300), 300, 10 * SECOND), [(100, Reason::Routine), (285, Reason::Last)]);
     }
 }

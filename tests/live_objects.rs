@@ -90,6 +90,10 @@ fn assert_holders(jdk: &Jdk, collector: &[&str]) {
 
 fn every_kind_of_root_keeps_its_objects(jdk: &Jdk) {
     assert_holders(jdk, &[G1]);
+    // The frames that hold objects are compiled, by each compiler.
+    for compiler in ["-XX:-TieredCompilation", "-XX:TieredStopAtLevel=1"] {
+        assert_holders(jdk, &[G1, "-Xcomp", "-XX:CompileCommand=compileonly,Survivors::in*", compiler]);
+    }
     assert_holders(jdk, &["-XX:+UseParallelGC", "-XX:-UseCompressedOops"]);
     let headers =
         if jdk.version >= 25 { "-XX:+UseCompactObjectHeaders" } else { "-XX:-UseCompressedClassPointers" };

@@ -26,9 +26,9 @@ mod walker;
 pub use arch::{Registers, dispatch_stub_name};
 pub use caches::Caches;
 pub use hotspot::{
-    Blob, Callees, ClassWord, JavaFrames, LargeObjects, LayoutError, MonitorOwner, Monitors, MountedThreads,
-    ObjectClasses, OopMaps, ParkBlockers, References, RootSets, Shape, Shapes, Slots, Space, Spaces,
-    StubCodeDescs, Tables, ThreadNames, ThreadStatuses, Vm, instruction_length, is_call,
+    Blob, Callees, ClassWord, FrameRoots, JavaFrames, LargeObjects, LayoutError, MonitorOwner, Monitors,
+    MountedThreads, ObjectClasses, OopMaps, ParkBlockers, References, RootSets, Shape, Shapes, Slots, Space,
+    Spaces, StubCodeDescs, Tables, ThreadNames, ThreadStatuses, Vm, instruction_length, is_call,
 };
 pub use memory::{Address, Memory, Span};
 pub use native::{Object, Objects};

@@ -4,7 +4,7 @@ use jni::objects::JObject;
 use jni::signature::JavaType;
 use jni::sys::jvalue;
 use jprof_sampler::fault::SafeMemory;
-use jprof_walk::{Address, RootSets, Shapes, Spaces};
+use jprof_walk::{Address, FrameRoots, RootSets, Shapes, Spaces};
 
 use super::env::Jni;
 use super::headers::{self, Headers};
@@ -22,6 +22,8 @@ pub struct HeapLayout {
     pub shapes: Shapes,
     /// The references into it.
     pub roots: RootSets,
+    /// Those in frames; `None` if frames cannot be told apart.
+    pub frames: Option<FrameRoots>,
 }
 
 impl HeapLayout {
@@ -36,6 +38,7 @@ impl HeapLayout {
             shapes: Shapes::read(&tables, classes)?,
             // From JDK 21, the handle has a tag in its low bits.
             roots: RootSets::read(&tables, Address(global.as_raw() as u64 & !7))?,
+            frames: layout::vm(jvm).ok().and_then(|vm| FrameRoots::read(&tables, vm)),
         })
     }
 }

@@ -137,7 +137,7 @@ impl RootSets {
             (used(block) == capacity).then(|| memory.structure(block.plus(self.local_next)))?
         };
         let blocks = successors(memory.structure(thread.plus(self.local_blocks)), next).take(MAX_LINKS);
-        blocks.map(move |block| Slots { count: used(&block), is_ambiguous: true, ..Slots::root(block) })
+        blocks.map(move |block| Slots { count: used(&block), ..Slots::root(block) })
     }
 
     fn stack_of(&self, memory: &impl Memory, thread: Address) -> Option<Span> {

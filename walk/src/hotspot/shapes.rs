@@ -16,7 +16,7 @@ const BELOW_STACK_POINTER: i64 = -2;
 /// In the mark word of an object that has been copied elsewhere, both of these bits are set.
 const FORWARDED: u64 = 3;
 
-/// Consecutive places that may each refer to an object.
+/// Consecutive places that may each refer to an object. Those in a stack may also hold anything else.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slots {
     /// The first.
@@ -25,14 +25,12 @@ pub struct Slots {
     pub count: u32,
     /// Whether each is a compressed reference of four bytes.
     pub is_narrow: bool,
-    /// Whether each may also hold anything else, as a word of a stack does.
-    pub is_ambiguous: bool,
 }
 
 impl Slots {
     /// One reference outside the heap.
     pub fn root(start: Address) -> Slots {
-        Slots { start, count: 1, is_narrow: false, is_ambiguous: false }
+        Slots { start, count: 1, is_narrow: false }
     }
 
     /// The first `count` of them, and the rest.
@@ -199,8 +197,7 @@ impl Shapes {
         mut visit: impl FnMut(Slots),
     ) -> Option<()> {
         let is_narrow = self.are_narrow();
-        let fields =
-            |offset, count| Slots { start: object.plus(offset), count, is_narrow, is_ambiguous: false };
+        let fields = |offset, count| Slots { start: object.plus(offset), count, is_narrow };
         match shape.body {
             Body::Primitives => {}
             Body::References { header } => {
@@ -234,7 +231,7 @@ impl Shapes {
     /// Every place among frames that could hold a reference. Compiled code spills compressed ones too.
     pub fn ambiguous(&self, frames: Span) -> impl Iterator<Item = Slots> + use<> {
         let words = (frames.end.0.saturating_sub(frames.start.0) / 8).min(1 << 30) as u32;
-        let wide = Slots { start: frames.start, count: words, is_narrow: false, is_ambiguous: true };
+        let wide = Slots { start: frames.start, count: words, is_narrow: false };
         let narrow = Slots { count: words.saturating_mul(2), is_narrow: true, ..wide };
         [Some(wide), self.are_narrow().then_some(narrow)].into_iter().flatten()
     }

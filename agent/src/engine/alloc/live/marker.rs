@@ -3,14 +3,14 @@
 //! A young collection moves no old object, so their marks and their pending slots stay valid. What one slot outside
 //! the young generation leads to inside it is traced in one go, and again if a collection comes between.
 //!
-//! There is no barrier, so a pass can miss an object whose only reference is moved meanwhile. Stacks are scanned
-//! conservatively, so a stale word there can pass for a reference.
+//! There is no barrier, so a pass can miss an object whose only reference is moved meanwhile. The stack of a
+//! running thread is scanned conservatively, so a stale word there can pass for a reference.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{Ordering::Acquire, fence};
 use std::time::Duration;
 
-use jprof_walk::{Address, ClassWord, JavaFrames, Memory, Shape, Slots, Space};
+use jprof_walk::{Address, ClassWord, JavaFrames, Memory, Shape, Slots, Space, Span};
 use rustc_hash::FxHashSet;
 
 use super::mark_bits::MarkBits;
@@ -165,14 +165,15 @@ impl<'a> Pass<'a> {
         outcome
     }
 
-    fn add_threads(&mut self, threads: &[Address]) {
-        let HeapLayout { memory, shapes, roots, .. } = self.heap;
-        let mut running = threads.to_vec();
+    /// Where each thread's Java frames were, at some moment from now on.
+    fn find_frames(&self, threads: &[Address]) -> Vec<(Address, Span)> {
+        let HeapLayout { memory, roots, .. } = self.heap;
+        let (mut found, mut running) = (Vec::new(), threads.to_vec());
         for _ in 0..STACK_POLLS {
             for _ in 0..LOOKS_PER_POLL.div_ceil(running.len().max(1)) {
                 running.retain(|&thread| {
                     let JavaFrames::In(frames) = roots.java_frames(memory, thread) else { return true };
-                    self.roots.extend(shapes.ambiguous(frames));
+                    found.push((thread, frames));
                     false
                 });
             }
@@ -181,9 +182,20 @@ impl<'a> Pass<'a> {
             }
             std::thread::sleep(POLL);
         }
-        self.roots
-            .extend(running.iter().flat_map(|&thread| shapes.ambiguous(roots.used_stack(memory, thread))));
-        self.roots.extend(threads.iter().flat_map(|&thread| roots.local_handles(memory, thread)));
+        found.extend(running.into_iter().map(|thread| (thread, roots.used_stack(memory, thread))));
+        found
+    }
+
+    fn add_threads(&mut self, threads: &[Address]) {
+        let HeapLayout { memory, shapes, roots, frames, .. } = self.heap;
+        for (thread, span) in self.find_frames(threads) {
+            self.roots.extend(roots.local_handles(memory, thread));
+            let (before, visit) = (self.roots.len(), &mut |slots| self.roots.push(slots));
+            if frames.and_then(|frames| frames.each_slots(memory, shapes, thread, visit)).is_none() {
+                self.roots.truncate(before);
+                self.roots.extend(shapes.ambiguous(span));
+            }
+        }
     }
 
     fn add_loader(&mut self, loader: Address) {

@@ -120,7 +120,7 @@ impl RootSets {
     }
 
     /// JNI's global handles. Those that are not in use are null.
-    pub fn global_handles<'a>(&self, memory: &'a impl Memory) -> impl Iterator<Item = Slots> {
+    pub fn global_handles(&self, memory: &impl Memory) -> impl Iterator<Item = Slots> {
         storage_blocks(memory, self.global_blocks)
             .map(|block| Slots { count: BLOCK_SLOTS, ..Slots::root(block) })
     }

@@ -371,7 +371,7 @@ mod tests {
         let tree = |node| if node < NODES { vec![2 * node, 2 * node + 1] } else { vec![] };
         let trees = |node| match node {
             ..50_000 => vec![NODES + 3, node + 1],
-            ..=NODES => vec![],
+            50_000..=NODES => vec![],
             _ => vec![node - 1; 2],
         };
         let lengths = [longest(list), longest(tree), longest(trees)];

@@ -21,6 +21,7 @@ mod native_memory;
 mod page;
 mod reading;
 mod requests;
+mod resident;
 mod rewriting;
 mod roots;
 mod sample_points;

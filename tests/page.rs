@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use jprof_profile::formats::flamegraph;
 use jprof_profile::model::{
-    Event, EventId, EventKind, Frame, FrameId, FrameKind, Function, Growth, LabelSet, Marker, Nanos, Origin,
-    Profile, Sample, Thread, ThreadId, ThreadState, Unit,
+    Area, CounterReading, Event, EventId, EventKind, Frame, FrameId, FrameKind, Function, Growth, LabelSet,
+    Marker, MemoryCounter, Nanos, Origin, Profile, Sample, Thread, ThreadId, ThreadState, Unit,
 };
 use jprof_profile::options::{Selection, View};
 use jprof_profile::transform::Selected;
@@ -107,7 +107,7 @@ fn known_profile() -> Profile {
     profile
 }
 
-/// Unfreed blocks: 3 MiB of a leak, and 8 MiB of a pool.
+/// Unfreed blocks: 3 MiB of a leak, and 8 MiB of a pool. Meanwhile `malloc` grows by 40 MiB.
 fn leaking_profile() -> Profile {
     let mut profile = Profile { events: vec![Event::of_kind(EventKind::Unfreed)], ..Profile::default() };
     profile.origin.application = Some(vec!["shop".into()]);
@@ -119,6 +119,21 @@ fn leaking_profile() -> Profile {
         profile.samples.push(Sample { stack, labels, weight, count: 1, ..Sample::default() });
     }
     profile.threads.push(Thread::default());
+    for (time, malloc) in [(0, 20), (1000 * INTERVAL, 60)] {
+        for (counter, mebibytes) in [
+            (MemoryCounter::Resident, 100 + malloc),
+            (MemoryCounter::Area(Area::Heap), 100),
+            (MemoryCounter::Area(Area::MallocInUse), malloc),
+            (MemoryCounter::Limit, 512),
+        ] {
+            let counter = profile.timeline.counters.intern(counter.counter(1));
+            profile.timeline.readings.push(CounterReading {
+                counter,
+                time: Nanos(time),
+                value: mebibytes << 20,
+            });
+        }
+    }
     profile
 }
 

@@ -271,3 +271,11 @@ test('an SVG picture zooms and searches', async (t) => {
   await page.locator('#search').click();
   assert.equal(await page.locator('#search').textContent(), 'Matched 80.0%');
 });
+
+test('the resident size is a line that opens to its areas', async (t) => {
+  const reader = await open(t, 'leaking');
+  assert.match(await reader.text('#memory'), /120 MiB → 160 MiB resident.*limit of 512 MiB.*'malloc in use' grew most, by 40 MiB/);
+  await reader.page.locator('#memory summary').click();
+  assert.deepEqual(await reader.page.locator('#memory tr').nth(2).locator('td').allInnerTexts(), ['malloc in use', '20 MiB', '60 MiB', '+40 MiB']);
+  assert.ok(await (await open(t, 'known')).page.locator('#memory').isHidden());
+});

@@ -50,6 +50,17 @@ fn the_area_that_grew_most_is_named_with_the_next_step() {
 }
 
 #[test]
+fn a_heap_that_fills_does_not_hide_a_slower_leak() {
+    let mut profile = leaking(1, 0);
+    profile.timeline.readings.iter_mut().step_by(4).next_back().unwrap().value = 600 * MB;
+    let verdict = whole(&profile).verdict;
+    assert!(
+        verdict.starts_with("'heap' grew most, by 500 MiB")
+            && verdict.contains("Outside the heap, 'malloc in use'")
+    );
+}
+
+#[test]
 fn a_range_has_the_readings_nearest_to_its_ends() {
     let between = |from: u64, to: u64| {
         let [from, to] = [from, to].map(|tenths| Some(Moment::AfterStart(Nanos(tenths * SECOND / 10))));

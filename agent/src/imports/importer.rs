@@ -65,7 +65,7 @@ enum Plan {
     Leave,
     /// The loader has yet to relocate it.
     Wait,
-    Ask(Unbound),
+    Ask(Box<Unbound>),
     /// It gets the hook that calls this function.
     Hook(u64),
     Fail(Obstacle),
@@ -135,7 +135,7 @@ impl Importer {
             plans.clear();
         }
         if plans.iter().any(|plan| matches!(plan, Plan::Ask(_))) {
-            let question = |plan| if let Plan::Ask(unbound) = plan { Some(unbound) } else { None };
+            let question = |plan| if let Plan::Ask(unbound) = plan { Some(*unbound) } else { None };
             return plans.into_iter().filter_map(question).collect();
         }
         self.spare_compared(&mut plans);
@@ -192,7 +192,7 @@ impl Importer {
             let answer = answers.iter().find(|answer| answer.0 == slot.address()).map(|answer| answer.1);
             return match unbound.certain().map(Some).or(answer) {
                 Some(original) => original.map_or(Plan::Fail(Obstacle::Unbound), hook_for),
-                None => Plan::Ask(unbound),
+                None => Plan::Ask(Box::new(unbound)),
             };
         }
         // The program's PLT entry leads through the program's own slot.

@@ -47,7 +47,7 @@ fn allocate(jvm: &mut Jvm, options: &str) -> Recording {
 fn assert_kinds(jdk: &Jdk, collector: &str, flags: &[&str]) -> Recorded {
     let java = jdk.java("Retainers kinds").collector(collector).flags(flags).flag("-Xmx512m");
     let mut jvm = java.checking_jni().start();
-    let recorded = allocate(&mut jvm, "--roots=60s").stop();
+    let recorded = allocate(&mut jvm, "--roots=40s").stop();
     let report = recorded.report("");
     let map = ["java.util.HashMap.table", "java.util.HashMap$Node.value"];
     let concurrent = "java.util.concurrent.ConcurrentHashMap";
@@ -192,7 +192,7 @@ fn a_walk_that_runs_out_of_time_says_what_it_has_missed() {
 fn a_small_leak_is_found_beside_huge_collections(jdk: &Jdk) {
     for collector in jdk.collectors().into_iter().filter(|it| it.contains(G1) || it.contains(ZGC)) {
         let mut jvm = jdk.java("Retainers ballast 12").collector(collector).flag("-Xmx2g").start();
-        let report = allocate(&mut jvm, "--roots=60s").stop().report("");
+        let report = allocate(&mut jvm, "--roots=40s").stop().report("");
         assert_eq!(paths_of(&report, "inList")[0].0, ["Retainers.LIST", LIST], "{collector}");
         let end = ["Retainers.chain", "Retainers$Link.next", "Retainers$Link.payload"];
         assert_eq!(paths_of(&report, "atEndOfChain")[0].0, end, "{collector}");

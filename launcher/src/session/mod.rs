@@ -53,6 +53,8 @@ pub struct Session {
     assembler: Assembler,
     feed: Option<Feed>,
     timeout: Option<Duration>,
+    /// How long the agent may be silent once it has been asked to stop.
+    stop_timeout: Duration,
     began: Option<Instant>,
     is_stopping: bool,
     is_in_window: bool,
@@ -107,6 +109,7 @@ impl Session {
             assembler,
             feed: None,
             timeout: options.sampling.timeout,
+            stop_timeout: options.sampling.roots.map_or(STOP_TIMEOUT, |budget| 2 * STOP_TIMEOUT + budget),
             began: None,
             is_stopping: false,
             is_in_window: false,
@@ -228,7 +231,7 @@ impl Session {
 
     fn check_timeout(&mut self) -> Result<Step, Outcome> {
         self.silence += TICK;
-        let limit = if self.is_stopping { STOP_TIMEOUT } else { ANSWER_TIMEOUT };
+        let limit = if self.is_stopping { self.stop_timeout } else { ANSWER_TIMEOUT };
         // A child that the JVM has forked may hold the socket open.
         if self.silence >= SUSPENDED_TIMEOUT && self.process.has_exited() {
             return Err(explain_disconnect(&self.process));

@@ -32,6 +32,8 @@ const DEFAULT_MEMORY_LIMIT: u64 = 128 << 20;
 const MIN_MEMORY_LIMIT: u64 = 1 << 20;
 const DEFAULT_WALK_BUDGET: Duration = Duration::from_secs(1);
 const MIN_WALK_BUDGET: Duration = Duration::from_millis(10);
+/// The longest pause of `--roots`. With more, `jprof stop` could give up on the agent's answer.
+pub const MAX_WALK_BUDGET: Duration = Duration::from_secs(40);
 const MIN_WINDOW: Duration = Duration::from_millis(100);
 
 /// A bad option. The message names it, the cause and the fix.
@@ -289,7 +291,7 @@ impl Options {
             }
             "requests" => sampling.requests = setting.switch()?,
             "roots" if setting.value.is_none() => sampling.roots = Some(DEFAULT_WALK_BUDGET),
-            "roots" => sampling.roots = Some(setting.at_least("time budget", MIN_WALK_BUDGET)?),
+            "roots" => sampling.roots = Some(parse_walk_budget(setting)?),
             "timeout" => sampling.timeout = Some(setting.at_least("duration", Duration::from_millis(1))?),
             "loop" => sampling.window = Some(setting.at_least("window", MIN_WINDOW)?),
             "walker" => sampling.walker = parse_walker(setting.text()?)?,
@@ -332,6 +334,13 @@ fn parse_native_mode(text: &str) -> Result<bool, OptionError> {
         "fp" | "dwarf" | "lbr" | "vm" | "vmx" => Ok(true),
         _ => Err(OptionError(format!("unknown cstack mode '{text}'; choose no, fp, dwarf, lbr, vm or vmx"))),
     }
+}
+
+fn parse_walk_budget(setting: &Setting) -> Result<Duration, OptionError> {
+    let (budget, text) = (setting.at_least("time budget", MIN_WALK_BUDGET)?, setting.text()?);
+    let too_long =
+        || OptionError(format!("the time budget '{text}' is too long; give {MAX_WALK_BUDGET:?} or less"));
+    Some(budget).filter(|&budget| budget <= MAX_WALK_BUDGET).ok_or_else(too_long)
 }
 
 fn parse_memory_limit(text: &str) -> Result<u64, OptionError> {

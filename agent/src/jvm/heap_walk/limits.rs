@@ -9,6 +9,8 @@ pub struct Limits {
     pub pause: u64,
     /// The bytes, in the agent and in the JVM's table of tags.
     pub memory: usize,
+    /// The bytes that the JVM may take beside those, for its own marks.
+    pub spare: u64,
 }
 
 impl Limits {

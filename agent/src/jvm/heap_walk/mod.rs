@@ -15,6 +15,7 @@ mod tagged;
 use std::rc::Rc;
 
 use jprof_profile::model::RootPath;
+use jprof_profile::options::MAX_WALK_BUDGET;
 use jprof_sampler::clock;
 use jprof_walk::Address;
 use rustc_hash::FxHashMap;
@@ -36,6 +37,8 @@ const QUOTA_GROWTH: u32 = 8;
 const MARKS_IN_BITMAP: u32 = 19;
 /// What that takes for each byte of a heap of small objects.
 const CLEANUP_NANOS_PER_BYTE: f64 = 1.0;
+/// That bitmap, and the one with which ZGC goes through the heap, take a byte for this many of the heap.
+const BYTES_PER_MARK_BYTE: u64 = 64;
 
 /// An object to find.
 #[derive(Clone, Copy)]
@@ -73,8 +76,9 @@ pub fn find_paths(jvm: &Jvm, jni: Jni, objects: &[Target], limits: Limits) -> Re
     let layout = Objects::discover(jvm, jni);
     let walk = jvm.jvmti.with_loaded_classes(jni, |loaded| {
         let tags = Tags::new(jvm)?;
-        let classes = Classes::read(jvm.jvmti, jni, &tags, loaded, limits.memory / 2)
-            .ok_or("the classes' fields alone would take too much memory; raise --memlimit")?;
+        let classes = Classes::read(jvm.jvmti, jni, &tags, loaded, limits.memory / 2).ok_or(
+            "the classes' fields alone would take too much memory; raise --memlimit, or the process's limit",
+        )?;
         let limits = Limits { memory: limits.memory - classes.bytes, ..limits };
         let walk = jvm.jvmti.with_current_thread(jni, |thread| {
             jni.expect_references(objects.len() as i32);
@@ -109,14 +113,7 @@ fn search(subject: &Subject, tags: Tags, layout: Option<Objects>, limits: Limits
         }
     }
     drop(tags);
-    let (mut cleanup, mut quota, mut last) = (expected_cleanup(subject.jvm), FIRST_QUOTA, 0);
-    if cleanup > limits.pause / 4 * 3 {
-        let needed = (cleanup * 2).div_ceil(1_000_000_000);
-        return Err(format!(
-            "on this JDK and collector any walk goes through the whole heap, which could outlast the budget; \
-             allow it with --roots={needed}s, or use JDK 21 or later"
-        ));
-    }
+    let (mut cleanup, mut quota, mut last) = (expected_cleanup(subject.jvm, limits)?, FIRST_QUOTA, 0);
     loop {
         let left = limits.pause.saturating_sub(walk.pauses.iter().sum::<u64>() + cleanup);
         // A pass goes over the ground of the one before, so with no more time it would find nothing new.
@@ -152,9 +149,26 @@ impl Walk {
     }
 }
 
-/// The nanoseconds that JVMTI's own walk may take after its last reference.
-fn expected_cleanup(jvm: &Jvm) -> u64 {
+/// The nanoseconds that JVMTI's own walk may take after its last reference, or why it must not be begun.
+fn expected_cleanup(jvm: &Jvm, limits: Limits) -> Result<u64, String> {
     let heap = Statistics::of(jvm).ok().and_then(|statistics| statistics.heap.as_ref());
-    let used = || heap.and_then(Heap::used).or_else(|| super::flags::size(jvm, "MaxHeapSize")).unwrap_or(0);
-    if jvm.release() < MARKS_IN_BITMAP { (used() as f64 * CLEANUP_NANOS_PER_BYTE) as u64 } else { 0 }
+    let used = heap.and_then(Heap::used).or_else(|| super::flags::size(jvm, "MaxHeapSize")).unwrap_or(0);
+    let cleanup =
+        if jvm.release() < MARKS_IN_BITMAP { (used as f64 * CLEANUP_NANOS_PER_BYTE) as u64 } else { 0 };
+    if used / BYTES_PER_MARK_BYTE > limits.spare {
+        Err("the JVM's marks could take more memory than its process has left; raise the limit".into())
+    } else if cleanup > limits.pause / 4 * 3 {
+        let needed = (cleanup * 2).div_ceil(1_000_000_000);
+        let option = if needed <= MAX_WALK_BUDGET.as_secs() {
+            format!("allow it with --roots={needed}s, or ")
+        } else {
+            String::new()
+        };
+        Err(format!(
+            "on this JDK and collector any walk goes through the whole heap, which could outlast the budget; \
+             {option}use JDK 21 or later"
+        ))
+    } else {
+        Ok(cleanup)
+    }
 }

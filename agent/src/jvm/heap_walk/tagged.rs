@@ -44,6 +44,8 @@ const TAG_BYTES: usize = 72;
 const ENTRY_BYTES: usize = 64;
 /// No shorter array is too large to be moved.
 const LONG_ARRAY: u32 = 1 << 14;
+/// HotSpot refuses to be told of many more local references, though it makes any number.
+const MOST_LOCALS: usize = 65_000;
 const BETWEEN_CHECKS: u32 = 1024;
 /// How far up the groups are searched for one that was reached in the same way.
 const LONGEST_CYCLE: usize = 16;
@@ -90,6 +92,8 @@ pub fn walk<'a>(subject: &'a Subject, limits: Limits, quota: u32) -> Result<Pass
 /// JVMTI does not report the fields of `Class` objects, such as the values of a `ClassValue`. So they become roots.
 fn hold_class_fields(subject: &Subject, tags: &Tags, walk: &mut Walk) -> Vec<Local<JObject<'static>>> {
     let (Classes { classes, fields, mirror, .. }, mut held) = (subject.classes, Vec::new());
+    let most = subject.targets.len() + subject.loaded.len() * classes[*mirror].slots.len();
+    subject.jni.expect_references(most.min(MOST_LOCALS) as i32);
     for (from, class) in (1..).zip(subject.loaded) {
         for slot in &classes[*mirror].slots {
             // SAFETY: JVMTI has given the id, for a reference field of `Class`. The caller drops the value in this frame.
@@ -101,9 +105,6 @@ fn hold_class_fields(subject: &Subject, tags: &Tags, walk: &mut Walk) -> Vec<Loc
             let to = walk.tag_ahead(tags, &value, SEED);
             walk.graph.edges.push(Edge { from, to, field: Some(slot.field), is_soft: false });
             if is_new {
-                if held.len().is_multiple_of(32) {
-                    subject.jni.expect_references(32);
-                }
                 held.push(value);
             }
         }

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::population::{Population, State, Tracked};
 use crate::jvm::heap_walk::{self, Finding, Limits, Shortfall, Target};
 use crate::jvm::{Jni, Jvm};
-use crate::{exiting, failure};
+use crate::{exiting, failure, headroom};
 
 /// Before the stop, walks are this many times their pause apart.
 const REST: u64 = 50;
@@ -22,6 +22,8 @@ const BUDGET_AT_EXIT: Duration = Duration::from_millis(600);
 const WALK_SHARE: usize = 2;
 const TEXT_SHARE: usize = 1024;
 const MAX_TEXT: usize = 256 << 10;
+/// The walk and the JVM's marks may each take one part in this many of the memory that the process has left.
+const HEADROOM_SHARE: u64 = 4;
 
 /// The walks of a recording.
 pub struct Roots {
@@ -87,7 +89,10 @@ impl Roots {
             return self.refuse(&format!("walks take at most {}% of the time until the stop", 100 / REST));
         }
         let budget = if exiting::is_under_way() { self.budget.min(BUDGET_AT_EXIT) } else { self.budget };
-        let limits = Limits { pause: Nanos::from(budget).0, memory: self.memory_limit / WALK_SHARE };
+        // A JVM that leaks may be close to its container's limit by now.
+        let spare = headroom::memory().unwrap_or(u64::MAX) / HEADROOM_SHARE;
+        let memory = (self.memory_limit / WALK_SHARE).min(spare as usize);
+        let limits = Limits { pause: Nanos::from(budget).0, memory, spare };
         let targets: Vec<Target> = objects.iter().map(|it| it.0).collect();
         let mut walk = match heap_walk::find_paths(self.jvm, self.jni, &targets, limits) {
             Ok(walk) => walk,
@@ -107,7 +112,7 @@ impl Roots {
                 Shortfall::Time => {
                     format!("ran out of its {}; allow a longer pause with --roots=TIME", time(budget.into()))
                 }
-                Shortfall::Memory => "ran out of memory; raise --memlimit".into(),
+                Shortfall::Memory => "ran out of memory; raise --memlimit, or the process's limit".into(),
                 Shortfall::NewClass => "met a class that had only just been loaded".into(),
             };
             format!("Some objects have no path, and may be garbage, because the heap walk {cause}.")

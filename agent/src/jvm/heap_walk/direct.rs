@@ -44,7 +44,7 @@ pub fn walk<'a>(
     let targets: Vec<Place> = subject.targets.iter().map(place).collect();
     let own_thread = handle(subject.thread);
     tags.set(subject.thread, OWN_THREAD);
-    let mut search = Search::new(subject.classes, objects, targets.len(), limits);
+    let mut search = Search::new(subject, objects, limits);
     let (mut is_calibrated, mut ending) = (false, None);
     tags.follow(|reference: &Reference| {
         match (reference.source, reference.address(objects.memory).and_then(|it| objects.current(it))) {
@@ -81,7 +81,11 @@ struct Search<'a> {
     by_klass: FxHashMap<Address, &'a Class>,
     targets: FxHashMap<Address, u32>,
     found: Vec<Option<PathId>>,
+    expected: usize,
+    /// The expected targets that have no path yet.
     missing: usize,
+    /// Whether the others are still worth going on for.
+    is_looking_for_all: bool,
     /// The `ThreadLocal` objects that are in static fields.
     keys: FxHashMap<Address, FieldId>,
     /// The parts of the heap's addresses at which a read has faulted, which takes microseconds.
@@ -97,14 +101,17 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn new(classes: &'a Classes, objects: Objects, targets: usize, limits: Limits) -> Search<'a> {
+    fn new(subject: &'a Subject, objects: Objects, limits: Limits) -> Search<'a> {
+        let (classes, targets) = (subject.classes, subject.targets.len());
         Search {
             classes,
             objects,
             by_klass: FxHashMap::with_capacity_and_hasher(classes.classes.len(), Default::default()),
             targets: FxHashMap::with_capacity_and_hasher(2 * targets, Default::default()),
             found: vec![None; targets],
-            missing: targets,
+            expected: subject.expected,
+            missing: subject.expected,
+            is_looking_for_all: targets > subject.expected,
             keys: FxHashMap::default(),
             uncommitted: FxHashSet::default(),
             paths: Paths::new(&classes.fields, limits.memory / 3),
@@ -169,6 +176,7 @@ impl<'a> Search<'a> {
     fn check_limits(&mut self) -> Result<(), Shortfall> {
         let elapsed = clock::now() - self.began;
         (self.work, self.is_time_short) = (0, elapsed > self.limits.pause / 2);
+        self.is_looking_for_all &= elapsed < self.limits.pause / 4;
         if elapsed > self.limits.working_time() {
             Err(Shortfall::Time)
         } else if self.marks.bytes() + self.frontier.bytes() + self.paths.bytes() > self.limits.memory {
@@ -180,7 +188,7 @@ impl<'a> Search<'a> {
 
     fn run(&mut self) -> Result<(), Shortfall> {
         let (mut batch, mut klasses) = (Vec::with_capacity(BATCH), [None; BATCH]);
-        while self.missing > 0
+        while (self.missing > 0 || self.is_looking_for_all)
             && let Some(tier) = self.frontier.take(self.is_time_short, BATCH, &mut batch)
         {
             for (klass, entry) in klasses.iter_mut().zip(&batch) {
@@ -202,7 +210,8 @@ impl<'a> Search<'a> {
             return;
         }
         if let Some(&target) = self.targets.get(&object) {
-            self.missing -= usize::from(self.found[target as usize].replace(path).is_none());
+            let is_new = self.found[target as usize].replace(path).is_none();
+            self.missing -= usize::from(is_new && (target as usize) < self.expected);
         }
         let class = klass.and_then(|klass| self.by_klass.get(&klass).copied());
         match (class.map_or(Shape::Unknown, |class| class.shape), stage) {

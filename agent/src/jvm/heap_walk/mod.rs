@@ -72,7 +72,16 @@ pub struct Walk {
 }
 
 /// Pauses the JVM to find what holds these objects. An error is a clause that says why there was no walk.
-pub fn find_paths(jvm: &Jvm, jni: Jni, objects: &[Target], limits: Limits) -> Result<Walk, String> {
+///
+/// Those after the `expected` ones are probably garbage. The walk does not go on for long for their sake, and may then call
+/// them unreachable.
+pub fn find_paths(
+    jvm: &Jvm,
+    jni: Jni,
+    objects: &[Target],
+    expected: usize,
+    limits: Limits,
+) -> Result<Walk, String> {
     let layout = Objects::discover(jvm, jni);
     let walk = jvm.jvmti.with_loaded_classes(jni, |loaded| {
         let tags = Tags::new(jvm)?;
@@ -87,7 +96,9 @@ pub fn find_paths(jvm: &Jvm, jni: Jni, objects: &[Target], limits: Limits) -> Re
                 Target::At(address) => Some((at, Wanted::At(address))),
             });
             let (positions, targets): (Vec<usize>, Vec<_>) = alive.unzip();
-            let subject = Subject { jvm, jni, loaded, classes: &classes, thread, targets: &targets };
+            let expected = positions.partition_point(|&at| at < expected);
+            let subject =
+                Subject { jvm, jni, loaded, classes: &classes, thread, targets: &targets, expected };
             let mut walk = search(&subject, tags, layout, limits)?;
             let found = std::mem::replace(&mut walk.findings, vec![Finding::Unreachable; objects.len()]);
             positions.into_iter().zip(found).for_each(|(at, finding)| walk.findings[at] = finding);
@@ -145,7 +156,8 @@ impl Walk {
                 _ => {}
             }
         }
-        self.shortfall = shortfall.filter(|_| self.findings.iter().any(|it| matches!(it, Finding::Unknown)));
+        self.shortfall = shortfall
+            .filter(|_| self.findings[..subject.expected].iter().any(|it| matches!(it, Finding::Unknown)));
     }
 }
 

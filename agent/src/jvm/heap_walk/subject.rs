@@ -24,6 +24,8 @@ pub struct Subject<'a> {
     /// The calling thread.
     pub thread: &'a JObject<'a>,
     pub targets: &'a [Wanted],
+    /// How many of those, from the first on, are not already taken for garbage.
+    pub expected: usize,
 }
 
 /// An object to find.

@@ -45,7 +45,7 @@ impl Births {
         };
         let oldest = borne_out(start..start + (end - start) / 4, 0.25);
         // A leak's newest objects may be found through a cache that has them too, so half of them suffice.
-        let newer = 2.0 * borne_out(start + (end - start) / 2..end, 0.5);
+        let newer = 2.0 * borne_out(start + (end - start) / 3..end, 2.0 / 3.0);
         let spread = (self.extent().len() as f64 / f64::from((end - start).max(1)) / LEAST_SPREAD).min(1.0);
         // One sample shows no growth.
         all.min(oldest).min(newer) * spread * (samples - 1.0) / samples

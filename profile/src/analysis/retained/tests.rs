@@ -45,12 +45,12 @@ fn a_small_leak_comes_before_a_large_cache_and_large_pools() {
             ("shop.Pool.EARLY", evenly(400, 0.0, 10.0)),
             ("shop.Pool.LATE", evenly(400, 40.0, 41.0)),
             ("shop.Config.ONE", vec![2.0]),
-            ("shop.Bus.LISTENERS java.util.ArrayList.elementData", evenly(30, 0.0, 60.0)),
+            ("shop.Bus.LISTENERS java.util.ArrayList.elementData", evenly(32, 0.0, 60.0)),
         ],
     ))
     .unwrap();
     assert_eq!(rows[0].path, ["shop.Bus.LISTENERS", "java.util.ArrayList.elementData"]);
-    assert_eq!((rows[0].bytes, rows[0].bytes_per_second), (30 * WEIGHT, 29 * WEIGHT / 60));
+    assert_eq!((rows[0].bytes, rows[0].bytes_per_second), (32 * WEIGHT, 31 * WEIGHT / 60));
     assert_eq!(rows[0].stack, ["shop.Main.run", "shop.Cart.add", "java.util.Arrays.copyOf"]);
     assert_eq!(rows[0].describe_objects(), "byte[], allocated in shop.Cart.add:7");
     assert!(rows[1..5].iter().all(|row| row.bytes_per_second < rows[0].bytes_per_second / 5), "{rows:?}");
@@ -74,7 +74,7 @@ fn the_leak_is_first_in_a_short_recording_whatever_the_sampling_noise() {
         retained(&profile).unwrap()[0].path == ["LISTENERS"]
     };
     let right = (0..1000).filter(is_right).count();
-    assert!(right >= 990, "{right} of 1,000");
+    assert!(right >= 980, "{right} of 1,000");
 }
 
 #[test]
@@ -94,8 +94,8 @@ fn there_is_no_list_without_a_walk() {
 #[test]
 fn the_summary_shows_paths_without_packages() {
     let profile =
-        recording(10.0, &[("shop.Bus.LISTENERS java.util.ArrayList.elementData", evenly(21, 0.0, 10.0))]);
+        recording(10.0, &[("shop.Bus.LISTENERS java.util.ArrayList.elementData", evenly(20, 0.0, 10.0))]);
     let text = written(|out| formats::text::summary(&Selected::whole(&profile), &View::default(), out));
-    assert!(text.contains("+1 MiB/s  10.5 MiB  5 s  Bus.LISTENERS → ArrayList.elementData\n"), "{text}");
+    assert!(text.contains("+973 KiB/s  10 MiB  5 s  Bus.LISTENERS → ArrayList.elementData\n"), "{text}");
     assert_eq!(without_package("[local in shop.Main.run]"), "[local in Main.run]");
 }

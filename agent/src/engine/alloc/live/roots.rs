@@ -56,13 +56,17 @@ impl Roots {
     /// Gives the objects that are still to be reported their paths, and says whether it has a verdict on them all.
     pub fn walk(&mut self, population: &mut Population, is_stopped: bool) -> bool {
         population.sweep();
-        let is_wanted = |tracked: &Tracked| tracked.state != State::Missed && !tracked.is_reported;
-        let wanted = population.tracked.iter().filter(|it| is_wanted(it));
-        let objects: Vec<_> = wanted.map(|it| (it.handle.target_of_walk(), it.sample.weight)).collect();
+        // The examination can miss an object, so those that it has missed are asked for too, after the others.
+        let mut wanted: Vec<&mut Tracked> =
+            population.tracked.iter_mut().filter(|it| !it.is_reported).collect();
+        wanted.sort_by_key(|it| it.state == State::Missed);
+        let expected = wanted.partition_point(|it| it.state != State::Missed);
+        let objects: Vec<_> =
+            wanted.iter().map(|it| (it.handle.target_of_walk(), it.sample.weight)).collect();
         let began = clock::now();
-        let Some(findings) = self.find(&objects, is_stopped) else { return false };
+        let Some(findings) = self.find(&objects, expected, is_stopped) else { return false };
         let mut verdicts = Vec::new();
-        for (tracked, finding) in population.tracked.iter_mut().filter(|it| is_wanted(it)).zip(&findings) {
+        for (tracked, finding) in wanted.into_iter().zip(&findings) {
             match finding {
                 Finding::Held(path) => {
                     tracked.path = Some(Rc::clone(path));
@@ -72,13 +76,13 @@ impl Roots {
                 Finding::Unknown => {}
             }
         }
-        let is_whole = verdicts.len() == findings.len();
+        let is_whole = !findings[..expected].iter().any(|it| matches!(it, Finding::Unknown));
         population.apply(if is_whole { began } else { population.examined }, verdicts.into_iter());
         is_whole
     }
 
     /// What holds each of these objects, which come with their weights. `None` if there is no walk now.
-    fn find(&mut self, objects: &[(Target, u64)], is_stopped: bool) -> Option<Vec<Finding>> {
+    fn find(&mut self, objects: &[(Target, u64)], expected: usize, is_stopped: bool) -> Option<Vec<Finding>> {
         if objects.is_empty() || failure::check().is_err() {
             return None;
         }
@@ -94,7 +98,7 @@ impl Roots {
         let memory = (self.memory_limit / WALK_SHARE).min(spare as usize);
         let limits = Limits { pause: Nanos::from(budget).0, memory, spare };
         let targets: Vec<Target> = objects.iter().map(|it| it.0).collect();
-        let mut walk = match heap_walk::find_paths(self.jvm, self.jni, &targets, limits) {
+        let mut walk = match heap_walk::find_paths(self.jvm, self.jni, &targets, expected, limits) {
             Ok(walk) => walk,
             Err(cause) => return self.refuse(&cause),
         };

@@ -239,7 +239,7 @@ impl Constants {
         self.old_objects += 1;
         let root = self.old_objects;
         self.entry(Type::RootSystem, root).text(if is_static { "Classes" } else { "Threads or JVM" });
-        self.entry(Type::RootType, root).text(if is_static {
+        self.entry(Type::RootKind, root).text(if is_static {
             "Static Field"
         } else {
             first.trim_matches(['[', ']'])

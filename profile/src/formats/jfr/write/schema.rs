@@ -73,7 +73,7 @@ pub enum Type {
     OldObjectArray,
     OldObjectField,
     RootSystem,
-    RootType,
+    RootKind,
 }
 
 impl From<Type> for u64 {
@@ -195,10 +195,10 @@ pub const DECLARATIONS: &[Declaration] = &[
     ]),
     Declaration(OldObjectField, "jdk.types.OldObjectField", Role::Data, &[NAME, MODIFIERS]),
     Declaration(GcRoot, "jdk.types.OldObjectGcRoot", Role::Data, &[
-        DESCRIPTION, ("system", "System", Pooled(RootSystem)), ("type", "Type", Pooled(RootType)),
+        DESCRIPTION, ("system", "System", Pooled(RootSystem)), ("type", "Type", Pooled(RootKind)),
     ]),
     Declaration(RootSystem, "jdk.types.OldObjectRootSystem", Role::Wrapper, &[("system", "System", Value(Text))]),
-    Declaration(RootType, "jdk.types.OldObjectRootType", Role::Wrapper, &[("type", "Type", Value(Text))]),
+    Declaration(RootKind, "jdk.types.OldObjectRootType", Role::Wrapper, &[("type", "Type", Value(Text))]),
     Declaration(MethodDetail, "jprof.types.MethodDetail", Role::Data, &[
         ("kind", "Frame Kind", Value(Int)), ("class", "Class", Pooled(Symbol)),
         ("signature", "Signature", Pooled(Symbol)), ("file", "File", Pooled(Symbol)),

@@ -16,7 +16,7 @@ fn cost(jvm: &mut Jvm) -> f64 {
 /// The CPU time of a `malloc` and its `free` in a loop: before a recording, in it, and after its stop.
 pub fn cost_of_a_pair(table: &Table) {
     let user = User::current();
-    for (interval, frees) in [("2m", None), ("16k", None), ("2m", Some(NO_FREE))] {
+    for (interval, frees) in [("2m", None), ("16k", None), ("2m", Some(NO_FREE)), ("16k", Some(NO_FREE))] {
         let events = Vec::from_iter([("nativemem", interval)].into_iter().chain(frees));
         let what = format!("`malloc` and `free` at {interval}{}", frees.map_or("", |_| ", `--nofree`"));
         let names =

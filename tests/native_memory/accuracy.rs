@@ -4,41 +4,26 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use super::{allocated, assert_near, bytes_under, leaked, program, run, truths};
-use crate::harness::{Collapsed, Jdk, Recording, Run, gradle, jprof, wait_until};
+use crate::harness::{Collapsed, Jdk, Recorded, Recording, Run, gradle, jprof, wait_until};
 
 /// What zlib allocates for a `Deflater`: its state of about 6 KB, and four buffers.
 const DEFLATER_BYTES: u64 = 5952 + 4 * 65_536;
 
-fn deflaters(jdk: &Jdk, pid: &str) -> u64 {
-    let histogram = jdk.tool("jcmd").args([pid, "GC.class_histogram"]).run().success().stdout;
-    let mut rows = histogram.lines().map(|line| Vec::from_iter(line.split_whitespace()));
-    rows.find(|row| row.get(3) == Some(&"java.util.zip.Deflater")).map_or(0, |row| row[1].parse().unwrap())
-}
-
 fn the_deflater_that_is_never_ended_is_the_leak(jdk: &Jdk) {
-    // The JVM stands still while it is measured from outside, so the recording covers its whole life.
-    let mut jvm = jdk.java("Incidents native-leak 900").agent("start,leak").start();
-    let recording = Recording::in_progress(&jvm);
     let under_compress = |profile: &Collapsed| bytes_under(profile, "compress");
-    wait_until("300 have leaked", || {
-        sleep(Duration::from_secs(1));
-        under_compress(&leaked(&recording.dump())) > 300 * DEFLATER_BYTES
-    });
-    let (before, profile, after) =
-        (deflaters(jdk, &jvm.pid()), leaked(&recording.stop()), deflaters(jdk, &jvm.pid()));
-    let found = under_compress(&profile);
-    println!(
-        "{found} bytes, where the truth is from {} to {}",
-        before * DEFLATER_BYTES,
-        after * DEFLATER_BYTES
-    );
-    assert!((before * DEFLATER_BYTES * 97 / 100..after * DEFLATER_BYTES * 103 / 100).contains(&found));
+    // Only a recording of the program's whole life has a known number of requests, of which every fourth leaks.
+    let whole = Recorded::empty();
+    let options = format!("start,leak,file={}", whole.path().display());
+    let output = jdk.java("Incidents native-leak 3").agent(&options).run().success();
+    let requests = output.stdout.split_once("LATENCY count ").unwrap().1.split(' ').next().unwrap();
+    let truth = requests.parse::<u64>().unwrap() / 4 * DEFLATER_BYTES;
+    assert_near("compress", under_compress(&leaked(&whole)), truth, 3.0);
 
-    // After a late attach, what the JVM keeps from its start is not in the way.
+    let mut jvm = jdk.java("Incidents native-leak 900").start();
     let recording = Recording::start(&jvm, "--leak");
-    wait_until("200 more have leaked", || {
+    wait_until("150 have leaked", || {
         sleep(Duration::from_secs(1));
-        under_compress(&leaked(&recording.dump())) > 200 * DEFLATER_BYTES
+        under_compress(&leaked(&recording.dump())) > 150 * DEFLATER_BYTES
     });
     let profile = leaked(&recording.stop());
     let share = 100.0 * under_compress(&profile) as f64 / profile.total() as f64;

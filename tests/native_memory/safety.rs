@@ -9,14 +9,15 @@ use crate::harness::{Collapsed, Jdk, Jvm, Recording, Run, Signal, jprof, wait_un
 fn a_storm_of_threads_survives_starts_and_stops_and_leaks_nothing(jdk: &Jdk) {
     let mut jvm = program(jdk).start();
     run(&mut jvm, "storm");
-    for options in ["--leak", "--nativemem 1", "--nofree", "-e nativemem,cpu"] {
-        let recording = Recording::start(&jvm, &format!("{options} --memlimit 8m"));
-        jvm.wait_for_cpu(Duration::from_millis(100));
-        assert!(recording.stop().collapsed("").total() > 0 || options == "--leak");
+    for options in ["--leak", "--nativemem 64k", "--nofree", "-e nativemem,cpu", "--leak"] {
+        jprof(&format!("start {options}")).arg(jvm.pid()).run().success();
+        jvm.wait_for_cpu(Duration::from_millis(50));
+        let stopped = jprof("stop -o text").arg(jvm.pid()).run().success();
+        assert!(stopped.stdout.contains("storm_thread") || options == "--leak", "{stopped}");
     }
     // The rings overflow, and addresses pass between threads before their samples are read.
     let recording = Recording::start(&jvm, "--leak --nativemem 1");
-    jvm.wait_for_cpu(Duration::from_millis(1000));
+    jvm.wait_for_cpu(Duration::from_millis(500));
     run(&mut jvm, "calm");
     let profile = leaked(&recording.stop());
     assert_eq!(bytes_under(&profile, "storm_thread"), 0, "{profile}");

@@ -104,7 +104,7 @@ impl Engine for Allocations {
     }
 
     fn can_wait(&self) -> bool {
-        self.throttle.is_some()
+        self.throttle.as_ref().is_some_and(Throttle::is_settled)
     }
 
     fn flush(&mut self, collector: &mut Collector) {

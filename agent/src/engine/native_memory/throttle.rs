@@ -12,6 +12,10 @@ const SECOND: u64 = 1_000_000_000;
 const NANOS_A_SECOND: u64 = 10_000_000;
 const LEAST_BUDGET: u64 = 500;
 const MOST_BUDGET: u64 = 2000;
+/// A stratum that takes more samples than this between two ticks raises its own interval.
+const BURST: u64 = 512;
+/// While samples slow the application, it allocates at a fraction of the rate that it will have without them.
+const OVERSPENT_FRACTION: f64 = 0.25;
 
 /// What a stratum has sampled since the last adjustment.
 #[derive(Clone, Copy, Default)]
@@ -29,12 +33,13 @@ pub struct Throttle {
     since: u64,
     budget: u64,
     highest: u64,
+    was_overspent: bool,
 }
 
 impl Throttle {
     /// It never goes below `least`.
     pub fn new(state: &'static NativeMemory, least: u64, now: u64) -> Throttle {
-        state.points.set_burst(MOST_BUDGET);
+        state.points.set_burst(BURST);
         Throttle {
             state,
             least,
@@ -42,6 +47,7 @@ impl Throttle {
             since: now,
             budget: MOST_BUDGET,
             highest: 0,
+            was_overspent: false,
         }
     }
 
@@ -58,15 +64,23 @@ impl Throttle {
         if elapsed < SECOND && samples < self.budget * 3 / 2 {
             return;
         }
+        let seconds = elapsed as f64 / SECOND as f64;
+        self.was_overspent = samples as f64 > 4.0 * self.budget as f64 * seconds;
         let (recorded, nanos) = self.state.take_cost();
         if let Some(affordable) = (NANOS_A_SECOND * recorded).checked_div(nanos) {
             self.budget = affordable.clamp(LEAST_BUDGET, MOST_BUDGET);
         }
-        let allowed = self.budget as f64 * elapsed as f64 / SECOND as f64;
+        let allowed =
+            self.budget as f64 * seconds * if self.was_overspent { OVERSPENT_FRACTION } else { 1.0 };
         for (stratum, interval) in intervals(&self.loads, self.least, allowed).into_iter().enumerate() {
             points.set_interval(stratum, interval);
         }
         (self.loads, self.since) = ([Load::default(); STRATA], now);
+    }
+
+    /// Whether the samples have lately kept near their budget.
+    pub fn is_settled(&self) -> bool {
+        !self.was_overspent
     }
 
     /// A window of `--loop` is complete.

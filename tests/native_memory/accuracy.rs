@@ -88,8 +88,8 @@ fn netty_at_a_steady_load_has_no_leak(jdk: &Jdk) {
     let recorded = Recording::of_cpu_seconds(&mut jvm, "--leak", 4.0);
     let growing = recorded.collapsed("--leak --total --where growth=growing");
     println!("{} of {} bytes are growing", growing.total(), leaked(&recorded).total());
-    // The compilers are still at work, and keep a little for each method.
-    assert!(growing.count("io/netty/buffer") < 64 << 10 && growing.total() < 1 << 20, "{growing}");
+    // The JVM is still warming up, and keeps a little for each call that it links.
+    assert!(growing.count("io/netty/buffer") < 64 << 10 && growing.total() < 256 << 10, "{growing}");
 }
 on_jdks!(netty_at_a_steady_load_has_no_leak: jdk25; ignored jdk8, jdk11, jdk17, jdk21);
 

@@ -124,8 +124,8 @@ impl Engine for Allocations {
         let mut notes =
             self.interception.as_ref().map_or_else(|| self.import_notes.clone(), Interception::notes);
         notes.extend(self.throttle.as_ref().and_then(Throttle::note));
-        let thinning = self.unfreed.as_ref().and_then(Unfreed::note);
-        *lock(&UNFREED_NOTES) = notes.iter().cloned().chain(thinning).collect();
+        let own = self.unfreed.iter().flat_map(Unfreed::notes);
+        *lock(&UNFREED_NOTES) = notes.iter().cloned().chain(own).collect();
         match self.wants_all {
             true => describe(coverage, notes),
             false => Companion.describe(coverage),

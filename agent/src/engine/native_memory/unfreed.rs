@@ -1,8 +1,9 @@
 //! Keeps the stacks of the sampled blocks that have not been freed, and publishes them as the event `unfreed`.
 
+use jprof_profile::analysis::figure;
 use jprof_profile::analysis::growth::{Block, Turnover};
 use jprof_profile::model::{
-    EventId, FrameKind, Function, Growth, LabelSet, Nanos, Sample, SpanId, StackId, Thread,
+    EventId, FrameKind, Function, Growth, LabelSet, Nanos, Sample, SpanId, StackId, Thread, Unit,
 };
 use jprof_profile::options::Sampling;
 use jprof_sampler::clock;
@@ -18,6 +19,12 @@ const PUBLISH_NANOS: u64 = 1_000_000_000;
 /// One block is followed for this many bytes of `--memlimit`. With the copies that publishing makes, it takes an eighth.
 const LIMIT_BYTES_A_BLOCK: u64 = 4096;
 const LEAST_LIMIT: u64 = 256;
+/// A compilation's arenas grow until it ends, and HotSpot then pools them for up to 5 s. That looks just like a leak, so
+/// a compiler's block counts only from this age.
+const COMPILATION_NANOS: u64 = 60_000_000_000;
+/// How their threads' names begin, even where they have been shortened for the kernel.
+const COMPILER_THREADS: [&str; 3] = ["C1 Comp", "C2 Comp", "JVMCI"];
+const NOTABLE_BYTES: u64 = 1 << 20;
 
 struct Followed {
     ticket: Ticket,
@@ -36,6 +43,11 @@ impl Followed {
     fn block(&self, weight: u64) -> Block {
         Block { stack: self.sample.stack, born: Nanos(self.born), weight }
     }
+
+    fn is_compilers_working_memory(&self, now: u64) -> bool {
+        now.saturating_sub(self.born) < COMPILATION_NANOS
+            && COMPILER_THREADS.iter().any(|start| self.thread.name.starts_with(start))
+    }
 }
 
 /// The blocks that are being followed.
@@ -51,6 +63,8 @@ pub struct Unfreed {
     stopped: Option<u64>,
     published: u64,
     was_thinned: bool,
+    /// What the last snapshot left out as the compilers'.
+    working_bytes: u64,
 }
 
 impl Unfreed {
@@ -68,6 +82,7 @@ impl Unfreed {
             stopped: None,
             published: now,
             was_thinned: false,
+            working_bytes: 0,
         }
     }
 
@@ -157,14 +172,18 @@ impl Unfreed {
         self.sweep();
         let remaining = |it: &Followed| self.state.remaining(it.ticket, it.sample.weight).unwrap_or(0);
         let kept = Vec::from_iter(self.followed.iter().flatten().map(|it| it.block(remaining(it))));
-        let observed = Nanos(self.began)..Nanos(self.stopped.unwrap_or_else(clock::now));
-        let verdicts = collector.tables.judge_growth(&self.turnover, &kept, observed);
+        let now = self.stopped.unwrap_or_else(clock::now);
+        let verdicts = collector.tables.judge_growth(&self.turnover, &kept, Nanos(self.began)..Nanos(now));
         let waits_for_verdict = self.has_windows && self.stopped.is_none();
         let labels =
             Growth::ALL.map(|growth| collector.tables.label_set(growth.add_to(&LabelSet::default())));
         let mut samples = Vec::new();
+        self.working_bytes = 0;
         for ((it, block), growth) in self.followed.iter_mut().flatten().zip(kept).zip(verdicts) {
-            it.is_published = !(it.is_reported || waits_for_verdict && growth == Growth::Recent);
+            let is_working = it.is_compilers_working_memory(now);
+            self.working_bytes += if is_working { block.weight } else { 0 };
+            it.is_published =
+                !(it.is_reported || is_working || waits_for_verdict && growth == Growth::Recent);
             if it.is_published && block.weight > 0 {
                 samples.push(Sample {
                     thread: collector.java_thread(it.thread.clone()),
@@ -197,10 +216,15 @@ impl Unfreed {
     }
 
     /// What the user should know.
-    pub fn note(&self) -> Option<String> {
-        self.was_thinned.then(|| {
-            "There were too many blocks to follow, so a weighted subset of them stands for all.".into()
-        })
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let thinned = "There were too many blocks to follow, so a weighted subset of them stands for all.";
+        let left_out = (self.working_bytes >= NOTABLE_BYTES).then(|| {
+            format!(
+                "{} that the JIT compilers took in the last minute is left out: it is their working memory.",
+                figure::amount(self.working_bytes, Unit::Bytes)
+            )
+        });
+        self.was_thinned.then(|| thinned.into()).into_iter().chain(left_out)
     }
 }
 

@@ -185,13 +185,13 @@ mod tests {
         assert!(
             (0..3).all(|kind| found[kind].abs_diff(sizes[kind] as u64 * 100_000) < sizes[kind] as u64 * 9000)
         );
-        assert!(found.iter().sum::<u64>().abs_diff(4096 * 100_000) <= 4096);
+        assert!(found.into_iter().fold(0, u64::wrapping_add).abs_diff(4096 * 100_000) <= 4096);
     }
 
     #[test]
     fn a_burst_raises_the_interval_and_keeps_its_total() {
         let (points, mut random) = (points(16, 1000), Random::fixed(2));
-        let total: u64 = (0..3_000_000).map(|_| offer(&points, 64, &mut random)).sum();
+        let total: u64 = (0..3_000_000).map(|_| offer(&points, 64, &mut random)).fold(0, u64::wrapping_add);
         let (samples, bytes) = points.take(0);
         assert!(
             samples < 5000 && bytes == total && total.abs_diff(192_000_000) < 1_920_000,
@@ -207,6 +207,6 @@ mod tests {
             offer(&points, 100, &mut Random::fixed(seed))
         };
         // The standard deviation is 1%.
-        assert!((0..100_000).map(once).sum::<u64>().abs_diff(10_000_000) < 400_000);
+        assert!((0..100_000).map(once).fold(0, u64::wrapping_add).abs_diff(10_000_000) < 400_000);
     }
 }

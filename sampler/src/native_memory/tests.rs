@@ -59,7 +59,7 @@ fn a_table_that_nobody_thins_never_fills_and_keeps_the_total() {
     {
         let tables = tables();
         let tickets = (1..=count).filter_map(|index| follow(&tables, table, index * spacing, spacing));
-        let total: u64 = tickets.map(|ticket| ticket.weight(1)).sum();
+        let total: u64 = tickets.map(|ticket| ticket.weight(1)).fold(0, u64::wrapping_add);
         // The last 64 mappings stand for half of all, which makes a standard deviation of 7%; of 4% for blocks.
         assert!(total.abs_diff(count as u64) < count as u64 * 3 / 10, "{total} of {count}");
         assert!(tables.take_unfollowed() < 10);

@@ -2,6 +2,7 @@
 //!
 //! One set of hooks serves both, so the engine of the first does all the work.
 
+mod flood;
 mod policy;
 mod throttle;
 mod unfreed;
@@ -14,6 +15,7 @@ use jprof_sampler::native_memory::points::STRATA;
 use jprof_sampler::native_memory::{self, NativeMemory, Settings, Ticket};
 use jprof_sampler::sample_header::EventIndex;
 
+use self::flood::Flood;
 use self::throttle::Throttle;
 use self::unfreed::Unfreed;
 use super::{Engine, Setup};
@@ -63,7 +65,15 @@ pub fn start(setup: Setup, is_default: bool) -> Result<Box<dyn Engine>, String> 
         nested: policy::code_of_calloc(),
     });
     let (interception, wants_all) = (Some(interception), all.is_some());
-    Ok(Box::new(Allocations { shared, interception, import_notes: Vec::new(), wants_all, throttle, unfreed }))
+    Ok(Box::new(Allocations {
+        shared,
+        interception,
+        import_notes: Vec::new(),
+        flood: Flood::default(),
+        wants_all,
+        throttle,
+        unfreed,
+    }))
 }
 
 struct Allocations {
@@ -74,6 +84,7 @@ struct Allocations {
     import_notes: Vec<String>,
     /// Whether `nativemem` is recorded.
     wants_all: bool,
+    flood: Flood,
     /// `None` if the interval is fixed.
     throttle: Option<Throttle>,
     /// `None` with `--nofree`.
@@ -88,7 +99,7 @@ impl Engine for Allocations {
             return ticket.into_iter().for_each(|ticket| self.shared.0.forget(ticket));
         }
         if self.wants_all {
-            collector.tables.add(sample);
+            self.flood.add(sample, &mut collector.tables);
         }
         if let (Some(unfreed), Some(ticket)) = (&mut self.unfreed, ticket) {
             unfreed.follow(ticket, sample, header.time, collector);
@@ -96,6 +107,7 @@ impl Engine for Allocations {
     }
 
     fn tick(&mut self, collector: &mut Collector) {
+        self.flood.end_drain(&mut collector.tables);
         if let Some(interception) = &self.interception {
             interception.tick();
             self.throttle.iter_mut().for_each(|throttle| throttle.tick(clock::now()));

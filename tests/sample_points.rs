@@ -72,6 +72,21 @@ fn where_points_cannot_be_placed_old_threads_are_still_counted_in_full(jdk: &Jdk
 }
 on_jdks!(where_points_cannot_be_placed_old_threads_are_still_counted_in_full: jdk21; ignored jdk11, jdk25);
 
+/// A heap walk would, with biased locking, visit every frame of every thread.
+fn a_recording_begins_with_one_safepoint_and_no_collection(jdk: &Jdk) {
+    let mut jvm = jdk
+        .java("Allocations pool")
+        .flags(["-Xms1g", "-XX:+UseParallelGC", "-XX:TLABSize=64k"])
+        .flag("-Xlog:safepoint:file=safepoints.log")
+        .start();
+    record(&jvm, "-d 0.1 -e alloc");
+    let log = std::fs::read_to_string(jvm.path("safepoints.log")).unwrap();
+    let counts = ["GetStackTrace", "HeapWalkOperation", "ParallelGC"].map(|name| log.matches(name).count());
+    assert_eq!(counts, if jdk.version == 11 { [1, 0, 0] } else { [0, 1, 0] }, "{log}");
+    jvm.kill();
+}
+on_jdks!(a_recording_begins_with_one_safepoint_and_no_collection: jdk11, jdk25; ignored jdk17, jdk21, jdk27);
+
 fn assert_heap_stays_sound(jdk: &Jdk, collector: &str, recordings: usize) {
     let java = jdk.java("Allocations checked").collector(collector).flags(VERIFY);
     let mut jvm = java.flags(["-Xmx160m", "-Xmn24m"]).start();

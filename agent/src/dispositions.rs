@@ -91,6 +91,28 @@ pub fn guard_faults() -> Result<SafeMemory, String> {
     Ok(unsafe { SafeMemory::handler_was_installed() })
 }
 
+/// Has `handler` see SIGSEGV first during `work`, which does not run if faults cannot be guarded. It says whether a library
+/// has put its own handler in front meanwhile.
+///
+/// # Safety
+/// `handler` takes a `siginfo_t`, and passes the faults that are not its own to the handler in `previous`, for ever.
+pub unsafe fn with_fault_handler(handler: usize, previous: &AtomicUsize, work: impl FnOnce()) -> bool {
+    if guard_faults().is_err() {
+        return false;
+    }
+    let current = Action::of(libc::SIGSEGV);
+    previous.store(current.handler, Ordering::SeqCst);
+    // SAFETY: the caller's promise.
+    let former = unsafe { current.with_handler(handler, current.flags, current.mask).install(libc::SIGSEGV) };
+    work();
+    let is_displaced = Action::of(libc::SIGSEGV).handler != handler;
+    if !is_displaced {
+        // SAFETY: the kernel gave this action.
+        unsafe { former.install(libc::SIGSEGV) };
+    }
+    is_displaced
+}
+
 /// Adds [`LIBC_SIGNAL`] to the mask of a signal's handler, if that is HotSpot's, which blocks all others. A thread that is
 /// found in it would otherwise pass for one that has blocked them for good, and lose its timer.
 fn mark_as_handler(signal: c_int) {

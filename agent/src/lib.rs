@@ -35,3 +35,4 @@ mod sync;
 mod tasks;
 mod thread_registry;
 mod threads;
+mod write_trap;

@@ -89,11 +89,11 @@ impl Jni {
         Some(result)
     }
 
-    /// Allocates a `byte[]` that nothing refers to, and says whether there was room.
-    pub fn allocate_garbage(self, length: i32) -> bool {
+    /// Allocates an `int[]` with so many bytes of elements that nothing refers to, and says whether there was room.
+    pub fn allocate_garbage(self, bytes: u16) -> bool {
         // SAFETY: the first takes no pointer, and the second the reference that it gave.
         unsafe {
-            let array = self.unless_thrown(jni_call!(self, v1_1.NewByteArray, length));
+            let array = self.unless_thrown(jni_call!(self, v1_1.NewIntArray, (bytes / 4).into()));
             array.inspect(|&array| jni_call!(self, v1_1.DeleteLocalRef, array)).is_some()
         }
     }

@@ -109,8 +109,8 @@ impl Countdowns {
     /// Whether the JVM samples exactly the object at a point that was placed, and goes on in the same buffer.
     fn passes_trial(&self, jni: Jni, own: Tlab, samples: &AtomicU64) -> bool {
         const DISTANCE: u64 = 296;
-        const LENGTH: i32 = 48;
-        if !jni.allocate_garbage(LENGTH) || !self.is_plausible(own) {
+        const BYTES: u16 = 48;
+        if !jni.allocate_garbage(BYTES) || !self.is_plausible(own) {
             return false;
         }
         let words = [Some(self.sampler(own, 0)), self.assumed(own)];
@@ -119,9 +119,9 @@ impl Countdowns {
             (own.allocated() + DISTANCE, own.start.load(Relaxed), samples.load(Relaxed));
         self.place(own, DISTANCE);
         let mut is_early = false;
-        for _ in 0..=DISTANCE / LENGTH as u64 {
+        for _ in 0..=DISTANCE / u64::from(BYTES) {
             if own.allocated() <= point {
-                is_early |= samples.load(Relaxed) != sampled || !jni.allocate_garbage(LENGTH);
+                is_early |= samples.load(Relaxed) != sampled || !jni.allocate_garbage(BYTES);
             }
         }
         let passed = !is_early && samples.load(Relaxed) == sampled + 1 && own.start.load(Relaxed) == start;

@@ -50,13 +50,21 @@ pub struct Buffers {
 }
 
 impl Buffers {
-    /// Copies the layout from the filler that the JVM has put in a TLAB for a heap walk. `None` if there is none, or
-    /// if it is not exactly what this module would have written.
-    pub fn learn(jvm: &Jvm, headers: &Headers, layout: TlabLayout, tlab: Tlab) -> Option<Buffers> {
-        let (tables, filler) = (layout::tables(jvm).ok()?, Address(tlab.top.load(Relaxed)));
-        let class = headers.class_at(filler).filter(|&class| headers.name(class).as_deref() == Some("[I"))?;
+    /// Copies the layout from the last object in a TLAB, an `int[]` with so many bytes of elements. `None` if that is not
+    /// exactly what this module would have written.
+    pub fn learn(
+        jvm: &Jvm,
+        headers: &Headers,
+        layout: TlabLayout,
+        tlab: Tlab,
+        bytes: u64,
+    ) -> Option<Buffers> {
+        let tables = layout::tables(jvm).ok()?;
         let alignment = flags::size(jvm, "ObjectAlignmentInBytes").filter(|bytes| bytes.is_power_of_two())?;
-        let header = if tables.is_on("UseCompressedClassPointers") { 16 } else { 24 };
+        let header: u64 = if tables.is_on("UseCompressedClassPointers") { 16 } else { 24 };
+        let array =
+            Address(tlab.top.load(Relaxed).checked_sub((header + bytes).next_multiple_of(alignment))?);
+        let class = headers.class_at(array).filter(|&class| headers.name(class).as_deref() == Some("[I"))?;
         let prefetched = tables.int("Abstract_VM_Version", "_reserve_for_allocation_prefetch").ok()? as u64;
         let buffers = Buffers {
             layout,
@@ -69,9 +77,9 @@ impl Buffers {
             reserve: header.max(8 * prefetched).next_multiple_of(alignment),
             filler_class: class.0,
         };
-        let expected = buffers.filler_header(tlab.free() + buffers.reserve);
+        let expected = buffers.filler_header(header + bytes);
         let memory = layout::memory().ok()?;
-        let mut parts = (0..).step_by(4).map(|offset| memory.u32(filler.plus(offset)));
+        let mut parts = (0..).step_by(4).map(|offset| memory.u32(array.plus(offset)));
         expected.iter().flatten().all(|&part| parts.next() == Some(Some(part))).then_some(buffers)
     }
 
@@ -82,9 +90,32 @@ impl Buffers {
         [Some(UNLOCKED as u32), Some(0), Some(self.filler_class as u32), upper_class, Some(length)]
     }
 
-    /// The size of a `byte[]`.
-    pub fn array_bytes(&self, length: u64) -> u64 {
-        (self.header + length).next_multiple_of(self.alignment)
+    /// # Safety
+    /// These bytes, which exceed a header, are the thread's own and hold no object.
+    unsafe fn write_filler(&self, at: u64, bytes: u64) {
+        for (index, part) in self.filler_header(bytes).into_iter().flatten().enumerate() {
+            // SAFETY: the caller's promise.
+            unsafe { (at as *mut u32).add(index).write_volatile(part) };
+        }
+    }
+
+    /// Allocates a dead array that leaves about so many bytes of a buffer free. Unlike [`Buffers::lower`], this is right
+    /// whatever the reserve is.
+    ///
+    /// # Safety
+    /// No collection can run meanwhile.
+    pub unsafe fn use_up(&self, tlab: Tlab, room: u64) {
+        let (top, bytes) = (tlab.top.load(Relaxed), tlab.free().saturating_sub(room) & !(self.alignment - 1));
+        if bytes > self.header {
+            // SAFETY: the bytes are the buffer's free space.
+            unsafe { self.write_filler(top, bytes) };
+            tlab.top.store(top + bytes, Relaxed);
+        }
+    }
+
+    /// The size of an array with so many bytes of elements.
+    pub fn array_bytes(&self, elements: u64) -> u64 {
+        (self.header + elements).next_multiple_of(self.alignment)
     }
 
     /// The bytes that the heap gave for a buffer whose end is not lowered.
@@ -132,11 +163,8 @@ impl Buffers {
         let kept = distance & !(self.alignment - 1);
         let bytes = tlab.free().checked_sub(kept).filter(|&bytes| bytes > self.reserve)?;
         let (real_end, lowered_end) = (tlab.end.load(Relaxed), tlab.top.load(Relaxed) + kept);
-        let filler = (lowered_end + self.reserve) as *mut u32;
-        for (index, part) in self.filler_header(bytes).into_iter().flatten().enumerate() {
-            // SAFETY: the header lies in the buffer's free space and reserve, since `bytes` exceed a header.
-            unsafe { filler.add(index).write_volatile(part) };
-        }
+        // SAFETY: the bytes are the last of the buffer's free space, and its reserve.
+        unsafe { self.write_filler(lowered_end + self.reserve, bytes) };
         tlab.end.store(lowered_end, Relaxed);
         // With no limit, the JVM keeps the buffer at that call, unless it is full.
         Some(Hidden { lowered_end, real_end, waste_limit: self.waste_limit(tlab).swap(0, Relaxed) })

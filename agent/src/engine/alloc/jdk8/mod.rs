@@ -69,6 +69,8 @@ impl Machinery {
         const TRIALS: usize = 8;
         /// What the agent's thread has left in its TLAB for a trial.
         const ROOM: u64 = 512;
+        /// The elements of the array that fillers are modelled on.
+        const MODEL_BYTES: u16 = 40;
         let tables = layout::vm(jvm).and_then(|_| layout::tables(jvm));
         let tables = tables.map_err(|error| refusal(&error.to_string(), "use a build of OpenJDK 8"))?;
         for (flag, is_needed) in
@@ -96,11 +98,11 @@ impl Machinery {
         // SAFETY: the thread is the caller's own, and the heap with this `unsigned` is never freed.
         let (own, collections) = unsafe { (layout.of(own), AtomicU32::from_ptr(counter.0 as *mut u32)) };
         let trial = |_| {
-            jni.allocate_garbage(0).then_some(())?;
+            jni.allocate_garbage(MODEL_BYTES).then_some(())?;
             let learn = || {
-                let buffers = Buffers::learn(jvm, &headers, layout, own)?;
+                let buffers = Buffers::learn(jvm, &headers, layout, own, MODEL_BYTES.into())?;
                 // SAFETY: this runs at a safepoint.
-                unsafe { buffers.lower(own, ROOM) };
+                unsafe { buffers.use_up(own, ROOM) };
                 Some(buffers)
             };
             let buffers = at_safepoint::run(jvm, jni, learn)??;

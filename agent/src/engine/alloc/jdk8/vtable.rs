@@ -12,8 +12,8 @@ use crate::engine::alloc::tlab::Tlab;
 use crate::imports::{self, Object};
 use crate::jvm::{Jni, Jvm, layout};
 
-/// The length of the arrays that are watched. They fit the smallest TLAB.
-const WATCHED_LENGTH: i32 = 1000;
+/// The bytes in the arrays that are watched. They fit the smallest TLAB.
+const WATCHED_BYTES: u16 = 1000;
 
 /// A slot, and the function of libjvm's that belongs in it.
 #[derive(Clone, Copy)]
@@ -76,7 +76,7 @@ impl Vtable {
             self.slots.iter().map(|&slot| (slot, stand_in(slot.index, slot.original))).collect();
         let watch = |waste_limit| {
             buffers.waste_limit(own).store(waste_limit, Relaxed);
-            log_virtual_calls(own.start, || _ = jni.allocate_garbage(WATCHED_LENGTH))
+            log_virtual_calls(own.start, || _ = jni.allocate_garbage(WATCHED_BYTES))
         };
         // The JVM keeps a TLAB with more room than the limit, and allocates outside it. It replaces any other.
         // SAFETY: a stand-in goes on to the original with its arguments as they are.
@@ -85,7 +85,7 @@ impl Vtable {
         unsafe { self.set(&stand_ins, false) };
         buffers.reset_waste_limit(own);
 
-        let ((kept, replaced), words) = (logs?, buffers.array_bytes(WATCHED_LENGTH as u64) / 8);
+        let ((kept, replaced), words) = (logs?, buffers.array_bytes(WATCHED_BYTES.into()) / 8);
         let outside = kept.iter().find(|call| call.argument == words).filter(|call| call.watched != 0)?;
         let new_words = buffers.capacity(own) / 8;
         let is_refill = |call: &&VirtualCall| call.argument == new_words && call.slot != outside.slot;

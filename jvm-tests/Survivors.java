@@ -31,6 +31,7 @@ public final class Survivors {
             case "old": old(); break;
             case "holders": holders(); break;
             case "restless": restless(); break;
+            case "backlog": backlog(); break;
             case "buffers": buffers(4 * MB, 16); break;
             case "small-buffers": buffers(MB / 4, 256); break;
             case "exit": old(); return;
@@ -170,6 +171,48 @@ public final class Survivors {
                 queue.add(queue.remove());
                 map.put(i + 2_000, map.remove(i));
                 for (int j = 0; j < 100; j++) escaped = new byte[100];
+            }
+        });
+    }
+
+    // backlog: 8 MB in a queue whose head keeps moving. As in the JDK's queues, a node that is taken links to itself.
+
+    private static final class Node {
+        final Object item = new long[248];
+        volatile Node next;
+    }
+
+    private static final class Backlog {
+        volatile Node head;
+        /** Takes a while to trace, between the head and its link. */
+        final List<Object> ballast = new ArrayList<>();
+        Node tail;
+    }
+
+    private static void enqueue(Backlog queue) {
+        Node node = new Node();
+        if (queue.tail == null) queue.head = node;
+        else queue.tail.next = node;
+        queue.tail = node;
+    }
+
+    private static void dequeue(Backlog queue) {
+        Node taken = queue.head;
+        queue.head = taken.next;
+        taken.next = taken;
+    }
+
+    private static void backlog() {
+        Backlog queue = new Backlog();
+        KEPT.add(queue);
+        for (int i = 0; i < 300_000; i++) queue.ballast.add(new Object[1]);
+        for (int i = 0; i < 4_000; i++) enqueue(queue);
+        garbage(64);
+        start(() -> {
+            while (true) {
+                enqueue(queue);
+                dequeue(queue);
+                LockSupport.parkNanos(2_000_000);
             }
         });
     }

@@ -114,6 +114,14 @@ fn objects_are_found_while_they_move_and_their_holders_change(jdk: &Jdk) {
 on_jdks!(objects_are_found_while_they_move_and_their_holders_change: jdk25; ignored jdk11, jdk17, jdk21, jdk27);
 
 #[test]
+fn a_queue_is_reachable_while_its_consumer_cuts_the_links_at_its_head() {
+    let mut jvm = start(Jdk::any(), "Survivors backlog", &[G1], &SMALL_YOUNG);
+    jprof("start --live -i 16k").arg(jvm.pid()).run().success();
+    run_scenario(&mut jvm);
+    assert_megabytes(&[G1], &examined(&jvm), "enqueue", 8.1, 20.0);
+}
+
+#[test]
 fn a_heap_that_cannot_be_examined_is_said_to_be_so() {
     // The marks' index alone would take 16 MB for this heap.
     let heap = ["-Xmx256g", "-Xms64m", "-Xmn16m", "-XX:MaxTenuringThreshold=1"];

@@ -19,6 +19,9 @@ use crate::jvm::{Jni, gc_pauses};
 
 /// The slots of a long array are taken this many at a time.
 const PIECE: u32 = 128;
+/// A list's node has at most this many slots in a row, and its head is read at most this often.
+const NODE_SLOTS: u32 = 8;
+const HEAD_READS: usize = 8;
 /// Shapes are remembered for 2 to this power of classes.
 const SHAPE_BITS: u32 = 13;
 /// The supervisor is asked after this many slots.
@@ -298,32 +301,66 @@ impl<'a> Pass<'a> {
         self.check_epoch().map(|()| is_readable)
     }
 
-    /// Marks the object in the first of the slots, and notes its own. Says whether the slot was readable.
+    /// Marks the object in the first of the slots, and any list that begins there. Says whether the slot was readable.
+    ///
+    /// A queue's consumer cuts the link of each node that it takes. So links cannot wait in the worklist, and if the
+    /// head has moved meanwhile, the list is followed from there too.
     #[inline(always)]
     fn follow(&mut self, slots: Slots) -> Result<bool, Collected> {
-        let HeapLayout { memory, spaces, shapes, .. } = self.heap;
+        let HeapLayout { memory, shapes, .. } = self.heap;
         self.unchecked = self.unchecked.saturating_add(1);
-        let Some(object) = shapes.load(memory, slots) else { return Ok(false) };
-        if !spaces.reserved.contains(object) || !object.0.is_multiple_of(8) || self.marks.is_marked(object) {
-            return Ok(true);
-        }
-        let space = self.marks.space_of(object).or_else(|| spaces.space_of(memory, object));
-        let shape = space.and_then(|_| self.shape_of(object));
-        self.check_epoch()?;
-        if let (Some(space), Some(shape)) = (space, shape) {
-            self.is_full |= self.marks.mark(object, space).is_none()
-                || self.old.slots.len() + self.young.slots.len() > self.most_pending;
-            let pending = if space == Space::Young { &mut self.young.slots } else { &mut self.old.slots };
-            shapes.each_slots(memory, object, &shape, |slots| {
-                if slots.count > 0 {
-                    pending.push_back(slots);
-                }
-            });
-            if let Some(class) = shapes.mirrored(memory, object, &shape) {
-                self.add_loader_of(class);
+        for _ in 0..HEAD_READS {
+            let Some(head) = shapes.load(memory, slots) else { return Ok(false) };
+            if !self.is_new(head) {
+                break;
+            }
+            let mut next = self.mark(head)?;
+            while let Some(node) = next.filter(|_| self.pending() < self.most_pending / 4) {
+                self.unchecked = self.unchecked.saturating_add(1);
+                next = self.mark(node)?;
             }
         }
         Ok(true)
+    }
+
+    #[inline(always)]
+    fn is_new(&self, object: Address) -> bool {
+        self.heap.spaces.reserved.contains(object)
+            && object.0.is_multiple_of(8)
+            && !self.marks.is_marked(object)
+    }
+
+    #[inline(always)]
+    fn pending(&self) -> usize {
+        self.old.slots.len() + self.young.slots.len()
+    }
+
+    /// Marks a new object and notes its slots. Returns a new object of the same class that it links to.
+    #[inline(always)]
+    fn mark(&mut self, object: Address) -> Result<Option<Address>, Collected> {
+        let HeapLayout { memory, spaces, shapes, .. } = self.heap;
+        let space = self.marks.space_of(object).or_else(|| spaces.space_of(memory, object));
+        let shape = space.and_then(|_| self.shape_of(object));
+        self.check_epoch()?;
+        let (Some(space), Some(shape)) = (space, shape) else { return Ok(None) };
+        self.is_full |= self.marks.mark(object, space).is_none() || self.pending() > self.most_pending;
+        let (class, mut next) = (shapes.class_of(memory, object), None);
+        shapes.each_slots(memory, object, &shape, |slots| {
+            let mut links = slots;
+            while next.is_none() && (1..=NODE_SLOTS).contains(&links.count) {
+                next = shapes
+                    .load(memory, links)
+                    .filter(|&it| self.is_new(it) && shapes.class_of(memory, it) == class);
+                links = links.split(1).1;
+            }
+            if slots.count > 0 {
+                (if space == Space::Young { &mut self.young } else { &mut self.old }).slots.push_back(slots);
+            }
+        });
+        if let Some(class) = shapes.mirrored(memory, object, &shape) {
+            self.add_loader_of(class);
+        }
+        Ok(next.filter(|_| !self.is_full))
     }
 
     #[inline(always)]

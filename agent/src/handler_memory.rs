@@ -55,6 +55,13 @@ impl<T: Sync> Zeroed<T> {
         Ok(Zeroed(unsafe { &*ManuallyDrop::new(Mapping::new(size_of::<T>())?).start.cast() }))
     }
 
+    /// Has the child of a `fork` find it all zeros, from Linux 4.14.
+    pub fn hide_from_children(&self) {
+        let start = std::ptr::from_ref(self.0).cast_mut().cast();
+        // SAFETY: the range is the mapping's, and `map`'s caller has allowed for zeros.
+        let _ = unsafe { madvise(start, size_of::<T>(), Advice::LinuxWipeOnFork) };
+    }
+
     /// Makes it all zeros again, and gives its pages back.
     pub fn clear(&self) -> Result<()> {
         let (start, length) = (std::ptr::from_ref(self.0).cast_mut().cast(), size_of::<T>());

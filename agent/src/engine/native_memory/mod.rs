@@ -46,6 +46,8 @@ pub fn start(setup: Setup, is_default: bool) -> Result<Box<dyn Engine>, String> 
             // SAFETY: the type allows for zeros at any time.
             let mapped = unsafe { Zeroed::map() }
                 .map_err(|error| format!("cannot map memory for nativemem's tables in the JVM: {error}"))?;
+            // A child keeps the hooks and has no control thread to stop them. With zeros they take no stack.
+            mapped.hide_from_children();
             SHARED.get_or_init(|| mapped)
         }
     };

@@ -59,6 +59,8 @@ fn wanted(&Import { hook, importer, target }: &Import) -> bool {
         _ if target == Some(importer) && !importer.is_libc() => false,
         // Any other definition calls `malloc`, `realloc` or `free` through an import that has a hook.
         name if name.starts_with("_Z") || name == "reallocarray" => target.is_some_and(replaces_malloc),
+        // A jemalloc that serves only one library is seen by its mappings too.
+        name if name.ends_with("allocx") => target.is_some_and(replaces_malloc),
         // musl calls these only from `posix_memalign` and the like, which have hooks.
         "aligned_alloc" | "memalign" => !importer.is_musl(),
         _ => true,

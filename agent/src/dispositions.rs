@@ -91,26 +91,51 @@ pub fn guard_faults() -> Result<SafeMemory, String> {
     Ok(unsafe { SafeMemory::handler_was_installed() })
 }
 
-/// Has `handler` see SIGSEGV first during `work`, which does not run if faults cannot be guarded. It says whether a library
-/// has put its own handler in front meanwhile.
+/// Has one of `handlers` see SIGSEGV first during `work`, which does not run if that cannot be arranged.
+///
+/// A library may save the action meanwhile, and chain to it or restore it later. So each handler has one predecessor
+/// for good, and no chain can become a loop.
 ///
 /// # Safety
-/// `handler` takes a `siginfo_t`, and passes the faults that are not its own to the handler in `previous`, for ever.
-pub unsafe fn with_fault_handler(handler: usize, previous: &AtomicUsize, work: impl FnOnce()) -> bool {
+/// Each handler takes a `siginfo_t`, and passes the faults that are not its own to the handler in its word, for ever.
+pub unsafe fn with_fault_handler(handlers: &[(usize, &AtomicUsize)], work: impl FnOnce()) {
     if guard_faults().is_err() {
-        return false;
+        return;
     }
     let current = Action::of(libc::SIGSEGV);
-    previous.store(current.handler, Ordering::SeqCst);
-    // SAFETY: the caller's promise.
-    let former = unsafe { current.with_handler(handler, current.flags, current.mask).install(libc::SIGSEGV) };
-    work();
-    let is_displaced = Action::of(libc::SIGSEGV).handler != handler;
-    if !is_displaced {
-        // SAFETY: the kernel gave this action.
-        unsafe { former.install(libc::SIGSEGV) };
+    if handlers.iter().any(|&(handler, _)| handler == current.handler) {
+        return work();
     }
-    is_displaced
+    let takes = |previous: &AtomicUsize| {
+        let earlier = previous.compare_exchange(0, current.handler, Ordering::SeqCst, Ordering::SeqCst);
+        earlier.err().is_none_or(|earlier| earlier == current.handler)
+    };
+    let Some(&(handler, _)) = handlers.iter().find(|(_, previous)| takes(previous)) else { return };
+    let own = current.with_handler(handler, current.flags, current.mask);
+    // SAFETY: the caller's promise, and the kernel gave the other actions.
+    unsafe {
+        if replace(libc::SIGSEGV, current, own) {
+            work();
+            if Action::of(libc::SIGSEGV).handler == handler {
+                replace(libc::SIGSEGV, own, current);
+            }
+        }
+    }
+}
+
+/// Installs `new` in place of `old`. If a library has just put another handler there, that one stays, and this gives false.
+///
+/// # Safety
+/// As for [`Action::install`].
+unsafe fn replace(signal: c_int, old: Action, new: Action) -> bool {
+    // SAFETY: the caller's promise, and the kernel gave `between`.
+    unsafe {
+        let between = new.install(signal);
+        if between.handler != old.handler {
+            between.install(signal);
+        }
+        between.handler == old.handler
+    }
 }
 
 /// Adds [`LIBC_SIGNAL`] to the mask of a signal's handler, if that is HotSpot's, which blocks all others. A thread that is

@@ -16,18 +16,22 @@ type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 static WORD: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 /// A `&mut dyn FnMut()`.
 static WORK: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
-/// The handler of all other faults.
-static PREVIOUS_HANDLER: AtomicUsize = AtomicUsize::new(0);
-/// Whether a library has put its handler over this one. It may chain to it, so a second installation could make a loop.
-static WAS_DISPLACED: Mutex<bool> = Mutex::new(false);
+/// As with the permanent fault handler, there is a function for each handler that it is put in front of.
+static HANDLERS: [Handler; 4] = [on_fault::<0>, on_fault::<1>, on_fault::<2>, on_fault::<3>];
+static PREVIOUS_HANDLERS: [AtomicUsize; 4] = [const { AtomicUsize::new(0) }; 4];
+static TURN: Mutex<()> = Mutex::new(());
 
-unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+unsafe extern "C" fn on_fault<const N: usize>(
+    signal: c_int,
+    info: *mut libc::siginfo_t,
+    context: *mut c_void,
+) {
     let word = WORD.load(SeqCst);
     // SAFETY: the kernel passes the fault's details.
     if word.is_null() || unsafe { (*info).si_addr() } != word {
         // SAFETY: this handler had the signal before.
         return unsafe {
-            std::mem::transmute::<usize, Handler>(PREVIOUS_HANDLER.load(SeqCst))(signal, info, context)
+            std::mem::transmute::<usize, Handler>(PREVIOUS_HANDLERS[N].load(SeqCst))(signal, info, context)
         };
     }
     // The work may read memory that faults. The kernel restores the mask at the return.
@@ -51,10 +55,7 @@ unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context
 /// # Safety
 /// No thread uses the word once `cause` has returned. The one that writes holds no lock that `work` needs.
 pub unsafe fn on_write(mut work: &mut (dyn FnMut() + Send), cause: impl FnOnce(*mut i32)) {
-    let (mut was_displaced, bytes) = (lock(&WAS_DISPLACED), arch::page_size());
-    if *was_displaced {
-        return;
-    }
+    let (_turn, bytes) = (lock(&TURN), arch::page_size());
     // A shared mapping merges with no neighbour, so changing its protection cannot fail for want of mappings.
     // SAFETY: the kernel chooses the place.
     let Ok(word) = (unsafe { mmap_anonymous(null_mut(), bytes, ProtFlags::READ, MapFlags::SHARED) }) else {
@@ -63,12 +64,10 @@ pub unsafe fn on_write(mut work: &mut (dyn FnMut() + Send), cause: impl FnOnce(*
     let mut work: &mut dyn FnMut() = &mut work;
     WORK.store((&raw mut work).cast(), SeqCst);
     WORD.store(word, SeqCst);
-    // SAFETY: the handler passes on every fault but the one at the word.
-    *was_displaced = unsafe {
-        dispositions::with_fault_handler(on_fault as Handler as usize, &PREVIOUS_HANDLER, || {
-            cause(word.cast())
-        })
-    };
+    let handlers =
+        Vec::from_iter(HANDLERS.map(|handler| handler as usize).into_iter().zip(&PREVIOUS_HANDLERS));
+    // SAFETY: a handler passes on every fault but the one at the word.
+    unsafe { dispositions::with_fault_handler(&handlers, || cause(word.cast())) };
     WORD.store(null_mut(), SeqCst);
     // SAFETY: the caller's promise.
     let _ = unsafe { munmap(word, bytes) };

@@ -170,11 +170,12 @@ NATIVE(sizes) {
 
 FRAME static void keep_small(void) { use(malloc(48)); }
 
-// A trickle, beside 2,000 times as much of the same size that is freed.
+// A trickle of under 200 KB a second, beside 2,000 times as much of the same size that is freed.
 NATIVE(trickle) {
     for (int i = 0; i < 5000; i++) {
         keep_small();
         for (int j = 0; j < 2000; j++) churn(48);
+        usleep(250);
     }
     truth("keep_small", 5000 * 48, 5000 * 48);
     truth("churn", 5000 * 2000 * 48, 0);

@@ -50,7 +50,8 @@ pub struct Points {
 #[inline(always)]
 pub(super) fn stratum(caller: usize, size: usize) -> usize {
     let class = u64::from((size as i64 as f32).to_bits() >> 21);
-    let key = (caller as u64).wrapping_add(class << 32).wrapping_mul(GOLDEN);
+    // Only its offset in a page counts, which is the same wherever the library is loaded.
+    let key = (caller as u64 & 0xfff).wrapping_add(class << 32).wrapping_mul(GOLDEN);
     (key >> const { u64::BITS - STRATA.ilog2() }) as usize
 }
 

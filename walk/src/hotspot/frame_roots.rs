@@ -100,6 +100,10 @@ impl FrameRoots {
     ) -> Option<Option<Frame>> {
         let Anchor { pc, sp, fp } = frame.state;
         if pc == self.vm.entry_return {
+            // The callee's parameters are here, above what it takes for its caller's stack pointer.
+            shapes
+                .ambiguous(Span { start: sp, end: Some(fp).filter(|&fp| stack.contains(fp))? })
+                .for_each(visit);
             return Some(self.vm.anchor_of_entry(memory, fp, stack)?.map(Frame::at));
         }
         let (caller_sp, link);

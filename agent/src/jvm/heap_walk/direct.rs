@@ -297,6 +297,11 @@ impl<'a> Search<'a> {
         objects.heap.contains(frames.words(words.end - 1)).then_some(())?;
         for at in words.flat_map(|word| [0, 4].map(|half| frames.words(word).plus(half))) {
             self.work += 1;
+            if self.check().is_err() {
+                // So the caller's check comes at once, and fails too.
+                self.work = BETWEEN_CHECKS;
+                return None;
+            }
             for candidate in objects.candidates(at).into_iter().flatten() {
                 if self.uncommitted.contains(&(candidate.0 >> COMMIT_BITS)) {
                     continue;

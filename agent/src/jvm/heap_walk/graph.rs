@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::fields::{Field, FieldId, Role};
 use super::paths::{PathId, Paths, Root, tier};
@@ -65,7 +65,10 @@ impl Graph {
         }
         for tier in 0..tier::COUNT {
             let mut queue = std::mem::take(&mut queues[tier]);
-            queue.retain(|&(node, path)| *found[node as usize].get_or_insert(path) == path);
+            let mut queued = FxHashSet::default();
+            queue.retain(|&(node, path)| {
+                *found[node as usize].get_or_insert(path) == path && queued.insert(node)
+            });
             while let Some((node, path)) = queue.pop_front() {
                 let key = self.keys.get(&node).and_then(|key| statics.get(key));
                 let path = key.map_or(path, |&key| paths.keyed(path, key));

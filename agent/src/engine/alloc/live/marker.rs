@@ -288,6 +288,8 @@ impl<'a> Pass<'a> {
     }
 
     /// Follows the first of the slots, and all that it leads to in the young generation. Says whether it was readable.
+    ///
+    /// It takes no rest, since a collection meanwhile would void the work.
     #[inline(always)]
     fn follow_through_young(&mut self, slots: Slots) -> Result<bool, Collected> {
         let is_readable = self.follow(slots)?;

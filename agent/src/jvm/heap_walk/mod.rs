@@ -25,7 +25,7 @@ use self::follow::Tags;
 use self::limits::Outcome;
 pub use self::limits::{Limits, Shortfall};
 use self::objects::Objects;
-use self::subject::{Subject, Wanted};
+use self::subject::{MOST_LOCALS, Subject, Wanted};
 use super::statistics::{Heap, Statistics};
 use super::{Jni, Jvm, Weak};
 
@@ -90,7 +90,8 @@ pub fn find_paths(
         )?;
         let limits = Limits { memory: limits.memory - classes.bytes, ..limits };
         let walk = jvm.jvmti.with_current_thread(jni, |thread| {
-            jni.expect_references(objects.len() as i32);
+            // JDK 11's `-Xcheck:jni` ignores a number that is below the one that it was told for the classes.
+            jni.expect_references((objects.len() + 2 * loaded.len()).min(MOST_LOCALS) as i32);
             let alive = objects.iter().enumerate().filter_map(|(at, object)| match *object {
                 Target::Weak(weak) => Some((at, Wanted::Object(weak.to_local(jni)?))),
                 Target::At(address) => Some((at, Wanted::At(address))),

@@ -12,6 +12,9 @@ use crate::jvm::methods::MethodId;
 use crate::jvm::references::Local;
 use crate::jvm::{Jni, Jvm};
 
+/// HotSpot refuses to be told of many more local references, though it makes any number.
+pub const MOST_LOCALS: usize = 65_000;
+
 /// The most steps that are named at each end of a path.
 const STEPS_AT_EACH_END: usize = 32;
 

@@ -20,6 +20,7 @@ use super::follow::{Next, Reference, Source, Tags};
 use super::graph::{Edge, Graph, NodeId};
 use super::limits::{Limits, Outcome, Shortfall};
 use super::paths::{Paths, Root};
+use super::subject::MOST_LOCALS;
 use super::subject::{Subject, Wanted};
 use crate::jvm::references::Local;
 
@@ -44,8 +45,6 @@ const TAG_BYTES: usize = 72;
 const ENTRY_BYTES: usize = 64;
 /// No shorter array is too large to be moved.
 const LONG_ARRAY: u32 = 1 << 14;
-/// HotSpot refuses to be told of many more local references, though it makes any number.
-const MOST_LOCALS: usize = 65_000;
 const BETWEEN_CHECKS: u32 = 1024;
 /// How far up the groups are searched for one that was reached in the same way.
 const LONGEST_CYCLE: usize = 16;

@@ -36,7 +36,7 @@ pub struct RecordingFlags {
     /// Also sample the threads that are late for safepoints; --ttsp=TIME sets the interval [agent: ttsp]
     #[arg(long, value_name = "TIME", num_args = 0..=1, require_equals = true)]
     pub ttsp: Option<Option<String>>,
-    /// Only allocations that survived a collection and are still reachable [agent: live]
+    /// Only allocations that are still reachable, ranked by growth [agent: live]
     #[arg(long)]
     pub live: bool,
     /// With --live, also the path of fields from a GC root to the survivors. It pauses the JVM, for at most 1s or

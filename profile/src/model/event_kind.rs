@@ -15,7 +15,7 @@ pub enum EventKind {
     Wall,
     /// Allocated bytes.
     Alloc,
-    /// Allocated bytes that survived a collection and are still reachable.
+    /// Allocated bytes that are still reachable.
     Live,
     /// Bytes from `malloc`, its family and `mmap`.
     #[serde(rename = "nativemem")]

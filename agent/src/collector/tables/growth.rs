@@ -3,6 +3,7 @@
 use std::hash::BuildHasher;
 use std::ops::Range;
 
+use jprof_profile::analysis::application::is_jdk;
 use jprof_profile::analysis::growth::{Block, Turnover};
 use jprof_profile::model::{FrameKind, Function, Growth, Nanos, StackId};
 use jprof_profile::wire::{FrameRecord, Place};
@@ -38,8 +39,7 @@ impl Tables {
 
 /// Whether it is `Unsafe`'s `malloc`, or a library's native method. Such a frame has no tier.
 fn asks_for_memory(method: &Function, kind: FrameKind) -> bool {
-    let is_jdk = ["java/", "jdk/", "sun/"].iter().any(|start| method.class.starts_with(start));
-    kind == FrameKind::Java && (!is_jdk || method.name.contains("allocateMemory"))
+    kind == FrameKind::Java && (!is_jdk(&method.class) || method.name.contains("allocateMemory"))
 }
 
 #[cfg(test)]

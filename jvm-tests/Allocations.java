@@ -23,6 +23,7 @@ public final class Allocations {
     public static void main(String[] args) throws Exception {
         switch (args[0]) {
             case "sizes": sizes(); break;
+            case "alternating": alternating(); break;
             case "fast": fast(); break;
             case "renamed": renamed(); break;
             case "pool": pool(); break;
@@ -74,6 +75,19 @@ public final class Allocations {
             bytes[2] += measured(Allocations::huge);
         }
         System.out.printf("BYTES tiny %d%nBYTES medium %d%nBYTES huge %d%n", bytes[0], bytes[1], bytes[2]);
+    }
+
+    // alternating: 16 KB in one array, and then as much in small ones.
+
+    private static void alternating() throws Exception {
+        long bytes = 0;
+        step("READY");
+        for (int round = 0; round < 10_000; round++) {
+            escaped = new int[4 << 10];
+            bytes += measured(() -> tiny(256));
+            if (round % 100 == 0) Thread.sleep(1);
+        }
+        System.out.printf("BYTES tiny %d%n", bytes);
     }
 
     // fast: 4 GB, as fast as it can be cleared, under a stack that is dear to walk.

@@ -45,6 +45,13 @@ fn bytes_are_unbiased_by_the_size_of_objects(jdk: &Jdk) {
 }
 on_jdks!(bytes_are_unbiased_by_the_size_of_objects: jdk8, jdk11, jdk17, jdk21, jdk25; newest);
 
+fn what_follows_a_large_object_is_sampled_no_more_often(jdk: &Jdk) {
+    let (profile, counted) = record_scenario(jdk, "alternating", "-i 32k");
+    // The standard deviation is 1.5%. Uncorrected, JDK 11 gives 23% too much.
+    assert_bytes("small objects", profile.count("Allocations.tiny"), counted("tiny"), 7.0);
+}
+on_jdks!(what_follows_a_large_object_is_sampled_no_more_often: jdk11; ignored jdk8, jdk17, jdk21, jdk25);
+
 fn only_the_default_interval_is_raised_under_load_and_the_total_stays_right(jdk: &Jdk) {
     for (option, is_raised) in [("", true), ("-i 512k", false)] {
         let mut jvm = jdk.java("Allocations fast").flag("-Xmx256m").start();

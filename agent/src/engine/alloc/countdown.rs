@@ -146,6 +146,16 @@ impl Countdowns {
         at_safepoint::run(jvm, jni, restart).is_some()
     }
 
+    /// Draws the distance again that the JVM has just drawn, and has yet to put in the TLAB.
+    ///
+    /// # Safety
+    /// The `JavaThread` is the caller's own, in the callback of a sample.
+    pub unsafe fn redraw(&self, own: Address, mean: u64) {
+        // SAFETY: the caller's promise.
+        let tlab = unsafe { self.layout.of(own) };
+        self.sampler(tlab, 0).store(draw_distance(&mut Random::seeded(own.0), mean), Relaxed);
+    }
+
     /// Whether the JVM takes what a collection has left unused of a TLAB for allocated, up to its sample point. A thread
     /// that allocates little would then be sampled after each collection.
     pub fn miscounts_at_collections(&self) -> bool {

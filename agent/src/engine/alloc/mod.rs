@@ -237,6 +237,14 @@ impl Callbacks for Alloc {
             shared.starter_samples.fetch_add(is_starter.into(), Relaxed);
             return;
         }
+        // JDK 11 shortens the next distance by what this object reaches past the point, so that what follows a large
+        // object would be sampled too often.
+        if inspector.jvm.release() == FIRST_RELEASE
+            && let Some((countdowns, own)) = shared.countdowns.get().zip(inspector.java_threads.current())
+        {
+            // SAFETY: the thread is the calling one.
+            unsafe { countdowns.redraw(own, shared.fine_interval.load(Relaxed)) };
+        }
         let weight = match shared.backlog.take_own(inspector, jni, thread) {
             Some(Behind::Bytes(bytes)) => bytes.max(size),
             Some(Behind::Interval(former)) => inverse_probability_weight(size, former),

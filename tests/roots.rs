@@ -1,7 +1,5 @@
 //! `--live --roots`, on programs whose paths from the GC roots are known.
 
-use std::time::Duration;
-
 use serde_json::Value;
 
 use crate::harness::{Jdk, Jvm, Recorded, Recording, Run, jprof};
@@ -151,9 +149,8 @@ fn paths_are_in_the_summary_the_page_and_the_jdks_reference_chains() {
 fn the_leak_comes_before_the_larger_cache(jdk: &Jdk) {
     let has_flag = |collector: &&str| [G1, "-XX:+UseParallelGC", ZGC].iter().any(|it| collector.contains(it));
     for collector in jdk.collectors().into_iter().filter(has_flag) {
-        let mut jvm = jdk.java("Incidents heap-leak 600").collector(collector).flag("-Xmn16m").start();
+        let jvm = jdk.java("Incidents heap-leak 600").collector(collector).flag("-Xmn16m").start();
         let recorded = Recorded::empty();
-        jvm.wait_for_cpu(Duration::from_millis(200));
         jprof("-d 4 --live --roots -i 128k -f").arg(recorded.path()).arg(jvm.pid()).run().success();
         let report = recorded.report("");
         let first = &rows(&report)[0];

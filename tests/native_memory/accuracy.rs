@@ -107,6 +107,8 @@ fn windows_add_up_to_the_leak() {
     let sum =
         Collapsed::parse(&jprof("convert --leak --total -o collapsed").args(&files).run().success().stdout);
     assert!(files.len() >= 2);
+    // The JVM also allocates a little under these methods, as it links them.
+    let sum = sum.filter(|stack| stack.leaf().starts_with("mmap"));
     assert_eq!(bytes_under(&sum, "mapAndKeep"), truths(&jvm)[0].kept);
     assert_eq!(bytes_under(&sum, "mapAndUnmap"), 0);
 }

@@ -129,6 +129,13 @@ impl Activity {
         self.resident_size.iter_mut().for_each(|it| it.want_reading(is_last));
     }
 
+    /// What the user should know if that has not come.
+    pub fn note_on_resident_size(&self) -> Option<&'static str> {
+        let note =
+            "Reading the resident size takes long in this JVM, so the last reading is from before the end.";
+        self.resident_size.as_ref().is_some_and(ResidentSize::is_stale).then_some(note)
+    }
+
     /// Waits a moment if that has yet to come, and says whether it did wait.
     pub fn waits_for_resident_size(&mut self, jni: Jni) -> bool {
         let waits = self.resident_size.as_mut().is_some_and(|it| it.is_awaited(jni));

@@ -107,6 +107,11 @@ impl ResidentSize {
         self.is_pending && clock::now() < deadline
     }
 
+    /// Whether the latest reading is older than one that was waited for would be.
+    pub fn is_stale(&self) -> bool {
+        self.latest.as_ref().is_some_and(|&(time, _)| clock::now().saturating_sub(time) > PATIENCE)
+    }
+
     /// Takes a reading that has come, and asks for the next if that is due. `scarce_spacing` is 0 while there is room.
     pub fn tick(&mut self, scarce_spacing: u64, collector: &mut Collector, notes: &mut Vec<String>) {
         self.receive();

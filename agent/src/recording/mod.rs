@@ -259,6 +259,12 @@ impl Recording {
         {
             self.collect();
         }
+        if let Some(note) =
+            self.activity.as_ref().filter(|_| is_open).and_then(Activity::note_on_resident_size)
+            && !self.window.notes.iter().any(|known| known == note)
+        {
+            self.window.notes.push(note.into());
+        }
     }
 
     /// Has the engines take their snapshots anew, for new tables of the same window.

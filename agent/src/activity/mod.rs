@@ -15,7 +15,7 @@ mod throttling;
 use std::path::Path;
 use std::time::Duration;
 
-use jprof_profile::model::{EventKind, JvmCounter, Stall};
+use jprof_profile::model::{JvmCounter, Stall};
 use jprof_profile::options::Sampling;
 use jprof_sampler::clock;
 
@@ -245,8 +245,7 @@ fn watch_resident_size(
     sampling: &Sampling,
     notes: &mut Vec<String>,
 ) -> Option<ResidentSize> {
-    let kinds = [EventKind::NativeMem, EventKind::Unfreed];
-    sampling.events.iter().find(|request| kinds.contains(&request.event.kind))?;
+    sampling.events.iter().find(|request| request.event.kind.is_native_memory())?;
     let surveyor = Surveyor::start(jvm, Statistics::of(jvm).ok());
     notes.extend(surveyor.as_ref().err().map(|cause| format!("The resident size is not recorded: {cause}.")));
     Some(ResidentSize::start(surveyor.ok()?, jni))

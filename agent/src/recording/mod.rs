@@ -250,20 +250,18 @@ impl Recording {
 
     /// Goes on draining the rings while another thread reads it.
     fn read_resident_size(&mut self, is_last: bool) {
-        let (jni, is_open) = (self.collector.jni, self.window.closed.is_none());
-        self.activity
-            .iter_mut()
-            .filter(|_| is_open)
-            .for_each(|activity| activity.want_resident_size(is_last));
-        while is_open && self.activity.as_mut().is_some_and(|activity| activity.waits_for_resident_size(jni))
-        {
+        if self.window.closed.is_some() {
+            return;
+        }
+        let jni = self.collector.jni;
+        self.activity.iter_mut().for_each(|activity| activity.want_resident_size(is_last));
+        while self.activity.as_mut().is_some_and(|activity| activity.waits_for_resident_size(jni)) {
             self.collect();
         }
-        if let Some(note) =
-            self.activity.as_ref().filter(|_| is_open).and_then(Activity::note_on_resident_size)
+        if let Some(note) = self.activity.as_ref().and_then(Activity::note_on_resident_size)
             && !self.window.notes.iter().any(|known| known == note)
         {
-            self.window.notes.push(note.into());
+            self.note_on_window(note.into());
         }
     }
 

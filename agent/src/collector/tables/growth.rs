@@ -11,7 +11,8 @@ use rustc_hash::FxBuildHasher;
 
 use super::Tables;
 
-/// A JVM's bookkeeping grows for hours as it compiles and links, and between two sweeps of its monitors. From this much on it counts as a leak.
+/// A JVM's bookkeeping grows for hours as it compiles and links, and between two sweeps of its monitors. From this much on
+/// it counts as a leak.
 const WARM_UP_BYTES: u64 = 16 << 20;
 
 impl Tables {

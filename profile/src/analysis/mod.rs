@@ -5,6 +5,7 @@ mod batches;
 mod by_label;
 mod by_total;
 mod deadlocks;
+pub mod diagnosis;
 mod difference;
 pub mod figure;
 mod focus;

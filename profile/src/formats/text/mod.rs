@@ -1,6 +1,7 @@
 //! Tables for a terminal or a text file.
 
 mod comparison;
+mod diagnosis;
 #[cfg(test)]
 mod holder_tests;
 mod holders;

@@ -30,6 +30,7 @@ pub use open::{ReadError, read, read_in_parts, span};
 
 use self::input::{Builder, Problem};
 use self::sniff::{UNSUPPORTED_FORMATS, is_text, read_text};
+use crate::analysis::diagnosis::Diagnosis;
 use crate::encoding::{self, TextReader};
 use crate::model::EventId;
 use crate::options::{Format, View};
@@ -58,6 +59,27 @@ pub fn write(
         Format::Text => text::summary(window, view, out),
         Format::Flat => text::flat(window, view, out),
         Format::Traces => text::traces(window, view, out),
+    }
+}
+
+/// Like [`write`], with the window's diagnosis first in the formats that have a place for it: the page and the summary.
+pub fn write_diagnosed(
+    format: Format,
+    window: &Selected,
+    diagnosis: Option<&Diagnosis>,
+    event: EventId,
+    view: &View,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    match (format, diagnosis) {
+        (Format::Flamegraph, Some(diagnosis)) => flamegraph::write_diagnosed(window, diagnosis, view, out),
+        (Format::Text, Some(diagnosis)) => {
+            let mut sheet = text::Sheet::new(out, view.colour);
+            sheet.diagnosis(diagnosis)?;
+            sheet.blank()?;
+            text::summary(window, view, out)
+        }
+        _ => write(format, window, event, view, out),
     }
 }
 

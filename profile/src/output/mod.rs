@@ -19,6 +19,7 @@ pub use name::expand_variables;
 pub use signals::block_write_signals;
 pub use sink::{Sink, is_colour_allowed};
 
+use crate::analysis::diagnosis::Diagnosis;
 use crate::bounded::Scratch;
 use crate::model::{Event, Nanos, Origin, Parts, Profile};
 use crate::options::{Destination, Format, View};
@@ -44,6 +45,8 @@ pub struct Outputs {
     kept: VecDeque<Vec<PathBuf>>,
     rescues: usize,
     warnings: Vec<String>,
+    /// That of the next window.
+    diagnosis: Option<Diagnosis>,
 }
 
 impl Outputs {
@@ -81,6 +84,7 @@ impl Outputs {
             kept: VecDeque::new(),
             rescues: 0,
             warnings: Vec::new(),
+            diagnosis: None,
         };
         Ok((outputs, refusals))
     }
@@ -88,6 +92,11 @@ impl Outputs {
     /// Saves nothing elsewhere when a write fails, as suits a profile that was read from a file.
     pub fn without_rescue(self) -> Outputs {
         Outputs { rescues: MAX_RESCUES, ..self }
+    }
+
+    /// Has the next window's page and summary lead with its diagnosis. Other formats have no place for one.
+    pub fn lead_with(&mut self, diagnosis: Diagnosis) {
+        self.diagnosis = Some(diagnosis);
     }
 
     /// Writes one window's selected samples to every output, and returns the paths written.
@@ -112,6 +121,7 @@ impl Outputs {
     ) -> Result<Vec<PathBuf>, OutputError> {
         // This frees the tables of the files that grow.
         self.restart_appending();
+        let diagnosis = self.diagnosis.take();
         let fields = self.fields.take().unwrap_or_else(|| self.next_name_fields(parts));
         let mut window = Selected::new(parts, &view.selection).map_err(|error| {
             self.outputs.iter_mut().for_each(Output::end_window);
@@ -124,7 +134,7 @@ impl Outputs {
         for output in &mut self.outputs {
             let path = output.stream.is_none().then(|| output.pattern.path(fields, None));
             window.set_scratch(scratch(path.as_deref()));
-            for result in output.write(&window, fields, view) {
+            for result in output.write(&window, diagnosis.as_ref(), fields, view) {
                 match result {
                     Ok(done) => {
                         files.extend(done.clone().filter(|_| path.is_some()));

@@ -10,6 +10,7 @@ use super::growing_jfr::{GrowingJfr, Update};
 use super::name::{NameFields, Pattern};
 use super::sink::{Sink, buffered, check_directory};
 use super::{OutputError, now};
+use crate::analysis::diagnosis::Diagnosis;
 use crate::formats::{self, jfr::Appender};
 use crate::model::{Event, EventId, Id, Parts};
 use crate::options::{Destination, Format, Selection, View};
@@ -79,6 +80,7 @@ impl Output {
     pub fn write(
         &mut self,
         window: &Selected,
+        diagnosis: Option<&Diagnosis>,
         fields: NameFields,
         view: &View,
     ) -> Vec<Result<Option<PathBuf>, OutputError>> {
@@ -110,7 +112,7 @@ impl Output {
         let labels = self.labels(&window.events);
         let write = |(id, label): (EventId, Option<String>)| {
             let event = if label.is_some() { id } else { only };
-            self.write_event(window, event, fields, label.as_deref(), view)
+            self.write_event(window, diagnosis, event, fields, label.as_deref(), view)
         };
         labels.into_iter().map(write).collect()
     }
@@ -185,13 +187,15 @@ impl Output {
     fn write_event(
         &mut self,
         window: &Selected,
+        diagnosis: Option<&Diagnosis>,
         event: EventId,
         fields: NameFields,
         label: Option<&str>,
         view: &View,
     ) -> Result<Option<PathBuf>, OutputError> {
         let format = self.format;
-        let content = |out: &mut dyn io::Write| formats::write(format, window, event, view, out);
+        let content =
+            |out: &mut dyn io::Write| formats::write_diagnosed(format, window, diagnosis, event, view, out);
         if let Some(stream) = &mut self.stream {
             return stream.write(content).map(|()| stream.path().map(PathBuf::from));
         }

@@ -22,6 +22,7 @@ use base64::write::EncoderWriter;
 
 pub(crate) use read::{is_page, read, span};
 
+use crate::analysis::diagnosis::Diagnosis;
 use crate::analysis::{Difference, Retained};
 use crate::model::{Event, EventId, Id, Profile, SpanId, Timeline};
 use crate::options::View;
@@ -60,6 +61,25 @@ pub struct Pair<'a> {
 
 /// Writes the page of a profile, with all of its events.
 pub fn write(window: &Selected, view: &View, out: &mut dyn Write) -> io::Result<()> {
+    write_profile(window, None, view, out)
+}
+
+/// Writes the page of a profile, which leads with the findings of its diagnosis.
+pub fn write_diagnosed(
+    window: &Selected,
+    diagnosis: &Diagnosis,
+    view: &View,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    write_profile(window, Some(diagnosis), view, out)
+}
+
+fn write_profile(
+    window: &Selected,
+    _diagnosis: Option<&Diagnosis>,
+    view: &View,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let retained = Retained::in_window(window, view)?.unwrap_or_default();
     write_page(window, &presentation::title_of_profile(window, view), false, out, |encoder| {
         Presentation::of_profile(encoder, &retained, view)

@@ -39,7 +39,7 @@ const SPAN_SCHEMAS = ['span', 'span sum'];
 const AREAS = ['heap', 'gc tables', 'metaspace', 'code cache', 'thread stacks', 'direct buffers', 'malloc in use', 'malloc free', 'mapped files', 'zgc aliases', 'other'];
 /** The counters that share a track: its name, the one that is drawn, its limit, and those that only the tooltip gives. */
 const SHARED_TRACKS = [
-  ['CPU', 'process cpu', 'cpu limit', 'cpu periods'],
+  ['CPU', 'process cpu', 'cpu limit', 'cpu periods', 'processors', "other processes' cpu"],
   ['heap', 'heap used', 'heap committed'],
   ['JIT', 'compilation time', '', 'compilations'],
   ['code cache', 'code cache used', 'code cache limit'],

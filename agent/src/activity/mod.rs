@@ -4,6 +4,7 @@
 
 mod allocation_stalls;
 mod markers;
+mod neighbours;
 mod pace;
 mod pauses;
 mod readings;
@@ -21,6 +22,7 @@ use jprof_sampler::clock;
 
 use self::allocation_stalls::AllocationStalls;
 use self::markers::Markers;
+use self::neighbours::Neighbours;
 use self::pace::{MILLISECOND, SECOND, Timer};
 use self::pauses::Pauses;
 use self::readings::Readings;
@@ -51,6 +53,7 @@ pub struct Activity {
     allocation_stalls: Option<AllocationStalls>,
     throttling: Throttling,
     run_queue: Option<RunQueue>,
+    neighbours: Neighbours,
     resident_size: Option<ResidentSize>,
     markers: Markers,
     readings: Readings,
@@ -87,6 +90,7 @@ impl Activity {
             pauses: pauses.ok(),
             allocation_stalls: statistics.and_then(|it| AllocationStalls::watch(it.zgc_stalls.as_ref()?)),
             throttling: Throttling::new(Path::new("/"), began),
+            neighbours: Neighbours::default(),
             markers: Markers::new(began),
             readings: Readings::new(),
             began,
@@ -191,6 +195,7 @@ impl Activity {
         if is_due(&mut self.memory_timer, MEMORY_INTERVAL) {
             self.read_memory(now);
         }
+        self.neighbours.read(now, spacing, reads_all, &mut self.readings);
         self.throttling.read(now, reads_all, &mut self.markers, &mut self.readings);
         self.run_queue.iter_mut().for_each(|it| it.read(&collector.registry, reads_all, &mut self.markers));
         (now, spacing)

@@ -148,11 +148,15 @@ pub enum JvmCounter {
     CodeCacheUsed,
     /// The most that the code cache can hold.
     CodeCacheLimit,
+    /// How many processors it may run on.
+    Processors,
+    /// The time that other processes, and a hypervisor's other guests, have had on those.
+    OthersCpu,
 }
 
 impl JvmCounter {
     /// Every counter.
-    pub const ALL: [JvmCounter; 9] = [
+    pub const ALL: [JvmCounter; 11] = [
         Self::ProcessCpu,
         Self::CpuLimit,
         Self::CpuPeriods,
@@ -162,6 +166,8 @@ impl JvmCounter {
         Self::CompilationTime,
         Self::CodeCacheUsed,
         Self::CodeCacheLimit,
+        Self::Processors,
+        Self::OthersCpu,
     ];
 
     /// Its name, description and unit, and whether it is cumulative.
@@ -190,6 +196,13 @@ impl JvmCounter {
             Self::CodeCacheLimit => {
                 ("code cache limit", "The most that the code cache can hold.", Bytes, false)
             }
+            Self::Processors => ("processors", "The processors that the process may run on.", Count, false),
+            Self::OthersCpu => (
+                "other processes' cpu",
+                "The time that others have had on those processors.",
+                Nanoseconds,
+                true,
+            ),
         }
     }
 

@@ -17,7 +17,9 @@ use crate::transform::Selected;
 pub enum Subject {
     /// A JVM that is still running.
     Running(u32),
-    /// Files, or a command that has ended. Next steps say `PID`.
+    /// Recordings, by their paths.
+    Files(Vec<String>),
+    /// A JVM that has ended. Next steps say `PID`.
     Past,
 }
 

@@ -10,6 +10,8 @@ use super::{Jdk, Run, tool};
 
 /// JDK Mission Control's JFR parser. It needs Java 17.
 pub const JMC: &str = "org.openjdk.jmc:flightrecorder:9.1.2";
+/// Its rules of automated analysis.
+pub const JMC_RULES: &str = "org.openjdk.jmc:flightrecorder.rules.jdk:9.1.2";
 /// async-profiler, whose jar holds the native library.
 pub const ASYNC_PROFILER: &str = "tools.profiler:async-profiler:4.6";
 /// async-profiler's converter.

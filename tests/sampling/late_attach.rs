@@ -5,10 +5,10 @@ use std::fs;
 use std::process::Command;
 use std::time::Duration;
 
-use super::cpu_limit::CpuLimit;
 use super::{first_core, notes};
 use crate::harness::{
-    Collapsed, Java, Jdk, Jvm, Recorded, Recording, Run, jprof, perf_sees_kernel, repository, wait_until,
+    Collapsed, CpuLimit, Java, Jdk, Jvm, Recorded, Recording, Run, jprof, perf_sees_kernel, repository,
+    wait_until,
 };
 
 const INLINED: &str = "[inlined code]";

@@ -5,7 +5,6 @@ mod bias;
 mod clocks;
 mod counters;
 mod cpu;
-mod cpu_limit;
 mod hooks;
 mod late_attach;
 mod per_cpu;

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::cpu_limit::CpuLimit;
 use super::{assert_shares, first_core, millis, order, start_tasks, system_calls, truth, without_layout};
 use crate::harness::trial::{assert_verdict, stress};
 use crate::harness::{
-    Collapsed, Jdk, Jvm, Recording, Run, gradle, jni_library, jprof, linux_is_at_least, record, wait_until,
+    Collapsed, CpuLimit, Jdk, Jvm, Recording, Run, gradle, jni_library, jprof, linux_is_at_least, record,
+    wait_until,
 };
 
 const SCREEN_LINES: usize = 24;

@@ -14,6 +14,8 @@ use crate::schedule::{runs_alone, wait};
 /// Programs and hogs end by themselves after this many seconds, in case the runner is killed.
 const LIFETIME: &str = "600";
 const NICE: i32 = -10;
+/// Only its quota may hold back a JVM in a cgroup, not the machine's other work.
+const CGROUP_WEIGHT: u32 = 40;
 /// A JVM has settled once it uses at most this much more than its row says.
 const SETTLED_CORES: f64 = 0.25;
 const SETTLING_STEP: Duration = Duration::from_secs(1);
@@ -21,7 +23,7 @@ const SETTLING_STEP: Duration = Duration::from_secs(1);
 /// Held while a JVM starts and its compilers are busy.
 static STARTING: Mutex<()> = Mutex::new(());
 
-/// Puts this thread, and all that it starts, ahead of the machine's other work, where that is permitted.
+/// Puts this thread, and all that it starts, ahead of the session's other work, where that is permitted.
 pub fn raise_priority() {
     if setpriority_process(None, NICE).is_err() {
         eprintln!("cannot run at nice {NICE}, so keep the machine free of other work");
@@ -86,7 +88,9 @@ impl Program {
             // Whole cores make the start quicker, and the JVM counts as many processors as with the quota.
             Setting::Quota(percent) => {
                 let group = CpuLimit::of_percent(percent.next_multiple_of(100));
-                java = limit.insert(group.expect("no cgroup can be made; run as root")).around(java);
+                let group = limit.insert(group.expect("no cgroup can be made; run as root"));
+                group.set_weight(CGROUP_WEIGHT).unwrap();
+                java = group.around(java);
             }
             Setting::Hogs(_) => java = java.under(["taskset", "-c", &shared_processor()]),
         }

@@ -27,6 +27,13 @@ impl CpuLimit {
         fs::write(&self.quota, (percent * 1000).to_string())
     }
 
+    /// Gives it this many times the usual weight, up to 100. Between cgroups, nice counts for nothing.
+    pub fn set_weight(&self, factor: u32) -> io::Result<()> {
+        let (file, usual) =
+            if self.quota.ends_with("cpu.max") { ("cpu.weight", 100) } else { ("cpu.shares", 1024) };
+        fs::write(self.group.join(file), (usual * factor).to_string())
+    }
+
     /// Moves a JVM into it.
     pub fn apply_to(&self, jvm: &Jvm) {
         fs::write(self.group.join("cgroup.procs"), jvm.pid()).unwrap();

@@ -12,6 +12,8 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
 import java.util.StringJoiner;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
 
 /** A bounded load: one thread keeps one request in flight on each of a few connections, and checks each answer. */
 final class Load {
@@ -20,6 +22,7 @@ final class Load {
 
     private final List<Client> clients = new ArrayList<>();
     private final int warmUpRounds;
+    private int restMillis;
 
     private Load(int warmUpRounds) {
         this.warmUpRounds = warmUpRounds;
@@ -48,6 +51,21 @@ final class Load {
         return load;
     }
 
+    static Load searches(int port) throws IOException {
+        Load load = new Load(20);
+        load.restMillis = 25;
+        load.clients.add(new Client(port, "/search", "no. 42 / 250", "matches 1"));
+        return load;
+    }
+
+    static Load reservations(int port, int customers) throws IOException {
+        Load load = new Load(1);
+        for (int id = 0; id < customers; id++) {
+            load.clients.add(new Client(port, "/reserve", String.valueOf(id), "reserved " + PriceBackend.PRICE));
+        }
+        return load;
+    }
+
     void warmUp() throws IOException {
         for (int i = 0; i < warmUpRounds; i++) {
             round();
@@ -61,6 +79,9 @@ final class Load {
         while (System.nanoTime() < end) {
             total += round();
             progress.putLong(0, total);
+            if (restMillis > 0) {
+                LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(restMillis));
+            }
         }
         return total;
     }

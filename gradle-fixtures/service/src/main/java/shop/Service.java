@@ -6,8 +6,10 @@ import java.net.InetAddress;
 import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
 import java.util.Arrays;
+import java.util.List;
 import java.util.concurrent.Executor;
 import java.util.concurrent.Executors;
+import org.eclipse.jetty.server.Handler;
 import org.eclipse.jetty.server.Server;
 import org.eclipse.jetty.server.ServerConnector;
 import org.eclipse.jetty.util.thread.QueuedThreadPool;
@@ -15,9 +17,11 @@ import org.eclipse.jetty.util.thread.QueuedThreadPool;
 /**
  * A shop on Jetty, Jackson and H2 that drives itself over loopback.
  *
- * <p>Usage: {@code java shop.Service orders|slow|slow-virtual SECONDS}. {@code orders} keeps the
+ * <p>Usage: {@code java shop.Service MODE SECONDS}. {@code orders} keeps the
  * processor busy. {@code slow} calls an endpoint that holds a lock across a slow call, on a pool of
  * 200 threads; {@code slow-virtual} does so on virtual threads (Java 21 and later).
+ * {@code search} spends its time on regular expressions. {@code pinned} has virtual threads that
+ * wait inside monitors.
  *
  * <p>Prints {@code READY}, and at last {@code REQUESTS} with the total. With {@code -Dprogress=FILE} it
  * keeps the total so far in the file's first eight bytes. A wrong answer ends it with status 1.
@@ -26,12 +30,13 @@ public final class Service {
     private static final int POOL_THREADS = 200;
     private static final int ORDER_CLIENTS = 4;
     private static final int SLOW_CLIENTS = 12;
+    private static final List<String> MODES = Arrays.asList("orders", "slow", "slow-virtual", "search", "pinned");
 
     private Service() {}
 
     public static void main(String[] args) throws Exception {
-        if (args.length != 2 || !Arrays.asList("orders", "slow", "slow-virtual").contains(args[0])) {
-            System.err.println("usage: shop.Service orders|slow|slow-virtual SECONDS");
+        if (args.length != 2 || !MODES.contains(args[0])) {
+            System.err.println("usage: shop.Service " + String.join("|", MODES) + " SECONDS");
             System.exit(2);
         }
         Thread.setDefaultUncaughtExceptionHandler((thread, error) -> {
@@ -41,14 +46,26 @@ public final class Service {
         System.setProperty("org.eclipse.jetty.LEVEL", "WARN");
         System.setProperty("org.eclipse.jetty.util.log.announce", "false");
 
-        Executor quoting = args[0].equals("slow-virtual") ? virtualThreads() : null;
-        int port = serve(new ShopHandler(new OrderStore(), new PriceClient(PriceBackend.start()), quoting));
-        Load load = args[0].equals("orders") ? Load.orders(port, ORDER_CLIENTS) : Load.quotes(port, SLOW_CLIENTS);
+        Load load = start(args[0]);
         load.warmUp();
         ByteBuffer progress = map(System.getProperty("progress"));
         System.out.println("READY");
         System.out.println("REQUESTS " + load.run(Double.parseDouble(args[1]), progress));
         System.exit(0);
+    }
+
+    /** Starts the mode's server, and connects its clients. */
+    private static Load start(String mode) throws Exception {
+        switch (mode) {
+            case "search":
+                return Load.searches(serve(new CatalogHandler(0, null)));
+            case "pinned":
+                return Load.reservations(serve(new CatalogHandler(SLOW_CLIENTS, virtualThreads())), SLOW_CLIENTS);
+            default:
+                Executor quoting = mode.equals("slow-virtual") ? virtualThreads() : null;
+                int port = serve(new ShopHandler(new OrderStore(), new PriceClient(PriceBackend.start()), quoting));
+                return mode.equals("orders") ? Load.orders(port, ORDER_CLIENTS) : Load.quotes(port, SLOW_CLIENTS);
+        }
     }
 
     private static ByteBuffer map(String path) throws IOException {
@@ -60,7 +77,7 @@ public final class Service {
         }
     }
 
-    private static int serve(ShopHandler handler) throws Exception {
+    private static int serve(Handler handler) throws Exception {
         Server server = new Server(new QueuedThreadPool(POOL_THREADS, POOL_THREADS));
         ServerConnector connector = new ServerConnector(server);
         connector.setHost(InetAddress.getLoopbackAddress().getHostAddress());

@@ -18,6 +18,7 @@ import io.netty.util.concurrent.DefaultThreadFactory;
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.util.Arrays;
+import java.util.List;
 import java.util.concurrent.Executor;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
@@ -34,6 +35,8 @@ import java.util.concurrent.TimeUnit;
  *   <li>{@code steady} has four clients of a route that only computes.
  *   <li>{@code blocking} has two callers of {@link Backend#call}: {@code Routes.checkSession} blocks an event
  *       loop, while {@code Routes.buildReport} waits several times as much, harmlessly, on a pool of its own.
+ *   <li>{@code light} has a few requests a second of the route that computes.
+ *   <li>{@code export} adds a route that calls {@code System.gc()}.
  * </ul>
  *
  * <p>Prints {@code PORT} with its port, {@code READY}, and at last {@code REQUESTS} with the total. If a client
@@ -43,15 +46,16 @@ public final class Gateway {
     private static final int EVENT_LOOPS = 2;
     private static final int REPORT_THREADS = 4;
     private static final int MAX_BODY_BYTES = 1 << 16;
+    private static final List<String> MODES = Arrays.asList("idle", "steady", "blocking", "light", "export");
 
     private Gateway() {}
 
     public static void main(String[] args) throws Exception {
         String trafficPort = System.getenv("TRAFFIC_PORT");
-        if (args.length != 3 || !Arrays.asList("idle", "steady", "blocking").contains(args[0])
+        if (args.length != 3 || !MODES.contains(args[0])
                 || !Arrays.asList("nio", "epoll").contains(args[2]) || trafficPort == null) {
-            System.err.println(
-                    "usage: TRAFFIC_PORT=PORT java -jar netty-service.jar idle|steady|blocking SECONDS nio|epoll");
+            System.err.println("usage: TRAFFIC_PORT=PORT java -jar netty-service.jar "
+                    + String.join("|", MODES) + " SECONDS nio|epoll");
             System.exit(2);
         }
         Thread.setDefaultUncaughtExceptionHandler((thread, error) -> {
@@ -112,6 +116,11 @@ public final class Gateway {
         } else if (mode.equals("blocking")) {
             clients.add(1, 2, 20, "/session", "session 42");
             clients.add(REPORT_THREADS, 2, 0, "/report", "report 42");
+        } else if (mode.equals("light")) {
+            clients.add(4, 5, 50, "/catalog", "product 499");
+        } else if (mode.equals("export")) {
+            clients.add(4, 5, 20, "/catalog", "product 499");
+            clients.add(1, 1, 500, "/export", "exported 4000");
         }
     }
 }

@@ -32,6 +32,10 @@ import org.springframework.scheduling.concurrent.CustomizableThreadFactory;
  *   <li>{@code tail} has a route of 101 queries, and one on which one request in a thousand calls
  *       {@link PriceListController#reloadPrices}. It passes each line of its input to Traffic, and prints
  *       {@code TRAFFIC} with the answer.
+ *   <li>{@code browse} is a light load of quick routes.
+ *   <li>{@code history} has only the route of 101 queries, beside a quick one.
+ *   <li>{@code stock} has a route that throws and catches 1,600 exceptions.
+ *   <li>{@code transfers} has two requests in a deadlock, while others are served.
  * </ul>
  *
  * <p>Prints {@code PORT} with its port, {@code READY}, and at last {@code REQUESTS} with the total. If a client
@@ -41,19 +45,20 @@ import org.springframework.scheduling.concurrent.CustomizableThreadFactory;
 public class ShopApplication {
     /** The size of the pool in {@code application.properties}. */
     private static final int CONNECTIONS = 4;
+    private static final List<String> MODES =
+            List.of("idle", "orders", "slow", "hung", "batch", "tail", "browse", "history", "stock", "transfers");
     private static final String ITEM = "{\"product\":\"tea\",\"quantity\":600,\"unitCents\":2}";
     private static final String ORDER = "[" + String.join(",", Collections.nCopies(10, ITEM)) + "]";
 
     public static void main(String[] args) throws InterruptedException {
-        if (args.length != 2 || !List.of("idle", "orders", "slow", "hung", "batch", "tail").contains(args[0])
-                || System.getenv("TRAFFIC_PORT") == null) {
+        if (args.length != 2 || !MODES.contains(args[0]) || System.getenv("TRAFFIC_PORT") == null) {
             System.err.println("usage: TRAFFIC_PORT=PORT java -jar spring-shop-1.0.jar "
-                    + "idle|orders|slow|hung|batch|tail SECONDS");
+                    + String.join("|", MODES) + " SECONDS");
             System.exit(2);
         }
         var context = (WebServerApplicationContext) SpringApplication.run(ShopApplication.class);
         context.getBean(OrderService.class).createSamples();
-        if (args[0].equals("tail")) {
+        if (args[0].equals("tail") || args[0].equals("history")) {
             context.getBean(OrderService.class).createOrders(4, 100);
         }
         int port = context.getWebServer().getPort();
@@ -104,6 +109,19 @@ public class ShopApplication {
             clients.add(1, 3, 100, "/customers/4/orders", "\"totalCents\":500}]");
             clients.add(1, 3, 100, "/customers/4/orders/joined", "\"totalCents\":500}]");
             clients.add(2, 3, 0, "/products/tea/price", "\"cents\":42}");
+        } else if (mode.equals("browse")) {
+            clients.add(2, 3, 200, "/orders/3", "\"totalCents\":500}");
+            clients.add(1, 3, 500, "/customers/2/orders/joined", "\"totalCents\":500}]");
+        } else if (mode.equals("history")) {
+            clients.add(1, 20, 40, "/customers/4/orders", "\"totalCents\":500}]");
+            clients.add(1, 3, 200, "/orders/3", "\"totalCents\":500}");
+        } else if (mode.equals("stock")) {
+            clients.add(1, 20, 40, "/stock", "\"units\":800}");
+            clients.add(1, 3, 200, "/orders/3", "\"totalCents\":500}");
+        } else if (mode.equals("transfers")) {
+            clients.add(1, 0, 0, "/stock/north/transfers/south", "moved", "{}");
+            clients.add(1, 0, 0, "/stock/south/transfers/north", "moved", "{}");
+            clients.add(2, 3, 100, "/orders/3", "\"totalCents\":500}");
         }
     }
 

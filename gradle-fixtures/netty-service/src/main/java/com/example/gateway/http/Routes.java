@@ -39,6 +39,9 @@ public final class Routes extends SimpleChannelInboundHandler<FullHttpRequest> {
             case "/report":
                 reports.execute(() -> respond(context, HttpResponseStatus.OK, buildReport()));
                 break;
+            case "/export":
+                reports.execute(() -> respond(context, HttpResponseStatus.OK, Exports.exportPage()));
+                break;
             default:
                 respond(context, HttpResponseStatus.NOT_FOUND, "no such route");
         }

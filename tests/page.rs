@@ -1,5 +1,6 @@
 //! The HTML page, clicked through in Chromium. This makes the pages; `tests/browser/` holds the clicks.
 
+mod diagnosed;
 mod requests;
 mod stalled;
 mod varied;
@@ -9,12 +10,14 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
+use jprof_profile::analysis::diagnosis::Diagnosis;
 use jprof_profile::formats::flamegraph;
 use jprof_profile::model::{
     Area, CounterReading, Event, EventId, EventKind, Frame, FrameId, FrameKind, Function, Growth, LabelSet,
     Marker, MemoryCounter, Nanos, Origin, Profile, Sample, Thread, ThreadId, ThreadState, Unit,
 };
-use jprof_profile::options::{Selection, View};
+use jprof_profile::options::{Destination, GraphStyle, NameStyle, Selection, View};
+use jprof_profile::output::Outputs;
 use jprof_profile::transform::Selected;
 
 use crate::harness::{Jdk, Run, Signal, gradle, jprof, jprof_binary, repository, scratch, skip, tool};
@@ -232,6 +235,34 @@ fn a_page_s_latency_histogram_selects_the_samples_of_slow_requests() {
     write("parts.html", &Selected::new(&stalled::in_parts(&whole)[..], &Selection::default()).unwrap());
     jprof("convert parts.html -f again.html").current_dir(pages.path()).run().success();
     click_through("spans.test.js", pages.path());
+}
+
+#[test]
+fn each_finding_of_a_diagnosed_page_opens_its_proof() {
+    let (pages, plain) = (scratch(), View::default());
+    let write = |name: &str, parts: &[Profile], diagnosis: Diagnosis, view: &View| {
+        let files = vec![pages.path().join(name).to_str().unwrap().to_owned()];
+        let mut outputs = Outputs::open(&Destination { files, ..Destination::default() }, 1).unwrap();
+        outputs.lead_with(diagnosis);
+        outputs.write_parts(&mut &parts[..], view).unwrap();
+    };
+    write("stalled.html", &stalled::in_parts(&stalled::profile()), diagnosed::of_stalled(), &plain);
+    write("requests.html", &[requests::profile()], diagnosed::of_requests(), &plain);
+    write("leaking.html", &[leaking_profile()], diagnosed::of_leaking(), &plain);
+    write("healthy.html", &[known_profile()], diagnosed::diagnosis(Vec::new()), &plain);
+    write("known.html", &[known_profile()], diagnosed::of_known(), &plain);
+    let names = NameStyle { lines: true, simple: true, normalize: true, annotate: true, ..plain.names };
+    let graph = GraphStyle { reverse: true, ..GraphStyle::default() };
+    let styled = View { names, graph, per_thread: true, ..View::default() };
+    write("styled.html", &[known_profile()], diagnosed::of_known(), &styled);
+    write("stalled.txt", &[stalled::profile()], diagnosed::of_stalled(), &plain);
+
+    let run = |arguments| jprof(arguments).current_dir(pages.path()).run().success().stdout;
+    run("convert known.html -f plain.html");
+    assert_eq!(run("report --json known.html"), run("report --json plain.html"));
+    let text = fs::read_to_string(pages.path().join("stalled.txt")).unwrap();
+    assert!(text.find("with its evidence").unwrap() < text.find("trust: ").unwrap(), "{text}");
+    click_through("findings.test.js", pages.path());
 }
 
 #[test]

@@ -59,7 +59,7 @@ export class Graph {
    */
   show(boxes, look, zoomed) {
     const before = this.#shown;
-    const renewed = before?.boxes !== boxes || before.look.icicle !== look.icicle;
+    const renewed = before?.boxes !== boxes || before.look.icicle !== look.icicle || before.look.firstRow !== look.firstRow;
     this.#shown = { boxes, look, zoomed };
     this.#scroller.classList.toggle('rising', !look.icicle);
     if (renewed) {

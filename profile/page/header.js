@@ -62,6 +62,11 @@ function describeDeadlock({ recording, labels, update, hasTimes }, cycle) {
   return element('div', { class: 'deadlock', role: 'alert' }, element('b', {}, 'Deadlock'), element('ul', {}, ...waits));
 }
 
+/** @param {Scene} scene */
+export function describeDeadlocks(scene) {
+  return deadlocksOf(scene.recording).map((cycle) => describeDeadlock(scene, cycle));
+}
+
 /**
  * The resident size in a line, which opens to the table of its areas.
  * @param {Scene} scene
@@ -102,7 +107,9 @@ export function showHeader(scene) {
   const { comparison } = scene;
   const notes = settings.events[scene.state.event];
   byId('title', HTMLElement).textContent = settings.title;
-  byId('deadlocks', HTMLElement).replaceChildren(...deadlocksOf(scene.recording).map((cycle) => describeDeadlock(scene, cycle)));
+  // A finding of a deadlock lists its threads itself.
+  const isFound = settings.diagnosis?.findings.some(({ cause }) => cause === 'deadlock');
+  byId('deadlocks', HTMLElement).replaceChildren(...(isFound ? [] : describeDeadlocks(scene)));
   showMemory(scene);
   showRetained(notes?.retained ?? []);
   const subject = byId('subject', HTMLElement);

@@ -59,6 +59,9 @@ function joinHeaders(headers) {
     });
     return { frameOf, threadOf };
   });
+  headers[0].page.diagnosis?.findings.forEach((finding, at) => {
+    finding.names = [...new Set(headers.flatMap(({ page }) => page.diagnosis?.findings[at].names ?? []))];
+  });
   /** @type {Header} */
   const header = {
     ...headers[0],

@@ -101,7 +101,7 @@ export function pressKey(event, scene, whole, graphs) {
   else if (state.view === 'lanes' && LANE_KEYS.includes(key)) return graphs.at(-1)?.press(event);
   else if (graph && (key === 'm' || (key === 'Enter' ? target === document.body || target === view : key.startsWith('Arrow')))) {
     // Arrows scroll a table that has the focus.
-    if (key !== 'm' && target instanceof Element && target.closest('.details, #highlights, #trust, #inspector, .span-list')) return;
+    if (key !== 'm' && target instanceof Element && target.closest('.details, #findings, #highlights, #trust, #inspector, .span-list')) return;
     graph.focus({ preventScroll: true });
     return graph.press(event);
   }

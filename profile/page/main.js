@@ -4,15 +4,17 @@ import { BOTH_SIDES, legendOf } from './appearance.js';
 import { methodLink } from './columns.js';
 import { connectControls, showControls } from './controls.js';
 import { button, byId, element } from './dom.js';
+import { FindingsPanel } from './findings.js';
 import { grouped } from './format.js';
 import { showHeader } from './header.js';
 import { highlightsOf } from './highlights.js';
 import { pressKey } from './keys.js';
 import { MethodView } from './method.js';
 import { NO_SPANS } from './narrowing.js';
+import { Starts } from './proofs.js';
 import { STATES, decodeRecording } from './recording.js';
 import { Scene } from './scene.js';
-import { firstState, isStep, putInUrl, stateInUrl } from './state.js';
+import { isStep, putInUrl, stateInUrl } from './state.js';
 import { summaryOf } from './summary.js';
 import { TimeView, timeLegendOf } from './time_view.js';
 import { Timeline } from './timeline.js';
@@ -39,19 +41,21 @@ class Page {
   /** How far the tables were scrolled, for when the reader comes back to them. */
   #tablesScrolled = 0;
   #recording;
-  #first;
+  #starts;
+  #findings;
   #graph;
   #sides;
   #scene;
 
   /** @param {Recording} recording */
   constructor(recording) {
-    const { comparison } = recording.settings;
+    const { comparison, diagnosis } = recording.settings;
     this.#recording = recording;
-    this.#first = firstState(recording);
+    this.#starts = new Starts(recording);
     this.#graph = comparison ? new WholeGraph(BOTH_SIDES, 'Difference') : new WholeGraph(0);
     this.#sides = comparison?.titles.map((title, side) => new WholeGraph(side, title)) ?? [];
-    this.#scene = this.#sceneOf(stateInUrl(recording, this.#first));
+    this.#scene = this.#sceneOf(stateInUrl(recording, this.#starts));
+    this.#findings = diagnosis && new FindingsPanel(diagnosis, this.#starts, () => this.#scene);
     connectControls(() => this.#scene);
     byId('theme', HTMLElement).addEventListener('click', () => this.#update({ theme: this.#scene.palette.dark ? 'light' : 'dark' }));
     byId('keys', HTMLElement).addEventListener('click', () => byId('help', HTMLDialogElement).showModal());
@@ -64,15 +68,15 @@ class Page {
   /** @param {Partial<State>} changes */
   #update = (changes) => {
     const state = { ...this.#scene.state, ...changes };
-    putInUrl(state, this.#first, isStep(this.#scene.state, changes));
+    putInUrl(state, this.#starts, isStep(this.#scene.state, changes));
     this.#change(state);
   };
 
   /** A theme that was chosen stays through Back and Forward. */
   #followUrl() {
-    const asked = stateInUrl(this.#recording, this.#first);
+    const asked = stateInUrl(this.#recording, this.#starts);
     const state = { ...asked, theme: this.#scene.state.theme || asked.theme };
-    putInUrl(state, this.#first, false);
+    putInUrl(state, this.#starts, false);
     this.#change(state);
   }
 
@@ -99,6 +103,7 @@ class Page {
     const { state } = scene;
     document.documentElement.dataset.theme = scene.palette.dark ? 'dark' : 'light';
     if (before?.state.event !== state.event) showHeader(scene);
+    this.#findings?.show(scene);
     showControls(scene);
     const [summary, highlights] = [byId('summary', HTMLElement), byId('highlights', HTMLElement)];
     const isNew = before?.selected !== scene.selected || before.total !== scene.total || before.palette !== scene.palette;

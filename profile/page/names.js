@@ -2,6 +2,12 @@
 
 import { INLINED, INLINED_IN } from './placeholders.js';
 
+/** What `--lines` and `-a` add to a name, as a regular expression. */
+const NAME_MARKS = String.raw`(:\d+)?(_\[[01ji]\])?$`;
+
+/** @param {string} text */
+const asPattern = (text) => text.replace(/[\\^$*+?()[\]{}|]/g, '\\$&').replace(/[./]/g, '[./]');
+
 /**
  * Where the last two parts of a qualified name start. Separators inside `<>` or `{}` do not count, nor any after `(`.
  * @param {string} name
@@ -52,7 +58,7 @@ export function matchLabels(labels, query) {
   if (text === '') return null;
   /** @param {RegExp} pattern */
   const matching = (pattern) => Uint8Array.from(labels, (label) => Number(pattern.test(label)));
-  const literal = matching(new RegExp(text.replace(/[\\^$*+?()[\]{}|]/g, '\\$&').replace(/[./]/g, '[./]'), 'i'));
+  const literal = matching(new RegExp(asPattern(text), 'i'));
   // A pseudo-frame such as `[truncated]` that is not there would, as a character class, match nearly everything.
   if (literal.includes(1) || /^\[[^\]]*\]$/.test(text)) return literal;
   try {
@@ -60,4 +66,19 @@ export function matchLabels(labels, query) {
   } catch {
     return literal;
   }
+}
+
+/**
+ * The plainest search that matches just some labels: their method's name, unless other names contain that.
+ * @param {string[]} labels
+ * @param {Uint8Array} wanted
+ */
+export function searchFor(labels, wanted) {
+  const names = labels.filter((_, label) => wanted[label] === 1);
+  const methods = [...new Set(names.map((name) => name.replace(new RegExp(NAME_MARKS), '')))];
+  /** @param {string[]} texts */
+  const anyOf = (texts) => `^(${texts.map((text) => text.replace(/[\\^$*+?()[\]{}|.]/g, '\\$&')).join('|')})`;
+  const exact = `${anyOf(names)}$`;
+  const shorter = [methods[0], `${methods[0]}:`, ...(names.length > methods.length ? [anyOf(methods) + NAME_MARKS] : [])];
+  return shorter.find((query) => matchLabels(labels, query)?.every((match, label) => match === wanted[label])) ?? exact;
 }

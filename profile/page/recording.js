@@ -69,6 +69,25 @@ export const [LAST_JAVA_KIND, NATIVE_KIND, KERNEL_KIND, CLASS_KIND, PSEUDO_KIND]
  * @property {Change[]} changes The methods that changed beyond noise, causes before the callers that they drag along.
  * @property {[string, number, number][]} errors For every method, those of its changes of self and of total.
  *
+ * @typedef {{kind: 'graph', event: number, states: string[], label: [string, string] | null} | {kind: 'spans', name: string} | {kind: 'timeline'} | {kind: 'memory'}} Proof
+ *
+ * @typedef {object} Finding
+ * @property {string} cause
+ * @property {string | null} method
+ * @property {number} percent
+ * @property {number | null} error In points.
+ * @property {string} text
+ * @property {string} next
+ * @property {[string, boolean][]} stack The frames with their lines, from the root, and whether each is the method.
+ * @property {string[]} names The method's frames, as `labels` spells them.
+ * @property {Proof} proof
+ *
+ * @typedef {object} Diagnosis
+ * @property {Finding[]} findings The most costly first.
+ * @property {string[]} checked
+ * @property {[string[], string][]} unchecked Causes, and the reason that they share.
+ * @property {string[]} notes
+ *
  * @typedef {object} Settings
  * @property {string} title
  * @property {string[]} subjects
@@ -83,11 +102,13 @@ export const [LAST_JAVA_KIND, NATIVE_KIND, KERNEL_KIND, CLASS_KIND, PSEUDO_KIND]
  * @property {boolean} total
  * @property {number} enoughSamples With fewer, an event cannot rank methods.
  * @property {number} minTotal Under this percentage, a method or a site is no reason to lead a table.
+ * @property {number} slowPercentile Spans are slow from this one on.
  * @property {EventSpec[]} kinds For each event.
  * @property {EventNotes[]} events
  * @property {{facts: string[], warnings: string[]} | null} jvm What held it up.
  * @property {{facts: string[], verdict: string, rows: string[][]} | null} memory The resident size. A row is an area's name, start, end and change.
  * @property {Comparison | null} comparison
+ * @property {Diagnosis | null} diagnosis
  *
  * @typedef {object} Header
  * @property {Origin} origin

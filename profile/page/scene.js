@@ -10,7 +10,7 @@ import { groupsOf, perSpan } from './span_groups.js';
 import { statesIn } from './state.js';
 import { ALL_STATES, marginOf, memoized, outermost, selectSamples, selfBy, squaresOf, sumOf, tallyOf, totalsBy } from './tally.js';
 /** @import { Narrowing } from './narrowing.js' */
-/** @import { Comparison, Frames, Recording } from './recording.js' */
+/** @import { Comparison, Finding, Frames, Recording } from './recording.js' */
 /** @import { State, Update } from './state.js' */
 /** @import { Filter, Pair, Sum, Tally } from './tally.js' */
 
@@ -31,6 +31,8 @@ const cachedTotals = memoized((/** @type {Tally} */ tally) =>
   totalsBy(tally, tally.recording.frames.label, tally.recording.settings.labels.length, null),
 );
 const cachedMatched = memoized(outermost);
+const cachedBlamedNodes = memoized(outermost);
+const blamedLabels = memoized((/** @type {string[]} */ labels, /** @type {Finding} */ { names }) => Uint8Array.from(labels, (label) => Number(names.includes(label))));
 const labelsByName = memoized((/** @type {string[]} */ labels) => new Map(labels.map((name, label) => [name, label])));
 const classLabels = memoized((/** @type {Frames} */ { label, kind }) => new Set(label.filter((_, frame) => kind[frame] === CLASS_KIND)));
 const verdictsByName = memoized((/** @type {Comparison | null} */ comparison) => ({
@@ -112,6 +114,9 @@ export class Scene {
     this.selected = cachedSelection(recording, this.filter);
     this.tally = cachedTally(state.threads && state.view !== 'methods' ? threadedRecording(recording) : recording, this.selected);
     this.matches = cachedMatches(settings.labels, state.search);
+    this.finding = settings.diagnosis?.findings[state.finding - 1];
+    /** 1 for each label of the open finding's method. */
+    this.blamed = this.finding && blamedLabels(settings.labels, this.finding);
   }
 
   /** Self and total for each label. */
@@ -132,6 +137,11 @@ export class Scene {
   /** The outermost nodes that the search matches. */
   get matchedNodes() {
     return this.matches && cachedMatched(this.tally, this.matches);
+  }
+
+  /** The outermost nodes of the open finding's method. */
+  get blamedNodes() {
+    return this.blamed && cachedBlamedNodes(this.tally, this.blamed);
   }
 
   /** The stacks that hold a frame that the search matches. */

@@ -1,11 +1,14 @@
 // What the reader has chosen, and its form in the URL's fragment, where only changes from the start appear.
+// On a page with findings, the start is the proof of the open one.
 
 import { NO_SPANS } from './narrowing.js';
 import { BROADER, IDLE, STATES } from './recording.js';
+/** @import { Starts } from './proofs.js' */
 /** @import { Recording } from './recording.js' */
 
 /**
  * @typedef {object} State
+ * @property {number} finding The rank of the open one, from 1; 0 if the page has none.
  * @property {string} view `graph`, `sides`, `methods` (the tables), `method`, `lanes`, `heat` or `spans`.
  * @property {number} event
  * @property {string} thread Empty for all, a thread's number, or `pool:` and a pool's name.
@@ -81,6 +84,7 @@ function leadingEvent({ settings, samples, events }) {
 export function firstState(recording) {
   const { settings } = recording;
   return {
+    finding: 0,
     view: settings.comparison?.sideBySide ? 'sides' : recording.spans.names.length > 0 ? 'spans' : 'graph',
     event: leadingEvent(recording),
     thread: '',
@@ -111,18 +115,19 @@ export function firstState(recording) {
 /**
  * The state that the URL asks for. A value that makes no sense for this recording is left as it started.
  * @param {Recording} recording
- * @param {State} first
+ * @param {Starts} starts
  * @returns {State}
  */
-export function stateInUrl(recording, first) {
+export function stateInUrl(recording, starts) {
   const given = new URLSearchParams(location.hash.slice(1));
+  const first = starts.of(Number(given.get('finding')));
   const entries = Object.entries(first).map(([key, start]) => {
     const text = given.get(key);
     if (text === null || typeof start === 'string') return [key, text ?? start];
     if (typeof start === 'boolean') return [key, text === 'true'];
     return [key, Number.isFinite(Number(text)) && Number(text) >= 0 ? Number(text) : start];
   });
-  const state = /** @type {State} */ (Object.fromEntries(entries));
+  const state = /** @type {State} */ ({ ...Object.fromEntries(entries), finding: first.finding });
   const views = ['graph', 'methods', 'method', ...(recording.settings.comparison ? ['sides'] : recording.span > 0 ? ['lanes', 'heat'] : [])];
   if (!views.includes(state.view)) state.view = first.view;
   if (!recording.spans.names.some(({ key }) => key === state.span)) Object.assign(state, NO_SPANS);
@@ -145,10 +150,11 @@ export function isStep(before, changes) {
 
 /**
  * @param {State} state
- * @param {State} first
+ * @param {Starts} starts
  * @param {boolean} asStep
  */
-export function putInUrl(state, first, asStep) {
+export function putInUrl(state, starts, asStep) {
+  const first = { ...starts.of(state.finding), finding: starts.of().finding };
   const changed = Object.entries(state).filter(([key, value]) => value !== first[/** @type {keyof State} */ (key)]);
   const fragment = `#${new URLSearchParams(changed.map(([key, value]) => [key, String(value)]))}`;
   if (fragment === (location.hash || '#')) return;

@@ -18,6 +18,9 @@ import { contrastOf } from './typical.js';
 /** So few that the next table is on the screen too. */
 const TABLE_ROWS = 10;
 
+/** @type {(boxes: Boxes, wanted: Uint8Array, nodes: Stacks) => ReturnType<Boxes['matching']>} */
+const matchingBoxes = (boxes, wanted, nodes) => boxes.matching(wanted, nodes.node);
+
 /** A graph of all that is selected, whose zoom is in the URL. */
 export class WholeGraph {
   /** @type {Scene | null} */
@@ -26,9 +29,8 @@ export class WholeGraph {
   #boxes = memoized((/** @type {Tally} */ tally, /** @type {boolean} */ reverse) =>
     wholeGraph(tally, reverse, mixOf(tally.whole, this.#side)),
   );
-  #matching = memoized((/** @type {Boxes} */ boxes, /** @type {Uint8Array} */ matches, /** @type {Stacks} */ nodes) =>
-    boxes.matching(matches, nodes.node),
-  );
+  #matching = memoized(matchingBoxes);
+  #blamed = memoized(matchingBoxes);
 
   /**
    * @param {number} side Which side of a comparison gives the widths; 0 for one profile.
@@ -53,7 +55,11 @@ export class WholeGraph {
   show(scene) {
     this.#scene = scene;
     const [boxes, zoomed] = [this.#boxes(scene.tally, scene.state.reverse), this.zoomed(scene)];
-    this.graphs[0].show(boxes, appearanceOf(scene, boxes, this.#side, scene.state.icicle, zoomed, contrastOf(scene)), zoomed);
+    const look = appearanceOf(scene, boxes, this.#side, scene.state.icicle, zoomed, contrastOf(scene));
+    // A finding's method may lie beyond a hundred frames of a server.
+    const { blamed, blamedNodes } = scene;
+    const widest = blamed && blamedNodes && this.#blamed(boxes, blamed, blamedNodes).boxes.at(0);
+    this.graphs[0].show(boxes, widest ? { ...look, firstRow: widest.depth } : look, zoomed);
   }
 
   /**

@@ -47,6 +47,9 @@ pub struct Stalls {
     pub jit: Option<Jit>,
     /// The stalls that matter, a sentence each with what to do next, the gravest first.
     pub warnings: Vec<String>,
+    /// The stall that each warning is of; `None` for a full code cache.
+    #[serde(skip)]
+    pub warned_of: Vec<Option<Stall>>,
 }
 
 /// The stalls that have one cause.
@@ -144,7 +147,8 @@ impl Stalls {
         }
         stalls.cpu_ns = growth(JvmCounter::ProcessCpu).map(Nanos);
         stalls.recorded_ns = recorded_time(sums, origin, events, selection, has_gaps);
-        stalls.warnings = stalls.warn(events.iter().any(|event| event.kind == EventKind::Safepoint));
+        let has_safepoint_sampler = events.iter().any(|event| event.kind == EventKind::Safepoint);
+        (stalls.warned_of, stalls.warnings) = stalls.warn(has_safepoint_sampler).into_iter().unzip();
         Some(stalls)
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::{Cause, Heap, Stalls};
 use crate::analysis::figure::{amount, count, counted, percent, share, time};
-use crate::model::{Nanos, StallTotal, Unit};
+use crate::model::{Nanos, Stall, StallTotal, Unit};
 
 const MILLISECOND: u64 = 1_000_000;
 
@@ -71,23 +71,25 @@ impl Stalls {
     }
 
     /// The warnings. What kept the process from the processors comes first, since it lengthens every pause too.
-    pub(super) fn warn(&self, has_safepoint_sampler: bool) -> Vec<String> {
-        let mut pauses: Vec<(Nanos, String)> = [
-            self.gc_warning(),
-            self.allocation_warning(),
-            self.lateness_warning(),
-            self.safepoint_warning(has_safepoint_sampler),
+    pub(super) fn warn(&self, has_safepoint_sampler: bool) -> Vec<(Option<Stall>, String)> {
+        let mut pauses: Vec<(Stall, (Nanos, String))> = [
+            (Stall::Gc, self.gc_warning()),
+            (Stall::Allocation, self.allocation_warning()),
+            (Stall::TimeToSafepoint, self.lateness_warning()),
+            (Stall::Safepoint, self.safepoint_warning(has_safepoint_sampler)),
         ]
         .into_iter()
-        .flatten()
+        .filter_map(|(stall, warning)| Some((stall, warning?)))
         .collect();
-        pauses.sort_by_key(|&(total, _)| Reverse(total));
+        pauses.sort_by_key(|&(_, (total, _))| Reverse(total));
         let code_cache = self.jit.filter(|jit| jit.code_cache_full > 0).map(|_| {
             "The code cache was full, so hot methods may stay interpreted; raise -XX:ReservedCodeCacheSize."
                 .to_owned()
         });
-        let cpu = self.throttling_warning().or_else(|| self.starvation_warning());
-        cpu.into_iter().chain(pauses.into_iter().map(|(_, text)| text)).chain(code_cache).collect()
+        let cpu = (self.throttling_warning().map(|text| (Stall::Throttled, text)))
+            .or_else(|| Some((Stall::RunQueue, self.starvation_warning()?)));
+        let stalls = cpu.into_iter().chain(pauses.into_iter().map(|(stall, (_, text))| (stall, text)));
+        stalls.map(|(stall, text)| (Some(stall), text)).chain(code_cache.map(|text| (None, text))).collect()
     }
 
     fn percent_of(&self, part: Nanos) -> f64 {

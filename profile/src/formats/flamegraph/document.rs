@@ -11,7 +11,8 @@ macro_rules! sources {
 }
 
 const TEMPLATE: &str = include_str!("../../../page/page.html");
-const STYLES: [&str; 5] = sources!["page.css", "views.css", "tables.css", "time.css", "spans.css"];
+const STYLES: [&str; 6] =
+    sources!["page.css", "findings.css", "views.css", "tables.css", "time.css", "spans.css"];
 
 /// The modules, each after those that it imports.
 pub(super) const MODULES: &[&str] = &sources![
@@ -73,6 +74,8 @@ pub(super) const MODULES: &[&str] = &sources![
     "heat_map.js",
     "time_view.js",
     "header.js",
+    "proofs.js",
+    "findings.js",
     "label_picker.js",
     "controls.js",
     "keys.js",

@@ -4,6 +4,7 @@ mod compressor;
 mod context;
 mod document;
 mod facts;
+mod findings;
 mod numbers;
 mod preorder;
 mod presentation;
@@ -76,13 +77,13 @@ pub fn write_diagnosed(
 
 fn write_profile(
     window: &Selected,
-    _diagnosis: Option<&Diagnosis>,
+    diagnosis: Option<&Diagnosis>,
     view: &View,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let retained = Retained::in_window(window, view)?.unwrap_or_default();
     write_page(window, &presentation::title_of_profile(window, view), false, out, |encoder| {
-        Presentation::of_profile(encoder, &retained, view)
+        Presentation::of_profile(encoder, &retained, diagnosis, view)
     })
 }
 

@@ -4,16 +4,18 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::facts::{ThreadFacts, frame_facts};
+use super::findings::{ShownDiagnosis, warnings_beside};
 use super::write::Encoder;
 use super::{Layout, Pair, Side};
 use crate::analysis::application::Application;
+use crate::analysis::diagnosis::Diagnosis;
 use crate::analysis::figure::{amount, counted, percent, time};
 use crate::analysis::{
     self, Change, Consumer, Difference, MIN_TOTAL, Resident, Retained, Shift, Stalls, Trust, hidden_state,
 };
 use crate::formats::text::describe_origin;
 use crate::model::{Event, EventKind, EventSpec, FrameId, Nanos, Unit};
-use crate::options::{NameStyle, View};
+use crate::options::{DEFAULT_PERCENTILE, NameStyle, View};
 use crate::transform::{Selected, frame_name, name_key, printable, thread_root_name};
 
 /// The most paths from GC roots that the page lists.
@@ -38,12 +40,14 @@ pub(super) struct Presentation {
     total: bool,
     enough_samples: u64,
     min_total: f64,
+    slow_percentile: f64,
     /// The row of the table of kinds for each event.
     kinds: Vec<&'static EventSpec>,
     events: Vec<EventNotes>,
     jvm: Option<JvmNotes>,
     memory: Option<MemoryNotes>,
     comparison: Option<Comparison>,
+    diagnosis: Option<ShownDiagnosis>,
 }
 
 /// What held the JVM up.
@@ -132,7 +136,12 @@ pub(super) fn title_of_pair(pair: &Pair, view: &View) -> String {
 }
 
 impl Presentation {
-    pub fn of_profile(encoder: &Encoder, retained: &[Retained], view: &View) -> Presentation {
+    pub fn of_profile(
+        encoder: &Encoder,
+        retained: &[Retained],
+        diagnosis: Option<&Diagnosis>,
+        view: &View,
+    ) -> Presentation {
         let window = encoder.window;
         let notes = |(id, event): (_, &Event)| {
             let (trust, recorded) = (Trust::of_window(window, id), event.coverage.recorded);
@@ -150,8 +159,11 @@ impl Presentation {
         Presentation {
             subjects: readable(describe_origin(&window.origin)),
             events: window.each_event().map(notes).collect(),
-            jvm: Stalls::of_window(window)
-                .map(|it| JvmNotes { facts: readable(it.facts()), warnings: readable(it.warnings) }),
+            jvm: Stalls::of_window(window).map(|it| JvmNotes {
+                facts: readable(it.facts()),
+                warnings: readable(warnings_beside(&it, diagnosis)),
+            }),
+            diagnosis: diagnosis.map(|it| ShownDiagnosis::of(it, encoder, style)),
             memory: Resident::of_window(window).map(|it| MemoryNotes {
                 facts: it.facts(),
                 rows: it.rows(),
@@ -238,11 +250,13 @@ impl Presentation {
             total: view.total,
             enough_samples: analysis::ENOUGH_SAMPLES,
             min_total: MIN_TOTAL,
+            slow_percentile: view.slow.unwrap_or(DEFAULT_PERCENTILE),
             kinds: encoder.window.events.iter().map(|event| event.kind.spec()).collect(),
             events: Vec::new(),
             jvm: None,
             memory: None,
             comparison: None,
+            diagnosis: None,
         }
     }
 }

@@ -81,6 +81,20 @@ impl ThreadState {
         }
     }
 
+    /// What a thread in this state does, in a sentence.
+    pub fn verb(self) -> &'static str {
+        match self {
+            Self::Running => "runs",
+            Self::Runnable => "waits for a processor",
+            Self::Lock => "waits for a lock",
+            Self::Io => "does I/O",
+            Self::Sleep => "sleeps",
+            Self::Wait | Self::Idle => "waits",
+            Self::Gc => "is stopped for GC",
+            Self::Safepoint => "is stopped at a safepoint",
+        }
+    }
+
     /// The name that `--state` takes.
     pub fn name(self) -> &'static str {
         match self {

@@ -111,6 +111,9 @@ pub struct Finding {
     /// The same stack with its lines.
     #[serde(skip)]
     pub lines: Vec<String>,
+    /// Which of those are the application's.
+    #[serde(skip)]
+    pub own: Vec<bool>,
     /// Where the recording shows it.
     #[serde(skip)]
     pub proof: Proof,
@@ -143,4 +146,15 @@ pub struct Unchecked {
     pub cause: Cause,
     /// What the recording lacks, as a clause in lower case.
     pub reason: String,
+}
+
+/// What a next step is to be run on.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Subject {
+    /// A JVM that is still running.
+    Running(u32),
+    /// Recordings, by their paths.
+    Files(Vec<String>),
+    /// A JVM that has ended. Next steps say `PID`.
+    Past,
 }

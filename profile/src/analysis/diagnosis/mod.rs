@@ -1,27 +1,37 @@
 //! Names what is wrong with a JVM, and the code to change: plain rules over a recording.
 
+mod case;
+mod code;
+mod culprit;
+mod evidence;
 mod finding;
+mod holding;
+mod leaks;
+mod marks;
+mod ranking;
+mod rules;
+mod samples;
+#[cfg(test)]
+mod tests;
+mod vocabulary;
+mod work;
 
 use std::io;
 
 use serde::Serialize;
 
-pub use finding::{Cause, Finding, Proof, Unchecked};
-
-use crate::model::Origin;
+use self::case::Case;
+use self::evidence::{Evidence, Source};
+pub use self::finding::{Cause, Finding, Proof, Subject, Unchecked};
+use self::work::Work;
+use super::figure::percent;
+use super::{Deadlock, Resident, Spans, Stalls, Trust};
+use crate::model::{JvmCounter, Nanos, Origin};
 use crate::options::View;
 use crate::transform::Selected;
 
-/// What a next step is to be run on.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Subject {
-    /// A JVM that is still running.
-    Running(u32),
-    /// Recordings, by their paths.
-    Files(Vec<String>),
-    /// A JVM that has ended. Next steps say `PID`.
-    Past,
-}
+/// From this percentage of broken or inexact stacks, a finding may name the wrong method.
+const MANY_BAD_STACKS: f64 = 20.0;
 
 /// The verdict on a recording, which is `diagnose --json`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -40,8 +50,69 @@ pub struct Diagnosis {
 
 impl Diagnosis {
     /// Applies every rule to the selected part of a window.
-    pub fn of(window: &Selected, _view: &View, _subject: &Subject) -> io::Result<Diagnosis> {
-        let unchecked = Cause::ALL.map(|cause| Unchecked { cause, reason: "it has no rule".into() });
-        Ok(Diagnosis { origin: window.origin.clone(), unchecked: unchecked.into(), ..Diagnosis::default() })
+    pub fn of(window: &Selected, view: &View, subject: &Subject) -> io::Result<Diagnosis> {
+        let evidence = Evidence::of(window, view)?;
+        let counters = &window.stalls.counters;
+        let others = counters.growth(JvmCounter::OthersCpu, true).map(Nanos);
+        let is_jprof = window.events.iter().any(|event| !event.coverage.walker.is_empty());
+        let case = Case {
+            evidence: &evidence,
+            code: &evidence.code,
+            work: Work::of(&evidence),
+            stalls: Stalls::of_window(window).unwrap_or_default(),
+            spans: Spans::of(window, view)?,
+            deadlocks: Deadlock::in_window(window, view)?,
+            resident: Resident::of_window(window),
+            neighbours: counters.least(JvmCounter::Processors).zip(others),
+            sees_deadlocks: is_jprof
+                && [Source::Wall, Source::Waits, Source::Holder]
+                    .iter()
+                    .any(|&it| evidence.event(it).is_some()),
+            sees_pinning: is_jprof,
+            subject,
+        };
+        let (mut diagnosis, mut claims) =
+            (Diagnosis { origin: window.origin.clone(), ..Diagnosis::default() }, Vec::new());
+        for cause in Cause::ALL {
+            match rules::check(cause, &case) {
+                Ok(found) => {
+                    claims.extend(found);
+                    diagnosis.checked.push(cause);
+                }
+                Err(reason) => diagnosis.unchecked.push(Unchecked { cause, reason: reason.to_owned() }),
+            }
+        }
+        Ok(Diagnosis { findings: ranking::rank(claims), notes: notes(window, &case), ..diagnosis })
     }
+}
+
+fn notes(window: &Selected, case: &Case) -> Vec<String> {
+    let mut notes = Vec::new();
+    if !case.work.has_spans && case.needs_waits().is_ok() {
+        notes.push("There were no requests to go by, so N+1 queries were not counted, and slow paths are inferred from samples.".to_owned());
+    }
+    if !case.evidence.is_timed && case.has(Source::Cpu) {
+        notes.push(
+            "The file does not say how busy the JVM was, so its hottest method is named in any case."
+                .to_owned(),
+        );
+    }
+    if let Some(trust) = case.evidence.event(Source::Cpu).map(|id| Trust::of_window(window, id)) {
+        let is_busy = case.samples(Source::Cpu).threads() >= 0.1;
+        let broken = super::figure::share(trust.broken, trust.samples);
+        if is_busy && broken >= MANY_BAD_STACKS {
+            notes.push(format!(
+                "{} of the cpu stacks are broken, and no finding can name their code.",
+                percent(broken)
+            ));
+        }
+        if let Some(inexact) = trust.inexact_percent.filter(|&it| is_busy && it >= MANY_BAD_STACKS) {
+            notes.push(format!(
+                "{} of the cpu samples are in code that does not say which inlined method runs, so a finding may name \
+                 that method's caller; `jprof --recompile` tells them apart.",
+                percent(inexact)
+            ));
+        }
+    }
+    notes
 }

@@ -123,7 +123,7 @@ impl Stalls {
     }
 
     /// The safepoints without the collector's pauses and the time to reach them. Their longest is unknown.
-    fn other_safepoints(&self) -> Option<StallTotal> {
+    pub(crate) fn other_safepoints(&self) -> Option<StallTotal> {
         let (all, gc, lateness) = (self.safepoints?, self.gc?, self.time_to_safepoint.unwrap_or_default());
         let total = Nanos(all.total.0.saturating_sub(gc.total.saturating_add(lateness.total).0));
         Some(StallTotal {
@@ -134,11 +134,16 @@ impl Stalls {
     }
 
     /// `throttled in 261 of 263 periods for 23 s`. A quota that a namespace hides has no periods.
-    fn throttling(&self, throttled: StallTotal) -> String {
+    pub(crate) fn throttling(&self, throttled: StallTotal) -> String {
         let periods = self
             .cpu_periods
             .map(|all| format!(" in {} of {}", count(throttled.count), counted(all, "period")));
         format!("throttled{} for {}", periods.unwrap_or_default(), time(throttled.total))
+    }
+
+    /// ` of 0.5 cores`, if the limit is known.
+    pub(crate) fn describe_limit(&self) -> String {
+        self.cpu_limit.map(|limit| format!(" of {}", cores(limit))).unwrap_or_default()
     }
 
     fn limit_fact(&self) -> Option<String> {
@@ -186,7 +191,7 @@ impl Stalls {
 
     fn throttling_warning(&self) -> Option<String> {
         self.heavy_throttling()?;
-        let limit = self.cpu_limit.map(|limit| format!(" of {}", cores(limit))).unwrap_or_default();
+        let limit = self.describe_limit();
         Some(format!(
             "The process was throttled by its cgroup's CPU limit{limit}; raise the limit, \
              or cut the work that -e cpu shows."

@@ -6,7 +6,6 @@ use super::sheet::{Cell, Emphasis, Sheet};
 use super::tables::{Tables, on_pool, part, without_package};
 use crate::analysis::figure::counted;
 use crate::analysis::{Activity, Deadlock, Holder, Waiter};
-use crate::model::ThreadState;
 
 /// A holder's further activities and waiters get a line from this percentage of its weight, up to so many of each.
 const NOTABLE: f64 = 20.0;
@@ -41,16 +40,7 @@ pub fn describe_holding(holder: &Holder) -> Vec<String> {
 
 /// `sleeps in remoteCall → pause → LockSupport.parkNanos`. A method of its caller's class goes by its own name.
 fn describe_activity(holder: &str, Activity { state, calls, percent }: &Activity) -> String {
-    let verb = match state {
-        ThreadState::Running => "runs",
-        ThreadState::Runnable => "waits for a processor",
-        ThreadState::Lock => "waits for a lock",
-        ThreadState::Io => "does I/O",
-        ThreadState::Sleep => "sleeps",
-        ThreadState::Wait | ThreadState::Idle => "waits",
-        ThreadState::Gc => "is stopped for GC",
-        ThreadState::Safepoint => "is stopped at a safepoint",
-    };
+    let verb = state.verb();
     let callers = std::iter::once(holder).chain(calls.iter().map(String::as_str));
     let names: Vec<&str> = (callers.zip(calls))
         .map(|(caller, call)| match (caller.rsplit_once('.'), call.rsplit_once('.')) {

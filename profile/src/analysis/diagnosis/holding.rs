@@ -1,0 +1,125 @@
+//! Groups waits by the method that kept them waiting, for the rules on locks and pools.
+
+use super::case::{Case, MILLISECOND};
+use super::code::{Chain, Code, Method};
+use super::culprit::{Culprit, site};
+use super::evidence::Source;
+use super::samples::Samples;
+use super::vocabulary::Meaning;
+use crate::model::ThreadState;
+use crate::model::blame::{DEADLOCK, HOLDER, WAITED_FOR};
+
+/// Waiting matters from this part of the work, if it keeps this many threads on average or is this long each time.
+const LEAST_PART: f64 = 0.1;
+const LEAST_THREADS: f64 = 0.1;
+const LONG_WAIT: u64 = 50 * MILLISECOND;
+const LEAST_THREADS_IN_LONG_WAITS: f64 = 0.02;
+/// The most places of waiting that are looked into.
+const MAX_SITES: usize = 32;
+pub const ACC_SYNCHRONIZED: u16 = 0x20;
+
+/// Some waits, and who they were for.
+pub struct Holding<'a> {
+    pub waits: Samples<'a>,
+    /// The work that they are a part of.
+    pub whole: Samples<'a>,
+    /// What the holder did meanwhile, if the recording shows.
+    pub holder: Option<Culprit<'a>>,
+}
+
+impl<'a> Holding<'a> {
+    /// Those that matter among the waits that `choose` picks, in requests and then outside them.
+    pub fn each(case: &Case<'a>, choose: impl Fn(&Samples<'a>) -> Samples<'a>) -> Vec<Holding<'a>> {
+        let (main, beside) = (&case.work.main, &case.work.beside);
+        let both = Samples { traces: [&main.traces[..], &beside.traces].concat(), ..main.clone() };
+        let mut all: Vec<Holding> = Vec::new();
+        for (work, whole) in [(main, main), (beside, &both)] {
+            let waits = choose(work).filter(|it| case.evidence.label(it, DEADLOCK).is_none());
+            let mut found: Vec<Holding> = Vec::new();
+            for (_, waits) in
+                waits.split_by(|it| case.code.pop(it.place.chain).map(|it| it.1)).into_iter().take(MAX_SITES)
+            {
+                let holder = holder_of(case, &waits);
+                match found.iter_mut().find(|it| it.has_holder(&holder)) {
+                    Some(known) => known.waits.traces.extend(waits.traces),
+                    None => found.push(Holding { waits, whole: whole.clone(), holder }),
+                }
+            }
+            found.retain(|it| it.matters() && !all.iter().any(|known| known.has_holder(&it.holder)));
+            all.extend(found);
+        }
+        all
+    }
+
+    fn has_holder(&self, holder: &Option<Culprit>) -> bool {
+        self.holder.as_ref().zip(holder.as_ref()).is_some_and(|(own, other)| own.method == other.method)
+    }
+
+    fn matters(&self) -> bool {
+        let Holding { waits, whole, .. } = self;
+        let is_long = || {
+            waits.threads() >= LEAST_THREADS_IN_LONG_WAITS && waits.each().0 >= LONG_WAIT + waits.interval()
+        };
+        waits.part_of(whole) >= LEAST_PART
+            && (waits.threads() >= LEAST_THREADS || is_long())
+            && waits.outlast_warm_up()
+    }
+
+    /// The class of what was waited for, without its package.
+    pub fn object(&self, case: &Case<'a>) -> Option<&'a str> {
+        let class = self.holder.as_ref()?.samples.mainly(|it| case.evidence.label(it, WAITED_FOR))?;
+        class.rsplit(['.', '/']).next()
+    }
+
+    /// The method that waited most.
+    pub fn waiter(&self, case: &Case) -> String {
+        let method = self.waits.mainly(|it| site(case.code, it.place.chain));
+        method.map_or("Other code".to_owned(), |it| case.code.short_name(it))
+    }
+
+    /// Without a holder's stack, the slowest thing that other threads did in the waiter's method or class.
+    pub fn suspect(&self, case: &Case<'a>) -> Option<Culprit<'a>> {
+        let (code, waiter) =
+            (case.code, self.waits.mainly(|it| case.code.pop(it.place.chain).map(|it| it.1))?);
+        let others = case.work.busy().in_states(&[ThreadState::Running, ThreadState::Io, ThreadState::Sleep]);
+        let near = others.filter(|it| {
+            code.callers(it.place.chain).any(|it| code.function(it).class == code.function(waiter).class)
+        });
+        // A holder takes about as long as one of its waiters, and far longer than any chance sample.
+        let is_enough = |it: &Samples| it.threads() >= (self.waits.threads() / 2.0).min(0.3);
+        let within = [others.through(waiter), near, others].into_iter().find(is_enough)?;
+        let method = within.culprit().filter(|it| is_enough(&it.samples))?.method;
+        Some(refined(code, Culprit { method, samples: within.through(method) }, waiter))
+    }
+}
+
+fn holder_of<'a>(case: &Case<'a>, waits: &Samples<'a>) -> Option<Culprit<'a>> {
+    let (evidence, code) = (case.evidence, case.code);
+    let name = waits.mainly(|it| evidence.label(it, HOLDER))?;
+    let labelled = case.samples(Source::Holder).filter(|it| evidence.label(it, HOLDER) == Some(name));
+    let seen = if labelled.is_empty() { case.work.all.without(waits) } else { labelled };
+    Some(refined(code, seen.find(name)?, waits.mainly(|it| code.pop(it.place.chain).map(|it| it.1))?))
+}
+
+/// From any method of a holder's to the one that took the lock or the resource, as far as its stack shows.
+fn refined<'a>(code: &Code, holder: Culprit<'a>, waiter: Method) -> Culprit<'a> {
+    let chain = holder.samples.mainly(|it| Some(it.place.chain)).unwrap_or(Chain::default());
+    let mut path: Vec<Method> = code.callers(chain).collect();
+    path.reverse();
+    let position = |method| path.iter().position(|&it| it == method);
+    let (start, is_named) =
+        (position(holder.method).unwrap_or(0), |it: &&Method| code.meaning(**it) == Meaning::Purpose);
+    let taker = match position(waiter) {
+        // The same code waits and holds.
+        Some(shared) if shared <= start && is_named(&&waiter) => Some(&waiter),
+        Some(shared) => path[..shared].iter().rfind(is_named),
+        None => {
+            let in_class =
+                || path[start..].iter().filter(|&&it| code.function(it).class == code.function(waiter).class);
+            in_class()
+                .find(|&&it| code.function(it).modifiers & ACC_SYNCHRONIZED != 0)
+                .or(in_class().find(is_named))
+        }
+    };
+    taker.map_or(holder.clone(), |&method| Culprit { method, samples: holder.samples.through(method) })
+}

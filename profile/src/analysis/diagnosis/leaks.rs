@@ -1,0 +1,61 @@
+//! Finds the method whose blocks or objects pile up, for the rules on both kinds of leak.
+
+use super::case::{Case, Claim, Cost, MAX_FINDINGS};
+use super::culprit::Culprit;
+use super::evidence::Source;
+use super::finding::Proof;
+use crate::analysis::figure::{amount, share};
+use crate::model::{Growth, Unit};
+
+/// Less is what any program keeps as it goes: statistics, logs in memory, the JIT's records.
+const LEAST_BYTES: u64 = 1 << 20;
+const LEAST_RATE: u64 = 48 << 10;
+const FEWEST_SAMPLES: u64 = 8;
+/// A cache that fills slows down, and one that evicts has mostly young entries. A leak's thirds are within this ratio.
+const EVENNESS: f64 = 0.35;
+/// A leak costs the part of the memory that it would take in this many seconds.
+const HORIZON: u64 = 600;
+
+/// The methods that leak.
+pub fn leakers<'a>(case: &Case<'a>, source: Source) -> Vec<Culprit<'a>> {
+    let is_growing = |it| case.evidence.label(it, Growth::KEY) == Some(Growth::Growing.name());
+    let (mut rest, mut found) = (case.samples(source).filter(is_growing), Vec::new());
+    for _ in 0..MAX_FINDINGS {
+        let Some(culprit) = rest.allocator() else { break };
+        let (samples, [first, _, last]) = (&culprit.samples, culprit.samples.by_third());
+        rest = rest.without(samples);
+        // A few blocks are one array that is replaced by ever larger ones.
+        let is_steady = match samples.count() {
+            ..FEWEST_SAMPLES => samples.weight() >= 16 * LEAST_BYTES,
+            _ => first.min(last) as f64 >= EVENNESS * first.max(last) as f64,
+        };
+        if is_steady && samples.weight() >= LEAST_BYTES && samples.rate() >= LEAST_RATE {
+            found.push(culprit);
+        }
+    }
+    found
+}
+
+/// What growth at this rate costs, and that in a sentence.
+pub fn outlook(rate: u64, size: Option<u64>, what: &str) -> (Cost, String) {
+    let gain = rate.saturating_mul(HORIZON);
+    let part = size.map_or(100.0, |size| share(gain, size));
+    let of = size.map(|size| format!(", against {what} of {}", bytes(size))).unwrap_or_default();
+    (Cost::measured(part), format!("That is {} in ten minutes{of}.", bytes(gain)))
+}
+
+/// `3.1 MiB/s ±9%`.
+pub fn pace(culprit: &Culprit) -> String {
+    format!("{}/s ±{:.0}%", bytes(culprit.samples.rate()), culprit.samples.relative_error().ceil())
+}
+
+/// Has the proof show only what grows.
+pub fn with_growing_proof(claim: Claim) -> Claim {
+    let Proof::Graph { event, .. } = claim.finding.proof else { return claim };
+    let label = Some((Growth::KEY.to_owned(), Growth::Growing.name().to_owned()));
+    claim.proved_by(Proof::Graph { event, states: Vec::new(), label })
+}
+
+pub fn bytes(bytes: u64) -> String {
+    amount(bytes, Unit::Bytes)
+}

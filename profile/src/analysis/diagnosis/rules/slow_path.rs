@@ -1,0 +1,150 @@
+//! `slow-path`: a few requests take a path that the others do not, and it is far slower.
+
+use crate::analysis::diagnosis::case::{Case, Claim, Cost, MAX_FINDINGS, MILLISECOND, Verdict, quoted};
+use crate::analysis::diagnosis::culprit::{Culprit, site};
+use crate::analysis::diagnosis::evidence::Source;
+use crate::analysis::diagnosis::finding::{Cause, Proof};
+use crate::analysis::diagnosis::marks::Marks;
+use crate::analysis::diagnosis::samples::Samples;
+use crate::analysis::diagnosis::vocabulary::Meaning;
+use crate::analysis::figure::{count, time};
+use crate::analysis::{Contrast, SlowRow, SlowState};
+use crate::model::blame::HOLDER;
+use crate::model::{Nanos, ThreadState};
+
+/// A path is slow from this long, and this many times as long as a typical request.
+const SLOW: u64 = 50 * MILLISECOND;
+const TIMES_TYPICAL: u64 = 4;
+/// It must be seen this often, unless it is this long.
+const FEWEST: u64 = 3;
+const VERY_SLOW: u64 = 300 * MILLISECOND;
+/// Without spans, a path is rare if at most this part of the other work that is seen comes just before or after it.
+const RARE: f64 = 0.25;
+const FEWEST_OTHER_VISITS: f64 = 8.0;
+/// The most methods that are tried as such a path.
+const MAX_TRIED: usize = 8;
+
+pub fn check(case: &Case) -> Verdict {
+    let claims: Vec<Claim> = match case.spans.as_ref().filter(|_| case.work.has_spans) {
+        Some(spans) => {
+            let rows =
+                spans.slow.spans.iter().flat_map(|it| spans.slow.rows_of(it).map(move |row| (it, row)));
+            rows.filter_map(|(spans, row)| of_spans(case, spans, row)).collect()
+        }
+        None if case.has(Source::Wall) || case.has(Source::Waits) => {
+            let stalled = [ThreadState::Lock, ThreadState::Gc, ThreadState::Safepoint];
+            let own = case.work.main.filter(|it| {
+                it.place.is_own
+                    && !stalled.contains(&it.state)
+                    && case.evidence.label(it, HOLDER).is_none()
+                    && !case.work.is_resting(it)
+            });
+            own.culprits(MAX_TRIED).iter().filter_map(|it| of_runs(case, it)).collect()
+        }
+        None => return Err("the recording has no wall samples"),
+    };
+    Ok(claims.into_iter().take(MAX_FINDINGS).collect())
+}
+
+fn of_spans(case: &Case, spans: &Contrast, row: &SlowRow) -> Option<Claim> {
+    let is_own = !row.state.is_stall()
+        && row.holder.is_none()
+        && matches!(row.state, SlowState::Thread(_) | SlowState::Queries);
+    let is_slow = row.each_ns.0 >= SLOW.max(spans.typical_ns.0.saturating_mul(TIMES_TYPICAL));
+    let is_seen = row.seen_in >= FEWEST || row.each_ns.0 >= VERY_SLOW;
+    let is_rare = row.typical_ns.0 <= row.slow_ns.0 / 20;
+    let culprit = case.work.main.find(&row.method).filter(|_| is_own && is_slow && is_seen && is_rare)?;
+    let waits_for_others = culprit.samples.in_states(&[ThreadState::Lock]).part_of(&culprit.samples) > 0.5;
+    if waits_for_others || !culprit.samples.outlast_warm_up() || is_warming_up(&culprit.samples) {
+        return None;
+    }
+    let cost = Cost::from(culprit.samples.share_of(&case.work.main));
+    let text = format!(
+        "A few of the {} calls of {} go through {}, which {} for {} each time, where a typical one takes {} in all. \
+         That is {cost} of the time in requests. Do that work in the background, or ahead of time.",
+        count(spans.count),
+        spans.span,
+        case.code.short_name(culprit.method),
+        case.activity(&culprit),
+        time(row.each_ns),
+        time(spans.typical_ns)
+    );
+    let next = case.record(&format!("--trace {}", quoted(&case.code.plain_name(culprit.method))));
+    Some(
+        case.claim(Cause::SlowPath, Some(&culprit), cost, text, next)
+            .proved_by(Proof::Spans(spans.span.clone())),
+    )
+}
+
+/// The first request down any path loads its classes.
+fn is_warming_up(samples: &Samples) -> bool {
+    samples.marked(Marks::LOADS_CLASS).part_of(samples) > 0.3
+}
+
+/// Without spans, a slow path shows as a few long runs of samples among many short ones of the same threads.
+fn of_runs(case: &Case, found: &Culprit) -> Option<Claim> {
+    let (code, work) = (case.code, &case.work);
+    let on_pools = work.main.on_pools_of(&found.samples).filter(|it| !work.is_resting(it));
+    let chain = found.samples.mainly(|it| Some(it.place.chain))?;
+    let outward = code.callers(chain).skip_while(|&it| it != found.method);
+    let paths = outward.map(|method| Culprit { method, samples: on_pools.through(method) });
+    // The path begins at the outermost method that does little else, but a helper of its class is not yet another path.
+    let whole = on_pools.through(found.method).weight();
+    let same = paths.take_while(|it| it.samples.weight() <= whole + whole / 50);
+    let mut named = same.filter(|it| code.meaning(it.method) == Meaning::Purpose && is_long(&it.samples));
+    let first = named.next()?;
+    let culprit = named.fold(first, |inner, outer| {
+        let is_only_there = case.evidence.traces.iter().all(|it| {
+            !code.contains(it.place.chain, outer.method) || code.contains(it.place.chain, inner.method)
+        });
+        let is_other_class = code.function(outer.method).class != code.function(inner.method).class;
+        if is_only_there && is_other_class && !is_loop(case, &outer) { outer } else { inner }
+    });
+    let (samples, others) =
+        (&culprit.samples, on_pools.without(&culprit.samples).filter(|it| it.place.is_own));
+    let usual = others.split_by(|it| site(code, it.place.chain));
+    let other_visits: f64 = usual.iter().take(4 * MAX_TRIED).map(|(_, it)| it.visits()).sum();
+    // Each sample of cpu is a visit too, where there is no wall.
+    let other_visits = other_visits + others.filter(|it| it.source == Source::Cpu).count() as f64;
+    let typical = others.weight() as f64 / other_visits.max(1.0);
+    // A burst is the usual work, many times over.
+    let is_burst = usual.first().is_some_and(|(method, _)| samples.through(*method).part_of(samples) > 0.3);
+    let neighbours = if case.has(Source::Wall) { samples.moves_between(&others) } else { samples.visits() };
+    let is_rare = other_visits >= FEWEST_OTHER_VISITS && neighbours <= RARE * other_visits;
+    let stands_out = samples.each().0 as f64 >= TIMES_TYPICAL as f64 * typical;
+    if is_burst || !is_rare || !stands_out || !samples.outlast_warm_up() || is_warming_up(samples) {
+        return None;
+    }
+    let cost = Cost::from(samples.share_of(&work.main));
+    let text = format!(
+        "{} is seldom called, and then {} for about {}{}: {:.0} times, among far quicker work. That is {cost} of {}. \
+         Do that work in the background, or ahead of time.",
+        code.short_name(culprit.method),
+        case.activity(&culprit),
+        time(samples.each()),
+        case.on_pool(samples),
+        samples.visits(),
+        work.describe(&work.main)
+    );
+    let shared = others.mainly(|it| Some(code.common_start(it.place.chain, chain)));
+    let parent = shared
+        .and_then(|it| code.pop(it))
+        .map(|(_, method)| Culprit { method, samples: on_pools.through(method) });
+    let next = match parent.filter(|it| !is_loop(case, it)) {
+        Some(parent) => format!("--trace {} --slow", quoted(&code.plain_name(parent.method))),
+        None => format!("--trace {}", quoted(&code.plain_name(culprit.method))),
+    };
+    Some(case.claim(Cause::SlowPath, Some(&culprit), cost, text, case.record(&next)))
+}
+
+/// Whether each visit is long, by more than the time between two samples could make it look.
+fn is_long(samples: &Samples) -> bool {
+    let Nanos(each) = samples.each();
+    let is_whole = samples.traces.iter().all(|it| it.source == Source::Waits);
+    each >= SLOW && (is_whole || each >= 3 * samples.interval()) && samples.visits() >= FEWEST as f64
+}
+
+fn is_loop(case: &Case, culprit: &Culprit) -> bool {
+    let inside = case.work.all.through(culprit.method);
+    inside.traces.iter().any(|it| case.work.is_resting(it) && it.state != ThreadState::Idle)
+}

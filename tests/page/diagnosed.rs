@@ -17,6 +17,7 @@ fn finding(cause: Cause, method: Option<&str>, lines: &str, proof: Proof) -> Fin
         text: format!("This is the finding of `{}`, with its evidence.", cause.name()),
         next: format!("jprof -d 30 -f {}.html 4121", cause.name()),
         lines,
+        own: Vec::new(),
         proof,
     }
 }

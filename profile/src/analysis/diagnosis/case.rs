@@ -199,6 +199,11 @@ impl<'a> Case<'a> {
         }
     }
 
+    /// A command that counts and times a method's calls.
+    pub fn trace(&self, method: Method) -> String {
+        self.record(&format!("--trace {}", quoted(&self.code.plain_name(method))))
+    }
+
     /// A command that shows a method's callers, callees and lines in an event, from the files or a new recording.
     pub fn inspect(&self, event: &str, culprit: &Culprit) -> String {
         let method = quoted(&self.code.short_name(culprit.method));

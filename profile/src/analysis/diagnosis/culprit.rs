@@ -38,7 +38,7 @@ pub fn site(code: &Code, chain: Chain) -> Option<Method> {
 }
 
 /// The nearest method above this one that has a name of its own.
-fn caller_of(code: &Code, chain: Chain, method: Method) -> Option<Method> {
+pub fn caller_of(code: &Code, chain: Chain, method: Method) -> Option<Method> {
     let mut above = code.callers(chain).skip_while(|&it| it != method);
     above.find(|&it| it != method && code.meaning(it) >= Meaning::Entry)
 }

@@ -1,8 +1,10 @@
 //! Groups waits by the method that kept them waiting, for the rules on locks and pools.
 
+use rustc_hash::FxHashSet;
+
 use super::case::{Case, MILLISECOND};
 use super::code::{Chain, Code, Method};
-use super::culprit::{Culprit, site};
+use super::culprit::{Culprit, caller_of, site};
 use super::evidence::Source;
 use super::samples::Samples;
 use super::vocabulary::Meaning;
@@ -77,18 +79,29 @@ impl<'a> Holding<'a> {
         method.map_or("Other code".to_owned(), |it| case.code.short_name(it))
     }
 
-    /// Without a holder's stack, the slowest thing that other threads did in the waiter's method or class.
+    /// Without a holder's stack, the one slow thing that other threads did in the waiter's method, its callers or its class.
     pub fn suspect(&self, case: &Case<'a>) -> Option<Culprit<'a>> {
         let (code, waiter) =
             (case.code, self.waits.mainly(|it| case.code.pop(it.place.chain).map(|it| it.1))?);
         let others = case.work.busy().in_states(&[ThreadState::Running, ThreadState::Io, ThreadState::Sleep]);
-        let near = others.filter(|it| {
-            code.callers(it.place.chain).any(|it| code.function(it).class == code.function(waiter).class)
-        });
+        let callers = case.evidence.traces.iter().filter_map(|it| caller_of(code, it.place.chain, waiter));
+        let borrowers: FxHashSet<Method> = callers.collect();
+        let has = |is_wanted: &dyn Fn(Method) -> bool| {
+            others.filter(|it| code.callers(it.place.chain).any(is_wanted))
+        };
+        let nearest_first = [
+            has(&|it| it == waiter),
+            has(&|it| borrowers.contains(&it)),
+            has(&|it| code.function(it).class == code.function(waiter).class),
+        ];
         // A holder takes about as long as one of its waiters, and far longer than any chance sample.
         let is_enough = |it: &Samples| it.threads() >= (self.waits.threads() / 2.0).min(0.3);
-        let within = [others.through(waiter), near, others].into_iter().find(is_enough)?;
-        let method = within.culprit().filter(|it| is_enough(&it.samples))?.method;
+        let within = nearest_first.into_iter().find(is_enough)?;
+        let mut candidates = within.culprits(2);
+        candidates.retain(|it| is_enough(&it.samples));
+        let [Culprit { method, .. }] = candidates[..] else { return None };
+        let chain = within.through(method).mainly(|it| Some(it.place.chain))?;
+        let method = code.callers(chain).find(|it| borrowers.contains(it)).unwrap_or(method);
         Some(refined(code, Culprit { method, samples: within.through(method) }, waiter))
     }
 }

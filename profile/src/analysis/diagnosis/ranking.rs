@@ -4,9 +4,12 @@ use super::case::{Claim, Nature};
 use super::finding::{Cause, Finding};
 
 /// Effort counts for this part of its cost, since the work could not be done without some of it.
-const EFFORT_PART: f64 = 0.25;
+const EFFORT_PART: f64 = 0.2;
 /// A doubtful finding counts for this part of that.
 const DOUBT: f64 = 0.8;
+
+/// Code that is busy may also allocate or leak a little. Under this cost, that does not explain why it is busy.
+const TELLING_PERCENT: f64 = 10.0;
 
 /// The most costly first, and each cause before what it may bring about.
 pub fn rank(mut claims: Vec<Claim>) -> Vec<Finding> {
@@ -39,9 +42,10 @@ fn explains(cause: &Claim, symptom: &Claim) -> bool {
     let is_same_code = first.method.as_ref().is_some_and(|method| second.stack.contains(method));
     is_same_code
         && match (first.cause, second.cause) {
+            (own, other) if own == other => first.method == second.method,
             (Cause::Cpu, _) => false,
             (Cause::Io, other) => other == Cause::Cpu && cause.nature == Nature::Loss,
-            (_, Cause::Cpu) => true,
+            (_, Cause::Cpu) => first.percent >= TELLING_PERCENT || symptom.nature == Nature::Background,
             (Cause::SlowPath, other) => other == Cause::Io,
             (Cause::Lock | Cause::Pool | Cause::Pinning | Cause::EventLoop, Cause::Io | Cause::SlowPath) => {
                 true

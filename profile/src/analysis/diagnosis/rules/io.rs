@@ -7,6 +7,7 @@ use crate::analysis::diagnosis::case::{
 use crate::analysis::diagnosis::culprit::Culprit;
 use crate::analysis::diagnosis::evidence::Source;
 use crate::analysis::diagnosis::finding::{Cause, Proof};
+use crate::analysis::diagnosis::holding::Holding;
 use crate::analysis::diagnosis::marks::Marks;
 use crate::analysis::diagnosis::samples::Samples;
 use crate::analysis::figure::{share, time};
@@ -27,6 +28,8 @@ const BUSY_JOB: f64 = 0.6;
 const FEWEST_REQUESTS: u64 = 5;
 const LEAST_PERCENT_OF_REQUESTS: f64 = 5.0;
 
+const ADVICE: &str = "Cache or batch the call, or look at what answers it.";
+
 pub fn check(case: &Case) -> Verdict {
     case.needs_waits()?;
     let rows = case.spans.iter().flat_map(|spans| &spans.rows);
@@ -43,6 +46,9 @@ pub fn check(case: &Case) -> Verdict {
     let whole = case.work.main.filter(|it| !(it.place.marks.has(Marks::AWAITS_RESULT) && is_blamed(it)));
     let slow = calls.culprits(MAX_FINDINGS).into_iter().filter_map(|it| slow_call(case, &whole, &it));
     claims.extend(slow);
+    let results =
+        Holding::each(case, |work| work.in_states(&[ThreadState::Wait]).marked(Marks::AWAITS_RESULT));
+    claims.extend(results.iter().filter_map(|it| awaited_call(case, it)).take(MAX_FINDINGS));
     Ok(claims)
 }
 
@@ -53,11 +59,12 @@ fn slow_call(case: &Case, whole: &Samples, culprit: &Culprit) -> Option<Claim> {
         Some((row, row.stuck_ns.filter(|_| is_here)?))
     });
     let each = case.time_per_request(samples).map_or_else(|| length_of_calls(case, samples), Some);
-    let is_slow = each.is_some_and(|each| {
-        each.0 >= SLOW_CALL
-            && (samples.threads() >= LEAST_THREADS || (each.0 >= VERY_SLOW_CALL && case.work.has_spans))
+    let (threads, part) = (samples.threads(), samples.part_of(whole));
+    let is_slow = each.is_some_and(|Nanos(each)| {
+        (each >= SLOW_CALL && threads >= LEAST_THREADS)
+            || (case.work.has_spans && (each >= VERY_SLOW_CALL || (threads >= 1.0 && part >= SATURATED)))
     });
-    if !((is_slow || stuck.is_some()) && samples.part_of(whole) >= LEAST_PART && samples.outlast_warm_up()) {
+    if !(is_slow && part >= LEAST_PART && samples.outlast_warm_up()) && stuck.is_none() {
         return None;
     }
     let (name, cost) = (case.code.short_name(culprit.method), Cost::from(samples.share_of(whole)));
@@ -69,15 +76,39 @@ fn slow_call(case: &Case, whole: &Samples, culprit: &Culprit) -> Option<Claim> {
         _ => format!(" It keeps {:.1} threads waiting on average.", samples.threads()),
     };
     let text = format!(
-        "{name} {}{}, for {cost} of {}.{length} Cache or batch the call, or look at what answers it.",
+        "{name} {}{}, for {cost} of {}.{length} {ADVICE}",
         case.activity(culprit),
         case.on_pool(samples),
         case.work.describe(whole)
     );
-    let next = case.record(&format!("--trace {}", quoted(&case.code.plain_name(culprit.method))));
+    let next = case.trace(culprit.method);
     // A sleep may be a pause that the program has chosen.
     let doubt = samples.in_states(&[ThreadState::Sleep]).part_of(samples) > 0.5;
     Some(Claim { doubt, ..case.claim(Cause::Io, Some(culprit), cost, text, next).of_nature(Nature::Effort) })
+}
+
+/// A slow call that another thread makes for the work, which waits for its result.
+fn awaited_call(case: &Case, holding: &Holding) -> Option<Claim> {
+    let call = holding.holder.as_ref()?.samples.in_states(&[ThreadState::Io, ThreadState::Sleep]);
+    let culprit = call.culprit().filter(|it| it.samples.weight() >= holding.waits.weight() / 2)?;
+    let each = case.time_per_request(&holding.waits).unwrap_or_else(|| holding.waits.each());
+    let is_counted = !case.work.main.through(culprit.method).is_empty();
+    if is_counted || each.0 < SLOW_CALL || holding.waits.threads() < LEAST_THREADS {
+        return None;
+    }
+    let cost = Cost::from(holding.waits.share_of(&holding.whole));
+    let text = format!(
+        "{} {}{}. {} waits for its result, for {cost} of {}. {ADVICE}",
+        case.code.short_name(culprit.method),
+        case.activity(&culprit),
+        case.on_pool(&culprit.samples),
+        holding.waiter(case),
+        case.work.describe(&holding.whole)
+    );
+    Some(
+        case.claim(Cause::Io, Some(&culprit), cost, text, case.trace(culprit.method))
+            .of_nature(Nature::Effort),
+    )
 }
 
 /// Without spans, the mean time between a thread's coming and going, if that shows long calls or no time to spare.

@@ -1,6 +1,6 @@
 //! `slow-path`: a few requests take a path that the others do not, and it is far slower.
 
-use crate::analysis::diagnosis::case::{Case, Claim, Cost, MAX_FINDINGS, MILLISECOND, Verdict, quoted};
+use crate::analysis::diagnosis::case::{Case, Claim, Cost, MAX_FINDINGS, MILLISECOND, Verdict};
 use crate::analysis::diagnosis::culprit::{Culprit, site};
 use crate::analysis::diagnosis::evidence::Source;
 use crate::analysis::diagnosis::finding::{Cause, Proof};
@@ -69,7 +69,7 @@ fn of_spans(case: &Case, spans: &Contrast, row: &SlowRow) -> Option<Claim> {
         time(row.each_ns),
         time(spans.typical_ns)
     );
-    let next = case.record(&format!("--trace {}", quoted(&case.code.plain_name(culprit.method))));
+    let next = case.trace(culprit.method);
     Some(
         case.claim(Cause::SlowPath, Some(&culprit), cost, text, next)
             .proved_by(Proof::Spans(spans.span.clone())),
@@ -130,11 +130,8 @@ fn of_runs(case: &Case, found: &Culprit) -> Option<Claim> {
     let parent = shared
         .and_then(|it| code.pop(it))
         .map(|(_, method)| Culprit { method, samples: on_pools.through(method) });
-    let next = match parent.filter(|it| !is_loop(case, it)) {
-        Some(parent) => format!("--trace {} --slow", quoted(&code.plain_name(parent.method))),
-        None => format!("--trace {}", quoted(&code.plain_name(culprit.method))),
-    };
-    Some(case.claim(Cause::SlowPath, Some(&culprit), cost, text, case.record(&next)))
+    let next = case.trace(parent.filter(|it| !is_loop(case, it)).map_or(culprit.method, |it| it.method));
+    Some(case.claim(Cause::SlowPath, Some(&culprit), cost, text, next))
 }
 
 /// Whether each visit is long, by more than the time between two samples could make it look.

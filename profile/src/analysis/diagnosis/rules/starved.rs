@@ -57,9 +57,13 @@ pub fn check(case: &Case) -> Verdict {
     let culprit = case.running().ok().and_then(|it| it.in_java().culprit());
     let text = format!(
         "Other processes take {} of the {} that this JVM may use. {waiting} The fault is outside its code: move or limit \
-         those processes, or add processors.",
+         those processes, or add processors.{}",
         percent(taken.min(100.0)),
-        counted(processors, "processor")
+        counted(processors, "processor"),
+        culprit
+            .as_ref()
+            .map(|it| format!(" Its own heaviest method is {}.", case.code.short_name(it.method)))
+            .unwrap_or_default()
     );
     let claim = case.claim(Cause::Starved, culprit.as_ref(), cost, text, "top -b -n 2 -o %CPU".to_owned());
     Ok(vec![claim.proved_by(Proof::Timeline)])

@@ -232,7 +232,7 @@ impl Reader<'_> {
             let key = Key {
                 source,
                 event: sample.event,
-                place: Place { marks: place.marks | consumer, ..place },
+                place: Place { marks: place.marks | consumer | self.marks_of(sample.span), ..place },
                 pool,
                 state: sample.state,
                 third: self.third(sample.time),
@@ -279,6 +279,11 @@ impl Reader<'_> {
             pools[id].threads.insert(thread.identity());
         }
         (id, Marks::of_consumer(Consumer::of_thread(thread)))
+    }
+
+    fn marks_of(&self, span: SpanId) -> Marks {
+        let kind = self.spans.as_ref().and_then(|(index, _)| Some(index.spans()[index.position(span)?].kind));
+        if kind == Some(SpanKind::Query) { Marks::QUERIES } else { Marks::default() }
     }
 
     fn root_of(&self, span: SpanId) -> Option<u32> {

@@ -54,6 +54,9 @@ impl Marks {
     /// It loads or initialises a class.
     pub const LOADS_CLASS: Marks = Marks(1 << 20);
 
+    /// It is inside a query's span.
+    pub const QUERIES: Marks = Marks(1 << 21);
+
     /// These are about the call that the application's innermost method makes.
     const OF_CALL: Marks =
         Marks(Self::AWAITS_RESULT.0 | Self::BORROWS.0 | Self::SELECTS.0 | Self::IN_LIBRARY.0);

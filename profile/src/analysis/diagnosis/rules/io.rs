@@ -10,6 +10,7 @@ use crate::analysis::diagnosis::finding::{Cause, Proof};
 use crate::analysis::diagnosis::holding::Holding;
 use crate::analysis::diagnosis::marks::Marks;
 use crate::analysis::diagnosis::samples::Samples;
+use crate::analysis::diagnosis::vocabulary::Meaning;
 use crate::analysis::figure::{share, time};
 use crate::model::blame::{DEADLOCK, HOLDER};
 use crate::model::{Nanos, ThreadState};
@@ -128,6 +129,20 @@ fn length_of_calls(case: &Case, samples: &Samples) -> Option<Nanos> {
     (((is_long && is_repeated) || is_occupied) && is_awaited).then(|| samples.each())
 }
 
+/// The loop is in the method that also makes the first query, whose rows the others are for.
+fn with_the_loop<'a>(case: &Case<'a>, request: &str, inner: Culprit<'a>) -> Culprit<'a> {
+    let seen = Samples::of(case.evidence, &[Source::Wall, Source::Cpu, Source::Alloc]);
+    let queries = case.in_request(&seen, request).marked(Marks::QUERIES);
+    let chain = inner.samples.mainly(|it| Some(it.place.chain)).unwrap_or_default();
+    let others = queries.without(&queries.through(inner.method));
+    let has_both = queries.through(inner.method).split_by(|it| case.code.call_out(it.place.stack)).len() > 1;
+    let mut outward = case.code.callers(chain).skip_while(|&it| it != inner.method).filter(|_| !has_both);
+    match outward.find(|&it| case.code.meaning(it) >= Meaning::Entry && !others.through(it).is_empty()) {
+        Some(method) => Culprit { method, ..inner },
+        None => inner,
+    }
+}
+
 fn many_queries(case: &Case, row: &SpanRow) -> Option<Claim> {
     let queries = row.queries_per_span.filter(|_| row.n_plus_one && row.count >= FEWEST_REQUESTS)?;
     let cost = Cost::measured(share(row.total_ns?.0, case.time_in_requests()));
@@ -136,6 +151,7 @@ fn many_queries(case: &Case, row: &SpanRow) -> Option<Claim> {
     }
     let samples = case.in_request(&case.work.main, &row.name);
     let culprit = row.queries_from.as_ref().and_then(|name| samples.find(name)).or_else(|| samples.culprit());
+    let culprit = culprit.map(|it| with_the_loop(case, &row.name, it));
     let from =
         culprit.as_ref().map(|it| format!(", from {}", case.code.short_name(it.method))).unwrap_or_default();
     let text = format!(

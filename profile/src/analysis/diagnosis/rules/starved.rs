@@ -9,8 +9,10 @@ use crate::model::{Nanos, ThreadState};
 /// Others must have this percentage of the processors, or the queue is of the JVM's own threads.
 const LEAST_PERCENT_TO_OTHERS: f64 = 45.0;
 /// Java threads must wait for this many processors on average, and this many times as long as they run.
-const LEAST_THREADS: f64 = 0.1;
+const LEAST_THREADS: f64 = 0.2;
 const LEAST_RATIO: f64 = 0.75;
+/// A JVM that hardly runs waits a moment at each wake-up on any busy machine.
+const LEAST_CORES: f64 = 0.03;
 /// With no run queue to go by, the processors must be this full.
 const FULL: f64 = 95.0;
 
@@ -34,7 +36,8 @@ pub fn check(case: &Case) -> Verdict {
             };
             // Each thread that is ready to run waits through a throttled period too.
             let is_own_limit = throttled.0 >= waited / 4 && throttled > Nanos(0);
-            if !wanted(waited) || (waited as f64) < LEAST_RATIO * ran as f64 || is_own_limit {
+            let is_light = (ran as f64) < LEAST_CORES * case.stalls.recorded_ns.0 as f64;
+            if !wanted(waited) || is_light || (waited as f64) < LEAST_RATIO * ran as f64 || is_own_limit {
                 return Ok(Vec::new());
             }
             let held = case.work.main.in_states(&[ThreadState::Runnable]);

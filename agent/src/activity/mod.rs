@@ -31,7 +31,7 @@ use self::run_queue::RunQueue;
 use self::throttling::Throttling;
 use crate::collector::Collector;
 use crate::jvm::statistics::{GarbageCollector, Statistics};
-use crate::jvm::{Jni, Jvm};
+use crate::jvm::{Jni, Jvm, flags};
 use crate::resident::Surveyor;
 use crate::thread_registry::ThreadRegistry;
 
@@ -49,6 +49,7 @@ const NO_ALLOCATION_STALLS: &str = "ZGC's allocation stalls are not recorded, si
 /// The sources of a recording's markers and counters, and what they have found that is not in the tables yet.
 pub struct Activity {
     statistics: Option<&'static Statistics>,
+    heap_max: Option<u64>,
     pauses: Option<Pauses>,
     allocation_stalls: Option<AllocationStalls>,
     throttling: Throttling,
@@ -87,6 +88,7 @@ impl Activity {
         let began = clock::now();
         let mut activity = Activity {
             statistics,
+            heap_max: flags::size(jvm, "MaxHeapSize"),
             pauses: pauses.ok(),
             allocation_stalls: statistics.and_then(|it| AllocationStalls::watch(it.zgc_stalls.as_ref()?)),
             throttling: Throttling::new(Path::new("/"), began),
@@ -218,6 +220,7 @@ impl Activity {
         for (counter, value) in [
             (JvmCounter::HeapUsed, heap.and_then(|it| it.used())),
             (JvmCounter::HeapCommitted, heap.and_then(|it| it.committed())),
+            (JvmCounter::HeapMax, self.heap_max),
             (JvmCounter::Compilations, compilations),
             (JvmCounter::CompilationTime, compilation_time),
             (JvmCounter::CodeCacheUsed, code_cache.and_then(|it| it.used())),

@@ -6,9 +6,9 @@ use jprof_profile::wire::{Activity, Ending, Probe, Record, RecordingId, Request,
 use super::connection::Connection;
 use super::session::{Client, Session};
 use super::{BUSY, Control, handoff, losses};
-use crate::engine;
 use crate::jvm::code_map;
 use crate::recording::Recording;
+use crate::{engine, frameworks, instrument};
 
 pub(super) const NONE_RUNNING: &str = "no recording is running in this JVM; begin one with `jprof start`";
 const GONE: &str = "that recording has just ended, by its timeout or by another `jprof stop`";
@@ -120,6 +120,10 @@ impl Control {
     fn probe(&self, settings: &[Setting], connection: &mut Connection) -> Result<(), String> {
         self.check_idle()?;
         for setting in settings {
+            if setting.key == Probe::FRAMEWORKS {
+                self.probe_frameworks(connection);
+                continue;
+            }
             let options = Options::from_settings(std::slice::from_ref(setting)).map_err(|error| error.0);
             let notes = options.and_then(|options| self.try_event(&options.sampling));
             let (event, available) = (setting.value.clone().unwrap_or_default(), notes.is_ok());
@@ -127,6 +131,16 @@ impl Control {
             connection.send(&Record::Probe(Probe { event, available, remark }));
         }
         Ok(())
+    }
+
+    fn probe_frameworks(&self, connection: &mut Connection) {
+        let found = frameworks::loaded(self.jvm, self.jni);
+        for (event, available, remark) in [
+            (Probe::FRAMEWORKS, !found.is_empty(), found.join(", ")),
+            (Probe::SPARES_COMPILED_CODE, instrument::spares_compiled_code(self.jvm), String::new()),
+        ] {
+            connection.send(&Record::Probe(Probe { event: event.into(), available, remark }));
+        }
     }
 
     /// The notes of a recording that begins and ends at once.

@@ -8,6 +8,7 @@ mod held_samples;
 mod holder;
 mod idle;
 mod lock;
+mod missing;
 mod native_lock;
 mod native_memory;
 mod outside;
@@ -38,6 +39,7 @@ use jprof_profile::options::{CpuEngine, EventRequest, Sampling, Source};
 use jprof_profile::wire::PerCpuEvents;
 use jprof_sampler::sample_header::EventIndex;
 
+pub use self::missing::start_or_next_best;
 use crate::collector::{Captured, Collector};
 use crate::dispositions::Signals;
 use crate::jvm::java_thread::JavaThreads;
@@ -123,6 +125,19 @@ pub struct Setup<'a> {
     pub interval: u64,
 }
 
+impl Setup<'_> {
+    /// Whether the event was added with `optional=`.
+    fn is_optional(&self) -> bool {
+        self.sampling.events.get(usize::from(self.event.0)).is_some_and(|request| request.is_optional)
+    }
+
+    /// The position of the recording's event of this kind.
+    fn position(&self, kind: EventKind) -> Option<EventIndex> {
+        let position = self.sampling.events.iter().position(|request| request.event.kind == kind);
+        position.map(|position| EventIndex(position as u8))
+    }
+}
+
 /// Reads the symbols that engines will need, so that the recording's time does not run while nothing is sampled.
 pub fn prepare(jvm: &Jvm, java_threads: JavaThreads, sampling: &Sampling) {
     use EventKind::{Holder, Lock, Ttsp, Wall};
@@ -150,8 +165,9 @@ pub fn start(
             Box::new(counter::Counting::start(setup, named.name, named.perf_type, named.config)?)
         }
         Source::Tracepoint(name) => Box::new(counter::Counting::start_tracepoint(setup, name)?),
-        Source::Kind(EventKind::Alloc) => alloc::start(setup, false, request.has_default_interval)?,
-        Source::Kind(EventKind::Live) => alloc::start(setup, true, request.has_default_interval)?,
+        Source::Kind(EventKind::Alloc | EventKind::Live) => {
+            alloc::start(setup, request.has_default_interval)?
+        }
         Source::Kind(EventKind::Holder) => {
             Box::new(holder::Holder::start(setup, request.has_default_interval)?)
         }

@@ -123,7 +123,7 @@ impl Drop for Worker {
 }
 
 impl Ticks {
-    /// Skips ticks as needed to bound the thread's share of a processor.
+    /// Skips ticks as needed to bound the calling thread's share of a processor.
     pub fn using_at_most_one_part_in(self, parts: u64) -> Ticks {
         Ticks { duty: Some(Duty { ratio: parts - 1, cpu_time: clock::thread_cpu_time(), owed: 0 }), ..self }
     }

@@ -21,6 +21,8 @@ mod undertow;
 
 pub use self::request::DECLARED_RANK;
 use crate::instrument::HookTable;
+use crate::jvm::{Jni, Jvm};
+use rustc_hash::FxHashMap;
 
 /// Every table.
 pub static TABLES: &[&HookTable] = &[
@@ -40,6 +42,24 @@ pub static TABLES: &[&HookTable] = &[
     &jdbc::HOOKS,
     &spring_mvc::PATTERNS,
 ];
+
+/// The names of the frameworks that have a loaded class with a hook. It changes no class.
+pub fn loaded(jvm: &Jvm, jni: Jni) -> Vec<&'static str> {
+    let tables = TABLES.iter().filter(|table| table.name != spring_mvc::PATTERNS.name);
+    let classes = tables.flat_map(|table| table.hooks.iter().map(|hook| (hook.classes.name(), table.name)));
+    let frameworks: FxHashMap<&[u8], &str> = classes.map(|(class, name)| (class.as_bytes(), name)).collect();
+    let framework_of = |signature: &[u8]| match signature {
+        [b'L', name @ .., b';'] => frameworks.get(name).copied(),
+        _ => None,
+    };
+    let found = jvm.jvmti.with_loaded_classes(jni, |classes| {
+        Vec::from_iter(classes.iter().filter_map(|class| jvm.jvmti.with_signature(class, framework_of)))
+    });
+    let mut found = found.unwrap_or_default();
+    found.sort_unstable();
+    found.dedup();
+    found
+}
 
 /// What the summary says, given the names of the tables that have found a method.
 pub fn note(hooked: &[&str]) -> String {

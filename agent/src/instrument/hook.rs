@@ -26,7 +26,7 @@ pub enum Classes {
 
 impl Classes {
     /// The name of the class, or of the supertype.
-    pub(super) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         let (Classes::Named(name) | Classes::Subtypes { of: name, .. }) = self;
         name
     }

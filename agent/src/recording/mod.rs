@@ -14,6 +14,7 @@ use jprof_sampler::clock;
 use jprof_sampler::sample_header::EventIndex;
 
 use self::drain_interval::DrainInterval;
+use self::hooks::FrameworkSearch;
 use self::walker::Walker;
 use crate::activity::Activity;
 use crate::collector::{Captured, Collector, Drained};
@@ -82,6 +83,7 @@ pub struct Recording {
     sampler: Option<ActiveSampler>,
     instrumenter: Instrumenter,
     has_requests: bool,
+    framework_search: Option<FrameworkSearch>,
     walker: Walker,
     signals: Signals,
     window: Window,
@@ -124,6 +126,7 @@ impl Recording {
             sampler: Some(sampler),
             instrumenter,
             has_requests: sampling.requests,
+            framework_search: FrameworkSearch::new(jvm, sampling),
             walker,
             signals: Signals::default(),
             window: Window { start, cpu_at_start: CpuTimes::now(), closed: None, notes: Vec::new() },
@@ -132,13 +135,23 @@ impl Recording {
             notes,
         };
         for (index, request) in sampling.events.iter().enumerate() {
-            let (registry, signals) = (&recording.collector.registry, &mut recording.signals);
-            let (event, interval) = (EventIndex(index as u8), request.event.interval);
-            let engine = engine::start(
-                request,
-                Setup { jvm, jni, java_threads, registry, signals, sampling, own_walker, event, interval },
-                &mut per_cpu,
-            )?;
+            let (engine, event) = engine::start_or_next_best(request, &mut recording.notes, |request| {
+                let (registry, signals) = (&recording.collector.registry, &mut recording.signals);
+                let (event, interval) = (EventIndex(index as u8), request.event.interval);
+                let setup = Setup {
+                    jvm,
+                    jni,
+                    java_threads,
+                    registry,
+                    signals,
+                    sampling,
+                    own_walker,
+                    event,
+                    interval,
+                };
+                engine::start(request, setup, &mut per_cpu)
+            })?;
+            recording.events[index] = event;
             recording.engines.push(engine);
         }
         let (registry, signals) = (&recording.collector.registry, &mut recording.signals);
@@ -197,6 +210,8 @@ impl Recording {
         self.collector.program.catch_up(&self.collector.tables, false);
         let threads_changed = self.collector.registry.tick();
         self.recompiler.iter_mut().for_each(Recompiler::tick);
+        self.has_requests |=
+            self.framework_search.take_if(|search| search.tick(self.collector.jni)).is_some();
         self.instrumenter.tick();
         self.activity.iter_mut().for_each(|activity| activity.tick(&mut self.collector, &mut self.notes));
         let can_wait = self.engines.iter().all(|engine| engine.can_wait())

@@ -43,10 +43,7 @@ impl Convert {
         if destination.files.is_empty() && destination.format.is_none() {
             return Err(usage("convert needs an output; add -f FILE, or -o FORMAT for standard output"));
         }
-        let is_input = |file: &&String| self.inputs.iter().any(|input| is_same_file(input, Path::new(file)));
-        if let Some(file) = destination.files.iter().find(is_input) {
-            return Err(usage(format!("{file} is both an input and the output; write to another file")));
-        }
+        check_apart(&self.inputs, &destination.files)?;
         let (scratch, shows_times) = (output::scratch_for(&destination), output::shows_times(&destination));
         let mut profile = self
             .input
@@ -61,6 +58,15 @@ impl Convert {
             console::note(format_args!("wrote {}", path.display()));
         }
         Ok(Exit::DONE)
+    }
+}
+
+/// Refuses an output that would replace an input.
+pub(super) fn check_apart(inputs: &[PathBuf], outputs: &[String]) -> anyhow::Result<()> {
+    let is_input = |file: &&String| inputs.iter().any(|input| is_same_file(input, Path::new(file)));
+    match outputs.iter().find(is_input) {
+        Some(file) => Err(usage(format!("{file} is both an input and the output; write to another file"))),
+        None => Ok(()),
     }
 }
 

@@ -5,6 +5,7 @@ mod collect;
 mod compare;
 mod completions;
 mod convert;
+mod diagnose;
 mod diff;
 mod doctor;
 mod dump;
@@ -31,6 +32,7 @@ use crate::exit::{Exit, usage};
 const AFTER_HELP: &str = "\
 Examples:
   jprof 4121                              30 seconds of CPU, as a table
+  jprof diagnose 4121                     what is wrong, and the code to change
   jprof -d 10 -f flame.html MyService     a flame graph, by main class
   jprof -e wall 4121                      where the time goes when the CPU is idle
   jprof -e cpu,alloc,lock -f all.jfr 4121 several events, for JMC or IntelliJ
@@ -55,6 +57,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Collect(collect::Collect),
+    Diagnose(diagnose::Diagnose),
     Start(start::Start),
     Stop(stop::Stop),
     Dump(dump::Dump),
@@ -79,6 +82,7 @@ impl Command {
     fn run(self) -> anyhow::Result<Exit> {
         match self {
             Command::Collect(command) => command.run(),
+            Command::Diagnose(command) => command.run(),
             Command::Start(command) => command.run(),
             Command::Stop(command) => command.run(),
             Command::Dump(command) => command.run(),

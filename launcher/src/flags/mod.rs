@@ -18,11 +18,11 @@ pub use table::TableFlags;
 pub use view::{ApplicationFlags, GraphFlags, NameFlags, SelectionFlags, SlowFlags, ViewFlags};
 
 /// A setting for each value that a flag was given.
-fn values<'a>(key: &str, given: impl IntoIterator<Item = &'a String>) -> Vec<Setting> {
+pub fn values<'a>(key: &str, given: impl IntoIterator<Item = &'a String>) -> Vec<Setting> {
     given.into_iter().map(|value| Setting::new(key, value)).collect()
 }
 
 /// The setting of a flag that takes no value, if it was given.
-fn switch(key: &str, given: bool) -> Vec<Setting> {
+pub fn switch(key: &str, given: bool) -> Vec<Setting> {
     given.then(|| Setting::flag(key)).into_iter().collect()
 }

@@ -20,13 +20,12 @@ use jprof_profile::symbols::TargetFiles;
 use jprof_profile::wire::{Record, Request, Verb};
 
 pub use connection::{Connection, Received, ask};
-pub use outcome::Outcome;
+pub use outcome::{Outcome, explain_disconnect};
 pub use window_writer::WindowWriter;
 
 use crate::export::Feed;
 use crate::target::{Jvm, Process, Stall};
 use crate::{console, interrupt};
-use outcome::explain_disconnect;
 use progress::Progress;
 
 /// How long a TARGET is recorded without `-d`.
@@ -53,6 +52,8 @@ pub struct Session {
     assembler: Assembler,
     feed: Option<Feed>,
     timeout: Option<Duration>,
+    /// When to stop, if a slow start has pushed the end of the timeout past it.
+    deadline: Option<Instant>,
     /// How long the agent may be silent once it has been asked to stop.
     stop_timeout: Duration,
     began: Option<Instant>,
@@ -109,6 +110,7 @@ impl Session {
             assembler,
             feed: None,
             timeout: options.sampling.timeout,
+            deadline: None,
             stop_timeout: options.sampling.roots.map_or(STOP_TIMEOUT, |budget| 2 * STOP_TIMEOUT + budget),
             began: None,
             is_stopping: false,
@@ -123,6 +125,11 @@ impl Session {
     /// Also sends the samples to servers.
     pub fn with_feed(self, feed: Option<Feed>) -> Session {
         Session { feed, ..self }
+    }
+
+    /// Stops at this time even if the start was slow, but not before half of the timeout has been recorded.
+    pub fn with_deadline(self, deadline: Instant) -> Session {
+        Session { deadline: Some(deadline), ..self }
     }
 
     /// The current window so far.
@@ -143,10 +150,10 @@ impl Session {
         if let Some(outcome) = self.outcome.clone() {
             return if self.is_in_window { self.end_window() } else { Step::Ended(outcome) };
         }
-        let is_overdue = self
-            .began
-            .zip(self.timeout)
-            .is_some_and(|(began, timeout)| began.elapsed() > timeout + GRACE_PERIOD);
+        let is_late = self.deadline.is_some_and(|deadline| Instant::now() > deadline);
+        let is_overdue = self.began.zip(self.timeout).is_some_and(|(began, timeout)| {
+            began.elapsed() > if is_late { timeout / 2 } else { timeout + GRACE_PERIOD }
+        });
         if is_overdue || interrupt::is_requested() {
             self.stop();
         }

@@ -77,7 +77,7 @@ impl Outcome {
 }
 
 /// The outcome of a connection that closed without a last record.
-pub(super) fn explain_disconnect(process: &Process) -> Outcome {
+pub fn explain_disconnect(process: &Process) -> Outcome {
     if process.is_exiting() {
         return match process.await_termination(TEARDOWN_WAIT) {
             Some(Termination::Status(0)) => Outcome::JvmExited(Some(0)),

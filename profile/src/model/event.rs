@@ -100,6 +100,18 @@ pub struct Coverage {
     pub unselected: Tally,
 }
 
+impl Coverage {
+    /// The engine of an optional event that could not start.
+    pub const NO_ENGINE: &str = "none";
+    /// How a note begins that says what a recording for a diagnosis lacks, and why.
+    pub const NOT_RECORDED: &str = "Not recorded: ";
+
+    /// Such a note.
+    pub fn not_recorded(what: &str, reason: &str) -> String {
+        format!("{}{what} ({reason}).", Coverage::NOT_RECORDED)
+    }
+}
+
 /// Samples counted by what is wrong with them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

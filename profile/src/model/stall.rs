@@ -140,6 +140,8 @@ pub enum JvmCounter {
     HeapUsed,
     /// The Java heap's size.
     HeapCommitted,
+    /// The most that the Java heap can grow to.
+    HeapMax,
     /// The number of methods compiled.
     Compilations,
     /// The time that compiling them took.
@@ -156,12 +158,13 @@ pub enum JvmCounter {
 
 impl JvmCounter {
     /// Every counter.
-    pub const ALL: [JvmCounter; 11] = [
+    pub const ALL: [JvmCounter; 12] = [
         Self::ProcessCpu,
         Self::CpuLimit,
         Self::CpuPeriods,
         Self::HeapUsed,
         Self::HeapCommitted,
+        Self::HeapMax,
         Self::Compilations,
         Self::CompilationTime,
         Self::CodeCacheUsed,
@@ -186,6 +189,7 @@ impl JvmCounter {
             Self::CpuPeriods => ("cpu periods", "The cgroup's periods in which a thread ran.", Count, true),
             Self::HeapUsed => ("heap used", "The Java heap in use, garbage included.", Bytes, false),
             Self::HeapCommitted => ("heap committed", "The size of the Java heap.", Bytes, false),
+            Self::HeapMax => ("heap max", "The most that the Java heap can grow to.", Bytes, false),
             Self::Compilations => {
                 ("compilations", "The methods that the JIT compilers have compiled.", Count, true)
             }

@@ -167,11 +167,34 @@ pub struct EventRequest {
     pub has_default_interval: bool,
     /// Whether no option has named it: it is there to show what spans do, or for a later `--leak`.
     pub is_implied: bool,
+    /// Whether `optional=` has added it: the recording goes on without it if it cannot start, and its interval is raised
+    /// under load as a default one is.
+    pub is_optional: bool,
 }
 
 impl EventRequest {
     fn new(source: Source) -> EventRequest {
-        EventRequest { event: source.event(), source, has_default_interval: true, is_implied: false }
+        let event = source.event();
+        EventRequest { event, source, has_default_interval: true, is_implied: false, is_optional: false }
+    }
+
+    /// The request of `optional=NAME[:INTERVAL]`. `live` and `unfreed` go by their own names here.
+    fn optional(text: &str) -> Result<EventRequest, OptionError> {
+        let (name, interval) = text.split_once(':').map_or((text, None), |(name, it)| (name, Some(it)));
+        let mut request = match EVENT_KINDS.iter().find(|spec| spec.is_snapshot && spec.name == name) {
+            Some(spec) => EventRequest {
+                event: Event::of_kind(spec.kind),
+                ..EventRequest::new(Source::Kind(spec.kind))
+            },
+            None => EventRequest::new(Source::named(name)?),
+        };
+        if matches!(request.source, Source::Method(_) | Source::Kind(EventKind::NativeMem)) {
+            return Err(OptionError(format!("'{name}' cannot be optional; give it as event={name}")));
+        }
+        if let Some(interval) = interval {
+            request.event.interval = request.source.parse_interval(interval)?;
+        }
+        Ok(EventRequest { is_optional: true, ..request })
     }
 
     fn set_interval(&mut self, text: &str) -> Result<(), OptionError> {
@@ -195,6 +218,7 @@ pub(super) struct EventSettings {
     listed: Vec<Source>,
     /// Those that an option such as `wall=` added, each with its own interval.
     added: Vec<(Source, Option<String>)>,
+    optional: Vec<EventRequest>,
     interval: Option<String>,
     live: bool,
     no_free: bool,
@@ -210,6 +234,7 @@ impl EventSettings {
                 }
             }
             key if is_event_option(key) => self.added.push((Source::named(key)?, setting.value.clone())),
+            "optional" => self.optional.push(EventRequest::optional(setting.text()?)?),
             "interval" => self.interval = Some(setting.text()?.to_owned()),
             "live" => self.live = setting.switch()?,
             "nofree" => self.no_free = setting.switch()?,
@@ -233,10 +258,11 @@ impl EventSettings {
                 "leak goes by the frees that nofree leaves out; give one of them".into(),
             ));
         }
-        let is_implied = sources.is_empty() && sampling.has_spans();
+        let has_none = sources.is_empty() && self.optional.is_empty();
+        let is_implied = has_none && sampling.has_spans();
         if is_implied {
             sources.push(Source::Kind(EventKind::Wall));
-        } else if sources.is_empty() {
+        } else if has_none {
             sources.push(Source::Cpu(CpuEngine::Auto));
         }
         let mut requests: Vec<EventRequest> = Vec::new();
@@ -259,13 +285,19 @@ impl EventSettings {
         let least_time = sampling.traces.iter().filter_map(|trace| trace.stack_from).min();
         let native = requests.iter().position(|request| request.event.kind == EventKind::NativeMem);
         let adds_unfreed = native.is_some() && !leak && !self.no_free;
-        if requests.len() + usize::from(least_time.is_some()) + usize::from(adds_unfreed) > MAX_EVENTS {
+        let others = self.optional.len() + usize::from(least_time.is_some()) + usize::from(adds_unfreed);
+        if requests.len() + others > MAX_EVENTS {
             return Err(OptionError(format!("too many events; record at most {MAX_EVENTS} at once")));
         }
         if is_implied {
             requests[0].event.interval = IMPLIED_WALL_INTERVAL;
         }
         if let Some(text) = &self.interval {
+            if requests.is_empty() {
+                return Err(OptionError(
+                    "an optional event has its own interval; write optional=EVENT:INTERVAL".into(),
+                ));
+            }
             share_interval(&mut requests, text)?;
         }
         for (source, text) in &self.added {
@@ -282,6 +314,20 @@ impl EventSettings {
                 true => requests[native] = unfreed,
                 false => requests.push(unfreed),
             }
+        }
+        for request in self.optional {
+            let is_same = |known: &EventRequest| {
+                known.event.name == request.event.name
+                    || known.event.kind.is_native_memory() && request.event.kind.is_native_memory()
+                    || known.event.kind == EventKind::Live && request.event.kind == EventKind::Live
+            };
+            if requests.iter().any(is_same) {
+                return Err(OptionError(format!(
+                    "the event '{}' is given twice; give it once",
+                    request.event.name
+                )));
+            }
+            requests.push(request);
         }
         if let Some(time) = least_time {
             let mut request = EventRequest::new(Source::Kind(EventKind::Trace));

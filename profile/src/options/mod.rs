@@ -145,6 +145,10 @@ pub struct Sampling {
     pub traces: Vec<TraceRequest>,
     /// Whether the requests of the frameworks that jprof knows are spans.
     pub requests: bool,
+    /// Whether they become spans once such a framework is loaded. Until then no class is rewritten for them.
+    pub awaits_framework: bool,
+    /// Whether the JVM has no CPU to spare, so that the engines keep to smaller budgets.
+    pub is_frugal: bool,
     /// If the heap is walked for the paths from its roots to the survivors of `--live`, how long a walk may pause the JVM.
     pub roots: Option<Duration>,
     /// When to stop.
@@ -229,6 +233,8 @@ impl Options {
                 events: Vec::new(),
                 traces: Vec::new(),
                 requests: false,
+                awaits_framework: false,
+                is_frugal: false,
                 roots: None,
                 timeout: None,
                 window: None,
@@ -289,7 +295,9 @@ impl Options {
                     sampling.traces.push(TraceRequest::parse(text)?);
                 }
             }
+            "requests" if setting.value.as_deref() == Some("auto") => sampling.awaits_framework = true,
             "requests" => sampling.requests = setting.switch()?,
+            "frugal" => sampling.is_frugal = setting.switch()?,
             "roots" if setting.value.is_none() => sampling.roots = Some(DEFAULT_WALK_BUDGET),
             "roots" => sampling.roots = Some(parse_walk_budget(setting)?),
             "timeout" => sampling.timeout = Some(setting.at_least("duration", Duration::from_millis(1))?),

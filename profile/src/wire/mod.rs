@@ -153,6 +153,13 @@ pub struct Probe {
     pub remark: String,
 }
 
+impl Probe {
+    /// The setting that asks whether a framework of `--requests` is loaded, and the first answer, which names them.
+    pub const FRAMEWORKS: &str = "frameworks";
+    /// The second answer: whether hooking a class discards only the compiled code that depends on it.
+    pub const SPARES_COMPILED_CODE: &str = "spares compiled code";
+}
+
 /// Why the agent has no more to say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -33,6 +33,12 @@ pub fn fine_interval(interval: u64, release: u32) -> u64 {
     finer_by(factor, interval).min(JVM_DEFAULT_INTERVAL)
 }
 
+/// The same for an interval that may be raised. The callbacks of a finer one would stay however far that goes, so it is
+/// no finer than the default interval's, unless `interval` itself is.
+pub fn least_cost_interval(interval: u64, release: u32) -> u64 {
+    fine_interval(interval.max(JVM_DEFAULT_INTERVAL), release).min(interval)
+}
+
 /// Has the JVM's interval follow a raised one in powers of two, while neither of those errors can arise.
 pub struct Steps {
     /// The interval before it was raised, and the JVM's for that.
@@ -46,7 +52,7 @@ pub struct Steps {
 impl Steps {
     /// `None` for a release whose interval has to stay fine.
     pub fn new(interval: u64, release: u32, now: u64) -> Option<Steps> {
-        let base = (interval, fine_interval(interval, release));
+        let base = (interval, least_cost_interval(interval, release));
         (release >= FIRST_EXACT_RELEASE).then_some(Steps {
             base,
             next_look: now + BETWEEN_CHANGES,

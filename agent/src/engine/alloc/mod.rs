@@ -1,4 +1,6 @@
 //! The event `alloc`, weighted so that totals are unbiased by size. From JDK 11 it uses JVMTI's `SampledObjectAlloc`.
+//!
+//! One sampler serves both `alloc` and `live`, so where a recording has both, the engine of `alloc` does all the work.
 
 mod backlog;
 mod countdown;
@@ -9,17 +11,17 @@ mod throttle;
 mod tlab;
 mod weight;
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
 
-use jprof_profile::model::{Coverage, FrameKind, Sample, SpanId, StackId};
+use jprof_profile::model::{Coverage, EventKind, FrameKind, Sample, SpanId, StackId};
 use jprof_sampler::clock;
 use jprof_sampler::sample_header::EventIndex;
 
 use self::backlog::{Backlog, Behind};
 use self::countdown::Countdowns;
 use self::jdk8::Jdk8Alloc;
-use self::jvm_interval::{JVM_DEFAULT_INTERVAL, Steps, fine_interval};
+use self::jvm_interval::{JVM_DEFAULT_INTERVAL, Steps, fine_interval, least_cost_interval};
 use self::live::{Live, Watched, Watcher};
 use self::throttle::{Spent, Throttle};
 use self::weight::{SPARSE_INTERVAL, inverse_probability_weight};
@@ -31,6 +33,7 @@ use crate::collector::{Captured, Collector};
 use crate::jvm::events::{Callbacks, Event};
 use crate::jvm::jvmti::{Capability, Jvmti};
 use crate::jvm::{Class, Jni, Object, ThreadObject};
+use crate::sync::lock;
 
 const FIRST_RELEASE: u32 = 11;
 const NOT_SAMPLED: &str = "[not sampled]";
@@ -42,6 +45,8 @@ struct Shared {
     interval: AtomicU64,
     /// The JVM's own mean interval.
     fine_interval: AtomicU64,
+    /// Whether the recording has `alloc`, and whether it has `live`.
+    wants_all: AtomicBool,
     live: AtomicBool,
     sampler: SystematicSampler,
     spent: Spent,
@@ -58,12 +63,16 @@ struct Shared {
 }
 
 static SHARED: OnceLock<Shared> = OnceLock::new();
+/// What the engine last had to say of `live`, for [`Companion`]; `None` unless it follows objects beside `alloc`.
+static LIVE_NOTES: Mutex<Option<Vec<String>>> = Mutex::new(None);
 
 /// The engine from JDK 11.
 struct Alloc {
     event: EventIndex,
     jni: Jni,
     shared: &'static Shared,
+    /// Whether the recording has `alloc`.
+    wants_all: bool,
     live: Option<Live>,
     /// `None` if the interval is fixed.
     throttle: Option<Throttle>,
@@ -75,11 +84,20 @@ struct Alloc {
     is_sampling: bool,
 }
 
-/// Starts the engine for this JVM. An interval that `is_default` may be raised, except for `live` objects.
-pub fn start(setup: Setup, live: bool, is_default: bool) -> Result<Box<dyn Engine>, String> {
+/// Starts the engine of either event for this JVM. An interval that `is_default` may be raised, except for `live` alone.
+pub fn start(setup: Setup, is_default: bool) -> Result<Box<dyn Engine>, String> {
+    let (all, live) = (setup.position(EventKind::Alloc), setup.position(EventKind::Live));
+    let is_live = live == Some(setup.event);
     match setup.jvm.release() {
+        FIRST_RELEASE.. if is_live && all.is_some() => match lock(&LIVE_NOTES).is_some() {
+            true => Ok(Box::new(Companion { own_walker: setup.own_walker })),
+            false => Err("it follows the samples of alloc, which has to start before it".into()),
+        },
         FIRST_RELEASE.. => Ok(Box::new(Alloc::start(setup, live, is_default)?)),
-        release if live => Err(format!(
+        release if is_live && all.is_some() => {
+            Err(format!("it needs JDK {FIRST_RELEASE} or later, and this is JDK {release}"))
+        }
+        release if is_live => Err(format!(
             "--live needs JDK {FIRST_RELEASE} or later, and this is JDK {release}, which cannot follow a sampled \
              object; run the application on a newer JDK, or see who allocates with -e alloc"
         )),
@@ -89,8 +107,8 @@ pub fn start(setup: Setup, live: bool, is_default: bool) -> Result<Box<dyn Engin
 }
 
 impl Alloc {
-    /// Turns the JVM's allocation sampler on.
-    fn start(setup: Setup, live: bool, is_default: bool) -> Result<Alloc, String> {
+    /// Turns the JVM's allocation sampler on. `live` is the event of the objects that survive.
+    fn start(setup: Setup, live: Option<EventIndex>, is_default: bool) -> Result<Alloc, String> {
         let Setup { jvm, jni, event, interval, own_walker, .. } = setup;
         let release = jvm.release();
         let shared = match SHARED.get() {
@@ -98,7 +116,7 @@ impl Alloc {
             None => {
                 let events = jvm.new_jvmti()?;
                 events.set_callbacks::<Alloc>()?;
-                let (interval, fine_interval, live) = Default::default();
+                let (interval, fine_interval, wants_all, live) = Default::default();
                 let (inspector, sampler, backlog, queue) = (
                     ThreadInspector::new(&setup),
                     SystematicSampler::new(),
@@ -110,6 +128,7 @@ impl Alloc {
                     inspector,
                     interval,
                     fine_interval,
+                    wants_all,
                     live,
                     sampler,
                     spent: Spent::default(),
@@ -126,22 +145,30 @@ impl Alloc {
         shared.events.add_capability(Capability::AllocationSampling).map_err(|_| {
             "another agent holds the JVM's one allocation sampler; stop that profiler, or choose another event"
         })?;
-        let is_throttled = is_default && !live;
+        let wants_all = live != Some(event);
+        let is_throttled = is_default && wants_all;
         let alloc = Alloc {
             event,
             jni,
             shared,
-            live: live.then(|| Live::start(&setup, &shared.watcher)),
-            throttle: is_throttled.then(|| Throttle::new(interval, clock::now())),
+            wants_all,
+            live: live.map(|event| Live::start(&setup, event, &shared.watcher)),
+            throttle: is_throttled
+                .then(|| Throttle::new(interval, clock::now()).frugal(setup.sampling.is_frugal)),
             interval,
             steps: Steps::new(interval, release, clock::now()).filter(|_| is_throttled),
             own_walker,
             is_sampling: true,
         };
-        let fine = fine_interval(interval, release);
+        let fine = if is_throttled {
+            least_cost_interval(interval, release)
+        } else {
+            fine_interval(interval, release)
+        };
         shared.interval.store(interval, Relaxed);
         shared.fine_interval.store(fine, Relaxed);
-        shared.live.store(live, Relaxed);
+        shared.wants_all.store(wants_all, Relaxed);
+        shared.live.store(live.is_some(), Relaxed);
         shared.sampler.shuffle();
         shared.spent.take();
         shared.thread_starts.store(0, Relaxed);
@@ -151,6 +178,7 @@ impl Alloc {
         shared.events.set_events(&[Event::ThreadStart], alloc.steps.is_some())?;
         shared.events.set_events(&[Event::SampledObjectAlloc], true)?;
         alloc.admit_old_threads(fine);
+        *lock(&LIVE_NOTES) = (wants_all && live.is_some()).then(Vec::new);
         Ok(alloc)
     }
 
@@ -197,8 +225,12 @@ impl Alloc {
             (Some(live), Some(references)) => {
                 live.track(Sample { span: SpanId::NONE, ..sample }, born, references, collector)
             }
-            (Some(_), None) => collector.count_dropped(self.event, 1),
-            (None, _) => collector.tables.add(sample),
+            // Beside `alloc`, there are also the samples that the watcher has chosen not to follow.
+            (Some(_), None) if !self.wants_all => collector.count_dropped(self.event, 1),
+            _ => {}
+        }
+        if self.wants_all {
+            collector.tables.add(sample);
         }
     }
 
@@ -253,11 +285,11 @@ impl Callbacks for Alloc {
         let Some(weight) = shared.sampler.pass(weight, shared.interval.load(Relaxed)) else { return };
         let time = clock::now();
         let seen = Observation { thread, class, time, weight, size };
-        if !shared.live.load(Relaxed) {
-            queue.push_caller(inspector, jni, seen, None);
+        let watch = || shared.watcher.watch(jni, (thread, object), size, weight);
+        let followed = shared.live.load(Relaxed).then(watch).flatten();
+        if followed.is_some() || shared.wants_all.load(Relaxed) {
+            queue.push_caller(inspector, jni, seen, followed.flatten());
             shared.spent.add(clock::now() - time);
-        } else if let Some((weight, watched)) = shared.watcher.watch(jni, (thread, object), size, weight) {
-            queue.push_caller(inspector, jni, Observation { weight, ..seen }, watched);
         }
     }
 }
@@ -295,7 +327,10 @@ impl Engine for Alloc {
         match &mut self.live {
             Some(live) if self.is_sampling => live.publish(collector),
             Some(live) => live.finish(collector),
-            None => self.add_backlog(collector),
+            None => {}
+        }
+        if self.wants_all {
+            self.add_backlog(collector);
         }
         if !self.is_sampling {
             self.shared.backlog.end();
@@ -313,7 +348,11 @@ impl Engine for Alloc {
 
     fn describe(&self, coverage: &mut Coverage) {
         pending_sample::describe(coverage, self.own_walker);
-        coverage.notes.extend(self.live.iter().flat_map(Live::notes));
+        let of_live = self.live.iter().flat_map(Live::notes);
+        match lock(&LIVE_NOTES).as_mut() {
+            Some(notes) => *notes = of_live.collect(),
+            None => coverage.notes.extend(of_live),
+        }
         self.live.iter().for_each(|live| live.describe_walks(coverage));
         coverage.notes.extend(self.throttle.as_ref().and_then(Throttle::note));
     }
@@ -334,5 +373,24 @@ impl Engine for Alloc {
 impl Drop for Alloc {
     fn drop(&mut self) {
         self.stop();
+        *lock(&LIVE_NOTES) = None;
     }
+}
+
+/// The engine of `live` where `alloc`'s takes its samples.
+struct Companion {
+    own_walker: bool,
+}
+
+impl Engine for Companion {
+    fn can_wait(&self) -> bool {
+        true
+    }
+
+    fn describe(&self, coverage: &mut Coverage) {
+        pending_sample::describe(coverage, self.own_walker);
+        coverage.notes.extend(lock(&LIVE_NOTES).iter().flatten().cloned());
+    }
+
+    fn stop(&mut self) {}
 }

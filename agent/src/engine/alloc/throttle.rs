@@ -13,6 +13,8 @@ use crate::engine::rate_limiter::RateLimiter;
 const LEAST_BUDGET: u64 = 320;
 /// More are taken if they need no more than this many nanoseconds in a second.
 const NANOS_A_SECOND: u64 = 5_000_000;
+/// A frugal recording has one part in this many of both.
+const FRUGAL_PARTS: u64 = 3;
 /// A callback that takes longer has probably been preempted, or has met a safepoint.
 const LONGEST_SAMPLE: u64 = 100_000;
 /// The mean cost follows about this many of the latest samples.
@@ -44,12 +46,18 @@ pub struct Throttle {
     limiter: RateLimiter,
     /// The mean nanoseconds of a sample; `None` before the first.
     cost: Option<u64>,
+    parts: u64,
 }
 
 impl Throttle {
     /// It never goes below `interval`.
     pub fn new(interval: u64, now: u64) -> Throttle {
-        Throttle { limiter: RateLimiter::new(interval, LONGEST_INTERVAL, now), cost: None }
+        Throttle { limiter: RateLimiter::new(interval, LONGEST_INTERVAL, now), cost: None, parts: 1 }
+    }
+
+    /// Keeps to a smaller budget, if that `is_wanted`.
+    pub fn frugal(self, is_wanted: bool) -> Throttle {
+        Throttle { parts: if is_wanted { FRUGAL_PARTS } else { 1 }, ..self }
     }
 
     /// The interval to go on with, after these samples with their nanoseconds.
@@ -59,7 +67,8 @@ impl Throttle {
             None => nanos.checked_div(samples),
         };
         self.limiter.count(samples);
-        self.limiter.adjust(LEAST_BUDGET.max(NANOS_A_SECOND / self.cost.unwrap_or(0).max(1)), now)
+        self.limiter
+            .adjust(LEAST_BUDGET.max(NANOS_A_SECOND / self.cost.unwrap_or(0).max(1)) / self.parts, now)
     }
 
     /// A window of `--loop` is complete.

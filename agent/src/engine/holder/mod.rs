@@ -52,9 +52,11 @@ use crate::jvm::{Jni, unpark_hook};
 use crate::sync::lock;
 
 const SECOND: u64 = 1_000_000_000;
-/// The observer uses one part in this many of a processor at most: by default, and at an interval that the user gave.
+/// The observer uses one part in this many of a processor at most: by default, at an interval that the user gave, and
+/// in a frugal recording.
 const DUTY: u64 = 100;
 const DUTY_AS_ASKED: u64 = 10;
+const DUTY_FRUGAL: u64 = 300;
 /// Its pace where only labels are wanted.
 const FOR_LABELS: Pace = Pace { interval: SECOND / 20, duty: 500 };
 /// The looks that await their wakers take one part in this many of `--memlimit`, and at most so many bytes.
@@ -88,8 +90,9 @@ pub struct Holder {
 impl Holder {
     /// Starts the event.
     pub fn start(setup: Setup, has_default_interval: bool) -> Result<Holder, String> {
+        let duty = if setup.sampling.is_frugal { DUTY_FRUGAL } else { DUTY };
         let pace =
-            Pace { interval: setup.interval, duty: if has_default_interval { DUTY } else { DUTY_AS_ASKED } };
+            Pace { interval: setup.interval, duty: if has_default_interval { duty } else { DUTY_AS_ASKED } };
         let (event, jni) = (setup.event, setup.jni);
         let mut holder = Holder::new(setup, Some(event), Scope::Everything, pace)?;
         holder.bind_hook(jni, clock::now());

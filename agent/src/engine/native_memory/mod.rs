@@ -13,7 +13,6 @@ use jprof_profile::model::{Coverage, EventKind, StackId};
 use jprof_sampler::clock;
 use jprof_sampler::native_memory::points::STRATA;
 use jprof_sampler::native_memory::{self, NativeMemory, Settings, Ticket};
-use jprof_sampler::sample_header::EventIndex;
 
 use self::flood::Flood;
 use self::throttle::Throttle;
@@ -32,11 +31,7 @@ static UNFREED_NOTES: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 /// Starts the engine for either event.
 pub fn start(setup: Setup, is_default: bool) -> Result<Box<dyn Engine>, String> {
-    let position = |kind| {
-        let position = setup.sampling.events.iter().position(|request| request.event.kind == kind);
-        position.map(|position| EventIndex(position as u8))
-    };
-    let (all, unfreed) = (position(EventKind::NativeMem), position(EventKind::Unfreed));
+    let (all, unfreed) = (setup.position(EventKind::NativeMem), setup.position(EventKind::Unfreed));
     if all.is_some_and(|all| all != setup.event) {
         return Ok(Box::new(Companion));
     }
@@ -57,7 +52,8 @@ pub fn start(setup: Setup, is_default: bool) -> Result<Box<dyn Engine>, String> 
     let state = shared.0;
     (0..STRATA).for_each(|stratum| state.points.set_interval(stratum, setup.interval));
     state.points.set_burst(u64::MAX);
-    let throttle = is_default.then(|| Throttle::new(state, setup.interval, clock::now()));
+    let throttle =
+        is_default.then(|| Throttle::new(state, setup.interval, setup.sampling.is_frugal, clock::now()));
     let unfreed = unfreed.map(|event| Unfreed::new(state, event, setup.sampling));
     state.open(Settings {
         event: setup.event,

@@ -12,6 +12,8 @@ const SECOND: u64 = 1_000_000_000;
 const NANOS_A_SECOND: u64 = 10_000_000;
 const LEAST_BUDGET: u64 = 500;
 const MOST_BUDGET: u64 = 2000;
+/// A frugal recording has one part in this many of each.
+const FRUGAL_PARTS: u64 = 4;
 /// A stratum that takes more samples than this between two ticks raises its own interval.
 const BURST: u64 = 512;
 /// While samples slow the application, it allocates at a fraction of the rate that it will have without them.
@@ -32,20 +34,23 @@ pub struct Throttle {
     loads: [Load; STRATA],
     since: u64,
     budget: u64,
+    parts: u64,
     highest: u64,
     was_overspent: bool,
 }
 
 impl Throttle {
     /// It never goes below `least`.
-    pub fn new(state: &'static NativeMemory, least: u64, now: u64) -> Throttle {
+    pub fn new(state: &'static NativeMemory, least: u64, is_frugal: bool, now: u64) -> Throttle {
+        let parts = if is_frugal { FRUGAL_PARTS } else { 1 };
         state.points.set_burst(BURST);
         Throttle {
             state,
             least,
             loads: [Load::default(); STRATA],
             since: now,
-            budget: MOST_BUDGET,
+            budget: MOST_BUDGET / parts,
+            parts,
             highest: 0,
             was_overspent: false,
         }
@@ -68,7 +73,7 @@ impl Throttle {
         self.was_overspent = samples as f64 > 4.0 * self.budget as f64 * seconds;
         let (recorded, nanos) = self.state.take_cost();
         if let Some(affordable) = (NANOS_A_SECOND * recorded).checked_div(nanos) {
-            self.budget = affordable.clamp(LEAST_BUDGET, MOST_BUDGET);
+            self.budget = affordable.clamp(LEAST_BUDGET, MOST_BUDGET) / self.parts;
         }
         let allowed =
             self.budget as f64 * seconds * if self.was_overspent { OVERSPENT_FRACTION } else { 1.0 };

@@ -40,6 +40,9 @@ const VIRTUAL_PER_SECOND: u64 = 2000;
 const MIN_VIRTUAL_PER_TICK: u64 = 4;
 /// Taking them uses at most one part in this many of a processor, however deep they are.
 const VIRTUAL_DUTY: u64 = 10;
+/// The same for each of the two threads of an optional event, whose load may have changed since its interval was chosen.
+const OPTIONAL_DUTY: u64 = 25;
+const FRUGAL_DUTY: u64 = 125;
 
 /// The engine.
 pub struct Wall {
@@ -100,8 +103,14 @@ impl Wall {
             notes: Vec::new(),
         };
         setup.registry.subscribe(wall.updates.clone());
+        let duty = optional_duty(&setup);
         wall.sweeper = Some(Worker::start(setup.interval, |ticks| {
-            threads::spawn("jprof-wall", move || sweep.run(ticks.sparser_under_load(is_for_spans)))
+            threads::spawn("jprof-wall", move || {
+                sweep.run(match duty {
+                    Some(parts) => ticks.using_at_most_one_part_in(parts),
+                    None => ticks.sparser_under_load(is_for_spans),
+                })
+            })
         })?);
         match VirtualThreads::find(setup.jvm, setup.jni) {
             Ok(Some(threads)) => {
@@ -145,6 +154,10 @@ fn is_for_spans(setup: &Setup) -> bool {
     request.is_implied && request.has_default_interval
 }
 
+fn optional_duty(setup: &Setup) -> Option<u64> {
+    setup.is_optional().then_some(if setup.sampling.is_frugal { FRUGAL_DUTY } else { OPTIONAL_DUTY })
+}
+
 fn trace_virtual_threads(
     setup: &Setup,
     threads: VirtualThreads,
@@ -157,7 +170,7 @@ fn trace_virtual_threads(
     let schedule = Schedule {
         name: c"jprof-virtual",
         interval,
-        duty: VIRTUAL_DUTY,
+        duty: optional_duty(setup).unwrap_or(VIRTUAL_DUTY),
         is_sparser_under_load: is_for_spans(setup),
     };
     UnmountedSampler::start(setup, schedule, threads, move |jni, threads, span| {

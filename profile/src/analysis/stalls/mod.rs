@@ -69,6 +69,8 @@ pub struct Heap {
     pub peak_used_bytes: Option<u64>,
     /// Its greatest size.
     pub committed_bytes: Option<u64>,
+    /// The most that it can grow to.
+    pub max_bytes: Option<u64>,
     /// The least in use after a collection.
     pub after_gc_bytes: Option<u64>,
 }
@@ -115,6 +117,7 @@ impl Stalls {
         let heap = Heap {
             peak_used_bytes: counters.greatest(JvmCounter::HeapUsed),
             committed_bytes: counters.greatest(JvmCounter::HeapCommitted),
+            max_bytes: counters.greatest(JvmCounter::HeapMax),
             after_gc_bytes: Some(sums.heap_after_gc).filter(|&bytes| bytes > 0),
         };
         let jit = Jit {

@@ -45,7 +45,7 @@ pub(crate) fn with_story() -> Profile {
         add_readings(&mut profile, counter, |second| match counter {
             JvmCounter::CpuLimit => SECOND / 2,
             JvmCounter::CpuPeriods => 700 + 10 * second,
-            JvmCounter::CodeCacheLimit | JvmCounter::HeapCommitted => 1 << 30,
+            JvmCounter::CodeCacheLimit | JvmCounter::HeapCommitted | JvmCounter::HeapMax => 1 << 30,
             _ => (5 + second) * MILLISECOND,
         });
     }

@@ -173,7 +173,8 @@ impl Jdk8Alloc {
             detours: Detours::take(jvm).ok_or_else(|| unexpected("its generated code"))?,
             misses_c1: false,
             interval,
-            throttle: is_default.then(|| Throttle::new(interval, clock::now())),
+            throttle: is_default
+                .then(|| Throttle::new(interval, clock::now()).frugal(setup.sampling.is_frugal)),
             held: HeldSamples::default(),
             classes: FxHashMap::default(),
             is_sampling: true,

@@ -19,7 +19,7 @@ use crate::{exiting, headroom};
 const PASSES: usize = 2;
 /// An examination is given up after this many passes in all, or this much CPU time, or this long.
 const MAX_TRIES: usize = 24;
-const MAX_CPU_NANOS: u64 = 30_000_000_000;
+pub const MAX_CPU_NANOS: u64 = 30_000_000_000;
 const MAX_NANOS: u64 = 180_000_000_000;
 /// While nobody waits, one that has taken this much CPU time goes on at a quarter of a processor.
 const BURST_NANOS: u64 = 50_000_000;
@@ -35,6 +35,7 @@ pub enum Failure {
     KeptMoving,
     TooSlow,
     Exiting,
+    Spared,
 }
 
 impl Failure {
@@ -47,6 +48,9 @@ impl Failure {
             Failure::KeptMoving => "the collector kept moving old objects",
             Failure::TooSlow => "that takes too long in this heap",
             Failure::Exiting => "ZGC does not run while the JVM exits",
+            Failure::Spared => {
+                "the heap was too full, or the JVM too busy, for jprof to ask ZGC for a collection"
+            }
         }
     }
 }
@@ -79,14 +83,22 @@ pub struct Examiner {
 }
 
 impl Examiner {
-    /// Starts the thread, whose marking may take so many `bytes`. If it cannot, every examination fails.
-    pub fn start(jvm: &'static Jvm, jni: Jni, threads: JavaThreads, collects: bool, bytes: u64) -> Examiner {
+    /// Starts the thread, whose marking may take so many `bytes`, and `nanos` of CPU time. If it cannot, every examination
+    /// fails.
+    pub fn start(
+        jvm: &'static Jvm,
+        jni: Jni,
+        threads: JavaThreads,
+        collects: bool,
+        [bytes, nanos]: [u64; 2],
+    ) -> Examiner {
         let ((jobs, to_do), (done, outcomes)) =
             (crossbeam_channel::bounded(1), crossbeam_channel::bounded(1));
         let shared = Arc::<Shared>::default();
         let own = shared.clone();
         let thread = jvm.spawn(jni, c"jprof-live", move |jni| {
-            let mut marking = Marking { jvm, jni, threads, bytes, shared: &own, heap: None, canary: None };
+            let mut marking =
+                Marking { jvm, jni, threads, bytes, nanos, shared: &own, heap: None, canary: None };
             for targets in to_do {
                 let _ =
                     done.try_send(if collects { collect(jvm, targets) } else { marking.examine(targets) });
@@ -153,6 +165,7 @@ struct Marking<'a> {
     jni: Jni,
     threads: JavaThreads,
     bytes: u64,
+    nanos: u64,
     shared: &'a Shared,
     heap: Option<HeapLayout>,
     /// An object that a pass must reach, until one has. A layout that is misread then gives no verdict.
@@ -182,7 +195,9 @@ impl Marking<'_> {
         let (heap, jni) = (self.heap.as_ref().ok_or(Failure::UnknownLayout)?, self.jni);
         let bytes = self.bytes.min(headroom::memory().unwrap_or(u64::MAX) / 4) as usize;
         let (mut reached, mut passes, mut supervisor) =
-            (vec![false; targets.len()], 0, supervisor(self.shared));
+            (vec![false; targets.len()], 0, supervisor(self.shared, self.nanos));
+        let is_usable =
+            |passes, reached: &[bool]| passes > 0 && (self.canary.is_none() || reached.last() == Some(&true));
         for _ in 0..MAX_TRIES {
             let outcome = self.jvm.jvmti.with_all_threads(jni, |all| {
                 let addresses =
@@ -197,12 +212,13 @@ impl Marking<'_> {
                 Ok(()) => passes += 1,
                 Err(Stopped::Moved) => {}
                 Err(Stopped::OutOfMemory) => return Err(Failure::OutOfMemory),
+                Err(Stopped::Told) if is_usable(passes, &reached) => return Ok(reached),
                 Err(Stopped::Told) => return Err(Failure::TooSlow),
             }
             if passes == PASSES || !reached.contains(&false) {
                 return Ok(reached);
             }
-            if passes > 0 && (self.canary.is_none() || reached.last() == Some(&true)) {
+            if is_usable(passes, &reached) {
                 *lock(&self.shared.first_pass) = Some(reached.clone());
             }
         }
@@ -211,7 +227,7 @@ impl Marking<'_> {
 }
 
 /// Says whether an examination that begins now may go on, after any rest that it owes.
-fn supervisor(shared: &Shared) -> impl FnMut() -> bool {
+fn supervisor(shared: &Shared, most_cpu: u64) -> impl FnMut() -> bool {
     let (began, cpu_at_start) = (clock::now(), clock::thread_cpu_time());
     move || {
         let (elapsed, used) = (clock::now() - began, clock::thread_cpu_time() - cpu_at_start);
@@ -219,6 +235,6 @@ fn supervisor(shared: &Shared) -> impl FnMut() -> bool {
         if owed > 0 && !shared.is_awaited.load(Relaxed) {
             std::thread::sleep(Duration::from_nanos(owed).min(LONGEST_REST));
         }
-        !shared.is_cancelled.load(Relaxed) && used < MAX_CPU_NANOS && elapsed < MAX_NANOS
+        !shared.is_cancelled.load(Relaxed) && used < most_cpu && elapsed < MAX_NANOS
     }
 }

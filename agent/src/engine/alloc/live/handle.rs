@@ -46,6 +46,8 @@ pub struct Watched {
     pub(super) handle: Handle,
     pub(super) sentinel: Weak,
     pub(super) charge: Charge,
+    /// What the object stands for among those that are followed.
+    pub(super) weight: u64,
 }
 
 /// What this JVM's collector allows.
@@ -68,22 +70,22 @@ impl Watcher {
         }
     }
 
-    /// The weight with which an object that the calling thread has just allocated is followed, if it is. The rest is
-    /// missing if the JVM has no memory left.
+    /// Takes hold of an object that the calling thread has just allocated, if it is to be followed. The hold is missing
+    /// if the JVM has no memory left.
     pub fn watch(
         &'static self,
         jni: Jni,
         (thread, object): (&ThreadObject, &Object),
         size: u64,
         weight: u64,
-    ) -> Option<(u64, Option<Watched>)> {
+    ) -> Option<Option<Watched>> {
         let array = self.large.as_ref().and_then(|table| Humongous::of(table, jni, object, size));
         let (weight, charge) = match self.retention.as_ref().filter(|_| array.is_none()) {
             Some(retention) => retention.pass(Retention::site_of(self.jvm, thread, size), size, weight)?,
             None => (weight, Charge::default()),
         };
         let handle = array.map(Handle::Humongous).or_else(|| Weak::new(jni, object).map(Handle::Weak));
-        let watched = |handle| Some(Watched { handle, sentinel: Weak::to_garbage(jni)?, charge });
-        Some((weight, handle.and_then(watched)))
+        let watched = |handle| Some(Watched { handle, sentinel: Weak::to_garbage(jni)?, charge, weight });
+        Some(handle.and_then(watched))
     }
 }

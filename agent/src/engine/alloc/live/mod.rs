@@ -12,6 +12,7 @@ mod humongous;
 mod mark_bits;
 mod marker;
 mod population;
+mod restraint;
 mod retention;
 mod roots;
 mod schedule;
@@ -27,13 +28,14 @@ use rustc_hash::FxHashMap;
 use self::examiner::{Examiner, Failure};
 pub use self::handle::{Watched, Watcher};
 use self::population::{Population, State};
+use self::restraint::Restraint;
 use self::roots::Roots;
 use self::schedule::{DUMP_PATIENCE, EXIT_PATIENCE, Reason, STOP_PATIENCE, Schedule};
 use crate::collector::Collector;
 use crate::engine::Setup;
 use crate::exiting;
-use crate::jvm::flags::Flag;
-use crate::jvm::statistics::Statistics;
+use crate::jvm::flags::{self, Flag};
+use crate::jvm::statistics::{Heap, Statistics};
 
 /// A JVM that leaks may well die, so the survivors are sent this often, if anything has been learnt.
 const PUBLISH_NANOS: u64 = 1_000_000_000;
@@ -55,6 +57,8 @@ pub struct Live {
     examiner: Examiner,
     roots: Option<Roots>,
     schedule: Schedule,
+    restraint: Restraint,
+    heap: Option<&'static Heap>,
     begun: Option<Begun>,
     /// Why the last examination had no result.
     failure: Option<Failure>,
@@ -68,17 +72,24 @@ pub struct Live {
 impl Live {
     /// Follows nothing yet.
     pub fn start(
-        &Setup { jvm, jni, java_threads, event, sampling, .. }: &Setup,
+        &Setup { jvm, jni, java_threads, sampling, .. }: &Setup,
+        event: EventIndex,
         watcher: &'static Watcher,
     ) -> Live {
         let (start, collects) = (clock::now(), Flag::named(jvm, "UseZGC").is_some_and(|flag| flag.is_set()));
-        let heap_used = Statistics::of(jvm).ok().and_then(|it| it.heap.as_ref()?.used()).unwrap_or(0);
+        let heap = Statistics::of(jvm).ok().and_then(|it| it.heap.as_ref());
+        let heap_used = heap.and_then(Heap::used).unwrap_or(0);
+        let is_optional = sampling.events[usize::from(event.0)].is_optional;
+        let restraint = Restraint::new(sampling, collects && is_optional, flags::size(jvm, "MaxHeapSize"));
+        let limits = [sampling.memory_limit / MEMORY_PARTS, restraint.marking_time];
         Live {
             event,
             population: Population::new(jvm, jni, watcher, collects),
-            examiner: Examiner::start(jvm, jni, java_threads, collects, sampling.memory_limit / MEMORY_PARTS),
+            examiner: Examiner::start(jvm, jni, java_threads, collects, limits),
             roots: Roots::new(jvm, jni, sampling),
             schedule: Schedule::new(start, [sampling.timeout, sampling.window], collects, heap_used),
+            restraint,
+            heap,
             begun: None,
             failure: None,
             start,
@@ -91,7 +102,7 @@ impl Live {
     /// Follows one more object.
     pub fn track(&mut self, sample: Sample, born: u64, watched: Watched, collector: &mut Collector) {
         let thread = collector.tables.thread_entry(sample.thread).clone();
-        self.population.add(sample, thread, born, watched);
+        self.population.add(Sample { event: EventId(self.event.0.into()), ..sample }, thread, born, watched);
     }
 
     /// Learns from collections and examinations, and sends the survivors when that is due.
@@ -102,12 +113,19 @@ impl Live {
         if self.begun.is_none()
             && !population.tracked.is_empty()
             && let Some(reason) = self.schedule.due(now, population.examined, population.holds_too_much())
+            && self.may_begin(reason, now)
         {
             self.begin(reason);
         }
         if self.population.has_news && self.published.is_none_or(|(time, _)| time + PUBLISH_NANOS <= now) {
             self.publish(collector);
         }
+    }
+
+    /// A collection that frees what jprof's own references hold is never held back.
+    fn may_begin(&self, reason: Reason, now: u64) -> bool {
+        let (used, age) = (self.heap.and_then(Heap::used), now.saturating_sub(self.population.examined));
+        self.population.holds_too_much() || self.restraint.allows(reason, used, age)
     }
 
     fn begin(&mut self, reason: Reason) {
@@ -136,6 +154,11 @@ impl Live {
         self.conclude(patience);
         self.population.sweep();
         let is_wanted = self.begun.is_none() && !self.population.tracked.is_empty();
+        if is_wanted && !self.may_begin(reason, began) {
+            let is_stale = began.saturating_sub(self.population.examined) >= restraint::FRESH;
+            self.failure = is_stale.then_some(Failure::Spared);
+            return;
+        }
         if is_wanted && self.schedule.allows(reason, began, left()) {
             self.begin(reason);
             self.conclude(left());

@@ -133,7 +133,7 @@ impl Population {
         sample: Sample,
         thread: Thread,
         born: u64,
-        Watched { handle, sentinel, charge }: Watched,
+        Watched { handle, sentinel, charge, weight }: Watched,
     ) {
         if self.tracked.len() >= MAX_TRACKED {
             self.make_room();
@@ -146,7 +146,7 @@ impl Population {
             charge,
             thread,
             born,
-            sample,
+            sample: Sample { weight, ..sample },
             state: State::New,
             path: None,
             is_published: false,

@@ -1,0 +1,74 @@
+//! Holds back the examinations of an optional `live`. Nobody has asked for it, so it must not add to a JVM's trouble.
+
+use std::time::Duration;
+
+use jprof_profile::options::Sampling;
+
+use super::examiner::MAX_CPU_NANOS;
+use super::schedule::Reason;
+
+/// In a frugal recording, marking may take one part in this many of its length, and at least this long.
+const FRUGAL_PARTS: u32 = 100;
+const LEAST_MARKING: Duration = Duration::from_millis(100);
+/// A collection takes about a second of CPU time for each gigabyte.
+const MOST_COLLECTED: u64 = 4 << 30;
+/// One that ended this many nanoseconds ago will do.
+pub const FRESH: u64 = 5_000_000_000;
+
+/// What an examination may cost.
+pub struct Restraint {
+    /// Whether an examination is a collection that nobody has asked for.
+    spares_collector: bool,
+    is_frugal: bool,
+    heap_max: Option<u64>,
+    /// The most CPU time of one marking, in nanoseconds.
+    pub marking_time: u64,
+}
+
+impl Restraint {
+    pub fn new(sampling: &Sampling, spares_collector: bool, heap_max: Option<u64>) -> Restraint {
+        let frugal =
+            (sampling.timeout.unwrap_or_default() / FRUGAL_PARTS).max(LEAST_MARKING).as_nanos() as u64;
+        let marking_time = if sampling.is_frugal { frugal.min(MAX_CPU_NANOS) } else { MAX_CPU_NANOS };
+        Restraint { spares_collector, is_frugal: sampling.is_frugal, heap_max, marking_time }
+    }
+
+    /// Whether one may begin, with so much of the heap in use, and so long after the last.
+    ///
+    /// ZGC runs one collection at a time, so in a heap that is nearly full, jprof's would delay the one that frees memory.
+    pub fn allows(&self, reason: Reason, heap_used: Option<u64>, age: u64) -> bool {
+        let has_room = |(used, max): (u64, u64)| used <= MOST_COLLECTED.min(max / 4 * 3);
+        match self.spares_collector {
+            true => !self.is_frugal && age >= FRESH && heap_used.zip(self.heap_max).is_some_and(has_room),
+            false => !self.is_frugal || reason != Reason::Routine,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jprof_profile::options::{Options, Setting};
+
+    use super::*;
+
+    fn restraint(options: &str, spares_collector: bool) -> Restraint {
+        let sampling = Options::from_settings(&Setting::split(options)).unwrap().sampling;
+        Restraint::new(&sampling, spares_collector, Some(1000))
+    }
+
+    #[test]
+    fn zgc_is_asked_for_a_collection_only_with_room_and_cpu_to_spare() {
+        let asks = |options, used, age| restraint(options, true).allows(Reason::Last, used, age);
+        assert!(asks("", Some(700), FRESH));
+        assert!(!asks("", Some(800), FRESH) && !asks("", None, FRESH));
+        assert!(!asks("", Some(700), FRESH - 1) && !asks("frugal", Some(700), FRESH));
+    }
+
+    #[test]
+    fn a_frugal_recording_marks_only_for_its_result_and_for_a_hundredth_of_its_length() {
+        let frugal = restraint("frugal,timeout=30", false);
+        assert!(!frugal.allows(Reason::Routine, None, 0) && frugal.allows(Reason::Last, None, 0));
+        assert_eq!(frugal.marking_time, 300_000_000);
+        assert!(restraint("", false).allows(Reason::Routine, None, 0));
+    }
+}

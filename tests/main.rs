@@ -5,6 +5,7 @@ pub mod harness;
 
 mod allocation;
 mod continuous;
+mod diagnose;
 mod fixtures;
 mod formats;
 mod frameworks;

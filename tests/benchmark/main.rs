@@ -8,6 +8,7 @@ mod attaching;
 mod bystander;
 mod contender;
 mod delivered;
+mod diagnosing;
 mod estimate;
 mod files;
 mod handoff;

@@ -8,6 +8,8 @@ const DEFAULT_ROUNDS: usize = 4;
 const TARGETS: [&str; 7] = ["handoff", "service", "bystander", "parked", "sample", "attach", "footprint"];
 /// The rows of `handoff` and `service`.
 const EVENTS: [&str; 8] = ["none", "cpu", "wall", "alloc", "lock", "holder", "requests", "all"];
+/// The rows of `service` that take minutes each, and so are measured only if they are named.
+const LONG_ROWS: [&str; 2] = ["diagnose", "diagnose-requests"];
 
 /// The rows and columns to measure.
 #[derive(Clone)]
@@ -33,7 +35,7 @@ impl Plan {
             words.extend(TARGETS);
         }
         let (users, contenders) = (User::ALL.map(User::name), Contender::ALL.map(Contender::name));
-        let known = [measures, &["targets"], &EVENTS, &users, &contenders];
+        let known = [measures, &["targets"], &EVENTS, &LONG_ROWS, &users, &contenders];
         if let Some(unknown) = words.iter().find(|word| !known.concat().contains(word)) {
             return Err(format!(
                 "unknown word '{unknown}'; choose from {}",
@@ -62,7 +64,7 @@ impl Plan {
             contenders: named(&words, &Contender::ALL, Contender::name)
                 .unwrap_or([&Contender::JPROF, others].concat()),
             measures: named(&words, measures, |name| name).unwrap_or(measures.into()),
-            events: named(&words, &EVENTS, |name| name).unwrap_or(EVENTS.into()),
+            events: named(&words, &[&EVENTS[..], &LONG_ROWS].concat(), |name| name).unwrap_or(EVENTS.into()),
         })
     }
 

@@ -4,6 +4,7 @@ use crate::contender::{
     ALLOC, CPU, Contender, DEFAULTS, FIXED_ALLOC, HOLDER, LOCK, PROFILERS, REQUESTS, WALL, WALL_PROFILERS,
     exact, jdk,
 };
+use crate::diagnosing;
 use crate::harness::{Java, Recorded, Run, gradle};
 use crate::table::Table;
 use crate::twins::{Lap, Line, Row, Sharing, Twins};
@@ -19,11 +20,13 @@ const LOST: [Line; 2] = [
     Line { name: "The same by the clock", cost: |lap| lap.work.recip(), percentage: lost_by },
 ];
 
-fn lost_by(cost: f64) -> f64 {
+/// The percentage of throughput that is lost, given the ratio of the costs of a request.
+pub fn lost_by(cost: f64) -> f64 {
     100.0 * (1.0 - cost.recip())
 }
 
-fn service() -> Java {
+/// The service, saturating its core.
+pub fn service() -> Java {
     gradle::service(jdk(), "orders 360000").expect("the benchmark needs Gradle").flags(FIXED_HEAP)
 }
 
@@ -59,6 +62,7 @@ pub fn lost(table: &Table) {
         twins.warm_up();
         rows.iter().for_each(|row| twins.measure(table, row, LOST));
     }
+    diagnosing::lost(table);
 }
 
 /// What recompiling costs the service while it goes on, and what is left of the speed afterwards.

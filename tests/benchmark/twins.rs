@@ -37,7 +37,7 @@ pub struct Lap {
     /// Tasks or requests.
     pub work: f64,
     /// The CPU time of the whole process, and of its profiler's processes.
-    seconds: f64,
+    pub seconds: f64,
     /// The JIT's part of that.
     compiling: f64,
 }

@@ -1,0 +1,3 @@
+//! `jprof diagnose`.
+
+mod command;

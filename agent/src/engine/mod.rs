@@ -179,7 +179,9 @@ pub fn start(
             native_memory::start(setup, request.has_default_interval)?
         }
         Source::Kind(EventKind::NativeLock) => Box::new(native_lock::NativeLock::start(setup)?),
-        Source::Kind(EventKind::Cpu | EventKind::Call | EventKind::PerfEvent | EventKind::Unknown) => {
+        Source::Kind(
+            EventKind::Cpu | EventKind::Call | EventKind::PerfEvent | EventKind::Blocked | EventKind::Unknown,
+        ) => {
             return Err(format!(
                 "'{}' names no engine; `jprof list` shows the events available",
                 request.event.name

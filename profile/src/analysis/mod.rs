@@ -29,6 +29,7 @@ mod split;
 mod stalls;
 mod threads;
 mod trust;
+pub mod waiting;
 
 pub use by_label::LabelGroup;
 pub(crate) use by_total::MIN_TOTAL;

@@ -12,6 +12,8 @@ pub const WAITER: &str = "jprof.waiter";
 pub const WAITED_FOR: &str = "jprof.waited.for";
 /// On a sample whose own thread is in a cycle of waits: a value that the cycle's threads share.
 pub const DEADLOCK: &str = "jprof.deadlock";
+/// On the marker of a safepoint: the thread that asked for its operation.
+pub const CALLER: &str = "jprof.caller";
 
 /// The root frame of a `holder` sample whose holder was not found. The waiter's own stack follows it.
 pub const UNKNOWN_HOLDER: &str = "[unknown holder]";

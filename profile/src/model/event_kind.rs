@@ -40,6 +40,8 @@ pub enum EventKind {
     /// Occurrences of a perf counter's event or a tracepoint.
     #[serde(rename = "counter")]
     PerfEvent,
+    /// The waits that the JDK's recorder has timed, other than for locks and in `park`.
+    Blocked,
     /// The input does not say.
     #[serde(other)]
     Unknown,
@@ -441,6 +443,21 @@ pub static EVENT_KINDS: [EventSpec; EventKind::Unknown as usize + 1] = [
         ..PLAIN
     },
     EventSpec { kind: EventKind::PerfEvent, name: "counter", ..PLAIN },
+    EventSpec {
+        kind: EventKind::Blocked,
+        name: "blocked",
+        unit: Unit::Nanoseconds,
+        interval: MILLISECOND,
+        trigger: Trigger::Threshold,
+        has_states: true,
+        jfr_type: "jprof.Sample",
+        pprof_types: &["blocked"],
+        tables: &[ReportTable::Sites("METHOD → WHAT IT WAITS IN"), ReportTable::Callers],
+        total: "waited",
+        rate: Some(Rate::Threads),
+        when_empty: Some("no thread was seen to wait in the middle of work"),
+        ..PLAIN
+    },
     PLAIN,
 ];
 

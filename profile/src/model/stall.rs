@@ -154,11 +154,17 @@ pub enum JvmCounter {
     Processors,
     /// The time that other processes, and a hypervisor's other guests, have had on those.
     OthersCpu,
+    /// The Java heap in use at the end of a collection. Only other recorders' files have this one and those after it.
+    HeapAfterGc,
+    /// The number of throwables made.
+    Exceptions,
+    /// The threads that a thread dump shows in a deadlock. Each dump gives a reading.
+    DeadlockedThreads,
 }
 
 impl JvmCounter {
     /// Every counter.
-    pub const ALL: [JvmCounter; 12] = [
+    pub const ALL: [JvmCounter; 15] = [
         Self::ProcessCpu,
         Self::CpuLimit,
         Self::CpuPeriods,
@@ -171,6 +177,9 @@ impl JvmCounter {
         Self::CodeCacheLimit,
         Self::Processors,
         Self::OthersCpu,
+        Self::HeapAfterGc,
+        Self::Exceptions,
+        Self::DeadlockedThreads,
     ];
 
     /// Its name, description and unit, and whether it is cumulative.
@@ -207,6 +216,11 @@ impl JvmCounter {
                 Nanoseconds,
                 true,
             ),
+            Self::HeapAfterGc => ("heap after gc", "The Java heap in use after a collection.", Bytes, false),
+            Self::Exceptions => ("exceptions", "The exceptions and errors that have been made.", Count, true),
+            Self::DeadlockedThreads => {
+                ("deadlocked threads", "The threads that a thread dump shows in a deadlock.", Count, false)
+            }
         }
     }
 

@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, Hash};
 use std::rc::Rc;
 
 use jprof_profile::analysis::application::Owner;
+use jprof_profile::analysis::waiting::blame::{self, name_of};
 use jprof_profile::model::{Function, StackId};
 use jprof_sampler::random::Random;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -146,46 +147,20 @@ impl Sites {
     }
 }
 
-/// A method's name as reports spell it.
-fn name_of(method: &Function) -> String {
-    format!("{}.{}", method.class.replace('/', "."), method.name)
-}
-
-/// A stack's methods of the owner that is nearest to the user, leaf first.
-fn nearest_methods(stack: StackId, collector: &Collector) -> Vec<&Function> {
-    let role = |method: &Function| collector.program.application.role_of(method);
-    let mut methods = collector.tables.java_frames(stack);
-    methods.retain(|method| !role(method).is_glue);
-    let nearest = methods.iter().map(|method| role(method).owner).max();
-    methods.retain(|method| Some(role(method).owner) == nearest);
-    methods
-}
-
-/// The method that waits: the innermost of the user's.
+/// See [`blame::waiter_method`].
 pub fn waiter_method(stack: StackId, collector: &Collector) -> String {
-    nearest_methods(stack, collector).first().map(|method| name_of(method)).unwrap_or_default()
+    blame::waiter_method(&collector.tables.java_frames(stack), &collector.program.application)
 }
 
-/// The class of `java.util.concurrent` whose method a parked thread has called. That says more than its blocker's.
+/// See [`blame::called_class`].
 pub fn called_class(stack: StackId, collector: &Collector) -> Option<String> {
-    let frames = collector.tables.java_frames(stack);
-    let in_jdk =
-        frames.iter().take_while(|method| collector.program.application.role_of(method).owner <= Owner::Jdk);
-    in_jdk.filter(|method| state::is_for_resource(method)).last().map(|method| method.class.clone())
+    blame::called_class(&collector.tables.java_frames(stack), &collector.program.application)
 }
 
-/// The job that holds a waiter up: the outermost of the user's methods that the waiter is not in too, and that is
-/// more than a thread's or a task's way in.
+/// See [`blame::holder_method`].
 pub fn holder_method(holder: StackId, waiter: StackId, collector: &Collector) -> String {
-    let (methods, shared) = (nearest_methods(holder, collector), nearest_methods(waiter, collector));
-    let is_way_in = |method: &Function| {
-        method.name.starts_with("lambda$")
-            || method.name.starts_with("access$")
-            || ["run", "call", "main", "invokeSuspend"].contains(&method.name.as_str())
-    };
-    let distinct = || methods.iter().rev().filter(|method| !shared.contains(method));
-    let job = distinct().find(|method| !is_way_in(method)).or_else(|| distinct().next_back());
-    job.or(methods.first()).map(|method| name_of(method)).unwrap_or_default()
+    let [holder, waiter] = [holder, waiter].map(|stack| collector.tables.java_frames(stack));
+    blame::holder_method(&holder, &waiter, &collector.program.application)
 }
 
 /// Whether a stack is in the method of this name.

@@ -2,25 +2,20 @@
 
 mod call_site;
 mod control_flow;
-mod rule;
-mod signature;
-mod wait;
 
 use std::cell::RefCell;
 
+pub use jprof_profile::analysis::waiting::Verdict;
+use jprof_profile::analysis::waiting::{CallSite, Frame, QUIET, judge};
 use jprof_profile::model::{FunctionId, StackId, ThreadState};
 use jprof_sampler::clock::{self, Tid};
 use jprof_sampler::sample_header::SampleHeader;
 use rustc_hash::FxHashMap;
 
-use self::call_site::CallSite;
-pub use self::rule::Verdict;
-use self::rule::{Frame, judge};
+use self::call_site::call_at;
 use crate::collector::Collector;
 use crate::jvm::Jvm;
 
-/// A thread is quiet if it has run for less than one part in this many of its time.
-const QUIET: u64 = 20;
 /// A wait for one's turn is over within this many nanoseconds.
 const BRIEF: u64 = 5_000_000_000;
 /// The verdicts are outside the tables' limit of memory, so they start again at this many.
@@ -86,7 +81,7 @@ impl Idleness {
                 *self.sites.borrow_mut().entry((function, bci)).or_insert_with(|| {
                     let code = tables.code_of(function, bci).and_then(|code| code.read(self.jvm, *jni));
                     let code = code.filter(|code| code.bytes.len() <= MAX_CODE);
-                    code.and_then(|code| CallSite::at(&code.bytes, bci as usize, &|at| code.callee(at)))
+                    code.and_then(|code| call_at(&code.bytes, bci as usize, &|at| code.callee(at)))
                         .unwrap_or_default()
                 })
             };

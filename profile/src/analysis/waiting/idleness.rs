@@ -4,8 +4,8 @@
 //! that loop down to it are the fetching: they carry no work, and do not call back into the application. Where a stack
 //! is ambiguous, the application's wait is shown and a library's is not.
 
-use jprof_profile::analysis::application::{Owner, Role};
-use jprof_profile::model::{Function, ThreadState};
+use crate::analysis::application::{Owner, Role};
+use crate::model::{Function, ThreadState};
 
 use super::call_site::{CallSite, Fetched};
 use super::signature::{
@@ -14,6 +14,8 @@ use super::signature::{
 };
 use super::wait::{Wait, wait_of};
 
+/// A thread is quiet if it has run for less than one part in this many of its time.
+pub const QUIET: u64 = 20;
 /// A wait that is more frames than this from its thread's or task's entry is in the middle of work.
 const MAX_DEPTH: usize = 20;
 /// The most frames from the entry to the loop, and from the loop to the method that fetches.
@@ -26,7 +28,9 @@ const ACC_SYNCHRONIZED: u16 = 0x20;
 /// A Java frame.
 #[derive(Clone, Copy)]
 pub struct Frame<'a> {
+    /// Its method.
     pub method: &'a Function,
+    /// Whose code that is.
     pub role: Role,
     /// Its position, for asking after its [`CallSite`].
     pub index: usize,

@@ -1,6 +1,6 @@
 //! What a method's signature and the verb in its name say of its purpose.
 
-use jprof_profile::model::Function;
+use crate::model::Function;
 
 /// Parameters that say how long or where to wait, and are no work.
 const MEANS_OF_WAITING: [&str; 7] =

@@ -1,6 +1,6 @@
 //! What a blocked thread waits for, by the JDK's method or the native method that it is in.
 
-use jprof_profile::model::{Function, ThreadState};
+use crate::model::{Function, ThreadState};
 
 /// What ends a wait.
 #[derive(Clone, Copy, Debug, PartialEq)]

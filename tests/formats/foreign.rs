@@ -8,7 +8,8 @@ use jprof_profile::model::Profile;
 use super::{collapse, collapse_with_converter, count_in, jfr_summary};
 use crate::harness::{Jdk, Run, jprof, maven};
 
-fn samples(profile: &Profile, events: &[&str]) -> u64 {
+/// How many samples these events have.
+pub fn samples(profile: &Profile, events: &[&str]) -> u64 {
     let wanted = profile.each_event().filter(|(_, event)| events.contains(&event.name.as_str()));
     wanted.flat_map(|(id, _)| profile.samples_of(id)).map(|sample| sample.count).sum()
 }

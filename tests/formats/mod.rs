@@ -7,6 +7,7 @@ mod firefox;
 mod foreign;
 mod jfr;
 mod other_recorders;
+mod other_waits;
 mod parts;
 mod perf_script;
 mod released;

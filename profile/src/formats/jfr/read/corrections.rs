@@ -9,6 +9,7 @@ use super::allocations::Allocations;
 use super::constants::Constants;
 use super::native_blocks::NativeBlocks;
 use super::traced;
+use super::waits::Waits;
 use super::wall_batches::{WallBatches, remove};
 use crate::formats::input::{Builder, Problem};
 use crate::model::{EventId, EventKind, Id, Nanos, Profile};
@@ -23,6 +24,9 @@ const PAST_NOTE: &str = "The first sample on a thread also held what it had allo
 pub struct Corrections {
     pub wall_batches: WallBatches,
     pub native_blocks: NativeBlocks,
+    pub waits: Waits,
+    /// When the file's first chunk began, since the epoch.
+    pub start: Option<Nanos>,
     /// The JDK's recordings in the file, of which the last is being read.
     recordings: Vec<Recording>,
 }
@@ -96,7 +100,7 @@ impl Corrections {
         remove(&mut builder.profile.samples, outdated);
         batches.spread(builder)?;
         traced::link(&mut builder.profile);
-        Ok(())
+        std::mem::take(&mut self.waits).apply(builder)
     }
 }
 

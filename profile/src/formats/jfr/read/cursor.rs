@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use crate::formats::input::Problem;
 
 const BUFFER_SIZE: u64 = 1 << 20;
-const LONGEST_RECORD: u64 = 16 << 20;
+pub const LONGEST_RECORD: u64 = 16 << 20;
 /// The bit of each byte of a word that says that its number goes on.
 const MORE: u64 = 0x8080_8080_8080_8080;
 

@@ -6,6 +6,7 @@ mod constants;
 mod context;
 mod corrections;
 mod cursor;
+mod live_objects;
 mod metadata;
 mod native_blocks;
 mod samples;
@@ -18,6 +19,7 @@ mod suffixes;
 mod trace_batches;
 mod trace_index;
 mod traced;
+mod waits;
 mod wall_batches;
 
 use std::fs::File;
@@ -30,7 +32,7 @@ use constants::Constants;
 use corrections::Corrections;
 use cursor::{ChunkBuffer, Fault};
 use metadata::Metadata;
-use sources::{Source, TLAB_EVENT};
+use sources::{DEOPTIMIZATIONS_EVENT, EXCEPTIONS_EVENT, Source, TLAB_EVENT};
 pub use span::{span_of_file, span_of_stream};
 use story::{Story, StoryEvents};
 use trace_batches::Traces;
@@ -148,13 +150,17 @@ fn read_chunks<'a>(
 /// Puts another recorder's events in the order in which people ask for them, and settles which is `alloc`.
 fn arrange_events(whole: &mut SpooledProfile) {
     const ORDER: [&str; 6] = ["cpu", "cpu-time", "wall", "alloc", "live", "lock"];
+    const LAST: [&str; 4] = ["blocked", "holder", EXCEPTIONS_EVENT, DEOPTIMIZATIONS_EVENT];
     let profile = &mut whole.current;
     if !profile.events.iter().any(|event| event.name == "alloc")
         && let Some(event) = profile.events.iter_mut().find(|event| event.name == TLAB_EVENT)
     {
         "alloc".clone_into(&mut event.name);
     }
-    let rank = |name: &str| ORDER.iter().position(|known| *known == name).unwrap_or(ORDER.len());
+    let rank = |name: &str| {
+        let among = |names: &[&str]| names.iter().position(|known| *known == name);
+        (among(&LAST), among(&ORDER).unwrap_or(ORDER.len()))
+    };
     let mut positions: Vec<usize> = (0..profile.events.len()).collect();
     positions.sort_by_key(|&position| rank(&profile.events[position].name));
     transform::keep_events(whole, positions);

@@ -11,7 +11,8 @@ use super::metadata::{Class, Value};
 use super::sources::{SAMPLE_TYPES, SampleType, Source};
 use super::trace_batches::Traces;
 use super::traced;
-use super::{Header, stacks};
+use super::waits::Awaited;
+use super::{Header, live_objects, stacks};
 use crate::formats::input::{Builder, Problem};
 use crate::formats::jfr::{INEXACT_BIT, names};
 use crate::model::{
@@ -40,8 +41,10 @@ struct Layout<'a> {
     failed: Option<usize>,
     /// The traced method.
     method: Option<usize>,
-    /// A native block's.
+    /// A native block's, or that of what was waited for.
     address: Option<usize>,
+    /// The thread that ended a wait.
+    releaser: Option<usize>,
     /// From the first of several wall samples to the last.
     span: Option<usize>,
     /// The event's number, or how many events a detail describes.
@@ -72,6 +75,7 @@ impl<'a> Layout<'a> {
             failed: find(&["failed"]),
             method: find(&["method"]),
             address: find(&["address"]),
+            releaser: find(&["previousOwner", "notifier"]),
             span: find(&["timeSpan"]),
             own_number: find(&["event", "events"]),
             attributes: Sample::ATTRIBUTES
@@ -127,6 +131,12 @@ pub fn read(
     let first = builder.profile.samples.len();
     if info.is_from_jdk() {
         corrections.begin_chunk(header, constants);
+    }
+    let start = *corrections.start.get_or_insert(Nanos(header.start));
+    let has_exact_states = !info.own_events.is_empty()
+        || constants.has_text("jdk.types.ThreadState", names::state_name(ThreadState::Idle));
+    if has_exact_states {
+        corrections.waits.leave_alone();
     }
     let mut reader = SampleReader {
         header,
@@ -184,7 +194,8 @@ pub fn read(
     })?;
     reader.look_up_traces();
     let SampleReader { is_wanted, leaves, events, .. } = reader;
-    if info.is_from_jdk() && events.keys().any(|&(source, _)| source == Source::Live) {
+    let has_live = events.keys().any(|&(source, _)| source == Source::Live);
+    if info.is_from_jdk() && has_live {
         corrections.add_dump(first..builder.profile.samples.len());
     }
     let stacks = stacks::resolve(&is_wanted, constants, traces, builder)?;
@@ -203,6 +214,9 @@ pub fn read(
         {
             builder.profile.samples[sample as usize].stack = builder.push(caller, leaf)?;
         }
+    }
+    if has_live && info.own_events.is_empty() {
+        live_objects::add_growth(builder, first, start)?;
     }
     let traces: Vec<EventId> =
         events.iter().filter(|(key, _)| key.0 == Source::MethodTrace).map(|(_, it)| it.0).collect();
@@ -255,6 +269,11 @@ impl SampleReader<'_> {
             return Ok(());
         }
         let leaf = match value(layout.leaf_class.or(layout.method)) {
+            // Its trace, if it has one, ends in the method.
+            Some(_) if source == Source::Deoptimization && number(layout.stack) != 0 => None,
+            None if source == Source::Pinned => {
+                Some(self.builder.profile.named_frame(Function::PINNED, FrameKind::Pseudo))
+            }
             Some(leaf) => self.leaf_frame(leaf, layout.method.is_some())?,
             None if number(layout.failed) != 0 => Some(self.failure_frame()),
             None => None,
@@ -268,7 +287,8 @@ impl SampleReader<'_> {
         let (event, interval) = self.event(source, id, layout)?;
         match source {
             Source::Lock | Source::NativeLock => sample.state = ThreadState::Lock,
-            Source::Park => sample.state = ThreadState::Wait,
+            Source::Park | Source::Pinned => sample.state = ThreadState::Wait,
+            Source::Blocked(state) => sample.state = state,
             _ => {}
         }
         if layout.weight.is_none() {
@@ -288,6 +308,14 @@ impl SampleReader<'_> {
         if source == Source::Allocation && self.is_from_jdk {
             let is_virtual = self.builder.thread_of(sample.thread).is_virtual;
             self.corrections.add_allocation(position, number(layout.thread), is_virtual);
+        } else if matches!(source, Source::Lock | Source::Park | Source::Blocked(ThreadState::Wait))
+            && self.info.own_events.is_empty()
+        {
+            let releaser = Some(number(layout.releaser)).filter(|&key| key != 0);
+            let releaser =
+                releaser.map(|key| self.context.thread(key, self.constants, self.builder)).transpose()?;
+            let awaited = Awaited { address: number(layout.address), releaser };
+            self.corrections.waits.add(sample.thread, sample.time, awaited);
         } else if source == Source::Malloc && self.info.own_events.is_empty() {
             self.corrections.native_blocks.add(
                 sample.time,

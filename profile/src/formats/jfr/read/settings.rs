@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::constants::Record;
-use super::sources::{Source, TLAB_EVENT};
+use super::sources::{DEOPTIMIZATIONS_EVENT, EXCEPTIONS_EVENT, LOCK_EVENT, NATIVE_EVENT, Source, TLAB_EVENT};
 use crate::formats::input::{Problem, limits};
 use crate::model::{Event, EventKind, Unit};
 use crate::options::{Source as OwnSource, parse_duration};
@@ -106,13 +106,16 @@ impl Settings {
                 (name, _) => (name, PerfEvent, Count, self.number("interval").or(Some(default_period(name)))),
             },
             Source::Wall => ("wall", Wall, Nanoseconds, wall),
-            Source::NativeMethod => ("native", Wall, Nanoseconds, period),
+            Source::NativeMethod => (NATIVE_EVENT, Wall, Nanoseconds, period),
             Source::CpuTime => ("cpu-time", Cpu, Nanoseconds, own),
             Source::Tlab => (TLAB_EVENT, Alloc, Bytes, own),
             Source::Allocation => ("alloc", Alloc, Bytes, own),
             Source::Live => ("live", Live, Bytes, own),
-            Source::Lock => ("lock", Lock, Nanoseconds, own),
+            Source::Lock => (LOCK_EVENT, Lock, Nanoseconds, own),
             Source::Park => ("park", Lock, Nanoseconds, own),
+            Source::Blocked(_) | Source::Pinned => ("blocked", EventKind::Blocked, Nanoseconds, own),
+            Source::Exception => (EXCEPTIONS_EVENT, Unknown, Count, Some(1)),
+            Source::Deoptimization => (DEOPTIMIZATIONS_EVENT, Unknown, Count, Some(1)),
             Source::Malloc => ("nativemem", NativeMem, Bytes, own),
             Source::NativeLock => ("nativelock", EventKind::NativeLock, Nanoseconds, own),
             Source::MethodTrace => ("trace", Unknown, Nanoseconds, own),
@@ -153,6 +156,14 @@ impl Settings {
             ),
             (Source::Lock | Source::Park, false) => {
                 threshold.map(|least| format!("Waits under {least:?} were not recorded."))
+            }
+            (Source::Blocked(_) | Source::Pinned, _) => Some(
+                "The JDK leaves out waits under its thresholds, those that had not ended, and from JDK 25 the reads \
+                 and writes beyond a rate."
+                    .to_owned(),
+            ),
+            (Source::Exception, _) => {
+                Some("From JDK 25 exceptions beyond a rate are left out, so the total may be low.".to_owned())
             }
             (Source::Lock, true) => thinned("lock", "waits shorter"),
             (Source::NativeLock, true) => thinned("nativelock", "waits shorter"),

@@ -30,7 +30,11 @@ pub struct Story {
 /// Whether a window has anything that the JDK has a type for. Its `jdk.CPULoad` needs more than the processor time.
 pub fn is_in(window: &Selected) -> bool {
     let all = &window.all_stalls;
-    let is_read = |counter| counter != JvmCounter::ProcessCpu && all.counters.greatest(counter).is_some();
+    let is_read = |counter| {
+        use JvmCounter::*;
+        !matches!(counter, ProcessCpu | Processors | OthersCpu | Exceptions | DeadlockedThreads)
+            && all.counters.greatest(counter).is_some()
+    };
     !all.totals.is_empty() || all.code_cache_full > 0 || JvmCounter::ALL.into_iter().any(is_read)
 }
 

@@ -85,7 +85,9 @@ impl Collections {
             }
             _ => {
                 let used = amount(event, "heapUsed");
-                collection.heap[usize::from(event.text("when") == "After GC")] = used.unwrap_or(0);
+                let is_after = event.text("when") == "After GC";
+                collection.heap[usize::from(is_after)] = used.unwrap_or(0);
+                chunk.add_reading(JvmCounter::HeapAfterGc, during.start, used.filter(|_| is_after))?;
                 chunk.add_reading(JvmCounter::HeapUsed, during.start, used)?;
                 chunk.add_reading(JvmCounter::HeapCommitted, during.start, committed)?;
             }

@@ -1,10 +1,11 @@
-//! Turns the JDK's events of pauses, throttling, the heap and the compilers into markers and counters.
+//! Turns the JDK's events of pauses, throttling, the heap, the compilers and deadlocks into markers and counters.
 //!
 //! jprof's own chunks have these types too, but only as copies of their markers and counters, so they are not read.
 
 mod collections;
 mod periodic;
 mod safepoints;
+mod thread_dumps;
 
 use std::time::Duration;
 
@@ -13,10 +14,11 @@ use rustc_hash::FxHashMap;
 use self::collections::Collections;
 use self::periodic::Periodic;
 use self::safepoints::Safepoints;
+use self::thread_dumps::ThreadDumps;
 use super::Header;
 use super::chunk_info::ChunkInfo;
 use super::constants::{Constants, Record};
-use super::cursor::ChunkBuffer;
+use super::cursor::{ChunkBuffer, LONGEST_RECORD};
 use super::metadata::Metadata;
 use crate::formats::input::{Builder, Problem};
 use crate::model::{
@@ -37,6 +39,7 @@ enum Topic {
     Collections,
     Safepoints,
     Periodic,
+    ThreadDumps,
     Single,
 }
 
@@ -49,10 +52,11 @@ pub struct StoryEvents {
 
 impl StoryEvents {
     pub fn new(metadata: &Metadata) -> StoryEvents {
-        let types: [(&[&str], Topic); 4] = [
+        let types: [(&[&str], Topic); 5] = [
             (&collections::TYPES, Topic::Collections),
             (&safepoints::TYPES, Topic::Safepoints),
             (&periodic::TYPES, Topic::Periodic),
+            (&[thread_dumps::TYPE], Topic::ThreadDumps),
             (&[ALLOCATION_STALL, CODE_CACHE_FULL], Topic::Single),
         ];
         let is_foreign = metadata.id("jprof.Trust").is_none();
@@ -65,7 +69,8 @@ impl StoryEvents {
     /// Takes note of an event, and says whether it is one of these.
     #[inline]
     pub fn add(&mut self, id: u64, offset: u64, end: u64) -> bool {
-        let is_wanted = self.topics.contains_key(&id);
+        // The dump of very many threads may be too long to read, which must not cost the rest of its chunk.
+        let is_wanted = self.topics.contains_key(&id) && end - offset < LONGEST_RECORD;
         self.places.extend(is_wanted.then_some((id, offset, end)));
         is_wanted
     }
@@ -82,6 +87,7 @@ pub struct Story {
     process: u64,
     collections: Collections,
     periodic: Periodic,
+    thread_dumps: ThreadDumps,
     findings: Findings,
 }
 
@@ -110,7 +116,7 @@ impl Story {
         if let Some(process) = info.process.filter(|&process| process != self.process) {
             *self = Story { process, findings: std::mem::take(&mut self.findings), ..Story::default() };
         }
-        let Story { process, collections, periodic, findings } = self;
+        let Story { process, collections, periodic, thread_dumps, findings } = self;
         let mut chunk =
             Chunk { header, constants, info, builder, findings, process: *process, seen: Vec::new() };
         let (mut safepoints, mut values, mut inner) = (Safepoints::default(), Vec::new(), Vec::new());
@@ -129,6 +135,9 @@ impl Story {
                 }
                 Topic::Safepoints => safepoints.add(name, event, &chunk),
                 Topic::Periodic => periodic.add(name, event, &mut chunk)?,
+                Topic::ThreadDumps => {
+                    thread_dumps.add(chunk.interval(event).start, event.text("result"), &mut chunk)?;
+                }
                 Topic::Single => chunk.add_single(name, event)?,
             }
         }

@@ -1,4 +1,4 @@
-//! The JDK's periodic events: processor load, the cgroup, the compilers, the code cache and the heap.
+//! The JDK's periodic events: processor load, exceptions, the cgroup, the compilers, the code cache and the heap.
 
 use rustc_hash::FxHashSet;
 
@@ -8,25 +8,28 @@ use crate::formats::jfr::read::constants::Record;
 use crate::model::{JvmCounter, Nanos, Stall, StallTotal};
 
 /// The types that [`Periodic::add`] takes.
-pub const TYPES: [&str; 7] = [PROCESSORS, LOAD, CONTAINER, THROTTLING, COMPILERS, CODE_HEAP, HEAP];
+pub const TYPES: [&str; 8] =
+    [PROCESSORS, LOAD, EXCEPTIONS, CONTAINER, THROTTLING, COMPILERS, CODE_HEAP, HEAP];
 const PROCESSORS: &str = "jdk.CPUInformation";
 const LOAD: &str = "jdk.CPULoad";
+const EXCEPTIONS: &str = "jdk.ExceptionStatistics";
 const CONTAINER: &str = "jdk.ContainerConfiguration";
 const THROTTLING: &str = "jdk.ContainerCPUThrottling";
 const COMPILERS: &str = "jdk.CompilerStatistics";
 const CODE_HEAP: &str = "jdk.CodeCacheStatistics";
 const HEAP: &str = "jdk.GCHeapMemoryUsage";
+const LOADS: [JvmCounter; 2] = [JvmCounter::ProcessCpu, JvmCounter::OthersCpu];
 
 /// The events that say nothing alone. A chunk's events are in no order, so they wait for its end.
 #[derive(Default)]
 pub struct Periodic {
     processors: u64,
-    /// The process's share of all processors since the event before.
-    loads: Vec<(Nanos, f64)>,
+    /// The shares of all processors since the event before, in the order of [`LOADS`].
+    loads: Vec<(Nanos, [f64; 2])>,
     throttling: Vec<Throttling>,
     code_heaps: Vec<CodeHeap>,
-    /// The time of the last load, and the processor time from the first until then.
-    used: Option<(Nanos, u64)>,
+    /// The time of the last load, and the processor times from the first until then.
+    used: Option<(Nanos, [u64; 2])>,
     last_throttling: Option<Throttling>,
 }
 
@@ -54,8 +57,20 @@ impl Periodic {
     pub fn add(&mut self, type_name: &str, event: Record, chunk: &mut Chunk) -> Result<(), Problem> {
         let (time, number) = (chunk.interval(event).start, |field| amount(event, field));
         match type_name {
-            PROCESSORS => self.processors = event.number("hwThreads"),
-            LOAD => self.loads.push((time, event.real("jvmUser") + event.real("jvmSystem"))),
+            PROCESSORS => {
+                self.processors = event.number("hwThreads");
+                chunk.add_reading(
+                    JvmCounter::Processors,
+                    time,
+                    Some(self.processors).filter(|&it| it > 0),
+                )?;
+            }
+            LOAD => {
+                let (own, all) =
+                    (event.real("jvmUser") + event.real("jvmSystem"), event.real("machineTotal"));
+                self.loads.push((time, [own, all - own]));
+            }
+            EXCEPTIONS => chunk.add_reading(JvmCounter::Exceptions, time, number("throwables"))?,
             CONTAINER => {
                 let quota = number("cpuQuota").filter(|&quota| quota > 0);
                 let limit = quota
@@ -96,12 +111,14 @@ impl Periodic {
 
     fn add_processor_time(&mut self, chunk: &mut Chunk) -> Result<(), Problem> {
         self.loads.sort_by_key(|&(time, _)| time);
-        for (time, load) in self.loads.drain(..).filter(|_| self.processors > 0) {
-            let (before, used) = self.used.unwrap_or((time, 0));
-            let elapsed = time.0.saturating_sub(before.0) as f64;
-            let used = used.saturating_add((load.clamp(0.0, 1.0) * self.processors as f64 * elapsed) as u64);
+        for (time, loads) in self.loads.drain(..).filter(|_| self.processors > 0) {
+            let (before, mut used) = self.used.unwrap_or((time, [0; 2]));
+            let available = self.processors as f64 * time.0.saturating_sub(before.0) as f64;
+            for ((counter, load), used) in LOADS.into_iter().zip(loads).zip(&mut used) {
+                *used = used.saturating_add((load.clamp(0.0, 1.0) * available) as u64);
+                chunk.add_reading(counter, time, Some(*used))?;
+            }
             self.used = Some((time, used));
-            chunk.add_reading(JvmCounter::ProcessCpu, time, Some(used))?;
         }
         Ok(())
     }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::{Chunk, Interval, name_in};
 use crate::formats::input::Problem;
 use crate::formats::jfr::read::constants::Record;
-use crate::model::{Nanos, Stall, StallTotal};
+use crate::model::blame::CALLER;
+use crate::model::{LabelSet, Nanos, Stall, StallTotal};
 
 /// The types that [`Safepoints::add`] takes.
 pub const TYPES: [&str; 4] = [BEGIN, SYNCHRONIZATION, OPERATION, END];
@@ -27,6 +28,8 @@ struct Safepoint {
     /// JDK 8 and 11 run all the operations that are waiting. This spans them, and the name is the first one's.
     operation: Option<Interval>,
     name: String,
+    /// The key of the thread that asked for it; 0 if the JVM did.
+    caller: u64,
     end: Option<Nanos>,
 }
 
@@ -45,6 +48,7 @@ impl Safepoints {
                 let all = safepoint.operation.get_or_insert(during);
                 if during.start <= all.start {
                     (all.start, safepoint.name) = (during.start, name_in(event, "operation"));
+                    safepoint.caller = event.number("caller");
                 }
                 all.end = all.end.max(during.end);
             }
@@ -63,9 +67,15 @@ impl Safepoints {
             if safepoint.begin.is_none() && begin == Some(Duration::ZERO) {
                 continue;
             }
-            let mut add = |stall, end| {
+            let caller = (safepoint.caller != 0).then(|| chunk.constants.thread(safepoint.caller).label());
+            let labels = chunk.builder.label_set(LabelSet::new(caller.as_deref().map(|it| (CALLER, it))))?;
+            let mut add = |stall, end| -> Result<(), Problem> {
                 let during = Interval { start, end };
-                chunk.add_stalls(stall, &safepoint.name, during, StallTotal::single(during.duration()))
+                chunk.add_stalls(stall, &safepoint.name, during, StallTotal::single(during.duration()))?;
+                if let Some(marker) = chunk.builder.profile.timeline.markers.last_mut() {
+                    marker.labels = labels;
+                }
+                Ok(())
             };
             if has_ends || of_ends.is_some() {
                 add(

@@ -28,6 +28,8 @@ pub struct Case<'a> {
     /// Whether the recorder is known to look for these.
     pub sees_deadlocks: bool,
     pub sees_pinning: bool,
+    /// How many exceptions were made, if the cpu samples cannot show what they cost.
+    pub exceptions: Option<u64>,
     pub subject: &'a Subject,
 }
 

@@ -13,8 +13,8 @@ use crate::analysis::methods::Mass;
 use crate::analysis::{Consumer, pool_of};
 use crate::model::blame::{DEADLOCK, HOLDER, WAITED_FOR};
 use crate::model::{
-    EventId, EventKind, Growth, Id, LabelSet, LabelSetId, LabelSets, MemoryCounter, Nanos, Profile, Sample,
-    SpanId, SpanKind, Thread, ThreadState, Unit,
+    Event, EventId, EventKind, Growth, Id, JvmCounter, LabelSet, LabelSetId, LabelSets, MemoryCounter, Nanos,
+    Profile, Sample, SpanId, SpanKind, Thread, ThreadState, Unit,
 };
 use crate::options::View;
 use crate::transform::{Selected, SpanIndex, TimelineEntry, selected_time};
@@ -31,6 +31,8 @@ pub enum Source {
     Alloc,
     Live,
     Unfreed,
+    /// Some of the exceptions that were made, which only the JDK's recorder lists.
+    Throws,
 }
 
 /// A pool of threads, by its position in [`Evidence::pools`].
@@ -100,6 +102,8 @@ pub struct Evidence {
     pub has_times: bool,
     /// What each counter of memory has gained in each third.
     pub memory: BTreeMap<MemoryCounter, [i128; 3]>,
+    /// The least heap in use after a collection in each third, where the recorder gives that.
+    pub heap_lows: [Option<u64>; 3],
     /// The names of spans, by their numbers.
     requests: Vec<String>,
     sources: Vec<Option<Source>>,
@@ -136,6 +140,7 @@ impl Evidence {
             is_timed,
             has_times: false,
             memory: BTreeMap::new(),
+            heap_lows: [None; 3],
             requests: index.iter().flat_map(|index| index.names()).map(str::to_owned).collect(),
             sources,
             event_names: window.events.iter().map(|event| event.name.clone()).collect(),
@@ -184,7 +189,9 @@ impl Evidence {
 
 /// Each event's source. Of two of one kind, an empty one gives way.
 fn sources(window: &Selected) -> Vec<Option<Source>> {
-    let has = |kind| window.events.iter().any(|event| event.kind == kind);
+    // The JDK's samples of native methods are of one thread at a time, and overlap its waits.
+    let is_wall = |event: &Event| event.kind == EventKind::Wall && event.name != "native";
+    let has_wall = window.events.iter().any(is_wall);
     let mut sources = vec![None; window.events.len()];
     let mut events: Vec<_> = window.each_event().collect();
     events.sort_by_key(|&(id, _)| !window.has_samples(id));
@@ -192,13 +199,14 @@ fn sources(window: &Selected) -> Vec<Option<Source>> {
         let is_time = event.unit == Unit::Nanoseconds;
         let source = match event.kind {
             EventKind::Cpu => Source::Cpu,
-            EventKind::Wall if is_time => Source::Wall,
-            EventKind::Lock if is_time && !has(EventKind::Wall) => Source::Waits,
+            EventKind::Wall if is_time && is_wall(event) => Source::Wall,
+            EventKind::Lock | EventKind::Blocked if is_time && !has_wall => Source::Waits,
             EventKind::Holder => Source::Holder,
             EventKind::Ttsp => Source::Ttsp,
             EventKind::Alloc => Source::Alloc,
             EventKind::Live => Source::Live,
             EventKind::Unfreed => Source::Unfreed,
+            EventKind::Unknown if event.name == "exceptions" => Source::Throws,
             // Collapsed text and `perf script` nearly always hold processor time.
             EventKind::Unknown | EventKind::PerfEvent
                 if window.events.len() == 1 && event.unit != Unit::Bytes =>
@@ -308,6 +316,11 @@ impl Reader<'_> {
         let counters: Vec<_> =
             part.timeline.counters.iter().map(|(_, it)| Some((MemoryCounter::of(it)?, it.process))).collect();
         for reading in readings {
+            if part.timeline.counters[reading.counter].name == JvmCounter::HeapAfterGc.name() {
+                let third = self.third(reading.time);
+                let low = &mut self.evidence.heap_lows[third];
+                *low = Some(low.unwrap_or(u64::MAX).min(reading.value));
+            }
             let Some(counter) = counters[reading.counter.index()] else { continue };
             let before = self.memory.insert(counter, reading.value).unwrap_or(reading.value);
             let third = self.third(reading.time);

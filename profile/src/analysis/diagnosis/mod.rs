@@ -26,7 +26,7 @@ pub use self::finding::{Cause, Finding, Proof, Subject, Unchecked};
 use self::work::Work;
 use super::figure::percent;
 use super::{Deadlock, Resident, Spans, Stalls, Trust};
-use crate::model::{JvmCounter, Nanos, Origin};
+use crate::model::{JvmCounter, Nanos, Origin, ThreadState};
 use crate::options::View;
 use crate::transform::Selected;
 
@@ -55,6 +55,9 @@ impl Diagnosis {
         let counters = &window.stalls.counters;
         let others = counters.growth(JvmCounter::OthersCpu, true).map(Nanos);
         let is_jprof = window.events.iter().any(|event| !event.coverage.walker.is_empty());
+        let is_from_jdk = window.events.iter().any(|event| event.coverage.engine == "jfr");
+        let has_states =
+            evidence.traces.iter().any(|it| it.source == Source::Wall && it.state == ThreadState::Idle);
         let case = Case {
             evidence: &evidence,
             code: &evidence.code,
@@ -64,11 +67,13 @@ impl Diagnosis {
             deadlocks: Deadlock::in_window(window, view)?,
             resident: Resident::of_window(window),
             neighbours: counters.least(JvmCounter::Processors).zip(others),
-            sees_deadlocks: is_jprof
-                && [Source::Wall, Source::Waits, Source::Holder]
-                    .iter()
-                    .any(|&it| evidence.event(it).is_some()),
-            sees_pinning: is_jprof,
+            sees_deadlocks: counters.least(JvmCounter::DeadlockedThreads).is_some()
+                || (is_jprof
+                    && [Source::Wall, Source::Waits, Source::Holder]
+                        .iter()
+                        .any(|&it| evidence.event(it).is_some())),
+            sees_pinning: is_jprof || is_from_jdk || has_states,
+            exceptions: counters.growth(JvmCounter::Exceptions, true).filter(|_| is_from_jdk),
             subject,
         };
         let (mut diagnosis, mut claims) =
@@ -90,6 +95,12 @@ fn notes(window: &Selected, case: &Case) -> Vec<String> {
     let mut notes = Vec::new();
     if !case.work.has_spans && case.needs_waits().is_ok() {
         notes.push("There were no requests to go by, so N+1 queries were not counted, and slow paths are inferred from samples.".to_owned());
+    }
+    if case.has(Source::Waits) && window.events.iter().any(|event| event.coverage.engine == "jfr") {
+        notes.push(
+            "The JDK's recorder leaves out short waits and those that never end, and samples only Java code."
+                .to_owned(),
+        );
     }
     if !case.evidence.is_timed && case.has(Source::Cpu) {
         notes.push(

@@ -8,8 +8,8 @@ use crate::formats::jfr::read::constants::Record;
 use crate::model::{JvmCounter, Nanos, Stall, StallTotal};
 
 /// The types that [`Periodic::add`] takes.
-pub const TYPES: [&str; 8] =
-    [PROCESSORS, LOAD, EXCEPTIONS, CONTAINER, THROTTLING, COMPILERS, CODE_HEAP, HEAP];
+pub const TYPES: [&str; 9] =
+    [PROCESSORS, LOAD, EXCEPTIONS, CONTAINER, THROTTLING, COMPILERS, CODE_HEAP, HEAP, HEAP_LIMITS];
 const PROCESSORS: &str = "jdk.CPUInformation";
 const LOAD: &str = "jdk.CPULoad";
 const EXCEPTIONS: &str = "jdk.ExceptionStatistics";
@@ -17,6 +17,7 @@ const CONTAINER: &str = "jdk.ContainerConfiguration";
 const THROTTLING: &str = "jdk.ContainerCPUThrottling";
 const COMPILERS: &str = "jdk.CompilerStatistics";
 const CODE_HEAP: &str = "jdk.CodeCacheStatistics";
+const HEAP_LIMITS: &str = "jdk.GCHeapConfiguration";
 const HEAP: &str = "jdk.GCHeapMemoryUsage";
 const LOADS: [JvmCounter; 2] = [JvmCounter::ProcessCpu, JvmCounter::OthersCpu];
 
@@ -71,6 +72,7 @@ impl Periodic {
                 self.loads.push((time, [own, all - own]));
             }
             EXCEPTIONS => chunk.add_reading(JvmCounter::Exceptions, time, number("throwables"))?,
+            HEAP_LIMITS => chunk.add_reading(JvmCounter::HeapMax, time, number("maxSize"))?,
             CONTAINER => {
                 let quota = number("cpuQuota").filter(|&quota| quota > 0);
                 let limit = quota

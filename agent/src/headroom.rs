@@ -74,6 +74,13 @@ pub fn tightest_cgroup() -> Option<MemoryCgroup> {
     cgroups("memory").into_iter().filter_map(MemoryCgroup::read).min_by_key(MemoryCgroup::left)
 }
 
+/// The bytes of the machine's memory that are in use, without the page cache, and those that it has.
+pub fn machine_memory() -> Option<[u64; 2]> {
+    let figures = read("/proc/meminfo")?;
+    let (all, available) = (numeric_field(&figures, "MemTotal")?, numeric_field(&figures, "MemAvailable")?);
+    Some([all.saturating_sub(available) << 10, all << 10])
+}
+
 /// The bytes left under the limits of the cgroup and of `ulimit -v`.
 pub fn memory() -> Option<u64> {
     let address_space = getrlimit(Resource::As).current.and_then(|limit| {

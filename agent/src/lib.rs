@@ -35,4 +35,5 @@ mod sync;
 mod tasks;
 mod thread_registry;
 mod threads;
+mod watcher;
 mod write_trap;

@@ -3,6 +3,7 @@
 mod environment;
 mod receiver;
 mod requests;
+mod rolling;
 mod series;
 mod servers;
 mod traces;

@@ -1,13 +1,13 @@
 //! The resident size in windows, in stored files, and in a process that its cgroup's limit kills.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::Value;
 
 use super::{MB, OPTIONS, assert_near, growth, obey, sizes, steady_fixture};
-use crate::harness::{Jdk, Recorded, Recording, Run, jprof, skip, wait_until};
+use crate::harness::{Jdk, MemoryCgroup, Recorded, Recording, Run, jprof, skip, wait_until};
 
 fn report(files: &[PathBuf]) -> Value {
     serde_json::from_str(&jprof("report --json").args(files).run().success().stdout).unwrap()
@@ -44,39 +44,13 @@ fn each_window_begins_where_the_last_ended_and_a_page_keeps_the_table() {
     assert!(Recording::start(&jvm, "-e cpu").stop().report("")["memory"].is_null());
 }
 
-/// A cgroup with a limit, and a child without one for the JVM. Both are removed on drop.
-struct Cgroup(PathBuf);
-
-impl Cgroup {
-    fn new(limit: u64) -> Option<Cgroup> {
-        let first = Path::new("/sys/fs/cgroup/memory");
-        let is_unified = !first.exists();
-        let own = fs::read_to_string("/proc/self/cgroup").ok()?;
-        let own = own.lines().find_map(|line| line.split_once(":memory:/")).map(|(_, path)| first.join(path));
-        let root =
-            own.filter(|own| own.exists()).unwrap_or(if is_unified { first.parent()? } else { first }.into());
-        let group = root.join(format!("jprof-test-resident-{}", std::process::id()));
-        let group = fs::create_dir(&group).ok().map(|()| Cgroup(group))?;
-        let write = |file, text: &str| fs::write(group.0.join(file), text).ok();
-        write(if is_unified { "memory.max" } else { "memory.limit_in_bytes" }, &limit.to_string())?;
-        write(if is_unified { "memory.swap.max" } else { "memory.swappiness" }, "0");
-        fs::create_dir(group.0.join("jvm")).ok().map(|()| group)
-    }
-}
-
-impl Drop for Cgroup {
-    fn drop(&mut self) {
-        _ = fs::remove_dir(self.0.join("jvm"));
-        _ = fs::remove_dir(&self.0);
-    }
-}
-
 #[test]
 fn a_jvm_that_is_killed_at_its_limit_leaves_the_area_that_grew() {
     const LIMIT: u64 = 400 << 20;
-    let Some(group) = Cgroup::new(LIMIT).or_else(|| skip("no cgroup can be made")) else { return };
-    let enter = format!("echo $$ > {}; exec \"$@\"", group.0.join("jvm/cgroup.procs").display());
-    let mut jvm = steady_fixture(Jdk::any()).under(["sh", "-c", &enter, "sh"]).start();
+    let Some(group) = MemoryCgroup::new("resident", LIMIT).or_else(|| skip("no cgroup can be made")) else {
+        return;
+    };
+    let mut jvm = steady_fixture(Jdk::any()).under(group.wrapper()).start();
     let recorded = Recorded::empty();
     let mut launcher = jprof(OPTIONS).args(["-d", "600", "-f"]).arg(recorded.path()).arg(jvm.pid()).start();
     let tasks = format!("/proc/{}/task", jvm.pid());

@@ -3,7 +3,7 @@
 use jprof_profile::model::{Marker, MarkerValue, Nanos, Stall, StallTotal, code_cache_full};
 
 use super::pace::{SECOND, Timer, TokenBucket};
-use crate::collector::Collector;
+use crate::collector::{Collector, Outliers};
 
 /// A pause of the JVM's that lasts this fraction of the spacing keeps a marker of its own.
 const LONG_PER_SPACING: u64 = 4;
@@ -118,6 +118,16 @@ impl Markers {
 
     pub fn add(&mut self, stalled: Stalled) {
         self.new.push(stalled);
+    }
+
+    /// Tells `--when` of the stops of the application since the last tick.
+    pub fn report_pauses(&self, outliers: &mut Outliers) {
+        // A collection comes before its safepoint, which is the same stop under a less telling name.
+        for kind in [Stall::Gc, Stall::Allocation, Stall::Safepoint] {
+            for Stalled { name, start, end, total, .. } in self.new.iter().filter(|it| it.kind == kind) {
+                outliers.add_pause(kind, name, *start..*end, total.longest.0);
+            }
+        }
     }
 
     pub fn code_cache_was_full(&mut self, time: u64) {

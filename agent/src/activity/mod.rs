@@ -59,6 +59,8 @@ pub struct Activity {
     markers: Markers,
     readings: Readings,
     began: u64,
+    /// The most nanoseconds that a profile of the recording covers.
+    longest_age: u64,
     memory_timer: Timer,
     process_cpu_timer: Timer,
     /// How often the code cache had been full at the last reading; `None` before the first.
@@ -96,6 +98,7 @@ impl Activity {
             markers: Markers::new(began),
             readings: Readings::new(),
             began,
+            longest_age: sampling.rolling.as_ref().map_or(u64::MAX, |it| it.last.as_nanos() as u64),
             memory_timer: Timer::default(),
             process_cpu_timer: Timer::default(),
             code_cache_full_count: None,
@@ -175,6 +178,17 @@ impl Activity {
         self.is_window_new = true;
     }
 
+    /// Completes a slice of `--last` that has been flushed. A stall stays whole, in the slice in which it ends.
+    pub fn end_slice(&mut self, collector: &mut Collector) {
+        self.write_all(collector);
+        self.is_window_new = true;
+    }
+
+    /// The nanoseconds of CPU that the cgroups allow in each second, if they set a limit.
+    pub fn cpu_quota(&self) -> Option<u64> {
+        self.readings.latest(JvmCounter::CpuLimit)
+    }
+
     fn write_all(&mut self, collector: &mut Collector) {
         self.copy_held(collector);
         self.markers.forget_held();
@@ -188,8 +202,9 @@ impl Activity {
             self.begin_window(collector);
         }
         self.read_stalls();
+        self.markers.report_pauses(&mut collector.outliers);
         let now = clock::now();
-        let spacing = pace::spacing(now - self.began, collector.tables.scarce_room());
+        let spacing = pace::spacing((now - self.began).min(self.longest_age), collector.tables.scarce_room());
         let is_due = |timer: &mut Timer, interval: u64| timer.is_due(now, interval.max(spacing), reads_all);
         if is_due(&mut self.process_cpu_timer, PROCESS_CPU_INTERVAL) {
             self.readings.set(JvmCounter::ProcessCpu, now, Some(clock::process_cpu_time()));

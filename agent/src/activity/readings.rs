@@ -46,7 +46,6 @@ impl Readings {
         self.0[counter as usize].latest = value.map(|value| (time, value));
     }
 
-    #[cfg(test)]
     pub fn latest(&self, counter: JvmCounter) -> Option<u64> {
         self.0[counter as usize].latest.map(|(_, value)| value)
     }

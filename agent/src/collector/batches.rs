@@ -25,7 +25,7 @@ struct Counts {
 }
 
 /// How much of the tables one receiver has had.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct SendCursor {
     sent: Counts,
     renamed: usize,

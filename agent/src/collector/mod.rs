@@ -5,6 +5,7 @@ mod batches;
 mod details;
 mod frames;
 mod names;
+mod outliers;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -23,6 +24,7 @@ use jprof_walk::Compilation;
 
 pub use batches::{Renumbering, SendCursor};
 pub use details::class_frame;
+pub use outliers::{Outlier, Outliers};
 pub use tables::Tables;
 
 use self::application::ApplicationFinder;
@@ -63,12 +65,14 @@ pub struct Collector {
     pub registry: ThreadRegistry,
     /// What has been collected.
     pub tables: Tables,
-    /// `clock::now()` at the start of the window.
+    /// `clock::now()` at the start of the window, from which times count. With `--last`, that of the recording.
     pub window_start: u64,
     /// For each event, the samples of this window that were lost.
     pub dropped: Vec<u64>,
     /// The program, and which code is the user's.
     pub program: ApplicationFinder,
+    /// The spans and pauses that `--when` waits for.
+    pub outliers: Outliers,
     decoder: FrameDecoder,
     threads: ThreadEntries,
     details: KnownDetails,
@@ -95,6 +99,7 @@ impl Collector {
             window_start: jprof_sampler::clock::now(),
             dropped: vec![0; sampling.events.len()],
             program: ApplicationFinder::new(jvm, jni, origin),
+            outliers: Outliers::new(sampling.rolling.as_ref()),
             decoder: FrameDecoder::new(jvm, jni, sampling.walker),
             threads: ThreadEntries::new(jvm, jni),
             details: KnownDetails::default(),

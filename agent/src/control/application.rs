@@ -78,14 +78,15 @@ fn write(given: Vec<Setting>, stops: bool) -> Result<Outcome, String> {
 }
 
 fn is_destination(setting: &Setting) -> bool {
-    ["file", "format", "loop", "keep"].contains(&&*setting.key) || setting.key.parse::<Format>().is_ok()
+    ["file", "format", "loop", "keep", "when"].contains(&&*setting.key)
+        || setting.key.parse::<Format>().is_ok()
 }
 
 /// Refuses options that do not say where a recording goes and how it is shown.
 fn check_output(settings: &[Setting]) -> Result<(), String> {
     let options = Options::from_settings(settings).map_err(|error| error.0)?;
     let is_for_output = |setting: &&Setting| match setting.key.as_str() {
-        "loop" | "keep" => false,
+        "loop" | "keep" | "when" => false,
         key => key == "perfmap" || is_destination(setting) || View::default().apply(setting) == Ok(true),
     };
     match settings.iter().find(|setting| !is_for_output(setting)) {

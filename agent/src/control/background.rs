@@ -8,6 +8,7 @@ use jprof_profile::wire::{Ending, Record, Status};
 
 use super::connection::Connection;
 use super::files::{Files, Writer};
+use super::keeper::Keeper;
 use super::spool::Spool;
 use super::writer::{Job, SHARES_WITH_FILES};
 use crate::collector::{Renumbering, SendCursor};
@@ -15,7 +16,7 @@ use crate::headroom;
 use crate::recording::Recording;
 
 /// A follower, or a writer that the control thread cannot reach at the end, lacks at most this much.
-const SEND_EVERY: Duration = Duration::from_secs(1);
+pub const SEND_EVERY: Duration = Duration::from_secs(1);
 /// A JFR file is readable up to this long before the JVM was killed.
 const APPEND_EVERY: Duration = Duration::from_secs(2);
 /// About what a header takes while it waits for the writer.
@@ -23,7 +24,7 @@ const HEADER_BYTES: usize = 4 << 10;
 /// With a follower: the tables, and the records on their way.
 const SHARES_WITH_FOLLOWER: usize = 2;
 /// The process's headroom is looked at each time that the tables have grown by this much, and they may always have it.
-const STEP_BYTES: usize = 1 << 20;
+pub const STEP_BYTES: usize = 1 << 20;
 
 /// Who gets the window as it grows, in order to write it.
 enum Receiver {
@@ -121,8 +122,45 @@ impl Background {
         }
     }
 
-    /// Makes room in the tables, and sends what is due.
-    pub fn tick(&mut self, recording: &mut Recording) {
+    /// Moves the tables to disk, and goes on with empty ones.
+    fn spill(&mut self, recording: &mut Recording) {
+        // The writer reads the part from disk, but a follower has to be sent the rest of it.
+        if matches!(self.receiver, Some(Receiver::Follower(_))) && !self.has_room() {
+            return;
+        }
+        recording.collector.tables.retract_snapshots();
+        match self.spool.store(&recording.collector.tables) {
+            Ok(part) => {
+                if let Some(Receiver::Files(files)) = &self.receiver {
+                    if std::mem::take(&mut self.was_compacted) {
+                        files.writer.send(Job::Restart);
+                    }
+                    files.writer.send(Job::EndPart(part));
+                } else {
+                    self.send(recording);
+                }
+                if let Some(Receiver::Follower(connection)) = &mut self.receiver {
+                    connection.send(&Record::PartEnd);
+                }
+                recording.reset_tables();
+                self.cursor = SendCursor::default();
+            }
+            Err(reason) => {
+                recording.note_on_window(format!("No more stacks can be moved out of memory: {reason}."));
+                self.is_spool_full = true;
+                self.limit_tables(recording);
+            }
+        }
+        recording.renew_snapshots();
+    }
+
+    fn files(&self) -> Option<&Files> {
+        if let Some(Receiver::Files(files)) = &self.receiver { Some(files) } else { None }
+    }
+}
+
+impl Keeper for Background {
+    fn tick(&mut self, recording: &mut Recording) {
         if let Some(Receiver::Follower(connection)) = &mut self.receiver
             && connection.has_hung_up()
         {
@@ -156,8 +194,7 @@ impl Background {
         }
     }
 
-    /// Brings the receiver's copy up to date. This calls nothing of the JVM's, which could wait for a safepoint.
-    pub fn send(&mut self, recording: &Recording) {
+    fn send(&mut self, recording: &Recording) {
         let (tables, header) = (&recording.collector.tables, || Record::Header(recording.header()));
         match &mut self.receiver {
             Some(Receiver::Files(files)) => {
@@ -178,40 +215,8 @@ impl Background {
         self.last_sent = Instant::now();
     }
 
-    /// Moves the tables to disk, and goes on with empty ones.
-    fn spill(&mut self, recording: &mut Recording) {
-        // The writer reads the part from disk, but a follower has to be sent the rest of it.
-        if matches!(self.receiver, Some(Receiver::Follower(_))) && !self.has_room() {
-            return;
-        }
-        recording.collector.tables.retract_snapshots();
-        match self.spool.store(&recording.collector.tables) {
-            Ok(part) => {
-                if let Some(Receiver::Files(files)) = &self.receiver {
-                    if std::mem::take(&mut self.was_compacted) {
-                        files.writer.send(Job::Restart);
-                    }
-                    files.writer.send(Job::EndPart(part));
-                } else {
-                    self.send(recording);
-                }
-                if let Some(Receiver::Follower(connection)) = &mut self.receiver {
-                    connection.send(&Record::PartEnd);
-                }
-                recording.reset_tables();
-                self.cursor = SendCursor::default();
-            }
-            Err(reason) => {
-                recording.note_on_window(format!("No more stacks can be moved out of memory: {reason}."));
-                self.is_spool_full = true;
-                self.limit_tables(recording);
-            }
-        }
-        recording.renew_snapshots();
-    }
-
-    /// Has the window, which has been flushed, written. While the writer is behind, the window just goes on.
-    pub fn next_window(&mut self, recording: &mut Recording) {
+    fn next_window(&mut self, recording: &mut Recording) {
+        // While the writer is behind, the window just goes on.
         if self.has_room() {
             self.is_spool_full = false;
             self.limit_tables(recording);
@@ -222,25 +227,18 @@ impl Background {
         }
     }
 
-    fn files(&self) -> Option<&Files> {
-        if let Some(Receiver::Files(files)) = &self.receiver { Some(files) } else { None }
-    }
-
-    /// Sends the rest of a recording that has stopped, and gives its files if it has any and they are written.
-    pub fn write(&mut self, recording: &Recording) -> Option<Vec<PathBuf>> {
+    fn write(&mut self, recording: &Recording) -> Option<Vec<PathBuf>> {
         self.send(recording);
         self.files()?.finish()
     }
 
-    /// Tells a follower how the recording has ended.
-    pub fn close(self, ending: Ending) {
+    fn close(self: Box<Self>, ending: Ending) {
         if let Some(Receiver::Follower(connection)) = self.receiver {
             connection.close_with(&Record::End(ending));
         }
     }
 
-    /// Keeps a launcher's copy current from now on, unless something else is to write the recording.
-    pub fn follow(&mut self, mut connection: Connection, status: Status, recording: &mut Recording) {
+    fn follow(&mut self, mut connection: Connection, status: Status, recording: &mut Recording) {
         if self.receiver.is_some() || !self.spool.parts.is_empty() {
             return connection.refuse("this recording has another place to go".into());
         }
@@ -250,8 +248,7 @@ impl Background {
         self.send(recording);
     }
 
-    /// Sends the whole window, waiting for the launcher to take it.
-    pub fn send_window(&self, connection: &mut Connection, recording: &Recording) -> Result<(), String> {
+    fn send_window(&self, connection: &mut Connection, recording: &Recording) -> Result<(), String> {
         connection.send(&Record::Header(recording.header()));
         let mut numbers = Renumbering::default();
         for part in &self.spool.parts {
@@ -268,8 +265,7 @@ impl Background {
         Ok(())
     }
 
-    /// Sends the whole window to another writer, which reads the earlier parts from disk.
-    pub fn copy_window(&self, writer: &Writer, recording: &Recording) {
+    fn copy_window(&self, writer: &Writer, recording: &Recording) {
         let header = || vec![Record::Header(recording.header())];
         writer.apply(header(), HEADER_BYTES);
         self.spool.parts.iter().for_each(|part| writer.send(Job::EndPart(part.clone())));
@@ -278,13 +274,11 @@ impl Background {
         SendCursor::default().advance(&recording.collector.tables, send);
     }
 
-    /// Whether it has files or a follower.
-    pub fn has_receiver(&self) -> bool {
+    fn has_receiver(&self) -> bool {
         self.receiver.is_some()
     }
 
-    /// Adds the writes that have failed.
-    pub fn describe(&self, status: &mut Status) {
+    fn describe(&self, status: &mut Status) {
         self.files().inspect(|files| files.describe(status));
     }
 }

@@ -42,6 +42,9 @@ pub fn check(options: &Options) -> Result<(), String> {
                 .into(),
         );
     }
+    if files.is_empty() && options.destination.looping {
+        return Err("the JVM writes each incident of 'when' itself, and needs a name for it; add file=NAME, or -f NAME".into());
+    }
     match (!files.is_empty()).then(|| open_outputs(options)) {
         Some(Err(error)) if error.cause == Cause::Mistyped => Err(error.to_string()),
         _ => Ok(()),
@@ -163,6 +166,11 @@ impl Files {
         writes.load(Relaxed) < MAX_WAITING && backlog.load(Relaxed) <= bytes
     }
 
+    /// Whether no write waits behind the one in progress.
+    pub fn has_no_queue(&self) -> bool {
+        self.writer.progress.writes.load(Relaxed) == 0
+    }
+
     /// Writes the last window, all of which has been sent, and gives its files. After a failure it may be tried again.
     pub fn finish(&self) -> Option<Vec<PathBuf>> {
         let written = self.writer.finish(WRITE_TIMEOUTS, exiting::is_under_way);
@@ -175,6 +183,7 @@ impl Files {
     pub fn describe(&self, status: &mut Status) {
         let failures = lock(&self.writer.progress.failures);
         status.write_error.clone_from(&failures.current);
+        status.incident_files.clone_from(&lock(&self.writer.progress.incident_files));
         if let Some((count, cause)) = &failures.windows {
             let mut loss = format!("{} could not be written: {cause}", figure::counted(*count, "window"));
             let rescued: Vec<_> = failures.rescued.iter().map(|path| path.to_string_lossy()).collect();

@@ -3,6 +3,7 @@
 
 use std::time::{Duration, Instant};
 
+use jprof_profile::options::Rolling;
 use jprof_profile::wire::{Ending, Record};
 use jprof_sampler::sample_header::EventIndex;
 
@@ -15,6 +16,8 @@ const SEND_EVERY: Duration = Duration::from_millis(100);
 const MAX_BACKLOG: usize = 8 << 20;
 /// The tables only spare the launcher repeats, so they start again when their definitions take half of this.
 const MAX_TABLE_BYTES: usize = 8 << 20;
+/// A slice of `--last` ends early, so that the launcher has room for this many.
+const SLICES_AT_LEAST: usize = 2;
 
 /// The agent's end of a foreground recording.
 pub struct Foreground {
@@ -25,6 +28,8 @@ pub struct Foreground {
     /// `None` before the first batch of samples, which goes at once.
     last_sent: Option<Instant>,
     max_backlog: usize,
+    /// About how many bytes the window has taken so far.
+    window_bytes: usize,
 }
 
 impl Foreground {
@@ -35,7 +40,14 @@ impl Foreground {
         recording.collector.tables.set_limit(MAX_TABLE_BYTES.min(memory_limit / 4), true);
         let (cursor, numbers, max_backlog) =
             (SendCursor::default(), Renumbering::default(), memory_limit / 4);
-        Foreground { connection, cursor, numbers, last_sent: None, max_backlog: max_backlog.min(MAX_BACKLOG) }
+        Foreground {
+            connection,
+            cursor,
+            numbers,
+            last_sent: None,
+            max_backlog: max_backlog.min(MAX_BACKLOG),
+            window_bytes: 0,
+        }
     }
 
     /// Whether the launcher keeps up.
@@ -74,7 +86,7 @@ impl Foreground {
     fn send(&mut self, recording: &Recording) {
         self.connection.send(&Record::Header(recording.header()));
         let send = |batch| self.connection.send(&Record::Batch(self.numbers.apply(batch)));
-        self.cursor.advance(&recording.collector.tables, send);
+        self.window_bytes += self.cursor.advance(&recording.collector.tables, send);
         self.connection.pump();
         self.last_sent = Some(Instant::now());
     }
@@ -82,9 +94,24 @@ impl Foreground {
     /// Completes the window, which has been flushed, and begins the next.
     pub fn next_window(&mut self, recording: &mut Recording) {
         recording.next_window(|complete| self.send(complete));
-        (self.cursor, self.numbers) = Default::default();
+        (self.cursor, self.numbers, self.window_bytes) = Default::default();
         self.connection.send(&Record::WindowEnd);
         self.connection.send(&Record::Header(recording.header()));
+    }
+
+    /// Ends a slice of `--last`, and has an incident written, when that is due and the launcher keeps up.
+    pub fn roll(&mut self, recording: &mut Recording, rolling: &Rolling) {
+        if recording.is_incident_due() && self.has_room() {
+            recording.report_incident(|complete| self.send(complete));
+            self.cursor.forget_sent(&mut recording.collector.tables);
+            self.connection.send(&Record::Incident);
+            self.connection.pump();
+        }
+        let is_large = self.window_bytes > rolling.memory_limit / SLICES_AT_LEAST;
+        if (is_large || recording.slice_length() >= rolling.slice()) && self.has_room() {
+            recording.flush_slice();
+            self.next_window(recording);
+        }
     }
 
     /// Sends the rest of a recording that has stopped.

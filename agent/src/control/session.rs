@@ -11,7 +11,9 @@ use super::background::Background;
 use super::connection::Connection;
 use super::files::{Files, Writer};
 use super::foreground::Foreground;
+use super::keeper::Keeper;
 use super::preparation::Preparation;
+use super::rolling::RollingBackground;
 use super::{executors, exit, losses};
 use crate::console::complain;
 use crate::jvm::api_classes::Watch;
@@ -68,7 +70,7 @@ impl Client {
 enum Stage {
     Recompiling(Box<Preparation>, Client, Option<Files>),
     Foreground(Box<Recording>, Foreground),
-    Background(Box<Recording>, Background),
+    Background(Box<Recording>, Box<dyn Keeper>),
     Over,
 }
 
@@ -110,7 +112,7 @@ impl Plan {
             status.elapsed = if recording.is_running() {
                 recording.began.elapsed().into()
             } else {
-                status.header.origin.duration
+                status.header.offset.saturating_add(status.header.origin.duration)
             };
         }
         status
@@ -141,8 +143,11 @@ impl Plan {
             }
             Client::StartUp | Client::Attach => {}
         }
-        let background =
-            Background::new(&self.options, files, exit::ends_out_of_memory(self.jvm), &mut recording);
+        let sends_at_once = exit::ends_out_of_memory(self.jvm);
+        let background: Box<dyn Keeper> = match sampling.rolling {
+            Some(rolling) => Box::new(RollingBackground::new(rolling, files, sends_at_once, &mut recording)),
+            None => Box::new(Background::new(&self.options, files, sends_at_once, &mut recording)),
+        };
         Ok(Stage::Background(recording, background))
     }
 }
@@ -272,6 +277,12 @@ impl Session {
                 if window.is_some() && foreground.has_room() {
                     foreground.next_window(recording);
                 }
+                self.plan
+                    .options
+                    .sampling
+                    .rolling
+                    .iter()
+                    .for_each(|rolling| foreground.roll(recording, rolling));
                 foreground.tick(recording);
             }
             Stage::Background(recording, background) => {
@@ -368,6 +379,7 @@ impl Session {
                 if ending != Ending::Done || self.is_finished && self.plan.options.sampling.timeout.is_some()
                 {
                     recording.unmatched().iter().for_each(|clause| complain(clause));
+                    background.closing_remark().inspect(|remark| complain(remark));
                 }
                 background.close(ending);
             }

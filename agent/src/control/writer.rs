@@ -15,6 +15,7 @@ use jprof_profile::assemble::Assembler;
 use jprof_profile::model::{Event, Origin, Parts, Profile};
 use jprof_profile::options::{Options, View};
 use jprof_profile::output::{OutputError, Outputs};
+use jprof_profile::rolling::{Recent, Ring};
 use jprof_profile::symbols::TargetFiles;
 use jprof_profile::wire::Record;
 use jprof_sampler::clock::Tid;
@@ -44,6 +45,12 @@ pub enum Job {
     Append,
     /// Write the window, and begin the next.
     EndWindow,
+    /// The last window is what this ring holds by then.
+    Roll(Arc<Mutex<Ring>>),
+    /// Load the symbols of the ring's newest slice, which takes time and memory that an incident may not leave.
+    Prepare,
+    /// Write a window for its incidents.
+    Incident(Box<Recent>),
     /// Write the last window, unless that has been done.
     Finish(Sender<Written>),
 }
@@ -51,7 +58,7 @@ pub enum Job {
 impl Job {
     /// Whether it goes to the disk.
     pub fn is_write(&self) -> bool {
-        matches!(self, Job::Append | Job::EndWindow | Job::Finish(_))
+        matches!(self, Job::Append | Job::EndWindow | Job::Prepare | Job::Incident(_) | Job::Finish(_))
     }
 }
 
@@ -66,6 +73,8 @@ pub struct Progress {
     pub writes: AtomicUsize,
     /// What has gone wrong.
     pub failures: Mutex<Failures>,
+    /// The files of the latest incident.
+    pub incident_files: Mutex<Vec<String>>,
 }
 
 /// The writes that have failed.
@@ -115,6 +124,10 @@ impl Parts for Window {
 
 struct Writer {
     window: Window,
+    /// With `--last`, what takes the window's place.
+    ring: Option<Arc<Mutex<Ring>>>,
+    /// Whether that is written only for incidents.
+    has_conditions: bool,
     outputs: Outputs,
     view: View,
     progress: Arc<Progress>,
@@ -136,7 +149,9 @@ pub fn run(
         Assembler::new(TargetFiles::own().with_perf_map(options.perf_map)).with_kernel_names(kernel_names);
     let working_memory = options.sampling.memory_limit as usize / SHARES_WITH_FILES;
     let window = Window { earlier: Vec::new(), assembler, working_memory };
-    let mut writer = Writer { window, outputs, view: options.view, progress, finished: None };
+    let has_conditions = options.sampling.rolling.is_some_and(|it| !it.conditions.is_empty());
+    let mut writer =
+        Writer { window, ring: None, has_conditions, outputs, view: options.view, progress, finished: None };
     jobs.iter().for_each(|job| writer.obey(job));
 }
 
@@ -164,12 +179,19 @@ impl Writer {
                 error.filter(|_| earlier.is_none()).inspect(|error| complain(error));
             }
             Job::EndWindow => self.end_window(),
-            Job::Finish(reply) if self.window.events().is_empty() => {
+            Job::Roll(ring) => self.ring = Some(ring),
+            Job::Prepare => self.prepare(),
+            Job::Incident(recent) => {
+                let error = self.write_recent(&recent).err();
+                self.count_loss(error);
+            }
+            Job::Finish(reply) if self.ring.is_none() && self.window.events().is_empty() => {
                 let _ = reply.send(Err("the JVM exited before recording began".into()));
             }
             Job::Finish(reply) => {
                 let written =
                     self.finished.take().map_or_else(|| self.write(), Ok).map_err(|error| error.to_string());
+                self.tell_warnings();
                 self.finished = written.clone().ok();
                 let _ = reply.send(written);
             }
@@ -182,16 +204,46 @@ impl Writer {
     }
 
     fn write(&mut self) -> Result<Vec<PathBuf>, OutputError> {
+        if let Some(ring) = self.ring.as_deref().map(|ring| lock(ring).clone()) {
+            let recent = if self.has_conditions { ring.unwritten() } else { ring.recent(Vec::new()) };
+            return recent.map_or(Ok(Vec::new()), |recent| self.write_recent(&recent));
+        }
         self.window.assembler.catch_up();
         let written = self.outputs.write_parts(&mut self.window, &self.view);
         self.tell_warnings();
         written
     }
 
+    fn prepare(&mut self) {
+        if let Some(recent) = self.ring.as_deref().and_then(|ring| lock(ring).recent(Vec::new())) {
+            let _ = recent.load(recent.count() - 1, &mut self.window.assembler);
+            self.window.assembler.keep_symbols_for(recent.count());
+            self.window.assembler.take();
+        }
+    }
+
+    fn write_recent(&mut self, recent: &Recent) -> Result<Vec<PathBuf>, OutputError> {
+        let limit = self.window.writer_limit();
+        let parts = recent.parts(&mut self.window.assembler, limit);
+        let mut parts = parts.map_err(|error| OutputError::unreadable(&error))?;
+        self.outputs.name_after(recent.incidents(), parts.origin());
+        let paths = self.outputs.write_parts(&mut parts, &self.view)?;
+        if !recent.incidents().is_empty() {
+            *lock(&self.progress.incident_files) = paths.iter().map(|it| it.display().to_string()).collect();
+        }
+        Ok(paths)
+    }
+
     fn end_window(&mut self) {
-        let error = self.write().err().inspect(|error| complain(&error.to_string()));
+        let error = self.write().err();
         self.window.earlier.clear();
         self.window.assembler.take();
+        self.count_loss(error);
+    }
+
+    /// Takes the outcome of a write that is not tried again.
+    fn count_loss(&self, error: Option<OutputError>) {
+        error.iter().for_each(|error| complain(&error.to_string()));
         let failures = &mut *lock(&self.progress.failures);
         failures.current = None;
         if let Some(mut error) = error {

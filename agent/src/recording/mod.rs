@@ -3,6 +3,7 @@
 mod drain_interval;
 mod hooks;
 mod origin;
+mod slices;
 mod walker;
 
 use std::time::{Duration, Instant, SystemTime};
@@ -27,6 +28,7 @@ use crate::jvm::java_thread::JavaThreads;
 use crate::jvm::{Jni, Jvm, debug_info};
 use crate::recompile::Recompiler;
 use crate::thread_registry::ThreadRegistry;
+use crate::watcher::Watcher;
 use crate::{spans, threads};
 
 /// Windows follow each other exactly, unless the calendar has moved by this many nanoseconds.
@@ -35,10 +37,23 @@ const CALENDAR_WAS_SET: u64 = 1_000_000_000;
 /// Where the current window began and, after the stop, ended.
 struct Window {
     start: Nanos,
+    /// Its start on the scale of the collector's times, which is 0 unless it is a slice of `--last`.
+    offset: u64,
     cpu_at_start: CpuTimes,
     /// Its length and the CPU time used up to its end, once the recording has stopped.
     closed: Option<(Nanos, CpuTimes)>,
     notes: Vec<String>,
+}
+
+/// What the engines are flushed for.
+#[derive(Clone, Copy, PartialEq)]
+enum Flush {
+    /// New tables of the same window.
+    Snapshots,
+    /// The end of a slice: nothing is held back, and nothing slow is done.
+    Slice,
+    /// A dump, the end of a window or the stop.
+    Result,
 }
 
 /// The nanoseconds of CPU that have been used so far.
@@ -90,6 +105,8 @@ pub struct Recording {
     drain_interval: DrainInterval,
     /// `None` after the stop.
     activity: Option<Activity>,
+    /// `None` without `--last` or `--when`.
+    watcher: Option<Watcher>,
     notes: Vec<String>,
 }
 
@@ -129,9 +146,16 @@ impl Recording {
             framework_search: FrameworkSearch::new(jvm, sampling),
             walker,
             signals: Signals::default(),
-            window: Window { start, cpu_at_start: CpuTimes::now(), closed: None, notes: Vec::new() },
+            window: Window {
+                start,
+                offset: 0,
+                cpu_at_start: CpuTimes::now(),
+                closed: None,
+                notes: Vec::new(),
+            },
             drain_interval: DrainInterval::new(),
             activity: Some(activity),
+            watcher: sampling.rolling.as_ref().map(Watcher::new),
             notes,
         };
         for (index, request) in sampling.events.iter().enumerate() {
@@ -177,7 +201,7 @@ impl Recording {
 
     /// How long the rings can wait.
     pub fn tick_length(&self) -> Duration {
-        self.drain_interval.pause()
+        self.watcher.iter().map(Watcher::tick_length).fold(self.drain_interval.pause(), Duration::min)
     }
 
     /// How many events it has.
@@ -214,6 +238,7 @@ impl Recording {
             self.framework_search.take_if(|search| search.tick(self.collector.jni)).is_some();
         self.instrumenter.tick();
         self.activity.iter_mut().for_each(|activity| activity.tick(&mut self.collector, &mut self.notes));
+        self.watch();
         let can_wait = self.engines.iter().all(|engine| engine.can_wait())
             && self.activity.as_ref().is_none_or(Activity::can_wait)
             && !self.recompiler.as_ref().is_some_and(Recompiler::is_busy);
@@ -222,7 +247,8 @@ impl Recording {
 
     fn collect(&mut self) -> Drained {
         let (Some(sampler), engines) = (&self.sampler, &mut self.engines) else { return Drained::default() };
-        let end = self.window.closed.map_or(Nanos(u64::MAX), |(length, _)| length);
+        let end =
+            self.window.closed.map_or(Nanos(u64::MAX), |(length, _)| Nanos(self.window.offset + length.0));
         let first = self.collector.tables.samples().len();
         engines.iter_mut().for_each(|engine| engine.before_drain());
         let drained = self.collector.drain(sampler.rings(), |collector, captured| {
@@ -251,7 +277,7 @@ impl Recording {
     /// Brings the tables up to this moment, for a dump or the end of a window.
     pub fn flush(&mut self) {
         self.read_resident_size(false);
-        self.flush_engines(true);
+        self.flush_engines(Flush::Result);
     }
 
     /// The same for someone who waits for the result.
@@ -282,14 +308,15 @@ impl Recording {
 
     /// Has the engines take their snapshots anew, for new tables of the same window.
     pub fn renew_snapshots(&mut self) {
-        self.flush_engines(false);
+        self.flush_engines(Flush::Snapshots);
     }
 
-    fn flush_engines(&mut self, is_last: bool) {
+    fn flush_engines(&mut self, flush: Flush) {
+        let is_last = flush != Flush::Snapshots;
         if self.is_running() {
             self.engines.iter_mut().for_each(|engine| engine.before_flush());
             self.collect();
-            if is_last {
+            if flush == Flush::Result {
                 self.engines.iter_mut().for_each(|engine| engine.before_result());
             }
             let first = self.collector.tables.samples().len();
@@ -313,7 +340,8 @@ impl Recording {
     /// Completes the markers and readings of a window that has been closed.
     fn end_activity_window(&mut self) {
         if let (Some(activity), Some((length, _))) = (&mut self.activity, self.window.closed) {
-            activity.end_window(self.collector.window_start + length.0, &mut self.collector);
+            activity
+                .end_window(self.collector.window_start + self.window.offset + length.0, &mut self.collector);
         }
     }
 
@@ -334,6 +362,7 @@ impl Recording {
         self.sampler.iter_mut().for_each(ActiveSampler::withdraw);
         failure::catch(|| self.end_activity_window());
         failure::catch(|| self.flush());
+        failure::catch(|| self.watch());
         failure::catch(|| self.collector.program.catch_up(&self.collector.tables, true));
         failure::catch(|| self.collector.close());
         failure::catch(|| self.walker.close());
@@ -353,14 +382,21 @@ impl Recording {
     pub fn next_window(&mut self, complete: impl FnOnce(&Recording)) {
         let (length, cpu_at_end) = self.window_figures();
         self.window.closed = Some((length, cpu_at_end));
-        self.end_activity_window();
-        complete(self);
-        self.collector.window_start += length.0;
+        let offset = if self.watcher.is_some() {
+            self.activity.iter_mut().for_each(|activity| activity.end_slice(&mut self.collector));
+            complete(self);
+            self.window.offset + length.0
+        } else {
+            self.end_activity_window();
+            complete(self);
+            self.collector.window_start += length.0;
+            0
+        };
         let (expected, by_calendar) =
-            (self.window.start.0 + length.0, calendar_time_at(self.collector.window_start));
+            (self.window.start.0 + length.0, calendar_time_at(self.collector.window_start + offset));
         let start =
             if expected.abs_diff(by_calendar.0) < CALENDAR_WAS_SET { Nanos(expected) } else { by_calendar };
-        self.window = Window { start, cpu_at_start: cpu_at_end, closed: None, notes: Vec::new() };
+        self.window = Window { start, offset, cpu_at_start: cpu_at_end, closed: None, notes: Vec::new() };
         self.collector.dropped.fill(0);
         self.recompiler.iter_mut().for_each(Recompiler::window_ended);
         self.engines.iter_mut().for_each(|engine| engine.window_ended());
@@ -369,9 +405,9 @@ impl Recording {
     }
 
     fn window_figures(&self) -> (Nanos, CpuTimes) {
-        self.window
-            .closed
-            .unwrap_or_else(|| (Nanos(clock::now() - self.collector.window_start), CpuTimes::now()))
+        self.window.closed.unwrap_or_else(|| {
+            (Nanos(clock::now() - self.collector.window_start - self.window.offset), CpuTimes::now())
+        })
     }
 
     /// Adds a sentence to the coverage of every event.
@@ -433,6 +469,8 @@ impl Recording {
             origin: Origin { start: self.window.start, duration, ..self.collector.program.origin.clone() },
             events,
             unmatched: self.unmatched(),
+            offset: Nanos(self.window.offset),
+            firings: self.watcher.as_ref().map(Watcher::firings).unwrap_or_default(),
         }
     }
 }

@@ -34,7 +34,7 @@ impl Collect {
         let mut settings =
             [self.recording.settings(), self.window.settings(), self.output.settings(), self.view.settings()]
                 .concat();
-        if self.recording.sampling.duration.is_none() && self.window.window.is_none() {
+        if self.recording.sampling.duration.is_none() && !self.window.is_endless() {
             settings.push(Setting::new("timeout", DEFAULT_DURATION));
         }
         let options = Options::from_settings(&settings)?;

@@ -91,6 +91,8 @@ struct WindowRouter {
     /// The JVMs of the last merged window, for which the next one waits.
     awaited_pids: HashSet<u32>,
     is_looping: bool,
+    /// Whether each window is an incident of `--when`, which waits for no other JVM.
+    has_incidents: bool,
 }
 
 impl WindowRouter {
@@ -100,6 +102,7 @@ impl WindowRouter {
         (per_jvm.destination.files, shared.destination.files) =
             shared.destination.files.into_iter().partition(has_pid);
         let is_looping = shared.destination.looping;
+        let has_incidents = is_looping && shared.sampling.rolling.is_some();
         let per_jvm = Some(per_jvm).filter(|per_jvm| !per_jvm.destination.files.is_empty());
         per_jvm.as_ref().map(|per_jvm| WindowWriter::open(per_jvm, std::process::id())).transpose()?;
         let shared = Some(shared).filter(|shared| per_jvm.is_none() || !shared.destination.files.is_empty());
@@ -117,6 +120,7 @@ impl WindowRouter {
             merged_pids: HashSet::new(),
             awaited_pids: HashSet::new(),
             is_looping,
+            has_incidents,
         })
     }
 
@@ -137,7 +141,7 @@ impl WindowRouter {
         self.merged.add_profile(window);
         self.is_written = false;
         self.merged_pids.insert(pid);
-        if self.is_looping && self.merged_pids.is_superset(&self.awaited_pids) {
+        if self.has_incidents || self.is_looping && self.merged_pids.is_superset(&self.awaited_pids) {
             report(self.write_merged());
         }
     }

@@ -4,6 +4,7 @@ use anyhow::Context;
 use clap::Args;
 use jprof_profile::options::{Options, Setting};
 use jprof_profile::output::{Outputs, expand_variables};
+use jprof_profile::rolling::describe_plan;
 use jprof_profile::wire::Verb;
 use std::collections::HashSet;
 
@@ -42,19 +43,20 @@ impl Start {
         Options::from_settings(&given.concat())?;
         let settings =
             given.concat().into_iter().map(with_absolute_path).collect::<anyhow::Result<Vec<_>>>()?;
-        let destination = Options::from_settings(&settings)?.destination;
+        let Options { destination, sampling, .. } = Options::from_settings(&settings)?;
         let has_files = !destination.files.is_empty();
         if destination.looping && !has_files {
-            return Err(usage(
-                "the JVM writes each window of --loop itself, and needs a name for it; add -f FILE",
-            ));
+            let what = if sampling.window.is_some() { "window of --loop" } else { "incident of --when" };
+            return Err(usage(format!(
+                "the JVM writes each {what} itself, and needs a name for it; add -f FILE"
+            )));
         }
         let jvm = attach::find(&self.target)?;
         let pid = jvm.process.pid;
         // For another user's JVM or a container's, the paths are the launcher's. `stop` writes them, or a
         // follower if the JVM exits first. But windows and timeouts fall due in the JVM, which writes those itself.
         let is_for_stop = !background::has_same_user_and_files(&jvm)
-            && !destination.looping
+            && !self.window.is_endless()
             && self.recording.sampling.duration.is_none();
         if has_files && (is_for_stop || jvm.process.shares_files()) {
             Outputs::open(&destination, pid)?;
@@ -80,6 +82,7 @@ impl Start {
             "recording {} in JVM {pid}; `jprof stop {pid}` ends it",
             events.join(", ")
         ));
+        sampling.rolling.iter().map(describe_plan).for_each(console::note);
         let (notes, mut said) =
             (status.header.events.iter().flat_map(|event| &event.coverage.notes), HashSet::new());
         notes.filter(|&note| said.insert(note)).for_each(console::note);

@@ -2,6 +2,7 @@
 
 use clap::Args;
 use jprof_profile::analysis::figure;
+use jprof_profile::rolling::describe_plan;
 use jprof_profile::transform::printable;
 use jprof_profile::wire::{self, Activity};
 
@@ -33,6 +34,10 @@ impl Status {
         }
         let files = status.settings.iter().filter(|setting| setting.key == "file");
         lines.extend(files.filter_map(|setting| Some(format!("  file: {}", setting.value.as_ref()?))));
+        let rolling = background::rolling(&status).map(|rolling| describe_plan(&rolling));
+        lines.extend(
+            rolling.into_iter().chain(background::describe_incidents(&status)).map(|it| format!("  {it}")),
+        );
         lines.extend(status.write_error.iter().map(|error| format!("  not written yet: {error}")));
         lines.extend(status.losses.iter().map(|loss| format!("  lost: {loss}")));
         console::print_with(|out| lines.iter().try_for_each(|line| writeln!(out, "{}", printable(line))))?;

@@ -28,10 +28,12 @@ impl Stop {
         let (state_file, halt) = (StateFile::of(&jvm).ok(), background::request(Verb::Halt, &begun));
         let mut saved: Vec<Setting> = state_file.iter().flat_map(StateFile::read).collect();
         let has_output = !self.background.output.settings().is_empty();
-        let is_left_to_agent = !has_output && begun.settings.iter().any(|setting| setting.key == "file");
+        let has = |key| begun.settings.iter().any(|setting| setting.key == key);
+        // The files of `--when` are for incidents, so the last TIME is shown as it is without any.
+        let is_left_to_agent = !has_output && has("file") && !has("when");
         let written = if is_left_to_agent {
             self.leave_to_agent(&jvm, &halt)
-        } else if has_output {
+        } else if has_output || has("when") {
             saved.retain(|setting| setting.key != "file");
             self.background.write(&jvm, &halt, [background::inherited(&jvm, &begun.settings), saved].concat())
         } else {
@@ -54,6 +56,7 @@ impl Stop {
         if !status.written.is_empty() {
             console::note(format_args!("the JVM wrote {}", status.written.join(", ")));
         }
+        background::describe_incidents(&status).into_iter().for_each(console::note);
         status.write_error.iter().filter(|_| !is_left_to_agent).for_each(console::warn);
         status.losses.iter().chain(&status.header.unmatched).for_each(console::note);
         let is_whole = status.losses.is_empty()

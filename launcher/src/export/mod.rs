@@ -24,6 +24,7 @@ pub use feed::Feed;
 pub use flags::{CREDENTIAL_VARIABLES, ExportFlags};
 
 use crate::console;
+use crate::exit::usage;
 use crate::target::{Jvm, Process};
 use feed::Server;
 use labels::Labels;
@@ -49,7 +50,13 @@ impl Exporter {
     /// Checks the flags and the environment. Nothing is sent, or even looked up, until there is a window.
     pub fn start(flags: &ExportFlags, options: &Options) -> anyhow::Result<Exporter> {
         let from_flags = flags.labels()?;
-        let servers = flags.endpoints()?.into_iter().map(Server::start).collect::<Result<Arc<[_]>, _>>()?;
+        let endpoints = flags.endpoints()?;
+        if options.sampling.rolling.is_some() && !endpoints.is_empty() {
+            return Err(usage(
+                "--pyroscope and --otlp send all of a recording, and --last and --when keep only its recent past; use --loop",
+            ));
+        }
+        let servers = endpoints.into_iter().map(Server::start).collect::<Result<Arc<[_]>, _>>()?;
         let from_environment = if servers.is_empty() { Labels::new() } else { environment::own_resource() };
         Ok(Exporter { servers, from_flags, from_environment, options: options.clone() })
     }

@@ -139,22 +139,40 @@ impl SamplingFlags {
     }
 }
 
-/// `--loop` and `--keep`.
+/// `--loop`, `--last`, `--when` and `--keep`.
 #[derive(Args, Debug, Default)]
 #[command(next_help_heading = "Recording")]
 pub struct WindowFlags {
     /// One output for each window of this length, with no gap; without -d, until stopped [agent: loop=]
     #[arg(long = "loop", value_name = "TIME", allow_negative_numbers = true)]
     pub window: Option<String>,
-    /// Keep only the files of the last N windows [agent: keep=]
+    /// Keep only the last TIME, in bounded memory; without -d, until stopped [agent: last=]
+    #[arg(long, value_name = "TIME", allow_negative_numbers = true)]
+    pub last: Option<String>,
+    /// Write the last TIME (1m) each time that this holds (repeatable; quote it): 'span>500ms', 'pause>200ms',
+    /// 'cpu>90%' or 'memory>90%' [agent: when=]
+    #[arg(long, value_name = "CONDITION")]
+    pub when: Vec<String>,
+    /// Keep only the files of the last N windows or incidents [agent: keep=]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     pub keep: Option<String>,
 }
 
 impl WindowFlags {
+    /// Whether they ask for a recording that has no natural end.
+    pub fn is_endless(&self) -> bool {
+        self.window.is_some() || self.last.is_some() || !self.when.is_empty()
+    }
+
     /// The settings that the flags stand for.
     pub fn settings(&self) -> Vec<Setting> {
-        [values("loop", &self.window), values("keep", &self.keep)].concat()
+        [
+            values("loop", &self.window),
+            values("last", &self.last),
+            values("when", &self.when),
+            values("keep", &self.keep),
+        ]
+        .concat()
     }
 }
 

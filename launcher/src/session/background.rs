@@ -10,10 +10,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{anyhow, bail};
 use jprof_profile::assemble::Assembler;
 use jprof_profile::model::Profile;
-use jprof_profile::options::{Format, Options, Setting, View};
+use jprof_profile::options::{Format, Options, Rolling, Setting, View};
+use jprof_profile::rolling::{describe_firings, local_time};
 use jprof_profile::wire::{Activity, Record, Request, Status, Verb};
 
 use super::connection::{ConnectionClosed, ask_for};
+use super::window_writer::next_step;
 use super::{Outcome, ask, assembler, explain_disconnect, take_window};
 use crate::attach::{self, TargetFs};
 use crate::console;
@@ -65,6 +67,26 @@ pub fn require(jvm: &Jvm, agent_dir: Option<&Path>) -> anyhow::Result<Status> {
         }
         Activity::Running | Activity::Finished => Ok(status),
     }
+}
+
+/// What a recording's `--last` and `--when` ask for.
+pub fn rolling(status: &Status) -> Option<Rolling> {
+    let own = status.settings.iter().filter(|setting| matches!(setting.key.as_str(), "last" | "when"));
+    Options::from_settings(&own.cloned().collect::<Vec<_>>()).ok()?.sampling.rolling
+}
+
+/// How often its conditions have held, and what the latest incident was, a line each.
+pub fn describe_incidents(status: &Status) -> Vec<String> {
+    let firings = &status.header.firings;
+    let mut lines = Vec::from_iter(rolling(status).and_then(|it| describe_firings(&it, firings)));
+    lines.extend(
+        firings.latest.iter().map(|(it, at)| format!("latest, at {}: {}", local_time(*at), it.describe())),
+    );
+    if !status.incident_files.is_empty() {
+        let files = &status.incident_files;
+        lines.push(format!("last written: {}{}", files.join(", "), next_step(files)));
+    }
+    lines
 }
 
 /// A request about the recording that has this status, and no later one.

@@ -6,6 +6,7 @@ mod connection;
 mod missed_jvms;
 mod outcome;
 mod progress;
+mod rolling;
 mod window_writer;
 
 use std::os::unix::net::UnixStream;
@@ -16,6 +17,7 @@ use anyhow::{Context, anyhow};
 use jprof_profile::assemble::Assembler;
 use jprof_profile::model::Profile;
 use jprof_profile::options::{Options, Setting};
+use jprof_profile::rolling::Recent;
 use jprof_profile::symbols::TargetFiles;
 use jprof_profile::wire::{Record, Request, Verb};
 
@@ -27,6 +29,7 @@ use crate::export::Feed;
 use crate::target::{Jvm, Process, Stall};
 use crate::{console, interrupt};
 use progress::Progress;
+use rolling::Slices;
 
 /// How long a TARGET is recorded without `-d`.
 pub const DEFAULT_DURATION: &str = "30s";
@@ -51,6 +54,8 @@ pub struct Session {
     connection: Connection,
     assembler: Assembler,
     feed: Option<Feed>,
+    /// With `--last` or `--when`, what takes the agent's windows.
+    slices: Option<Slices>,
     timeout: Option<Duration>,
     /// When to stop, if a slow start has pushed the end of the timeout past it.
     deadline: Option<Instant>,
@@ -109,6 +114,7 @@ impl Session {
             process,
             assembler,
             feed: None,
+            slices: options.sampling.rolling.map(Slices::new),
             timeout: options.sampling.timeout,
             deadline: None,
             stop_timeout: options.sampling.roots.map_or(STOP_TIMEOUT, |budget| 2 * STOP_TIMEOUT + budget),
@@ -148,7 +154,14 @@ impl Session {
     /// Takes in one record, or waits a [`TICK`] for one.
     pub fn step(&mut self) -> Step {
         if let Some(outcome) = self.outcome.clone() {
-            return if self.is_in_window { self.end_window() } else { Step::Ended(outcome) };
+            return match &mut self.slices {
+                Some(slices) => match slices.finish(&outcome) {
+                    Some(recent) => self.assemble(&recent),
+                    None => Step::Ended(outcome),
+                },
+                None if self.is_in_window => self.end_window(),
+                None => Step::Ended(outcome),
+            };
         }
         let is_late = self.deadline.is_some_and(|deadline| Instant::now() > deadline);
         let is_overdue = self.began.zip(self.timeout).is_some_and(|(began, timeout)| {
@@ -184,11 +197,20 @@ impl Session {
         let mut progress = Progress::new(self.process.pid, self.timeout);
         loop {
             let had_begun = self.began.is_some();
-            match self.step() {
+            let step = self.step();
+            let remark = match step {
+                Step::Ended(_) => self.closing_remark(),
+                _ if !had_begun && self.began.is_some() => self.slices.as_ref().map(Slices::plan),
+                _ => None,
+            };
+            remark.inspect(|remark| progress.suspend(|| console::note(remark)));
+            match step {
                 Step::Recording if !had_begun && !self.unmatched.is_empty() => progress.suspend(|| {
                     self.unmatched.iter().for_each(|clause| console::warn(format_args!("so far, {clause}")));
                 }),
-                Step::Recording => progress.show(self.began, self.profile()),
+                Step::Recording => {
+                    progress.show(self.began, self.profile(), self.slices.as_ref().map(Slices::samples))
+                }
                 Step::Progress(text) => progress.suspend(|| console::note(text)),
                 Step::Window(profile) => progress.suspend(|| on_window(*profile))?,
                 Step::Ended(outcome) if outcome.is_success() && !self.unmatched.is_empty() => {
@@ -201,8 +223,14 @@ impl Session {
 
     fn apply(&mut self, record: Record) -> Result<Step, Outcome> {
         self.silence = Duration::ZERO;
+        if let Some(recent) =
+            self.slices.as_mut().and_then(|slices| slices.apply(&record, &mut self.assembler))
+        {
+            return Ok(self.assemble(&recent));
+        }
         match record {
             Record::Progress(text) => Ok(Step::Progress(text)),
+            Record::WindowEnd if self.slices.is_some() => Ok(Step::Recording),
             Record::WindowEnd => Ok(self.end_window()),
             Record::Refused(cause) => Err(Outcome::Failed(cause)),
             Record::End(ending) => {
@@ -230,6 +258,24 @@ impl Session {
         let window = take_window(&mut self.assembler, &self.process);
         self.feed.iter_mut().for_each(|feed| feed.end_window(&window));
         Step::Window(Box::new(window))
+    }
+
+    fn assemble(&mut self, recent: &Recent) -> Step {
+        match recent.assemble(&mut self.assembler) {
+            Ok(mut window) => {
+                window.origin.pid = self.process.pid;
+                Step::Window(Box::new(window))
+            }
+            Err(error) => {
+                self.outcome = Some(Outcome::Failed(error.to_string()));
+                Step::Recording
+            }
+        }
+    }
+
+    /// How often the conditions of `--when` have held, for when the recording has ended.
+    fn closing_remark(&self) -> Option<String> {
+        self.slices.as_ref()?.closing_remark()
     }
 
     fn is_awaited(&self) -> bool {

@@ -54,6 +54,17 @@ impl Outcome {
         matches!(self, Outcome::Done | Outcome::JvmExited(_))
     }
 
+    /// How the JVM died, if nobody had asked it to end.
+    pub(super) fn sudden_death(&self) -> Option<String> {
+        match self {
+            Outcome::JvmDied(Some(Termination::Signal(libc::SIGTERM | libc::SIGINT | libc::SIGHUP))) => None,
+            Outcome::JvmDied(termination) => {
+                Some(termination.map_or("is being ended".into(), |how| how.to_string()))
+            }
+            _ => None,
+        }
+    }
+
     /// Tells the user of an early end, and gives the exit status. Call it after writing the output.
     pub fn conclude(self, pid: u32) -> anyhow::Result<Exit> {
         match self {

@@ -31,15 +31,15 @@ impl Progress {
         Progress { bar, timeout, counted: (0, 0) }
     }
 
-    /// Brings the bar up to date with the current window.
-    pub fn show(&mut self, began: Option<Instant>, window: &Profile) {
+    /// Brings the bar up to date with the current window, or with the `total` of samples if that is known.
+    pub fn show(&mut self, began: Option<Instant>, window: &Profile, total: Option<u64>) {
         let Some(began) = began.filter(|_| !self.bar.is_hidden()) else { return };
         let new = window.samples.iter().skip(self.counted.0).map(|sample| sample.count);
         self.counted = (window.samples.len(), self.counted.1 + new.sum::<u64>());
         let elapsed = began.elapsed().min(self.timeout.unwrap_or(Duration::MAX));
         let of =
             self.timeout.map(|timeout| format!(" of {}", figure::time(timeout.into()))).unwrap_or_default();
-        let samples = figure::counted(self.counted.1, "sample");
+        let samples = figure::counted(total.unwrap_or(self.counted.1), "sample");
         self.bar.set_position(elapsed.as_millis() as u64);
         self.bar.set_message(format!("{} s{of}, {samples}; Ctrl-C ends it early", elapsed.as_secs()));
         // The bar leaves the cursor in the last column, where an echoed ^C would move it off the bar's line.

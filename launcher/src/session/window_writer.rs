@@ -3,9 +3,10 @@
 use anyhow::bail;
 use jprof_profile::analysis::{Deadlock, Resident, Spans, Stalls, Trust, figure};
 use jprof_profile::formats::text::Sheet;
-use jprof_profile::model::Profile;
+use jprof_profile::model::{Incident, Profile};
 use jprof_profile::options::{Format, Options, Selection, View};
 use jprof_profile::output::Outputs;
+use jprof_profile::rolling::{SHORTFALL, local_time};
 use jprof_profile::transform::{self, Selected};
 
 use crate::console;
@@ -13,6 +14,19 @@ use crate::console;
 /// A recording in windows rides out a disk that is full for a moment, but not a pipe that has closed.
 const MAX_FAILURES_IN_A_ROW: usize = 3;
 const SLOW_ROWS: usize = 10;
+
+/// The command that diagnoses an incident, after a semicolon, if jprof reads any of its files.
+pub(super) fn next_step(files: &[String]) -> String {
+    let with_format =
+        |format| files.iter().find(|file| Format::of_file(file).is_some_and(|it| it.0 == format));
+    let best =
+        [Format::Jfr, Format::Flamegraph, Format::Pprof, Format::Collapsed].into_iter().find_map(with_format);
+    let Some(file) = best else { return String::new() };
+    match file.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c)) {
+        true => format!("; next: jprof diagnose {file}"),
+        false => format!("; next: jprof diagnose '{}'", file.replace('\'', r"'\''")),
+    }
+}
 
 /// The outputs of one recording.
 pub struct WindowWriter {
@@ -76,9 +90,27 @@ impl WindowWriter {
         }
         self.remark_on_view(&profile)?;
         let length = figure::time(profile.origin.duration);
+        let (incidents, start) = (Incident::in_profile(&profile), profile.origin.start);
+        self.outputs.name_after(&incidents, &profile.origin);
         let written = self.outputs.write(profile, &self.view);
         self.outputs.take_warnings().into_iter().for_each(console::warn);
+        if let Some(first) = incidents.first() {
+            let what: Vec<String> = incidents.iter().map(Incident::describe).collect();
+            let paths = Vec::from_iter(written.iter().flatten().map(|path| path.display().to_string()));
+            let wrote = if paths.is_empty() {
+                String::new()
+            } else {
+                format!("; wrote {length} to {}", paths.join(", "))
+            };
+            let at = local_time(start.saturating_add(first.time));
+            console::note(format_args!("{at} {}{wrote}{}", what.join("; "), next_step(&paths)));
+        }
         match written {
+            Ok(_) if !incidents.is_empty() => {
+                self.failures_in_a_row = 0;
+                let notes = trust.iter().take(1).flat_map(|trust| &trust.notes);
+                notes.filter(|note| note.starts_with(SHORTFALL)).for_each(console::warn);
+            }
             Ok(paths) => {
                 self.failures_in_a_row = 0;
                 let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();

@@ -71,6 +71,11 @@ impl Assembler {
         self
     }
 
+    /// Keeps a library's symbols for at least this many windows after its last sample.
+    pub fn keep_symbols_for(&mut self, windows: usize) {
+        self.symbolizer.windows_kept = self.symbolizer.windows_kept.max(windows as u64);
+    }
+
     /// Adds a header or a batch, and ignores other records: on `WindowEnd`, call [`Self::take`].
     ///
     /// After an error the profile is still sound, and holds all that came before the damage.

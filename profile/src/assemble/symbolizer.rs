@@ -34,6 +34,7 @@ pub(super) struct Symbolizer {
     kernel: Option<KernelSymbols>,
     /// `/proc/kallsyms` as another process has opened it, until it is read.
     pub(super) kernel_list: Option<std::fs::File>,
+    pub(super) windows_kept: u64,
     known: Vec<Known>,
     positions: FxHashMap<LibraryRecord, usize>,
     window: u64,
@@ -48,6 +49,7 @@ impl Symbolizer {
             files,
             kernel: None,
             kernel_list: None,
+            windows_kept: WINDOWS_KEPT,
             known: Vec::new(),
             positions: FxHashMap::default(),
             window: 0,
@@ -137,7 +139,7 @@ impl Symbolizer {
 
     pub(super) fn end_window(&mut self) {
         self.window += 1;
-        self.known.retain(|known| self.window - known.window <= WINDOWS_KEPT);
+        self.known.retain(|known| self.window - known.window <= self.windows_kept);
         self.positions = self.known.iter().map(|known| known.record.clone()).zip(0..).collect();
         self.numbers = Numbers::default();
     }

@@ -15,7 +15,7 @@ fn header() -> Record {
     Record::Header(Header {
         origin: Origin { pid: 7, ..Origin::default() },
         events: vec![event],
-        unmatched: Vec::new(),
+        ..Header::default()
     })
 }
 

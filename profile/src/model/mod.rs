@@ -7,6 +7,7 @@ mod footprint;
 mod frame;
 mod growth;
 mod histogram;
+mod incident;
 mod labels;
 mod origin;
 mod parts;
@@ -27,6 +28,7 @@ pub use event_kind::{EVENT_KINDS, EventKind, EventSpec, PyroscopeSeries, Rate, R
 pub use frame::{Frame, FrameKind, Function};
 pub use growth::Growth;
 pub use histogram::{Bucket, Histogram};
+pub use incident::Incident;
 pub use labels::{LabelSet, LabelSets, cut_text};
 pub use origin::{Jvm, Origin};
 pub use parts::Parts;

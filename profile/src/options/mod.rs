@@ -3,6 +3,7 @@
 //! The launcher turns each flag into the [`Setting`] of the same meaning, and both sides build
 //! [`Options`] from settings.
 
+mod condition;
 mod events;
 mod format;
 mod quantity;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::Event;
 
+pub use condition::{Condition, Measure, Rolling};
 pub use events::{CpuEngine, EventRequest, PERF_COUNTERS, PerfCounter, Source, is_event_option};
 pub use format::Format;
 pub use quantity::{parse_duration, parse_size};
@@ -35,6 +37,7 @@ const MIN_WALK_BUDGET: Duration = Duration::from_millis(10);
 /// The longest pause of `--roots`. With more, `jprof stop` could give up on the agent's answer.
 pub const MAX_WALK_BUDGET: Duration = Duration::from_secs(40);
 const MIN_WINDOW: Duration = Duration::from_millis(100);
+const MIN_LAST: Duration = Duration::from_millis(200);
 
 /// A bad option. The message names it, the cause and the fix.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -65,11 +68,12 @@ impl Setting {
     pub fn split(text: &str) -> Vec<Setting> {
         let mut settings: Vec<Setting> = Vec::new();
         for item in trace::split_list(text).into_iter().filter(|item| !item.is_empty()) {
-            // Commas separate options, but also the items of `event=`, `trace=` and `state=`.
+            // Commas separate options, but also the items of `event=`, `trace=`, `state=` and `when=`.
             let list = settings.last_mut().filter(|last| match last.key.as_str() {
                 "event" => !item.contains('=') && events::is_event_name(item),
                 "trace" => !item.contains('=') && MethodPattern::is_meant_by(item),
                 "state" => view::parse_state(item).is_ok(),
+                "when" => Condition::parse(item).is_ok(),
                 _ => false,
             });
             match (list.and_then(|last| last.value.as_mut()), item.split_once('=')) {
@@ -155,6 +159,8 @@ pub struct Sampling {
     pub timeout: Option<Duration>,
     /// The length of each window of `--loop`.
     pub window: Option<Duration>,
+    /// What `--last` and `--when` ask for.
+    pub rolling: Option<Rolling>,
     /// Which code walks Java stacks.
     pub walker: Walker,
     /// Which code is recompiled for its lack of exact debug information.
@@ -174,6 +180,20 @@ pub struct Sampling {
 }
 
 impl Sampling {
+    /// Takes in `--last` and `--when`, after every other setting.
+    fn roll(&mut self, last: Option<Duration>, conditions: &[Condition]) -> Result<(), OptionError> {
+        self.rolling = Rolling::new(last, conditions, self.memory_limit);
+        if self.rolling.is_some() && self.window.is_some() {
+            let other = if last.is_some() { "--last" } else { "--when" };
+            return Err(OptionError(format!(
+                "--loop writes all of a recording, and {other} only its recent past; give one of them"
+            )));
+        }
+        // The Java API's spans need no option, and are recorded beside those of requests.
+        self.requests |= self.traces.is_empty() && conditions.iter().any(|it| it.measure == Measure::Span);
+        Ok(())
+    }
+
     /// Whether an option asks for spans.
     pub fn has_spans(&self) -> bool {
         self.requests || !self.traces.is_empty()
@@ -194,7 +214,7 @@ pub struct Destination {
     pub format: Option<Format>,
     /// How many windows to keep.
     pub keep: Option<usize>,
-    /// Whether there is one output per window of `--loop`.
+    /// Whether there is one output per window of `--loop`, or per incident of `--when`.
     pub looping: bool,
     /// How many events were asked for; 0 if that is not known in advance.
     pub events: usize,
@@ -238,6 +258,7 @@ impl Options {
                 roots: None,
                 timeout: None,
                 window: None,
+                rolling: None,
                 walker: Walker::Auto,
                 recompile: Recompile::Hottest,
                 depth: DEFAULT_DEPTH,
@@ -253,21 +274,29 @@ impl Options {
             connect: None,
         };
         let mut events = events::EventSettings::default();
+        let (mut last, mut conditions) = (None, Vec::new());
         for setting in settings {
-            if !(events.apply(setting)? || options.view.apply(setting)? || options.apply(setting)?) {
+            if setting.key == "last" {
+                last = Some(setting.at_least("time to keep", MIN_LAST)?);
+            } else if setting.key == "when" {
+                for text in setting.text()?.split(',') {
+                    conditions.push(Condition::parse(text)?);
+                }
+            } else if !(events.apply(setting)? || options.view.apply(setting)? || options.apply(setting)?) {
                 return Err(OptionError(format!(
                     "unknown option '{}'; `jprof --help` lists the agent option beside each flag",
                     setting.key
                 )));
             }
         }
+        options.sampling.roll(last, &conditions)?;
         options.sampling.events = events.finish(&options.sampling, options.view.leak)?;
         options.sampling.application = options.view.selection.application.clone();
-        options.destination.looping = options.sampling.window.is_some();
+        options.destination.looping = options.sampling.window.is_some() || !conditions.is_empty();
         let events: Vec<Event> = options.sampling.events.iter().map(|it| it.event.clone()).collect();
         options.destination.expect(&events);
-        if options.destination.keep.is_some() && options.sampling.window.is_none() {
-            return Err(OptionError("keep counts windows, so it needs loop; add --loop TIME".into()));
+        if options.destination.keep.is_some() && !options.destination.looping {
+            return Err(OptionError("keep counts windows or incidents, so it needs loop or when; add --loop TIME or --when CONDITION".into()));
         }
         if options.destination.keep.is_some() && options.destination.files.iter().all(|file| file == "-") {
             return Err(OptionError(
@@ -275,7 +304,7 @@ impl Options {
             ));
         }
         let Selection { from, to, .. } = options.view.selection;
-        if options.destination.looping
+        if options.sampling.window.is_some()
             && from.into_iter().chain(to).any(|at| !matches!(at, Moment::Absolute(_)))
         {
             return Err(OptionError(

@@ -43,7 +43,7 @@ impl OutputError {
     }
 
     /// A part of the window could not be loaded.
-    pub(super) fn unreadable(error: &io::Error) -> OutputError {
+    pub fn unreadable(error: &io::Error) -> OutputError {
         OutputError::new(Cause::Refused, "the profile", &format!("its samples cannot be read back: {error}"))
     }
 

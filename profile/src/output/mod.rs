@@ -21,7 +21,7 @@ pub use sink::{Sink, is_colour_allowed};
 
 use crate::analysis::diagnosis::Diagnosis;
 use crate::bounded::Scratch;
-use crate::model::{Event, Nanos, Origin, Parts, Profile};
+use crate::model::{Event, Incident, Nanos, Origin, Parts, Profile};
 use crate::options::{Destination, Format, View};
 use crate::transform::Selected;
 use name::{NameFields, Pattern};
@@ -47,6 +47,8 @@ pub struct Outputs {
     warnings: Vec<String>,
     /// That of the next window.
     diagnosis: Option<Diagnosis>,
+    /// What `%t` stands for in the next window's names, if not for its start.
+    moment: Option<Nanos>,
 }
 
 impl Outputs {
@@ -85,6 +87,7 @@ impl Outputs {
             rescues: 0,
             warnings: Vec::new(),
             diagnosis: None,
+            moment: None,
         };
         Ok((outputs, refusals))
     }
@@ -97,6 +100,11 @@ impl Outputs {
     /// Has the next window's page and summary lead with its diagnosis. Other formats have no place for one.
     pub fn lead_with(&mut self, diagnosis: Diagnosis) {
         self.diagnosis = Some(diagnosis);
+    }
+
+    /// Has `%t` stand for the time of the next window's first incident, if it has any.
+    pub fn name_after(&mut self, incidents: &[Incident], origin: &Origin) {
+        self.moment = incidents.first().map(|incident| origin.start.saturating_add(incident.time));
     }
 
     /// Writes one window's selected samples to every output, and returns the paths written.
@@ -199,8 +207,8 @@ impl Outputs {
 
     /// In a loop, finds names that replace nothing: neither an earlier window nor an earlier run's.
     fn next_name_fields(&mut self, parts: &dyn Parts) -> NameFields {
-        let mut fields =
-            NameFields { start: start_of(parts.origin()), sequence: self.sequence, ..NameFields::default() };
+        let start = self.moment.take().unwrap_or_else(|| start_of(parts.origin()));
+        let mut fields = NameFields { start, sequence: self.sequence, ..NameFields::default() };
         while self.looping && fields.retry + fields.sequence - self.sequence < MAX_NAMES_TRIED {
             match self.outputs.iter().find(|output| output.is_taken(fields, parts.events())) {
                 Some(output) if output.pattern.is_numbered() => fields.sequence += 1,

@@ -23,7 +23,7 @@ pub use context::{DefinitionRecord, LabelSetRecord, MarkerRecord, ReadingRecord,
 pub use framing::{Decoder, WireError};
 pub use per_cpu::{DESCRIPTORS_PER_MESSAGE, Manifest, PerCpuEvents};
 
-use crate::model::{Event, Nanos, Origin};
+use crate::model::{Event, Incident, Nanos, Origin};
 use crate::options::Setting;
 
 const ATTACH_PREFIX: &str = "jprof1:";
@@ -100,6 +100,24 @@ pub struct Header {
     /// For each method pattern that has matched nothing so far, a clause that says so.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unmatched: Vec<String>,
+    /// For a slice of `--last`, its start since that of the recording, from which its times count. Else 0.
+    pub offset: Nanos,
+    /// What the conditions of `--when` have done since the recording began.
+    pub firings: Firings,
+}
+
+/// How often the conditions of `--when` have held.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Firings {
+    /// The times that one has fired.
+    pub fired: u64,
+    /// The times that the rate limit has kept one from firing.
+    pub suppressed: u64,
+    /// The last to fire, and when that was since the Unix epoch.
+    pub latest: Option<(Incident, Nanos)>,
+    /// Those that have not been written yet.
+    pub pending: Vec<Incident>,
 }
 
 /// What the agent is doing.
@@ -139,6 +157,8 @@ pub struct Status {
     pub losses: Vec<String>,
     /// Why the agent's files are not up to date, while it still has their samples.
     pub write_error: Option<String>,
+    /// The files that the agent wrote for the latest incident of `--when`.
+    pub incident_files: Vec<String>,
 }
 
 /// Whether an event works in the target.
@@ -187,6 +207,8 @@ pub enum Record {
     Batch(Batch),
     /// The window is complete. Every table starts again from nothing.
     WindowEnd,
+    /// The incidents that the last header has pending are to be written now. The window goes on.
+    Incident,
     /// To a follower: the tables start again from nothing, and later batches retract nothing from before.
     PartEnd,
     /// The answer to `status`.

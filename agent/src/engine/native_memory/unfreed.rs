@@ -200,7 +200,10 @@ impl Unfreed {
 
     /// A window of `--loop` is complete. Its blocks are still followed, since later verdicts rest on them.
     pub fn window_ended(&mut self) {
-        self.followed.iter_mut().flatten().for_each(|it| it.is_reported |= it.is_published);
+        self.followed
+            .iter_mut()
+            .flatten()
+            .for_each(|it| it.is_reported |= it.is_published && self.has_windows);
     }
 
     /// Gives each stack its id in new tables.

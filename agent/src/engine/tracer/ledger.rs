@@ -9,10 +9,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::SECOND;
 use super::generations::Generations;
 use super::names::{self, Names};
-use super::open::OpenSpans;
+use super::open::{OpenSpan, OpenSpans};
 use super::retention::Retention;
 use super::sums::{Inner, Sums};
-use crate::collector::Collector;
+use crate::collector::{Collector, Outliers};
 use crate::spans::TextId;
 use crate::spans::record::{Entries, SpanRecord};
 
@@ -139,11 +139,25 @@ impl Ledger {
         if is_wanted && span.kind == SpanKind::Request {
             self.ended_requests.insert(span.id, span.name);
         }
-        let is_kept = self.retention.keeps(&span, collector.tables.has_short_timeline()) || is_wanted;
+        let is_outlier = collector.outliers.is_slow(span.end.saturating_sub(span.start))
+            && collector.outliers.add_span(&span, false, || names.text(span.name).to_string());
+        let is_kept =
+            self.retention.keeps(&span, collector.tables.has_short_timeline()) || is_wanted || is_outlier;
         match is_kept && collector.tables.takes_markers() {
             true => self.add_marker(&span, labels, &inner, false, names, collector),
             false => self.sums.add(&span, labels, &inner, names),
         }
+    }
+
+    /// Tells `--when` of the open spans that have lasted too long already.
+    pub fn report_hung(&self, OpenSpans(open): &OpenSpans, names: &mut Names, outliers: &mut Outliers) {
+        for &OpenSpan { record: mut span, .. } in open {
+            if outliers.is_slow(span.end.saturating_sub(span.start)) {
+                self.roots.get(&span.root).inspect(|root| root.name_in(&mut span));
+                outliers.add_span(&span, true, || names.text(span.name).to_string());
+            }
+        }
+        outliers.end_census();
     }
 
     /// Chooses the open spans that are to get markers. If one ends later, it gets another and is in no sum.
@@ -226,6 +240,7 @@ impl Ledger {
     /// A window begins, with allowances of its own.
     pub fn window_ended(&mut self, now: u64) {
         self.retention = Retention::new(now);
+        self.sums.window_start = now;
     }
 }
 

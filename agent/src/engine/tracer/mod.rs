@@ -143,6 +143,7 @@ impl Engine for Tracer {
             if is_last {
                 ledger.add_unfinished(&open, names, collector);
             }
+            ledger.report_hung(&open, names, &mut collector.outliers);
             ledger.take_census(open, now);
             open::expire_handoffs(memory, now);
             open::free_closed(memory);

@@ -81,12 +81,14 @@ pub struct Sums {
     /// How many are not of methods.
     named: usize,
     since: u64,
+    /// When the window began. With `--last`, the collector's times count from earlier.
+    pub window_start: u64,
 }
 
 impl Sums {
     /// None yet.
     pub fn new(now: u64) -> Sums {
-        Sums { sums: FxHashMap::default(), named: 0, since: now }
+        Sums { sums: FxHashMap::default(), named: 0, since: now, window_start: now }
     }
 
     fn sum(
@@ -136,7 +138,7 @@ impl Sums {
     pub fn release_if_due(&mut self, now: u64, is_last: bool, names: &mut Names, collector: &mut Collector) {
         let parts = PARTS[usize::from(collector.tables.scarce_room().is_some())];
         let by_number = self.sums.len() as u64 * SECOND / SUMS_PER_SECOND;
-        let period = (collector.time_in_window(now).0 / parts).max(by_number).max(SECOND);
+        let period = (now.saturating_sub(self.window_start) / parts).max(by_number).max(SECOND);
         if !is_last && now - self.since < period {
             return;
         }

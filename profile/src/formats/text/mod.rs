@@ -27,7 +27,7 @@ use tables::{Figures, Tables};
 pub use tables::{describe_event, describe_site, describe_states};
 
 use crate::analysis::{Deadlock, Rankings, Report, Resident, Spans, Stalls};
-use crate::model::{EventId, EventKind, Id, Unit};
+use crate::model::{EventId, EventKind, Id, Incident, Unit};
 use crate::options::View;
 use crate::transform::Selected;
 
@@ -99,10 +99,16 @@ fn each_event(
 }
 
 impl Sheet<'_> {
-    /// The title, what was profiled, any deadlock, what held the JVM up, and where its memory is.
+    /// The title, what was profiled, any incident or deadlock, what held the JVM up, and where its memory is.
     pub fn title(&mut self, window: &Selected, view: &View) -> io::Result<()> {
         for line in view.graph.title.iter().cloned().chain(describe_origin(&window.origin)) {
             self.line(&line, Emphasis::Plain)?;
+        }
+        let notes = window.events.iter().flat_map(|event| &event.coverage.notes);
+        for note in notes.filter(|note| note.starts_with(Incident::NOTE)) {
+            if self.notes.insert(note.clone()) {
+                self.sentence("", note, Emphasis::Warm)?;
+            }
         }
         self.deadlocks(&Deadlock::in_window(window, view)?)?;
         if let Some(stalls) = Stalls::of_window(window) {

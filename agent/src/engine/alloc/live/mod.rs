@@ -227,9 +227,12 @@ impl Live {
         self.published = Some((clock::now(), !self.population.tracked.is_empty()));
     }
 
-    /// What was last published has been reported.
+    /// What was last published has been reported, unless the window is a slice of `--last`.
     pub fn window_ended(&mut self) {
-        self.population.tracked.iter_mut().for_each(|it| it.is_reported |= it.is_published);
+        self.population
+            .tracked
+            .iter_mut()
+            .for_each(|it| it.is_reported |= it.is_published && self.has_windows);
         self.roots.iter_mut().for_each(Roots::window_ended);
     }
 

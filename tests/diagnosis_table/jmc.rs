@@ -89,7 +89,11 @@ pub struct RuleResult {
 impl RuleResult {
     /// Whether JMC shows it as a problem.
     pub fn has_fired(&self) -> bool {
-        ["WARNING", "INFO"].contains(&&*self.severity)
+        self.is_warning() || self.severity == "INFO"
+    }
+
+    pub fn is_warning(&self) -> bool {
+        self.severity == "WARNING"
     }
 
     pub fn is_left_out(&self, row: &Row) -> bool {

@@ -21,6 +21,8 @@ pub struct Judgement {
     /// `false` if it was not run, or failed.
     has_verdict: bool,
     has_finding: bool,
+    /// Every finding of jprof's is one. JMC also informs of what is normal, such as the most allocated class.
+    has_warning: bool,
     has_cause: bool,
     has_method: bool,
 }
@@ -60,6 +62,7 @@ pub fn of_jprof(row: &Row, extension: &str) -> Judgement {
         Judgement {
             text: format!("`{}`{}", first.cause, place.unwrap_or_default()),
             has_finding: true,
+            has_warning: true,
             has_cause: row.causes.iter().any(|cause| cause.name() == first.cause),
             has_method: row.accepts_method(first.method.as_deref().unwrap_or_default()),
             ..Judgement::default()
@@ -83,6 +86,7 @@ pub fn of_jmc(row: &Row) -> Judgement {
                 count => format!("{} and {} more", names.join(", "), count - SHOWN_RULES),
             },
             has_finding: !results.is_empty(),
+            has_warning: results.iter().any(RuleResult::is_warning),
             has_cause: results.iter().any(|result| result.points_at_cause(row)),
             has_method: results.iter().any(|result| result.names_method(row)),
             ..Judgement::default()
@@ -171,6 +175,7 @@ fn print_scores(rows: &[&Row]) {
         print(&format!("{set} incidents: right cause"), &is_member, |it| it.has_cause);
     }
     print("Healthy programs with any finding", &Row::is_healthy, |it| it.has_finding);
+    print("The same, without JMC's results of severity info", &Row::is_healthy, |it| it.has_warning);
 }
 
 pub fn print(rows: &[&Row]) {

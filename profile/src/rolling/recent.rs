@@ -23,8 +23,27 @@ pub struct Recent {
     incidents: Vec<Incident>,
 }
 
+impl Ring {
+    /// All that it holds, as a window that was written for these incidents; `None` before the first header.
+    pub fn recent(&self, incidents: Vec<Incident>) -> Option<Recent> {
+        Recent::new(self.clone(), incidents)
+    }
+
+    /// The window of the incidents that have not been written, if there are any.
+    pub fn unwritten(&self) -> Option<Recent> {
+        self.recent(Some(self.header()?.firings.pending.clone()).filter(|pending| !pending.is_empty())?)
+    }
+
+    /// The same, after which they count as written.
+    pub fn take_unwritten(&mut self) -> Option<Recent> {
+        let recent = self.unwritten();
+        self.slices.back_mut()?.header.firings.pending.clear();
+        recent
+    }
+}
+
 impl Recent {
-    pub(super) fn new(ring: Ring, mut incidents: Vec<Incident>) -> Option<Recent> {
+    fn new(ring: Ring, mut incidents: Vec<Incident>) -> Option<Recent> {
         let (newest, offset) = (ring.slices.back()?, ring.slices.front()?.header.offset);
         let mut header = Header { offset: Nanos(0), ..newest.header.clone() };
         let earlier = newest.header.offset.0.saturating_sub(offset.0);

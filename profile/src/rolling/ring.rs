@@ -9,8 +9,7 @@ use flate2::bufread::DeflateDecoder;
 use flate2::write::DeflateEncoder;
 use prost::Message;
 
-use super::Recent;
-use crate::model::{Incident, Nanos};
+use crate::model::Nanos;
 use crate::options::Rolling;
 use crate::wire::{Batch, Header, Record, SampleRecord};
 
@@ -159,22 +158,5 @@ impl Ring {
     /// The latest header.
     pub fn header(&self) -> Option<&Header> {
         self.slices.back().map(|slice| &slice.header)
-    }
-
-    /// All that it holds, as a window that was written for these incidents; `None` before the first header.
-    pub fn recent(&self, incidents: Vec<Incident>) -> Option<Recent> {
-        Recent::new(self.clone(), incidents)
-    }
-
-    /// The window of the incidents that have not been written, if there are any.
-    pub fn unwritten(&self) -> Option<Recent> {
-        self.recent(Some(self.header()?.firings.pending.clone()).filter(|pending| !pending.is_empty())?)
-    }
-
-    /// The same, after which they count as written.
-    pub fn take_unwritten(&mut self) -> Option<Recent> {
-        let recent = self.unwritten();
-        self.slices.back_mut()?.header.firings.pending.clear();
-        recent
     }
 }

@@ -102,6 +102,11 @@ impl Code {
         self.methods[method.0.index()].2
     }
 
+    pub fn is_synchronized(&self, method: Method) -> bool {
+        const ACC_SYNCHRONIZED: u16 = 0x20;
+        self.function(method).modifiers & ACC_SYNCHRONIZED != 0
+    }
+
     pub fn is_own(&self, method: Method) -> bool {
         self.methods[method.0.index()].1.owner == Owner::Application
     }

@@ -18,7 +18,6 @@ const LONG_WAIT: u64 = 50 * MILLISECOND;
 const LEAST_THREADS_IN_LONG_WAITS: f64 = 0.02;
 /// The most places of waiting that are looked into.
 const MAX_SITES: usize = 32;
-pub const ACC_SYNCHRONIZED: u16 = 0x20;
 
 /// Some waits, and who they were for.
 pub struct Holding<'a> {
@@ -129,9 +128,7 @@ fn refined<'a>(code: &Code, holder: Culprit<'a>, waiter: Method) -> Culprit<'a> 
         None => {
             let in_class =
                 || path[start..].iter().filter(|&&it| code.function(it).class == code.function(waiter).class);
-            in_class()
-                .find(|&&it| code.function(it).modifiers & ACC_SYNCHRONIZED != 0)
-                .or(in_class().find(is_named))
+            in_class().find(|&&it| code.is_synchronized(it)).or(in_class().find(is_named))
         }
     };
     taker.map_or(holder.clone(), |&method| Culprit { method, samples: holder.samples.through(method) })

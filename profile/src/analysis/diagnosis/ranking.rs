@@ -51,7 +51,7 @@ fn explains(cause: &Claim, symptom: &Claim) -> bool {
                 true
             }
             (Cause::Gc | Cause::Safepoint | Cause::Exceptions | Cause::Jit, Cause::SlowPath) => true,
-            (Cause::Pinning, Cause::Lock) | (Cause::HeapLeak, Cause::Gc) => true,
+            (Cause::Pinning, Cause::Lock | Cause::Pool) | (Cause::HeapLeak, Cause::Gc) => true,
             (Cause::NativeLeak, Cause::HeapLeak) => true,
             _ => false,
         }

@@ -12,7 +12,7 @@ use crate::model::Nanos;
 /// The findings that are told in full. The others get a line each, up to the second number in all.
 const MAX_TOLD: usize = 3;
 const MAX_LISTED: usize = 6;
-/// The most frames of the application's that a stack shows, beside the call that leaves them.
+/// The most frames that a stack shows.
 const MAX_FRAMES: usize = 5;
 const INDENT: &str = "   ";
 
@@ -78,21 +78,12 @@ impl Sheet<'_> {
     }
 }
 
-/// The application's frames around the method to change, from the root, and the call that leaves them.
+/// The application's frames around the method to change, from the root. With none, the stack's last frames.
 fn brief_stack(finding: &Finding) -> Vec<&str> {
-    let culprit = finding.stack.iter().position(|name| Some(name) == finding.method.as_ref());
-    let is_shown = |&at: &usize| finding.own.get(at) == Some(&true) || Some(at) == culprit;
-    let mut shown: Vec<usize> = (0..finding.lines.len()).filter(is_shown).collect();
-    shown.dedup_by_key(|at| finding.stack.get(*at));
-    let before = shown.iter().position(|&at| Some(at) == culprit).unwrap_or(0);
-    let first = before.saturating_sub(2).min(shown.len().saturating_sub(MAX_FRAMES));
-    let mut names: Vec<&str> =
-        shown.iter().skip(first).take(MAX_FRAMES).map(|&at| &*finding.lines[at]).collect();
-    let last = shown.get(first + names.len().saturating_sub(1)).copied();
-    let leaf = finding.lines.len() - 1;
-    if last != Some(leaf) {
-        names.extend(last.filter(|&at| at + 1 < leaf).map(|_| "…"));
-        names.push(&finding.lines[leaf]);
-    }
-    names.into_iter().map(without_package).collect()
+    let has_own = finding.own.contains(&true);
+    let mut shown: Vec<usize> = (0..finding.lines.len()).filter(|&at| !has_own || finding.own[at]).collect();
+    shown.dedup_by_key(|at| &finding.stack[*at]);
+    let culprit = shown.iter().position(|&at| Some(&finding.stack[at]) == finding.method.as_ref());
+    let first = culprit.unwrap_or(usize::MAX).saturating_sub(2).min(shown.len().saturating_sub(MAX_FRAMES));
+    shown.iter().skip(first).take(MAX_FRAMES).map(|&at| without_package(&finding.lines[at])).collect()
 }

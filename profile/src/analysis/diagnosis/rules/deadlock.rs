@@ -2,6 +2,7 @@
 
 use crate::analysis::Deadlock;
 use crate::analysis::diagnosis::case::{Case, Claim, Cost, MAX_FINDINGS, Nature, Verdict};
+use crate::analysis::diagnosis::code::{Chain, Code};
 use crate::analysis::diagnosis::culprit::{Culprit, site};
 use crate::analysis::diagnosis::evidence::Source;
 use crate::analysis::diagnosis::finding::Cause;
@@ -25,8 +26,14 @@ pub fn check(case: &Case) -> Verdict {
     Ok(claims)
 }
 
+/// A thread that waits to enter a synchronized method has run none of it, so its caller has chosen the order.
+fn with_both_locks(code: &Code, chain: Chain) -> Chain {
+    let is_entering = |&(callers, method): &(Chain, _)| !callers.is_empty() && code.is_synchronized(method);
+    code.pop(chain).filter(is_entering).map_or(chain, |(callers, _)| callers)
+}
+
 fn claim(case: &Case, stuck: &Samples, deadlock: &Deadlock) -> Claim {
-    let sites = stuck.split_by(|it| site(case.code, it.place.chain));
+    let sites = stuck.split_by(|it| site(case.code, with_both_locks(case.code, it.place.chain)));
     let mut culprits: Vec<Culprit> = Vec::new();
     for thread in &deadlock.threads {
         let is_at = |name: &String| sites.iter().find(|(method, _)| case.code.name(*method) == *name);

@@ -3,7 +3,7 @@
 use crate::analysis::diagnosis::case::{Case, Claim, Cost, MAX_FINDINGS, Verdict};
 use crate::analysis::diagnosis::culprit::Culprit;
 use crate::analysis::diagnosis::finding::Cause;
-use crate::analysis::diagnosis::holding::ACC_SYNCHRONIZED;
+
 use crate::analysis::diagnosis::marks::Marks;
 use crate::analysis::diagnosis::samples::Samples;
 use crate::model::ThreadState;
@@ -27,13 +27,14 @@ pub fn check(case: &Case) -> Verdict {
 }
 
 fn synchronized<'a>(case: &Case, culprit: Culprit<'a>) -> Culprit<'a> {
-    let is_synchronized = |&method: &_| case.code.function(method).modifiers & ACC_SYNCHRONIZED != 0;
+    let is_synchronized = |&method: &_| case.code.is_synchronized(method);
     let method = culprit.samples.mainly(|it| case.code.callers(it.place.chain).find(is_synchronized));
     method.map_or(culprit.clone(), |method| Culprit { method, samples: culprit.samples.through(method) })
 }
 
 fn claim(case: &Case, pinned: &Samples, culprit: &Culprit) -> Option<Claim> {
-    let kept = pinned.through(culprit.method);
+    let mut kept = pinned.in_states(&[ThreadState::Lock]).through(culprit.method).without(&culprit.samples);
+    kept.traces.extend(&culprit.samples.traces);
     if kept.threads() < LEAST_CARRIERS || !kept.outlast_warm_up() {
         return None;
     }

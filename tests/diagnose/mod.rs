@@ -1,3 +1,4 @@
 //! `jprof diagnose`.
 
 mod command;
+mod verdicts;

@@ -118,7 +118,7 @@ impl<'a> Case<'a> {
 
     /// The most that the heap may hold, or failing that, its size.
     pub fn heap_size(&self) -> Option<u64> {
-        self.stalls.heap.and_then(|heap| heap.committed_bytes)
+        self.stalls.heap.and_then(|heap| heap.max_bytes.or(heap.committed_bytes))
     }
 
     /// The time in requests, or in a recording that has none, in the longest kind of span.

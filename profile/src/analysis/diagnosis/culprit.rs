@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::code::{Chain, Code, Method};
 use super::samples::Samples;
-use super::vocabulary::Meaning;
+use super::vocabulary::{Meaning, is_for_its_result};
 
 /// A method is to blame by itself from this part of the samples. Below it, a caller may have more.
 const OWN_PART: f64 = 0.4;
@@ -66,6 +66,7 @@ impl<'a> Samples<'a> {
         let (code, culprit) = (&self.evidence.code, self.culprit()?);
         let function = code.function(culprit.method);
         let is_factory = function.modifiers & ACC_PRIVATE != 0
+            && is_for_its_result(function)
             && function.signature.rsplit_once(')').is_some_and(|(_, result)| result.starts_with(['L', '[']));
         let only_asks = |caller: &Culprit| {
             is_factory

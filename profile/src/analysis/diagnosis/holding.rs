@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::case::{Case, MILLISECOND};
-use super::code::{Chain, Code, Method};
+use super::code::{Code, Method};
 use super::culprit::{Culprit, caller_of, site};
 use super::evidence::Source;
 use super::samples::Samples;
@@ -115,7 +115,7 @@ fn holder_of<'a>(case: &Case<'a>, waits: &Samples<'a>) -> Option<Culprit<'a>> {
 
 /// From any method of a holder's to the one that took the lock or the resource, as far as its stack shows.
 fn refined<'a>(code: &Code, holder: Culprit<'a>, waiter: Method) -> Culprit<'a> {
-    let chain = holder.samples.mainly(|it| Some(it.place.chain)).unwrap_or(Chain::default());
+    let chain = holder.samples.mainly(|it| Some(it.place.chain)).unwrap_or_default();
     let mut path: Vec<Method> = code.callers(chain).collect();
     path.reverse();
     let position = |method| path.iter().position(|&it| it == method);

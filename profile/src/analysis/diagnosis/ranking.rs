@@ -27,8 +27,7 @@ pub fn rank(mut claims: Vec<Claim>) -> Vec<Finding> {
         if ranked.iter().any(|cause| explains(cause, &claim)) {
             continue;
         }
-        let is_after =
-            |other: &Claim| explains(&claim, other) || brings_about(claim.finding.cause, other.finding.cause);
+        let is_after = |other: &Claim| explains(&claim, other) || brings_about(&claim, other.finding.cause);
         let position = ranked.iter().position(is_after).unwrap_or(ranked.len());
         ranked.retain(|symptom| !explains(&claim, symptom));
         ranked.insert(position, claim);
@@ -44,7 +43,7 @@ fn explains(cause: &Claim, symptom: &Claim) -> bool {
         && match (first.cause, second.cause) {
             (own, other) if own == other => first.method == second.method,
             (Cause::Cpu, _) => false,
-            (Cause::Io, other) => other == Cause::Cpu && cause.nature == Nature::Loss,
+            (Cause::Io | Cause::Starved, other) => other == Cause::Cpu && cause.nature == Nature::Loss,
             (_, Cause::Cpu) => first.percent >= TELLING_PERCENT || symptom.nature == Nature::Background,
             (Cause::SlowPath, other) => other == Cause::Io,
             (Cause::Lock | Cause::Pool | Cause::Pinning | Cause::EventLoop, Cause::Io | Cause::SlowPath) => {
@@ -58,8 +57,9 @@ fn explains(cause: &Claim, symptom: &Claim) -> bool {
 }
 
 /// Whether one cause can bring about another, wherever the code of each is.
-fn brings_about(cause: Cause, symptom: Cause) -> bool {
-    match cause {
+fn brings_about(cause: &Claim, symptom: Cause) -> bool {
+    match cause.finding.cause {
+        _ if cause.nature != Nature::Loss => false,
         Cause::HeapLeak => symptom == Cause::Gc,
         Cause::Starved | Cause::Jit => symptom == Cause::Cpu,
         Cause::Lock => symptom == Cause::Pool,

@@ -62,6 +62,14 @@ pub fn is_for_waiting(method: &Function) -> bool {
     words(&method.name).first().is_some_and(|first| WAITING.contains(&first.as_str()))
 }
 
+/// Whether a method is named for what it returns, as `entry` and `newEntry` are, and not for a task.
+pub fn is_for_its_result(method: &Function) -> bool {
+    matches!(
+        &words(&method.name).iter().map(String::as_str).collect::<Vec<_>>()[..],
+        [_] | ["new" | "make", ..]
+    )
+}
+
 /// Whether a method or its class is named for lending a resource.
 pub fn is_for_lending(method: &Function) -> bool {
     let class = method.class.rsplit('/').next().unwrap_or_default();

@@ -54,8 +54,11 @@ fn of_spans(case: &Case, spans: &Contrast, row: &SlowRow) -> Option<Claim> {
     let is_seen = row.seen_in >= FEWEST || row.each_ns.0 >= VERY_SLOW;
     let is_rare = row.typical_ns.0 <= row.slow_ns.0 / 20;
     let culprit = case.work.main.find(&row.method).filter(|_| is_own && is_slow && is_seen && is_rare)?;
-    let waits_for_others = culprit.samples.in_states(&[ThreadState::Lock]).part_of(&culprit.samples) > 0.5;
-    if waits_for_others || !culprit.samples.outlast_warm_up() || is_warming_up(&culprit.samples) {
+    let samples = &culprit.samples;
+    let is_held_up = samples.in_states(&[ThreadState::Lock, ThreadState::Runnable]).part_of(samples) > 0.5;
+    // The usual path, too quick to be sampled much, is in many short visits beside the few long ones.
+    let is_usual = samples.each().0 < row.each_ns.0 / 4;
+    if is_held_up || is_usual || !samples.outlast_warm_up() || is_warming_up(samples) {
         return None;
     }
     let cost = Cost::from(culprit.samples.share_of(&case.work.main));
@@ -112,7 +115,14 @@ fn of_runs(case: &Case, found: &Culprit) -> Option<Claim> {
     let neighbours = if case.has(Source::Wall) { samples.moves_between(&others) } else { samples.visits() };
     let is_rare = other_visits >= FEWEST_OTHER_VISITS && neighbours <= RARE * other_visits;
     let stands_out = samples.each().0 as f64 >= TIMES_TYPICAL as f64 * typical;
-    if is_burst || !is_rare || !stands_out || !samples.outlast_warm_up() || is_warming_up(samples) {
+    let is_held_up = samples.in_states(&[ThreadState::Runnable]).part_of(samples) > 0.5;
+    if is_burst
+        || is_held_up
+        || !is_rare
+        || !stands_out
+        || !samples.outlast_warm_up()
+        || is_warming_up(samples)
+    {
         return None;
     }
     let cost = Cost::from(samples.share_of(&work.main));

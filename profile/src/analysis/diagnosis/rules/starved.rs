@@ -1,6 +1,6 @@
 //! `starved`: the JVM's threads wait for processors that other processes have.
 
-use crate::analysis::diagnosis::case::{Case, Cost, Verdict};
+use crate::analysis::diagnosis::case::{Case, Cost, Nature, Verdict};
 use crate::analysis::diagnosis::evidence::Source;
 use crate::analysis::diagnosis::finding::{Cause, Proof};
 use crate::analysis::figure::{counted, percent, share, time};
@@ -13,6 +13,9 @@ const LEAST_THREADS: f64 = 0.2;
 const LEAST_RATIO: f64 = 0.75;
 /// A JVM that hardly runs waits a moment at each wake-up on any busy machine.
 const LEAST_CORES: f64 = 0.03;
+/// It matters from this percentage of the work. Until the second, the JVM's own code has more to gain.
+const LEAST_PERCENT: f64 = 25.0;
+const MOSTLY_WAITING: f64 = 55.0;
 /// With no run queue to go by, the processors must be this full.
 const FULL: f64 = 95.0;
 
@@ -57,6 +60,9 @@ pub fn check(case: &Case) -> Verdict {
         }
         None => return Ok(Vec::new()),
     };
+    if cost.percent < LEAST_PERCENT {
+        return Ok(Vec::new());
+    }
     let culprit = case.running().ok().and_then(|it| it.in_java().culprit());
     let text = format!(
         "Other processes take {} of the {} that this JVM may use. {waiting} The fault is outside its code: move or limit \
@@ -69,5 +75,6 @@ pub fn check(case: &Case) -> Verdict {
             .unwrap_or_default()
     );
     let claim = case.claim(Cause::Starved, culprit.as_ref(), cost, text, "top -b -n 2 -o %CPU".to_owned());
-    Ok(vec![claim.proved_by(Proof::Timeline)])
+    let nature = if cost.percent >= MOSTLY_WAITING { Nature::Loss } else { Nature::Effort };
+    Ok(vec![claim.of_nature(nature).proved_by(Proof::Timeline)])
 }

@@ -42,6 +42,8 @@ pub struct Claim {
     pub nature: Nature,
     /// Whether it gives way to another of about the same cost.
     pub doubt: bool,
+    /// Another method whose slowness it explains.
+    pub waiter: Option<String>,
 }
 
 /// How much of a finding's cost is a loss.
@@ -257,7 +259,7 @@ impl<'a> Case<'a> {
                 label: None,
             }),
         };
-        Claim { finding, nature: Nature::Loss, doubt: false }
+        Claim { finding, nature: Nature::Loss, doubt: false, waiter: None }
     }
 }
 

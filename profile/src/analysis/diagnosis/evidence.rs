@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::code::{Code, Place};
 use super::marks::Marks;
+use super::moves::Moves;
 use crate::analysis::application::Application;
 use crate::analysis::methods::Mass;
 use crate::analysis::{Consumer, pool_of};
@@ -92,8 +93,10 @@ pub struct Evidence {
     pub code: Code,
     pub traces: Vec<Trace>,
     pub pools: Vec<Pool>,
-    /// How often a thread's next sample of `wall` was in another trace, by the traces' positions. Its first has none before it.
-    pub moves: FxHashMap<(Option<usize>, usize), u64>,
+    /// Those between samples of `wall`.
+    pub moves: Moves,
+    /// The same with the samples of `cpu` and `alloc` among them, which see work that is too brief for `wall`.
+    pub fine_moves: Moves,
     /// The time recorded. A file that does not say is taken to have kept one processor busy.
     pub duration: Nanos,
     /// Whether the file says.
@@ -135,7 +138,8 @@ impl Evidence {
             code: Code::new(Application::of(&window.origin), view.names),
             traces: Vec::new(),
             pools: Vec::new(),
-            moves: FxHashMap::default(),
+            moves: Moves::default(),
+            fine_moves: Moves::default(),
             duration: if is_timed { recorded } else { Nanos(all_cpu.max(1)) },
             is_timed,
             has_times: false,
@@ -258,17 +262,14 @@ impl Reader<'_> {
             } else {
                 sample.weight as f64 / sample.size as f64
             };
-            if source == Source::Wall {
+            if matches!(source, Source::Wall | Source::Cpu | Source::Alloc) {
                 timeline.push((thread.and_then(Thread::identity).ok_or(sample.thread), sample.time, index));
             }
         }
         timeline.sort_unstable();
-        for visits in timeline.chunk_by(|first, second| first.0 == second.0) {
-            let before = [None].into_iter().chain(visits.iter().map(|visit| Some(visit.2)));
-            for (from, &(_, _, to)) in before.zip(visits).filter(|(from, visit)| *from != Some(visit.2)) {
-                *self.evidence.moves.entry((from, to)).or_default() += 1;
-            }
-        }
+        self.evidence.fine_moves.add(&timeline);
+        timeline.retain(|&(_, _, index)| self.evidence.traces[index].source == Source::Wall);
+        self.evidence.moves.add(&timeline);
     }
 
     fn add_thread(&mut self, thread: &Thread) -> (PoolId, Marks) {

@@ -41,7 +41,7 @@ impl Marks {
     pub const GC: Marks = Marks(1 << 13);
     /// It waits for a result, or for other threads to arrive.
     pub const AWAITS_RESULT: Marks = Marks(1 << 14);
-    /// It waits for a permit, a connection, or an item or a place in a queue.
+    /// It waits for a permit or a connection.
     pub const BORROWS: Marks = Marks(1 << 15);
     /// It waits for any of many channels.
     pub const SELECTS: Marks = Marks(1 << 16);
@@ -57,9 +57,13 @@ impl Marks {
     /// It is inside a query's span.
     pub const QUERIES: Marks = Marks(1 << 21);
 
+    /// It waits for an item or a place in a queue.
+    pub const QUEUES: Marks = Marks(1 << 22);
+
     /// These are about the call that the application's innermost method makes.
-    const OF_CALL: Marks =
-        Marks(Self::AWAITS_RESULT.0 | Self::BORROWS.0 | Self::SELECTS.0 | Self::IN_LIBRARY.0);
+    const OF_CALL: Marks = Marks(
+        Self::AWAITS_RESULT.0 | Self::BORROWS.0 | Self::QUEUES.0 | Self::SELECTS.0 | Self::IN_LIBRARY.0,
+    );
 
     /// Whether it has any of these.
     pub fn has(self, any: Marks) -> bool {
@@ -138,8 +142,8 @@ const METHODS: &[(&str, &str, Marks)] = &[
     ("concurrent/DefaultPromise", "await", Marks::AWAITS_RESULT),
     ("concurrent/AbstractFuture", "get", Marks::AWAITS_RESULT),
     ("concurrent/Semaphore", "", Marks::BORROWS),
-    ("BlockingQueue", "", Marks::BORROWS),
-    ("BlockingDeque", "", Marks::BORROWS),
+    ("BlockingQueue", "", Marks::QUEUES),
+    ("BlockingDeque", "", Marks::QUEUES),
     ("Pool", "borrow", Marks::BORROWS),
     ("Pool", "getConnection", Marks::BORROWS),
     ("Pool", "getPoolEntryBlocking", Marks::BORROWS),

@@ -8,6 +8,7 @@ mod finding;
 mod holding;
 mod leaks;
 mod marks;
+mod moves;
 mod ranking;
 mod rules;
 mod samples;

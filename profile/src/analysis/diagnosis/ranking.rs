@@ -38,14 +38,14 @@ pub fn rank(mut claims: Vec<Claim>) -> Vec<Finding> {
 /// Whether the second finding is the same code as the first, seen by its effects.
 fn explains(cause: &Claim, symptom: &Claim) -> bool {
     let (first, second) = (&cause.finding, &symptom.finding);
-    let is_same_code = first.method.as_ref().is_some_and(|method| second.stack.contains(method));
+    let is_same_code = first.method.iter().chain(&cause.waiter).any(|method| second.stack.contains(method));
     is_same_code
         && match (first.cause, second.cause) {
             (own, other) if own == other => first.method == second.method,
             (Cause::Cpu, _) => false,
             (Cause::Io | Cause::Starved, other) => other == Cause::Cpu && cause.nature == Nature::Loss,
             (_, Cause::Cpu) => first.percent >= TELLING_PERCENT || symptom.nature == Nature::Background,
-            (Cause::SlowPath, other) => other == Cause::Io,
+            (Cause::SlowPath, other) => other == Cause::Io && symptom.nature == Nature::Effort,
             (Cause::Lock | Cause::Pool | Cause::Pinning | Cause::EventLoop, Cause::Io | Cause::SlowPath) => {
                 true
             }

@@ -160,24 +160,8 @@ impl<'a> Samples<'a> {
 
     /// How often a thread was seen to come here from elsewhere. Calls that no sample falls between count as one.
     pub fn visits(&self) -> f64 {
-        let (inside, waits) = (self.positions(), self.traces.iter().filter(|it| it.source == Source::Waits));
-        let enters = |&(from, to): &(Option<usize>, usize)| {
-            inside.contains(&to) && !from.is_some_and(|from| inside.contains(&from))
-        };
-        let entries: u64 =
-            self.evidence.moves.iter().filter(|(step, _)| enters(step)).map(|(_, count)| count).sum();
-        entries as f64 + waits.map(|it| it.waits).sum::<f64>()
-    }
-
-    /// How often a thread was seen to go straight from these to the others, or back.
-    pub fn moves_between(&self, others: &Samples) -> f64 {
-        let (own, others) = (self.positions(), others.positions());
-        let joins = |from, to| {
-            (own.contains(&from) && others.contains(&to)) || (others.contains(&from) && own.contains(&to))
-        };
-        let moves =
-            self.evidence.moves.iter().filter(|((from, to), _)| from.is_some_and(|from| joins(from, *to)));
-        moves.map(|(_, count)| count).sum::<u64>() as f64
+        let waits = self.traces.iter().filter(|it| it.source == Source::Waits);
+        self.evidence.moves.entries(&self.positions()) as f64 + waits.map(|it| it.waits).sum::<f64>()
     }
 
     /// The mean length of those visits.

@@ -15,6 +15,7 @@ const LEAST_PERCENT: f64 = 5.0;
 const LONG_PAUSE: u64 = 200 * MILLISECOND;
 /// Nothing needs these, so less of them matters.
 const LEAST_PERCENT_ASKED_FOR: f64 = 0.5;
+const OFTEN: u64 = 5;
 const LEAST_PERCENT_IN_ALLOCATION_STALLS: f64 = 2.0;
 /// A concurrent collector matters from this many processors, and this part of the process's time on them.
 const LEAST_CORES: f64 = 0.25;
@@ -33,7 +34,9 @@ pub fn check(case: &Case) -> Verdict {
     let callers = Samples::of(case.evidence, &[Source::Wall, Source::Waits]).marked(Marks::ASKS_FOR_GC);
     let is_asked_for =
         asked_for.count > 1 && case.percent_of_time(asked_for.total) >= LEAST_PERCENT_ASKED_FOR;
-    let is_asked_for = is_asked_for || asked_for.longest.0 >= LONG_PAUSE;
+    let is_asked_for = is_asked_for
+        || asked_for.longest.0 >= LONG_PAUSE
+        || (asked_for.count >= OFTEN && !callers.is_empty());
     let mut claims = Vec::from_iter(is_asked_for.then(|| explicit(case, asked_for, callers.culprit())));
     if !is_asked_for || asked_for.total.0 < pauses.total.0 / 2 {
         claims.extend(for_allocation(case, pauses));

@@ -25,6 +25,8 @@ const VERY_SLOW_CALL: u64 = 500 * MILLISECOND;
 const SATURATED: f64 = 0.7;
 /// A job that nobody is seen to wait for may be only that. It must be this busy.
 const BUSY_JOB: f64 = 0.6;
+/// So many threads that never leave a sleep are waiting for something else than a call.
+const CROWD: usize = 32;
 /// N+1 needs this many requests, and this percentage of all requests' time.
 const FEWEST_REQUESTS: u64 = 5;
 const LEAST_PERCENT_OF_REQUESTS: f64 = 5.0;
@@ -37,7 +39,7 @@ pub fn check(case: &Case) -> Verdict {
     let mut claims: Vec<Claim> = rows.filter_map(|row| many_queries(case, row)).take(MAX_FINDINGS).collect();
     let is_call = |state, marks: Marks| match state {
         ThreadState::Io | ThreadState::Sleep => true,
-        ThreadState::Wait => !marks.has(Marks::BORROWS),
+        ThreadState::Wait => !marks.has(Marks::BORROWS | Marks::QUEUES),
         _ => false,
     };
     // A wait for another thread of this JVM is explained by what that thread does.
@@ -124,9 +126,16 @@ fn length_of_calls(case: &Case, samples: &Samples) -> Option<Nanos> {
     // One that never ends may be how a thread waits for the program's end, or for input.
     let is_repeated = visits > 2.0 * pool.size() as f64;
     let awaits = samples.in_states(&[ThreadState::Wait]).marked(Marks::AWAITS_RESULT).part_of(samples) > 0.5;
-    let is_occupied = part >= SATURATED && (is_repeated || (pool.size() > 1 && !awaits));
-    let is_awaited = pool.size() > 1 || pool.name == "main" || part >= BUSY_JOB;
-    (((is_long && is_repeated) || is_occupied) && is_awaited).then(|| samples.each())
+
+    let is_stuck = pool.size() > 1
+        && !awaits
+        && (samples.mainly(|it| Some(it.state)) == Some(ThreadState::Io) || pool.size() < CROWD);
+    let is_full = part >= SATURATED || (part >= 0.5 && samples.threads() >= 1.0);
+    let is_job =
+        samples.marked(Marks::PERIODIC).part_of(samples) > 0.5 || (pool.size() == 1 && pool.name != "main");
+    (((is_long && is_repeated) || (is_full && (is_repeated || is_stuck)))
+        && (!is_job || samples.threads() >= BUSY_JOB))
+        .then(|| samples.each())
 }
 
 /// The loop is in the method that also makes the first query, whose rows the others are for.

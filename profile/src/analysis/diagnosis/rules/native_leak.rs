@@ -10,7 +10,7 @@ use crate::analysis::diagnosis::samples::Samples;
 use crate::model::{Area, MemoryCounter};
 
 /// An area that has no blocks to follow leaks if it gains this much in each third, and no less at the end than half its most.
-const LEAST_GAIN: i128 = 2 << 20;
+const LEAST_GAIN: i128 = 1 << 20;
 
 pub fn check(case: &Case) -> Verdict {
     if !case.has(Source::Unfreed) {

@@ -20,16 +20,11 @@ const LONG_QUEUE: u64 = 10 * MILLISECOND;
 
 pub fn check(case: &Case) -> Verdict {
     case.needs_waits()?;
-    let borrows = |it: &Trace| {
-        let lends = || {
-            case.code.callers(it.place.chain).next().is_some_and(|it| is_for_lending(case.code.function(it)))
-        };
-        let is_blamed = case.evidence.label(it, HOLDER).is_some();
-        it.place.marks.has(Marks::BORROWS)
-            || (!it.place.marks.has(Marks::AWAITS_RESULT) && (is_blamed || lends()))
-    };
-    let resources = Holding::each(case, |work| work.in_states(&[ThreadState::Wait]).filter(borrows));
-    let mut claims: Vec<Claim> = resources.iter().map(|it| resource(case, it)).collect();
+    // A library's own wait may be for a reply from the network.
+    let may_borrow =
+        |it: &Trace| is_borrowing(case, it) || !it.place.marks.has(Marks::AWAITS_RESULT | Marks::IN_LIBRARY);
+    let resources = Holding::each(case, |work| work.in_states(&[ThreadState::Wait]).filter(may_borrow));
+    let mut claims: Vec<Claim> = resources.iter().filter_map(|it| resource(case, it)).collect();
     let rows = case.spans.iter().flat_map(|spans| &spans.rows);
     let queued = rows
         .filter_map(|row| queued_tasks(case, row))
@@ -46,7 +41,15 @@ pub fn check(case: &Case) -> Verdict {
     Ok(claims)
 }
 
-fn resource<'a>(case: &Case<'a>, holding: &Holding<'a>) -> Claim {
+fn is_borrowing(case: &Case, trace: &Trace) -> bool {
+    let lends =
+        || case.code.pop(trace.place.chain).is_some_and(|(_, it)| is_for_lending(case.code.function(it)));
+    let is_blamed = case.evidence.label(trace, HOLDER).is_some();
+    trace.place.marks.has(Marks::BORROWS | Marks::QUEUES)
+        || (!trace.place.marks.has(Marks::AWAITS_RESULT) && (is_blamed || lends()))
+}
+
+fn resource<'a>(case: &Case<'a>, holding: &Holding<'a>) -> Option<Claim> {
     let cost = Cost::from(holding.waits.share_of(&holding.whole));
     let call = holding.waits.heaviest_stack().and_then(|stack| case.code.call_out(stack));
     let waiting = format!(
@@ -60,7 +63,8 @@ fn resource<'a>(case: &Case<'a>, holding: &Holding<'a>) -> Claim {
         let text = format!(
             "A pooled resource has run out. {waiting} Nobody was seen to use one, so they may not be given back."
         );
-        return case.claim(Cause::Pool, holding.waits.culprit().as_ref(), cost, text, next);
+        let is_pool = holding.waits.filter(|it| is_borrowing(case, it)).part_of(&holding.waits) > 0.5;
+        return is_pool.then(|| case.claim(Cause::Pool, holding.waits.culprit().as_ref(), cost, text, next));
     };
     let text = format!(
         "{}{} {}keeps a pooled resource while it {}. {waiting} Give it back sooner, or give that code a pool of its own.",
@@ -69,7 +73,8 @@ fn resource<'a>(case: &Case<'a>, holding: &Holding<'a>) -> Claim {
         if holding.holder.is_some() { "" } else { "probably " },
         case.activity(&holder),
     );
-    case.claim(Cause::Pool, Some(&holder), cost, text, next)
+    let waiter = holding.waits.culprit().map(|it| case.code.name(it.method));
+    Some(Claim { waiter, ..case.claim(Cause::Pool, Some(&holder), cost, text, next) })
 }
 
 /// The time of the threads that have run these samples, if they had none to spare.

@@ -105,21 +105,9 @@ fn of_runs(case: &Case, found: &Culprit) -> Option<Claim> {
     });
     let (samples, others) =
         (&culprit.samples, on_pools.without(&culprit.samples).filter(|it| it.place.is_own));
-    let usual = others.split_by(|it| site(code, it.place.chain));
-    let other_visits: f64 = usual.iter().take(4 * MAX_TRIED).map(|(_, it)| it.visits()).sum();
-    // Each sample of cpu is a visit too, where there is no wall.
-    let other_visits = other_visits + others.filter(|it| it.source == Source::Cpu).count() as f64;
-    let typical = others.weight() as f64 / other_visits.max(1.0);
-    // A burst is the usual work, many times over.
-    let is_burst = usual.first().is_some_and(|(method, _)| samples.through(*method).part_of(samples) > 0.3);
-    let neighbours = if case.has(Source::Wall) { samples.moves_between(&others) } else { samples.visits() };
-    let is_rare = other_visits >= FEWEST_OTHER_VISITS && neighbours <= RARE * other_visits;
-    let stands_out = samples.each().0 as f64 >= TIMES_TYPICAL as f64 * typical;
     let is_held_up = samples.in_states(&[ThreadState::Runnable]).part_of(samples) > 0.5;
-    if is_burst
-        || is_held_up
-        || !is_rare
-        || !stands_out
+    if is_held_up
+        || !stands_out(case, &culprit, &others)
         || !samples.outlast_warm_up()
         || is_warming_up(samples)
     {
@@ -142,6 +130,30 @@ fn of_runs(case: &Case, found: &Culprit) -> Option<Claim> {
         .map(|(_, method)| Culprit { method, samples: on_pools.through(method) });
     let next = case.trace(parent.filter(|it| !is_loop(case, it)).map_or(culprit.method, |it| it.method));
     Some(case.claim(Cause::SlowPath, Some(&culprit), cost, text, next))
+}
+
+/// Whether its threads are seen at other work far more often, mostly not next to it, and for far less time at once.
+fn stands_out(case: &Case, path: &Culprit, others: &Samples) -> bool {
+    let (samples, moves) = (&path.samples, &case.evidence.fine_moves);
+    let seen = Samples::of(case.evidence, &[Source::Wall, Source::Waits, Source::Cpu, Source::Alloc]);
+    let seen = seen.on_pools_of(samples).filter(|it| it.place.is_own && !case.work.is_resting(it));
+    let (inside, outside) = (seen.through(path.method), seen.without(&seen.through(path.method)));
+    let mut usual = outside.split_by(|it| site(case.code, it.place.chain));
+    usual.sort_by_key(|(_, it)| std::cmp::Reverse(it.count()));
+    let visits =
+        |it: &Samples| if case.has(Source::Wall) { moves.entries(&it.positions()) } else { it.count() };
+    let rounds = usual.iter().take(4 * MAX_TRIED).map(|(_, it)| visits(it)).sum::<u64>() as f64;
+    let neighbours = match case.has(Source::Wall) {
+        true => moves.between(&inside.positions(), &outside.positions()) as f64,
+        false => 2.0 * samples.visits(),
+    };
+    // A burst is the usual work, many times over.
+    let is_burst = usual.first().is_some_and(|(method, _)| samples.through(*method).part_of(samples) > 0.3);
+    let typical = others.weight() as f64 / rounds.max(1.0);
+    rounds >= FEWEST_OTHER_VISITS
+        && neighbours <= RARE * rounds
+        && !is_burst
+        && samples.each().0 as f64 >= TIMES_TYPICAL as f64 * typical
 }
 
 /// Whether each visit is long, by more than the time between two samples could make it look.

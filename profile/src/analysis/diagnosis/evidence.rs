@@ -121,7 +121,7 @@ struct Reader<'a> {
     spans: Option<(&'a SpanIndex, Vec<u32>)>,
     positions: FxHashMap<Key, usize>,
     pool_ids: FxHashMap<(String, Option<(u32, u64)>), PoolId>,
-    memory: FxHashMap<(MemoryCounter, u64), u64>,
+    memory: FxHashMap<(MemoryCounter, u64), (Nanos, u64)>,
 }
 
 impl Evidence {
@@ -323,10 +323,16 @@ impl Reader<'_> {
                 *low = Some(low.unwrap_or(u64::MAX).min(reading.value));
             }
             let Some(counter) = counters[reading.counter.index()] else { continue };
-            let before = self.memory.insert(counter, reading.value).unwrap_or(reading.value);
-            let third = self.third(reading.time);
-            self.evidence.memory.entry(counter.0).or_default()[third] +=
-                i128::from(reading.value) - i128::from(before);
+            let now = (reading.time, reading.value);
+            let (then, before) = self.memory.insert(counter, now).unwrap_or(now);
+            // A step across the end of a third is shared. One across a whole third says nothing of when it grew.
+            let (first, last) = (self.third(then), self.third(reading.time));
+            let (gain, gains) = (
+                i128::from(reading.value) - i128::from(before),
+                self.evidence.memory.entry(counter.0).or_default(),
+            );
+            gains[first] += gain / 2;
+            gains[last] += gain / 2;
         }
     }
 }

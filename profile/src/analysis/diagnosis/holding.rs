@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::case::{Case, MILLISECOND};
+use super::case::{Case, Claim, MILLISECOND};
 use super::code::{Code, Method};
 use super::culprit::{Culprit, caller_of, site};
 use super::evidence::Source;
@@ -72,13 +72,19 @@ impl<'a> Holding<'a> {
         class.rsplit(['.', '/']).next()
     }
 
+    /// Has a finding explain the slowness of the waiter too.
+    pub fn with_waiter(&self, case: &Case, claim: Claim) -> Claim {
+        Claim { waiter: self.waits.culprit().map(|it| case.code.name(it.method)), ..claim }
+    }
+
     /// The method that waited most.
     pub fn waiter(&self, case: &Case) -> String {
         let method = self.waits.mainly(|it| site(case.code, it.place.chain));
         method.map_or("Other code".to_owned(), |it| case.code.short_name(it))
     }
 
-    /// Without a holder's stack, the one slow thing that other threads did in the waiter's method, its callers or its class.
+    /// Without a holder's stack, the one slow thing that other threads did in the waiter's method, its callers or its class, or
+    /// failing those, that another pool at work did.
     pub fn suspect(&self, case: &Case<'a>) -> Option<Culprit<'a>> {
         let (code, waiter) =
             (case.code, self.waits.mainly(|it| case.code.pop(it.place.chain).map(|it| it.1))?);
@@ -88,10 +94,16 @@ impl<'a> Holding<'a> {
         let has = |is_wanted: &dyn Fn(Method) -> bool| {
             others.filter(|it| code.callers(it.place.chain).any(is_wanted))
         };
+        let working: FxHashSet<usize> = &case.work.main.positions() | &case.work.beside.positions();
         let nearest_first = [
             has(&|it| it == waiter),
             has(&|it| borrowers.contains(&it)),
             has(&|it| code.function(it).class == code.function(waiter).class),
+            others.filter(|it| {
+                it.state != ThreadState::Running
+                    && case.evidence.pools[it.pool].size() > 1
+                    && working.contains(&it.index)
+            }),
         ];
         // A holder takes about as long as one of its waiters, and far longer than any chance sample.
         let is_enough = |it: &Samples| it.threads() >= (self.waits.threads() / 2.0).min(0.3);

@@ -5,7 +5,7 @@ use crate::analysis::diagnosis::case::{Case, Claim, Cost, MAX_FINDINGS, Nature, 
 use crate::analysis::diagnosis::code::{Chain, Code};
 use crate::analysis::diagnosis::culprit::{Culprit, site};
 use crate::analysis::diagnosis::evidence::Source;
-use crate::analysis::diagnosis::finding::Cause;
+use crate::analysis::diagnosis::finding::{Cause, Proof};
 use crate::analysis::diagnosis::samples::Samples;
 use crate::model::blame::DEADLOCK;
 
@@ -58,5 +58,5 @@ fn claim(case: &Case, stuck: &Samples, deadlock: &Deadlock) -> Claim {
         text,
         case.record("-d 3 -e holder"),
     );
-    claim.of_nature(Nature::Fatal)
+    claim.of_nature(Nature::Fatal).proved_by(Proof::Timeline)
 }

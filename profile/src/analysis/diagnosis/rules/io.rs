@@ -118,21 +118,23 @@ fn awaited_call(case: &Case, holding: &Holding) -> Option<Claim> {
 fn length_of_calls(case: &Case, samples: &Samples) -> Option<Nanos> {
     let (all, visits) = (case.work.all.on_pools_of(samples), samples.visits());
     let pool = &case.evidence.pools[samples.mainly(|it| Some(it.pool))?];
+    let threads: usize =
+        samples.split_by(|it| Some(it.pool)).iter().map(|(id, _)| case.evidence.pools[*id].size()).sum();
     // Whole waits are all that such a recording has of a thread's time.
     let has_lengths = !case.has(Source::Wall);
-    let part = if has_lengths { samples.threads() / pool.size() as f64 } else { samples.part_of(&all) };
+    let part = if has_lengths { samples.threads() / threads as f64 } else { samples.part_of(&all) };
     // Quick calls are left at the rate at which a sample falls anywhere else.
     let is_long = has_lengths || visits / samples.count() as f64 <= 0.7 * (1.0 - part);
     // One that never ends may be how a thread waits for the program's end, or for input.
-    let is_repeated = visits > 2.0 * pool.size() as f64;
+    let is_repeated = visits > 2.0 * threads as f64;
     let awaits = samples.in_states(&[ThreadState::Wait]).marked(Marks::AWAITS_RESULT).part_of(samples) > 0.5;
 
-    let is_stuck = pool.size() > 1
+    let is_stuck = threads > 1
         && !awaits
-        && (samples.mainly(|it| Some(it.state)) == Some(ThreadState::Io) || pool.size() < CROWD);
+        && (samples.mainly(|it| Some(it.state)) == Some(ThreadState::Io) || threads < CROWD);
     let is_full = part >= SATURATED || (part >= 0.5 && samples.threads() >= 1.0);
     let is_job =
-        samples.marked(Marks::PERIODIC).part_of(samples) > 0.5 || (pool.size() == 1 && pool.name != "main");
+        samples.marked(Marks::PERIODIC).part_of(samples) > 0.5 || (threads == 1 && pool.name != "main");
     (((is_long && is_repeated) || (is_full && (is_repeated || is_stuck)))
         && (!is_job || samples.threads() >= BUSY_JOB))
         .then(|| samples.each())

@@ -33,5 +33,5 @@ fn claim<'a>(case: &Case<'a>, holding: &Holding<'a>) -> Claim {
         holding.object(case).map(|class| format!(" ({class})")).unwrap_or_default(),
         case.activity(&holder),
     );
-    case.claim(Cause::Lock, Some(&holder), cost, text, next)
+    holding.with_waiter(case, case.claim(Cause::Lock, Some(&holder), cost, text, next))
 }

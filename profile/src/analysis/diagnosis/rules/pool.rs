@@ -73,8 +73,7 @@ fn resource<'a>(case: &Case<'a>, holding: &Holding<'a>) -> Option<Claim> {
         if holding.holder.is_some() { "" } else { "probably " },
         case.activity(&holder),
     );
-    let waiter = holding.waits.culprit().map(|it| case.code.name(it.method));
-    Some(Claim { waiter, ..case.claim(Cause::Pool, Some(&holder), cost, text, next) })
+    Some(holding.with_waiter(case, case.claim(Cause::Pool, Some(&holder), cost, text, next)))
 }
 
 /// The time of the threads that have run these samples, if they had none to spare.

@@ -105,7 +105,9 @@ fn of_runs(case: &Case, found: &Culprit) -> Option<Claim> {
     });
     let (samples, others) =
         (&culprit.samples, on_pools.without(&culprit.samples).filter(|it| it.place.is_own));
-    let is_held_up = samples.in_states(&[ThreadState::Runnable]).part_of(samples) > 0.5;
+    let own_time =
+        samples.each().0 as f64 * (1.0 - samples.in_states(&[ThreadState::Runnable]).part_of(samples));
+    let is_held_up = own_time < SLOW as f64 / 2.0;
     if is_held_up
         || !stands_out(case, &culprit, &others)
         || !samples.outlast_warm_up()
@@ -137,7 +139,11 @@ fn stands_out(case: &Case, path: &Culprit, others: &Samples) -> bool {
     let (samples, moves) = (&path.samples, &case.evidence.fine_moves);
     let seen = Samples::of(case.evidence, &[Source::Wall, Source::Waits, Source::Cpu, Source::Alloc]);
     let seen = seen.on_pools_of(samples).filter(|it| it.place.is_own && !case.work.is_resting(it));
-    let (inside, outside) = (seen.through(path.method), seen.without(&seen.through(path.method)));
+    let (inside, chain) =
+        (seen.through(path.method), samples.mainly(|it| Some(it.place.chain)).unwrap_or_default());
+    // A task that has no caller in common with the others is another job, and no path of theirs.
+    let outside =
+        seen.without(&inside).filter(|it| !case.code.common_start(it.place.chain, chain).is_empty());
     let mut usual = outside.split_by(|it| site(case.code, it.place.chain));
     usual.sort_by_key(|(_, it)| std::cmp::Reverse(it.count()));
     let visits =

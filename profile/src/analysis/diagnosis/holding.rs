@@ -119,7 +119,9 @@ impl<'a> Holding<'a> {
 
 fn holder_of<'a>(case: &Case<'a>, waits: &Samples<'a>) -> Option<Culprit<'a>> {
     let (evidence, code) = (case.evidence, case.code);
-    let name = waits.mainly(|it| evidence.label(it, HOLDER))?;
+    let blamed = waits.filter(|it| evidence.label(it, HOLDER).is_some());
+    let name =
+        blamed.mainly(|it| evidence.label(it, HOLDER)).filter(|_| blamed.part_of(waits) >= LEAST_PART)?;
     let labelled = case.samples(Source::Holder).filter(|it| evidence.label(it, HOLDER) == Some(name));
     let seen = if labelled.is_empty() { case.work.all.without(waits) } else { labelled };
     Some(refined(code, seen.find(name)?, waits.mainly(|it| code.pop(it.place.chain).map(|it| it.1))?))

@@ -9,7 +9,7 @@ use crate::analysis::diagnosis::marks::Marks;
 use crate::analysis::diagnosis::samples::Samples;
 use crate::model::{Area, MemoryCounter};
 
-/// An area that has no blocks to follow leaks if it gains this much in each third, and no less at the end than half its most.
+/// An area that has no blocks to follow leaks if it gains this much in each third, and no less at the end than a third of its most.
 const LEAST_GAIN: i128 = 1 << 20;
 
 pub fn check(case: &Case) -> Verdict {
@@ -57,7 +57,7 @@ fn of_blocks(case: &Case, culprit: &Culprit) -> Claim {
 fn of_area(case: &Case, area: Area, marks: Marks, deed: &str) -> Option<Claim> {
     let gains = case.evidence.memory.get(&MemoryCounter::Area(area))?;
     let (least, most) = (*gains.iter().min()?, *gains.iter().max()?);
-    if least < LEAST_GAIN || gains[2] < most / 2 {
+    if least < LEAST_GAIN || gains[2] < most / 3 {
         return None;
     }
     let rate = (gains.iter().sum::<i128>() as f64 * 1e9 / case.evidence.duration.0 as f64) as u64;

@@ -25,7 +25,7 @@ const FEWEST_OTHER_VISITS: f64 = 8.0;
 const MAX_TRIED: usize = 8;
 
 pub fn check(case: &Case) -> Verdict {
-    let claims: Vec<Claim> = match case.spans.as_ref().filter(|_| case.work.has_spans) {
+    let mut claims: Vec<Claim> = match case.spans.as_ref().filter(|_| case.work.has_spans) {
         Some(spans) => {
             let rows =
                 spans.slow.spans.iter().flat_map(|it| spans.slow.rows_of(it).map(move |row| (it, row)));
@@ -39,11 +39,19 @@ pub fn check(case: &Case) -> Verdict {
                     && case.evidence.label(it, HOLDER).is_none()
                     && !case.work.is_resting(it)
             });
-            own.culprits(MAX_TRIED).iter().filter_map(|it| of_runs(case, it)).collect()
+            let sites = own.split_by(|it| site(case.code, it.place.chain)).into_iter().take(MAX_TRIED);
+            let mut paths: Vec<Culprit> = sites.filter_map(|(_, samples)| samples.culprit()).collect();
+            // A helper of both the usual path and a rare one gives way only to the heavier.
+            paths.extend(own.culprits(MAX_TRIED));
+            paths.sort_by_key(|it| it.method);
+            paths.dedup_by_key(|it| it.method);
+            paths.iter().filter_map(|it| of_runs(case, it)).collect()
         }
         None => return Err("the recording has no wall samples"),
     };
-    Ok(claims.into_iter().take(MAX_FINDINGS).collect())
+    claims.sort_by(|first, second| second.finding.percent.total_cmp(&first.finding.percent));
+    claims.truncate(MAX_FINDINGS);
+    Ok(claims)
 }
 
 fn of_spans(case: &Case, spans: &Contrast, row: &SlowRow) -> Option<Claim> {

@@ -12,6 +12,8 @@ use crate::model::blame::HOLDER;
 
 /// A pool has shown that it works by this many samples.
 const FEWEST_AT_WORK: u64 = 3;
+/// A holder keeps at least this many threads waiting on average.
+const LEAST_HELD: f64 = 0.05;
 /// Each question about a pool is a pass over all traces, so only the heaviest are asked.
 const MAX_POOLS: usize = 64;
 
@@ -88,5 +90,7 @@ fn is_job(work: &Work, (id, samples): &AtWork, all: &[AtWork]) -> bool {
 fn only_holds(work: &Work, pool: PoolId) -> bool {
     let evidence = work.all.evidence;
     let held = Samples::of(evidence, &[Source::Holder]).filter(|it| it.pool == pool);
-    held.weight() / 4 > work.all.filter(|it| it.pool == pool && evidence.label(it, HOLDER).is_some()).weight()
+    held.threads() >= LEAST_HELD
+        && held.weight() / 4
+            > work.all.filter(|it| it.pool == pool && evidence.label(it, HOLDER).is_some()).weight()
 }

@@ -1,14 +1,15 @@
 //! The rules, on made-up recordings. Each fault stands beside innocent code, and beside a case just short of it.
 
 use super::*;
+use crate::fixture::spans::add_span;
 use crate::fixture::threads::{LENGTH, Step, Threads};
 use crate::fixture::{SECOND, add_readings, add_stall, profile_of, written};
 use crate::formats::text::Sheet;
 use crate::model::ThreadState::{Io, Lock, Runnable, Running, Safepoint, Sleep, Wait};
 use crate::model::blame::{DEADLOCK, HOLDER, HOLDER_THREAD};
 use crate::model::{
-    EventKind, Frame, FrameKind, Marker, MarkerValue, Profile, Stall, StallTotal, ThreadState,
-    code_cache_full,
+    EventKind, Frame, FrameKind, InnerSpans, Marker, MarkerValue, Profile, SpanId, SpanKind, Stall,
+    StallTotal, ThreadState, code_cache_full,
 };
 
 const MB: u64 = 1 << 20;
@@ -65,7 +66,7 @@ fn a_slow_call_is_named_past_the_helpers_that_others_use_too() {
 #[test]
 fn a_rare_path_is_told_from_the_usual_call_that_takes_more_time_in_all() {
     let [query, reload] =
-        ["findOrder", "reloadPrices"].map(|it| in_handle(&format!("app/Shop.{it};app/Net.call")));
+        ["findOrder", "reloadPrices"].map(|it| in_handle(&format!("app/Shop.{it};app/Store.query")));
     for usual in [0.1, 8.0] {
         let rounds = [(&*query, Io, usual), PACE, PARSE].repeat(60);
         let rare = service(&[&rounds[..], &[(&reload, Io, 120.0)]].concat());
@@ -98,6 +99,71 @@ fn a_holder_is_blamed_for_its_waiters_and_its_own_slow_call_is_no_second_finding
         let found = &diagnose(&threads.profile).findings[0];
         assert!(found.percent > 95.0 && found.stack.last().unwrap() == "app.Net.call", "{found:?}");
     }
+}
+
+#[test]
+fn a_stand_in_for_a_remote_service_and_a_consumer_of_a_resting_producer_are_not_the_work() {
+    let call = in_handle("app/Shop.fetchQuote;java/net/Socket.read");
+    let mut threads = service(&[(&call, Io, 80.0)]);
+    let reply = ("app/Far.answerClient;app/Far.replyLater;java/lang/Thread.sleep", Sleep, 80.0);
+    for name in ["far-1", "far-2"] {
+        threads.run(name, &[("app/Far.answerClient;java/net/Socket.read", Io, 90.0), reply]);
+    }
+    assert_eq!(findings(&threads), ["io app.Shop.fetchQuote"]);
+
+    let (mut threads, blame) = (service(&[]), [(HOLDER, "app.Shop.serve")]);
+    let take =
+        ("app/Mail.run;app/Mail.nextMessage;java/util/concurrent/LinkedBlockingQueue.take", Wait, 20.0);
+    for name in ["mail-1", "mail-2"] {
+        threads
+            .run_with(name, &[take, ("app/Mail.run;app/Mail.deliverOne", Running, 0.5)], |_| blame.to_vec());
+    }
+    assert_eq!(
+        findings(threads.spread(EventKind::Holder, ("main", PACE.0, Sleep), &blame, |_| 2 * SECOND)),
+        [""; 0]
+    );
+}
+
+#[test]
+fn the_one_slow_call_that_could_keep_a_pool_s_resources_is_suspected_of_it() {
+    let mut threads =
+        service(&[(&in_handle("app/Shop.findUser;app/Slots.take;java/lang/Object.wait"), Wait, 200.0)]);
+    for name in ["batch-1", "batch-2"] {
+        threads.run(
+            name,
+            &[
+                ("app/Batch.run;app/Batch.printBills;java/net/Socket.read", Io, 200.0),
+                ("app/Batch.run", Running, 5.0),
+            ],
+        );
+    }
+    assert_eq!(findings(&threads), ["pool app.Batch.printBills"]);
+    assert!(diagnose(&threads.profile).findings[0].text.contains("probably"));
+}
+
+#[test]
+fn n_plus_one_names_the_method_that_makes_the_first_query_too() {
+    let [first, each] = ["org/Db.find", "app/Shop.totalOf;org/Db.load"]
+        .map(|it| in_handle(&format!("app/Shop.listOrders;{it}")));
+    let mut threads = Threads::none();
+    let profile = &mut threads.run("main", &[(&first, Io, 2.0), (&each, Io, 18.0)]).profile;
+    let inner = InnerSpans {
+        kind: SpanKind::Query,
+        name: "query".into(),
+        count: 41,
+        total: Nanos(1),
+        queued: Nanos(0),
+    };
+    for (id, start) in (1..).step_by(2).zip((0..LENGTH).step_by(20_000_000)) {
+        let time = start..start + 20_000_000;
+        add_span(profile, SpanKind::Request, "GET /orders", [id, 0], time.clone(), |it| {
+            it.inner = vec![inner.clone()]
+        });
+        add_span(profile, SpanKind::Query, "query", [id + 1, id], time, |_| ());
+    }
+    profile.samples.iter_mut().for_each(|it| it.span = SpanId(it.time.0 / 20_000_000 * 2 + 2));
+    assert_eq!(findings(&threads), ["io app.Shop.listOrders"]);
+    assert!(diagnose(&threads.profile).findings[0].text.starts_with("N+1: GET /orders makes 41 queries"));
 }
 
 #[test]

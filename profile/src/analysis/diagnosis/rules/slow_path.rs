@@ -1,7 +1,8 @@
 //! `slow-path`: a few requests take a path that the others do not, and it is far slower.
 
 use crate::analysis::diagnosis::case::{Case, Claim, Cost, MAX_FINDINGS, MILLISECOND, Verdict};
-use crate::analysis::diagnosis::culprit::{Culprit, site};
+use crate::analysis::diagnosis::code::Chain;
+use crate::analysis::diagnosis::culprit::{Culprit, caller_of, site};
 use crate::analysis::diagnosis::evidence::Source;
 use crate::analysis::diagnosis::finding::{Cause, Proof};
 use crate::analysis::diagnosis::marks::Marks;
@@ -39,10 +40,18 @@ pub fn check(case: &Case) -> Verdict {
                     && case.evidence.label(it, HOLDER).is_none()
                     && !case.work.is_resting(it)
             });
-            let sites = own.split_by(|it| site(case.code, it.place.chain)).into_iter().take(MAX_TRIED);
-            let mut paths: Vec<Culprit> = sites.filter_map(|(_, samples)| samples.culprit()).collect();
-            // A helper of both the usual path and a rare one gives way only to the heavier.
-            paths.extend(own.culprits(MAX_TRIED));
+            // A helper that the usual path calls too is not where they part.
+            let long_path = |(chain, _): (Chain, Samples)| {
+                let named = case.code.callers(chain).filter(|&it| case.code.meaning(it) == Meaning::Purpose);
+                let mut paths =
+                    named.take(MAX_TRIED).map(|method| Culprit { method, samples: own.through(method) });
+                let callers = |path: &Culprit| {
+                    path.samples.split_by(|it| caller_of(case.code, it.place.chain, path.method)).len()
+                };
+                paths.find(|it| is_long(&it.samples) && callers(it) <= 1)
+            };
+            let chains = own.split_by(|it| Some(it.place.chain)).into_iter().take(2 * MAX_TRIED);
+            let mut paths: Vec<Culprit> = chains.filter_map(long_path).collect();
             paths.sort_by_key(|it| it.method);
             paths.dedup_by_key(|it| it.method);
             paths.iter().filter_map(|it| of_runs(case, it)).collect()
@@ -162,7 +171,17 @@ fn stands_out(case: &Case, path: &Culprit, others: &Samples) -> bool {
         false => 2.0 * samples.visits(),
     };
     // A burst is the usual work, many times over.
-    let is_burst = usual.first().is_some_and(|(method, _)| samples.through(*method).part_of(samples) > 0.3);
+    let usual_chain =
+        usual.first().and_then(|(_, it)| it.mainly(|it| Some(it.place.chain))).unwrap_or_default();
+    let beneath = case.code.callers(usual_chain).count()
+        - case.code.callers(case.code.common_start(usual_chain, chain)).count();
+    let round = case
+        .code
+        .callers(usual_chain)
+        .take(beneath)
+        .filter(|&it| case.code.meaning(it) >= Meaning::Entry)
+        .last();
+    let is_burst = round.is_some_and(|method| samples.through(method).part_of(samples) > 0.3);
     let typical = others.weight() as f64 / rounds.max(1.0);
     rounds >= FEWEST_OTHER_VISITS
         && neighbours <= RARE * rounds

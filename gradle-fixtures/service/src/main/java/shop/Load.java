@@ -66,6 +66,20 @@ final class Load {
         return load;
     }
 
+    static Load bills(int port) throws IOException {
+        Load load = new Load(3);
+        for (int i = 0; i < 2; i++) {
+            load.clients.add(new Client(port, "/bills", "", "owed 1000"));
+        }
+        return load;
+    }
+
+    static Load fewOrders(int port) throws IOException {
+        Load load = orders(port, 1);
+        load.restMillis = 150;
+        return load;
+    }
+
     void warmUp() throws IOException {
         for (int i = 0; i < warmUpRounds; i++) {
             round();

@@ -21,7 +21,8 @@ import org.eclipse.jetty.util.thread.QueuedThreadPool;
  * processor busy. {@code slow} calls an endpoint that holds a lock across a slow call, on a pool of
  * 200 threads; {@code slow-virtual} does so on virtual threads (Java 21 and later).
  * {@code search} spends its time on regular expressions. {@code pinned} has virtual threads that
- * wait inside monitors.
+ * wait inside monitors. {@code bills} makes 41 queries a request of a database in another process.
+ * {@code trickle} places a few orders a second.
  *
  * <p>Prints {@code READY}, and at last {@code REQUESTS} with the total. With {@code -Dprogress=FILE} it
  * keeps the total so far in the file's first eight bytes. A wrong answer ends it with status 1.
@@ -30,7 +31,8 @@ public final class Service {
     private static final int POOL_THREADS = 200;
     private static final int ORDER_CLIENTS = 4;
     private static final int SLOW_CLIENTS = 12;
-    private static final List<String> MODES = Arrays.asList("orders", "slow", "slow-virtual", "search", "pinned");
+    private static final List<String> MODES =
+            Arrays.asList("orders", "slow", "slow-virtual", "search", "pinned", "bills", "trickle");
 
     private Service() {}
 
@@ -61,6 +63,10 @@ public final class Service {
                 return Load.searches(serve(new CatalogHandler(0, null)));
             case "pinned":
                 return Load.reservations(serve(new CatalogHandler(SLOW_CLIENTS, virtualThreads())), SLOW_CLIENTS);
+            case "bills":
+                return Load.bills(serve(new BillingHandler(RemoteDatabase.start())));
+            case "trickle":
+                return Load.fewOrders(serve(new ShopHandler(new OrderStore(), null, null)));
             default:
                 Executor quoting = mode.equals("slow-virtual") ? virtualThreads() : null;
                 int port = serve(new ShopHandler(new OrderStore(), new PriceClient(PriceBackend.start()), quoting));

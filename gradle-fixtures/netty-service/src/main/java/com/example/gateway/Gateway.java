@@ -37,6 +37,8 @@ import java.util.concurrent.TimeUnit;
  *       loop, while {@code Routes.buildReport} waits several times as much, harmlessly, on a pool of its own.
  *   <li>{@code light} has a few requests a second of the route that computes.
  *   <li>{@code export} adds a route that calls {@code System.gc()}.
+ *   <li>{@code images} has a route that never releases a direct buffer.
+ *   <li>{@code sign-in} has a route that waits for a future on the event loop.
  * </ul>
  *
  * <p>Prints {@code PORT} with its port, {@code READY}, and at last {@code REQUESTS} with the total. If a client
@@ -46,7 +48,8 @@ public final class Gateway {
     private static final int EVENT_LOOPS = 2;
     private static final int REPORT_THREADS = 4;
     private static final int MAX_BODY_BYTES = 1 << 16;
-    private static final List<String> MODES = Arrays.asList("idle", "steady", "blocking", "light", "export");
+    private static final List<String> MODES =
+            Arrays.asList("idle", "steady", "blocking", "light", "export", "images", "sign-in");
 
     private Gateway() {}
 
@@ -121,6 +124,12 @@ public final class Gateway {
         } else if (mode.equals("export")) {
             clients.add(4, 5, 20, "/catalog", "product 499");
             clients.add(1, 1, 500, "/export", "exported 4000");
+        } else if (mode.equals("images")) {
+            clients.add(2, 5, 50, "/catalog", "product 499");
+            clients.add(1, 2, 60, "/image", "image 212992");
+        } else if (mode.equals("sign-in")) {
+            clients.add(4, 5, 30, "/catalog", "product 499");
+            clients.add(2, 2, 30, "/sign-in", "token 42");
         }
     }
 }

@@ -36,6 +36,9 @@ import org.springframework.scheduling.concurrent.CustomizableThreadFactory;
  *   <li>{@code history} has only the route of 101 queries, beside a quick one.
  *   <li>{@code stock} has a route that throws and catches 1,600 exceptions.
  *   <li>{@code transfers} has two requests in a deadlock, while others are served.
+ *   <li>{@code audit} has six clients, whose requests each write a line to a slow log.
+ *   <li>{@code recommend} has a route whose cache grows with every request.
+ *   <li>{@code waves} has ten clients of quick routes, which come together every two seconds.
  * </ul>
  *
  * <p>Prints {@code PORT} with its port, {@code READY}, and at last {@code REQUESTS} with the total. If a client
@@ -45,8 +48,8 @@ import org.springframework.scheduling.concurrent.CustomizableThreadFactory;
 public class ShopApplication {
     /** The size of the pool in {@code application.properties}. */
     private static final int CONNECTIONS = 4;
-    private static final List<String> MODES =
-            List.of("idle", "orders", "slow", "hung", "batch", "tail", "browse", "history", "stock", "transfers");
+    private static final List<String> MODES = List.of("idle", "orders", "slow", "hung", "batch", "tail", "browse",
+            "history", "stock", "transfers", "audit", "recommend", "waves");
     private static final String ITEM = "{\"product\":\"tea\",\"quantity\":600,\"unitCents\":2}";
     private static final String ORDER = "[" + String.join(",", Collections.nCopies(10, ITEM)) + "]";
 
@@ -122,6 +125,14 @@ public class ShopApplication {
             clients.add(1, 0, 0, "/stock/north/transfers/south", "moved", "{}");
             clients.add(1, 0, 0, "/stock/south/transfers/north", "moved", "{}");
             clients.add(2, 3, 100, "/orders/3", "\"totalCents\":500}");
+        } else if (mode.equals("audit")) {
+            clients.add(6, 3, 20, "/customers/1/address", "1 Tea Lane");
+        } else if (mode.equals("recommend")) {
+            clients.add(2, 3, 30, "/customers/1/recommendations", "cups no. 19");
+            clients.add(1, 3, 200, "/customers/2/orders/joined", "\"totalCents\":500}]");
+        } else if (mode.equals("waves")) {
+            clients.add(8, 2, 2000, "/products/tea/price", "\"cents\":42}");
+            clients.add(2, 2, 2000, "/orders/3", "\"totalCents\":500}");
         }
     }
 

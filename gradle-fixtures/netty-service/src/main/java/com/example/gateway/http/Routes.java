@@ -42,6 +42,12 @@ public final class Routes extends SimpleChannelInboundHandler<FullHttpRequest> {
             case "/export":
                 reports.execute(() -> respond(context, HttpResponseStatus.OK, Exports.exportPage()));
                 break;
+            case "/image":
+                respond(context, HttpResponseStatus.OK, Images.describe(context.alloc()));
+                break;
+            case "/sign-in":
+                respond(context, HttpResponseStatus.OK, new Tokens(backend, reports).signIn());
+                break;
             default:
                 respond(context, HttpResponseStatus.NOT_FOUND, "no such route");
         }

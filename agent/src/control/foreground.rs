@@ -12,6 +12,8 @@ use crate::collector::{Renumbering, SendCursor};
 use crate::recording::Recording;
 
 const SEND_EVERY: Duration = Duration::from_millis(100);
+/// Each sending has the whole header, with every event's notes.
+const FRUGAL_SEND_EVERY: Duration = Duration::from_millis(500);
 /// Samples are dropped while more than this many bytes wait for the launcher.
 const MAX_BACKLOG: usize = 8 << 20;
 /// The tables only spare the launcher repeats, so they start again when their definitions take half of this.
@@ -27,6 +29,7 @@ pub struct Foreground {
     numbers: Renumbering,
     /// `None` before the first batch of samples, which goes at once.
     last_sent: Option<Instant>,
+    send_every: Duration,
     max_backlog: usize,
     /// About how many bytes the window has taken so far.
     window_bytes: usize,
@@ -40,11 +43,13 @@ impl Foreground {
         recording.collector.tables.set_limit(MAX_TABLE_BYTES.min(memory_limit / 4), true);
         let (cursor, numbers, max_backlog) =
             (SendCursor::default(), Renumbering::default(), memory_limit / 4);
+        let send_every = if recording.is_frugal { FRUGAL_SEND_EVERY } else { SEND_EVERY };
         Foreground {
             connection,
             cursor,
             numbers,
             last_sent: None,
+            send_every,
             max_backlog: max_backlog.min(MAX_BACKLOG),
             window_bytes: 0,
         }
@@ -60,7 +65,7 @@ impl Foreground {
         let tables = &recording.collector.tables;
         let needs_reset = tables.needs_reset();
         let is_due = match self.last_sent {
-            Some(last) => last.elapsed() >= SEND_EVERY,
+            Some(last) => last.elapsed() >= self.send_every,
             None => !tables.samples().is_empty() || recording.began.elapsed() >= SEND_EVERY,
         };
         if !self.has_room() {

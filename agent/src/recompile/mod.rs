@@ -12,7 +12,7 @@ mod worker;
 use std::time::{Duration, Instant};
 
 use jprof_profile::model::StackId;
-use jprof_profile::options::Recompile;
+use jprof_profile::options::{Recompile, Sampling};
 use jprof_sampler::sample_header::SampleHeader;
 use jprof_walk::Compilation;
 use rustc_hash::FxHashSet;
@@ -47,6 +47,8 @@ const HOTTEST: Plan = Plan {
 };
 /// For code that should have been promoted by the time that it has this many samples.
 const LINGERING: Plan = Plan { least_samples: 24, ..HOTTEST };
+/// Without CPU to spare, only code that could be the cause of that is worth the application's time.
+const FRUGAL: Plan = Plan { least_share: 0.12, budget: Duration::from_millis(500), ..HOTTEST };
 const THOROUGH: Plan = Plan {
     least_share: 0.0005,
     least_samples: 2,
@@ -83,9 +85,10 @@ pub struct Recompiler {
 
 impl Recompiler {
     /// A recompiler that has seen no sample; `None` if none is wanted.
-    pub fn new(jvm: &'static Jvm, jni: Jni, recompile: Recompile) -> Option<Recompiler> {
-        let plan = match recompile {
+    pub fn new(jvm: &'static Jvm, jni: Jni, sampling: &Sampling) -> Option<Recompiler> {
+        let plan = match sampling.recompile {
             Recompile::Nothing => return None,
+            Recompile::Hottest if sampling.is_frugal => &FRUGAL,
             Recompile::Hottest => &HOTTEST,
             Recompile::Thoroughly => &THOROUGH,
         };

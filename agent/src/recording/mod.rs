@@ -91,6 +91,8 @@ pub struct Recording {
     pub recompiler: Option<Recompiler>,
     /// Why it stopped early, if it did.
     pub failure: Option<String>,
+    /// Whether the JVM has no CPU to spare.
+    pub is_frugal: bool,
     events: Vec<Event>,
     /// One for each event, and then any that has none.
     engines: Vec<Box<dyn Engine>>,
@@ -136,9 +138,10 @@ impl Recording {
         let mut recording = Recording {
             collector,
             began: Instant::now(),
-            recompiler: Recompiler::new(jvm, jni, sampling.recompile),
+            recompiler: Recompiler::new(jvm, jni, sampling),
             events: sampling.events.iter().map(|request| request.event.clone()).collect(),
             failure: None,
+            is_frugal: sampling.is_frugal,
             engines: Vec::new(),
             sampler: Some(sampler),
             instrumenter,

@@ -16,6 +16,7 @@ use crate::engine::systematic_sampler::SystematicSampler;
 
 /// A process that leaks may well be killed, so the blocks are sent this often.
 const PUBLISH_NANOS: u64 = 1_000_000_000;
+const FRUGAL_PUBLISH_NANOS: u64 = 4 * PUBLISH_NANOS;
 /// One block is followed for this many bytes of `--memlimit`. With the copies that publishing makes, it takes an eighth.
 const LIMIT_BYTES_A_BLOCK: u64 = 4096;
 const LEAST_LIMIT: u64 = 256;
@@ -62,6 +63,7 @@ pub struct Unfreed {
     began: u64,
     stopped: Option<u64>,
     published: u64,
+    publish_nanos: u64,
     was_thinned: bool,
     /// What the last snapshot left out as the compilers'.
     working_bytes: u64,
@@ -81,6 +83,7 @@ impl Unfreed {
             began: now,
             stopped: None,
             published: now,
+            publish_nanos: if sampling.is_frugal { FRUGAL_PUBLISH_NANOS } else { PUBLISH_NANOS },
             was_thinned: false,
             working_bytes: 0,
         }
@@ -160,7 +163,7 @@ impl Unfreed {
             self.add(ticket, thread, now, Sample { stack, ..collector.sample(self.event, now, weight) });
         });
         collector.count_dropped(self.event, state.take_unfollowed());
-        if now - self.published >= PUBLISH_NANOS {
+        if now - self.published >= self.publish_nanos {
             self.publish(collector);
         }
     }

@@ -15,13 +15,13 @@ const LEAST_SPARE: f64 = 0.3;
 const LIGHT: f64 = 0.25;
 const MODERATE: f64 = 0.5;
 
-/// The microseconds of a tick of `wall`: to wake, for a thread that has run, and for one that has not. They follow the
-/// service's row in docs/performance.md.
-const TICK_COST: [f64; 3] = [50.0, 20.0, 2.0];
+/// The microseconds of a tick of `wall`: to wake, and for a thread that is running, that has run, and that has not. They
+/// follow the service's row in docs/performance.md.
+const TICK_COST: [f64; 4] = [50.0, 40.0, 5.0, 1.5];
 /// The agent visits no more threads that have not run at each tick.
 const MOST_DORMANT: usize = 256;
 /// The share of a processor for `wall`: in a frugal recording, on a full machine, and with a processor to spare.
-const WALL_BUDGETS: [f64; 3] = [0.006, 0.015, 0.04];
+const WALL_BUDGETS: [f64; 3] = [0.005, 0.015, 0.04];
 const WALL_MILLISECONDS: [u64; 9] = [5, 10, 20, 30, 50, 100, 200, 300, 500];
 
 /// What the user has said of request spans.
@@ -123,9 +123,12 @@ impl Plan {
 
 /// The shortest interval at which `wall` keeps to its budget.
 fn wall_milliseconds(look: &Look, is_frugal: bool) -> u64 {
-    let ([wake, active, dormant], [frugal, full, roomy]) = (TICK_COST, WALL_BUDGETS);
+    let ([wake, running, active, dormant], [frugal, full, roomy]) = (TICK_COST, WALL_BUDGETS);
     let dormant_threads = look.threads.saturating_sub(look.active_threads).min(MOST_DORMANT);
-    let tick = wake + active * look.active_threads as f64 + dormant * dormant_threads as f64;
+    let tick = wake
+        + running * look.cpu_used
+        + active * look.active_threads as f64
+        + dormant * dormant_threads as f64;
     let spare = (look.cpu_allowed - look.cpu_used).min(look.cpu_idle).clamp(0.0, 1.0);
     let budget = if is_frugal { frugal } else { full + (roomy - full) * spare };
     // A running thread is signalled at each tick, which costs that thread itself.
@@ -190,8 +193,8 @@ mod tests {
             interval(&Look { threads, active_threads, ..server(cpu_used) }, EventKind::Wall).unwrap() / MS
         };
         assert_eq!(
-            [of(5000, 5, 0.1), of(220, 30, 0.1), of(220, 30, 2.0), of(5000, 5000, 2.0)],
-            [20, 30, 200, 500]
+            [of(5000, 5, 0.1), of(220, 220, 0.1), of(220, 220, 2.0), of(5000, 5000, 2.0)],
+            [20, 30, 300, 500]
         );
     }
 

@@ -39,6 +39,7 @@ use crate::jvm::statistics::{Heap, Statistics};
 
 /// A JVM that leaks may well die, so the survivors are sent this often, if anything has been learnt.
 const PUBLISH_NANOS: u64 = 1_000_000_000;
+const FRUGAL_PUBLISH_NANOS: u64 = 4 * PUBLISH_NANOS;
 /// Marking may take one part in this many of `--memlimit`.
 const MEMORY_PARTS: u64 = 2;
 
@@ -67,6 +68,7 @@ pub struct Live {
     is_over: bool,
     /// When the survivors were last sent, and whether any object was being followed then.
     published: Option<(u64, bool)>,
+    publish_nanos: u64,
 }
 
 impl Live {
@@ -96,6 +98,7 @@ impl Live {
             has_windows: sampling.window.is_some(),
             is_over: false,
             published: None,
+            publish_nanos: if sampling.is_frugal { FRUGAL_PUBLISH_NANOS } else { PUBLISH_NANOS },
         }
     }
 
@@ -109,7 +112,11 @@ impl Live {
     pub fn tick(&mut self, collector: &mut Collector) {
         self.population.look_for_collection();
         self.conclude(Duration::ZERO);
-        let (now, population) = (clock::now(), &self.population);
+        let now = clock::now();
+        if self.population.holds_too_much() && !self.may_begin(Reason::Routine, now) {
+            self.population.shed();
+        }
+        let population = &self.population;
         if self.begun.is_none()
             && !population.tracked.is_empty()
             && let Some(reason) = self.schedule.due(now, population.examined, population.holds_too_much())
@@ -117,15 +124,16 @@ impl Live {
         {
             self.begin(reason);
         }
-        if self.population.has_news && self.published.is_none_or(|(time, _)| time + PUBLISH_NANOS <= now) {
+        if self.population.has_news && self.published.is_none_or(|(time, _)| time + self.publish_nanos <= now)
+        {
             self.publish(collector);
         }
     }
 
-    /// A collection that frees what jprof's own references hold is never held back.
     fn may_begin(&self, reason: Reason, now: u64) -> bool {
-        let (used, age) = (self.heap.and_then(Heap::used), now.saturating_sub(self.population.examined));
-        self.population.holds_too_much() || self.restraint.allows(reason, used, age)
+        let is_fresh = now.saturating_sub(self.population.examined) < restraint::FRESH;
+        let is_needed = !is_fresh || self.population.holds_too_much();
+        self.restraint.allows(reason, self.heap.and_then(Heap::used), is_needed)
     }
 
     fn begin(&mut self, reason: Reason) {

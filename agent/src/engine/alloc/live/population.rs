@@ -159,14 +159,28 @@ impl Population {
     fn make_room(&mut self) {
         self.sweep();
         for (states, most) in GROUPS {
-            let is_member = |tracked: &Tracked| states.contains(&tracked.state);
-            if self.tracked.iter().filter(|it| is_member(it)).count() > most / 2 * 3 {
-                let mut group = self.tracked.extract_if(.., |it| is_member(it)).collect();
-                self.sampler.thin(&mut group, most, 0, |tracked| &mut tracked.sample.weight);
-                self.tracked.append(&mut group);
-                self.was_thinned |= states != [State::Missed];
+            if self.count(states) > most / 2 * 3 {
+                self.thin(states, most);
             }
         }
+    }
+
+    /// Lets go of half of the new objects, so that they need no collection. The others stand for them.
+    pub fn shed(&mut self) {
+        if let half @ 1.. = self.count(&[State::New]) / 2 {
+            self.thin(&[State::New], half);
+        }
+    }
+
+    fn count(&self, states: &[State]) -> usize {
+        self.tracked.iter().filter(|it| states.contains(&it.state)).count()
+    }
+
+    fn thin(&mut self, states: &[State], most: usize) {
+        let mut group = self.tracked.extract_if(.., |it| states.contains(&it.state)).collect();
+        self.sampler.thin(&mut group, most, 0, |tracked| &mut tracked.sample.weight);
+        self.tracked.append(&mut group);
+        self.was_thinned |= states != [State::Missed];
         self.tracked.sort_unstable_by_key(|tracked| tracked.id);
         self.recount();
     }

@@ -33,13 +33,13 @@ impl Restraint {
         Restraint { spares_collector, is_frugal: sampling.is_frugal, heap_max, marking_time }
     }
 
-    /// Whether one may begin, with so much of the heap in use, and so long after the last.
+    /// Whether one may begin, with so much of the heap in use. It `is_needed` unless a recent one will do.
     ///
     /// ZGC runs one collection at a time, so in a heap that is nearly full, jprof's would delay the one that frees memory.
-    pub fn allows(&self, reason: Reason, heap_used: Option<u64>, age: u64) -> bool {
+    pub fn allows(&self, reason: Reason, heap_used: Option<u64>, is_needed: bool) -> bool {
         let has_room = |(used, max): (u64, u64)| used <= MOST_COLLECTED.min(max / 4 * 3);
         match self.spares_collector {
-            true => !self.is_frugal && age >= FRESH && heap_used.zip(self.heap_max).is_some_and(has_room),
+            true => !self.is_frugal && is_needed && heap_used.zip(self.heap_max).is_some_and(has_room),
             false => !self.is_frugal || reason != Reason::Routine,
         }
     }
@@ -58,17 +58,17 @@ mod tests {
 
     #[test]
     fn zgc_is_asked_for_a_collection_only_with_room_and_cpu_to_spare() {
-        let asks = |options, used, age| restraint(options, true).allows(Reason::Last, used, age);
-        assert!(asks("", Some(700), FRESH));
-        assert!(!asks("", Some(800), FRESH) && !asks("", None, FRESH));
-        assert!(!asks("", Some(700), FRESH - 1) && !asks("frugal", Some(700), FRESH));
+        let asks = |options, used, is_needed| restraint(options, true).allows(Reason::Last, used, is_needed);
+        assert!(asks("", Some(700), true));
+        assert!(!asks("", Some(800), true) && !asks("", None, true));
+        assert!(!asks("", Some(700), false) && !asks("frugal", Some(700), true));
     }
 
     #[test]
     fn a_frugal_recording_marks_only_for_its_result_and_for_a_hundredth_of_its_length() {
         let frugal = restraint("frugal,timeout=30", false);
-        assert!(!frugal.allows(Reason::Routine, None, 0) && frugal.allows(Reason::Last, None, 0));
+        assert!(!frugal.allows(Reason::Routine, None, true) && frugal.allows(Reason::Last, None, true));
         assert_eq!(frugal.marking_time, 300_000_000);
-        assert!(restraint("", false).allows(Reason::Routine, None, 0));
+        assert!(restraint("", false).allows(Reason::Routine, None, true));
     }
 }

@@ -25,6 +25,8 @@ pub struct Look {
     pub cpu_allowed: f64,
     /// What it used.
     pub cpu_used: f64,
+    /// What its threads waited for.
+    pub cpu_waited: f64,
     /// What its processors had left for it.
     pub cpu_idle: f64,
     /// Its threads.
@@ -73,7 +75,12 @@ impl Look {
         let ticks = (after.time - before.time).as_secs_f64() * rustix::param::clock_ticks_per_second() as f64;
         let has_run =
             |tid: &&u32| before.run_times.get(tid).is_none_or(|&it| after.run_times.get(tid) != Some(&it));
+        let waited =
+            |(tid, now): (&u32, &[u64; 2])| Some(now[1].saturating_sub(before.run_times.get(tid)?[1]));
+        let waited = Duration::from_nanos(after.run_times.iter().filter_map(waited).sum());
+        let stands_for = tids.len() as f64 / some.len().max(1) as f64;
         Ok(Look {
+            cpu_waited: stands_for * waited.div_duration_f64(after.time - before.time),
             cpu_allowed: cpu_allowed(process, processors.as_ref()),
             cpu_used: after.cpu_ticks.saturating_sub(before.cpu_ticks) as f64 / ticks,
             cpu_idle: after.idle_ticks.saturating_sub(before.idle_ticks) as f64 / ticks,
@@ -98,8 +105,8 @@ struct Reading {
     time: Instant,
     cpu_ticks: u64,
     idle_ticks: u64,
-    /// Each thread's nanoseconds on a processor, where the kernel keeps them.
-    run_times: HashMap<u32, u64>,
+    /// Each thread's nanoseconds on a processor and waiting for one, where the kernel keeps them.
+    run_times: HashMap<u32, [u64; 2]>,
     memory: Memory,
 }
 
@@ -107,7 +114,8 @@ impl Reading {
     fn of(process: &Process, processors: Option<&CpuSet>, tids: &[u32]) -> Reading {
         let run_time = |&tid: &u32| {
             let text = process.read(&format!("task/{tid}/schedstat")).ok()?;
-            Some((tid, text.split_whitespace().next()?.parse().ok()?))
+            let mut numbers = text.split_whitespace().map_while(|word| word.parse().ok());
+            Some((tid, [numbers.next()?, numbers.next()?]))
         };
         let status = process.status().ok();
         let kilobytes =
@@ -127,13 +135,13 @@ impl Reading {
     }
 }
 
-/// The time in `/proc/stat` for which these processors were idle, or ran work that gives way.
+/// The time in `/proc/stat` for which these processors were idle. Niced work gives way only within its own group.
 fn idle_ticks(stat: &str, is_allowed: impl Fn(usize) -> bool) -> u64 {
     let of_line = |line: &str| {
         let (number, times) = line.strip_prefix("cpu")?.split_once(' ')?;
         let times: Vec<u64> = times.split_whitespace().map_while(|word| word.parse().ok()).collect();
-        let [_user, nice, _system, idle, iowait, ..] = times[..] else { return None };
-        is_allowed(number.parse().ok()?).then(|| nice + idle + iowait)
+        let [_user, _nice, _system, idle, iowait, ..] = times[..] else { return None };
+        is_allowed(number.parse().ok()?).then(|| idle + iowait)
     };
     stat.lines().filter_map(of_line).sum()
 }
@@ -161,8 +169,8 @@ mod tests {
     #[test]
     fn only_the_jvms_processors_count_as_idle() {
         let stat = "cpu  9 9 9 9 9 9\ncpu0 1 2 3 40 500 6\ncpu2 1 1 1 1 1 1\ncpu3 x\nintr 1 2 3 4 5 6\n";
-        assert_eq!(idle_ticks(stat, |number| number == 0), 542);
-        assert_eq!(idle_ticks(stat, |_| true), 545);
+        assert_eq!(idle_ticks(stat, |number| number == 0), 540);
+        assert_eq!(idle_ticks(stat, |_| true), 542);
     }
 
     #[test]

@@ -7,6 +7,8 @@ use super::look::Look;
 
 /// A JVM that uses this share of the CPU that it may use has none to spare.
 const SATURATED: f64 = 0.85;
+/// A JVM that wants as much, and gets less than this share on processors that are never idle, has none either.
+const STARVED: f64 = 0.6;
 /// A JVM that must compile all its code again needs about as much CPU as it already uses.
 const TOO_BUSY_TO_RECOMPILE: f64 = 0.5;
 /// The processors that must be left for the engines' usual budgets, which add up to a tenth of one.
@@ -48,7 +50,11 @@ impl Plan {
     /// For a running JVM.
     pub fn after(look: &Look, requests: Requests) -> Plan {
         let (mut plan, load) = (Plan::default(), look.cpu_used / look.cpu_allowed);
-        let is_frugal = load >= SATURATED || look.cpu_allowed - look.cpu_used < LEAST_SPARE && load >= 0.5;
+        let is_starved = load < STARVED
+            && look.cpu_used + look.cpu_waited >= SATURATED * look.cpu_allowed
+            && look.cpu_idle < (1.0 - SATURATED) * look.cpu_allowed;
+        let is_frugal =
+            is_starved || load >= SATURATED || look.cpu_allowed - look.cpu_used < LEAST_SPARE && load >= 0.5;
         // As root, `cpu` interrupts every process on the machine, so an idle JVM alone does not make it free.
         let is_light = look.cpu_used < LIGHT && look.cpu_idle >= 0.5 * look.cpu_allowed;
         let [cpu, holder, ttsp, alloc] = match look.cpu_used {
@@ -70,6 +76,8 @@ impl Plan {
         let busy = format!("the JVM uses {:.0}% of the CPU that it may use", 100.0 * load.min(1.0));
         let harm = if load >= SATURATED {
             Some(format!("{busy}, and hooks would slow it"))
+        } else if is_starved {
+            Some("other processes leave the JVM no CPU to spare, and hooks would slow it".into())
         } else {
             (load >= TOO_BUSY_TO_RECOMPILE && !look.spares_compiled_code)
                 .then(|| format!("{busy}, and hooks would make this JDK discard all compiled code"))
@@ -151,6 +159,7 @@ mod tests {
         Look {
             cpu_allowed: 2.0,
             cpu_used,
+            cpu_waited: 0.0,
             cpu_idle: 2.0 - cpu_used,
             threads: 25,
             active_threads: 5,
@@ -229,6 +238,16 @@ mod tests {
         }
         assert!(!decide(&server(0.1), Requests::Refused).0);
         assert!(!sampling(&Plan::from_the_start(Requests::Refused)).awaits_framework);
+    }
+
+    #[test]
+    fn a_jvm_that_others_keep_from_its_processors_has_no_cpu_to_spare() {
+        let of = |cpu_waited, cpu_idle| {
+            let sampling =
+                sampling(&Plan::after(&Look { cpu_waited, cpu_idle, ..server(0.5) }, Requests::Auto));
+            (sampling.is_frugal, sampling.requests)
+        };
+        assert_eq!([of(3.0, 0.0), of(0.2, 0.0), of(3.0, 1.5)], [(true, false), (false, true), (false, true)]);
     }
 
     #[test]

@@ -86,6 +86,13 @@ impl<'a> Holding<'a> {
     /// Without a holder's stack, the one slow thing that other threads did in the waiter's method, its callers or its class, or
     /// failing those, that another pool at work did.
     pub fn suspect(&self, case: &Case<'a>) -> Option<Culprit<'a>> {
+        // Waits that never end may be a deadlock, in which no thread that is at work has a part.
+        if !case.sees_deadlocks
+            && case.has(Source::Wall)
+            && self.waits.visits() <= self.waits.threads().ceil() + 1.0
+        {
+            return None;
+        }
         let (code, waiter) =
             (case.code, self.waits.mainly(|it| case.code.pop(it.place.chain).map(|it| it.1))?);
         let others = case.work.busy().in_states(&[ThreadState::Running, ThreadState::Io, ThreadState::Sleep]);

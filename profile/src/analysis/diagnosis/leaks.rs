@@ -42,10 +42,11 @@ pub fn leakers<'a>(case: &Case<'a>, source: Source) -> Vec<Culprit<'a>> {
 pub fn leaker_by_heap<'a>(case: &Case<'a>, [first, middle, last]: [u64; 3]) -> Option<(Culprit<'a>, u64)> {
     let is_growing = |it| case.evidence.label(it, Growth::KEY) == Some(Growth::Growing.name());
     let culprit = case.samples(Source::Live).filter(is_growing).allocator()?;
-    let gains = [middle.checked_sub(first)?, last.checked_sub(middle)?];
-    let (least, most) = (gains[0].min(gains[1]), gains[0].max(gains[1]));
-    let rate = ((last - first) as f64 * 1.5e9 / case.evidence.duration.0 as f64) as u64;
-    let is_steady = culprit.samples.count() >= FEWEST_SAMPLES && least as f64 >= EVENNESS * most as f64;
+    let gain = middle.checked_sub(first)?.min(last.checked_sub(middle)?);
+    let rate = (gain as f64 * 3e9 / case.evidence.duration.0 as f64) as u64;
+    let [early, _, late] = culprit.samples.by_third();
+    let is_steady = culprit.samples.count() >= FEWEST_SAMPLES
+        && early.min(late) as f64 >= EVENNESS * early.max(late) as f64;
     (is_steady && last - first >= LEAST_BYTES && rate >= LEAST_RATE).then_some((culprit, rate))
 }
 

@@ -28,7 +28,11 @@ const FULL_HEAP: f64 = 80.0;
 const SYSTEM_GC: &str = "System.gc()";
 
 pub fn check(case: &Case) -> Verdict {
-    let pauses = case.stalls.gc.ok_or("the recording has no GC pauses")?;
+    let Some(pauses) = case.stalls.gc else {
+        // async-profiler records no pauses, but samples the collector's threads.
+        let by_samples = for_allocation(case, StallTotal::default()).filter(|_| case.evidence.is_timed);
+        return by_samples.map(|claim| vec![claim]).ok_or("the recording has no GC pauses");
+    };
     let asked_for =
         case.stalls.gc_causes.iter().find(|it| it.name == SYSTEM_GC).map(|it| it.stalls).unwrap_or_default();
     let callers = Samples::of(case.evidence, &[Source::Wall, Source::Waits]).marked(Marks::ASKS_FOR_GC);

@@ -29,7 +29,7 @@ pub fn check(case: &Case) -> Verdict {
     if let [Some(first), Some(middle), Some(last)] = lows {
         let found = leaker_by_heap(case, [first, middle, last]);
         return Ok(Vec::from_iter(
-            found.map(|(it, rate)| claim(it, rate, format!("up to {}/s", bytes(rate)))),
+            found.map(|(it, rate)| claim(it, rate, format!("about {}/s", bytes(rate)))),
         ));
     }
     let of_samples = |it: Culprit| claim(it.clone(), it.samples.rate(), pace(&it));

@@ -56,7 +56,7 @@ pub fn check(case: &Case) -> Verdict {
             )
         }
         None if taken + share(own.0, capacity) >= FULL && wanted(own.0) && throttled == Nanos(0) => {
-            (Cost::measured(taken), "None was idle, so its threads must have waited for one.".to_owned())
+            (Cost::measured(taken), "None was idle, so its threads probably waited for one.".to_owned())
         }
         None => return Ok(Vec::new()),
     };
@@ -75,6 +75,11 @@ pub fn check(case: &Case) -> Verdict {
             .unwrap_or_default()
     );
     let claim = case.claim(Cause::Starved, culprit.as_ref(), cost, text, "top -b -n 2 -o %CPU".to_owned());
-    let nature = if cost.percent >= MOSTLY_WAITING { Nature::Loss } else { Nature::Effort };
+    let nature = match case.stalls.run_queue {
+        // Nothing shows that the JVM lost any time, since it may have a higher priority than the others.
+        None => Nature::Background,
+        Some(_) if cost.percent >= MOSTLY_WAITING => Nature::Loss,
+        Some(_) => Nature::Effort,
+    };
     Ok(vec![claim.of_nature(nature).proved_by(Proof::Timeline)])
 }

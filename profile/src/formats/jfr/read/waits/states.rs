@@ -9,8 +9,7 @@ use crate::analysis::waiting::{Frame, QUIET, Verdict};
 use crate::formats::input::{Builder, Problem};
 use crate::formats::jfr::read::sources::{LOCK_EVENT, NATIVE_EVENT};
 use crate::model::{
-    Event, EventKind, FrameId, FrameKind, Function, Id, JvmCounter, Nanos, Profile, StackId, ThreadId,
-    ThreadState, Unit,
+    Event, EventKind, FrameId, FrameKind, Function, Id, Nanos, Profile, StackId, ThreadId, ThreadState, Unit,
 };
 
 /// What a sample's event leaves open about its state.
@@ -48,7 +47,7 @@ struct Reading {
 pub fn refine(builder: &mut Builder, application: &Application) -> Result<(), Problem> {
     let (mut readings, mut roles) = (FxHashMap::default(), FxHashMap::default());
     let (mut idle_threads, mut open, mut is_server) = (FxHashSet::default(), Vec::new(), false);
-    let collections = collections(&builder.profile);
+    let mut collecting = None;
     for position in 0..builder.profile.samples.len() {
         let (profile, mut sample) = (&builder.profile, builder.profile.samples[position]);
         let Some(doubt) = Doubt::of(&profile.events[sample.event.index()], sample.state) else { continue };
@@ -68,8 +67,10 @@ pub fn refine(builder: &mut Builder, application: &Application) -> Result<(), Pr
             open.push((position, reading.verdict));
         }
         if sample.state == ThreadState::Safepoint {
-            let next = collections.get(collections.partition_point(|&(_, end)| end < sample.time));
-            if next.is_some_and(|&(start, _)| start <= sample.time) {
+            let times = collecting.get_or_insert_with(|| collections(profile));
+            let next =
+                times.get(times.partition_point(|time| time.0 < sample.time.0.saturating_sub(sample.weight)));
+            if next.is_some_and(|time| time.0.abs_diff(sample.time.0) <= sample.weight) {
                 sample.state = ThreadState::Gc;
             }
         }
@@ -159,19 +160,21 @@ fn of_sleeper(profile: &Profile, stack: StackId, methods: &[&Function]) -> Threa
     }
 }
 
-/// From each reading of the heap after a collection back to the reading before it, in order.
-fn collections(profile: &Profile) -> Vec<(Nanos, Nanos)> {
-    let timeline = &profile.timeline;
-    let times = |counter: JvmCounter| {
-        let readings =
-            timeline.readings.iter().filter(|it| timeline.counters[it.counter].name == counter.name());
-        let mut times: Vec<Nanos> = readings.map(|reading| reading.time).collect();
-        times.sort_unstable();
-        times
+/// The times of the samples in which the VM thread runs one of a collector's operations, in order.
+fn collections(profile: &Profile) -> Vec<Nanos> {
+    let collects = |function: &Function| {
+        function.name.starts_with("VM_")
+            && ["GC", "Collect", "G1", "Shenandoah", "VM_Z"].iter().any(|word| function.name.contains(word))
     };
-    let used = times(JvmCounter::HeapUsed);
-    let during = |end: Nanos| Some((*used[..used.partition_point(|&time| time < end)].last()?, end));
-    times(JvmCounter::HeapAfterGc).into_iter().filter_map(during).collect()
+    let functions: Vec<bool> = profile.functions.iter().map(|(_, function)| collects(function)).collect();
+    let mut stacks = vec![false];
+    for (_, caller, frame) in profile.stacks.nodes() {
+        stacks.push(stacks[caller.index()] || functions[profile.frames[frame].function.index()]);
+    }
+    let mut times: Vec<Nanos> =
+        profile.samples.iter().filter(|it| stacks[it.stack.index()]).map(|it| it.time).collect();
+    times.sort_unstable();
+    times
 }
 
 /// The threads that are not quiet, by any event that samples running code.

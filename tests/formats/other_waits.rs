@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use jprof_profile::formats;
-use jprof_profile::model::Sample;
+use jprof_profile::model::{Sample, Unit};
 use serde_json::Value;
 
 use super::foreign::samples;
@@ -72,26 +72,24 @@ on_jdks!(the_jdks_waits_have_their_counts_states_holders_and_deadlocks: jdk25; i
 fn a_pinned_wait_is_counted_once(jdk: &Jdk) {
     let jvm = by_jdk(jdk, "0 pinned");
     let file = jvm.path("out.jfr");
-    let printed =
-        jdk.tool("jfr").args(["print", "--json", "--events", "jdk.VirtualThreadPinned"]).arg(&file).run();
+    let printed = jdk.tool("jfr").args(["print", "--json", "--events", "jdk.ThreadSleep"]).arg(&file).run();
     let printed: Value = serde_json::from_str(&printed.success().stdout).unwrap();
-    let seconds = |event: &Value| {
-        event["values"]["duration"].as_str().unwrap().trim_matches(['P', 'T', 'S']).parse::<f64>().unwrap()
-    };
-    let expected: f64 = printed["recording"]["events"].as_array().unwrap().iter().map(seconds).sum();
+    let mut sleeps = printed["recording"]["events"].as_array().unwrap().iter().map(|event| &event["values"]);
+    let sleep = sleeps.find(|sleep| sleep["eventThread"]["virtual"] == true).unwrap();
+    let slept: f64 = sleep["duration"].as_str().unwrap().trim_matches(['P', 'T', 'S']).parse().unwrap();
+
     let profile = formats::read(&file).unwrap().profile;
-    let has = |sample: &Sample, name: &str| {
-        profile.stacks.leaf_first(sample.stack).any(|it| profile.function_of(it).name == name)
+    let seconds_in = |names: &[&str]| {
+        let has = |sample: &Sample, name: &str| {
+            profile.stacks.leaf_first(sample.stack).any(|it| profile.function_of(it).name == name)
+        };
+        let is_time = |sample: &Sample| profile.events[sample.event.0 as usize].unit == Unit::Nanoseconds;
+        let waits = profile.samples.iter().filter(|it| is_time(it) && names.iter().all(|name| has(it, name)));
+        waits.map(|wait| wait.size as f64 / 1e9).sum::<f64>()
     };
-    let waits =
-        profile.samples.iter().filter(|it| it.size > 0 && has(it, "remoteCall") && has(it, "awaitPinned"));
-    let (pinned, others): (Vec<&Sample>, Vec<&Sample>) = waits.partition(|it| has(it, "[pinned]"));
-    let [pinned, others] =
-        [pinned, others].map(|waits| waits.iter().map(|it| it.weight as f64 / 1e9).sum::<f64>());
-    assert!(
-        pinned >= 0.39 && pinned <= expected * 1.001 && others < pinned / 2.0,
-        "{pinned} {others} {expected}"
-    );
+    let all = seconds_in(&["awaitPinned", "remoteCall", "sleep"]);
+    assert!((0.8 * slept..1.001 * slept).contains(&all), "{all} of {slept}");
+    assert!(seconds_in(&["awaitPinned", "remoteCall", "[pinned]"]) > 0.0);
 }
 on_jdks!(a_pinned_wait_is_counted_once: jdk21; ignored jdk25);
 

@@ -56,10 +56,7 @@ fn the_jdks_waits_have_their_counts_states_holders_and_deadlocks(jdk: &Jdk) {
     assert!(in_state("blocked", "sleep").count("Waited.shipMetrics") > 0);
     assert_eq!(in_state("blocked", "gc").count("Waited.collect") > 0, count_in(&summary, "jdk.SystemGC") > 0);
     assert!(in_state("park", "idle").count("getTask") > 0);
-    assert_eq!(
-        collapse(&file, "-e park").count("getTask"),
-        collapse(&file, "-e park --state idle").count("getTask")
-    );
+    assert_eq!(in_state("park", "all").count("getTask"), in_state("park", "idle").count("getTask"));
     assert_holders_are_named(&file);
 
     let deadlocked = collapse(&file, "-e holder --total").under("[deadlock]");

@@ -58,7 +58,7 @@ pub fn check(case: &Case) -> Verdict {
         None if taken + share(own.0, capacity) >= FULL && wanted(own.0) && throttled == Nanos(0) => {
             (Cost::measured(taken), "None was idle, so its threads probably waited for one.".to_owned())
         }
-        None => return Ok(Vec::new()),
+        None => return Err("other processes were busy, and the recording has no run queue"),
     };
     if cost.percent < LEAST_PERCENT {
         return Ok(Vec::new());

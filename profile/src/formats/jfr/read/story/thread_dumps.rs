@@ -161,7 +161,7 @@ Java stack information for the threads listed above:
         let found = cycles(DUMP);
         let [cycle] = &found[..] else { panic!("{found:?}") };
         let spelt = |(thread, lines): &(Thread, &str)| {
-            let (method, line) = lines.lines().filter_map(frame_in).last().unwrap();
+            let (method, line) = lines.lines().filter_map(frame_in).next_back().unwrap();
             format!("{} {} {}.{}:{line}", thread.label(), thread.java_id, method.class, method.name)
         };
         let threads: Vec<String> = cycle.iter().map(spelt).collect();

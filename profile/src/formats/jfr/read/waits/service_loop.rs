@@ -58,6 +58,10 @@ fn looping_frame(above: &[Frame], activity: &[Frame], wait: Wait) -> Option<usiz
     let ways_in = written.iter().take_while(|frame| is_way_in(frame.method)).count();
     let (entry, below) = written[ways_in.saturating_sub(1)..].split_first()?;
     if !is_application(entry) {
+        // A library's `call` or `run` that the application has called is doing its work.
+        if above.iter().any(is_application) && !matches!(wait, Wait::Take | Wait::Select) {
+            return None;
+        }
         let workers = below.iter().rev().find(|frame| !is_application(frame) && calls_tasks(frame));
         return Some(workers.unwrap_or(entry).index);
     }

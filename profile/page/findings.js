@@ -12,7 +12,7 @@ const PROOF_TITLES = { graph: 'Graph', timeline: 'Lanes', spans: 'Latencies', me
 const COPIED_MILLISECONDS = 2000;
 
 /**
- * A sentence, with what stands between backticks set as code.
+ * One of jprof's own sentences, with what stands between backticks set as code. A finding's text may have those of SQL.
  * @param {string} text
  */
 function withCode(text) {
@@ -67,10 +67,10 @@ function nextStepOf({ next }) {
 function foldedStackOf({ stack }) {
   if (stack.length === 0) return [];
   const fromLeaf = stack.toReversed();
-  const items = fromLeaf.map(([frame, isMethod]) => element('li', {}, isMethod ? element('mark', {}, frame) : frame));
-  const at = fromLeaf.findIndex(([, isMethod]) => isMethod);
+  const items = fromLeaf.map(({ frame, isMethod, isOwn }) => element('li', isOwn ? { class: 'own' } : {}, isMethod ? element('mark', {}, frame) : frame));
+  const at = fromLeaf.findIndex(({ isMethod }) => isMethod);
   const list = element('ol', { tabindex: '0', 'aria-label': 'The stack, from its leaf' }, ...items);
-  const summary = element('summary', {}, `Stack of ${counted(stack.length, 'frame')}`, ...(at < 0 ? [] : [', through ', element('code', {}, fromLeaf[at][0])]));
+  const summary = element('summary', {}, `Stack of ${counted(stack.length, 'frame')}`, ...(at < 0 ? [] : [', through ', element('code', {}, fromLeaf[at].frame)]));
   const details = element('details', { id: 'finding-stack' }, summary, list);
   details.addEventListener('toggle', () => {
     if (at >= 0) list.scrollTop = items[at].offsetTop - list.clientHeight / 2;
@@ -89,7 +89,7 @@ function coverageOf({ findings, checked, unchecked, notes }) {
     'ul',
     {},
     line('Checked:', checked.join(', ') || 'nothing'),
-    ...unchecked.map(([causes, reason]) => line(`Not checked: ${causes.join(', ')},`, `because ${reason}`)),
+    ...unchecked.map(([causes, reason]) => line(`Not checked: ${causes.join(', ')},`, `since ${reason}`)),
   );
   const missed = [...new Set(unchecked.flatMap(([causes]) => causes))];
   const summary = element('summary', {}, `Checked ${counted(checked.length, 'cause')}${missed.length > 0 ? `, and not ${missed.join(', ')}` : ''}`);
@@ -152,7 +152,7 @@ export class FindingsPanel {
     this.#rows.forEach((row, at) => row.setAttribute('aria-current', String(at + 1 === state.finding)));
     this.#open.replaceChildren(...headlineOf(finding));
     this.#detail.replaceChildren(
-      element('p', { id: 'finding-text' }, ...withCode(finding.text), ' ', this.#back),
+      element('p', { id: 'finding-text' }, finding.text, ' ', this.#back),
       ...nextStepOf(finding),
       ...(finding.cause === 'deadlock' ? describeDeadlocks(scene) : []),
       ...foldedStackOf(finding),

@@ -64,13 +64,17 @@ function spansProof(recording, wanted, isRare, plain) {
 }
 
 /**
- * What goes with the table of areas: the code whose blocks were not freed, or else the resident size's track.
+ * What goes with the table of areas: the code whose blocks were not freed. Where the growth is not in those, as that of
+ * threads' stacks is not, it is the resident size's track, above an event that has the method.
  * @param {Recording} recording
+ * @param {State} plain
  * @returns {Partial<State>}
  */
-function memoryProof(recording) {
-  const event = sampledEvent(recording, 'unfreed');
-  return event !== undefined ? { event } : recording.span > 0 ? { view: 'lanes' } : {};
+function memoryProof(recording, plain) {
+  const [unfreed, ...others] = ['unfreed', 'cpu', 'wall'].map((name) => sampledEvent(recording, name));
+  const event = [unfreed, ...others].find((it) => it !== undefined && trialScene(recording, { ...plain, event: it }).blamedNodes?.node.length);
+  if (event !== undefined && event === unfreed) return { event };
+  return recording.span > 0 ? { view: 'lanes', event: event ?? plain.event } : { event: event ?? unfreed ?? plain.event };
 }
 
 /**
@@ -83,7 +87,7 @@ function choicesOf(recording, finding, plain) {
   const { proof } = finding;
   if (proof.kind === 'timeline') return timelineProof(recording, finding, plain);
   if (proof.kind === 'spans') return spansProof(recording, proof.name, finding.cause === 'slow-path', plain);
-  if (proof.kind === 'memory') return memoryProof(recording);
+  if (proof.kind === 'memory') return memoryProof(recording, plain);
   if (!recording.events[proof.event]) return {};
   return { event: proof.event, states: proof.states.join(','), where: proof.label ? `${new URLSearchParams([proof.label])}` : '' };
 }
@@ -125,7 +129,8 @@ export class Starts {
     const finding = this.#recording.settings.diagnosis?.findings[rank - 1];
     if (!finding) return rank === 1 ? this.#plain : this.of(1);
     if (!this.#known[rank]) {
-      const state = { ...this.#plain, finding: rank, view: 'graph', ...choicesOf(this.#recording, finding, this.#plain) };
+      const plain = { ...this.#plain, finding: rank };
+      const state = { ...plain, view: 'graph', ...choicesOf(this.#recording, finding, plain) };
       this.#known[rank] = { ...state, ...methodInView(trialScene(this.#recording, state)) };
     }
     return this.#known[rank];

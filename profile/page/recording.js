@@ -78,7 +78,7 @@ export const [LAST_JAVA_KIND, NATIVE_KIND, KERNEL_KIND, CLASS_KIND, PSEUDO_KIND]
  * @property {number | null} error In points.
  * @property {string} text
  * @property {string} next
- * @property {[string, boolean][]} stack The frames with their lines, from the root, and whether each is the method.
+ * @property {{frame: string, isMethod: boolean, isOwn: boolean}[]} stack From the root, with lines. The application's frames are its own.
  * @property {string[]} names The method's frames, as `labels` spells them.
  * @property {Proof} proof
  *

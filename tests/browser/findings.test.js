@@ -27,7 +27,7 @@ test('the page leads with the ranked findings, and opens on the proof of the fir
   assert.equal(await reader.text('#finding-stack'), 'Stack of 2 frames, through shop.Reports.rebuild:7');
   await reader.page.click('#finding-stack summary');
   assert.equal(await reader.text('#finding-stack ol'), 'java.net.Socket.read shop.Reports.rebuild:7');
-  assert.equal(await reader.text('#finding-stack mark'), 'shop.Reports.rebuild:7');
+  assert.equal(await reader.text('#finding-stack .own mark'), 'shop.Reports.rebuild:7');
   await reader.press('Copy');
   await reader.page.getByText('Copied').waitFor();
   assert.equal(await reader.page.evaluate(() => navigator.clipboard.readText()), 'jprof -d 30 -f lock.html 4121');
@@ -108,7 +108,7 @@ test('the method is found however the flags spell its frames', async (t) => {
 
 test('text from the target stays text, and a proof that the profile lacks still opens a view', async (t) => {
   const reader = await open(t, 'known', { fragment: '#finding=2' });
-  assert.equal(await reader.text('#finding-text'), `${MARKUP} ${ESCAPED}`);
+  assert.equal(await reader.text('#finding-text'), `\`${MARKUP}\` ${ESCAPED}`);
   assert.equal(await reader.text('#next-step'), ESCAPED);
   assert.equal(await reader.text('#matched'), '10.0% matched');
   for (const part of ['#finding-stack ol', '#coverage ul', '#coverage > p:last-child']) assert.ok((await reader.page.textContent(part)).includes(ESCAPED), part);
@@ -136,8 +136,8 @@ test('a healthy JVM has no findings, and the page says what was checked', async 
   const lines = [
     'No findings',
     'Checked: cpu, io, slow-path, lock, pool, deadlock, event-loop, gc, safepoint, jit, exceptions, throttled, starved',
-    'Not checked: pinning, because the JDK has no virtual threads',
-    'Not checked: heap-leak, native-leak, because the recording is too short',
+    'Not checked: pinning, since the JDK has no virtual threads',
+    'Not checked: heap-leak, native-leak, since the recording is too short',
     'The JVM was still warming up.',
   ];
   assert.equal(await reader.text('#findings'), lines.join(' '));

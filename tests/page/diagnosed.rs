@@ -14,10 +14,10 @@ fn finding(cause: Cause, method: Option<&str>, lines: &str, proof: Proof) -> Fin
         stack: lines.iter().map(|line| line.split(':').next().unwrap().to_owned()).collect(),
         percent: 62.0,
         error: method.map(|_| 3.14),
-        text: format!("This is the finding of `{}`, with its evidence.", cause.name()),
+        text: format!("This is the finding of {}, with its evidence.", cause.name()),
         next: format!("jprof -d 30 -f {}.html 4121", cause.name()),
+        own: lines.iter().map(|line| line.starts_with("shop.")).collect(),
         lines,
-        own: Vec::new(),
         proof,
     }
 }

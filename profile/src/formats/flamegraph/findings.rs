@@ -30,11 +30,20 @@ struct ShownFinding {
     error: Option<f64>,
     text: String,
     next: String,
-    /// The frames with their lines, from the root, and whether each is the method.
-    stack: Vec<(String, bool)>,
+    /// From the root.
+    stack: Vec<ShownFrame>,
     /// What this part calls the method's frames. With lines or tiers in the names, there are several.
     names: BTreeSet<String>,
     proof: ShownProof,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ShownFrame {
+    /// With its line.
+    frame: String,
+    is_method: bool,
+    is_own: bool,
 }
 
 /// A label and a span's name are keys into the stored profile, so they are not escaped.
@@ -67,9 +76,13 @@ impl ShownDiagnosis {
 
 impl ShownFinding {
     fn of(finding: &Finding, names: BTreeSet<String>) -> ShownFinding {
-        let Finding { cause, method, stack, percent, error, text, next, lines, proof, .. } = finding;
+        let Finding { cause, method, stack, percent, error, text, next, lines, own, proof } = finding;
         let frames = if lines.len() == stack.len() { lines } else { stack };
-        let marked = |(frame, name): (&String, &String)| (escaped(frame), Some(name) == method.as_ref());
+        let marked = |(at, frame): (usize, &String)| ShownFrame {
+            frame: escaped(frame),
+            is_method: stack.get(at) == method.as_ref(),
+            is_own: own.get(at) == Some(&true),
+        };
         ShownFinding {
             cause: *cause,
             method: method.as_deref().map(escaped),
@@ -77,7 +90,7 @@ impl ShownFinding {
             error: *error,
             text: escaped(text),
             next: escaped(next),
-            stack: frames.iter().zip(stack).map(marked).collect(),
+            stack: frames.iter().enumerate().map(marked).collect(),
             names,
             proof: match proof {
                 Proof::Graph { event, states, label } => ShownProof::Graph {

@@ -128,5 +128,6 @@ export function showHeader(scene) {
     trust.replaceChildren(...trustOf(notes, 'Trust'), ...(settings.jvm?.facts.length ? [factList('JVM', 'What held the JVM up', settings.jvm.facts)] : []));
     warnings = [...(settings.jvm?.warnings ?? []), ...warnings];
   }
-  trust.append(...warnings.map((text) => element('p', { class: 'warning' }, text)));
+  // Under findings the summary has less room, and a warning must not be what is scrolled out of sight.
+  trust[settings.diagnosis?.findings.length ? 'prepend' : 'append'](...warnings.map((text) => element('p', { class: 'warning' }, text)));
 }

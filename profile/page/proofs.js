@@ -97,14 +97,10 @@ function choicesOf(recording, finding, plain) {
  * @param {Scene} scene
  * @returns {Partial<State>}
  */
-function methodInView({ tally, state, labels, blamed, blamedNodes, isAgainstTypical }) {
+function methodInView({ tally, state, labels, blamed, blamedNodes }) {
   if (!blamed || !blamedNodes?.node.length) return {};
   const [widest] = wholeGraph(tally, state.reverse, { first: 1, second: 0 }).matching(blamed, blamedNodes.node).boxes;
-  return {
-    // A match's colour would hide the one that says how the slow spans differ.
-    search: isAgainstTypical ? '' : searchFor(labels, blamed),
-    zoom: widest && widest.width < THIN_METHOD ? widest.path().join('.') : '',
-  };
+  return { search: searchFor(labels, blamed), zoom: widest && widest.width < THIN_METHOD ? widest.path().join('.') : '' };
 }
 
 /** Where the page starts from: on each finding's proof, or on the first view of a page that has no findings. */

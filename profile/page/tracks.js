@@ -40,7 +40,7 @@ const AREAS = ['heap', 'gc tables', 'metaspace', 'code cache', 'thread stacks', 
 /** The counters that share a track: its name, the one that is drawn, its limit, and those that only the tooltip gives. */
 const SHARED_TRACKS = [
   ['CPU', 'process cpu', 'cpu limit', 'cpu periods', 'processors', "other processes' cpu"],
-  ['heap', 'heap used', 'heap committed', 'heap after gc'],
+  ['heap', 'heap used', 'heap committed', 'heap after gc', 'heap max'],
   ['JIT', 'compilation time', '', 'compilations'],
   ['code cache', 'code cache used', 'code cache limit'],
   ['resident', 'resident size', 'memory limit', 'cgroup memory', 'swapped out', ...AREAS.map((area) => `resident: ${area}`)],

@@ -66,7 +66,7 @@ test('the keyboard opens the lanes, and Back and a link open the same proofs', a
 
 test('a finding selects its spans against typical ones, or its states and label, and its method is in sight', async (t) => {
   const reader = await open(t, 'requests');
-  assert.deepEqual(await placeOf(reader), ['slow-path', 'Spans', 'wall', '']);
+  assert.deepEqual(await placeOf(reader), ['slow-path', 'Spans', 'wall', 'shop.Catalogue.reload']);
   assert.match(await reader.text('#selected-spans'), /^5 of 500 requests/);
   assert.equal(await reader.page.getByRole('button', { name: 'Against typical' }).getAttribute('aria-pressed'), 'true');
   assert.match(await reader.hover('Catalogue.reload'), /290 ms a request · typical: 0 ns(?! · within)/);

@@ -13,7 +13,7 @@ fn finding(cause: Cause, method: Option<&str>, lines: &str, proof: Proof) -> Fin
         method: method.map(String::from),
         stack: lines.iter().map(|line| line.split(':').next().unwrap().to_owned()).collect(),
         percent: 62.0,
-        error: method.map(|_| 3.14),
+        error: method.map(|_| 3.2),
         text: format!("This is the finding of {}, with its evidence.", cause.name()),
         next: format!("jprof -d 30 -f {}.html 4121", cause.name()),
         own: lines.iter().map(|line| line.starts_with("shop.")).collect(),

@@ -118,6 +118,8 @@ pub struct Evidence {
 struct Reader<'a> {
     evidence: Evidence,
     range: Range<Nanos>,
+    least_span: Option<Nanos>,
+    /// The spans, and the position of each one's root.
     spans: Option<(&'a SpanIndex, Vec<u32>)>,
     positions: FxHashMap<Key, usize>,
     pool_ids: FxHashMap<(String, Option<(u32, u64)>), PoolId>,
@@ -125,7 +127,8 @@ struct Reader<'a> {
 }
 
 impl Evidence {
-    pub fn of(window: &Selected, view: &View) -> io::Result<Evidence> {
+    /// Samples in a request that is shorter than `least_span` count as being in none.
+    pub fn of(window: &Selected, view: &View, least_span: Option<Nanos>) -> io::Result<Evidence> {
         let (sources, index) = (sources(window), window.span_index()?);
         let cpu = window.each_event().find(|(id, _)| sources[id.index()] == Some(Source::Cpu));
         let recorded =
@@ -153,12 +156,13 @@ impl Evidence {
         let roots = |index: &SpanIndex| {
             let spans = index.spans();
             index.inherit(|at, above| {
-                above.filter(|_| spans[at].kind != SpanKind::Request).unwrap_or(spans[at].name)
+                above.filter(|_| spans[at].kind != SpanKind::Request).unwrap_or(at as u32)
             })
         };
         let mut reader = Reader {
             evidence,
             range: window.selected_range(),
+            least_span,
             spans: index.as_deref().map(|index| (index, roots(index))),
             positions: FxHashMap::default(),
             pool_ids: FxHashMap::default(),
@@ -248,7 +252,7 @@ impl Reader<'_> {
                 pool,
                 state: sample.state,
                 third: self.third(sample.time),
-                request: (sample.span != SpanId::NONE).then(|| self.root_of(sample.span)),
+                request: self.request_of(sample.span),
                 labels: labels[sample.labels.index()],
             };
             let traces = &mut self.evidence.traces;
@@ -295,9 +299,13 @@ impl Reader<'_> {
         if kind == Some(SpanKind::Query) { Marks::QUERIES } else { Marks::default() }
     }
 
-    fn root_of(&self, span: SpanId) -> Option<u32> {
-        let (index, roots) = self.spans.as_ref()?;
-        Some(roots[index.position(span)?])
+    fn request_of(&self, span: SpanId) -> Option<Option<u32>> {
+        let root = self
+            .spans
+            .as_ref()
+            .and_then(|(index, roots)| Some(index.spans()[roots[index.position(span)?] as usize]));
+        let is_long = self.least_span.is_none_or(|least| root.is_some_and(|it| it.duration >= least));
+        (span != SpanId::NONE && is_long).then_some(root.map(|it| it.name))
     }
 
     fn third(&self, time: Nanos) -> usize {

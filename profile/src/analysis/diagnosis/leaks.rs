@@ -24,10 +24,14 @@ pub fn leakers<'a>(case: &Case<'a>, source: Source) -> Vec<Culprit<'a>> {
         let Some(culprit) = rest.allocator() else { break };
         let (samples, [first, _, last]) = (&culprit.samples, culprit.samples.by_third());
         rest = rest.without(samples);
+        // The youngest are not yet known to grow. Chance moves a third by about the root of its samples.
+        let [.., all_last] = case.samples(source).through(culprit.method).by_third();
+        let slack = samples.interval() as f64 * (samples.count() as f64 / 3.0).sqrt();
+        let keeps_up = |lighter: u64, heavier: u64| lighter as f64 + slack >= EVENNESS * heavier as f64;
         // A few blocks are one array that is replaced by ever larger ones.
         let is_steady = match samples.count() {
             ..FEWEST_SAMPLES => samples.weight() >= 16 * LEAST_BYTES,
-            _ => first.min(last) as f64 >= EVENNESS * first.max(last) as f64,
+            _ => keeps_up(first, last) && keeps_up(all_last, first),
         };
         if is_steady && samples.weight() >= LEAST_BYTES && samples.rate() >= LEAST_RATE {
             found.push(culprit);

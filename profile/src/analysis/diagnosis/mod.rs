@@ -6,6 +6,7 @@ mod culprit;
 mod evidence;
 mod finding;
 mod holding;
+mod incident;
 mod leaks;
 mod marks;
 mod moves;
@@ -24,11 +25,12 @@ use serde::Serialize;
 use self::case::Case;
 use self::evidence::{Evidence, Source};
 pub use self::finding::{Cause, Finding, Proof, Subject, Unchecked};
+use self::incident::Focus;
 use self::work::Work;
 use super::figure::percent;
 use super::{Deadlock, Resident, Spans, Stalls, Trust};
 use crate::model::{JvmCounter, Nanos, Origin, ThreadState};
-use crate::options::View;
+use crate::options::{Selection, View};
 use crate::transform::Selected;
 
 /// From this percentage of broken or inexact stacks, a finding may name the wrong method.
@@ -52,7 +54,33 @@ pub struct Diagnosis {
 impl Diagnosis {
     /// Applies every rule to the selected part of a window.
     pub fn of(window: &Selected, view: &View, subject: &Subject) -> io::Result<Diagnosis> {
-        let evidence = Evidence::of(window, view)?;
+        let mut whole = Diagnosis::judge(window, view, subject, Spans::of(window, view)?, None)?;
+        let Some(Focus { incident, selection, least_span }) = Focus::of(window)? else { return Ok(whole) };
+        let during = window.with_parts(|parts, _| {
+            let slow = Selection { latency: least_span.or(selection.latency), ..selection.clone() };
+            let spans = Spans::of(&Selected::new(&mut *parts, &slow)?, view)?;
+            Diagnosis::judge(&Selected::new(parts, &selection)?, view, subject, spans, least_span)
+        })?;
+        // A leak shows only over time.
+        let mut findings = during.findings;
+        findings.retain(|it| ![Cause::HeapLeak, Cause::NativeLeak].contains(&it.cause));
+        whole.findings.retain(|it| findings.iter().all(|own| own.method != it.method));
+        findings.iter_mut().for_each(|it| it.text.insert_str(0, "During the incident: "));
+        let verdict = if findings.is_empty() { " No rule explains it." } else { "" };
+        whole.notes.insert(0, format!("The incident was {}.{verdict}", incident.describe()));
+        whole.findings.splice(0..0, findings);
+        Ok(whole)
+    }
+
+    /// With `least_span`, only the spans that are so long are the work.
+    fn judge(
+        window: &Selected,
+        view: &View,
+        subject: &Subject,
+        spans: Option<Spans>,
+        least_span: Option<Nanos>,
+    ) -> io::Result<Diagnosis> {
+        let evidence = Evidence::of(window, view, least_span)?;
         let counters = &window.stalls.counters;
         let others = counters.growth(JvmCounter::OthersCpu, true).map(Nanos);
         let is_jprof = window.events.iter().any(|event| !event.coverage.walker.is_empty());
@@ -64,7 +92,7 @@ impl Diagnosis {
             code: &evidence.code,
             work: Work::of(&evidence),
             stalls: Stalls::of_window(window).unwrap_or_default(),
-            spans: Spans::of(window, view)?,
+            spans,
             deadlocks: Deadlock::in_window(window, view)?,
             resident: Resident::of_window(window),
             neighbours: counters.least(JvmCounter::Processors).zip(others),

@@ -8,7 +8,7 @@ use crate::formats::text::Sheet;
 use crate::model::ThreadState::{Io, Lock, Runnable, Running, Safepoint, Sleep, Wait};
 use crate::model::blame::{DEADLOCK, HOLDER, HOLDER_THREAD};
 use crate::model::{
-    EventKind, Frame, FrameKind, InnerSpans, Marker, MarkerValue, Profile, SpanId, SpanKind, Stall,
+    EventKind, Frame, FrameKind, Incident, InnerSpans, Marker, MarkerValue, Profile, SpanId, SpanKind, Stall,
     StallTotal, ThreadState, code_cache_full,
 };
 
@@ -295,6 +295,26 @@ fn a_leak_is_steady_and_more_than_a_trickle() {
             assert_eq!(none, [""; 0]);
         }
     }
+}
+
+#[test]
+fn one_slow_request_among_many_is_explained_only_if_the_recording_was_written_for_it() {
+    let (quick, slow) =
+        (in_handle("app/Shop.parseOrder"), in_handle("app/Shop.renewToken;java/net/Socket.read"));
+    let mut threads = Threads::none();
+    threads.run("main", &[(&quick, Running, 0.1), (PACE.0, Sleep, 9.9)]);
+    threads.run("other", &[("java/util/Queue.take", ThreadState::Idle, 12e3), (&slow, Io, 200.0)]);
+    let (profile, time) = (&mut threads.profile, 12 * SECOND..12 * SECOND + SECOND / 5);
+    for id in 1..50 {
+        let time = if id == 1 { time.clone() } else { id * SECOND / 5..id * SECOND / 5 + 1000 };
+        add_span(profile, SpanKind::Request, "GET /cart", [id, 0], time, |_| ());
+    }
+    profile.samples.iter_mut().filter(|it| it.state == Io).for_each(|it| it.span = SpanId(1));
+    assert_eq!(findings(&threads), [""; 0]);
+    let incident =
+        Incident { condition: "span>100ms".into(), time: Nanos(time.end), observed: "it took 200 ms".into() };
+    incident.mark(&mut threads.profile);
+    assert_eq!(findings(&threads), ["io app.Shop.renewToken"]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What takes the place of an optional event that cannot start. The engines know events by position, so it keeps that.
 
 use jprof_profile::model::{Coverage, Event, EventKind};
-use jprof_profile::options::{EventRequest, Source};
+use jprof_profile::options::{EventRequest, Sampling, Source};
 
 use super::Engine;
 
@@ -23,6 +23,7 @@ impl Engine for Missing {
 /// Has `start` start an event's engine, and gives it with its event. An optional event that fails only leaves a note.
 pub fn start_or_next_best(
     request: &EventRequest,
+    sampling: &Sampling,
     notes: &mut Vec<String>,
     mut start: impl FnMut(&EventRequest) -> Result<Box<dyn Engine>, String>,
 ) -> Result<(Box<dyn Engine>, Event), String> {
@@ -30,7 +31,9 @@ pub fn start_or_next_best(
         Err(cause) if request.is_optional => notes.push(Coverage::not_recorded(&request.event.name, &cause)),
         started => return Ok((started?, request.event.clone())),
     }
-    let stand_in = stand_in_for(request).and_then(|other| Some((start(&other).ok()?, other.event)));
+    let is_new = |other: &EventRequest| sampling.events.iter().all(|it| it.event.kind != other.event.kind);
+    let stand_in =
+        stand_in_for(request).filter(is_new).and_then(|other| Some((start(&other).ok()?, other.event)));
     Ok(stand_in.unwrap_or_else(|| (Box::new(Missing), request.event.clone())))
 }
 

@@ -87,6 +87,11 @@ pub trait Engine {
     /// Adds the samples that the engine holds back, before a dump or the end of a window.
     fn flush(&mut self, _: &mut Collector) {}
 
+    /// Whether it needs no `flush` at the end of a slice of `--last`, and had better wait for what comes next.
+    fn spans_slices(&self) -> bool {
+        false
+    }
+
     /// A window of `--loop` is complete, so the figures that `describe` gives start again.
     fn window_ended(&mut self) {}
 

@@ -1,6 +1,7 @@
 //! One recording: its engines, its sampler and its collector, from start to stop.
 
 mod drain_interval;
+mod flush;
 mod hooks;
 mod origin;
 mod slices;
@@ -13,6 +14,7 @@ use jprof_profile::options::Sampling;
 use jprof_profile::wire::{Header, PerCpuEvents};
 use jprof_sampler::clock;
 use jprof_sampler::sample_header::EventIndex;
+use rustc_hash::FxHashMap;
 
 use self::drain_interval::DrainInterval;
 use self::hooks::FrameworkSearch;
@@ -43,17 +45,6 @@ struct Window {
     /// Its length and the CPU time used up to its end, once the recording has stopped.
     closed: Option<(Nanos, CpuTimes)>,
     notes: Vec<String>,
-}
-
-/// What the engines are flushed for.
-#[derive(Clone, Copy, PartialEq)]
-enum Flush {
-    /// New tables of the same window.
-    Snapshots,
-    /// The end of a slice: nothing is held back, and nothing slow is done.
-    Slice,
-    /// A dump, the end of a window or the stop.
-    Result,
 }
 
 /// The nanoseconds of CPU that have been used so far.
@@ -162,22 +153,23 @@ impl Recording {
             notes,
         };
         for (index, request) in sampling.events.iter().enumerate() {
-            let (engine, event) = engine::start_or_next_best(request, &mut recording.notes, |request| {
-                let (registry, signals) = (&recording.collector.registry, &mut recording.signals);
-                let (event, interval) = (EventIndex(index as u8), request.event.interval);
-                let setup = Setup {
-                    jvm,
-                    jni,
-                    java_threads,
-                    registry,
-                    signals,
-                    sampling,
-                    own_walker,
-                    event,
-                    interval,
-                };
-                engine::start(request, setup, &mut per_cpu)
-            })?;
+            let (engine, event) =
+                engine::start_or_next_best(request, sampling, &mut recording.notes, |request| {
+                    let (registry, signals) = (&recording.collector.registry, &mut recording.signals);
+                    let (event, interval) = (EventIndex(index as u8), request.event.interval);
+                    let setup = Setup {
+                        jvm,
+                        jni,
+                        java_threads,
+                        registry,
+                        signals,
+                        sampling,
+                        own_walker,
+                        event,
+                        interval,
+                    };
+                    engine::start(request, setup, &mut per_cpu)
+                })?;
             recording.events[index] = event;
             recording.engines.push(engine);
         }
@@ -277,60 +269,6 @@ impl Recording {
         drained
     }
 
-    /// Brings the tables up to this moment, for a dump or the end of a window.
-    pub fn flush(&mut self) {
-        self.read_resident_size(false);
-        self.flush_engines(Flush::Result);
-    }
-
-    /// The same for someone who waits for the result.
-    pub fn flush_for_dump(&mut self) {
-        if self.is_running() {
-            self.collect();
-            self.engines.iter_mut().for_each(|engine| engine.before_dump());
-        }
-        self.flush();
-    }
-
-    /// Goes on draining the rings while another thread reads it.
-    fn read_resident_size(&mut self, is_last: bool) {
-        if self.window.closed.is_some() {
-            return;
-        }
-        let jni = self.collector.jni;
-        self.activity.iter_mut().for_each(|activity| activity.want_resident_size(is_last));
-        while self.activity.as_mut().is_some_and(|activity| activity.waits_for_resident_size(jni)) {
-            self.collect();
-        }
-        if let Some(note) = self.activity.as_ref().and_then(Activity::note_on_resident_size)
-            && !self.window.notes.iter().any(|known| known == note)
-        {
-            self.note_on_window(note.into());
-        }
-    }
-
-    /// Has the engines take their snapshots anew, for new tables of the same window.
-    pub fn renew_snapshots(&mut self) {
-        self.flush_engines(Flush::Snapshots);
-    }
-
-    fn flush_engines(&mut self, flush: Flush) {
-        let is_last = flush != Flush::Snapshots;
-        if self.is_running() {
-            self.engines.iter_mut().for_each(|engine| engine.before_flush());
-            self.collect();
-            if flush == Flush::Result {
-                self.engines.iter_mut().for_each(|engine| engine.before_result());
-            }
-            let first = self.collector.tables.samples().len();
-            self.engines.iter_mut().for_each(|engine| engine.flush(&mut self.collector));
-            self.engines.iter_mut().for_each(|engine| engine.review(first, is_last, &mut self.collector));
-        }
-        if let (Some(activity), None) = (&mut self.activity, self.window.closed) {
-            activity.flush(&mut self.collector);
-        }
-    }
-
     /// Lends it with the markers and readings in its tables that a flush holds back when room is scarce.
     pub fn with_held_markers<T>(&mut self, work: impl FnOnce(&Recording) -> T) -> T {
         let end = self.collector.tables.timeline_end();
@@ -377,7 +315,10 @@ impl Recording {
     /// Goes on with empty tables.
     pub fn reset_tables(&mut self) {
         let (old, new) = (self.collector.reset_tables(), &mut self.collector.tables);
-        self.engines.iter_mut().for_each(|engine| engine.carry_over(&mut |stack| new.import(&old, stack)));
+        // Thousands of live objects may have one stack.
+        let mut carried = FxHashMap::default();
+        let carry = &mut |stack| *carried.entry(stack).or_insert_with(|| new.import(&old, stack));
+        self.engines.iter_mut().for_each(|engine| engine.carry_over(carry));
         new.end_carrying();
     }
 
@@ -388,6 +329,8 @@ impl Recording {
         let offset = if self.watcher.is_some() {
             self.activity.iter_mut().for_each(|activity| activity.end_slice(&mut self.collector));
             complete(self);
+            // The next slice has them again, and they must not count twice.
+            self.collector.tables.retract_snapshots();
             self.window.offset + length.0
         } else {
             self.end_activity_window();

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use jprof_sampler::clock;
 
-use super::{Flush, Recording, calendar_time_at};
+use super::flush::Flush;
+use super::{Recording, calendar_time_at};
 use crate::activity::Activity;
 use crate::watcher::Watcher;
 
@@ -33,7 +34,7 @@ impl Recording {
     /// Hands the slice so far to `send`, with the incidents in its header, which then count as written.
     pub fn report_incident(&mut self, send: impl FnOnce(&Recording)) {
         match self.watcher.as_ref().is_some_and(Watcher::is_urgent) {
-            true => self.flush_slice(),
+            true => self.flush_engines(Flush::Urgent),
             false => self.flush_for_dump(),
         }
         send(self);

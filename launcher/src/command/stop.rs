@@ -61,7 +61,7 @@ impl Stop {
         status.losses.iter().chain(&status.header.unmatched).for_each(console::note);
         let is_whole = status.losses.is_empty()
             && status.header.unmatched.is_empty()
-            && (!is_left_to_agent || status.write_error.is_none());
+            && (!(is_left_to_agent || has("when")) || status.write_error.is_none());
         let exit = outcome.conclude(jvm.process.pid)?;
         Ok(if exit == Exit::DONE && !is_whole { Exit::FAILED } else { exit })
     }

@@ -1,7 +1,7 @@
 //! `--last` and `--when` in the foreground. The launcher keeps the slices, so they outlast a JVM that is killed.
 
 use jprof_profile::assemble::Assembler;
-use jprof_profile::model::Incident;
+use jprof_profile::model::{Id, Incident, Sample};
 use jprof_profile::options::Rolling;
 use jprof_profile::rolling::{Recent, Ring, describe_firings, describe_plan};
 use jprof_profile::wire::Record;
@@ -31,8 +31,14 @@ impl Slices {
             Record::Incident => return self.ring.take_unwritten().inspect(|_| self.has_output = true),
             Record::WindowEnd => {
                 let slice = assembler.take();
-                self.samples =
-                    slice.samples.iter().fold(self.samples, |sum, it| sum.saturating_add(it.count));
+                let is_new = |it: &&Sample| {
+                    slice.events.get(it.event.index()).is_some_and(|it| !it.kind.spec().is_snapshot)
+                };
+                self.samples = slice
+                    .samples
+                    .iter()
+                    .filter(is_new)
+                    .fold(self.samples, |sum, it| sum.saturating_add(it.count));
                 assembler.keep_symbols_for(self.ring.count() + 1);
             }
             _ => {}

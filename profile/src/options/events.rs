@@ -327,6 +327,11 @@ impl EventSettings {
                     request.event.name
                 )));
             }
+            if request.event.kind == EventKind::Alloc
+                && requests.iter().any(|it| it.event.kind == EventKind::Live)
+            {
+                return Err(OptionError("live follows the samples of alloc; give alloc first".into()));
+            }
             requests.push(request);
         }
         if let Some(time) = least_time {

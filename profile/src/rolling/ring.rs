@@ -80,6 +80,7 @@ impl Slice {
 #[derive(Clone)]
 pub struct Ring {
     pub(super) last: Nanos,
+    follow_up: Nanos,
     limit: usize,
     /// The oldest first. Only the newest can be growing.
     pub(super) slices: VecDeque<Slice>,
@@ -88,7 +89,12 @@ pub struct Ring {
 impl Ring {
     /// An empty ring.
     pub fn new(rolling: &Rolling) -> Ring {
-        Ring { last: rolling.last.into(), limit: rolling.memory_limit, slices: VecDeque::new() }
+        Ring {
+            last: rolling.last.into(),
+            follow_up: rolling.follow_up().into(),
+            limit: rolling.memory_limit,
+            slices: VecDeque::new(),
+        }
     }
 
     /// How many slices it has.
@@ -129,7 +135,13 @@ impl Ring {
                 self.slices.push_back(Slice { header, content, snapshots: BTreeMap::new() });
             }
         }
-        let end = self.slices.back().map_or(Nanos(0), Slice::end);
+        // An incident that waits to be written keeps what led up to it.
+        let pending = self
+            .header()
+            .into_iter()
+            .flat_map(|header| &header.firings.pending)
+            .map(|it| it.time.saturating_add(self.follow_up));
+        let end = pending.fold(self.slices.back().map_or(Nanos(0), Slice::end), Nanos::min);
         while self.slices.get(1).is_some_and(|next| next.header.offset.saturating_add(self.last) <= end) {
             self.slices.pop_front();
         }

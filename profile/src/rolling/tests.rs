@@ -76,6 +76,16 @@ fn an_incident_is_written_once_with_its_marker_and_its_note() {
     assert_eq!(notes[2..], ["No kernel frames.", "It took 90 ms. That is for 10 ns of this profile."]);
 }
 
+#[test]
+fn an_incident_that_is_written_late_still_has_what_led_up_to_it() {
+    let mut ring = ring(30, usize::MAX);
+    let end = record(&mut ring, &[10; 10]);
+    let incident = Incident { condition: "span>1ns".into(), time: Nanos(95), ..Incident::default() };
+    let firings = Firings { fired: 1, pending: vec![incident], ..Firings::default() };
+    ring.apply(Record::Header(Header { firings, ..header(end, 500) }));
+    assert_eq!(Incident::in_profile(&assemble(ring.take_unwritten()))[0].time, Nanos(25));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 48, ..ProptestConfig::default() })]
 

@@ -25,7 +25,6 @@ use std::time::Duration;
 use jprof_profile::model::{Coverage, EventId, EventKind, Id, StackId};
 use jprof_sampler::clock;
 use jprof_sampler::sample_header::EventIndex;
-use rustc_hash::FxHashMap;
 
 use self::census::Inspector;
 use self::charges::Charges;
@@ -231,14 +230,17 @@ impl Engine for Holder {
         self.settle(collector, true);
     }
 
+    /// A wait in progress may yet have a waker.
+    fn spans_slices(&self) -> bool {
+        true
+    }
+
     fn window_ended(&mut self) {
         self.longest_interval = 0;
         self.charges.window_ended();
     }
 
     fn carry_over(&mut self, carry: &mut dyn FnMut(StackId) -> StackId) {
-        let mut carried = FxHashMap::default();
-        let carry = &mut |stack| *carried.entry(stack).or_insert_with(|| carry(stack));
         self.seen.carry_over(carry);
         self.ledger.carry_over(carry);
         self.charges.carry_over(carry);

@@ -103,18 +103,27 @@ impl Wall {
             notes: Vec::new(),
         };
         setup.registry.subscribe(wall.updates.clone());
+        // A recording goes on without an optional event, and nobody would then read the updates.
+        let updates = wall.updates.clone();
+        let give_up = |_: &String| setup.registry.unsubscribe(&*updates);
         let duty = optional_duty(&setup);
-        wall.sweeper = Some(Worker::start(setup.interval, |ticks| {
-            threads::spawn("jprof-wall", move || {
-                sweep.run(match duty {
-                    Some(parts) => ticks.using_at_most_one_part_in(parts),
-                    None => ticks.sparser_under_load(is_for_spans),
+        wall.sweeper = Some(
+            Worker::start(setup.interval, |ticks| {
+                threads::spawn("jprof-wall", move || {
+                    sweep.run(match duty {
+                        Some(parts) => ticks.using_at_most_one_part_in(parts),
+                        None => ticks.sparser_under_load(is_for_spans),
+                    })
                 })
             })
-        })?);
+            .inspect_err(give_up)?,
+        );
         match VirtualThreads::find(setup.jvm, setup.jni) {
             Ok(Some(threads)) => {
-                wall.unmounted = Some(trace_virtual_threads(&setup, threads, wall.virtual_traces.clone())?)
+                wall.unmounted = Some(
+                    trace_virtual_threads(&setup, threads, wall.virtual_traces.clone())
+                        .inspect_err(give_up)?,
+                )
             }
             Ok(None) => {}
             Err(note) => wall.notes.push(note),

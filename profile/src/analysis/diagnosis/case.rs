@@ -178,7 +178,9 @@ impl<'a> Case<'a> {
     pub fn calls_beneath(&self, method: Method, samples: &Samples) -> String {
         let Some(stack) = samples.heaviest_stack() else { return String::new() };
         let beneath = self.code.methods_on(stack).into_iter().skip_while(|&it| it != method);
-        let own: Vec<Method> = beneath.filter(|&it| it != method && self.code.is_own(it)).collect();
+        let own: Vec<Method> = beneath
+            .filter(|&it| self.code.is_own(it) && self.code.name(it) != self.code.name(method))
+            .collect();
         let mut own: Vec<&Method> =
             own.iter().filter(|&&it| !self.code.function(it).name.contains('$')).collect();
         own.drain(1.min(own.len())..own.len().saturating_sub(1).max(1.min(own.len())));

@@ -6,6 +6,7 @@ use super::case::{Case, Claim, MILLISECOND};
 use super::code::{Code, Method};
 use super::culprit::{Culprit, caller_of, site};
 use super::evidence::Source;
+use super::marks::Marks;
 use super::samples::Samples;
 use super::vocabulary::Meaning;
 use crate::model::ThreadState;
@@ -131,7 +132,12 @@ fn holder_of<'a>(case: &Case<'a>, waits: &Samples<'a>) -> Option<Culprit<'a>> {
         blamed.mainly(|it| evidence.label(it, HOLDER)).filter(|_| blamed.part_of(waits) >= LEAST_PART)?;
     let labelled = case.samples(Source::Holder).filter(|it| evidence.label(it, HOLDER) == Some(name));
     let seen = if labelled.is_empty() { case.work.all.without(waits) } else { labelled };
-    Some(refined(code, seen.find(name)?, waits.mainly(|it| code.pop(it.place.chain).map(|it| it.1))?))
+    let holder = seen.find(name)?;
+    // A library's own lock is not the waiter's to let go of, so the code that it calls back is to blame.
+    if waits.in_states(&[ThreadState::Lock]).marked(Marks::IN_LIBRARY).part_of(waits) > 0.5 {
+        return Some(holder);
+    }
+    Some(refined(code, holder, waits.mainly(|it| code.pop(it.place.chain).map(|it| it.1))?))
 }
 
 /// From any method of a holder's to the one that took the lock or the resource, as far as its stack shows.

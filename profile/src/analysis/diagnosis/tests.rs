@@ -102,6 +102,22 @@ fn a_holder_is_blamed_for_its_waiters_and_its_own_slow_call_is_no_second_finding
 }
 
 #[test]
+fn the_code_that_takes_a_lock_is_blamed_unless_it_is_a_library_s_that_calls_back() {
+    for (lock, expected) in
+        [("java/util/Lock.lock", "app.Shop.saveOrder"), ("org/Log.info", "app.Audit.sendLine")]
+    {
+        let (waiter, blame) =
+            (in_handle(&format!("app/Shop.saveOrder;{lock}")), [(HOLDER, "app.Audit.sendLine")]);
+        let (holder, mut threads) = (format!("{waiter};app/Audit.sendLine"), Threads::none());
+        threads.run_with("main", &[PACE, (&waiter, Lock, 20.0)], |it| {
+            if it == Lock { blame.to_vec() } else { Vec::new() }
+        });
+        threads.spread(EventKind::Holder, ("other", &holder, Io), &blame, |_| SECOND);
+        assert_eq!(findings(&threads), [format!("lock {expected}")]);
+    }
+}
+
+#[test]
 fn a_stand_in_for_a_remote_service_and_a_consumer_of_a_resting_producer_are_not_the_work() {
     let call = in_handle("app/Shop.fetchQuote;java/net/Socket.read");
     let mut threads = service(&[(&call, Io, 80.0)]);

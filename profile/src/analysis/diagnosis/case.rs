@@ -199,10 +199,12 @@ impl<'a> Case<'a> {
 
     /// A command that records with these flags.
     pub fn record(&self, flags: &str) -> String {
-        match self.subject {
-            Subject::Running(pid) => format!("jprof {flags} {pid}"),
-            Subject::Files(_) | Subject::Past => format!("jprof {flags} PID"),
-        }
+        format!("jprof {flags} {}", self.pid())
+    }
+
+    /// The JVM's pid, or a word for the user to replace.
+    pub fn pid(&self) -> String {
+        if let Subject::Running(pid) = self.subject { pid.to_string() } else { "PID".to_owned() }
     }
 
     /// A command that counts and times a method's calls.

@@ -53,8 +53,7 @@ fn claim(case: &Case, running: &Samples, culprit: &Culprit) -> Claim {
     let in_work = work.main.through(culprit.method).on_processors();
     let is_work = in_work.weight() >= work.all.through(culprit.method).on_processors().weight() / 2;
     // Where threads mostly wait, the processors' time is a small part of theirs.
-    let cost = if is_work && in_work.part_of(&work.main) * 100.0 < share.percent / 2.0 && !in_work.is_empty()
-    {
+    let cost = if is_work && work.main.on_processors().part_of(&work.main) < 0.5 && !in_work.is_empty() {
         let cost = Cost::from(in_work.share_of(&work.main));
         text += &format!(" That is {cost} of {}.", work.describe(&work.main));
         cost

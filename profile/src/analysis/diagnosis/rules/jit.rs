@@ -72,17 +72,21 @@ fn never_compiled(case: &Case, running: &Samples) -> Option<Claim> {
         at_leaf.culprit()
     };
     let cost = Cost::from(samples.share_of(running));
+    let (why, next) = match is_everything {
+        true => (
+            "So does all other code, as under -Xint: remove that flag.",
+            format!("jcmd {} VM.command_line", case.pid()),
+        ),
+        false => (
+            "HotSpot does not compile a method of over 8,000 bytes, so split it. A CompileCommand can exclude one too.",
+            "-XX:-DontCompileHugeMethods".to_owned(),
+        ),
+    };
+    let name = case.code.short_name(leaf);
     let text = format!(
-        "{} is hot, and still runs in the interpreter, for {cost} of the Java threads' CPU time. HotSpot does not compile \
-         a method of over 8,000 bytes, so split it{}.",
-        case.code.short_name(leaf),
-        if is_everything {
-            ", unless -Xint has turned the compilers off"
-        } else {
-            "; a CompileCommand can exclude one too"
-        }
+        "{name} is hot, and still runs in the interpreter, for {cost} of the Java threads' CPU time. {why}"
     );
-    Some(case.claim(Cause::Jit, culprit.as_ref(), cost, text, "-XX:-DontCompileHugeMethods".to_owned()))
+    Some(case.claim(Cause::Jit, culprit.as_ref(), cost, text, next))
 }
 
 fn deoptimized(case: &Case, running: &Samples) -> Option<Claim> {

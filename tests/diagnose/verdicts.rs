@@ -38,7 +38,7 @@ fn a_planted_fault_is_first_and_a_healthy_jvm_has_none() {
 #[test]
 #[ignore = "needs JPROF_ALL_JDKS=1 scripts/test"]
 fn the_shop_s_slow_call_is_on_one_screen_and_its_next_step_runs_as_it_is() {
-    let Some(shop) = gradle::spring_shop(&Jdk::any(), "slow 900") else { return };
+    let Some(shop) = gradle::spring_shop(Jdk::any(), "slow 900") else { return };
     let jvm = shop.start();
     let screen = jprof("diagnose -d 15").arg(jvm.pid()).run().success().stdout;
     assert!(

@@ -43,12 +43,19 @@ pub type PoolId = usize;
 #[derive(Default)]
 pub struct Pool {
     pub name: String,
+    pub is_virtual: bool,
     /// The identities of those that were sampled, up to [`Pool::MAX_THREADS`].
     threads: FxHashSet<Option<(u32, u64)>>,
 }
 
 impl Pool {
     const MAX_THREADS: usize = 4096;
+
+    /// Whether it is taken to do the real work, however small it is. A virtual thread's time on its carrier is in another pool.
+    pub fn is_foremost(&self) -> bool {
+        self.name == "main"
+            || (self.is_virtual && self.name == pool_of(&Thread { is_virtual: true, ..Thread::default() }))
+    }
 
     pub fn size(&self) -> usize {
         self.threads.len()
@@ -286,7 +293,7 @@ impl Reader<'_> {
             .entry((name.clone(), thread.identity().filter(|_| is_apart)))
             .or_insert(pools.len());
         if id == pools.len() {
-            pools.push(Pool { name, ..Pool::default() });
+            pools.push(Pool { name, is_virtual: thread.is_virtual, ..Pool::default() });
         }
         if pools[id].size() < Pool::MAX_THREADS {
             pools[id].threads.insert(thread.identity());

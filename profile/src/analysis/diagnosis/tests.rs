@@ -64,6 +64,15 @@ fn a_slow_call_is_named_past_the_helpers_that_others_use_too() {
 }
 
 #[test]
+fn a_lone_virtual_thread_is_the_work_although_it_runs_under_its_carrier_s_name() {
+    let (call, mut threads) = (in_handle("app/Shop.fetchQuote;app/Net.call"), Threads::none());
+    threads.run("", &[(PACE.0, Sleep, 80.0), (&call, Io, 80.0)]).run("metrics", &METRICS);
+    threads.run("carrier-1", &[(PARSE.0, Running, 1.0), ("java/util/Queue.take", ThreadState::Idle, 49.0)]);
+    threads.profile.threads[0].is_virtual = true;
+    assert_eq!(findings(&threads), ["io app.Shop.fetchQuote"]);
+}
+
+#[test]
 fn a_rare_path_is_told_from_the_usual_call_that_takes_more_time_in_all() {
     let [query, reload] =
         ["findOrder", "reloadPrices"].map(|it| in_handle(&format!("app/Shop.{it};app/Store.query")));

@@ -134,7 +134,7 @@ fn length_of_calls(case: &Case, samples: &Samples) -> Option<Nanos> {
         && (samples.mainly(|it| Some(it.state)) == Some(ThreadState::Io) || threads < CROWD);
     let is_full = part >= SATURATED || (part >= 0.5 && samples.threads() >= 1.0);
     let is_job =
-        samples.marked(Marks::PERIODIC).part_of(samples) > 0.5 || (threads == 1 && pool.name != "main");
+        samples.marked(Marks::PERIODIC).part_of(samples) > 0.5 || (threads == 1 && !pool.is_foremost());
     (((is_long && is_repeated) || (is_full && (is_repeated || is_stuck)))
         && (!is_job || samples.threads() >= BUSY_JOB))
         .then(|| samples.each())

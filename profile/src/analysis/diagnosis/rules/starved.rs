@@ -14,7 +14,7 @@ const LEAST_RATIO: f64 = 0.75;
 /// A JVM that hardly runs waits a moment at each wake-up on any busy machine.
 const LEAST_CORES: f64 = 0.03;
 /// It matters from this percentage of the work. Until the second, the JVM's own code has more to gain.
-const LEAST_PERCENT: f64 = 25.0;
+const LEAST_PERCENT: f64 = 40.0;
 const MOSTLY_WAITING: f64 = 55.0;
 /// With no run queue to go by, the processors must be this full.
 const FULL: f64 = 95.0;

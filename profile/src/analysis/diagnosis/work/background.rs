@@ -81,7 +81,7 @@ fn is_job(work: &Work, (id, samples): &AtWork, all: &[AtWork]) -> bool {
             other != id && evidence.pools[*other].name == pool.name && job(its) == job(samples)
         })
     };
-    pool.name != "main"
+    !pool.is_foremost()
         && (samples.marked(Marks::PERIODIC).part_of(samples) > 0.5
             || (sleeps && ((pool.size() == 1 && !has_twin()) || only_holds(work, *id))))
 }

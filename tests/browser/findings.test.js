@@ -19,7 +19,7 @@ async function placeOf(reader) {
 test('the page leads with the ranked findings, and opens on the proof of the first', async (t) => {
   const reader = await open(t, 'stalled', { permissions: ['clipboard-read', 'clipboard-write'] });
   assert.deepEqual(await reader.page.locator('#ranked .cause').allTextContents(), ['lock', 'throttled', 'deadlock', 'cpu']);
-  assert.equal(await reader.page.locator('#finding-1').textContent(), '1lockshop.Reports.rebuild62.0% ±3.1Graph');
+  assert.equal(await reader.page.locator('#finding-1').textContent(), '1lockshop.Reports.rebuild62.0% ±3.2Graph');
   assert.equal(await reader.page.locator('#finding-2').textContent(), '2throttled62.0%Lanes');
   assert.equal(await reader.text('#finding-text'), 'This is the finding of lock, with its evidence.');
   assert.deepEqual(await placeOf(reader), ['lock', 'Graph', 'holder', 'shop.Reports.rebuild']);
@@ -128,7 +128,7 @@ test('text from the target stays text, and a proof that the profile lacks still 
     assert.equal(await reader.page.evaluate(() => document.documentElement.scrollWidth), width);
   }
   await reader.page.click('#findings > summary');
-  assert.match(await reader.text('#findings'), /^6 findings ?cpu.*run ?62\.0% ±3\.1$/);
+  assert.match(await reader.text('#findings'), /^6 findings ?cpu.*run ?62\.0% ±3\.2$/);
 });
 
 test('a healthy JVM has no findings, and the page says what was checked', async (t) => {

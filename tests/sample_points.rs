@@ -34,6 +34,7 @@ fn assert_old_threads_are_sampled(java: Java, options: &str, percent: f64, point
     let sampled = profile.among(&["Allocations.first", "Allocations.tiny"]);
     let share = 100.0 * sampled.count("Allocations.first") as f64 / sampled.total() as f64;
     println!("not sampled: {:.1}%; first: {share:.1}%", profile.share("[not sampled]"));
+    println!("{} bytes have other stacks", profile.total() - sampled.total());
     assert_eq!(profile.count("[not sampled]"), 0);
     assert_bytes("old threads", sampled.total(), first + tiny, percent);
     assert!((share - 100.0 * first / (first + tiny)).abs() <= points, "{share}");

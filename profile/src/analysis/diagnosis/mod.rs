@@ -64,8 +64,16 @@ impl Diagnosis {
         // A leak shows only over time.
         let mut findings = during.findings;
         findings.retain(|it| ![Cause::HeapLeak, Cause::NativeLeak].contains(&it.cause));
-        whole.findings.retain(|it| findings.iter().all(|own| own.method != it.method));
-        findings.iter_mut().for_each(|it| it.text.insert_str(0, "During the incident: "));
+        for own in &mut findings {
+            own.text.insert_str(0, "During the incident: ");
+            let same = whole.findings.extract_if(.., |it| it.method == own.method);
+            // Only the whole shows that the path is rare.
+            if let Some(rare) = same.filter(|it| it.cause == Cause::SlowPath).last()
+                && [Cause::Cpu, Cause::Io].contains(&own.cause)
+            {
+                *own = rare;
+            }
+        }
         let verdict = if findings.is_empty() { " No rule explains it." } else { "" };
         whole.notes.insert(0, format!("The incident was {}.{verdict}", incident.describe()));
         whole.findings.splice(0..0, findings);

@@ -13,6 +13,7 @@ pub mod formats;
 pub mod model;
 pub mod options;
 pub mod output;
+pub mod proc_stat;
 pub mod rolling;
 pub mod seccomp;
 pub mod symbols;

@@ -1,6 +1,7 @@
 //! Counts the time that other processes have on this one's processors, which tells starvation from too many threads.
 
 use jprof_profile::model::JvmCounter;
+use jprof_profile::proc_stat::idle_ticks;
 use jprof_sampler::clock;
 use rustix::process::getpid;
 use rustix::thread::{CpuSet, sched_getaffinity};
@@ -57,18 +58,9 @@ impl Neighbours {
 
 /// How many of the allowed processors `/proc/stat` lists, and the nanoseconds for which they have had nothing to run.
 fn idle_time(stat: &str, is_allowed: impl Fn(usize) -> bool) -> Option<(u64, u64)> {
-    let idle_of = |line: &str| {
-        let (cpu, times) = line.strip_prefix("cpu")?.split_once(' ')?;
-        let mut idle_and_iowait = times.split_whitespace().skip(3).map(|ticks| ticks.parse::<u64>().ok());
-        let ticks = idle_and_iowait.next()??.saturating_add(idle_and_iowait.next()??);
-        is_allowed(cpu.parse().ok()?).then_some(ticks.saturating_mul(TICK))
-    };
-    let (processors, idle) = stat
-        .lines()
-        .filter_map(idle_of)
-        .fold((0, 0u64), |(count, sum), it| (count + 1, sum.saturating_add(it)));
+    let (processors, ticks) = idle_ticks(stat, is_allowed);
     // A sandbox such as gVisor lists its processors with no times at all.
-    (idle > 0).then_some((processors, idle))
+    (ticks > 0).then_some((processors, ticks.saturating_mul(TICK)))
 }
 
 #[cfg(test)]

@@ -35,6 +35,11 @@ pub fn time(nanos: Nanos) -> String {
     amount(nanos.0, Unit::Nanoseconds)
 }
 
+/// A size to three digits, as `512 KiB`.
+pub fn bytes(bytes: u64) -> String {
+    amount(bytes, Unit::Bytes)
+}
+
 /// A weight to three digits, as `1.25 s`, `512 KiB` or `12,345`.
 pub fn amount(weight: u64, unit: Unit) -> String {
     let steps: &[(&str, f64)] = match unit {

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use jprof_profile::options::Setting;
+use jprof_profile::proc_stat::idle_ticks;
 use jprof_profile::wire::{Probe, Record, Verb};
 use rustix::process::Pid;
 use rustix::thread::CpuSet;
@@ -124,7 +125,8 @@ impl Reading {
         Reading {
             time: Instant::now(),
             cpu_ticks: process.cpu_ticks(),
-            idle_ticks: idle_ticks(&std::fs::read_to_string("/proc/stat").unwrap_or_default(), is_allowed),
+            // Niced work is not idle time: it gives way only within its own group.
+            idle_ticks: idle_ticks(&std::fs::read_to_string("/proc/stat").unwrap_or_default(), is_allowed).1,
             memory: Memory {
                 resident: kilobytes("VmRSS"),
                 peak: kilobytes("VmHWM"),
@@ -133,17 +135,6 @@ impl Reading {
             run_times: tids.iter().filter_map(run_time).collect(),
         }
     }
-}
-
-/// The time in `/proc/stat` for which these processors were idle. Niced work gives way only within its own group.
-fn idle_ticks(stat: &str, is_allowed: impl Fn(usize) -> bool) -> u64 {
-    let of_line = |line: &str| {
-        let (number, times) = line.strip_prefix("cpu")?.split_once(' ')?;
-        let times: Vec<u64> = times.split_whitespace().map_while(|word| word.parse().ok()).collect();
-        let [_user, _nice, _system, idle, iowait, ..] = times[..] else { return None };
-        is_allowed(number.parse().ok()?).then(|| idle + iowait)
-    };
-    stat.lines().filter_map(of_line).sum()
 }
 
 /// A process's sizes, in kilobytes.
@@ -165,13 +156,6 @@ impl Memory {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_the_jvms_processors_count_as_idle() {
-        let stat = "cpu  9 9 9 9 9 9\ncpu0 1 2 3 40 500 6\ncpu2 1 1 1 1 1 1\ncpu3 x\nintr 1 2 3 4 5 6\n";
-        assert_eq!(idle_ticks(stat, |number| number == 0), 540);
-        assert_eq!(idle_ticks(stat, |_| true), 542);
-    }
 
     #[test]
     fn memory_is_steady_only_if_it_has_not_grown_and_has_been_larger() {

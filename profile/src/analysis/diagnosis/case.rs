@@ -178,14 +178,15 @@ impl<'a> Case<'a> {
     pub fn calls_beneath(&self, method: Method, samples: &Samples) -> String {
         let Some(stack) = samples.heaviest_stack() else { return String::new() };
         let beneath = self.code.methods_on(stack).into_iter().skip_while(|&it| it != method);
-        let own: Vec<Method> = beneath
-            .filter(|&it| self.code.is_own(it) && self.code.name(it) != self.code.name(method))
-            .collect();
-        let mut own: Vec<&Method> =
-            own.iter().filter(|&&it| !self.code.function(it).name.contains('$')).collect();
-        own.drain(1.min(own.len())..own.len().saturating_sub(1).max(1.min(own.len())));
+        let is_told = |&it: &Method| {
+            self.code.is_own(it)
+                && self.code.name(it) != self.code.name(method)
+                && !self.code.function(it).name.contains('$')
+        };
+        let mut own = beneath.filter(is_told);
+        let ends = [own.next(), own.last()];
         let out = self.code.call_out(stack).filter(|_| self.code.is_own(method));
-        let names = own.into_iter().chain(&out).map(|&it| match self.code.function(it) {
+        let names = ends.into_iter().flatten().chain(out).map(|it| match self.code.function(it) {
             callee if callee.class == self.code.function(method).class => callee.name.clone(),
             _ => self.code.short_name(it),
         });
@@ -239,20 +240,13 @@ impl<'a> Case<'a> {
     ) -> Claim {
         let stack = culprit.and_then(|it| it.samples.heaviest_stack());
         let event = culprit.and_then(|it| it.samples.mainly(|it| Some(it.event)));
+        let methods = stack.map(|it| self.code.methods_on(it)).unwrap_or_default();
         let finding = Finding {
             cause,
             method: culprit.map(|it| self.code.name(it.method)),
-            stack: stack
-                .iter()
-                .flat_map(|&it| self.code.methods_on(it))
-                .map(|it| self.code.name(it))
-                .collect(),
+            stack: methods.iter().map(|&it| self.code.name(it)).collect(),
             lines: stack.map(|it| self.code.lines_of(it)).unwrap_or_default(),
-            own: stack
-                .iter()
-                .flat_map(|&it| self.code.methods_on(it))
-                .map(|it| self.code.is_own(it))
-                .collect(),
+            own: methods.iter().map(|&it| self.code.is_own(it)).collect(),
             percent: cost.percent,
             error: cost.error,
             text,

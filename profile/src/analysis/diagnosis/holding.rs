@@ -53,6 +53,11 @@ impl<'a> Holding<'a> {
         all
     }
 
+    /// Those that are for the results of other threads.
+    pub fn of_results(case: &Case<'a>) -> Vec<Holding<'a>> {
+        Holding::each(case, |work| work.in_states(&[ThreadState::Wait]).marked(Marks::AWAITS_RESULT))
+    }
+
     fn has_holder(&self, holder: &Option<Culprit>) -> bool {
         self.holder.as_ref().zip(holder.as_ref()).is_some_and(|(own, other)| own.method == other.method)
     }

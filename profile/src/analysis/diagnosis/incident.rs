@@ -20,15 +20,17 @@ pub struct Focus {
 impl Focus {
     /// That of the last incident, unless the user has chosen a time, or its cause builds up slowly as with memory.
     pub fn of(window: &Selected) -> io::Result<Option<Focus>> {
+        if window.selection().from.is_some() || window.selection().to.is_some() {
+            return Ok(None);
+        }
         let mut last = None::<Incident>;
         window.each_stored_part(|part| {
             last = last.take().into_iter().chain(Incident::in_profile(part.profile)).max_by_key(|it| it.time);
             Ok(())
         })?;
-        let is_whole = window.selection().from.is_none() && window.selection().to.is_none();
+
         let condition = last.as_ref().and_then(|it| Condition::parse(&it.condition).ok());
-        let Some((incident, Condition { measure, threshold })) = last.zip(condition).filter(|_| is_whole)
-        else {
+        let Some((incident, Condition { measure, threshold })) = last.zip(condition) else {
             return Ok(None);
         };
         let length = match measure {

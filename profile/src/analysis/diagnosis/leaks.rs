@@ -4,8 +4,8 @@ use super::case::{Case, Claim, Cost, MAX_FINDINGS};
 use super::culprit::Culprit;
 use super::evidence::Source;
 use super::finding::Proof;
-use crate::analysis::figure::{amount, share};
-use crate::model::{Growth, Unit};
+use crate::analysis::figure::{bytes, share};
+use crate::model::Growth;
 
 /// Less is what any program keeps as it goes: statistics, logs in memory, the JIT's records.
 const LEAST_BYTES: u64 = 1 << 20;
@@ -72,8 +72,4 @@ pub fn with_growing_proof(claim: Claim) -> Claim {
     let Proof::Graph { event, .. } = claim.finding.proof else { return claim };
     let label = Some((Growth::KEY.to_owned(), Growth::Growing.name().to_owned()));
     claim.proved_by(Proof::Graph { event, states: Vec::new(), label })
-}
-
-pub fn bytes(bytes: u64) -> String {
-    amount(bytes, Unit::Bytes)
 }

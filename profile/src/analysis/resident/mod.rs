@@ -5,8 +5,8 @@ mod tests;
 
 use serde::Serialize;
 
-use super::figure::{amount, share};
-use crate::model::{Area, MemoryCounter, Profile, Unit};
+use super::figure::{bytes, share};
+use crate::model::{Area, MemoryCounter, Profile};
 use crate::options::Selection;
 use crate::transform::{Filter, MemoryEnds, MemoryReading, Selected};
 
@@ -175,10 +175,6 @@ impl Resident {
         });
         facts
     }
-}
-
-fn bytes(count: u64) -> String {
-    amount(count, Unit::Bytes)
 }
 
 fn next_step(area: Area) -> &'static str {

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::{Cause, Heap, Stalls};
-use crate::analysis::figure::{amount, count, counted, percent, share, time};
-use crate::model::{Nanos, Stall, StallTotal, Unit};
+use crate::analysis::figure::{bytes, count, counted, percent, share, time};
+use crate::model::{Nanos, Stall, StallTotal};
 
 const MILLISECOND: u64 = 1_000_000;
 
@@ -280,10 +280,6 @@ fn mainly(causes: &[Cause]) -> String {
 fn heap_fact(heap: Heap) -> Option<String> {
     let size = heap.committed_bytes.map(|size| format!(" of {}", bytes(size))).unwrap_or_default();
     Some(format!("heap up to {}{size}", bytes(heap.peak_used_bytes?)))
-}
-
-fn bytes(bytes: u64) -> String {
-    amount(bytes, Unit::Bytes)
 }
 
 /// `0.25 cores`, `1 core`.

@@ -4,10 +4,9 @@ use crate::analysis::diagnosis::case::{Case, Claim, Cost, MILLISECOND, Verdict};
 use crate::analysis::diagnosis::culprit::Culprit;
 use crate::analysis::diagnosis::evidence::Source;
 use crate::analysis::diagnosis::finding::{Cause, Proof};
-use crate::analysis::diagnosis::leaks::bytes;
 use crate::analysis::diagnosis::marks::Marks;
 use crate::analysis::diagnosis::samples::Samples;
-use crate::analysis::figure::{counted, percent, share, time};
+use crate::analysis::figure::{bytes, counted, percent, share, time};
 use crate::model::{StallTotal, ThreadState};
 
 /// Pauses matter from this percentage of the time, or if one is as long as G1's default goal.

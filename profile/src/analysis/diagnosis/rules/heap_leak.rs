@@ -4,7 +4,8 @@ use crate::analysis::diagnosis::case::{Case, Verdict};
 use crate::analysis::diagnosis::culprit::Culprit;
 use crate::analysis::diagnosis::evidence::Source;
 use crate::analysis::diagnosis::finding::Cause;
-use crate::analysis::diagnosis::leaks::{bytes, leaker_by_heap, leakers, outlook, pace, with_growing_proof};
+use crate::analysis::diagnosis::leaks::{leaker_by_heap, leakers, outlook, pace, with_growing_proof};
+use crate::analysis::figure::bytes;
 
 pub fn check(case: &Case) -> Verdict {
     if !case.has(Source::Live) {

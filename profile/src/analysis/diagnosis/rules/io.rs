@@ -49,9 +49,8 @@ pub fn check(case: &Case) -> Verdict {
     let whole = case.work.main.filter(|it| !(it.place.marks.has(Marks::AWAITS_RESULT) && is_blamed(it)));
     let slow = calls.culprits(MAX_FINDINGS).into_iter().filter_map(|it| slow_call(case, &whole, &it));
     claims.extend(slow);
-    let results =
-        Holding::each(case, |work| work.in_states(&[ThreadState::Wait]).marked(Marks::AWAITS_RESULT));
-    claims.extend(results.iter().filter_map(|it| awaited_call(case, it)).take(MAX_FINDINGS));
+    claims
+        .extend(Holding::of_results(case).iter().filter_map(|it| awaited_call(case, it)).take(MAX_FINDINGS));
     Ok(claims)
 }
 
@@ -145,8 +144,9 @@ fn with_the_loop<'a>(case: &Case<'a>, request: &str, inner: Culprit<'a>) -> Culp
     let seen = Samples::of(case.evidence, &[Source::Wall, Source::Cpu, Source::Alloc]);
     let queries = case.in_request(&seen, request).marked(Marks::QUERIES);
     let chain = inner.samples.mainly(|it| Some(it.place.chain)).unwrap_or_default();
-    let others = queries.without(&queries.through(inner.method));
-    let has_both = queries.through(inner.method).split_by(|it| case.code.call_out(it.place.stack)).len() > 1;
+    let many = queries.through(inner.method);
+    let others = queries.without(&many);
+    let has_both = many.split_by(|it| case.code.call_out(it.place.stack)).len() > 1;
     let mut outward = case.code.callers(chain).skip_while(|&it| it != inner.method).filter(|_| !has_both);
     match outward.find(|&it| case.code.meaning(it) >= Meaning::Entry && !others.through(it).is_empty()) {
         Some(method) => Culprit { method, ..inner },

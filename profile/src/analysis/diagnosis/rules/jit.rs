@@ -3,9 +3,9 @@
 use crate::analysis::diagnosis::case::{Case, Claim, Cost, Verdict};
 use crate::analysis::diagnosis::culprit::Culprit;
 use crate::analysis::diagnosis::finding::Cause;
-use crate::analysis::diagnosis::leaks::bytes;
 use crate::analysis::diagnosis::marks::Marks;
 use crate::analysis::diagnosis::samples::Samples;
+use crate::analysis::figure::bytes;
 
 /// A method that runs for this many processors' time is compiled within moments, unless it cannot be.
 const HOT_CORES: f64 = 0.05;

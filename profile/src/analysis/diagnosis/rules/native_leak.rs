@@ -4,9 +4,10 @@ use crate::analysis::diagnosis::case::{Case, Claim, Cost, Verdict};
 use crate::analysis::diagnosis::culprit::Culprit;
 use crate::analysis::diagnosis::evidence::Source;
 use crate::analysis::diagnosis::finding::{Cause, Proof};
-use crate::analysis::diagnosis::leaks::{bytes, leakers, outlook, pace, with_growing_proof};
+use crate::analysis::diagnosis::leaks::{leakers, outlook, pace, with_growing_proof};
 use crate::analysis::diagnosis::marks::Marks;
 use crate::analysis::diagnosis::samples::Samples;
+use crate::analysis::figure::bytes;
 use crate::model::{Area, MemoryCounter};
 
 /// An area that has no blocks to follow leaks if it gains this much in each third, and no less at the end than a third of its most.

@@ -32,9 +32,7 @@ pub fn check(case: &Case) -> Verdict {
     match queued {
         Some(claim) => claims.push(claim),
         None => {
-            let results =
-                Holding::each(case, |work| work.in_states(&[ThreadState::Wait]).marked(Marks::AWAITS_RESULT));
-            claims.extend(results.iter().filter_map(|it| awaited_tasks(case, it)));
+            claims.extend(Holding::of_results(case).iter().filter_map(|it| awaited_tasks(case, it)));
         }
     }
     claims.truncate(MAX_FINDINGS);

@@ -6,6 +6,7 @@ pub mod harness;
 mod allocation;
 mod continuous;
 mod diagnose;
+mod drop_in;
 mod fixtures;
 mod formats;
 mod frameworks;

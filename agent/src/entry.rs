@@ -1,19 +1,21 @@
 //! The functions that the JVM calls at load, at attach, at start-up and at exit, those that `jprof run`'s preloaded
-//! library calls, and the one by which the Java API finds the agent.
+//! library calls, and those by which a Java API finds the agent.
 
 use std::ffi::{CStr, c_char, c_void};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, Once};
 use std::time::{Duration, Instant};
 
 use jprof_profile::options::{Options, Setting};
 use jprof_profile::wire::{self, Ending};
 
-use crate::console::complain;
+use crate::asprof::{self, Caller, dialect};
+use crate::console::{self, complain};
 use crate::control::agent_options::check;
 use crate::control::{self, executors, exit, files, losses};
 use crate::jvm::events::{Callbacks, Event};
 use crate::jvm::preloaded::{Readiness, Starting};
-use crate::jvm::{Class, Jni, Jvm, LoadStatus, VmHandle, api_classes, debug_info};
+use crate::jvm::{Class, Jni, Jvm, LoadStatus, NATIVE_INTERFACE, VmHandle, api_classes, debug_info};
 use crate::sync::lock;
 use crate::{api, failure, instrument};
 
@@ -22,6 +24,8 @@ const START_WAIT: Duration = Duration::from_secs(10);
 
 /// The options of each `-agentpath` that names this library, until the JVM is ready for them.
 static AT_START: Mutex<Vec<(Vec<Setting>, Options)>> = Mutex::new(Vec::new());
+/// Whether every class of jprof's Java API will find the agent: it is among the JVM's agents, or watches for them.
+static IS_FOUND: AtomicBool = AtomicBool::new(false);
 
 /// The entry point of `-agentpath`.
 ///
@@ -35,16 +39,39 @@ pub unsafe extern "system" fn Agent_OnLoad(
 ) -> LoadStatus {
     failure::catch(|| {
         // SAFETY: the JVM passes a C string or null.
-        let (jvm, settings) = (set_up(vm), Setting::split(&unsafe { text_of(options) }));
-        let options = check(&settings).unwrap_or_else(|mistake| refuse_to_start(&mistake));
+        let (jvm, text) = (set_up(vm), unsafe { text_of(options) });
+        let options = keep_for_start(&text).unwrap_or_else(|mistake| refuse_to_start(&mistake));
         let Ok(jvm) = jvm.map_err(losses::tell) else { return };
         debug_info::make_exact(jvm, true);
-        files::prepare_ahead(&options);
+        options.iter().for_each(files::prepare_ahead);
         // Any recording may hook the executors for the Java API.
         instrument::announce(jvm);
-        lock(&AT_START).push((settings, options));
+        IS_FOUND.store(true, Relaxed);
     });
     LoadStatus::Loaded
+}
+
+/// Checks the options of `-agentpath`, and keeps them until the JVM is ready.
+fn keep_for_start(text: &str) -> Result<Option<Options>, String> {
+    if dialect::is_async_profilers() {
+        return asprof::agent_options::keep(text);
+    }
+    let settings = Setting::split(text);
+    let options = check(&settings)?;
+    console::direct(&options.log);
+    lock(&AT_START).push((settings, options.clone()));
+    Ok(Some(options))
+}
+
+/// The entry point of `System.load`.
+#[unsafe(no_mangle)]
+pub extern "C" fn JNI_OnLoad(vm: VmHandle, _: *mut c_void) -> i32 {
+    failure::catch(|| {
+        let jvm = set_up(vm).map_err(|message| complain(&message)).ok()?;
+        // A client such as JMH loads the library before the code that it measures is compiled.
+        asprof::natives::bind(jvm, jvm.jni()?).then(|| debug_info::make_exact(jvm, false))
+    });
+    NATIVE_INTERFACE
 }
 
 /// The entry point of the attach command `load`.
@@ -96,10 +123,9 @@ pub unsafe extern "C" fn jprof_start_v1(jni: Jni, class: *const c_char) -> bool 
 #[unsafe(no_mangle)]
 pub extern "C" fn Java_jprof_Agent_bind(jni: Jni, class: Class) {
     failure::catch(|| {
-        // The JVM does not list a library that the API has loaded, so other class loaders would not find it.
-        let is_unlisted = Jvm::get().is_none();
         let jvm = set_up(VmHandle::of(jni)?).map_err(|message| complain(&message)).ok()?;
-        if is_unlisted {
+        // The JVM does not list a library that the API has loaded, so other class loaders would not find it.
+        if !IS_FOUND.swap(true, Relaxed) {
             api_classes::watch_for_good(jvm, jni);
         }
         api_classes::bind(jvm, jni, &class);
@@ -127,13 +153,17 @@ fn attach(vm: VmHandle, options: &str) -> LoadStatus {
     let attach = || {
         let jvm = set_up_when_live(vm)?;
         let jni = jvm.jni().ok_or("the attach thread has no JNI environment")?;
+        IS_FOUND.store(true, Relaxed);
         if let Some(socket) = wire::socket_of_attach_argument(options) {
-            return control::connect(jvm, jni, socket.as_ref()).map(drop);
+            return control::connect(jvm, jni, socket.as_ref()).map(|_| LoadStatus::Loaded);
+        }
+        if dialect::is_async_profilers() {
+            return Ok(asprof::agent_options::attach(Caller { jvm, jni, is_start_up: false }, options));
         }
         let settings = Setting::split(options);
-        begin(jvm, jni, check(&settings)?, settings, false)
+        begin(jvm, jni, check(&settings)?, settings, false).map(|()| LoadStatus::Loaded)
     };
-    attach().inspect_err(|message| complain(message)).map_or(LoadStatus::Failed, |()| LoadStatus::Loaded)
+    attach().inspect_err(|message| complain(message)).unwrap_or(LoadStatus::Failed)
 }
 
 /// Some JDKs serve an attach while they are still starting, and give no JVMTI environment until they are up.
@@ -194,6 +224,7 @@ impl Callbacks for Lifecycle {
         for (settings, options) in requests {
             failure::catch(|| begin(jvm, jni, options, settings, true).unwrap_or_else(losses::tell));
         }
+        failure::catch(|| asprof::agent_options::run_kept(Caller { jvm, jni, is_start_up: true }));
     }
 
     fn vm_death(jni: Jni) {

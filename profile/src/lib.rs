@@ -4,6 +4,7 @@
 
 pub mod analysis;
 mod arch;
+pub mod asprof;
 pub mod assemble;
 pub mod bounded;
 pub mod cgroup;

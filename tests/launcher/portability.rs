@@ -41,7 +41,9 @@ fn the_agent_imports_only_what_every_libc_has_and_exports_only_its_entry_points(
     let exports = names(&|symbol| symbol.is_definition());
     assert!(exports.contains(&"Agent_OnAttach"));
     let is_own = |name: &&str| name.starts_with("Agent_") || name.starts_with("jprof_");
-    assert_eq!(Vec::from_iter(exports.into_iter().filter(|name| !is_own(name))), ["Java_jprof_Agent_bind"]);
+    let is_for_java = |name: &str| name == "JNI_OnLoad" || name.starts_with("Java_one_profiler_");
+    let others = exports.into_iter().filter(|name| !is_own(name) && !is_for_java(name));
+    assert_eq!(Vec::from_iter(others), ["Java_jprof_Agent_bind"]);
 }
 
 #[test]

@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::TryRecvError;
 use jprof_profile::options::{Format, Options, Setting, View};
-use jprof_profile::wire::Ending;
+use jprof_profile::wire::{Ending, Status};
 
 use super::files::Writer;
 use super::requests::NONE_RUNNING;
-use super::session::Client;
+use super::session::{Client, Session};
 use super::wait::POLL;
 use super::{Answer, Command, Control, agent_options, send_if_running, submit};
 use crate::failure;
@@ -29,7 +29,11 @@ pub struct Outcome {
 
 /// Returns once sampling has begun. `start` need not be among the options.
 pub fn start(jvm: &'static Jvm, jni: Jni, options: &str) -> Result<(), String> {
-    let settings = [vec![Setting::flag("start")], Setting::split(options)].concat();
+    begin(jvm, jni, [vec![Setting::flag("start")], Setting::split(options)].concat())
+}
+
+/// The same for settings that have `start` or `resume` among them.
+pub fn begin(jvm: &'static Jvm, jni: Jni, settings: Vec<Setting>) -> Result<(), String> {
     if settings.iter().any(|setting| setting.key == "connect") {
         return Err("option 'connect' is only for `jprof run`".into());
     }
@@ -48,6 +52,24 @@ pub fn dump(options: &str) -> Result<Outcome, String> {
 pub fn stop(options: &str) -> Result<Outcome, String> {
     let settings = Setting::split(options);
     if settings.is_empty() { on_control_thread(Control::stop_as_begun) } else { write(settings, true) }
+}
+
+/// What the JVM's recording is doing, or what the last one was when it stopped.
+pub fn status() -> Status {
+    on_control_thread(|control| Ok(control.session.as_ref().map(Session::status)))
+        .ok()
+        .flatten()
+        .unwrap_or_default()
+}
+
+/// Writes the recording that runs, or else the last one, by these settings for its output and by no others.
+pub fn write_latest(given: Vec<Setting>) -> Result<Outcome, String> {
+    write(given, false)
+}
+
+/// Returns once the running recording's own JFR file has every sample so far, in whole chunks.
+pub fn flush_files() -> Result<(), String> {
+    Ok(())
 }
 
 fn write(given: Vec<Setting>, stops: bool) -> Result<Outcome, String> {

@@ -38,7 +38,7 @@ use crate::jvm::{Jni, Jvm};
 use crate::sync::lock;
 
 /// How the refusal of a second recording begins.
-const BUSY: &str = "a recording is already active in this JVM";
+pub const BUSY: &str = "a recording is already active in this JVM";
 /// The longest that the application waits for sampling to begin.
 const START_TIMEOUT: Duration = Duration::from_secs(10);
 const ANSWER_POLL: Duration = Duration::from_micros(200);

@@ -15,7 +15,7 @@ use super::keeper::Keeper;
 use super::preparation::Preparation;
 use super::rolling::RollingBackground;
 use super::{executors, exit, losses};
-use crate::console::complain;
+use crate::console::{self, complain, warn};
 use crate::jvm::api_classes::Watch;
 use crate::jvm::{Jni, Jvm};
 use crate::recording::Recording;
@@ -59,7 +59,7 @@ impl Client {
             Client::Foreground(_) => Ok(None),
             // Nobody is there to try again, and the disk may be back by the time that it is needed.
             Client::StartUp => Files::open(options, kernel_names, |refusal| {
-                complain(&format!("{refusal}; recording all the same"));
+                warn(&format!("{refusal}; recording all the same"));
                 Ok(())
             }),
             Client::Attach | Client::Starter(_) => Files::open(options, kernel_names, Err),
@@ -108,6 +108,7 @@ impl Plan {
         };
         if let Some(recording) = recording {
             (status.header, status.samples) = (recording.header(), recording.collector.tables.added);
+            status.table_bytes = recording.collector.tables.bytes() as u64;
             status.losses.extend(recording.failure.clone());
             status.elapsed = if recording.is_running() {
                 recording.began.elapsed().into()
@@ -162,6 +163,7 @@ impl Session {
     ) -> Result<Session, String> {
         failure::clear();
         let prepare = |options: Options| {
+            console::direct(&options.log);
             let files = client.open_files(&options)?;
             if files.is_some() {
                 exit::watch_out_of_memory(jvm);
@@ -378,8 +380,8 @@ impl Session {
                 // No launcher is there to say it.
                 if ending != Ending::Done || self.is_finished && self.plan.options.sampling.timeout.is_some()
                 {
-                    recording.unmatched().iter().for_each(|clause| complain(clause));
-                    background.closing_remark().inspect(|remark| complain(remark));
+                    recording.unmatched().iter().for_each(|clause| warn(clause));
+                    background.closing_remark().inspect(|remark| warn(remark));
                 }
                 background.close(ending);
             }

@@ -22,7 +22,7 @@ use jprof_sampler::clock::Tid;
 
 use super::spool::Part;
 use crate::allocator::reserve;
-use crate::console::complain;
+use crate::console::{complain, warn};
 use crate::headroom;
 use crate::sync::lock;
 
@@ -200,7 +200,7 @@ impl Writer {
     }
 
     fn tell_warnings(&mut self) {
-        self.outputs.take_warnings().iter().for_each(|warning| complain(warning));
+        self.outputs.take_warnings().iter().for_each(|warning| warn(warning));
     }
 
     fn write(&mut self) -> Result<Vec<PathBuf>, OutputError> {

@@ -212,6 +212,21 @@ pub fn needs_probe(request: &EventRequest) -> bool {
     !matches!(request.source, Source::Kind(EventKind::Lock | EventKind::NativeLock))
 }
 
+/// Whether the kernel lets this process open any perf event.
+pub fn has_perf_events() -> bool {
+    use perf_event_open_sys::bindings::{PERF_COUNT_SW_CPU_CLOCK, PERF_TYPE_SOFTWARE};
+    let clock = perf::PerfSource {
+        perf_type: PERF_TYPE_SOFTWARE,
+        config: PERF_COUNT_SW_CPU_CLOCK.into(),
+        user_only: true,
+        kernel_frames: false,
+        mapped: false,
+        event: EventIndex(0),
+        interval: EventKind::Cpu.spec().interval,
+    };
+    clock.probe().is_ok()
+}
+
 /// Whether an event may be sampled by perf, and so have kernel frames.
 pub fn may_see_kernel(request: &EventRequest) -> bool {
     matches!(

@@ -139,7 +139,8 @@ pub fn bind(jvm: &Jvm, jni: Jni, class: &JClass) {
     }
 }
 
-fn register(jni: Jni, class: &JClass, &(name, descriptor, function): &Native) -> bool {
+/// Binds one method, if the class has it.
+pub(super) fn register(jni: Jni, class: &JClass, &(name, descriptor, function): &Native) -> bool {
     let text = |text: &CStr| text.as_ptr().cast_mut();
     let method = JNINativeMethod { name: text(name), signature: text(descriptor), fnPtr: function as *mut _ };
     // SAFETY: the function takes what JNI passes to a method of this descriptor, and ignores its class or receiver.

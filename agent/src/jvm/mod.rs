@@ -1,5 +1,6 @@
 //! The JVM that the agent lives in. JNI and JVMTI are reached only through this module.
 
+pub mod answers;
 pub mod api_classes;
 pub mod api_natives;
 pub mod at_safepoint;
@@ -24,6 +25,7 @@ pub mod java_thread;
 pub mod jvmti;
 pub mod layout;
 pub mod linker;
+pub mod loading_class;
 pub mod locks;
 mod lookup;
 pub mod management;
@@ -137,7 +139,14 @@ pub enum LoadStatus {
     Loaded = JNI_OK,
     /// It has not done what was asked.
     Failed = JNI_ERR,
+    /// What async-profiler answers to a mistyped command.
+    BadArguments = 100,
+    /// And to one that fails.
+    CommandFailed = 200,
 }
+
+/// What `JNI_OnLoad` answers.
+pub const NATIVE_INTERFACE: i32 = JNI_VERSION_1_6;
 
 /// The process's one JVM.
 pub struct Jvm {

@@ -4,6 +4,8 @@
 //! checks it, so both give the same answers and the same messages.
 
 mod arguments;
+mod gates;
+mod jfr;
 mod output;
 mod recording;
 mod table;

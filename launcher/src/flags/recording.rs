@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use clap::{Args, ValueHint};
 use jprof_profile::options::Setting;
 
+use super::gates::GateFlags;
+use super::jfr::JfrFlags;
 use super::{ArgumentFlags, switch, values};
 
 /// The events to record, and how to sample them.
@@ -54,6 +56,10 @@ pub struct RecordingFlags {
     pub requests: bool,
     #[command(flatten)]
     pub sampling: SamplingFlags,
+    #[command(flatten)]
+    pub gates: GateFlags,
+    #[command(flatten)]
+    pub jfr: JfrFlags,
 }
 
 impl RecordingFlags {
@@ -73,6 +79,8 @@ impl RecordingFlags {
             values("trace", &self.trace),
             switch("requests", self.requests),
             self.sampling.settings(),
+            self.gates.settings(),
+            self.jfr.settings(),
         ]
         .concat()
     }

@@ -6,7 +6,7 @@ use super::{OptionError, Sampling, Setting, parse_size};
 use crate::model::{EVENT_KINDS, Event, EventKind, Unit};
 
 /// A signal costs about 15 µs, so a thread sampled much faster than this would make no progress.
-const SHORTEST_INTERVAL: u64 = 50_000;
+pub const SHORTEST_INTERVAL: u64 = 50_000;
 /// A slow request is far shorter than a recording, so it needs more samples a second. The agent takes fewer under load.
 const IMPLIED_WALL_INTERVAL: u64 = 10_000_000;
 const MAX_EVENTS: usize = 8;
@@ -222,12 +222,15 @@ pub(super) struct EventSettings {
     interval: Option<String>,
     live: bool,
     no_free: bool,
+    /// Whether `event=trace` has said that the stacks of traced calls need no other event beside them.
+    has_only_traces: bool,
 }
 
 impl EventSettings {
     /// Takes a setting, and says whether it was about events.
     pub(super) fn apply(&mut self, setting: &Setting) -> Result<bool, OptionError> {
         match setting.key.as_str() {
+            "event" if setting.value.as_deref() == Some("trace") => self.has_only_traces = true,
             "event" => {
                 for name in split_list(setting.text()?) {
                     self.listed.push(Source::named(name.trim())?);
@@ -258,7 +261,13 @@ impl EventSettings {
                 "leak goes by the frees that nofree leaves out; give one of them".into(),
             ));
         }
-        let has_none = sources.is_empty() && self.optional.is_empty();
+        let least_time = sampling.traces.iter().filter_map(|trace| trace.stack_from).min();
+        if self.has_only_traces && least_time.is_none() {
+            return Err(OptionError(
+                "the event 'trace' has the stacks of traced calls; add --trace PATTERN:TIME".into(),
+            ));
+        }
+        let has_none = sources.is_empty() && self.optional.is_empty() && !self.has_only_traces;
         let is_implied = has_none && sampling.has_spans();
         if is_implied {
             sources.push(Source::Kind(EventKind::Wall));
@@ -282,7 +291,6 @@ impl EventSettings {
                 }
             }
         }
-        let least_time = sampling.traces.iter().filter_map(|trace| trace.stack_from).min();
         let native = requests.iter().position(|request| request.event.kind == EventKind::NativeMem);
         let adds_unfreed = native.is_some() && !leak && !self.no_free;
         let others = self.optional.len() + usize::from(least_time.is_some()) + usize::from(adds_unfreed);

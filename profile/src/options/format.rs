@@ -70,6 +70,11 @@ impl Format {
         })
     }
 
+    /// What `-o` calls it.
+    pub fn name(self) -> &'static str {
+        FORMATS.iter().find(|row| row.format == self).map_or("", |row| row.name)
+    }
+
     /// Every format's name, for messages.
     pub fn names() -> String {
         FORMATS.iter().map(|row| row.name).collect::<Vec<_>>().join(", ")

@@ -6,6 +6,9 @@
 mod condition;
 mod events;
 mod format;
+mod gates;
+mod jfr;
+mod log;
 mod quantity;
 mod signature;
 mod trace;
@@ -19,8 +22,13 @@ use serde::{Deserialize, Serialize};
 use crate::model::Event;
 
 pub use condition::{Condition, Measure, Rolling};
-pub use events::{CpuEngine, EventRequest, PERF_COUNTERS, PerfCounter, Source, is_event_option};
+pub use events::{
+    CpuEngine, EventRequest, PERF_COUNTERS, PerfCounter, SHORTEST_INTERVAL, Source, is_event_option,
+};
 pub use format::Format;
+pub use gates::Gates;
+pub use jfr::JfrOptions;
+pub use log::{Log, LogLevel};
 pub use quantity::{parse_duration, parse_size};
 pub use signature::parameter_types;
 pub use trace::{ClassMatch, ClassPattern, MethodName, MethodPattern, Target, TraceRequest};
@@ -177,6 +185,8 @@ pub struct Sampling {
     pub with_arguments: bool,
     /// The user's code, if it was named: the same as [`Selection::application`].
     pub application: Vec<String>,
+    /// When, and on which threads, samples are taken.
+    pub gates: Gates,
 }
 
 impl Sampling {
@@ -218,6 +228,8 @@ pub struct Destination {
     pub looping: bool,
     /// How many events were asked for; 0 if that is not known in advance.
     pub events: usize,
+    /// How JFR files are written.
+    pub jfr: JfrOptions,
 }
 
 impl Destination {
@@ -242,6 +254,8 @@ pub struct Options {
     pub perf_map: Option<PathBuf>,
     /// The socket of a `jprof run` that takes the records of a JVM started with `-agentpath`.
     pub connect: Option<PathBuf>,
+    /// Where the agent's messages go.
+    pub log: Log,
 }
 
 impl Options {
@@ -267,11 +281,13 @@ impl Options {
                 memory_limit: DEFAULT_MEMORY_LIMIT,
                 with_arguments: false,
                 application: Vec::new(),
+                gates: Gates::default(),
             },
             destination: Destination::default(),
             view: View::default(),
             perf_map: None,
             connect: None,
+            log: Log::default(),
         };
         let mut events = events::EventSettings::default();
         let (mut last, mut conditions) = (None, Vec::new());
@@ -317,6 +333,12 @@ impl Options {
     /// Whether the setting was one of those kept here.
     fn apply(&mut self, setting: &Setting) -> Result<bool, OptionError> {
         let sampling = &mut self.sampling;
+        if sampling.gates.apply(setting)?
+            || self.destination.jfr.apply(setting)?
+            || self.log.apply(setting)?
+        {
+            return Ok(true);
+        }
         match setting.key.as_str() {
             "start" => self.start = setting.switch()?,
             "trace" => {

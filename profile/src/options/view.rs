@@ -105,6 +105,8 @@ pub struct View {
     pub leak: bool,
     /// Compare the spans from this percentile on with typical ones, in full.
     pub slow: Option<f64>,
+    /// Lay out text, name frames and choose samples as async-profiler does.
+    pub is_classic: bool,
     /// Colour text, because it goes to a terminal. No setting sets it.
     pub colour: bool,
 }
@@ -140,6 +142,7 @@ impl View {
             "minwidth" => graph.min_width = parse_percentage(setting.text()?)?,
             "threads" => self.per_thread = setting.switch()?,
             "leak" => self.leak = setting.switch()?,
+            "classic" => self.is_classic = setting.switch()?,
             "total" => self.total = setting.switch()?,
             _ => return Ok(false),
         }

@@ -149,6 +149,8 @@ pub struct Status {
     pub elapsed: Nanos,
     /// How many samples it has taken.
     pub samples: u64,
+    /// The memory that its tables take.
+    pub table_bytes: u64,
     /// After `Halt` or `Stop`, the files that the agent has itself written, as the target sees them.
     pub written: Vec<String>,
     /// Which recording this is.

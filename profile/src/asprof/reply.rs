@@ -1,0 +1,65 @@
+//! What async-profiler answers, word for word: its clients look for these texts.
+
+use std::time::Duration;
+
+use super::Refusal;
+use crate::wire::Status;
+
+/// The release whose commands are followed. JMH takes a version that begins with `1.` for an old protocol.
+pub const VERSION: &str = "4.6";
+/// The answer to `start` and `resume`.
+pub const STARTED: &str = "Profiling started\n";
+/// The answer to a command whose result has gone to a file.
+pub const WRITTEN: &str = "OK";
+/// The refusal of a second `start`.
+pub const ALREADY_STARTED: &str = "Profiler already started";
+/// The refusal of a `stop` with nothing to stop.
+pub const NOT_ACTIVE: &str = "Profiler is not active";
+/// The refusal of a `dump` with nothing to write.
+pub const NOT_STARTED: &str = "Profiler has not started";
+/// The refusal of a `dump` with no format.
+pub const NO_FORMAT: &str = "No output format selected";
+/// The refusal of a file, where the answer is to be bytes.
+pub const FILE_FOR_BYTES: &str = "execute1 calls should not specify an output file argument";
+
+/// async-profiler's refusal of a recording that jprof cannot start for this cause, if it has one of its own.
+pub fn start_refusal(cause: &str) -> Option<Refusal> {
+    const BY_CAUSE: [(&str, &str); 1] = [("unknown event", "Unsupported event type")];
+    BY_CAUSE.iter().find(|(start, _)| cause.starts_with(start)).map(|(_, text)| Refusal::state(*text))
+}
+
+/// The answer to `metrics`. jprof's tables hold all that async-profiler keeps in the six stores that it names.
+pub fn metrics(status: &Status) -> String {
+    let coverages = || status.header.events.iter().map(|event| &event.coverage);
+    let others = ["flightrecorder", "classmap", "threadfilter", "runtimestubs", "nativelibs"];
+    let mut lines = vec![format!("mem_calltracestorage_kb {}", status.table_bytes >> 10)];
+    lines.extend(others.map(|store| format!("mem_{store}_kb 0")));
+    lines.push(format!("samples_total {}", status.samples));
+    lines.push(format!("samples_skipped_total {}", coverages().map(|it| it.dropped).sum::<u64>()));
+    lines.join("\n") + "\n"
+}
+
+/// The answer to a `stop` with no format.
+pub fn stopped(after: Duration) -> String {
+    format!("Profiling stopped after {} seconds. No dump options specified\n", after.as_secs())
+}
+
+/// The answer to `status`.
+pub fn status(running_for: Option<Duration>) -> String {
+    match running_for {
+        Some(time) => format!("Profiling is running for {} seconds\n", time.as_secs()),
+        None => format!("{NOT_ACTIVE}\n"),
+    }
+}
+
+/// The answer to `list`. Arthas completes the names that are indented.
+pub fn events(has_perf_events: bool) -> String {
+    let basic = ["cpu", "alloc", "nativemem", "lock", "nativelock", "wall", "itimer", "ctimer"];
+    let forms =
+        ["rNNN", "pmu/event-descriptor/", "mem:breakpoint", "trace:tracepoint", "kprobe:func", "uprobe:path"];
+    let counters = crate::options::PERF_COUNTERS.iter().map(|counter| counter.name);
+    let perf: Vec<&str> = ["cpu-clock"].into_iter().chain(counters).chain(forms).collect();
+    let group = |title: &str, names: &[&str]| format!("{title}:\n  {}\n", names.join("\n  "));
+    let perf = if has_perf_events { group("Perf events", &perf) } else { String::new() };
+    group("Basic events", &basic) + &group("Java method calls", &["ClassName.methodName"]) + &perf
+}

@@ -1,0 +1,1 @@
+//! The command sequences of async-profiler's clients, against both libraries.

@@ -1,0 +1,1 @@
+//! `jprof asprof-layout`, and the command line of its `asprof`.

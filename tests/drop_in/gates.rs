@@ -1,0 +1,1 @@
+//! `--begin`, `--end` and the thread filters.

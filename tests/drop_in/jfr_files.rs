@@ -1,0 +1,1 @@
+//! JFR files in chunks, in place, and with the JVM's own events.

@@ -1,0 +1,1 @@
+//! async-profiler's natives and agent options.

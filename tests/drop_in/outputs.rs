@@ -1,0 +1,1 @@
+//! `flat=N`, `traces=N`, `tree` and async-profiler's text.

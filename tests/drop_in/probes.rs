@@ -1,0 +1,1 @@
+//! Breakpoints, kprobes, uprobes and raw PMU events.

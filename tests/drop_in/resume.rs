@@ -1,0 +1,1 @@
+//! `resume`, and times of day.

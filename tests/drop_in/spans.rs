@@ -1,0 +1,1 @@
+//! The spans of async-profiler's Java API.

@@ -7,6 +7,7 @@ mod attach;
 mod command;
 mod comparison_page;
 mod console;
+mod dialect;
 mod exit;
 mod export;
 mod flags;

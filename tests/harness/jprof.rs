@@ -37,3 +37,13 @@ pub fn record(target: &Process, arguments: &str) -> Collapsed {
     eprint!("{}", output.stderr);
     Collapsed::parse(&output.stdout)
 }
+
+/// A directory with `bin/asprof` and `lib/libasyncProfiler.so`, as `jprof asprof-layout` writes them for this build.
+pub fn asprof_layout() -> &'static Path {
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
+        let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("asprof-layout");
+        jprof("asprof-layout").arg(&directory).run().success();
+        directory
+    });
+    &PATH
+}

@@ -29,7 +29,7 @@ pub use cpu_limit::CpuLimit;
 pub use footprint::Footprint;
 pub use java::Java;
 pub use jdk::{JDK_VERSIONS, Jdk};
-pub use jprof::{agent_library, jprof, jprof_binary, record};
+pub use jprof::{agent_library, asprof_layout, jprof, jprof_binary, record};
 pub use jvm::Jvm;
 pub use memory_cgroup::MemoryCgroup;
 pub use process::{Output, PATIENCE, Process, Run, wait_until};

@@ -15,7 +15,8 @@ use crate::target::Process;
 pub struct EmbeddedLibrary {
     /// A JVM runs the old code when it loads a path again, so each build has a name of its own.
     pub name: &'static str,
-    bytes: &'static [u8],
+    /// Its file.
+    pub bytes: &'static [u8],
 }
 
 /// The agent.

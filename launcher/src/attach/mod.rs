@@ -24,7 +24,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 pub use callback::CallbackSocket;
 pub use directory::{TargetFs, write_atomically};
 pub use hotspot::check_listener;
-pub use library::UnpackedLibrary;
+pub use library::{AGENT, UnpackedLibrary};
 pub use preload::Preload;
 
 use crate::interrupt;

@@ -1,6 +1,7 @@
 //! The commands, a file each, and the parsing that picks one.
 
 mod agent_path;
+mod asprof_layout;
 mod collect;
 mod compare;
 mod completions;
@@ -72,6 +73,7 @@ enum Command {
     List(list::List),
     Doctor(doctor::Doctor),
     AgentPath(agent_path::AgentPath),
+    AsprofLayout(asprof_layout::AsprofLayout),
     PerfMap(perf_map::PerfMap),
     Convert(convert::Convert),
     Completions(completions::Completions),
@@ -97,6 +99,7 @@ impl Command {
             Command::List(command) => command.run(),
             Command::Doctor(command) => command.run(),
             Command::AgentPath(command) => command.run(),
+            Command::AsprofLayout(command) => command.run(),
             Command::PerfMap(command) => command.run(),
             Command::Convert(command) => command.run(),
             Command::Completions(command) => command.run(),

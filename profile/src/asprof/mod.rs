@@ -4,6 +4,7 @@
 
 mod arguments;
 mod file_name;
+pub mod mark;
 mod quantity;
 pub mod reply;
 mod translate;

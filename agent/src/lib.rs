@@ -26,6 +26,7 @@ mod internal_threads;
 mod jvm;
 mod libraries;
 #[cfg(not(test))]
+mod native_names;
 mod portability;
 mod procfs;
 mod recompile;

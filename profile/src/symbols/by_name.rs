@@ -33,13 +33,21 @@ fn each_defined(
     record: LibraryRecord,
     files: &TargetFiles,
     with_functions: bool,
-    mut visit: impl FnMut(&[u8], Range<u64>),
+    visit: impl FnMut(&[u8], Range<u64>),
 ) {
     let Some((elf, array)) = Library::full_symbols(record, files) else { return };
+    each_in(&elf, array, (with_functions, true), visit);
+}
+
+/// The same for one array. `kinds` says whether functions are wanted, and whether variables are.
+pub(super) fn each_in(
+    elf: &Elf,
+    array: SymbolArray,
+    kinds: (bool, bool),
+    mut visit: impl FnMut(&[u8], Range<u64>),
+) {
     let (mut piece, mut start, mut length) = (vec![0; NAME_BYTES_PER_READ], 0, 0);
-    for [name, address, size] in
-        defined(&elf, array, with_functions).into_iter().map(|symbol| symbol.map(u64::from))
-    {
+    for [name, address, size] in defined(elf, array, kinds).into_iter().map(|symbol| symbol.map(u64::from)) {
         let is_last_piece = (1..piece.len()).contains(&length);
         if name + LONGEST_NAME as u64 > start + length as u64 && !is_last_piece {
             start = name;
@@ -52,11 +60,13 @@ fn each_defined(
 }
 
 /// Each function's and variable's offset into the names, its address and its size, in the order of the names.
-fn defined(elf: &Elf, array: SymbolArray, with_functions: bool) -> Vec<[u32; 3]> {
+fn defined(elf: &Elf, array: SymbolArray, (functions, variables): (bool, bool)) -> Vec<[u32; 3]> {
     let pieces = (0..array.count.min(MAX_SYMBOLS)).step_by(SYMBOLS_PER_READ as usize);
     let symbols = pieces.map_while(|first| array.read(&elf.image, first, SYMBOLS_PER_READ)).flatten();
     let mut defined: Vec<[u32; 3]> = symbols
-        .filter(|it| it.st_type() == elf::STT_OBJECT || with_functions && it.st_type() == elf::STT_FUNC)
+        .filter(|it| {
+            variables && it.st_type() == elf::STT_OBJECT || functions && it.st_type() == elf::STT_FUNC
+        })
         .filter(|it| it.st_shndx.get(LE) != elf::SHN_UNDEF)
         .filter_map(|it| {
             let (address, size) = (it.st_value.get(LE).try_into().ok()?, it.st_size.get(LE).try_into().ok()?);

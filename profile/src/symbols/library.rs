@@ -114,10 +114,7 @@ impl Library {
     /// Reads the library's symbol table. A library that cannot be read has no symbols.
     pub(crate) fn load(record: LibraryRecord, files: &TargetFiles) -> Library {
         let mut library = Library::open(record, files);
-        let binary = library.binary.as_ref().and_then(|source| source.elf.as_ref());
-        if let Some(elf) = library.debug.as_ref().and_then(|source| source.elf.as_ref()).or(binary)
-            && let Some(array) = SymbolArray::full(elf).or_else(|| SymbolArray::exported(elf))
-        {
+        if let Some((elf, array)) = library.best_symbols() {
             library.functions = SymbolTable::read(elf, array);
         }
         library
@@ -130,7 +127,19 @@ impl Library {
         SymbolArray::full(&elf).map(|array| (elf, array))
     }
 
-    fn open(record: LibraryRecord, files: &TargetFiles) -> Library {
+    /// The file that was loaded.
+    pub(super) fn binary_elf(&self) -> Option<&Elf> {
+        self.binary.as_ref()?.elf.as_ref()
+    }
+
+    /// All of the library's symbols if a file has them, and else those that it exports.
+    pub(super) fn best_symbols(&self) -> Option<(&Elf, SymbolArray)> {
+        let elf = self.debug.as_ref().and_then(|source| source.elf.as_ref()).or(self.binary_elf())?;
+        Some((elf, SymbolArray::full(elf).or_else(|| SymbolArray::exported(elf))?))
+    }
+
+    /// Finds the library's files, and reads no symbol yet.
+    pub(super) fn open(record: LibraryRecord, files: &TargetFiles) -> Library {
         let mut library =
             Library { record, binary: None, debug: None, functions: SymbolTable::default(), stubs: None };
         library.binary = library.find_binary(files);

@@ -51,7 +51,7 @@ export function nameColumn(scene, title, label) {
 }
 
 /** @param {number} share */
-function bar(share) {
+export function shareCell(share) {
   const made = element('span', { class: 'bar' }, percent(share));
   made.style.setProperty('--share', `${share * 100}%`);
   return made;
@@ -78,7 +78,7 @@ export function changeCell(change, verdict) {
  */
 export function shareColumns(scene, title, sum) {
   return [
-    { id: title.toLowerCase(), title, kind: 'share', cell: (row) => bar(scene.shares(sum(row))[0]), rank: (row) => sum(row).first },
+    { id: title.toLowerCase(), title, kind: 'share', cell: (row) => shareCell(scene.shares(sum(row))[0]), rank: (row) => sum(row).first },
     { title: 'Error', kind: 'error', cell: (row) => (sum(row).second > 0 ? plusMinus(scene.error(sum(row))) : '') },
     { title: scene.amountTitle, kind: 'amount', cell: (row) => (sum(row).second > 0 ? scene.figure(sum(row)) : '') },
   ];
@@ -101,7 +101,7 @@ export function changeColumns(scene, sum, verdict) {
   const error = { title: 'Error', kind: 'error', cell: (row) => plusMinus(verdict?.(row)?.error ?? 0) };
   /** @type {Column<Row>[][]} */
   const sides = scene.sideNames.map((name, side) => [
-    { id: name.toLowerCase(), title: name, kind: 'share side', cell: (row) => bar(share(side, row)), rank: (row) => share(side, row) },
+    { id: name.toLowerCase(), title: name, kind: 'share side', cell: (row) => shareCell(share(side, row)), rank: (row) => share(side, row) },
     { title: scene.amountTitle, kind: 'amount', cell: (row) => scene.figure(sum(row), side) },
   ]);
   return [

@@ -161,12 +161,14 @@ export function showControls(scene) {
   for (const tab of byId('tabs', HTMLElement).querySelectorAll('button')) {
     tab.setAttribute('aria-pressed', String(tab.value === state.view));
     if (tab.value === 'sides') tab.hidden = !comparison;
+    if (tab.value === 'tree') tab.hidden = Boolean(comparison);
     if (tab.value === 'lanes' || tab.value === 'heat') tab.hidden = !scene.hasTimes;
     if (tab.value === 'spans') tab.hidden = scene.recording.spans.names.length === 0;
     if (tab.value === 'graph' && comparison) tab.textContent = 'Difference';
   }
   for (const name of SWITCHES) byId(name, HTMLElement).setAttribute('aria-pressed', String(state[name]));
-  for (const name of ['icicle', 'reverse']) byId(name, HTMLElement).hidden = !scene.showsGraph;
+  byId('icicle', HTMLElement).hidden = !scene.showsGraph;
+  byId('reverse', HTMLElement).hidden = !scene.showsGraph && state.view !== 'tree';
   byId('threads', HTMLElement).hidden = state.view === 'methods' || !(scene.hasThreads || state.threads);
   const [samples, totals] = byId('amounts', HTMLElement).children;
   totals.textContent = scene.totalTitle;

@@ -28,7 +28,7 @@ function stepFrom(items, current, step) {
 }
 
 /**
- * In a graph, zooms to the next match. Elsewhere, opens the next method that matches.
+ * In a graph, zooms to the next match, and in the tree scrolls to it. Elsewhere, opens the next method that matches.
  * @param {Scene} scene
  * @param {WholeGraph} whole
  * @param {1 | -1} step
@@ -38,6 +38,12 @@ function goToMatch(scene, whole, step) {
   if (scene.showsGraph) {
     const next = stepFrom(whole.matching(scene).boxes, whole.zoomed(scene), step);
     if (next) scene.update({ zoom: next.path().join('.') });
+  } else if (scene.state.view === 'tree') {
+    const rows = [...document.querySelectorAll('.call-tree .found')];
+    const next = stepFrom(rows, rows.find((row) => row.hasAttribute('aria-current')), step);
+    for (const row of rows) row.removeAttribute('aria-current');
+    next?.setAttribute('aria-current', 'true');
+    next?.scrollIntoView({ block: 'center' });
   } else {
     scene.openMethod(stepFrom(methodsOf(scene), scene.state.view === 'method' ? scene.method : undefined, step) ?? -1);
   }
@@ -92,6 +98,7 @@ export function pressKey(event, scene, whole, graphs) {
     4: () => scene.hasTimes && update({ view: 'lanes' }),
     5: () => scene.hasTimes && update({ view: 'heat' }),
     6: () => recording.spans.names.length > 0 && update({ view: 'spans' }),
+    7: () => scene.comparison || update({ view: 'tree' }),
     Escape: () => stepOut(scene, whole),
   };
   const { target, key } = event;

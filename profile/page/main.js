@@ -1,6 +1,7 @@
 // Starts the page, and shows a new scene whenever the reader chooses something.
 
 import { BOTH_SIDES, legendOf } from './appearance.js';
+import { CallTreeView } from './call_tree.js';
 import { methodLink } from './columns.js';
 import { connectControls, showControls } from './controls.js';
 import { button, byId, element } from './dom.js';
@@ -35,6 +36,7 @@ const systemIsDark = matchMedia('(prefers-color-scheme: dark)');
 class Page {
   #timeline = new Timeline();
   #method = new MethodView();
+  #tree = new CallTreeView();
   #overTime = new TimeView();
   /** @type {Pane[]} Those on the screen. */
   #graphs = [];
@@ -110,7 +112,7 @@ class Page {
     if (isNew) summary.replaceChildren(...summaryOf(scene));
     const hasHighlights = (/** @type {Scene} */ { showsGraph, isDivided }) => showsGraph && !isDivided;
     if (isNew || hasHighlights(before) !== hasHighlights(scene)) highlights.replaceChildren(...(hasHighlights(scene) ? highlightsOf(scene) : []));
-    byId('legend', HTMLElement).replaceChildren(...(state.view === 'methods' ? [] : scene.showsTime ? timeLegendOf(scene) : legendOf(scene)));
+    byId('legend', HTMLElement).replaceChildren(...(state.view === 'methods' || state.view === 'tree' ? [] : scene.showsTime ? timeLegendOf(scene) : legendOf(scene)));
     byId('zoomed', HTMLElement).replaceChildren(...this.#describePlace());
     this.#timeline.show(scene);
     this.#showView();
@@ -131,7 +133,7 @@ class Page {
     };
     const isEmpty = scene.selected.length === 0;
     const wholes = [...(view === 'sides' ? this.#sides : []), this.#graph];
-    const shown = isEmpty || view === 'methods' ? [] : view === 'method' ? [this.#method] : wholes;
+    const shown = isEmpty || view === 'methods' || view === 'tree' ? [] : view === 'method' ? [this.#method] : wholes;
     const { lanes, heat, spans } = this.#overTime;
     const upper = view === 'lanes' ? [lanes] : view === 'heat' ? [heat] : view === 'spans' ? [spans] : [];
     /** @type {Pane[]} */
@@ -144,6 +146,10 @@ class Page {
       return;
     }
     if (isEmpty) return put('empty', this.#explainEmptiness());
+    if (view === 'tree') {
+      put('', this.#tree.element);
+      return this.#tree.show(scene);
+    }
     if (view === 'methods') {
       put('listing', ...tablesView(scene));
       place.scrollTop = this.#tablesScrolled;
@@ -171,6 +177,7 @@ class Page {
     const faint = (text) => element('span', { class: 'faint' }, text);
     if (scene.selected.length === 0) return [];
     if (scene.state.view === 'method') return [faint('Click a frame or a name to go to that method.')];
+    if (scene.state.view === 'tree') return [faint('Click an arrow to open a row, with Shift for all beneath it, or a name for its callers and lines.')];
     if (!scene.showsGraph) return [faint('Click a name for its callers and lines. An error is half the 95% interval, in percentage points.')];
     const box = this.#graph.zoomed(scene);
     if (!box.parent) return [faint(ADVICE[scene.state.view] ?? 'Click a frame to zoom, or Ctrl-click for its callers and lines.')];

@@ -24,6 +24,8 @@ export function partsOf(name) {
     else if (nesting > 0) continue;
     else if (character === '(' && at > parts.method) return { ...parts, end: at };
     else if (character === '`') parts.type = parts.method = at + 1;
+    // With `--classic`, a package has slashes.
+    else if (character === '/' && /^[\p{L}_$][^ /.]*[/.]/u.test(name.slice(at + 1))) parts.type = parts.method = at + 1;
     else if (character === ':' && name[at + 1] === ':') [parts.type, parts.method] = [parts.method, ++at + 1];
     // A compiler's `.isra.0` or `.cold`, and the address in a hidden class's name, start no new part.
     else if (character === '.' && !/^(\d|(isra|part|constprop|cold)\b)/.test(name.slice(at + 1, at + 11))) {

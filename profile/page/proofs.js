@@ -126,7 +126,7 @@ export class Starts {
     if (!finding) return rank === 1 ? this.#plain : this.of(1);
     if (!this.#known[rank]) {
       const plain = { ...this.#plain, finding: rank };
-      const state = { ...plain, view: 'graph', ...choicesOf(this.#recording, finding, plain) };
+      const state = { ...plain, view: plain.view === 'tree' ? 'tree' : 'graph', ...choicesOf(this.#recording, finding, plain) };
       this.#known[rank] = { ...state, ...methodInView(trialScene(this.#recording, state)) };
     }
     return this.#known[rank];

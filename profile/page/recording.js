@@ -97,6 +97,9 @@ export const [LAST_JAVA_KIND, NATIVE_KIND, KERNEL_KIND, CLASS_KIND, PSEUDO_KIND]
  * @property {number[]} frameFacts
  * @property {[string, number][]} threadFacts Each thread's pool and consumer.
  * @property {boolean} reverse
+ * @property {boolean} icicle
+ * @property {boolean} opensTree
+ * @property {boolean} classic Whether it opens as async-profiler's page does: on the graph, with numbers of samples.
  * @property {number} minWidth
  * @property {boolean} perThread
  * @property {boolean} total

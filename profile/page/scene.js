@@ -92,7 +92,7 @@ export class Scene {
     this.hasThreads = recording.threadNames.length > 1 || settings.labels[settings.threadLabels[0]] !== '[unknown thread]';
     const prefersWeights = settings.comparison ? !settings.comparison.sideBySide : Boolean(this.kind?.showsWeights);
     const units = (settings.comparison ? recording.events : [this.event]).map(({ unit }) => unit);
-    const byDefault = settings.total || (prefersWeights && !units.includes('count'));
+    const byDefault = settings.total || (prefersWeights && !settings.classic && !units.includes('count'));
     /** Whether amounts are weights, and not numbers of samples. */
     this.total = state.total === '' ? byDefault : state.total === 'true';
     this.totalTitle = { nanoseconds: 'Time', bytes: 'Bytes', count: this.kind?.kind === 'call' ? 'Calls' : 'Events' }[this.event.unit];

@@ -9,7 +9,7 @@ import { BROADER, IDLE, STATES } from './recording.js';
 /**
  * @typedef {object} State
  * @property {number} finding The rank of the open one, from 1; 0 if the page has none.
- * @property {string} view `graph`, `sides`, `methods` (the tables), `method`, `lanes`, `heat` or `spans`.
+ * @property {string} view `graph`, `sides`, `tree`, `methods` (the tables), `method`, `lanes`, `heat` or `spans`.
  * @property {number} event
  * @property {string} thread Empty for all, a thread's number, or `pool:` and a pool's name.
  * @property {string} states See `statesIn`; empty for the event's default.
@@ -85,7 +85,7 @@ export function firstState(recording) {
   const { settings } = recording;
   return {
     finding: 0,
-    view: settings.comparison?.sideBySide ? 'sides' : recording.spans.names.length > 0 ? 'spans' : 'graph',
+    view: settings.comparison?.sideBySide ? 'sides' : settings.opensTree ? 'tree' : recording.spans.names.length > 0 && !settings.classic ? 'spans' : 'graph',
     event: leadingEvent(recording),
     thread: '',
     states: '',
@@ -95,7 +95,7 @@ export function firstState(recording) {
     ...NO_SPANS,
     typical: false,
     names: '',
-    icicle: settings.reverse,
+    icicle: settings.icicle,
     reverse: settings.reverse,
     threads: settings.perThread,
     total: '',
@@ -128,7 +128,8 @@ export function stateInUrl(recording, starts) {
     return [key, Number.isFinite(Number(text)) && Number(text) >= 0 ? Number(text) : start];
   });
   const state = /** @type {State} */ ({ ...Object.fromEntries(entries), finding: first.finding });
-  const views = ['graph', 'methods', 'method', ...(recording.settings.comparison ? ['sides'] : recording.span > 0 ? ['lanes', 'heat'] : [])];
+  const views = ['graph', 'methods', 'method', ...(recording.settings.comparison ? ['sides'] : recording.span > 0 ? ['tree', 'lanes', 'heat'] : ['tree'])];
+  if (recording.spans.names.length > 0) views.push('spans');
   if (!views.includes(state.view)) state.view = first.view;
   if (!recording.spans.names.some(({ key }) => key === state.span)) Object.assign(state, NO_SPANS);
   if (!recording.events[state.event]) state.event = first.event;

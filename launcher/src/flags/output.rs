@@ -27,7 +27,8 @@ fn file_help() -> String {
 
 fn format_help() -> String {
     format!(
-        "The format, for stdout or a file with another extension: {} [agent: the format's name]",
+        "The format, for stdout or a file with another extension: {}; flat=N and traces=N give N rows, and go \
+         together as in flat=20,traces=5 [agent: the format's name]",
         Format::names()
     )
 }

@@ -18,6 +18,9 @@ pub struct ViewFlags {
     /// Only the native memory that was not freed, and whether it keeps growing [agent: leak]
     #[arg(long)]
     pub leak: bool,
+    /// Lay out text, name frames, count samples and match -I and -X as async-profiler does [agent: classic]
+    #[arg(long)]
+    pub classic: bool,
     #[command(flatten)]
     pub slow: SlowFlags,
     #[command(flatten)]
@@ -37,6 +40,7 @@ impl ViewFlags {
             switch("threads", self.per_thread),
             switch("total", self.total),
             switch("leak", self.leak),
+            switch("classic", self.classic),
             self.slow.settings(),
             self.graph.settings(),
             self.selection.settings(),
@@ -190,6 +194,9 @@ pub struct GraphFlags {
     /// Merge stacks from the leaves [agent: reverse]
     #[arg(long)]
     pub reverse: bool,
+    /// Turn the graph over: the root goes to the top, or with --reverse to the bottom [agent: inverted]
+    #[arg(long)]
+    pub inverted: bool,
     /// Leave out frames narrower than this percentage [agent: minwidth=]
     #[arg(long, value_name = "PERCENT", allow_negative_numbers = true)]
     pub minwidth: Option<String>,
@@ -198,7 +205,12 @@ pub struct GraphFlags {
 impl GraphFlags {
     /// The settings that the flags stand for.
     pub fn settings(&self) -> Vec<Setting> {
-        [values("title", &self.title), switch("reverse", self.reverse), values("minwidth", &self.minwidth)]
-            .concat()
+        [
+            values("title", &self.title),
+            switch("reverse", self.reverse),
+            switch("inverted", self.inverted),
+            values("minwidth", &self.minwidth),
+        ]
+        .concat()
     }
 }

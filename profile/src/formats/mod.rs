@@ -33,7 +33,7 @@ use self::sniff::{UNSUPPORTED_FORMATS, is_text, read_text};
 use crate::analysis::diagnosis::Diagnosis;
 use crate::encoding::{self, TextReader};
 use crate::model::EventId;
-use crate::options::{Format, View};
+use crate::options::{Format, GraphStyle, View};
 use crate::symbols::PerfMap;
 use crate::transform::Selected;
 
@@ -50,6 +50,7 @@ pub fn write(
     match format {
         Format::Collapsed => collapsed::write(window, event, view, out),
         Format::Flamegraph => flamegraph::write(window, view, out),
+        Format::Tree => flamegraph::write(window, &on_tree(view), out),
         Format::Svg => svg::write(window, event, view, out),
         Format::Jfr => jfr::write(window, out),
         Format::Pprof => pprof::write(window, event, view, out),
@@ -73,6 +74,9 @@ pub fn write_diagnosed(
 ) -> io::Result<()> {
     match (format, diagnosis) {
         (Format::Flamegraph, Some(diagnosis)) => flamegraph::write_diagnosed(window, diagnosis, view, out),
+        (Format::Tree, Some(diagnosis)) => {
+            flamegraph::write_diagnosed(window, diagnosis, &on_tree(view), out)
+        }
         (Format::Text, Some(diagnosis)) => {
             let mut sheet = text::Sheet::new(out, view.colour);
             sheet.diagnosis(diagnosis)?;
@@ -81,6 +85,10 @@ pub fn write_diagnosed(
         }
         _ => write(format, window, event, view, out),
     }
+}
+
+fn on_tree(view: &View) -> View {
+    View { graph: GraphStyle { opens_tree: true, ..view.graph.clone() }, ..view.clone() }
 }
 
 /// Reads an input that is not compressed, in the format that its first bytes, `head`, show.

@@ -144,7 +144,7 @@ impl<'a> Tables<'a> {
             return known;
         }
         let frame = profile.frames[id];
-        let name = frame_name(profile, id, NameStyle { dots: true, ..self.view.names });
+        let name = frame_name(profile, id, self.view.shown_names());
         let exact = NameStyle {
             signatures: frame.kind.is_java(),
             normalize: self.view.names.normalize,

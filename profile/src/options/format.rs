@@ -1,12 +1,17 @@
 //! Output formats, by name and by file extension.
 
-use super::OptionError;
+use super::{OptionError, Setting, View};
+
+/// The most rows that `flat=N` and `traces=N` can ask for.
+const MAX_ROWS: usize = i32::MAX as usize;
 
 /// A format that jprof writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     /// The interactive page.
     Flamegraph,
+    /// The same page, which opens on its call tree.
+    Tree,
     /// A flame graph as a picture.
     Svg,
     /// JDK Flight Recorder's format.
@@ -29,6 +34,20 @@ pub enum Format {
     Traces,
 }
 
+/// How many rows a text has of the table of methods and of whole stacks, where it has been asked for them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rows {
+    /// Those of `flat`.
+    pub flat: Option<usize>,
+    /// The stacks of `traces`.
+    pub traces: Option<usize>,
+}
+
+impl Rows {
+    /// The stacks that `traces` lists unless it is given a number.
+    pub const TRACES: usize = 200;
+}
+
 /// A format's name and extensions, and what its files are like.
 struct Row {
     format: Format,
@@ -46,6 +65,7 @@ const fn row(format: Format, name: &'static str, extensions: &'static [&'static 
 
 const FORMATS: &[Row] = &[
     Row { has_times: true, ..row(Format::Flamegraph, "flamegraph", &[".html", ".htm"]) },
+    Row { has_times: true, ..row(Format::Tree, "tree", &[]) },
     Row { holds_one_event: true, ..row(Format::Svg, "svg", &[".svg"]) },
     Row { is_binary: true, has_times: true, ..row(Format::Jfr, "jfr", &[".jfr"]) },
     Row { holds_one_event: true, ..row(Format::Collapsed, "collapsed", &[".collapsed", ".folded"]) },
@@ -104,6 +124,51 @@ impl Format {
     pub fn is_binary(self) -> bool {
         FORMATS.iter().any(|row| row.format == self && row.is_binary)
     }
+}
+
+/// Takes a setting that names a format, and says whether it was one.
+///
+/// A later format replaces an earlier one, except that `flat` and `traces` go into one text. `format` stands for a
+/// whole `-o`, and so replaces both.
+pub(super) fn apply(
+    setting: &Setting,
+    format: &mut Option<Format>,
+    view: &mut View,
+) -> Result<bool, OptionError> {
+    if setting.key == "format" {
+        let (text, mut formats) = (setting.text()?, Vec::new());
+        view.rows = Rows::default();
+        for item in text.split(',') {
+            let (name, rows) = item.split_once('=').map_or((item, None), |(name, rows)| (name, Some(rows)));
+            formats.push(name.parse()?);
+            apply(&Setting { key: name.into(), value: rows.map(Into::into) }, format, view)?;
+        }
+        if formats.len() > 1 && formats.iter().any(|it| !matches!(it, Format::Flat | Format::Traces)) {
+            return Err(OptionError(format!(
+                "bad format '{text}'; only flat and traces go together, so give -f FILE for each other format"
+            )));
+        }
+        return Ok(true);
+    }
+    let Ok(named) = setting.key.parse() else { return Ok(false) };
+    let rows = |default| setting.value.as_deref().map_or(Ok(default), |text| parse_rows(&setting.key, text));
+    match named {
+        Format::Flat => view.rows.flat = Some(rows(usize::MAX)?),
+        Format::Traces => view.rows.traces = Some(rows(Rows::TRACES)?),
+        _ => view.rows = setting.switch().map(|_| Rows::default())?,
+    }
+    // Among several files, a page's name settles its format.
+    view.graph.opens_tree = named == Format::Tree;
+    *format = Some(named);
+    Ok(true)
+}
+
+fn parse_rows(key: &str, text: &str) -> Result<usize, OptionError> {
+    text.parse().ok().filter(|&rows| rows <= MAX_ROWS).ok_or_else(|| {
+        OptionError(format!(
+            "bad number of rows '{text}' for {key}; give a whole number from 0 to {MAX_ROWS}"
+        ))
+    })
 }
 
 impl std::str::FromStr for Format {

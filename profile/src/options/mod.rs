@@ -25,14 +25,14 @@ pub use condition::{Condition, Measure, Rolling};
 pub use events::{
     CpuEngine, EventRequest, PERF_COUNTERS, PerfCounter, SHORTEST_INTERVAL, Source, is_event_option,
 };
-pub use format::Format;
+pub use format::{Format, Rows};
 pub use gates::Gates;
 pub use jfr::JfrOptions;
 pub use log::{Log, LogLevel};
 pub use quantity::{parse_duration, parse_size};
 pub use signature::parameter_types;
 pub use trace::{ClassMatch, ClassPattern, MethodName, MethodPattern, Target, TraceRequest};
-pub use view::{DEFAULT_PERCENTILE, GraphStyle, Moment, NameStyle, Selection, View};
+pub use view::{ClassicMatch, DEFAULT_PERCENTILE, GraphStyle, Moment, NameStyle, Selection, View};
 
 /// The default depth limit, in frames.
 pub const DEFAULT_DEPTH: usize = 2048;
@@ -307,6 +307,7 @@ impl Options {
         }
         options.sampling.roll(last, &conditions)?;
         options.sampling.events = events.finish(&options.sampling, options.view.leak)?;
+        options.view.finish(options.destination.format, &options.destination.files);
         options.sampling.application = options.view.selection.application.clone();
         options.destination.looping = options.sampling.window.is_some() || !conditions.is_empty();
         let events: Vec<Event> = options.sampling.events.iter().map(|it| it.event.clone()).collect();
@@ -365,11 +366,7 @@ impl Options {
             "connect" => self.connect = Some(setting.text()?.into()),
             "file" => self.destination.files.push(setting.text()?.to_owned()),
             "keep" => self.destination.keep = Some(setting.count("number of windows", 1_000_000)?),
-            "format" => self.destination.format = Some(setting.text()?.parse()?),
-            other => match other.parse() {
-                Ok(format) => self.destination.format = setting.switch()?.then_some(format),
-                Err(_) => return Ok(false),
-            },
+            _ => return format::apply(setting, &mut self.destination.format, &mut self.view),
         }
         Ok(true)
     }

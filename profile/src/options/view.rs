@@ -1,6 +1,6 @@
 //! The options that select samples and name frames, whether recording or reading.
 
-use super::{OptionError, Setting, parse_duration};
+use super::{Format, OptionError, Rows, Setting, parse_duration};
 use crate::model::{Nanos, Origin, ThreadState};
 
 /// The percentile from which spans are slow, unless `--slow` gives another.
@@ -17,6 +17,15 @@ pub enum Moment {
     Absolute(Nanos),
 }
 
+/// What `include` and `exclude` are held against where they match as async-profiler's do.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ClassicMatch {
+    /// Each frame's name in this style.
+    pub names: NameStyle,
+    /// The thread's name too.
+    pub threads: bool,
+}
+
 /// Which samples to keep.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Selection {
@@ -24,6 +33,8 @@ pub struct Selection {
     pub include: Vec<String>,
     /// A stack must have no frame that matches one.
     pub exclude: Vec<String>,
+    /// Set if those two match as async-profiler's do.
+    pub classic: Option<ClassicMatch>,
     /// If any are given, the thread's name must match one.
     pub threads: Vec<String>,
     /// If any are given, the state must be one of them.
@@ -75,6 +86,8 @@ pub struct NameStyle {
     pub libraries: bool,
     /// Separate packages with dots, as views for people always do.
     pub dots: bool,
+    /// Follow async-profiler where it differs: in the class of an allocation or a lock, in signatures, and in `normalize`.
+    pub classic: bool,
 }
 
 /// How a graph is drawn.
@@ -86,6 +99,17 @@ pub struct GraphStyle {
     pub reverse: bool,
     /// Leave out frames narrower than this percentage.
     pub min_width: f64,
+    /// Turn the graph over.
+    pub inverted: bool,
+    /// A page opens on its call tree.
+    pub opens_tree: bool,
+}
+
+impl GraphStyle {
+    /// Whether the root is at the top, as it is by default in a reversed graph.
+    pub fn is_icicle(&self) -> bool {
+        self.reverse != self.inverted
+    }
 }
 
 /// Which samples are shown, and how.
@@ -97,6 +121,8 @@ pub struct View {
     pub names: NameStyle,
     /// How a graph is drawn.
     pub graph: GraphStyle,
+    /// How long a text is.
+    pub rows: Rows,
     /// Put the root frame `[NAME tid=N]` under each stack.
     pub per_thread: bool,
     /// Show nanoseconds or bytes in place of sample counts.
@@ -139,14 +165,37 @@ impl View {
             "dot" => names.dots = setting.switch()?,
             "title" => graph.title = Some(setting.text()?.to_owned()),
             "reverse" => graph.reverse = setting.switch()?,
+            "inverted" => graph.inverted = setting.switch()?,
             "minwidth" => graph.min_width = parse_percentage(setting.text()?)?,
             "threads" => self.per_thread = setting.switch()?,
             "leak" => self.leak = setting.switch()?,
-            "classic" => self.is_classic = setting.switch()?,
+            "classic" => (self.is_classic, names.classic) = (setting.switch()?, true),
             "total" => self.total = setting.switch()?,
             _ => return Ok(false),
         }
         Ok(true)
+    }
+
+    /// Takes in where the result goes, after every setting. async-profiler matches frames as its output names them.
+    pub(super) fn finish(&mut self, format: Option<Format>, files: &[String]) {
+        if self.is_classic && !(self.selection.include.is_empty() && self.selection.exclude.is_empty()) {
+            let names = match format.or_else(|| Some(Format::of_file(files.first()?)?.0)) {
+                None | Some(Format::Text | Format::Flat | Format::Traces) => {
+                    NameStyle { dots: true, ..self.names }
+                }
+                Some(Format::Collapsed) => self.names,
+                Some(_) => self.shown_names(),
+            };
+            self.selection.classic = Some(ClassicMatch { names, threads: self.per_thread });
+        }
+    }
+
+    /// How frames are named in graphs and in the formats that other tools draw.
+    pub fn shown_names(&self) -> NameStyle {
+        match self.is_classic {
+            true => NameStyle { annotate: false, ..self.names },
+            false => NameStyle { dots: true, ..self.names },
+        }
     }
 }
 

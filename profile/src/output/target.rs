@@ -101,10 +101,12 @@ impl Output {
                 others.join(", ")
             ));
         }
-        if self.format == Format::Firefox && (view.graph.reverse || view.graph.min_width > 0.0) {
+        if self.format == Format::Firefox
+            && (view.graph.reverse || view.graph.inverted || view.graph.min_width > 0.0)
+        {
             self.warnings.push(
-                "--reverse and --minwidth do not change a file for the Firefox Profiler, which draws its own graphs \
-                 and has \"Invert call stack\"."
+                "--inverted, --reverse and --minwidth do not change a file for the Firefox Profiler, which draws its own \
+                 graphs and has \"Invert call stack\"."
                     .to_owned(),
             );
         }

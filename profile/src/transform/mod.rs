@@ -3,6 +3,7 @@
 mod call_tree;
 mod choices;
 mod chosen_spans;
+mod classic;
 mod counter_sums;
 mod decimals;
 mod defects;
@@ -21,13 +22,14 @@ mod stable_names;
 mod stall_sums;
 
 pub use call_tree::{Amount, CallTree, NameId, NodeId};
+pub(crate) use classic::NominalCount;
 pub use decimals::{decimals_of, raise_decimals};
 pub use glob::Glob;
 pub use keep_events::{keep_events, only_unfreed};
 pub use label_roots::root_value;
 pub(crate) use memory_ends::{MemoryEnds, MemoryReading};
 pub use merge::{Merger, merge};
-pub(crate) use names::name_key;
+pub(crate) use names::{drawn_name, name_key};
 pub use names::{frame_name, printable, thread_root_name};
 pub use select::{Filter, select, selected_time};
 pub use selected::Selected;

@@ -12,10 +12,12 @@ use crate::options::NameStyle;
 pub fn frame_name(profile: &Profile, frame: FrameId, style: NameStyle) -> String {
     let (function, frame) = (profile.function_of(frame), profile.frames[frame]);
     if frame.kind == FrameKind::Class {
-        return class_name(&function.name, style);
+        // async-profiler always gives a class dots, and marks it where they do not set it apart from a method.
+        let mark = if style.classic && !style.dots { "_[i]" } else { "" };
+        return class_name(&function.name, NameStyle { dots: style.dots || style.classic, ..style }) + mark;
     }
-    let stable =
-        |text, stable: fn(&str) -> Cow<str>| if style.normalize { stable(text) } else { Cow::from(text) };
+    let is_stable = style.normalize && !style.classic;
+    let stable = |text, stable: fn(&str) -> Cow<str>| if is_stable { stable(text) } else { Cow::from(text) };
     let mut name = String::new();
     if !function.class.is_empty() {
         name = class_name(&function.class, style) + "." + &stable(&function.name, stable_member_name);
@@ -27,7 +29,7 @@ pub fn frame_name(profile: &Profile, frame: FrameId, style: NameStyle) -> String
     }
     if style.signatures {
         let signature = stable(&function.signature, stable_member_name);
-        name += &if style.dots { signature.replace('/', ".").into() } else { signature };
+        name += &if style.dots && !style.classic { signature.replace('/', ".").into() } else { signature };
     }
     if style.lines && frame.line != 0 {
         name += &format!(":{}", frame.line);
@@ -40,6 +42,12 @@ pub fn frame_name(profile: &Profile, frame: FrameId, style: NameStyle) -> String
         FrameKind::Inlined if style.annotate => "_[i]",
         _ => "",
     }
+}
+
+/// A frame's name in a graph, where its colour tells a class.
+pub(crate) fn drawn_name(profile: &Profile, frame: FrameId, style: NameStyle) -> String {
+    let is_class = profile.frames[frame].kind == FrameKind::Class;
+    frame_name(profile, frame, NameStyle { dots: style.dots || (style.classic && is_class), ..style })
 }
 
 /// The frame without what its name leaves out in this style. Frames that are then equal have the same name and role.
@@ -55,7 +63,11 @@ pub fn thread_root_name(profile: &Profile, thread: ThreadId) -> String {
 }
 
 fn class_name(class: &str, style: NameStyle) -> String {
-    let class = if style.normalize { stable_class_name(class) } else { Cow::Borrowed(class) };
+    let class = match (style.normalize, style.classic) {
+        (true, true) => Cow::Borrowed(split_identity(class).0),
+        (true, false) => stable_class_name(class),
+        (false, _) => Cow::Borrowed(class),
+    };
     let (name, identity) = split_identity(&class);
     let name = if style.simple { name.rsplit(['/', '.']).next().unwrap_or(name) } else { name };
     (if style.dots { name.replace('/', ".") } else { name.to_owned() }) + identity
@@ -134,6 +146,14 @@ mod tests {
         assert_eq!(name(lambda, FrameKind::C2, |style| style.simple = true), "B$$Lambda/0x01.run");
         assert_eq!(name(lambda, FrameKind::C2, |style| style.dots = true), "a.B$$Lambda/0x01.run");
         assert_eq!(name(lambda, FrameKind::C2, |style| style.normalize = true), "a/B$$Lambda.run");
+    }
+
+    #[test]
+    fn classic_names_keep_a_signature_s_slashes_and_a_lambda_s_number() {
+        let set = |style: &mut NameStyle| {
+            *style = NameStyle { classic: true, dots: true, signatures: true, normalize: true, ..*style }
+        };
+        assert_eq!(name("a/B$$Lambda$7.0x01", FrameKind::C2, set), "a.B$$Lambda$7.run(La/B;)V");
     }
 
     #[test]

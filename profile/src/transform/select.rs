@@ -5,9 +5,10 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use super::chosen_spans::{ChosenSpans, Doubt, cut_sum};
+use super::classic::EdgePattern;
 use super::counter_sums::TimeRange;
 use super::label_roots::{BY_SPAN, add_roots};
-use super::{Defects, Glob, SpanIndex, SpanSchema, frame_name};
+use super::{Defects, Glob, SpanIndex, SpanSchema, drawn_name, frame_name};
 use crate::model::{
     CounterReading, Event, FrameId, Id, LabelSet, LabelSetId, Marker, Nanos, Origin, Profile, Sample, Span,
     SpanKind, SpanSum, Thread, ThreadId,
@@ -95,6 +96,8 @@ pub struct Filter {
     frames: Vec<u8>,
     stacks: Vec<u8>,
     threads: Vec<bool>,
+    /// The marks of each thread's name, where that counts as a frame.
+    thread_marks: Vec<u8>,
     /// Whether each label set is selected; empty if none is asked for.
     label_sets: Vec<bool>,
     times: RangeInclusive<i128>,
@@ -114,6 +117,7 @@ impl Filter {
             frames,
             stacks,
             threads,
+            thread_marks: Vec::new(),
             label_sets,
             times: i128::MIN..=i128::MAX,
             schemas: Vec::new(),
@@ -156,7 +160,8 @@ impl Filter {
 
     fn matches(&self, sample: &Sample) -> bool {
         let states = &self.selection.states;
-        (self.stacks.is_empty() || self.stacks[sample.stack.index()] == INCLUDED)
+        let of_thread = || self.thread_marks.get(sample.thread.index()).unwrap_or(&0);
+        (self.stacks.is_empty() || self.stacks[sample.stack.index()] | of_thread() == INCLUDED)
             && self.keeps_owner(sample.thread, sample.labels)
             && (states.is_empty()
                 || states.contains(&sample.state)
@@ -253,12 +258,22 @@ impl Filter {
         if include.is_empty() && exclude.is_empty() {
             return;
         }
+        let classic_marks = |name: &str| {
+            let matches = |patterns: &[String]| patterns.iter().any(|it| EdgePattern::new(it).matches(name));
+            marks(matches(&self.selection.include), matches(&self.selection.exclude))
+        };
+        if self.selection.classic.is_some_and(|classic| classic.threads) {
+            self.thread_marks = profile.threads.iter().map(|thread| classic_marks(&thread.name)).collect();
+        }
         for (frame, _) in profile.frames.iter().skip(self.frames.len()) {
+            if let Some(classic) = self.selection.classic {
+                self.frames.push(classic_marks(&drawn_name(profile, frame, classic.names)));
+                continue;
+            }
             let names = spellings(profile, frame);
             let matches =
                 |globs: &[Glob]| globs.iter().any(|glob| names.iter().any(|name| glob.matches(name)));
-            self.frames
-                .push((u8::from(matches(&include)) * INCLUDED) | (u8::from(matches(&exclude)) * EXCLUDED));
+            self.frames.push(marks(matches(&include), matches(&exclude)));
         }
         if self.stacks.is_empty() {
             self.stacks.push(u8::from(include.is_empty()) * INCLUDED);
@@ -267,6 +282,10 @@ impl Filter {
             self.stacks.push(self.stacks[caller.index()] | self.frames[frame.index()]);
         }
     }
+}
+
+fn marks(is_included: bool, is_excluded: bool) -> u8 {
+    (u8::from(is_included) * INCLUDED) | (u8::from(is_excluded) * EXCLUDED)
 }
 
 /// People paste patterns from what they saw, so a frame answers to the name that each flag gives it.

@@ -8,7 +8,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Amount, NO_FRAMES, Part, Selected, frame_name, thread_root_name};
+use super::{Amount, NO_FRAMES, NominalCount, Part, Selected, frame_name, thread_root_name};
 use crate::bounded::{Combine, Entries, Run};
 use crate::model::{Frame, FrameId, FrameKind, Id, Profile, Sample, StackId, Table, ThreadId};
 use crate::options::NameStyle;
@@ -37,6 +37,8 @@ pub(crate) struct Shape {
     pub per_thread: bool,
     /// Stacks are merged from their leaves.
     pub reverse: bool,
+    /// What counts the samples, unless their own counts do.
+    pub count: Option<NominalCount>,
 }
 
 impl Selected<'_> {
@@ -187,7 +189,10 @@ impl<'a> SortedStacks<'a> {
             .chunk_by(|left, right| (left.stack, self.root(left)) == (right.stack, self.root(right)));
         let spell = |samples: &[&Sample]| {
             let (mut path, mut own) = (Vec::from_iter(self.leaf_first(samples[0])), Amount::default());
-            samples.iter().for_each(|&sample| own += sample.into());
+            for &sample in samples {
+                let count = self.shape.count.map_or(sample.count, |counting| counting.count(sample));
+                own += Amount { weight: sample.weight, samples: count };
+            }
             if !self.shape.reverse {
                 path.reverse();
             }

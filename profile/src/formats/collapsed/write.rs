@@ -8,15 +8,16 @@ use super::count::{TwoCounts, decimal};
 use crate::bounded::Run;
 use crate::model::{EventId, Sample};
 use crate::options::View;
-use crate::transform::{Node, NodeKey, Selected, Shape, printable};
+use crate::transform::{Amount, Node, NodeKey, NominalCount, Selected, Shape, printable};
 
 /// Writes one event, sorted by stack. COUNT is in mean intervals, or with `total` in the event's unit.
 ///
 /// It is in the event's unit too if a stack of samples with weights of their own is lighter than their mean, since no
-/// whole number of intervals would give its share.
+/// whole number of intervals would give its share. A classic view has numbers of samples, as async-profiler does.
 pub fn write(window: &Selected, id: EventId, view: &View, out: &mut dyn Write) -> io::Result<()> {
     let event = window.event(id);
-    let shape = Shape { names: view.names, per_thread: view.per_thread, reverse: false };
+    let count = (view.is_classic && !view.total && event.decimals == 0).then(|| NominalCount::of(&event));
+    let shape = Shape { names: view.names, per_thread: view.per_thread, reverse: false, count };
     let (mut out, has_light_sample) = (io::BufWriter::new(out), Cell::new(false));
     let is_light = |weight| event.has_mean_interval && (1..event.interval).contains(&weight);
     let is_shown = |sample: &Sample| {
@@ -24,9 +25,18 @@ pub fn write(window: &Selected, id: EventId, view: &View, out: &mut dyn Write) -
         sample.event == id
     };
     window.call_tree(shape, is_shown, |tree| {
+        if count.is_some() {
+            return write_lines(tree, |own| own.samples, 1, 0, &mut out);
+        }
         let has_light_stack = || has_light_sample.get() && leaves(tree).any(|(_, weight)| is_light(weight));
         let is_exact = view.total || event.decimals > 0 || has_light_stack();
-        write_lines(tree, if is_exact { 1 } else { event.interval }, event.decimals, &mut out)
+        write_lines(
+            tree,
+            |own| own.weight,
+            if is_exact { 1 } else { event.interval },
+            event.decimals,
+            &mut out,
+        )
     })?;
     out.flush()
 }
@@ -55,6 +65,7 @@ fn separator(tree: &dyn Run<NodeKey, Node>) -> &'static str {
 /// every frame's total is right to within one, however many light stacks it has.
 fn write_lines(
     tree: &dyn Run<NodeKey, Node>,
+    amount: fn(Amount) -> u64,
     interval: u64,
     decimals: u8,
     out: &mut impl Write,
@@ -72,7 +83,7 @@ fn write_lines(
         }
         // async-profiler also writes `|` for the semicolons of a signature.
         stack += &printable(&name).replace(';', "|");
-        carried += u128::from(node.own.weight);
+        carried += u128::from(amount(node.own));
         if carried >= interval {
             writeln!(out, "{stack}{separator}{}", decimal((carried / interval) as u64, decimals))?;
             carried %= interval;

@@ -11,8 +11,8 @@ macro_rules! sources {
 }
 
 const TEMPLATE: &str = include_str!("../../../page/page.html");
-const STYLES: [&str; 6] =
-    sources!["page.css", "findings.css", "views.css", "tables.css", "time.css", "spans.css"];
+const STYLES: [&str; 7] =
+    sources!["page.css", "findings.css", "views.css", "tables.css", "call_tree.css", "time.css", "spans.css"];
 
 /// The modules, each after those that it imports.
 pub(super) const MODULES: &[&str] = &sources![
@@ -56,6 +56,7 @@ pub(super) const MODULES: &[&str] = &sources![
     "summary.js",
     "highlights.js",
     "views.js",
+    "call_tree.js",
     "method.js",
     "timeline.js",
     "time_axis.js",

@@ -16,7 +16,7 @@ use crate::analysis::{
 use crate::formats::text::describe_origin;
 use crate::model::{Event, EventKind, EventSpec, FrameId, Nanos, Unit};
 use crate::options::{DEFAULT_PERCENTILE, NameStyle, View};
-use crate::transform::{Selected, frame_name, name_key, printable, thread_root_name};
+use crate::transform::{Selected, drawn_name, name_key, printable, thread_root_name};
 
 /// The most paths from GC roots that the page lists.
 const MAX_PATHS: usize = 50;
@@ -35,6 +35,9 @@ pub(super) struct Presentation {
     frame_facts: Vec<u16>,
     thread_facts: Vec<ThreadFacts>,
     reverse: bool,
+    icicle: bool,
+    opens_tree: bool,
+    classic: bool,
     min_width: f64,
     per_thread: bool,
     total: bool,
@@ -155,7 +158,7 @@ impl Presentation {
                 ..EventNotes::of(trust)
             }
         };
-        let style = NameStyle { dots: true, ..view.names };
+        let style = view.shown_names();
         Presentation {
             subjects: readable(describe_origin(&window.origin)),
             events: window.each_event().map(notes).collect(),
@@ -231,7 +234,7 @@ impl Presentation {
         };
         let positions: Vec<u32> = encoder.frames().iter().map(position).collect();
         drop(known);
-        let frames = distinct.iter().map(|&frame| frame_name(profile, frame, style));
+        let frames = distinct.iter().map(|&frame| drawn_name(profile, frame, style));
         let threads = encoder.threads().iter().map(|&thread| thread_root_name(profile, thread));
         let (labels, mut numbers) = sorted_labels(frames.chain(threads));
         let application = Application::of(&encoder.window.origin);
@@ -245,6 +248,9 @@ impl Presentation {
             frame_facts: positions.iter().map(|&at| facts[at as usize]).collect(),
             thread_facts: encoder.threads().iter().map(|&thread| ThreadFacts::of(profile, thread)).collect(),
             reverse: view.graph.reverse,
+            icicle: view.graph.is_icicle(),
+            opens_tree: view.graph.opens_tree,
+            classic: view.is_classic,
             min_width: view.graph.min_width,
             per_thread: view.per_thread,
             total: view.total,

@@ -13,7 +13,7 @@ use crate::formats::tables::{
 };
 use crate::model::{Event, Id, LabelSet, LabelSets, Origin, Profile, Sample, TraceLink, cut_text};
 use crate::options::View;
-use crate::transform::Selected;
+use crate::transform::{NominalCount, Selected};
 
 /// The fields that lead from a request to its samples.
 const RESOURCE_PROFILES: u32 = 1;
@@ -38,9 +38,12 @@ pub const SERVICE_NAME: &str = "service.name";
 
 /// Writes the body of an export request.
 ///
-/// A large dictionary comes in several fields, which protobuf merges into one.
+/// A large dictionary comes in several fields, which protobuf merges into one. A classic view follows async-profiler:
+/// values are numbers of samples unless it asks for totals, a thread is no frame, and there is always a profile.
 pub fn write(window: &Selected, view: &View, out: &mut dyn Write) -> io::Result<()> {
+    let view = &View { per_thread: view.per_thread && !view.is_classic, ..view.clone() };
     let mut encoder = Encoder::new(&window.events, view, window.sorter(), FRAGMENT_SIZE);
+    (encoder.has_counts, encoder.keeps_empty) = (view.is_classic && !view.total, view.is_classic);
     let mut out = io::BufWriter::new(out);
     window.each_part(|part| encoder.add(part.profile, &part.profile.label_sets, part.samples(), &mut out))?;
     encoder.finish(&window.origin, &attributes_of(&window.origin), &mut out)?;
@@ -121,6 +124,10 @@ struct Encoder<'a> {
     fragment_size: usize,
     /// The weight of each distinct sample.
     samples: Sorter<SampleKey, u64>,
+    /// Whether that is a number of samples instead.
+    has_counts: bool,
+    /// Whether a request without samples still has a profile.
+    keeps_empty: bool,
     max_value_bytes: usize,
     /// No less than the number of distinct samples.
     groups: usize,
@@ -155,6 +162,8 @@ impl<'a> Encoder<'a> {
             dictionary,
             fragment_size,
             samples,
+            has_counts: false,
+            keeps_empty: false,
             max_value_bytes: usize::MAX,
             groups: 0,
             pprof_sample_bytes: 0,
@@ -176,6 +185,8 @@ impl<'a> Encoder<'a> {
         for (event, number) in self.events.iter().zip(0..) {
             let mut samples: Vec<&Sample> =
                 samples.clone().filter(|sample| sample.event.0 == number).collect();
+            let counting = self.has_counts.then(|| NominalCount::of(event));
+            let value = |sample: &&Sample| counting.map_or(sample.weight, |it| it.count(sample));
             for (group, members) in self.tables.groups(event, &mut samples, true) {
                 let locations = self.tables.locations_of(profile, group);
                 let labels = &sets[group.labels];
@@ -186,8 +197,7 @@ impl<'a> Encoder<'a> {
                     per_sample + per_frame * locations.len() + per_label * attributes.len();
                 self.groups += 1;
                 let key = (number, self.stack(locations), attributes, link);
-                self.samples
-                    .add(key, members.iter().map(|sample| sample.weight).fold(0, u64::saturating_add))?;
+                self.samples.add(key, members.iter().map(value).fold(0, u64::saturating_add))?;
                 if self.tables.new.bytes > self.fragment_size {
                     out.write_all(&self.fragment())?;
                 }
@@ -293,6 +303,9 @@ impl<'a> Encoder<'a> {
             .zip(&lengths)
             .map(|(profile, &length)| (length > 0).then(|| field(PROFILES, profile, length)));
         let mut heads: Vec<Option<Vec<u8>>> = heads.collect();
+        if self.keeps_empty && heads.iter().all(Option::is_none) {
+            heads = profiles.first().map(|profile| Some(field(PROFILES, profile, 0))).into_iter().collect();
+        }
         let length = heads.iter().flatten().map(Vec::len).chain(lengths).sum();
         let scope = message::Scope { name: "jprof".into(), version: env!("CARGO_PKG_VERSION").into() };
         let scope = field(SCOPE_PROFILES, &message::ScopeProfiles { scope }, length);
@@ -304,18 +317,23 @@ impl<'a> Encoder<'a> {
             out.write_all(&heads[usize::from(key.0)].take().unwrap_or_default())?;
             out.write_all(&sample_field(&key, weight))?;
         }
+        heads.into_iter().flatten().try_for_each(|head| out.write_all(&head))?;
         out.write_all(&dictionary)
     }
 
     fn empty_profile(&mut self, event: &Event, origin: &Origin) -> message::Profile {
-        let (name, unit) = sample_type(event);
-        let [type_strindex, unit_strindex] = [name, unit].map(|text| self.tables.string(text).cast_signed());
-        let value_type = message::ValueType { type_strindex, unit_strindex };
+        let weights = sample_type(event);
+        let values = if self.has_counts { (event.name.as_str(), "count") } else { weights };
+        let [period_type, sample_type] = [weights, values].map(|(name, unit)| {
+            let [type_strindex, unit_strindex] =
+                [name, unit].map(|text| self.tables.string(text).cast_signed());
+            message::ValueType { type_strindex, unit_strindex }
+        });
         message::Profile {
             time_unix_nano: origin.start.0,
             duration_nano: origin.duration.0,
-            sample_type: value_type.clone(),
-            period_type: value_type,
+            sample_type,
+            period_type,
             period: signed(event.interval.max(1)),
         }
     }

@@ -65,7 +65,7 @@ pub fn write(window: &Selected, id: EventId, view: &View, out: &mut dyn Write) -
     };
     let interval = if view.total { 1 } else { event.interval.max(1).into() };
     let names = NameStyle { dots: true, ..view.names };
-    let shape = Shape { names, per_thread: view.per_thread, reverse: view.graph.reverse };
+    let shape = Shape { names, per_thread: view.per_thread, reverse: view.graph.reverse, count: None };
     let mut out = io::BufWriter::new(out);
     window.call_tree(shape, is_shown, |tree| {
         if whole.get() == 0 {
@@ -114,7 +114,7 @@ impl Picture<'_> {
             height - BOTTOM / 3
         )?;
         self.each_frame(tree, |frame, depth| {
-            self.draw_frame(frame, if self.view.graph.reverse { depth } else { rows - 1 - depth }, out)
+            self.draw_frame(frame, if self.view.graph.is_icicle() { depth } else { rows - 1 - depth }, out)
         })?;
         writeln!(out, "</svg>\n<script><![CDATA[\n{SCRIPT}]]></script>\n</svg>")
     }

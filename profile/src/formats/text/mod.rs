@@ -1,5 +1,8 @@
 //! Tables for a terminal or a text file.
 
+mod classic;
+#[cfg(test)]
+mod classic_tests;
 mod comparison;
 mod diagnosis;
 #[cfg(test)]
@@ -28,7 +31,7 @@ pub use tables::{describe_event, describe_site, describe_states};
 
 use crate::analysis::{Deadlock, Rankings, Report, Resident, Spans, Stalls};
 use crate::model::{EventId, EventKind, Id, Incident, Unit};
-use crate::options::View;
+use crate::options::{Rows, View};
 use crate::transform::Selected;
 
 /// The rows that fit on a screen with the header and the trust summary, for two tables and for three.
@@ -46,6 +49,9 @@ const MAX_ROWS: usize = 10;
 
 /// Writes one screen on each event: the tables that answer its question, and its trust summary.
 pub fn summary(window: &Selected, view: &View, out: &mut dyn Write) -> io::Result<()> {
+    if view.is_classic {
+        return classic::write(window, classic::USUAL_ROWS, view, out);
+    }
     each_event(window, view, MAX_ROWS, out, |tables, _, _| {
         let rows = match tables.report.kind {
             EventKind::Holder => HOLDER_TABLES,
@@ -58,21 +64,32 @@ pub fn summary(window: &Selected, view: &View, out: &mut dyn Write) -> io::Resul
     })
 }
 
-/// Writes every method of each event.
+/// Writes every method of each event, or as many as the view says, after any stacks that it asks for.
 pub fn flat(window: &Selected, view: &View, out: &mut dyn Write) -> io::Result<()> {
-    each_event(window, view, usize::MAX, out, |tables, _, rankings| {
-        tables.by_label(MAX_ROWS, MAX_ROWS)?;
-        tables.all_groups("CLASS", || rankings.classes())?;
-        tables.all_methods("METHOD", || rankings.methods())?;
-        if view.per_thread { tables.all_groups("THREAD", || rankings.threads()) } else { Ok(()) }
-    })
+    listing(window, Rows { flat: view.rows.flat.or(Some(usize::MAX)), ..view.rows }, view, out)
 }
 
-/// Writes the heaviest whole stacks of each event, leaf first.
+/// Writes the heaviest whole stacks of each event, leaf first, and then any methods that the view asks for.
 pub fn traces(window: &Selected, view: &View, out: &mut dyn Write) -> io::Result<()> {
-    each_event(window, view, MAX_ROWS, out, |tables, event, rankings| {
-        drop(rankings);
-        tables.traces(window, event, view)
+    listing(window, Rows { traces: view.rows.traces.or(Some(Rows::TRACES)), ..view.rows }, view, out)
+}
+
+fn listing(window: &Selected, rows: Rows, view: &View, out: &mut dyn Write) -> io::Result<()> {
+    if view.is_classic {
+        return classic::write(window, rows, view, out);
+    }
+    let [flat, traces] = [rows.flat, rows.traces].map(|rows| rows.unwrap_or(0));
+    each_event(window, view, if flat > 0 { flat } else { MAX_ROWS }, out, |tables, event, rankings| {
+        // Rankings that no table needs would only take memory beside the stacks.
+        let rankings = (flat > 0).then_some(rankings);
+        if traces > 0 {
+            tables.traces(window, event, traces, view)?;
+        }
+        let Some(rankings) = rankings else { return Ok(()) };
+        tables.by_label(MAX_ROWS, MAX_ROWS)?;
+        tables.all_groups("CLASS", || rankings.classes().take(flat))?;
+        tables.all_methods("METHOD", || rankings.methods().take(flat))?;
+        if view.per_thread { tables.all_groups("THREAD", || rankings.threads().take(flat)) } else { Ok(()) }
     })
 }
 

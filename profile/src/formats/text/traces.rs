@@ -1,7 +1,6 @@
 //! The heaviest whole stacks of an event.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::io;
 
 use super::sheet::Emphasis;
@@ -13,66 +12,89 @@ use crate::model::{EventId, Sample};
 use crate::options::{NameStyle, View};
 use crate::transform::{Amount, Node, NodeKey, Selected, Shape};
 
-const TRACES: usize = 200;
+/// A stack's place among the others: its weight, and then its last node's position in the tree.
+type Rank = (Reverse<u64>, usize);
 
-/// The stacks to list, heaviest first, each by its last node's position; and how many others there are.
-struct Heaviest {
-    stacks: Vec<(usize, Amount)>,
-    others: u64,
-    weight_of_others: u64,
+/// One frame of a listed stack.
+pub(super) struct Line<'a> {
+    /// The stack's samples.
+    pub own: Amount,
+    /// From 0, which is the leaf.
+    pub number: usize,
+    pub name: &'a str,
 }
 
-impl Heaviest {
-    fn of(tree: &dyn Run<NodeKey, Node>) -> io::Result<Heaviest> {
-        let (mut stacks, mut others, mut weight_of_others) = (BTreeMap::new(), 0, 0u64);
-        for (position, entry) in tree.entries().enumerate() {
-            let (_, Node { own, .. }) = entry?;
-            if own.samples > 0 {
-                stacks.insert((Reverse(own.weight), position), own);
-            }
-            if stacks.len() > TRACES
-                && let Some((_, lightest)) = stacks.pop_last()
-            {
-                (others, weight_of_others) = (others + 1, weight_of_others.saturating_add(lightest.weight));
-            }
+/// The stacks that are not listed.
+#[derive(Default)]
+pub(super) struct Unlisted {
+    stacks: u64,
+    weight: u64,
+}
+
+/// Visits the frames of the `limit` heaviest stacks, each from its leaf.
+pub(super) fn each_line(
+    window: &Selected,
+    tree: &dyn Run<NodeKey, Node>,
+    limit: usize,
+    mut visit: impl FnMut(Line) -> io::Result<()>,
+) -> io::Result<Unlisted> {
+    let (lightest, unlisted) = lightest_listed(window, tree, limit)?;
+    let (mut lines, mut path) = (window.sorter::<(Rank, u64, usize), String>(), Vec::new());
+    for (position, entry) in tree.entries().enumerate() {
+        let ((Reverse(depth), name), Node { own, .. }) = entry?;
+        path.truncate(depth);
+        path.push(name);
+        let rank = (Reverse(own.weight), position);
+        if own.samples > 0 && Some(rank) <= lightest {
+            let mut names = path.iter().rev().zip(0..);
+            names.try_for_each(|(name, number)| lines.add((rank, own.samples, number), name.clone()))?;
         }
-        let stacks = stacks.into_iter().map(|((_, position), own)| (position, own)).collect();
-        Ok(Heaviest { stacks, others, weight_of_others })
     }
+    for entry in lines.finish()?.entries() {
+        let (((Reverse(weight), _), samples, number), name) = entry?;
+        visit(Line { own: Amount { weight, samples }, number, name: &name })?;
+    }
+    Ok(unlisted)
+}
+
+fn lightest_listed(
+    window: &Selected,
+    tree: &dyn Run<NodeKey, Node>,
+    limit: usize,
+) -> io::Result<(Option<Rank>, Unlisted)> {
+    let mut ranks = window.sorter::<Rank, ()>();
+    for (position, entry) in tree.entries().enumerate() {
+        let (_, Node { own, .. }) = entry?;
+        if own.samples > 0 {
+            ranks.add((Reverse(own.weight), position), ())?;
+        }
+    }
+    let (mut lightest, mut unlisted) = (None, Unlisted::default());
+    for (place, entry) in ranks.finish()?.entries().enumerate() {
+        let (rank @ (Reverse(weight), _), ()) = entry?;
+        if place < limit {
+            lightest = Some(rank);
+        } else {
+            unlisted =
+                Unlisted { stacks: unlisted.stacks + 1, weight: unlisted.weight.saturating_add(weight) };
+        }
+    }
+    Ok((lightest, unlisted))
 }
 
 impl Tables<'_, '_> {
-    pub fn traces(&mut self, window: &Selected, event: EventId, view: &View) -> io::Result<()> {
+    pub fn traces(&mut self, window: &Selected, event: EventId, limit: usize, view: &View) -> io::Result<()> {
         let hidden = hidden_state(&window.event(event), view);
-        let shape = Shape {
-            names: NameStyle { dots: true, ..view.names },
-            per_thread: view.per_thread,
-            reverse: false,
-        };
+        let names = NameStyle { dots: true, ..view.names };
+        let shape = Shape { names, per_thread: view.per_thread, reverse: false, count: None };
         let is_shown = |sample: &Sample| sample.event == event && Some(sample.state) != hidden;
-        window.call_tree(shape, is_shown, |tree| self.list(window, tree))
+        window.call_tree(shape, is_shown, |tree| self.list(window, tree, limit))
     }
 
-    fn list(&mut self, window: &Selected, tree: &dyn Run<NodeKey, Node>) -> io::Result<()> {
-        let (Tables { sheet, report, .. }, heaviest) = (self, Heaviest::of(tree)?);
-        let ranks: BTreeMap<usize, usize> =
-            heaviest.stacks.iter().map(|&(position, _)| position).zip(0..).collect();
-        let (mut lines, mut path) = (window.sorter::<(usize, usize), String>(), Vec::new());
-        for (position, entry) in tree.entries().enumerate() {
-            let ((Reverse(depth), name), _) = entry?;
-            path.truncate(depth);
-            path.push(name);
-            if let Some(&rank) = ranks.get(&position) {
-                path.iter()
-                    .rev()
-                    .zip(0..)
-                    .try_for_each(|(name, line)| lines.add((rank, line), name.clone()))?;
-            }
-        }
-        for entry in lines.finish()?.entries() {
-            let ((rank, line), name) = entry?;
-            if line == 0 {
-                let (_, own) = heaviest.stacks[rank];
+    fn list(&mut self, window: &Selected, tree: &dyn Run<NodeKey, Node>, limit: usize) -> io::Result<()> {
+        let Tables { sheet, report, .. } = self;
+        let unlisted = each_line(window, tree, limit, |Line { own, number, name }| {
+            if number == 0 {
                 let (weight, part) =
                     (amount(own.weight, report.unit), percent(share(own.weight, report.weight)));
                 sheet.blank()?;
@@ -81,11 +103,11 @@ impl Tables<'_, '_> {
                     Emphasis::Strong,
                 )?;
             }
-            sheet.line(&format!("  [{line:2}] {name}"), Emphasis::Plain)?;
-        }
-        if heaviest.others > 0 {
-            let stacks = counted(heaviest.others, "lighter stack");
-            let part = percent(share(heaviest.weight_of_others, report.weight));
+            sheet.line(&format!("  [{number:2}] {name}"), Emphasis::Plain)
+        })?;
+        if unlisted.stacks > 0 {
+            let stacks = counted(unlisted.stacks, "lighter stack");
+            let part = percent(share(unlisted.weight, report.weight));
             sheet.blank()?;
             sheet.line(
                 &format!("Not listed: {stacks} ({part}); -o collapsed has every one."),

@@ -27,7 +27,7 @@ pub use events::{
 };
 pub use format::{Format, Rows};
 pub use gates::Gates;
-pub use jfr::JfrOptions;
+pub use jfr::{JfrOptions, JvmEvents, ListedEvent};
 pub use log::{Log, LogLevel};
 pub use quantity::{parse_duration, parse_size};
 pub use signature::parameter_types;

@@ -37,6 +37,7 @@ impl Command {
         self.translate_event(&mut translation);
         self.translate_added_events(&mut translation);
         self.translate_file(&mut translation);
+        self.drop_idle_gates(&mut translation);
         Ok(translation)
     }
 
@@ -108,6 +109,21 @@ impl Command {
                 (false, _) => {}
             }
         }
+    }
+
+    /// async-profiler takes these in any recording, and jprof refuses them where they have no effect.
+    fn drop_idle_gates(&self, Translation { settings, warnings }: &mut Translation) {
+        let has_wall = self.event.as_deref() == Some("wall") || self.added.contains_key("wall");
+        let has_windows = settings.iter().any(|setting| ["begin", "end"].contains(&&*setting.key));
+        settings.retain(|Setting { key, .. }| {
+            let lacking = match key.as_str() {
+                "filter" | "ithread" | "xthread" if !has_wall => "wall",
+                "nostop" if !has_windows => "begin or end",
+                _ => return true,
+            };
+            warnings.push(format!("option '{key}' does nothing without {lacking}"));
+            false
+        });
     }
 
     fn translate_file(&self, Translation { settings, warnings }: &mut Translation) {

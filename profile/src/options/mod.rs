@@ -26,8 +26,8 @@ pub use events::{
     CpuEngine, EventRequest, PERF_COUNTERS, PerfCounter, SHORTEST_INTERVAL, Source, is_event_option,
 };
 pub use format::{Format, Rows};
-pub use gates::Gates;
 pub use jfr::{JfrOptions, JvmEvents, ListedEvent};
+pub use gates::{Gates, ThreadFilter};
 pub use log::{Log, LogLevel};
 pub use quantity::{parse_duration, parse_size};
 pub use signature::parameter_types;
@@ -308,6 +308,7 @@ impl Options {
         options.sampling.roll(last, &conditions)?;
         options.sampling.events = events.finish(&options.sampling, options.view.leak)?;
         options.view.finish(options.destination.format, &options.destination.files);
+        options.sampling.gates.check(&options.sampling.events)?;
         options.sampling.application = options.view.selection.application.clone();
         options.destination.looping = options.sampling.window.is_some() || !conditions.is_empty();
         let events: Vec<Event> = options.sampling.events.iter().map(|it| it.event.clone()).collect();

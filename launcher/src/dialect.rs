@@ -9,3 +9,8 @@ pub fn own_mark() -> Mark {
     // SAFETY: a static can always be read.
     unsafe { std::ptr::read_volatile(&MARK) }
 }
+
+/// Whether it is async-profiler's, as in the `bin/asprof` that `jprof asprof-layout` writes.
+pub fn is_async_profilers() -> bool {
+    mark::is_async_profilers(&own_mark())
+}

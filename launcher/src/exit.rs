@@ -36,6 +36,6 @@ pub fn usage(message: impl Into<String>) -> anyhow::Error {
 
 /// Prints the error with its causes on one line, and gives the status for it.
 pub fn report(error: &anyhow::Error) -> Exit {
-    console::note(format_args!("{error:#}"));
+    console::complain(format_args!("{error:#}"));
     if error.chain().any(|cause| cause.is::<OptionError>()) { Exit::USAGE } else { Exit::FAILED }
 }

@@ -34,6 +34,8 @@ fn memory_stays_bounded_and_no_weight_is_lost() {
     assert_eq!(tables.samples.iter().map(|sample| sample.weight).sum::<u64>(), 700_000);
     let last = tables.stacks.pop(tables.samples.last().unwrap().stack).unwrap().1;
     assert_eq!(tables.functions[FunctionId(tables.frames[last].owner)].name, "[broken: memory_limit]");
+    // Each function but the one that stands for the rest had one sample.
+    assert!(tables.overflowed.abs_diff(100_000 - (tables.functions.len() as u64 - 1)) <= 1);
 }
 
 #[test]

@@ -109,6 +109,7 @@ impl Plan {
         if let Some(recording) = recording {
             (status.header, status.samples) = (recording.header(), recording.collector.tables.added);
             status.table_bytes = recording.collector.tables.bytes() as u64;
+            status.overflowed = recording.collector.tables.overflowed;
             status.losses.extend(recording.failure.clone());
             status.elapsed = if recording.is_running() {
                 recording.began.elapsed().into()

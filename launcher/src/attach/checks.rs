@@ -22,7 +22,7 @@ pub enum Readiness {
 }
 
 /// Looks, and touches nothing. An error gives the cause and the fix.
-pub fn check(jvm: &Jvm) -> anyhow::Result<Readiness> {
+pub fn check(jvm: &Jvm, is_for_agent: bool) -> anyhow::Result<Readiness> {
     let (process, pid) = (&jvm.process, jvm.process.pid);
     let status = process.status().map_err(|_| exited())?;
     if status.is_zombie() {
@@ -59,7 +59,7 @@ pub fn check(jvm: &Jvm) -> anyhow::Result<Readiness> {
     if jvm.is_attach_disabled() {
         bail!("the JVM runs with -XX:+DisableAttachMechanism; {AGENTPATH_ADVICE}");
     }
-    if jvm.arguments.flag("EnableDynamicAgentLoading") == Some(false) {
+    if is_for_agent && jvm.arguments.flag("EnableDynamicAgentLoading") == Some(false) {
         return Err(dynamic_agents_disabled());
     }
     let is_young = process.age() < LONG_START;

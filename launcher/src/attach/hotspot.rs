@@ -20,7 +20,7 @@ use super::wait_for;
 use crate::target::{Jvm, Stall, path_of};
 
 /// The JVM ignores a request with a longer argument.
-const MAX_ARGUMENT_BYTES: usize = 1024;
+pub const MAX_ARGUMENT_BYTES: usize = 1024;
 const LISTENER_WAIT: Duration = Duration::from_secs(10);
 /// How long another tool that is waking the listener gets, since a second SIGQUIT prints a thread dump.
 const OTHER_TOOL_WAIT: Duration = Duration::from_secs(1);

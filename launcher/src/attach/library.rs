@@ -4,12 +4,15 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{anyhow, bail};
+use jprof_profile::asprof::mark;
 use rustix::fs::{Mode, OFlags, StatVfsMountFlags};
 
 use super::directory::{Directory, Sharing, TargetFs, write_atomically};
-use crate::target::Process;
+use crate::dialect;
+use crate::target::{Jvm, Process};
 
 /// A library inside the launcher.
 pub struct EmbeddedLibrary {
@@ -29,6 +32,13 @@ pub static PRELOAD: EmbeddedLibrary = EmbeddedLibrary {
     name: concat!("libjprofrun-", env!("JPROF_PRELOAD_HASH"), ".so"),
     bytes: include_bytes!(concat!(env!("OUT_DIR"), "/preload.so")),
 };
+
+/// The agent's name in the directory of `asprof-layout`.
+pub const LAYOUT_NAME: &str = "libasyncProfiler.so";
+/// The agent as it is there.
+static LAYOUT: LazyLock<Option<EmbeddedLibrary>> = LazyLock::new(|| {
+    Some(EmbeddedLibrary { name: LAYOUT_NAME, bytes: mark::set(AGENT.bytes.to_vec(), &mark::AGENT)?.leak() })
+});
 
 /// An embedded library, in a file under some process's root.
 pub struct UnpackedLibrary {
@@ -53,6 +63,26 @@ impl UnpackedLibrary {
         let mut library = UnpackedLibrary::place(file, &TargetFs::of(&process)?, agent_dir, None)?;
         library.remove_on_drop = None;
         Ok(library)
+    }
+
+    /// The library of `asprof-layout` that the JVM has loaded, or else the one beside `bin/asprof`, if it is this build's
+    /// and no other user can swap it. The application's own calls then reach the copy that the launcher's do.
+    pub(super) fn of_layout(jvm: &Jvm, target_fs: &TargetFs) -> Option<UnpackedLibrary> {
+        let loaded = jvm.mapped_files().filter(|path| path.ends_with(LAYOUT_NAME));
+        let has_any = jvm.mapped_files().any(|path| path.to_string_lossy().contains(LAYOUT_NAME));
+        let own_file = std::env::current_exe().ok().filter(|_| dialect::is_async_profilers() && !has_any);
+        let beside = own_file.and_then(|file| Some(file.parent()?.parent()?.join("lib").join(LAYOUT_NAME)));
+        let mut paths = loaded.filter_map(|path| jvm.process.inner_path(path)).chain(beside);
+        let usable = paths.find_map(|path| {
+            let directory = target_fs.directory(path.parent()?, Sharing::Never).ok()?;
+            let path = directory.path.join(LAYOUT_NAME);
+            check_executable(target_fs, &directory.path).ok()?;
+            has_copy(LAYOUT.as_ref()?, target_fs, &directory).then_some(())?;
+            let root = jvm.root().ok()?;
+            jvm.process.user.run_as(|| root.open_file(&path)).is_ok().then_some(path)
+        })?;
+        // A JVM runs the old code when it loads a path again, and that may be async-profiler itself.
+        (!jvm.has_outlived(LAYOUT_NAME)).then(|| UnpackedLibrary { path: usable, remove_on_drop: None })
     }
 
     /// Unpacks it into `agent_dir`, else the first place that will do, unless it is already there.

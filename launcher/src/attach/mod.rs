@@ -9,6 +9,7 @@ mod directory;
 mod errors;
 mod hotspot;
 mod library;
+mod operation;
 mod preload;
 mod trigger;
 
@@ -24,7 +25,8 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 pub use callback::CallbackSocket;
 pub use directory::{TargetFs, write_atomically};
 pub use hotspot::check_listener;
-pub use library::{AGENT, UnpackedLibrary};
+pub use library::{AGENT, LAYOUT_NAME, UnpackedLibrary};
+pub use operation::{load_result, operate};
 pub use preload::Preload;
 
 use crate::interrupt;
@@ -38,16 +40,29 @@ const MAX_REPLY_BYTES: u64 = 4096;
 
 /// The JVM that TARGET names, once it is known that attaching will do it no harm.
 pub fn find(target: &str) -> anyhow::Result<Jvm> {
-    let (jvm, readiness) = await_start(target::find(target)?);
+    find_ready(target, true)
+}
+
+/// The same for [`operate`], which a JVM that takes no agents still permits.
+pub fn find_for_operation(target: &str) -> anyhow::Result<Jvm> {
+    find_ready(target, false)
+}
+
+fn find_ready(target: &str, is_for_agent: bool) -> anyhow::Result<Jvm> {
+    let (jvm, readiness) = await_readiness(target::find(target)?, is_for_agent);
     readiness.with_context(|| refusal(jvm.process.pid))?;
     Ok(jvm)
 }
 
 /// Gives a JVM some time to finish starting, and then says what stands in the way of attaching.
-pub fn await_start(mut jvm: Jvm) -> (Jvm, anyhow::Result<()>) {
+pub fn await_start(jvm: Jvm) -> (Jvm, anyhow::Result<()>) {
+    await_readiness(jvm, true)
+}
+
+fn await_readiness(mut jvm: Jvm, is_for_agent: bool) -> (Jvm, anyhow::Result<()>) {
     let began = Instant::now();
     loop {
-        match checks::check(&jvm) {
+        match checks::check(&jvm, is_for_agent) {
             Ok(Readiness::Starting) if began.elapsed() > START_WAIT => {
                 return (jvm, Err(errors::still_starting()));
             }
@@ -65,6 +80,11 @@ pub fn connect(jvm: &Jvm, agent_dir: Option<&Path>) -> anyhow::Result<(UnixStrea
 
 /// Unpacks the agent where this JVM can load it.
 pub fn place(jvm: &Jvm, target_fs: &TargetFs, agent_dir: Option<&Path>) -> anyhow::Result<UnpackedLibrary> {
+    if agent_dir.is_none()
+        && let Some(shared) = UnpackedLibrary::of_layout(jvm, target_fs)
+    {
+        return Ok(shared);
+    }
     let loaded = jvm.mapped_files().find(|path| path.ends_with(library::AGENT.name));
     UnpackedLibrary::place(
         &library::AGENT,

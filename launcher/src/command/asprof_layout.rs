@@ -10,7 +10,7 @@ use clap::{Args, ValueHint};
 use jprof_profile::asprof::mark::{self, Mark};
 use rustix::fs::Mode;
 
-use crate::attach::{AGENT, write_atomically};
+use crate::attach::{AGENT, LAYOUT_NAME, write_atomically};
 use crate::exit::Exit;
 use crate::{console, dialect, interrupt};
 
@@ -41,7 +41,7 @@ impl AsprofLayout {
         let launcher = fs::read("/proc/self/exe").context("cannot read jprof's own file; mount /proc")?;
         let files = [
             ("bin", "asprof", marked(launcher, &dialect::own_mark())?),
-            ("lib", "libasyncProfiler.so", marked(AGENT.bytes.to_vec(), &mark::AGENT)?),
+            ("lib", LAYOUT_NAME, marked(AGENT.bytes.to_vec(), &mark::AGENT)?),
         ];
         for (folder, name, _) in &files {
             self.check_replaceable(&self.directory.join(folder).join(name))?;

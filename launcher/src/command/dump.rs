@@ -8,7 +8,7 @@ use jprof_profile::wire::{Request, Status, Verb};
 
 use crate::console;
 use crate::exit::{Exit, usage};
-use crate::flags::{AgentFlags, ArgumentFlags, OutputFlags, ViewFlags};
+use crate::flags::{AgentFlags, ArgumentFlags, OutputFlags, QuietFlag, ViewFlags};
 use crate::session::background::{self, StateFile};
 use crate::session::{Outcome, WindowWriter};
 use crate::target::Jvm;
@@ -37,6 +37,8 @@ pub struct BackgroundFlags {
     arguments: ArgumentFlags,
     #[command(flatten)]
     pub agent: AgentFlags,
+    #[command(flatten)]
+    _quiet: QuietFlag,
 }
 
 impl Dump {

@@ -1,6 +1,7 @@
 //! The commands, a file each, and the parsing that picks one.
 
 mod agent_path;
+mod asprof;
 mod asprof_layout;
 mod collect;
 mod compare;
@@ -11,8 +12,11 @@ mod diff;
 mod doctor;
 mod dump;
 mod follow;
+mod jcmd;
 mod list;
+mod load;
 mod man_pages;
+mod metrics;
 mod perf_map;
 mod ps;
 mod report;
@@ -21,14 +25,18 @@ mod start;
 mod status;
 mod stop;
 mod top;
+mod version;
 
 use std::ffi::OsString;
 
 use clap::error::ErrorKind;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::console;
 use crate::exit::{Exit, usage};
+use crate::{console, dialect, target};
+
+/// The commands whose names an application may well have, as `metrics.jar` does.
+const ALSO_TARGETS: [&str; 4] = ["metrics", "load", "version", "jcmd"];
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -63,6 +71,7 @@ enum Command {
     Stop(stop::Stop),
     Dump(dump::Dump),
     Status(status::Status),
+    Metrics(metrics::Metrics),
     Follow(follow::Follow),
     Run(run::Run),
     Compare(compare::Compare),
@@ -72,12 +81,15 @@ enum Command {
     Ps(ps::Ps),
     List(list::List),
     Doctor(doctor::Doctor),
+    Jcmd(jcmd::Jcmd),
+    Load(load::Load),
     AgentPath(agent_path::AgentPath),
     AsprofLayout(asprof_layout::AsprofLayout),
     PerfMap(perf_map::PerfMap),
     Convert(convert::Convert),
     Completions(completions::Completions),
     ManPages(man_pages::ManPages),
+    Version(version::Version),
 }
 
 impl Command {
@@ -89,6 +101,7 @@ impl Command {
             Command::Stop(command) => command.run(),
             Command::Dump(command) => command.run(),
             Command::Status(command) => command.run(),
+            Command::Metrics(command) => command.run(),
             Command::Follow(command) => command.run(),
             Command::Run(command) => command.run(),
             Command::Compare(command) => command.run(),
@@ -98,19 +111,28 @@ impl Command {
             Command::Ps(command) => command.run(),
             Command::List(command) => command.run(),
             Command::Doctor(command) => command.run(),
+            Command::Jcmd(command) => command.run(),
+            Command::Load(command) => command.run(),
             Command::AgentPath(command) => command.run(),
             Command::AsprofLayout(command) => command.run(),
             Command::PerfMap(command) => command.run(),
             Command::Convert(command) => command.run(),
             Command::Completions(command) => command.run(),
             Command::ManPages(command) => command.run(),
+            Command::Version(command) => command.run(),
         }
     }
 }
 
 /// Parses the command line and does what it says.
 pub fn run(arguments: Vec<OsString>) -> anyhow::Result<Exit> {
-    match Cli::try_parse_from(with_percentile(arguments)) {
+    // `asprof start` leaves a follower behind, which is the same file run again.
+    if dialect::is_async_profilers() && !matches!(&arguments[..], [_, word, _, ..] if word == "follow") {
+        return Ok(asprof::run(&arguments));
+    }
+    let parsed = parse(with_percentile(arguments.clone()))
+        .or_else(|error| if error.use_stderr() { as_collect(arguments).ok_or(error) } else { Err(error) });
+    match parsed {
         Ok(cli) => cli.command.unwrap_or(Command::Collect(cli.default)).run(),
         Err(error) => match error.kind() {
             ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => show(&error).map(|()| Exit::DONE),
@@ -121,6 +143,24 @@ pub fn run(arguments: Vec<OsString>) -> anyhow::Result<Exit> {
             _ => Err(usage(one_line(&error))),
         },
     }
+}
+
+/// Also heeds `--quiet`, whichever command has it.
+fn parse(arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
+    let matches = Cli::command().try_get_matches_from(arguments)?;
+    if let Ok(Some(true)) = matches.subcommand().map_or(&matches, |it| it.1).try_get_one::<bool>("quiet") {
+        console::be_quiet();
+    }
+    Cli::from_arg_matches(&matches)
+}
+
+/// The line as the default command's, if its target is a JVM that is called as a command is.
+fn as_collect(mut arguments: Vec<OsString>) -> Option<Cli> {
+    arguments.insert(1, "collect".into());
+    let arguments = with_percentile(arguments);
+    let matches = Cli::command().try_get_matches_from(&arguments).ok()?;
+    let name = matches.subcommand()?.1.get_one::<String>("target")?;
+    (ALSO_TARGETS.contains(&name.as_str()) && target::find(name).is_ok()).then(|| parse(arguments).ok())?
 }
 
 fn show(help: &clap::Error) -> anyhow::Result<()> {

@@ -5,13 +5,15 @@ use clap::Args;
 use jprof_profile::options::{Options, Setting};
 use jprof_profile::output::{Outputs, expand_variables};
 use jprof_profile::rolling::describe_plan;
-use jprof_profile::wire::Verb;
+use jprof_profile::wire::{Status, Verb};
 use std::collections::HashSet;
+use std::path::Path;
 
 use super::follow;
 use crate::exit::{Exit, usage};
 use crate::flags::{AgentFlags, OutputFlags, RecordingFlags, ViewFlags, WindowFlags};
 use crate::session::background::{self, StateFile};
+use crate::target::Jvm;
 use crate::{attach, console};
 
 /// Begin a recording that outlives this command
@@ -40,54 +42,63 @@ impl Start {
     pub fn run(self) -> anyhow::Result<Exit> {
         let given =
             [self.recording.settings(), self.window.settings(), self.output.settings(), self.view.settings()];
-        Options::from_settings(&given.concat())?;
-        let settings =
-            given.concat().into_iter().map(with_absolute_path).collect::<anyhow::Result<Vec<_>>>()?;
-        let Options { destination, sampling, .. } = Options::from_settings(&settings)?;
-        let has_files = !destination.files.is_empty();
-        if destination.looping && !has_files {
-            let what = if sampling.window.is_some() { "window of --loop" } else { "incident of --when" };
-            return Err(usage(format!(
-                "the JVM writes each {what} itself, and needs a name for it; add -f FILE"
-            )));
-        }
+        let (_, Options { sampling, .. }) = check(&given.concat())?;
         let jvm = attach::find(&self.target)?;
-        let pid = jvm.process.pid;
-        // For another user's JVM or a container's, the paths are the launcher's. `stop` writes them, or a
-        // follower if the JVM exits first. But windows and timeouts fall due in the JVM, which writes those itself.
-        let is_for_stop = !background::has_same_user_and_files(&jvm)
-            && !self.window.is_endless()
-            && self.recording.sampling.duration.is_none();
-        if has_files && (is_for_stop || jvm.process.shares_files()) {
-            Outputs::open(&destination, pid)?;
-        }
-        let is_path = |setting: &Setting| matches!(setting.key.as_str(), "file" | "perfmap");
-        let (saved, sent): (Vec<_>, Vec<_>) =
-            settings.into_iter().partition(|setting| is_for_stop && is_path(setting));
-        let status = background::request_status(&jvm, self.agent.agent_dir.as_deref(), Verb::Start, sent)?;
-        if saved.is_empty() {
-            StateFile::of(&jvm).iter().for_each(StateFile::remove);
-        } else if let Err(error) = StateFile::of(&jvm).and_then(|state_file| state_file.write(&saved)) {
-            console::warn(format_args!(
-                "cannot note the file names ({error}); give -f to `jprof stop` again"
-            ));
-        } else if has_files && let Err(error) = follow::detach(pid, self.agent.agent_dir.as_deref()) {
-            console::warn(format_args!("nothing is written if the JVM exits before `jprof stop`: {error:#}"));
-        }
-        if has_files && !is_for_stop && !background::has_same_user_and_files(&jvm) {
-            console::note("the JVM writes the files itself: as its own user, and under its own root");
-        }
+        let (status, pid) = (begin(&jvm, given.concat(), self.agent.agent_dir.as_deref())?, jvm.process.pid);
         let events: Vec<&str> = status.header.events.iter().map(|event| event.name.as_str()).collect();
-        console::note(format_args!(
+        console::inform(format_args!(
             "recording {} in JVM {pid}; `jprof stop {pid}` ends it",
             events.join(", ")
         ));
-        sampling.rolling.iter().map(describe_plan).for_each(console::note);
+        sampling.rolling.iter().map(describe_plan).for_each(console::inform);
         let (notes, mut said) =
             (status.header.events.iter().flat_map(|event| &event.coverage.notes), HashSet::new());
-        notes.filter(|&note| said.insert(note)).for_each(console::note);
+        notes.filter(|&note| said.insert(note)).for_each(console::inform);
         Ok(Exit::DONE)
     }
+}
+
+/// The settings with absolute paths, and what they say.
+fn check(given: &[Setting]) -> anyhow::Result<(Vec<Setting>, Options)> {
+    Options::from_settings(given)?;
+    let settings = given.iter().cloned().map(with_absolute_path).collect::<anyhow::Result<Vec<_>>>()?;
+    let options = Options::from_settings(&settings)?;
+    let Options { destination, sampling, .. } = &options;
+    if destination.looping && destination.files.is_empty() {
+        let what = if sampling.window.is_some() { "window of --loop" } else { "incident of --when" };
+        return Err(usage(format!(
+            "the JVM writes each {what} itself, and needs a name for it; add -f FILE"
+        )));
+    }
+    Ok((settings, options))
+}
+
+/// Begins a background recording, and arranges for its files to be written.
+pub fn begin(jvm: &Jvm, given: Vec<Setting>, agent_dir: Option<&Path>) -> anyhow::Result<Status> {
+    let (settings, Options { destination, .. }) = check(&given)?;
+    let (has_files, pid) = (!destination.files.is_empty(), jvm.process.pid);
+    // For another user's JVM or a container's, the paths are the launcher's. `stop` writes them, or a
+    // follower if the JVM exits first. But windows and timeouts fall due in the JVM, which writes those itself.
+    let is_for_stop = !background::has_same_user_and_files(jvm)
+        && !settings.iter().any(|setting| ["loop", "last", "when", "timeout"].contains(&&*setting.key));
+    if has_files && (is_for_stop || jvm.process.shares_files()) {
+        Outputs::open(&destination, pid)?;
+    }
+    let is_path = |setting: &Setting| matches!(setting.key.as_str(), "file" | "perfmap");
+    let (saved, sent): (Vec<_>, Vec<_>) =
+        settings.into_iter().partition(|setting| is_for_stop && is_path(setting));
+    let status = background::request_status(jvm, agent_dir, Verb::Start, sent)?;
+    if saved.is_empty() {
+        StateFile::of(jvm).iter().for_each(StateFile::remove);
+    } else if let Err(error) = StateFile::of(jvm).and_then(|state_file| state_file.write(&saved)) {
+        console::warn(format_args!("cannot note the file names ({error}); give -f to `jprof stop` again"));
+    } else if has_files && let Err(error) = follow::detach(pid, agent_dir) {
+        console::warn(format_args!("nothing is written if the JVM exits before `jprof stop`: {error:#}"));
+    }
+    if has_files && !is_for_stop && !background::has_same_user_and_files(jvm) {
+        console::note("the JVM writes the files itself: as its own user, and under its own root");
+    }
+    Ok(status)
 }
 
 /// The JVM has another working directory and environment, and so may whoever stops the recording.

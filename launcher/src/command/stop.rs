@@ -54,7 +54,7 @@ impl Stop {
             background::free(&jvm, agent_dir, &begun)?;
         }
         if !status.written.is_empty() {
-            console::note(format_args!("the JVM wrote {}", status.written.join(", ")));
+            console::inform(format_args!("the JVM wrote {}", status.written.join(", ")));
         }
         background::describe_incidents(&status).into_iter().for_each(console::note);
         status.write_error.iter().filter(|_| !is_left_to_agent).for_each(console::warn);

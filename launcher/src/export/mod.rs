@@ -89,7 +89,7 @@ impl Exporter {
             let sent = figure::counted(tally.windows - tally.dropped, "window");
             let sent = format!("sent {sent} to {}", queue.server);
             match tally.dropped {
-                0 => console::note(sent),
+                0 => console::inform(sent),
                 dropped => failures.push(format!("{sent} and dropped {dropped}: {}", tally.last_loss)),
             }
         }

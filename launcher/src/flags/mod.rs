@@ -6,6 +6,7 @@
 mod arguments;
 mod gates;
 mod jfr;
+mod log;
 mod output;
 mod recording;
 mod table;
@@ -14,6 +15,7 @@ mod view;
 use jprof_profile::options::Setting;
 
 pub use arguments::ArgumentFlags;
+pub use log::QuietFlag;
 pub use output::OutputFlags;
 pub use recording::{AgentFlags, RecordingFlags, SamplingFlags, WindowFlags};
 pub use table::TableFlags;

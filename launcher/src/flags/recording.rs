@@ -7,6 +7,7 @@ use jprof_profile::options::Setting;
 
 use super::gates::GateFlags;
 use super::jfr::JfrFlags;
+use super::log::LogFlags;
 use super::{ArgumentFlags, switch, values};
 
 /// The events to record, and how to sample them.
@@ -125,6 +126,8 @@ pub struct SamplingFlags {
     pub memlimit: Option<String>,
     #[command(flatten)]
     pub arguments: ArgumentFlags,
+    #[command(flatten)]
+    pub log: LogFlags,
 }
 
 impl SamplingFlags {
@@ -142,6 +145,7 @@ impl SamplingFlags {
             values("perfmap", &self.perf_map),
             values("memlimit", &self.memlimit),
             self.arguments.settings(),
+            self.log.settings(),
         ]
         .concat()
     }

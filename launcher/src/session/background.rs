@@ -48,7 +48,7 @@ pub fn request_status(
 fn take_status(record: Record, status: &mut Status) -> Option<Record> {
     match record {
         Record::Status(answer) => *status = answer,
-        Record::Progress(text) => console::note(text),
+        Record::Progress(text) => console::inform(text),
         record => return Some(record),
     }
     None

@@ -169,7 +169,9 @@ impl<'a> Recorder<'a> {
             let step = session.step();
             if matches!(step, Step::Ended(_)) {
                 self.unmatched.narrow(&session.unmatched);
-                session.closing_remark().inspect(|remark| console::note(format_args!("JVM {pid}: {remark}")));
+                session
+                    .closing_remark()
+                    .inspect(|remark| console::inform(format_args!("JVM {pid}: {remark}")));
             }
             match step {
                 Step::Recording | Step::Progress(_) => {}

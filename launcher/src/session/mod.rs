@@ -143,6 +143,11 @@ impl Session {
         self.assembler.profile()
     }
 
+    /// For each method pattern that has matched nothing, a clause that says so.
+    pub fn unmatched(&self) -> &[String] {
+        &self.unmatched
+    }
+
     /// Asks the agent to finish. Keep calling [`Self::step`] for the last window.
     pub fn stop(&mut self) {
         if !std::mem::replace(&mut self.is_stopping, true) {
@@ -203,7 +208,7 @@ impl Session {
                 _ if !had_begun && self.began.is_some() => self.slices.as_ref().map(Slices::plan),
                 _ => None,
             };
-            remark.inspect(|remark| progress.suspend(|| console::note(remark)));
+            remark.inspect(|remark| progress.suspend(|| console::inform(remark)));
             match step {
                 Step::Recording if !had_begun && !self.unmatched.is_empty() => progress.suspend(|| {
                     self.unmatched.iter().for_each(|clause| console::warn(format_args!("so far, {clause}")));
@@ -211,7 +216,7 @@ impl Session {
                 Step::Recording => {
                     progress.show(self.began, self.profile(), self.slices.as_ref().map(Slices::samples))
                 }
-                Step::Progress(text) => progress.suspend(|| console::note(text)),
+                Step::Progress(text) => progress.suspend(|| console::inform(text)),
                 Step::Window(profile) => progress.suspend(|| on_window(*profile))?,
                 Step::Ended(outcome) if outcome.is_success() && !self.unmatched.is_empty() => {
                     return Ok(Outcome::Failed(self.unmatched.join("; ")));

@@ -28,6 +28,7 @@ impl Progress {
             .with_style(style.progress_chars("=> "))
             .with_prefix(format!("Recording {pid}"))
             .with_finish(ProgressFinish::AndClear);
+        let bar = if crate::console::is_quiet() { ProgressBar::hidden() } else { bar };
         Progress { bar, timeout, counted: (0, 0) }
     }
 

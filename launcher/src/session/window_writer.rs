@@ -116,7 +116,7 @@ impl WindowWriter {
                 let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
                 self.summarise(&trust, stalls.as_ref(), &length, &paths.join(", "));
                 if let Some(resident) = resident.filter(|it| !self.is_looping || it.grew_most.is_some()) {
-                    console::note(format_args!(
+                    console::inform(format_args!(
                         "memory: {}. {}",
                         resident.facts().join("; "),
                         resident.verdict
@@ -189,19 +189,19 @@ impl WindowWriter {
         };
         let counts: Vec<String> = trust.iter().map(count).collect();
         let wrote = if paths.is_empty() { String::new() } else { format!("; wrote {paths}") };
-        console::note(format_args!("{} in {length}{wrote}", counts.join(", ")));
+        console::inform(format_args!("{} in {length}{wrote}", counts.join(", ")));
         let remarks = trust.iter().map(|trust| trust.warnings.len() + trust.notes.len()).sum::<usize>()
             + stalls.map_or(0, |stalls| stalls.warnings.len());
         if std::mem::replace(&mut self.warned, remarks) == remarks && self.is_looping {
             return;
         }
         if let Some(stalls) = stalls {
-            console::note(format_args!("jvm: {}", stalls.facts().join("; ")));
+            console::inform(format_args!("jvm: {}", stalls.facts().join("; ")));
             stalls.warnings.iter().for_each(console::warn);
         }
         for trust in trust {
-            console::note(format_args!("{}: {}", trust.event, trust.facts().join("; ")));
-            trust.notes.iter().for_each(console::note);
+            console::inform(format_args!("{}: {}", trust.event, trust.facts().join("; ")));
+            trust.notes.iter().for_each(console::inform);
             trust.warnings.iter().for_each(console::warn);
         }
     }

@@ -15,7 +15,7 @@ use super::{Process, inner_pid};
 const MAX_FILE_BYTES: u64 = 2 << 20;
 const MAX_LIBJVM_BYTES: u64 = 256 << 20;
 /// What `maps` adds to the path of a file that has been deleted or replaced.
-const DELETED: &str = " (deleted)";
+pub(super) const DELETED: &str = " (deleted)";
 /// HotSpot cuts a string counter at `PerfMaxStringConstLength`.
 const MAX_COUNTER_BYTES: usize = 1023;
 /// The creator, the VM thread, the reference handler, the finalizer and the signal dispatcher.
@@ -23,7 +23,7 @@ const MIN_THREADS: usize = 5;
 /// The reference handler, the finalizer, the signal dispatcher, and one that shows the dispatcher is set up.
 const THREADS_AFTER_VM_THREAD: usize = 4;
 /// Every release of the agent exports this, and a library's exports are named near its start.
-const AGENT_EXPORT: &[u8] = b"jprof_adopt_v1";
+pub(super) const AGENT_EXPORT: &[u8] = b"jprof_adopt_v1";
 
 /// Which virtual machine a process holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,6 +116,8 @@ impl Jvm {
     pub fn may_have_agent(&self) -> bool {
         self.mapping(is_agents_name).is_some()
             || self.arguments.options.iter().any(|option| self.may_load_agent(option))
+            || self.has_agent_thread()
+            || !self.agent_files().is_empty()
     }
 
     /// Whether it has created a VM. A program may link `libjvm.so`, as `libhdfs` does, and never use it.
@@ -307,7 +309,7 @@ fn read_start(file: File) -> Option<Vec<u8>> {
     file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok().map(|_| bytes)
 }
 
-fn is_agents_name(name: &str) -> bool {
+pub(super) fn is_agents_name(name: &str) -> bool {
     name.ends_with(".so") && name.split(['-', '_', '.']).any(|word| word == "libjprof" || word == "jprof")
 }
 

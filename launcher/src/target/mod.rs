@@ -1,5 +1,6 @@
 //! Finding the JVM that the user means, and what can be learnt of it without touching it.
 
+mod agents;
 mod arguments;
 mod cgroup;
 mod inner_pid;

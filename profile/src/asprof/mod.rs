@@ -3,6 +3,7 @@
 //! `docs/async-profiler.md` lists what becomes of each option.
 
 mod arguments;
+pub mod command_line;
 mod file_name;
 pub mod mark;
 mod quantity;

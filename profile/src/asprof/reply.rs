@@ -21,6 +21,27 @@ pub const NOT_STARTED: &str = "Profiler has not started";
 pub const NO_FORMAT: &str = "No output format selected";
 /// The refusal of a file, where the answer is to be bytes.
 pub const FILE_FOR_BYTES: &str = "execute1 calls should not specify an output file argument";
+/// What `asprof collect` says when its time is up.
+pub const DONE: &str = "Done";
+/// What it says after Ctrl-C.
+pub const INTERRUPTED: &str = "Interrupted";
+/// What it says if the JVM ends first.
+pub const EXITED: &str = "Process exited";
+
+/// What it says once sampling has begun.
+pub fn collecting(seconds: u64) -> String {
+    format!("Profiling for {seconds} seconds")
+}
+
+/// The answer to `asprof --version`, given jprof's own.
+pub fn banner(own_version: &str) -> String {
+    format!("Async-profiler {VERSION} (jprof {own_version})\n")
+}
+
+/// What `asprof` prints before the JVM's answer to `jcmd` or `load`.
+pub fn attached(status: i32) -> String {
+    format!("Connected to remote JVM\nJVM response code = {status}\n")
+}
 
 /// async-profiler's refusal of a recording that jprof cannot start for this cause, if it has one of its own.
 pub fn start_refusal(cause: &str) -> Option<Refusal> {
@@ -36,6 +57,10 @@ pub fn metrics(status: &Status) -> String {
     lines.extend(others.map(|store| format!("mem_{store}_kb 0")));
     lines.push(format!("samples_total {}", status.samples));
     lines.push(format!("samples_skipped_total {}", coverages().map(|it| it.dropped).sum::<u64>()));
+    lines.push(format!("calltracestorage_overflows_total {}", status.overflowed));
+    // Every event has the same figure.
+    let agent_cpu = coverages().find_map(|it| it.agent_cpu).unwrap_or_default();
+    lines.push(format!("agent_cpu_ns_total {}", agent_cpu.0));
     lines.join("\n") + "\n"
 }
 

@@ -26,8 +26,8 @@ pub use events::{
     CpuEngine, EventRequest, PERF_COUNTERS, PerfCounter, SHORTEST_INTERVAL, Source, is_event_option,
 };
 pub use format::{Format, Rows};
-pub use jfr::{JfrOptions, JvmEvents, ListedEvent};
 pub use gates::{Gates, ThreadFilter};
+pub use jfr::{JfrOptions, JvmEvents, ListedEvent};
 pub use log::{Log, LogLevel};
 pub use quantity::{parse_duration, parse_size};
 pub use signature::parameter_types;

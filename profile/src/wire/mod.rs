@@ -151,6 +151,8 @@ pub struct Status {
     pub samples: u64,
     /// The memory that its tables take.
     pub table_bytes: u64,
+    /// How many of its samples have lost frames to `[broken: memory_limit]`.
+    pub overflowed: u64,
     /// After `Halt` or `Stop`, the files that the agent has itself written, as the target sees them.
     pub written: Vec<String>,
     /// Which recording this is.

@@ -54,6 +54,8 @@ pub struct Tables {
     pub(super) context: Context,
     /// How many samples were ever added.
     pub added: u64,
+    /// How many of them had a stack that found no room.
+    pub overflowed: u64,
     /// Samples within this span are added up; 0 while each has its own time.
     pub resolution: Nanos,
     /// Whether a stack of this window has found no room.
@@ -92,6 +94,7 @@ impl Tables {
             added,
             resolution,
             has_overflowed: false,
+            overflowed: 0,
             bytes,
             carried: 0,
             limit,
@@ -104,8 +107,16 @@ impl Tables {
 
     /// Empty tables with the same limit, that go on counting.
     pub(super) fn emptied(&self) -> Tables {
-        let Tables { added, resolution, has_overflowed, timeline_dropped, slack, .. } = *self;
-        Tables { added, resolution, has_overflowed, timeline_dropped, slack, ..Tables::new(self.limit) }
+        let Tables { added, overflowed, resolution, has_overflowed, timeline_dropped, slack, .. } = *self;
+        Tables {
+            added,
+            overflowed,
+            resolution,
+            has_overflowed,
+            timeline_dropped,
+            slack,
+            ..Tables::new(self.limit)
+        }
     }
 
     /// Sets how many bytes they may take, and whether they will be reset when they are full.
@@ -387,13 +398,24 @@ impl Tables {
     /// Adds a sample.
     pub fn add(&mut self, sample: Sample) {
         self.added += sample.count;
+        self.overflowed += self.count_overflowed(std::slice::from_ref(&sample));
         self.samples.push(sample);
+    }
+
+    fn count_overflowed(&self, samples: &[Sample]) -> u64 {
+        let find = || self.functions.find(&Function::named(&Function::broken_name("memory_limit")));
+        let Some(function) = self.has_overflowed.then(find).flatten() else { return 0 };
+        let is_it = |frame: FrameId| {
+            self.frames[frame].place() == Place::Function && self.frames[frame].owner == function.0
+        };
+        samples.iter().filter(|it| self.stacks.leaf_first(it.stack).any(is_it)).map(|it| it.count).sum()
     }
 
     /// Takes out the wanted samples from position `first` on, which no receiver has had yet.
     pub fn take_back(&mut self, first: usize, is_wanted: impl Fn(&Sample) -> bool) -> Vec<Sample> {
         let taken: Vec<_> = self.samples.extract_if(first.., |sample| is_wanted(sample)).collect();
         self.added -= taken.iter().map(|sample| sample.count).sum::<u64>();
+        self.overflowed = self.overflowed.saturating_sub(self.count_overflowed(&taken));
         taken
     }
 

@@ -52,6 +52,7 @@ pub mod sampler;
 pub mod spans;
 pub mod stacks;
 pub mod system_call;
+pub mod thread_choice;
 pub mod thread_timer;
 pub mod tick_clock;
 

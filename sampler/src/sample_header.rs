@@ -69,6 +69,8 @@ pub struct SampleHeader {
     pub has_detail: bool,
     /// Whether a `HookedCall` follows. The sampler fills this in.
     pub is_hooked: bool,
+    /// Whether a thread filter left the thread out at that moment. The sampler fills this in for signals and walks.
+    pub is_left_out: bool,
     /// The thread's `JavaThread`, or 0. The sampler fills this in.
     pub java_thread: Address,
     /// The spans and labels of the Java thread that it was running. The sampler fills this in.
@@ -90,7 +92,8 @@ impl SampleHeader {
             u8::from(self.entering_monitor)
                 | u8::from(self.has_detail) << 1
                 | u8::from(self.pause_is_guess) << 2
-                | u8::from(self.is_hooked) << 3,
+                | u8::from(self.is_hooked) << 3
+                | u8::from(self.is_left_out) << 7,
         ]));
         for word in [self.time, self.weight, self.runnable, self.tag, self.java_thread.0, self.context.0] {
             writer.push(word);
@@ -109,6 +112,7 @@ impl SampleHeader {
             has_detail: flags & 2 != 0,
             pause_is_guess: flags & 4 != 0,
             is_hooked: flags & 8 != 0,
+            is_left_out: flags & 128 != 0,
             time: reader.word()?,
             weight: reader.word()?,
             runnable: reader.word()?,

@@ -104,6 +104,7 @@ impl Sampler<'_> {
     pub fn record(&self, mut header: SampleHeader, origin: Origin, kernel: KernelStack) -> bool {
         let can_read = !matches!(origin, Origin::Signal(context) if context.faults_are_blocked());
         let thread = if can_read { self.java_threads().current() } else { None };
+        header.is_left_out = self.java_threads().is_left_out(header.tid, thread);
         if let Some(thread) = thread {
             header.java_thread = thread;
             header.context = self.java_threads().context_of(thread);
@@ -180,7 +181,11 @@ impl Sampler<'_> {
         keep: &mut dyn FnMut(Outline) -> bool,
     ) -> bool {
         let thread = Some(header.java_thread).filter(|&thread| thread != Address::NULL);
-        let header = SampleHeader { context: self.java_threads().context_of(header.java_thread), ..header };
+        let header = SampleHeader {
+            context: self.java_threads().context_of(header.java_thread),
+            is_left_out: self.java_threads().is_left_out(header.tid, thread),
+            ..header
+        };
         self.state.rings.produce(self.processor, header.event, |writer, workspace| {
             header.write(writer);
             KernelStack::default().write(writer);

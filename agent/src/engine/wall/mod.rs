@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering;
 
 use jprof_profile::model::{Coverage, FrameKind, Function, Sample, SpanId, StackId, Thread, ThreadState};
 use jprof_sampler::clock::{self, Tid};
-use jprof_sampler::sample_header::EventIndex;
+use jprof_sampler::sample_header::{EventIndex, SampleHeader};
 use jprof_sampler::system_call::SystemCall;
 use rustc_hash::FxHashMap;
 
@@ -21,12 +21,14 @@ use self::updates::{Change, Findings, SweepUpdates, Unanswered};
 use super::idle::{Idleness, Verdict};
 use super::outside::{Outside, WALKED};
 use super::requests::Signaller;
+use super::stackless::Cause;
 use super::trace_queue::{Trace, TraceQueue};
 use super::unmounted::{Schedule, UnmountedSampler};
 use super::worker::Worker;
 use super::{Engine, Setup, state};
 use crate::collector::{Captured, Collector};
 use crate::dispositions::{Sender, Signal};
+use crate::gates::ThreadGate;
 use crate::jvm::virtual_threads::VirtualThreads;
 use crate::sync::lock;
 use crate::{spans, threads};
@@ -64,6 +66,7 @@ pub struct Wall {
     next_release: u64,
     idleness: Idleness,
     virtual_traces: TraceQueue,
+    gate: Option<Arc<ThreadGate>>,
     notes: Vec<String>,
 }
 
@@ -83,8 +86,10 @@ impl Wall {
         let walks_blocked = outside.is_some();
         let is_for_spans = is_for_spans(&setup);
         let favours_spans = is_for_spans && walks_blocked;
-        let sweep =
-            Sweep::new(Signaller::new(signal.clone()), outside, setup.event, setup.interval, favours_spans);
+        let (signaller, layout) = (Signaller::new(signal.clone()), setup.java_threads.layout);
+        let sweep = Sweep::new(signaller, outside, layout, setup.event, setup.interval, favours_spans);
+        let gate =
+            ThreadGate::open((setup.jvm, setup.jni, setup.java_threads), setup.registry, setup.sampling);
         let mut wall = Wall {
             event: setup.event,
             interval: setup.interval,
@@ -100,6 +105,7 @@ impl Wall {
             next_release: clock::now() + HOLD_REPEATS,
             idleness: Idleness::new(setup.jvm),
             virtual_traces: TraceQueue::new(),
+            gate,
             notes: Vec::new(),
         };
         setup.registry.subscribe(wall.updates.clone());
@@ -121,7 +127,7 @@ impl Wall {
         match VirtualThreads::find(setup.jvm, setup.jni) {
             Ok(Some(threads)) => {
                 wall.unmounted = Some(
-                    trace_virtual_threads(&setup, threads, wall.virtual_traces.clone())
+                    trace_virtual_threads(&setup, threads, wall.virtual_traces.clone(), wall.gate.clone())
                         .inspect_err(give_up)?,
                 )
             }
@@ -171,6 +177,7 @@ fn trace_virtual_threads(
     setup: &Setup,
     threads: VirtualThreads,
     traces: TraceQueue,
+    gate: Option<Arc<ThreadGate>>,
 ) -> Result<UnmountedSampler, String> {
     let &Setup { jvm, java_threads, interval, .. } = setup;
     let depth = setup.sampling.depth + 1;
@@ -184,6 +191,9 @@ fn trace_virtual_threads(
     };
     UnmountedSampler::start(setup, schedule, threads, move |jni, threads, span| {
         threads.sample_unmounted(jni, wanted as usize, |thread, stands_for| {
+            if gate.as_ref().is_some_and(|gate| !gate.takes_virtual(jni, thread)) {
+                return;
+            }
             let (time, status) = (clock::now(), jvm.jvmti.thread_status(thread));
             if let Some(frames) = jvm.unmounted_stack_trace(thread, depth).filter(|frames| !frames.is_empty())
             {
@@ -204,6 +214,14 @@ fn trace_virtual_threads(
 
 impl Engine for Wall {
     fn take(&mut self, Captured { header, mut sample, .. }: Captured, collector: &mut Collector) {
+        // The signal was sent while the thread was chosen, so its time counts, but not under this stack.
+        if header.is_left_out && header.tag & WALKED == 0 && header.weight > 0 {
+            let SampleHeader { tid, weight, runnable, .. } = header;
+            self.write_off(
+                Unanswered { tid, weight, runnable, cause: Cause::NoTick, by_timer: true },
+                collector,
+            );
+        }
         let frames = collector.tables.java_frames(sample.stack);
         let history = self.histories.entry(header.tid).or_default();
         let stayed_in_jdk = history.stays_in_jdk();
@@ -229,12 +247,14 @@ impl Engine for Wall {
         }
         let observed = if sample.state == ThreadState::Idle { ThreadState::Idle } else { state };
         self.idleness.observe(header.tid, observed, header.time, sample.weight);
-        let is_held =
-            asleep && sample.weight > 0 && verdict.is_some_and(|it| it != Verdict::Working && !it.is_idle());
+        let is_held = asleep
+            && !header.is_left_out
+            && sample.weight > 0
+            && verdict.is_some_and(|it| it != Verdict::Working && !it.is_idle());
         let may_repeat = if self.walks_blocked { header.tag & WALKED != 0 } else { asleep };
         if may_repeat {
             history.latest = history.latest.max(header.tag);
-        } else if !asleep {
+        } else if !asleep && !header.is_left_out {
             history.last_running = Some((header, sample));
         }
         if may_repeat || is_held {
@@ -245,7 +265,7 @@ impl Engine for Wall {
             history.originals.push(original);
             history.list(header.tid, &mut self.unreleased);
         }
-        if !is_held {
+        if !is_held && !header.is_left_out {
             let runnable = if asleep { 0 } else { header.runnable };
             state::split(sample, runnable).for_each(|part| collector.tables.add(part));
         }
@@ -339,6 +359,7 @@ impl Engine for Wall {
 
     fn describe(&self, coverage: &mut Coverage) {
         coverage.engine = "signal".into();
+        coverage.notes.extend(self.gate.iter().map(|gate| gate.note()));
         coverage.notes.extend(self.notes.iter().cloned());
         coverage.notes.extend(self.updates.notes());
     }

@@ -55,6 +55,8 @@ pub struct QueueAccount {
     /// Its CPU time at the last visit, and how much that had grown.
     cpu_time: u64,
     ran: u64,
+    /// The part of the time since the last visit that the next one stands for.
+    covered: f64,
     waits: Waits,
     /// That of `waits.excess`. Each run of visits that find the thread awake adds to it.
     variance: f64,
@@ -77,6 +79,7 @@ impl QueueAccount {
             recent: [0.0; 2],
             cpu_time,
             ran: 0,
+            covered: 1.0,
             waits: Waits::default(),
             variance: 0.0,
             trust: 0.0,
@@ -87,9 +90,15 @@ impl QueueAccount {
         }
     }
 
+    /// A filter has left the thread out since its last visit, but for this part of the time.
+    pub fn cover_only(&mut self, part: f64) {
+        self.covered = part;
+    }
+
     /// Begins any visit.
     pub fn visit(&mut self, queue: &mut RunQueue, cpu_time: u64) {
-        self.ran = cpu_time.saturating_sub(std::mem::replace(&mut self.cpu_time, cpu_time));
+        let ran = cpu_time.saturating_sub(std::mem::replace(&mut self.cpu_time, cpu_time));
+        self.ran = (ran as f64 * std::mem::replace(&mut self.covered, 1.0)) as u64;
         self.was_awake = std::mem::take(&mut self.is_awake);
         self.waits.excess -= self.ran as f64;
         queue.pool.excess -= self.ran as f64 * (1.0 - self.trust);

@@ -1,7 +1,9 @@
 //! One thread of the wall-clock sampler: whether to repeat its last sample, to walk its stack, or to signal it.
 
 use jprof_sampler::clock::Tid;
+use jprof_sampler::java_thread::JavaThreadLayout;
 use jprof_sampler::sample_header::{EventIndex, SampleHeader};
+use jprof_walk::Address;
 
 use super::run_queue::{QueueAccount, RunQueue};
 use crate::engine::outside::{Execution, Identity, Outcome, Outside, Owner, Place, Stop, WALKED, Walk};
@@ -59,6 +61,10 @@ pub struct SampledThread {
     pub last_ran: u64,
     /// What HotSpot knows of it.
     pub identity: Identity,
+    /// Its `JavaThread`, while JVMTI shows it.
+    pub java_thread: Option<Address>,
+    /// The nanoseconds for which a filter has left it out since its last visit.
+    pub left_out_for: u64,
     /// Whether its samples show that it calls no native code but the JDK's, which repeats a call after EINTR.
     pub stays_in_jdk: bool,
     /// Its signals.
@@ -90,6 +96,8 @@ impl SampledThread {
             tid,
             last_ran: now,
             identity: Identity::UNKNOWN,
+            java_thread: None,
+            left_out_for: 0,
             stays_in_jdk: false,
             requests: Requests::new(tid, number, event),
             cpu_time,
@@ -100,6 +108,11 @@ impl SampledThread {
             moves_in_a_row: 0,
             has_slept: false,
         }
+    }
+
+    /// Whether a filter leaves it out now.
+    pub fn is_left_out(&self, layout: &JavaThreadLayout) -> bool {
+        layout.is_left_out(self.tid, self.java_thread)
     }
 
     /// Whether it has run since the last visit.
@@ -123,6 +136,9 @@ impl SampledThread {
         share: Share,
         now: u64,
     ) -> Option<Visit> {
+        if let left_out @ 1.. = std::mem::take(&mut self.left_out_for) {
+            self.account.cover_only(share.weight as f64 / (share.weight + left_out) as f64);
+        }
         let is_parked = matches!(self.found, Found::Stopped { place, .. } if place.is_parked());
         let skips_clock = is_parked
             && self.moves_in_a_row > CLOCK_EVERY

@@ -12,8 +12,10 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use jprof_sampler::clock::{self, Tid};
+use jprof_sampler::java_thread::JavaThreadLayout;
 use jprof_sampler::random::Random;
 use jprof_sampler::sample_header::EventIndex;
+use jprof_sampler::thread_choice::IS_FILTERING;
 use jprof_walk::Address;
 use rustc_hash::FxHashMap;
 
@@ -66,6 +68,7 @@ struct Round {
 pub struct Sweep {
     signaller: Signaller,
     outside: Option<Outside>,
+    layout: JavaThreadLayout,
     event: EventIndex,
     interval: u64,
     updates: Arc<SweepUpdates>,
@@ -74,6 +77,7 @@ pub struct Sweep {
     free_numbers: Vec<u32>,
     /// Threads that wait for a mailbox, each with its `JavaThread`.
     without_mailbox: FxHashMap<Tid, Option<Address>>,
+    /// Those that a filter leaves out are among these, since they may be chosen at any tick.
     active: Vec<u32>,
     round: Round,
     /// The threads that are in spans at this tick, sorted; `None` unless those are favoured.
@@ -88,6 +92,7 @@ impl Sweep {
     pub fn new(
         signaller: Signaller,
         outside: Option<Outside>,
+        layout: JavaThreadLayout,
         event: EventIndex,
         interval: u64,
         favours_spans: bool,
@@ -95,6 +100,7 @@ impl Sweep {
         Sweep {
             signaller,
             outside,
+            layout,
             event,
             interval,
             updates: Arc::new(SweepUpdates::new(event, interval, favours_spans)),
@@ -153,13 +159,16 @@ impl Sweep {
                     *known = java_thread.or(*known);
                 }
                 (Change::Found(java_thread), Some(thread)) => {
+                    thread.java_thread = java_thread.or(thread.java_thread);
                     if let Some((outside, java_thread)) = self.outside.as_ref().zip(java_thread) {
                         thread.identity = outside.identify(java_thread);
                     }
                 }
                 (Change::StaysInJdk(stays), Some(thread)) => thread.stays_in_jdk = stays,
                 (Change::StaysInJdk(_), None) => {}
-                (Change::Ending, Some(thread)) => thread.identity = Identity::DETACHED,
+                (Change::Ending, Some(thread)) => {
+                    (thread.identity, thread.java_thread) = (Identity::DETACHED, None)
+                }
                 (Change::Ending, None) => _ = self.without_mailbox.get_mut(&tid).map(Option::take),
                 (Change::Gone, Some(thread)) => {
                     let findings = &mut *lock(&self.updates.findings);
@@ -204,6 +213,7 @@ impl Sweep {
             let account =
                 QueueAccount::new(if now == 0 { cpu_time } else { 0 }, scheduled.unwrap_or_default(), offset);
             let mut thread = SampledThread::new(tid, number, self.event, cpu_time, account, now);
+            thread.java_thread = java_thread;
             if let Some((outside, java_thread)) = self.outside.as_ref().zip(java_thread) {
                 thread.identity = outside.identify(java_thread);
             }
@@ -221,8 +231,10 @@ impl Sweep {
 
     /// Sorts the threads into the two groups anew, at a tick that stands for this many.
     fn begin_round(&mut self, ticks: u64, now: u64) {
-        let is_dormant =
-            |thread: &SampledThread| thread.last_ran == 0 || now - thread.last_ran >= DORMANT_AFTER;
+        let layout = self.layout;
+        let is_dormant = |thread: &SampledThread| {
+            (thread.last_ran == 0 || now - thread.last_ran >= DORMANT_AFTER) && !thread.is_left_out(&layout)
+        };
         let count = self.threads.iter().flatten().filter(|thread| is_dormant(thread)).count();
         let per_second = if count <= FEW_DORMANT { FEW_DORMANT_VISITS } else { DORMANT_VISITS };
         let length = (count as u64).div_ceil(self.per_tick(per_second)).min(LONGEST_ROUND / self.interval);
@@ -277,12 +289,28 @@ impl Sweep {
     fn visit_active(&mut self, span: u64, now: u64) {
         let per_second = if self.outside.is_some() { ACTIVE_VISITS } else { ACTIVE_VISITS_BY_SIGNAL };
         let mut active = std::mem::take(&mut self.active);
-        let (all, drawn) = (active.len() as u64, self.per_tick(per_second).min(active.len() as u64));
+        let left_out = self.set_aside(&mut active, span);
+        let chosen = &mut active[left_out..];
+        let (all, drawn) = (chosen.len() as u64, self.per_tick(per_second).min(chosen.len() as u64));
         let sparseness = self.sparseness();
         let count = (drawn + self.random.below(sparseness)) / sparseness;
         let share = Share { weight: span * sparseness * all / drawn.max(1), ticks: 1 };
-        self.visit_some(&mut active, count as usize, share, now);
+        self.visit_some(chosen, count as usize, share, now);
         self.active = active;
+    }
+
+    /// Moves the threads that a filter leaves out at this tick to the start of the group, and counts them.
+    fn set_aside(&mut self, group: &mut [u32], span: u64) -> usize {
+        let mut count = 0;
+        for index in (0..group.len()).take_while(|_| IS_FILTERING.load(Ordering::Relaxed)) {
+            let thread = self.threads[group[index] as usize].as_mut();
+            if let Some(thread) = thread.filter(|thread| thread.is_left_out(&self.layout)) {
+                thread.left_out_for += span;
+                group.swap(count, index);
+                count += 1;
+            }
+        }
+        count
     }
 
     fn visit_dormant(&mut self, ticks: u64, now: u64) {
@@ -321,8 +349,13 @@ impl Sweep {
 
     fn visit(&mut self, number: u32, share: Share, now: u64) {
         let Some(thread) = &mut self.threads[number as usize] else { return };
+        if thread.is_left_out(&self.layout) {
+            return;
+        }
         let (tid, weight) = (thread.tid, share.weight);
         match thread.visit(&self.signaller, self.outside.as_mut(), &mut self.run_queue, share, now) {
+            // It has been removed during the visit, which may have found it after that.
+            Some(Visit::Repeat { .. }) if thread.is_left_out(&self.layout) => {}
             Some(Visit::Repeat { tag, has_moved }) => {
                 let count = if has_moved { 1 } else { share.ticks };
                 let context = self.outside.as_ref().map(|outside| outside.context_of(&thread.identity));

@@ -51,7 +51,7 @@ fn jfr_summary(jdk: &Jdk, file: &Path) -> Output {
 }
 
 /// A recording as async-profiler's converter prints it.
-fn collapse_with_converter(file: &Path, arguments: &str) -> Option<Collapsed> {
+pub fn collapse_with_converter(file: &Path, arguments: &str) -> Option<Collapsed> {
     let (jar, result) = (maven::jars(maven::JFR_CONVERTER)?.remove(0), file.with_extension("converted"));
     let mut java = Jdk::any().tool("java");
     java.args(["-Xshare:auto", "-XX:TieredStopAtLevel=1", "-jar"]).arg(jar).args(["-o", "collapsed"]);

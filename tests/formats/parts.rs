@@ -109,7 +109,7 @@ impl Disk for States {
 
 /// Writes each state of a growing recording to a file, and gives the samples that jprof finds in each.
 fn states_of_a_growing_file(directory: &Path) -> Vec<(PathBuf, u64)> {
-    let (disk, mut appender) = (States::default(), Appender::new(&Selection::default()));
+    let (disk, mut appender) = (States::default(), Appender::new(&Selection::default(), Default::default()));
     for parts in [vec![part(0, 2)], vec![part(0, 3)], vec![part(0, 200)], vec![part(0, 210), part(1, 5)]] {
         appender.append(&disk, &mut &parts[..]).unwrap();
     }

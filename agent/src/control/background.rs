@@ -8,6 +8,7 @@ use jprof_profile::wire::{Ending, Record, Status};
 
 use super::connection::Connection;
 use super::files::{Files, Writer};
+use super::jvm_chunks;
 use super::keeper::Keeper;
 use super::spool::Spool;
 use super::writer::{Job, SHARES_WITH_FILES};
@@ -42,6 +43,10 @@ pub struct Background {
     was_compacted: bool,
     /// Whether the receiver gets what each drain has found, since the control thread may never come back from the next.
     sends_at_once: bool,
+    /// Whether a follower has had the chunks of `jfrsync`, which it gets at the end.
+    has_sent_jvm_chunks: bool,
+    /// Whether samples have been added up before a file in place could get them.
+    has_skipped: bool,
     last_sent: Instant,
     last_append: Instant,
     spool: Spool,
@@ -66,6 +71,8 @@ impl Background {
             cursor: SendCursor::default(),
             was_compacted: false,
             sends_at_once,
+            has_sent_jvm_chunks: false,
+            has_skipped: false,
             last_sent: recording.began,
             last_append: recording.began,
             spool: Spool::new(&options.destination.files),
@@ -132,10 +139,10 @@ impl Background {
         match self.spool.store(&recording.collector.tables) {
             Ok(part) => {
                 if let Some(Receiver::Files(files)) = &self.receiver {
+                    files.writer.send(Job::EndPart(part));
                     if std::mem::take(&mut self.was_compacted) {
                         files.writer.send(Job::Restart);
                     }
-                    files.writer.send(Job::EndPart(part));
                 } else {
                     self.send(recording);
                 }
@@ -152,6 +159,25 @@ impl Background {
             }
         }
         recording.renew_snapshots();
+    }
+
+    /// Adds up the samples. A file in place cannot take them anew, so it gets them before, and skips them after.
+    fn compact(&mut self, recording: &mut Recording) {
+        let in_place = self.files().filter(|files| files.is_in_place).map(|files| files.writer.clone());
+        let keeps_up = in_place.is_some() && !self.was_compacted && self.has_room();
+        if keeps_up {
+            self.send(recording);
+        } else if in_place.is_some() && !std::mem::replace(&mut self.has_skipped, true) {
+            recording
+                .note("The JFR file lacks samples, because its disk was too slow for --memlimit.".into());
+        }
+        in_place.filter(|_| !self.was_compacted).inspect(|writer| writer.send(Job::Append));
+        recording.collector.tables.compact();
+        self.cursor.resend_samples(recording.event_count());
+        self.was_compacted = true;
+        if keeps_up {
+            self.send(recording);
+        }
     }
 
     fn files(&self) -> Option<&Files> {
@@ -176,16 +202,14 @@ impl Keeper for Background {
             self.spill(recording);
         }
         if recording.collector.tables.needs_compaction() {
-            recording.collector.tables.compact();
-            self.cursor.resend_samples(recording.event_count());
-            self.was_compacted = true;
+            self.compact(recording);
         }
         // What is sent early leaves half of the room, so that it cannot put off the end of a window.
         if self.last_sent.elapsed() >= SEND_EVERY && self.has_room()
             || self.sends_at_once && self.has_backlog_within(self.table_limit() / 8)
         {
             self.send(recording);
-            if let Some(Receiver::Files(Files { writer, can_append: true })) = &self.receiver
+            if let Some(Receiver::Files(Files { writer, can_append: true, .. })) = &self.receiver
                 && self.last_append.elapsed() >= APPEND_EVERY - SEND_EVERY / 2
             {
                 writer.send(Job::Append);
@@ -201,6 +225,7 @@ impl Keeper for Background {
                 let mut records = vec![header()];
                 let bytes = self.cursor.advance(tables, |batch| records.push(Record::Batch(batch)));
                 files.writer.apply(records, HEADER_BYTES + bytes);
+                files.writer.send(Job::JvmChunks(recording.jvm_chunks()));
                 if std::mem::take(&mut self.was_compacted) {
                     files.writer.send(Job::Restart);
                 }
@@ -208,6 +233,9 @@ impl Keeper for Background {
             Some(Receiver::Follower(connection)) => {
                 connection.send(&header());
                 self.cursor.advance(tables, |batch| connection.send(&Record::Batch(batch)));
+                if !recording.is_running() && !std::mem::replace(&mut self.has_sent_jvm_chunks, true) {
+                    jvm_chunks::send(connection, &recording.jvm_chunks());
+                }
                 connection.pump();
             }
             None => {}
@@ -261,6 +289,7 @@ impl Keeper for Background {
         }
         let send = |batch| connection.send_now(&Record::Batch(numbers.apply(batch)));
         SendCursor::default().advance(&recording.collector.tables, send);
+        jvm_chunks::send(connection, &recording.jvm_chunks());
         connection.send(&Record::WindowEnd);
         Ok(())
     }
@@ -270,6 +299,7 @@ impl Keeper for Background {
         writer.apply(header(), HEADER_BYTES);
         self.spool.parts.iter().for_each(|part| writer.send(Job::EndPart(part.clone())));
         writer.apply(header(), HEADER_BYTES);
+        writer.send(Job::JvmChunks(recording.jvm_chunks()));
         let send = |batch| writer.apply(vec![Record::Batch(batch)], 0);
         SendCursor::default().advance(&recording.collector.tables, send);
     }

@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crossbeam_channel::{Sender, TryRecvError};
+use crossbeam_channel::{Receiver, Sender, TryRecvError};
 use jprof_profile::analysis::figure;
-use jprof_profile::options::Options;
+use jprof_profile::options::{Destination, JfrOptions, Options};
 use jprof_profile::output::{Cause, OutputError, Outputs};
 use jprof_profile::symbols::read_kernel_names_ahead;
 use jprof_profile::wire::{Record, Status};
@@ -32,6 +32,12 @@ static CURRENT: Mutex<Option<Writer>> = Mutex::new(None);
 
 /// Finds the mistakes in the options for files. What the machine refuses is none.
 pub fn check(options: &Options) -> Result<(), String> {
+    options.check_jfr(true).map_err(|error| error.0)?;
+    check_names(options)
+}
+
+/// The same but for the options that need a JFR file, which a launcher may have kept to itself.
+fn check_names(options: &Options) -> Result<(), String> {
     let files = &options.destination.files;
     if files.iter().any(|file| file == "-") {
         return Err("the agent never writes to the application's output; give a file's name".into());
@@ -85,8 +91,10 @@ impl Writer {
 
     /// One that belongs to no recording. What it fails to write is saved nowhere else, since the agent still has it.
     pub fn for_one_window(options: &Options) -> Result<Writer, String> {
-        check(options)?;
-        let outputs = Outputs::open(&options.destination, std::process::id()).map_err(|it| it.to_string())?;
+        check_names(options)?;
+        let jfr = JfrOptions { is_in_place: false, is_continued: false, ..options.destination.jfr.clone() };
+        let destination = Destination { jfr, ..options.destination.clone() };
+        let outputs = Outputs::open(&destination, std::process::id()).map_err(|it| it.to_string())?;
         Writer::spawn(options, None, outputs.without_rescue())
     }
 
@@ -114,8 +122,18 @@ impl Writer {
 
     /// Has the last window written, and waits for as long as the thread works at it, unless `gives_up`.
     pub fn finish(&self, timeouts: Timeouts, gives_up: impl Fn() -> bool) -> Option<Written> {
-        let ((reply, answer), mut written) = (crossbeam_channel::bounded(1), None);
+        let (reply, answer) = crossbeam_channel::bounded(1);
         self.send(Job::Finish(reply));
+        self.wait_for(&answer, timeouts, gives_up)
+    }
+
+    fn wait_for(
+        &self,
+        answer: &Receiver<Written>,
+        timeouts: Timeouts,
+        gives_up: impl Fn() -> bool,
+    ) -> Option<Written> {
+        let mut written = None;
         let is_over = || {
             written = match answer.try_recv() {
                 Ok(written) => Some(written),
@@ -131,12 +149,29 @@ impl Writer {
     }
 }
 
+/// A flush that has been queued.
+#[must_use = "only `wait` tells whether the file has been written"]
+pub struct Flushing {
+    writer: Writer,
+    answer: Receiver<Written>,
+}
+
+impl Flushing {
+    /// Waits for it as `stop` waits for the last window. Any thread may, even one of the application's.
+    pub fn wait(self) -> Result<(), String> {
+        let flushed = self.writer.wait_for(&self.answer, WRITE_TIMEOUTS, exiting::is_under_way);
+        flushed.unwrap_or_else(|| Err(STILL_WRITING.into())).map(drop)
+    }
+}
+
 /// A recording's hold on its files.
 pub struct Files {
     /// Their writer.
     pub writer: Writer,
     /// Whether any of them grows while the window lasts.
     pub can_append: bool,
+    /// Whether any of those is never written anew, and so must have each sample before that is added to others.
+    pub is_in_place: bool,
 }
 
 impl Files {
@@ -147,17 +182,25 @@ impl Files {
         kernel_names: Option<OwnedFd>,
         on_refusal: impl Fn(String) -> Result<(), String>,
     ) -> Result<Option<Files>, String> {
-        check(options)?;
+        check_names(options)?;
         if options.destination.files.is_empty() {
             return Ok(None);
         }
-        let (outputs, refusals) = open_outputs(options).map_err(|error| error.to_string())?;
+        let (mut outputs, mut refusals) = open_outputs(options).map_err(|error| error.to_string())?;
         refusals.iter().try_for_each(|refusal| on_refusal(refusal.to_string()))?;
-        let can_append = outputs.can_append();
+        let events: Vec<_> = options.sampling.events.iter().map(|request| request.event.clone()).collect();
+        match outputs.create(&events) {
+            Err(error) if error.cause == Cause::Mistyped => return Err(error.to_string()),
+            Err(error) if refusals.is_empty() => {
+                refusals.push(on_refusal(error.to_string()).map(|()| error)?)
+            }
+            _ => {}
+        }
+        let (can_append, is_in_place) = (outputs.can_append(), outputs.has_file_in_place());
         let writer = Writer::spawn(options, kernel_names, outputs)?;
         lock(&writer.progress.failures).current = refusals.first().map(OutputError::to_string);
         *lock(&CURRENT) = Some(writer.clone());
-        Ok(Some(Files { writer, can_append }))
+        Ok(Some(Files { writer, can_append, is_in_place }))
     }
 
     /// Whether no more than this many bytes wait for the writer.
@@ -177,6 +220,13 @@ impl Files {
         let unanswered = || (!exiting::is_under_way()).then(|| STILL_WRITING.into());
         lock(&self.writer.progress.failures).current = written.clone().map_or_else(unanswered, Result::err);
         written?.ok()
+    }
+
+    /// Has the JFR files get all that has been sent, in chunks that never change again if they are written in place.
+    pub fn flush(&self) -> Flushing {
+        let (reply, answer) = crossbeam_channel::bounded(1);
+        self.writer.send(Job::Flush(reply));
+        Flushing { writer: self.writer.clone(), answer }
     }
 
     /// Adds the writes that have failed.

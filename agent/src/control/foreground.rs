@@ -8,6 +8,7 @@ use jprof_profile::wire::{Ending, Record};
 use jprof_sampler::sample_header::EventIndex;
 
 use super::connection::Connection;
+use super::jvm_chunks;
 use crate::collector::{Renumbering, SendCursor};
 use crate::recording::Recording;
 
@@ -98,7 +99,9 @@ impl Foreground {
 
     /// Completes the window, which has been flushed, and begins the next.
     pub fn next_window(&mut self, recording: &mut Recording) {
+        let chunks = recording.jvm_chunks();
         recording.next_window(|complete| self.send(complete));
+        jvm_chunks::send(&mut self.connection, &chunks);
         (self.cursor, self.numbers, self.window_bytes) = Default::default();
         self.connection.send(&Record::WindowEnd);
         self.connection.send(&Record::Header(recording.header()));
@@ -122,6 +125,7 @@ impl Foreground {
     /// Sends the rest of a recording that has stopped.
     pub fn finish(mut self, recording: &Recording, ending: Ending) {
         self.send(recording);
+        jvm_chunks::send(&mut self.connection, &recording.jvm_chunks());
         self.connection.send(&Record::WindowEnd);
         self.connection.close_with(&recording.failure.clone().map_or(Record::End(ending), Record::Refused));
     }

@@ -9,6 +9,7 @@ pub mod exit;
 pub mod files;
 mod foreground;
 mod handoff;
+mod jvm_chunks;
 mod keeper;
 pub mod losses;
 mod preparation;

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 
 use crossbeam_channel::{Receiver, Sender};
 use jprof_profile::assemble::Assembler;
-use jprof_profile::model::{Event, Origin, Parts, Profile};
+use jprof_profile::model::{Event, JvmChunks, Origin, Parts, Profile};
 use jprof_profile::options::{Options, View};
 use jprof_profile::output::{OutputError, Outputs};
 use jprof_profile::rolling::{Recent, Ring};
@@ -41,8 +41,12 @@ pub enum Job {
     EndPart(Part),
     /// The last part's samples have been added up, and have come again.
     Restart,
+    /// What the JVM's own Flight Recorder has recorded of the window so far.
+    JvmChunks(JvmChunks),
     /// Bring the files that grow up to date.
     Append,
+    /// The same in finished chunks, and say when that is done.
+    Flush(Sender<Written>),
     /// Write the window, and begin the next.
     EndWindow,
     /// The last window is what this ring holds by then.
@@ -58,7 +62,10 @@ pub enum Job {
 impl Job {
     /// Whether it goes to the disk.
     pub fn is_write(&self) -> bool {
-        matches!(self, Job::Append | Job::EndWindow | Job::Prepare | Job::Incident(_) | Job::Finish(_))
+        matches!(
+            self,
+            Job::Append | Job::Flush(_) | Job::EndWindow | Job::Prepare | Job::Incident(_) | Job::Finish(_)
+        )
     }
 }
 
@@ -170,7 +177,17 @@ impl Writer {
                 self.window.earlier.push(part);
                 self.window.assembler.next_part();
             }
-            Job::Restart => self.outputs.restart_appending(),
+            Job::Restart => self.restart(),
+            Job::JvmChunks(chunks) => self.outputs.set_jvm_chunks(&chunks),
+            Job::Flush(reply) if self.finished.is_some() || self.ring.is_some() => {
+                _ = reply.send(Ok(Vec::new()))
+            }
+            Job::Flush(reply) => {
+                let error =
+                    self.outputs.flush(&mut self.window, &self.view).err().map(|error| error.to_string());
+                lock(&self.progress.failures).current.clone_from(&error);
+                let _ = reply.send(error.map_or(Ok(Vec::new()), Err));
+            }
             Job::Append if self.finished.is_some() => {}
             Job::Append => {
                 let error =
@@ -197,6 +214,18 @@ impl Writer {
             }
         }
         self.tell_warnings();
+    }
+
+    fn restart(&mut self) {
+        self.outputs.restart_appending();
+        let skipped = self.outputs.skip_samples(&mut self.window).map_err(|error| error.to_string());
+        let unwritten =
+            lock(&self.progress.failures).current.clone().filter(|_| self.outputs.has_file_in_place());
+        if let Some(cause) = skipped.err().or(unwritten) {
+            warn(&format!(
+                "the JFR file will lack some samples, which were added up before it had them: {cause}"
+            ));
+        }
     }
 
     fn tell_warnings(&mut self) {

@@ -19,6 +19,10 @@ pub(super) enum Flush {
 impl Recording {
     /// Brings the tables up to this moment, for a dump or the end of a window.
     pub fn flush(&mut self) {
+        if let Some(mut sync) = self.jfr_sync.take() {
+            sync.catch_up(&mut || _ = self.collect());
+            self.jfr_sync = Some(sync);
+        }
         self.read_resident_size(false);
         self.flush_engines(Flush::Result);
     }

@@ -3,13 +3,14 @@
 mod drain_interval;
 mod flush;
 mod hooks;
+mod jfr_sync;
 mod origin;
 mod slices;
 mod walker;
 
 use std::time::{Duration, Instant, SystemTime};
 
-use jprof_profile::model::{Event, EventKind, Nanos, Origin, Trigger};
+use jprof_profile::model::{Event, EventKind, JvmChunks, Nanos, Origin, Trigger};
 use jprof_profile::options::Sampling;
 use jprof_profile::wire::{Header, PerCpuEvents};
 use jprof_sampler::clock;
@@ -18,6 +19,7 @@ use rustc_hash::FxHashMap;
 
 use self::drain_interval::DrainInterval;
 use self::hooks::FrameworkSearch;
+use self::jfr_sync::JfrSync;
 use self::walker::Walker;
 use crate::activity::Activity;
 use crate::collector::{Captured, Collector, Drained};
@@ -100,6 +102,8 @@ pub struct Recording {
     activity: Option<Activity>,
     /// `None` without `--last` or `--when`.
     watcher: Option<Watcher>,
+    /// `None` without `jfrsync`.
+    jfr_sync: Option<JfrSync>,
     notes: Vec<String>,
 }
 
@@ -112,6 +116,8 @@ impl Recording {
         mut per_cpu: Option<PerCpuEvents>,
     ) -> Result<Recording, String> {
         dispositions::guard_faults()?;
+        // The Flight Recorder has much to load at first, which is no part of the profile.
+        let jfr_sync = JfrSync::start(jvm, jni, sampling)?;
         let java_threads = JavaThreads::discover(jvm, jni)?;
         debug_info::make_exact(jvm, false);
         engine::prepare(jvm, java_threads, sampling);
@@ -150,6 +156,7 @@ impl Recording {
             drain_interval: DrainInterval::new(),
             activity: Some(activity),
             watcher: sampling.rolling.as_ref().map(Watcher::new),
+            jfr_sync,
             notes,
         };
         for (index, request) in sampling.events.iter().enumerate() {
@@ -302,6 +309,7 @@ impl Recording {
         self.engines.iter_mut().for_each(|engine| _ = failure::catch(|| engine.stop()));
         self.sampler.iter_mut().for_each(ActiveSampler::withdraw);
         failure::catch(|| self.end_activity_window());
+        failure::catch(|| self.jfr_sync.iter_mut().for_each(JfrSync::stop));
         failure::catch(|| self.flush());
         failure::catch(|| self.watch());
         failure::catch(|| self.collector.program.catch_up(&self.collector.tables, true));
@@ -344,6 +352,7 @@ impl Recording {
             if expected.abs_diff(by_calendar.0) < CALENDAR_WAS_SET { Nanos(expected) } else { by_calendar };
         self.window = Window { start, offset, cpu_at_start: cpu_at_end, closed: None, notes: Vec::new() };
         self.collector.dropped.fill(0);
+        self.jfr_sync.iter_mut().for_each(JfrSync::next_window);
         self.recompiler.iter_mut().for_each(Recompiler::window_ended);
         self.engines.iter_mut().for_each(|engine| engine.window_ended());
         self.collector.tables.forget_losses();
@@ -364,6 +373,11 @@ impl Recording {
     /// The same, for the current window only.
     pub fn note_on_window(&mut self, note: String) {
         self.window.notes.push(note);
+    }
+
+    /// What the JVM's own Flight Recorder has recorded of the window, up to the last flush.
+    pub fn jvm_chunks(&self) -> JvmChunks {
+        self.jfr_sync.as_ref().map(JfrSync::chunks).unwrap_or_default()
     }
 
     /// For each method pattern that has matched nothing so far, a clause that says so.
@@ -410,6 +424,9 @@ impl Recording {
         }
         if let (Some(first), dropped @ 1..) = (events.first_mut(), tables.timeline_dropped) {
             first.coverage.notes.push(format!("{dropped} markers found no room, and were dropped."));
+        }
+        if let (Some(first), Some(sync)) = (events.first_mut(), &self.jfr_sync) {
+            first.coverage.notes.extend(sync.notes.iter().cloned());
         }
         Header {
             origin: Origin { start: self.window.start, duration, ..self.collector.program.origin.clone() },

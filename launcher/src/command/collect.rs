@@ -38,6 +38,7 @@ impl Collect {
             settings.push(Setting::new("timeout", DEFAULT_DURATION));
         }
         let options = Options::from_settings(&settings)?;
+        options.check_jfr(false)?;
         let target = self
             .target
             .ok_or_else(|| usage("no TARGET; give a JVM's pid or main class, as `jprof ps` lists them"))?;

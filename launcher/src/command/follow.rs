@@ -71,6 +71,7 @@ impl Follow {
         if ending != Some(Ending::Done) {
             let mut last = assembler.take();
             last.origin.pid = jvm.process.pid;
+            outputs.set_jvm_chunks(&last.jvm_chunks);
             if ending.is_none() {
                 let note = "The recording broke off, as when the JVM is killed, so its end is missing.";
                 last.events.iter_mut().for_each(|event| event.coverage.notes.push(note.into()));

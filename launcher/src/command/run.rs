@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::process::Stdio;
 
 use clap::{Args, ValueHint};
-use jprof_profile::model::{FrameKind, Id, Profile};
+use jprof_profile::model::{FrameKind, Id, JvmChunks, Profile};
 use jprof_profile::options::Options;
 use jprof_profile::transform::Merger;
 
@@ -85,6 +85,8 @@ struct WindowRouter {
     /// The options of `shared`, if it is written once and to files, which can be written early and replaced.
     early: Option<Options>,
     merged: Merger,
+    /// What `--jfrsync` has recorded of the first JVM in `merged`, which is of use only while there is no other.
+    jvm_chunks: JvmChunks,
     /// Whether the files already hold all of `merged`.
     is_written: bool,
     merged_pids: HashSet<u32>,
@@ -93,6 +95,8 @@ struct WindowRouter {
     is_looping: bool,
     /// Whether each window is an incident of `--when`, which waits for no other JVM.
     has_incidents: bool,
+    /// Whether a shared output is JFR.
+    shares_jfr: bool,
 }
 
 impl WindowRouter {
@@ -101,7 +105,7 @@ impl WindowRouter {
         let has_pid = |file: &String| file.replace("%%", "").contains("%p");
         (per_jvm.destination.files, shared.destination.files) =
             shared.destination.files.into_iter().partition(has_pid);
-        let is_looping = shared.destination.looping;
+        let (is_looping, shares_jfr) = (shared.destination.looping, shared.destination.may_have_jfr());
         let has_incidents = is_looping && shared.sampling.rolling.is_some();
         let per_jvm = Some(per_jvm).filter(|per_jvm| !per_jvm.destination.files.is_empty());
         per_jvm.as_ref().map(|per_jvm| WindowWriter::open(per_jvm, std::process::id())).transpose()?;
@@ -117,10 +121,12 @@ impl WindowRouter {
             early,
             is_written: false,
             merged: Merger::in_memory(),
+            jvm_chunks: JvmChunks::default(),
             merged_pids: HashSet::new(),
             awaited_pids: HashSet::new(),
             is_looping,
             has_incidents,
+            shares_jfr,
         })
     }
 
@@ -138,6 +144,14 @@ impl WindowRouter {
         }
         let name = format!("[{} pid={pid}]", window.origin.main_name().unwrap_or("java"));
         add_root(&mut window, &name);
+        let chunks = std::mem::take(&mut window.jvm_chunks);
+        if self.merged_pids.is_empty() {
+            self.jvm_chunks = chunks;
+        } else if !std::mem::take(&mut self.jvm_chunks).is_empty() && self.shares_jfr {
+            console::warn(
+                "a file of several JVMs has none of the events of --jfrsync, since each has its own clock; put %p in its name",
+            );
+        }
         self.merged.add_profile(window);
         self.is_written = false;
         self.merged_pids.insert(pid);
@@ -158,7 +172,8 @@ impl WindowRouter {
         let Some(options) = self.early.as_ref().filter(|_| is_due) else { return Ok(()) };
         let so_far = std::mem::take(&mut self.merged).into_profile();
         self.merged.add_profile(so_far.clone());
-        WindowWriter::open(options, std::process::id())?.write(so_far)?;
+        WindowWriter::open(options, std::process::id())?
+            .write(Profile { jvm_chunks: self.jvm_chunks.clone(), ..so_far })?;
         self.is_written = true;
         Ok(())
     }
@@ -166,7 +181,10 @@ impl WindowRouter {
     fn write_merged(&mut self) -> anyhow::Result<()> {
         self.awaited_pids = std::mem::take(&mut self.merged_pids);
         match self.shared.as_mut().filter(|_| !self.awaited_pids.is_empty() && !self.is_written) {
-            Some(shared) => shared.write(std::mem::take(&mut self.merged).into_profile()),
+            Some(shared) => {
+                let jvm_chunks = std::mem::take(&mut self.jvm_chunks);
+                shared.write(Profile { jvm_chunks, ..std::mem::take(&mut self.merged).into_profile() })
+            }
             None => Ok(()),
         }
     }

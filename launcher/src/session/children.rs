@@ -49,7 +49,9 @@ pub fn record(
     exporter: Option<&Exporter>,
     on_event: impl FnMut(RunEvent),
 ) -> anyhow::Result<Exit> {
-    super::check_perf_map(&Options::from_settings(settings)?)?;
+    let options = Options::from_settings(settings)?;
+    options.check_jfr(false)?;
+    super::check_perf_map(&options)?;
     let [program, arguments @ ..] = command else { bail!("there is no command to run") };
     let preload = Preload::unpack(agent_dir)?;
     let callback = CallbackSocket::for_command().context("cannot make a socket for the command's JVMs")?;

@@ -102,6 +102,7 @@ impl Session {
         connect: impl FnOnce(&Process, &Request) -> anyhow::Result<Connection>,
     ) -> anyhow::Result<Session> {
         let options = Options::from_settings(settings)?;
+        options.check_jfr(false)?;
         let process = Process::open(pid).with_context(|| format!("JVM {pid} has exited"))?;
         let assembler = assembler(&process, &options)?;
         let settings = settings

@@ -153,6 +153,7 @@ impl Assembler {
 
     fn apply_batch(&mut self, mut batch: Batch) -> Result<(), WireError> {
         let Window { profile, functions, .. } = &mut self.window;
+        profile.jvm_chunks.extend(&batch.jvm_chunks);
         functions.extend(batch.functions.drain(..).map(|record| profile.functions.intern(record.into())));
         batch.libraries.drain(..).for_each(|library| self.symbolizer.add_library(library));
         for &record in &batch.frames {

@@ -134,8 +134,18 @@ impl Parts for SpooledProfile {
 }
 
 fn write_part(part: &Profile, out: &mut impl Write) -> io::Result<()> {
-    let Profile { origin: _, events: _, threads, functions, frames, stacks, samples, label_sets, timeline } =
-        part;
+    let Profile {
+        origin: _,
+        events: _,
+        threads,
+        functions,
+        frames,
+        stacks,
+        samples,
+        label_sets,
+        timeline,
+        jvm_chunks: _,
+    } = part;
     write_table(out, threads)?;
     write_table(out, functions.iter().map(|(_, function)| function))?;
     write_table(out, frames.iter().map(|(_, frame)| frame))?;

@@ -8,6 +8,7 @@ mod frame;
 mod growth;
 mod histogram;
 mod incident;
+mod jvm_chunks;
 mod labels;
 mod origin;
 mod parts;
@@ -29,6 +30,7 @@ pub use frame::{Frame, FrameKind, Function};
 pub use growth::Growth;
 pub use histogram::{Bucket, Histogram};
 pub use incident::Incident;
+pub use jvm_chunks::{JvmChunks, TickClock};
 pub use labels::{LabelSet, LabelSets, cut_text};
 pub use origin::{Jvm, Origin};
 pub use parts::Parts;
@@ -69,6 +71,8 @@ pub struct Profile {
     pub label_sets: LabelSets,
     /// The markers and counters.
     pub timeline: Timeline,
+    /// What `jfrsync` has had the JVM record meanwhile. Only a JFR file takes it, and no transform keeps it.
+    pub jvm_chunks: JvmChunks,
 }
 
 impl Profile {

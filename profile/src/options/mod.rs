@@ -187,6 +187,8 @@ pub struct Sampling {
     pub application: Vec<String>,
     /// When, and on which threads, samples are taken.
     pub gates: Gates,
+    /// What the JVM's own Flight Recorder records meanwhile: the same as [`JfrOptions::sync`].
+    pub jvm_events: Option<JvmEvents>,
 }
 
 impl Sampling {
@@ -282,6 +284,7 @@ impl Options {
                 with_arguments: false,
                 application: Vec::new(),
                 gates: Gates::default(),
+                jvm_events: None,
             },
             destination: Destination::default(),
             view: View::default(),
@@ -309,6 +312,7 @@ impl Options {
         options.sampling.events = events.finish(&options.sampling, options.view.leak)?;
         options.view.finish(options.destination.format, &options.destination.files);
         options.sampling.gates.check(&options.sampling.events)?;
+        options.sampling.jvm_events.clone_from(&options.destination.jfr.sync);
         options.sampling.application = options.view.selection.application.clone();
         options.destination.looping = options.sampling.window.is_some() || !conditions.is_empty();
         let events: Vec<Event> = options.sampling.events.iter().map(|it| it.event.clone()).collect();

@@ -142,10 +142,18 @@ fn is_refusal(error: &io::Error) -> bool {
     )
 }
 
+/// Opens the file itself, as it is, or makes it.
+pub(super) fn create_in_place(path: &Path) -> io::Result<File> {
+    open_with(&follow_links(path)?, OFlags::CREATE)
+}
+
 fn open_in_place(target: &Path) -> io::Result<File> {
-    let open = |access| {
-        fs::open(target, access | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK, Mode::empty())
-    };
+    open_with(target, OFlags::empty())
+}
+
+fn open_with(target: &Path, flags: OFlags) -> io::Result<File> {
+    let flags = flags | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK;
+    let open = |access| fs::open(target, access | flags, ORDINARY);
     let file = File::from(open(OFlags::RDWR).or_else(|_| open(OFlags::WRONLY))?);
     // Something may have been planted since the links were followed.
     check_owner(target, &file.metadata()?).map(|()| file)

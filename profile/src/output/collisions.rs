@@ -16,8 +16,17 @@ use super::atomic_file::AtomicFile;
 const CLOCK_SKEW: Duration = Duration::from_secs(300);
 
 /// A file's device and inode.
-pub(super) fn identity(file: &Metadata) -> (u64, u64) {
+fn identity(file: &Metadata) -> (u64, u64) {
     (file.dev(), file.ino())
+}
+
+/// What has happened to an open file, in a word, if the path no longer leads to it.
+pub(super) fn loss_of_name(path: &Path, file: &File) -> Option<&'static str> {
+    match (path.metadata(), file.metadata()) {
+        (Ok(named), Ok(open)) if identity(&named) == identity(&open) => None,
+        (Ok(_), _) => Some("replaced"),
+        (Err(_), _) => Some("removed"),
+    }
 }
 
 /// Tells a file that an earlier run left from one that another process has written since this one began.

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::collisions::{identity, lock};
+use super::collisions::{lock, loss_of_name};
 use crate::formats::jfr::Appender;
 use crate::model::Parts;
 use crate::options::{Moment, Selection};
@@ -48,10 +48,8 @@ impl GrowingJfr {
 
     pub fn next_update(&mut self, parts: usize, selection: &Selection) -> Update {
         self.updates += 1;
-        match (self.path.metadata(), self.file.metadata()) {
-            (Ok(named), Ok(open)) if identity(&named) == identity(&open) => {}
-            (Ok(_), _) => return Update::Restore("replaced"),
-            (Err(_), _) => return Update::Restore("removed"),
+        if let Some(how) = loss_of_name(&self.path, &self.file) {
+            return Update::Restore(how);
         }
         let Some(appender) = self.appender.as_mut().filter(|appender| !appender.is_torn()) else {
             return Update::Rewrite;

@@ -4,6 +4,7 @@ mod atomic_file;
 mod collisions;
 mod error;
 mod growing_jfr;
+mod in_place;
 mod name;
 mod rescue;
 mod signals;
@@ -21,7 +22,8 @@ pub use sink::{Sink, is_colour_allowed};
 
 use crate::analysis::diagnosis::Diagnosis;
 use crate::bounded::Scratch;
-use crate::model::{Event, Incident, Nanos, Origin, Parts, Profile};
+use crate::formats::jfr::Stage;
+use crate::model::{Event, Incident, JvmChunks, Nanos, Origin, Parts, Profile};
 use crate::options::{Destination, Format, View};
 use crate::transform::Selected;
 use name::{NameFields, Pattern};
@@ -107,11 +109,27 @@ impl Outputs {
         self.moment = incidents.first().map(|incident| origin.start.saturating_add(incident.time));
     }
 
+    /// Gives the JFR files all that the JVM has recorded of the window so far.
+    pub fn set_jvm_chunks(&mut self, chunks: &JvmChunks) {
+        self.outputs.iter_mut().for_each(|output| output.jvm_chunks = chunks.clone());
+    }
+
+    /// Makes or empties the first window's files of `inplace`, for a recording of these events that is about to begin.
+    pub fn create(&mut self, events: &[Event]) -> Result<(), OutputError> {
+        if !self.has_file_in_place() {
+            return Ok(());
+        }
+        let fields = self.next_name_fields(&Origin::default(), events);
+        self.fields = Some(fields);
+        self.outputs.iter_mut().map(|output| output.create(fields)).fold(Ok(()), Result::and)
+    }
+
     /// Writes one window's selected samples to every output, and returns the paths written.
     ///
     /// One failure does not stop the other outputs. Its message says where the profile went instead.
     pub fn write(&mut self, profile: Profile, view: &View) -> Result<Vec<PathBuf>, OutputError> {
         block_write_signals();
+        self.set_jvm_chunks(&profile.jvm_chunks);
         self.write_window(&mut &profile, view, |_| Scratch::default())
     }
 
@@ -130,7 +148,8 @@ impl Outputs {
         // This frees the tables of the files that grow.
         self.restart_appending();
         let diagnosis = self.diagnosis.take();
-        let fields = self.fields.take().unwrap_or_else(|| self.next_name_fields(parts));
+        let fields =
+            self.fields.take().unwrap_or_else(|| self.next_name_fields(parts.origin(), parts.events()));
         let mut window = Selected::new(parts, &view.selection).map_err(|error| {
             self.outputs.iter_mut().for_each(Output::end_window);
             OutputError::unreadable(&error)
@@ -142,7 +161,14 @@ impl Outputs {
         for output in &mut self.outputs {
             let path = output.stream.is_none().then(|| output.pattern.path(fields, None));
             window.set_scratch(scratch(path.as_deref()));
-            for result in output.write(&window, diagnosis.as_ref(), fields, view) {
+            let results = output.write(&window, diagnosis.as_ref(), fields, view);
+            // Another try goes on where this one has failed.
+            if output.is_in_place() && !self.looping && results.iter().any(Result::is_err) {
+                self.fields = Some(fields);
+            } else {
+                output.end_window();
+            }
+            for result in results {
                 match result {
                     Ok(done) => {
                         files.extend(done.clone().filter(|_| path.is_some()));
@@ -151,7 +177,6 @@ impl Outputs {
                     Err(error) => _ = failure.get_or_insert(error),
                 }
             }
-            output.end_window();
             if self.looping {
                 output.forget_names();
             }
@@ -173,7 +198,12 @@ impl Outputs {
 
     /// Whether every output is a regular file, which a later write replaces.
     pub fn are_replaceable(&self) -> bool {
-        self.outputs.iter().all(|output| output.stream.is_none())
+        self.outputs.iter().all(|output| output.stream.is_none() && !output.is_in_place())
+    }
+
+    /// Whether any output is a file that is only ever added to.
+    pub fn has_file_in_place(&self) -> bool {
+        self.outputs.iter().any(Output::is_in_place)
     }
 
     /// Whether any output is one that [`Self::append`] keeps up to date.
@@ -187,16 +217,32 @@ impl Outputs {
     /// samples, with any live objects replaced. Or parts are added, and the one that was last then has the
     /// same samples and more after them, under any ids.
     pub fn append(&mut self, parts: &mut dyn Parts, view: &View) -> Result<(), OutputError> {
-        let fields = self.fields.unwrap_or_else(|| self.next_name_fields(parts));
+        self.append_at(parts, view, Stage::Growing)
+    }
+
+    /// The same, and finishes the last chunk of each file of `inplace`, so that none of its bytes changes again.
+    pub fn flush(&mut self, parts: &mut dyn Parts, view: &View) -> Result<(), OutputError> {
+        self.append_at(parts, view, Stage::Flushed)
+    }
+
+    fn append_at(&mut self, parts: &mut dyn Parts, view: &View, stage: Stage) -> Result<(), OutputError> {
+        let fields = self.fields.unwrap_or_else(|| self.next_name_fields(parts.origin(), parts.events()));
         self.fields = Some(fields);
         let growing = self.outputs.iter_mut().filter(|output| output.can_append());
         block_write_signals();
-        growing.map(|output| output.append(parts, fields, &view.selection)).fold(Ok(()), Result::and)
+        growing.map(|output| output.append(parts, fields, &view.selection, stage)).fold(Ok(()), Result::and)
     }
 
     /// Has the next append write the window again from its start, because its samples have changed.
     pub fn restart_appending(&mut self) {
         self.outputs.iter_mut().for_each(Output::restart_appending);
+    }
+
+    /// The same for files of `inplace`, which cannot be written again. They had the samples at the last append, and
+    /// get only those that follow the window's present ones.
+    pub fn skip_samples(&mut self, parts: &mut dyn Parts) -> Result<(), OutputError> {
+        let skipped = self.outputs.iter_mut().try_for_each(|output| output.skip_samples(parts));
+        skipped.map_err(|error| OutputError::unreadable(&error))
     }
 
     /// What the user should know of the writes since the last call, a sentence each.
@@ -206,11 +252,11 @@ impl Outputs {
     }
 
     /// In a loop, finds names that replace nothing: neither an earlier window nor an earlier run's.
-    fn next_name_fields(&mut self, parts: &dyn Parts) -> NameFields {
-        let start = self.moment.take().unwrap_or_else(|| start_of(parts.origin()));
+    fn next_name_fields(&mut self, origin: &Origin, events: &[Event]) -> NameFields {
+        let start = self.moment.take().unwrap_or_else(|| start_of(origin));
         let mut fields = NameFields { start, sequence: self.sequence, ..NameFields::default() };
         while self.looping && fields.retry + fields.sequence - self.sequence < MAX_NAMES_TRIED {
-            match self.outputs.iter().find(|output| output.is_taken(fields, parts.events())) {
+            match self.outputs.iter().find(|output| output.is_taken(fields, events)) {
                 Some(output) if output.pattern.is_numbered() => fields.sequence += 1,
                 Some(_) => fields.retry += 1,
                 None => break,

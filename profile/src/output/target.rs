@@ -7,13 +7,15 @@ use std::path::{Path, PathBuf};
 use super::atomic_file::AtomicFile;
 use super::collisions::CollisionGuard;
 use super::growing_jfr::{GrowingJfr, Update};
+use super::in_place::{Damage, InPlaceJfr};
 use super::name::{NameFields, Pattern};
 use super::sink::{Sink, buffered, check_directory};
 use super::{OutputError, now};
 use crate::analysis::diagnosis::Diagnosis;
-use crate::formats::{self, jfr::Appender};
-use crate::model::{Event, EventId, Id, Parts};
-use crate::options::{Destination, Format, Selection, View};
+use crate::formats;
+use crate::formats::jfr::{self, Appender, Shape, Stage};
+use crate::model::{Event, EventId, Id, JvmChunks, Parts};
+use crate::options::{Destination, Format, JfrOptions, Selection, View};
 use crate::transform::Selected;
 
 /// How many names are tried where other processes have taken the first ones.
@@ -26,6 +28,10 @@ pub(super) struct Output {
     /// The device or pipe that takes every window; `None` for regular files.
     pub stream: Option<Sink>,
     growing: Option<GrowingJfr>,
+    in_place: Option<InPlaceJfr>,
+    jfr: JfrOptions,
+    /// What the JVM has recorded of the window so far.
+    pub jvm_chunks: JvmChunks,
     collisions: CollisionGuard,
     /// See [`NameFields::alias`]. The growing file keeps its name until the window ends.
     alias: u32,
@@ -58,14 +64,30 @@ impl Output {
         }
         // A JVM may have inherited its file's name. Whoever runs jprof has typed it, and means it.
         let collisions = CollisionGuard::new(pid == std::process::id());
-        Ok((
-            Output { format, pattern, stream, growing: None, collisions, alias: 0, warnings: Vec::new() },
-            refusal,
-        ))
+        let (growing, in_place, jvm_chunks, alias, warnings) = Default::default();
+        let jfr = destination.jfr.clone();
+        let output = Output {
+            format,
+            pattern,
+            stream,
+            growing,
+            in_place,
+            jfr,
+            jvm_chunks,
+            collisions,
+            alias,
+            warnings,
+        };
+        Ok((output, refusal))
     }
 
     pub fn can_append(&self) -> bool {
         self.format == Format::Jfr && self.stream.is_none()
+    }
+
+    /// Whether its file is only ever added to.
+    pub fn is_in_place(&self) -> bool {
+        self.can_append() && (self.jfr.is_in_place || self.jfr.is_continued)
     }
 
     /// Whether a window of these events would replace a file.
@@ -121,7 +143,9 @@ impl Output {
 
     /// Lets go of the window's growing file.
     pub fn end_window(&mut self) {
-        (self.growing, self.alias) = (None, 0);
+        (self.growing, self.in_place, self.alias) = (None, None, 0);
+        // Only the first window follows what the file has.
+        self.jfr.is_in_place |= std::mem::take(&mut self.jfr.is_continued);
     }
 
     /// Forgets the files of a window whose names will not come again.
@@ -135,7 +159,11 @@ impl Output {
         parts: &mut dyn Parts,
         fields: NameFields,
         selection: &Selection,
+        stage: Stage,
     ) -> Result<(), OutputError> {
+        if self.is_in_place() {
+            return self.update_in_place(parts, fields, selection, stage).map(drop);
+        }
         let update = self
             .growing
             .as_mut()
@@ -148,10 +176,7 @@ impl Output {
             Update::Compact => {}
             Update::Rewrite => return self.begin_growing(parts, fields, selection),
             Update::Restore(how) => {
-                self.warnings.extend(self.growing.take().map(|growing| {
-                    let path = growing.path().display();
-                    format!("{path} was {how} during the recording, so the profile is written again from its start.")
-                }));
+                self.warnings.extend(self.growing.take().map(|growing| written_again(growing.path(), how)));
                 return self.begin_growing(parts, fields, selection);
             }
         }
@@ -165,6 +190,59 @@ impl Output {
         self.growing.iter_mut().for_each(GrowingJfr::invalidate);
     }
 
+    /// Has a file that is only added to take all of the window's samples for written.
+    pub fn skip_samples(&mut self, parts: &mut dyn Parts) -> io::Result<()> {
+        self.in_place.as_mut().map_or(Ok(()), |file| file.skip_samples(parts))
+    }
+
+    /// Has the window's file there, if it is one that is only added to.
+    pub fn create(&mut self, fields: NameFields) -> Result<(), OutputError> {
+        if !self.is_in_place() {
+            return Ok(());
+        }
+        let file = self.take_in_place(fields)?;
+        let (path, earlier) = (file.path().display().to_string(), file.earlier);
+        self.in_place = Some(file);
+        if self.jfr.sync.is_some() && earlier.length > 0 && !earlier.is_beside_jvm {
+            let reason = "it was begun without jfrsync, so the JVM's events would have wrong times; \
+                          resume without jfrsync, or give another file";
+            return Err(OutputError::mistyped(&path, reason));
+        }
+        Ok(())
+    }
+
+    fn update_in_place(
+        &mut self,
+        parts: &mut dyn Parts,
+        fields: NameFields,
+        selection: &Selection,
+        stage: Stage,
+    ) -> Result<PathBuf, OutputError> {
+        let file = self.take_in_place(fields)?;
+        let file = self.in_place.insert(file);
+        let updated = file.update(parts, selection, (&self.jfr, &self.jvm_chunks), stage);
+        updated.map(|()| file.path().to_owned()).map_err(|error| OutputError::of(file.path(), &error))
+    }
+
+    /// The window's file, which is made if there is none, or if it has been damaged.
+    fn take_in_place(&mut self, fields: NameFields) -> Result<InPlaceJfr, OutputError> {
+        let mut keep = if self.jfr.is_continued { u64::MAX } else { 0 };
+        if let Some(file) = self.in_place.take() {
+            let (how, left) = match file.damage() {
+                None => return Ok(file),
+                Some(Damage::Gone(how)) => (how, 0),
+                Some(Damage::Truncated) => ("truncated", file.earlier.length),
+                Some(Damage::Torn) => ("damaged by a failed write", file.earlier.length),
+            };
+            self.warnings.push(written_again(file.path(), how));
+            keep = left;
+        }
+        let (_, file) = self.claim(fields, None, |_, path, _| InPlaceJfr::open(path, keep))?;
+        // What it has from now on is this window's own.
+        self.jfr.is_in_place |= std::mem::take(&mut self.jfr.is_continued);
+        Ok(file)
+    }
+
     fn begin_growing(
         &mut self,
         parts: &mut dyn Parts,
@@ -175,9 +253,10 @@ impl Output {
         if !Sink::open(&path)?.is_regular() {
             return Ok(());
         }
-        let mut appender = Appender::new(selection);
+        let shape = Shape::new(&self.jfr);
+        let mut appender = Appender::new(selection, shape);
         let (path, file) = self.place(fields, None, &mut |atomic| {
-            appender = Appender::new(selection);
+            appender = Appender::new(selection, shape);
             appender.append(&atomic.file, parts)
         })?;
         // The old one's lock may be on the same file.
@@ -195,9 +274,17 @@ impl Output {
         label: Option<&str>,
         view: &View,
     ) -> Result<Option<PathBuf>, OutputError> {
-        let format = self.format;
-        let content =
-            |out: &mut dyn io::Write| formats::write_diagnosed(format, window, diagnosis, event, view, out);
+        if self.is_in_place() {
+            let update = |parts: &mut dyn Parts, selection: &Selection| {
+                self.update_in_place(parts, fields, selection, Stage::Complete)
+            };
+            return window.with_parts(update).map(Some);
+        }
+        let (format, shaped) = (self.format, (&self.jfr.clone(), &self.jvm_chunks.clone()));
+        let content = |out: &mut dyn io::Write| match format {
+            Format::Jfr => jfr::write_shaped(window, shaped, out),
+            _ => formats::write_diagnosed(format, window, diagnosis, event, view, out),
+        };
         if let Some(stream) = &mut self.stream {
             return stream.write(content).map(|()| stream.path().map(PathBuf::from));
         }
@@ -208,9 +295,12 @@ impl Output {
         }
         let mut fill = |atomic: &AtomicFile| match format {
             // With no old file to fall back on, this one must be readable all along.
-            Format::Jfr if atomic.is_in_place() => {
-                window.with_parts(|parts, selection| Appender::new(selection).append(&atomic.file, parts))
-            }
+            Format::Jfr if atomic.is_in_place() => window.with_parts(|parts, selection| {
+                let mut appender =
+                    Appender::new(selection, Shape::new(shaped.0).beside(jfr::clock_of(shaped.1)));
+                appender.append_at(&atomic.file, parts, Stage::Complete)?;
+                appender.add_jvm_chunks(&atomic.file, parts.origin(), shaped.1, &mut 0)
+            }),
             _ => buffered(&atomic.file, &content),
         };
         self.place(fields, label, &mut fill).map(|(path, _)| Some(path))
@@ -223,10 +313,20 @@ impl Output {
         label: Option<&str>,
         fill: &mut dyn FnMut(&AtomicFile) -> io::Result<()>,
     ) -> Result<(PathBuf, File), OutputError> {
+        self.claim(fields, label, |collisions, path, is_first| collisions.write(path, is_first, fill))
+    }
+
+    /// Tries the file's own name and then the others, until `take` finds one that no other process has.
+    fn claim<T>(
+        &mut self,
+        fields: NameFields,
+        label: Option<&str>,
+        mut take: impl FnMut(&mut CollisionGuard, &Path, bool) -> io::Result<Option<T>>,
+    ) -> Result<(PathBuf, T), OutputError> {
         let wanted = self.pattern.path(NameFields { alias: self.alias, ..fields }, label);
         for alias in self.alias..MAX_ALIASES {
             let path = self.pattern.path(NameFields { alias, ..fields }, label);
-            let written = self.collisions.write(&path, alias == 0, fill);
+            let written = take(&mut self.collisions, &path, alias == 0);
             let Some(file) = written.map_err(|error| OutputError::of(&path, &error))? else { continue };
             if path != wanted {
                 self.warnings.push(format!(
@@ -254,6 +354,13 @@ impl Output {
         };
         shown.map(label).collect()
     }
+}
+
+fn written_again(path: &Path, how: &str) -> String {
+    format!(
+        "{} was {how} during the recording, so the profile is written again from its start.",
+        path.display()
+    )
 }
 
 /// The format that the options give an output, if it can take that.

@@ -48,6 +48,9 @@ pub struct Batch {
     /// The counters' readings.
     #[prost(message, repeated, tag = "13")]
     pub readings: Vec<ReadingRecord>,
+    /// The next bytes of the chunks that the JVM has written for `jfrsync`.
+    #[prost(bytes = "vec", tag = "14")]
+    pub jvm_chunks: Vec<u8>,
 }
 
 /// A [`Function`] that the agent has named.

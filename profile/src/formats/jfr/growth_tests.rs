@@ -5,7 +5,7 @@ use std::io;
 
 use super::tests::{spelled_out, varied_with_context};
 use super::write::write_in_chunks;
-use super::{Appender, Disk};
+use super::{Appender, Disk, Shape};
 use crate::fixture::{SECOND, split};
 use crate::formats;
 use crate::model::{EventKind, Id, Profile, Sample};
@@ -86,7 +86,7 @@ fn stages() -> Vec<(Profile, Vec<Profile>)> {
 #[test]
 fn a_kill_within_any_write_leaves_all_that_was_appended_before() {
     let (disk, mut appender, mut before) =
-        (Replay::default(), Appender::new(&Selection::default()), Vec::new());
+        (Replay::default(), Appender::new(&Selection::default(), Shape::default()), Vec::new());
     let is_live = |sample: &str| sample.contains("EventId(3)");
     for (whole, parts) in stages() {
         appender.append(&disk, &mut &parts[..]).unwrap();
@@ -104,7 +104,8 @@ fn a_kill_within_any_write_leaves_all_that_was_appended_before() {
 
 #[test]
 fn a_full_disk_leaves_the_file_readable_and_loses_nothing_once_there_is_room() {
-    let (disk, mut appender, mut failures) = (Replay::default(), Appender::new(&Selection::default()), 0);
+    let (disk, mut appender, mut failures) =
+        (Replay::default(), Appender::new(&Selection::default(), Shape::default()), 0);
     for (whole, parts) in stages() {
         disk.room.set(Some(disk.bytes.borrow().len() + PAGE + 100));
         while appender.append(&disk, &mut &parts[..]).is_err() {
@@ -124,7 +125,7 @@ fn no_state_of_the_file_has_a_name_that_the_selection_removes() {
         threads: vec!["main".into()],
         ..Selection::default()
     };
-    let (disk, mut appender) = (Replay::default(), Appender::new(&selection));
+    let (disk, mut appender) = (Replay::default(), Appender::new(&selection, Shape::default()));
     for (mut whole, parts) in stages() {
         appender.append(&disk, &mut &parts[..]).unwrap();
         select(&mut whole, &selection);
@@ -139,10 +140,11 @@ fn no_state_of_the_file_has_a_name_that_the_selection_removes() {
 fn a_full_chunk_is_followed_by_another() {
     let (mut profile, mut written) = (varied_with_context(), Vec::new());
     profile.samples[0].weight *= 30_000;
-    write_in_chunks(&Selected::whole(&profile), 100_000, &mut written).unwrap();
+    let mut shape = Shape::default();
+    shape.full = 100_000;
+    write_in_chunks(&Selected::whole(&profile), shape, &mut written).unwrap();
     let (disk, mut appender) =
-        (tempfile::NamedTempFile::new().unwrap(), Appender::new(&Selection::default()));
-    appender.full_chunk = 100_000;
+        (tempfile::NamedTempFile::new().unwrap(), Appender::new(&Selection::default(), shape));
     appender.append(disk.as_file(), &mut &profile).unwrap();
     for bytes in [written, std::fs::read(disk.path()).unwrap()] {
         assert!(u64::from_be_bytes(bytes[8..16].try_into().unwrap()) < bytes.len() as u64);

@@ -107,7 +107,7 @@ fn safepoints_that_were_added_up_apart_from_their_waits_each_get_one() {
 #[test]
 fn a_file_that_grows_has_the_same_standard_events() {
     let (file, mut appender) =
-        (tempfile::NamedTempFile::new().unwrap(), Appender::new(&Selection::default()));
+        (tempfile::NamedTempFile::new().unwrap(), Appender::new(&Selection::default(), Default::default()));
     let (whole, mut profile) = (with_story(), with_story());
     (profile.timeline.markers, profile.timeline.readings) = Default::default();
     for second in 0..=3 {

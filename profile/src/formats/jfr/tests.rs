@@ -182,7 +182,7 @@ fn totals_too_large_to_repeat_are_kept_as_weights() {
 #[test]
 fn an_appended_file_is_whole_each_time_and_repeats_no_constants() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    let mut appender = Appender::new(&Selection::default());
+    let mut appender = Appender::new(&Selection::default(), Default::default());
     let mut profile = varied_with_context();
     let all = std::mem::take(&mut profile.samples);
     for part in [&all[..0], &all[..50], &all[50..], &all[..3]] {

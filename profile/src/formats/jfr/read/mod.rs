@@ -6,6 +6,7 @@ mod constants;
 mod context;
 mod corrections;
 mod cursor;
+mod jvm_copy;
 mod live_objects;
 mod metadata;
 mod native_blocks;
@@ -31,13 +32,14 @@ use chunk_info::{ChunkInfo, DESCRIBING_TYPES};
 use constants::Constants;
 use corrections::Corrections;
 use cursor::{ChunkBuffer, Fault};
+pub use jvm_copy::JvmCopy;
 use metadata::Metadata;
 use sources::{DEOPTIMIZATIONS_EVENT, EXCEPTIONS_EVENT, Source, TLAB_EVENT};
 pub use span::{span_of_file, span_of_stream};
 use story::{Story, StoryEvents};
 use trace_batches::Traces;
 
-use super::{CHECKPOINT_EVENT, HEADER_SIZE, MAGIC};
+use super::{CHECKPOINT_EVENT, HEADER_SIZE, IDS_BESIDE_JVM, MAGIC};
 use crate::bounded::SpooledProfile;
 use crate::formats::input::{Builder, Problem, json_footprint};
 use crate::model::{Coverage, Id, Nanos, Profile};
@@ -95,9 +97,14 @@ fn read_chunks<'a>(
             Ok(None) => break,
             Ok(Some((header, mut buffer))) => {
                 offset = header.end;
-                read_chunk(&header, &mut buffer, builder, &mut corrections, &mut story)
-                    .map(|of_chunk| recorder = recorder.max(of_chunk))
-                    .map(|()| header)
+                let is_synced = recorder == Some(Recorder::JprofBesideJvm);
+                read_chunk(&header, &mut buffer, builder, &mut corrections, &mut story, is_synced).map(
+                    |of_chunk| {
+                        recorder = recorder.max(of_chunk);
+                        // The JVM's recording begins a little before jprof's, and ends a little after it.
+                        Some(header).filter(|_| !is_synced || of_chunk >= Some(Recorder::Jprof))
+                    },
+                )
             }
             Err(problem) => {
                 is_last = true;
@@ -105,7 +112,8 @@ fn read_chunks<'a>(
             }
         };
         match result {
-            Ok(header) => {
+            Ok(None) => whole += 1,
+            Ok(Some(header)) => {
                 whole += 1;
                 (start, end) =
                     (start.min(header.start), end.max(header.start.saturating_add(header.duration)));
@@ -137,10 +145,13 @@ fn read_chunks<'a>(
     let profile = &mut builder.profile;
     (profile.origin.start, profile.origin.duration) =
         (Nanos(start.min(end)), Nanos(end.saturating_sub(start)));
+    for coverage in profile.events.iter_mut().map(|event| &mut event.coverage) {
+        coverage.recorded = coverage.recorded.filter(|&time| time < profile.origin.duration);
+    }
     story.add_notes(&mut profile.events, profile.origin.duration);
     builder.with_all_parts(|profile| {
         profile.edit(move |part| part.map_times(|time| Nanos(time.0.saturating_sub(start))));
-        if recorder != Some(Recorder::Jprof) {
+        if recorder < Some(Recorder::Jprof) {
             arrange_events(profile);
         }
     });
@@ -171,22 +182,27 @@ fn arrange_events(whole: &mut SpooledProfile) {
 enum Recorder {
     Other,
     Jprof,
+    /// With `jfrsync`.
+    JprofBesideJvm,
 }
 
 /// Adds a chunk to the builder, and says who wrote it, unless it is empty.
+///
+/// If the file `is_synced`, jprof's chunks already tell of the JVM and its pauses, so only samples are taken from others.
 fn read_chunk(
     header: &Header,
     buffer: &mut ChunkBuffer,
     builder: &mut Builder,
     corrections: &mut Corrections,
     story: &mut Story,
+    is_synced: bool,
 ) -> Result<Option<Recorder>, Problem> {
     let metadata = buffer.parse(&mut { header.metadata }, header.end, Metadata::parse)?;
     let describing = DESCRIBING_TYPES.map(|name| metadata.id(name));
     let mut constants = Constants::new(&metadata);
     // From the first describing event to the end of the last, which can be read only once all constants are known.
     let mut described_in: Option<Range<u64>> = None;
-    let (mut start, mut story_events) = (header.events().start, StoryEvents::new(&metadata));
+    let (mut start, mut story_events) = (header.events().start, StoryEvents::new(&metadata, is_synced));
     header.each_event(buffer, header.events(), |buffer, id, offset, end| {
         let start = std::mem::replace(&mut start, end);
         if describing.contains(&Some(id)) {
@@ -237,9 +253,13 @@ fn read_chunk(
     if info.is_from_newer_jprof {
         builder.warn("a newer jprof wrote it, so weights may be misread; upgrade jprof".to_owned());
     }
-    builder.profile.origin.add_jvms(&info.origin());
+    if !(is_synced && info.own_events.is_empty()) {
+        builder.profile.origin.add_jvms(&info.origin());
+    }
+    let is_beside_jvm = metadata.id("jprof.Trust").is_some_and(|id| id >= IDS_BESIDE_JVM);
+    let own = if is_beside_jvm { Recorder::JprofBesideJvm } else { Recorder::Jprof };
     let other = constants.first_threads.first().map(|_| Recorder::Other);
-    Ok(if info.own_events.is_empty() { other } else { Some(Recorder::Jprof) })
+    Ok(if info.own_events.is_empty() { other } else { Some(own) })
 }
 
 /// A chunk's header. Offsets are those of the file.

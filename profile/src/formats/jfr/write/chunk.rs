@@ -6,12 +6,13 @@ use super::constants::Constants;
 use super::encoder::Encoder;
 use super::samples::{ABSENT, Storage};
 use super::schema::Type;
+use super::shape::{Numbering, Shape};
 use super::story::Story;
 use super::story_items::{Item, spare_waits};
 use super::{metadata, timeline};
 use crate::analysis::{Stalls, Trust};
 use crate::formats::jfr::{FORMAT_VERSION, HEADER_SIZE, MAGIC};
-use crate::model::{Coverage, Event, Id, Nanos, Origin, Profile, Sample, Stall, Tally, Unit};
+use crate::model::{Coverage, Event, Id, Nanos, Origin, Pauses, Profile, Sample, Stall, Tally, Unit};
 use crate::options::Selection;
 use crate::transform::{StallSums, TimeRange, TimelineEntry};
 
@@ -20,7 +21,8 @@ const MAX_BATCH: u64 = 1000;
 
 /// How many bytes of events and constants are collected before they are written.
 const BUFFER_SIZE: usize = 128 << 10;
-const TICKS_PER_SECOND: u64 = 1_000_000_000;
+/// The same in a chunk whose size is limited, as a share of that.
+const BUFFERS_PER_CHUNK: u64 = 16;
 const VERSION_2_0: u32 = 2 << 16;
 const COMPRESSED_INTEGERS: u32 = 1;
 
@@ -30,6 +32,8 @@ pub struct Recorded {
     pub event: Event,
     pub storage: Storage,
     pub tally: Tally,
+    /// The coverage that the file's finished chunks have given.
+    pub told: Coverage,
 }
 
 /// What a chunk's header says. Offsets are from the chunk's start, and ticks from the window's.
@@ -50,11 +54,12 @@ impl Extent {
         Extent { size: HEADER_SIZE as u64, metadata: 0, last_checkpoint: 0, start, latest: start }
     }
 
-    pub fn header(&self, origin: &Origin, end: Nanos) -> Vec<u8> {
+    pub fn header(&self, origin: &Origin, end: Nanos, numbering: Numbering) -> Vec<u8> {
         let Extent { size, metadata, last_checkpoint, start: Nanos(start), .. } = *self;
         let (since_epoch, duration) = (origin.start.0.saturating_add(start), end.0.saturating_sub(start));
         // The JDK times every chunk by the first one's clock, so ticks go on from chunk to chunk.
-        let longs = [size, last_checkpoint, metadata, since_epoch, duration, start, TICKS_PER_SECOND];
+        let (ticks, frequency) = (numbering.instant(start), numbering.ticks_per_second);
+        let longs = [size, last_checkpoint, metadata, since_epoch, duration, ticks, frequency];
         let mut header = [*MAGIC, VERSION_2_0.to_be_bytes()].concat();
         header.extend(longs.into_iter().flat_map(u64::to_be_bytes));
         header.extend(COMPRESSED_INTEGERS.to_be_bytes());
@@ -78,19 +83,33 @@ pub struct Chunk {
     /// The file's waits for processors so far, which keep its trust summary from calling the process idle.
     lacking_cpu: StallSums,
     events: Encoder,
+    shape: Shape,
+    /// Where time is limited, the time from which events belong to the next chunk. The first sample settles it.
+    deadline: Option<Nanos>,
 }
 
 impl Chunk {
-    /// The first of a file, which may get the JDK's events for stalls and counters or not.
-    pub fn new(has_story: bool) -> Chunk {
-        let (story, events) = (has_story.then(Story::default), Encoder::default());
+    /// The first of a window.
+    pub fn new(shape: Shape) -> Chunk {
+        let (story, events) = (shape.has_story.then(Story::default), Encoder::default());
         Chunk {
             extent: Extent::starting(Nanos(0)),
             constants: Constants::new(),
             story,
             lacking_cpu: StallSums::default(),
             events,
+            shape,
+            deadline: None,
         }
+    }
+
+    /// Puts the window on the file's clock. That comes before anything is added.
+    pub fn set_origin(&mut self, origin: &Origin) {
+        self.events.numbering = self.shape.numbering(origin);
+    }
+
+    pub fn numbering(&self) -> Numbering {
+        self.events.numbering
     }
 
     /// Adds the metadata and what else a chunk has once, unless it has them.
@@ -113,14 +132,30 @@ impl Chunk {
             if storage.stored_as == Type::ExecutionSample && event.unit == Unit::Nanoseconds {
                 let period = format!("{} ns", event.interval);
                 self.events.event(Type::ActiveSetting, |out| {
-                    out.number(start).number(Type::ExecutionSample).text("period").text(&period)
+                    out.number(start).type_id(Type::ExecutionSample).text("period").text(&period)
                 });
             }
         }
     }
 
-    pub fn is_full(&self, full: u64) -> bool {
-        self.extent.size >= full
+    pub fn is_full(&self) -> bool {
+        self.extent.size >= self.shape.full
+    }
+
+    /// Whether something of this time belongs in this chunk or an earlier one. The first that is asked about does.
+    pub fn covers(&mut self, time: Nanos) -> bool {
+        let Some(longest) = self.shape.longest else { return true };
+        let usual = self.extent.start.saturating_add(longest);
+        time <= *self.deadline.get_or_insert(if time <= usual { usual } else { time.saturating_add(longest) })
+    }
+
+    /// How many of these markers, or of these readings, come before the first that it does not cover.
+    pub fn count_covered<'a>(&mut self, entries: impl Iterator<Item = TimelineEntry<'a>>) -> usize {
+        let time = |entry| match entry {
+            TimelineEntry::Marker(marker) => marker.start,
+            TimelineEntry::Reading(reading) => reading.time,
+        };
+        entries.take_while(|&entry| self.covers(time(entry))).count()
     }
 
     pub fn add(
@@ -221,18 +256,15 @@ impl Chunk {
         self.flush_if_large(out)
     }
 
-    /// Adds each event's trust summary. Readers add up the coverage of chunks, so only the last has any.
+    /// Adds each event's trust summary. Readers add up the coverage of chunks, so only the last has any, and only
+    /// what has not been told.
     pub fn describe(&mut self, origin: &Origin, events: &[Recorded], is_last: bool) -> io::Result<()> {
         let (end, application) = (self.end(origin, is_last), serde_json::to_string(&origin.application)?);
         let stalls = Stalls::of_sums(&self.lacking_cpu, origin, &[], &Selection::default());
-        for (Recorded { event, storage, tally }, number) in events.iter().zip(0u64..) {
+        for (Recorded { event, storage, tally, told }, number) in events.iter().zip(0u64..) {
             let trust = Trust::of_tally(event, origin.duration, tally.clone(), stalls.as_ref());
-            let definition = match is_last {
-                true => serde_json::to_string(event)?,
-                false => {
-                    serde_json::to_string(&Event { coverage: of_nothing(&event.coverage), ..event.clone() })?
-                }
-            };
+            let coverage = if is_last { since(&event.coverage, told) } else { of_nothing(&event.coverage) };
+            let definition = serde_json::to_string(&Event { coverage, ..event.clone() })?;
             let summary = serde_json::to_string(&trust)?;
             self.events.event(Type::Trust, |out| {
                 out.number(end.0).number(FORMAT_VERSION).number(number).text(&event.name);
@@ -258,19 +290,20 @@ impl Chunk {
     }
 
     pub fn header(&self, origin: &Origin, is_last: bool) -> Vec<u8> {
-        self.extent.header(origin, self.end(origin, is_last))
+        self.extent.header(origin, self.end(origin, is_last), self.numbering())
     }
 
     /// Turns this into the chunk that follows it.
     pub fn begin_next(&mut self, origin: &Origin) {
         self.extent = Extent::starting(self.extent.next_start(origin));
+        self.deadline = None;
         self.constants.begin_next_chunk();
         self.story.iter_mut().for_each(Story::begin_next_chunk);
     }
 
     /// Takes back all that was added since the chunk had this extent and this story.
     pub fn return_to(&mut self, extent: Extent, story: Option<Story>) {
-        (self.extent, self.story, self.events) = (extent, story, Encoder::default());
+        (self.extent, self.story, self.events) = (extent, story, Encoder::new(self.numbering()));
         self.constants.forget();
     }
 
@@ -279,11 +312,31 @@ impl Chunk {
     }
 
     fn flush_if_large(&mut self, out: &mut dyn Write) -> io::Result<()> {
-        if self.events.bytes.len() + self.constants.pending_bytes() > BUFFER_SIZE {
+        let share = if self.shape.is_tight { self.shape.full / BUFFERS_PER_CHUNK } else { u64::MAX };
+        if self.events.bytes.len() + self.constants.pending_bytes() > BUFFER_SIZE.min(share as usize) {
             self.flush(out)
         } else {
             Ok(())
         }
+    }
+}
+
+/// What a coverage adds to an earlier one.
+fn since(now: &Coverage, then: &Coverage) -> Coverage {
+    let less = |now: Nanos, then: Nanos| Nanos(now.0.saturating_sub(then.0));
+    let time = |now: Option<Nanos>, then: Option<Nanos>| now.map(|now| less(now, then.unwrap_or_default()));
+    let pauses = |now: Pauses| {
+        let (count, total) = then.pauses.as_ref().map_or((0, Nanos(0)), |it| (it.count, it.total));
+        Pauses { count: now.count.saturating_sub(count), total: less(now.total, total), ..now }
+    };
+    let now = now.clone();
+    Coverage {
+        used_cpu: time(now.used_cpu, then.used_cpu),
+        agent_cpu: time(now.agent_cpu, then.agent_cpu),
+        recorded: time(now.recorded, then.recorded),
+        dropped: now.dropped.saturating_sub(then.dropped),
+        pauses: now.pauses.map(pauses),
+        ..now
     }
 }
 

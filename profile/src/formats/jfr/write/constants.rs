@@ -269,7 +269,7 @@ impl Constants {
         out.event(CHECKPOINT_EVENT, |out| {
             out.nothing().nothing().number(distance.wrapping_neg()).number(true).count(pools.len());
             for (of, mut pool) in pools {
-                out.number(of).count(pool.count).bytes.append(&mut pool.entries.bytes);
+                out.type_id(of).count(pool.count).bytes.append(&mut pool.entries.bytes);
             }
             out
         });

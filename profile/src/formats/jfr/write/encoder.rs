@@ -1,5 +1,7 @@
 //! JFR's encodings of numbers, strings and events.
 
+use super::shape::Numbering;
+
 const NULL_STRING: u8 = 0;
 /// The only encoding of a symbol that async-profiler's converter takes, even of an empty one.
 const UTF8_STRING: u8 = 3;
@@ -8,9 +10,33 @@ const UTF8_STRING: u8 = 3;
 #[derive(Clone, Default)]
 pub struct Encoder {
     pub bytes: Vec<u8>,
+    /// What the types and times of events become.
+    pub numbering: Numbering,
+}
+
+/// Takes a number that [`Encoder::number`] wrote from the front of some bytes.
+pub fn take_number(bytes: &mut &[u8]) -> u64 {
+    let mut number = 0;
+    for place in 0..9 {
+        let byte = bytes.split_off_first().map_or(0, |&byte| u64::from(byte));
+        number |= if place < 8 { byte & 0x7f } else { byte } << (7 * place);
+        if byte < 0x80 {
+            break;
+        }
+    }
+    number
 }
 
 impl Encoder {
+    pub fn new(numbering: Numbering) -> Encoder {
+        Encoder { bytes: Vec::new(), numbering }
+    }
+
+    /// The id of a type.
+    pub fn type_id(&mut self, of: impl Into<u64>) -> &mut Self {
+        self.number(self.numbering.id(of))
+    }
+
     /// An integer, a boolean or a constant's key: seven bits a byte, except that a ninth byte has eight.
     pub fn number(&mut self, number: impl Into<u64>) -> &mut Self {
         let mut rest: u64 = number.into();
@@ -58,8 +84,9 @@ impl Encoder {
 
     /// An event: its size, which counts its own bytes too, its type, and its fields.
     pub fn event(&mut self, id: impl Into<u64>, fields: impl FnOnce(&mut Encoder) -> &mut Encoder) {
-        let start = self.bytes.len();
-        fields(self.nothing().number(id));
+        let (start, id, numbering) = (self.bytes.len(), id.into(), self.numbering);
+        let first_field = self.nothing().number(numbering.event_id(id)).bytes.len();
+        numbering.retime(id, first_field, fields(self));
         let body = self.bytes.len() - start - 1;
         match (1..8).find(|width| body + width < 1 << (7 * width)).unwrap_or(8) {
             1 => self.bytes[start] = body as u8 + 1,

@@ -4,6 +4,7 @@ use indexmap::IndexSet;
 
 use super::encoder::Encoder;
 use super::schema::{DECLARATIONS, Declaration, Field, FieldType, Role, Type, attribute_fields};
+use super::shape::Numbering;
 use super::story_schema;
 use crate::formats::jfr::METADATA_EVENT;
 
@@ -21,6 +22,14 @@ impl Element {
     fn with(mut self, name: &str, value: impl ToString) -> Element {
         self.attributes.push((name.to_owned(), value.to_string()));
         self
+    }
+
+    /// Gives the types that it declares or refers to their ids in the file.
+    fn renumber(&mut self, numbering: &Numbering) {
+        for (_, value) in self.attributes.iter_mut().filter(|(name, _)| name == "id" || name == "class") {
+            *value = value.parse::<u64>().map_or_else(|_| value.clone(), |id| numbering.id(id).to_string());
+        }
+        self.children.iter_mut().for_each(|child| child.renumber(numbering));
     }
 
     fn encode<'a>(&'a self, strings: &mut IndexSet<&'a str>, out: &mut Encoder) {
@@ -49,12 +58,13 @@ pub fn encode_empty(out: &mut Encoder) {
 /// The JDK takes metadata with the id of the chunk before to be the same, and does not read it.
 fn encode_types(id: u64, types: impl Iterator<Item = &'static Declaration>, out: &mut Encoder) {
     let region = Element::new("region", []).with("locale", "en_US").with("gmtOffset", 0);
-    let root = Element::new("root", [Element::new("metadata", types.map(class)), region]);
+    let mut root = Element::new("root", [Element::new("metadata", types.map(class)), region]);
+    root.renumber(&out.numbering);
     let (mut strings, mut tree) = (IndexSet::new(), Encoder::default());
     root.encode(&mut strings, &mut tree);
     out.event(METADATA_EVENT, |out| {
         // Start time, duration, and the metadata's own id.
-        out.nothing().nothing().number(id).count(strings.len());
+        out.nothing().nothing().type_id(id).count(strings.len());
         strings.iter().fold(&mut *out, |out, string| out.text(string)).bytes.append(&mut tree.bytes);
         out
     });

@@ -15,6 +15,7 @@ use std::os::unix::fs::FileExt;
 use super::chunk::Extent;
 use super::encoder::Encoder;
 use super::metadata;
+use super::shape::Numbering;
 use crate::formats::jfr::{CHECKPOINT_EVENT, HEADER_SIZE};
 use crate::model::{Nanos, Origin};
 
@@ -23,9 +24,13 @@ const PAGES_PER_WRITE: u64 = 16;
 /// The bytes of a padding's size, and of that with its other fields.
 const SIZE_FIELD: u64 = 5;
 const PADDING: u64 = SIZE_FIELD + 6;
+/// The same with a size of one byte.
+pub const SHORTEST_PADDING: u64 = 7;
+/// More than an empty chunk's header and metadata take.
+const SHORTEST_FILLER: u64 = 512;
 /// Where a chunk's header has its size.
 const CHUNK_SIZE_FIELD: u64 = 8;
-/// The byte of the file that is written only once: the type of its first padding.
+/// The byte of the first chunk that is written only once: the type of its first padding.
 const FIRST_TYPE: u64 = HEADER_SIZE as u64 + SIZE_FIELD;
 
 /// A file that is written by position.
@@ -49,6 +54,8 @@ impl Disk for File {
 /// The layout of the last chunk. Offsets are those of the file.
 #[derive(Default)]
 pub(super) struct Padded {
+    /// The bytes that the file had before.
+    earlier: u64,
     length: u64,
     start: u64,
     /// The padding before the events that the next commit replaces.
@@ -66,11 +73,18 @@ pub(super) struct Padded {
 }
 
 impl Padded {
+    /// For a file that has this many bytes of whole chunks.
+    pub fn after(earlier: u64) -> Padded {
+        Padded { earlier, length: earlier, ..Padded::default() }
+    }
+
     /// Whether the file still holds what was written. A cut may have fallen between two writes.
     pub fn is_intact(&self, file: &File) -> bool {
         let mut first_type = [0];
         file.metadata().is_ok_and(|found| found.len() == self.length)
-            && (file.read_at(&mut first_type, FIRST_TYPE).is_err() || first_type == [CHECKPOINT_EVENT as u8])
+            && (self.length == self.earlier
+                || file.read_at(&mut first_type, self.earlier + FIRST_TYPE).is_err()
+                || first_type == [CHECKPOINT_EVENT as u8])
     }
 
     pub fn len(&self) -> u64 {
@@ -78,14 +92,64 @@ impl Padded {
     }
 
     /// Begins an empty chunk, and returns the offset in it at which its events begin.
-    pub fn begin_chunk(&mut self, disk: &dyn Disk, origin: &Origin, time: Nanos) -> io::Result<u64> {
-        let (filler, used) = filler(origin, time);
+    pub fn begin_chunk(
+        &mut self,
+        disk: &dyn Disk,
+        (origin, numbering): (&Origin, Numbering),
+        time: Nanos,
+    ) -> io::Result<u64> {
+        if self.earlier > 0 && self.length == self.earlier {
+            self.separate(disk, (origin, numbering))?;
+        }
+        let (filler, used) = filler((origin, numbering), time, PAGE);
         self.filler = filler;
         self.fill(disk, self.length + PAGE)?;
         (self.start, self.length) = (self.length, self.length + PAGE);
         (self.gate, self.free) = (self.start + HEADER_SIZE as u64, self.start + used);
         self.tail = self.gate;
         Ok(used)
+    }
+
+    /// The JDK takes a key that the chunk before had to mean what it meant there, so an empty chunk comes between two
+    /// recordings. It starts when no other does, and ends between pages.
+    fn separate(&mut self, disk: &dyn Disk, (origin, numbering): (&Origin, Numbering)) -> io::Result<()> {
+        let just_before = Origin { start: Nanos(origin.start.0.saturating_sub(1)), ..Origin::default() };
+        let end = (self.length + SHORTEST_FILLER).next_multiple_of(PAGE);
+        let written =
+            disk.put(&filler((&just_before, numbering), Nanos(0), end - self.length).0, self.length);
+        written.inspect_err(|_| self.is_torn |= disk.cut(self.length).is_err())?;
+        self.length = end;
+        Ok(())
+    }
+
+    /// Adds another recorder's chunk of this size, padded to whole pages, or nothing. The last chunk must be finished.
+    pub fn add_chunk(
+        &mut self,
+        disk: &dyn Disk,
+        (numbered, time): ((&Origin, Numbering), Nanos),
+        size: u64,
+        read_at: impl Fn(&mut [u8], u64) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (before, padded) = (self.length, (size + PADDING).next_multiple_of(PAGE));
+        let rest = padding_of_size(padded - size);
+        let pages = |from: u64, to: u64| {
+            let mut bytes = vec![0; to.min(size).saturating_sub(from) as usize];
+            read_at(&mut bytes, from.min(size))?;
+            bytes.extend(&rest[from.saturating_sub(size) as usize..to.saturating_sub(size) as usize]);
+            io::Result::Ok(bytes)
+        };
+        let mut add = || {
+            // It is written inside an empty chunk's padding, and its first page takes that one's place at the end.
+            self.begin_chunk(disk, numbered, time)?;
+            self.grow_to(disk, self.start + padded)?;
+            for from in (PAGE..padded).step_by((PAGE * PAGES_PER_WRITE) as usize) {
+                disk.put(&pages(from, padded.min(from + PAGE * PAGES_PER_WRITE))?, self.start + from)?;
+            }
+            let mut first = pages(0, PAGE)?;
+            first[CHUNK_SIZE_FIELD as usize..][..8].copy_from_slice(&padded.to_be_bytes());
+            disk.put(&first, self.start)
+        };
+        add().inspect_err(|_| (self.is_torn, self.length) = (disk.cut(before).is_err(), before))
     }
 
     /// A writer of events that stay hidden until it commits them.
@@ -181,18 +245,25 @@ fn padding(size: u64) -> Vec<u8> {
     [size_field(size), vec![CHECKPOINT_EVENT as u8, 0, 0, 0, 0, 0]].concat()
 }
 
-/// An empty chunk of one page, and how many of its bytes are in use.
+/// A whole padding of this size, which is at least [`SHORTEST_PADDING`].
+pub fn padding_of_size(size: u64) -> Vec<u8> {
+    let mut bytes = if size < 0x80 { vec![size as u8, CHECKPOINT_EVENT as u8] } else { padding(size) };
+    bytes.resize(size as usize, 0);
+    bytes
+}
+
+/// An empty chunk of this size, and how many of its bytes are in use.
 ///
 /// Its metadata and checkpoint lie inside its padding, where only its header leads.
-fn filler(origin: &Origin, time: Nanos) -> (Vec<u8>, u64) {
-    let mut body = Encoder { bytes: padding(PAGE - HEADER_SIZE as u64) };
+fn filler((origin, numbering): (&Origin, Numbering), time: Nanos, size: u64) -> (Vec<u8>, u64) {
+    let mut body = Encoder { bytes: padding(size - HEADER_SIZE as u64), numbering };
     let last_checkpoint = (HEADER_SIZE + body.bytes.len()) as u64;
     body.bytes.extend(padding(PADDING));
     metadata::encode_empty(&mut body);
     let extent =
-        Extent { size: PAGE, last_checkpoint, metadata: last_checkpoint + PADDING, ..Extent::starting(time) };
-    let mut page = [extent.header(origin, time), body.bytes].concat();
+        Extent { size, last_checkpoint, metadata: last_checkpoint + PADDING, ..Extent::starting(time) };
+    let mut page = [extent.header(origin, time, numbering), body.bytes].concat();
     let used = page.len() as u64;
-    page.resize(PAGE as usize, 0);
+    page.resize(size as usize, 0);
     (page, used)
 }

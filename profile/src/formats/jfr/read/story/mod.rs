@@ -51,7 +51,7 @@ pub struct StoryEvents {
 }
 
 impl StoryEvents {
-    pub fn new(metadata: &Metadata) -> StoryEvents {
+    pub fn new(metadata: &Metadata, is_synced: bool) -> StoryEvents {
         let types: [(&[&str], Topic); 5] = [
             (&collections::TYPES, Topic::Collections),
             (&safepoints::TYPES, Topic::Safepoints),
@@ -59,7 +59,7 @@ impl StoryEvents {
             (&[thread_dumps::TYPE], Topic::ThreadDumps),
             (&[ALLOCATION_STALL, CODE_CACHE_FULL], Topic::Single),
         ];
-        let is_foreign = metadata.id("jprof.Trust").is_none();
+        let is_foreign = !is_synced && metadata.id("jprof.Trust").is_none();
         let names = types.into_iter().flat_map(|(names, topic)| names.iter().map(move |name| (name, topic)));
         let topics =
             names.filter_map(|(name, topic)| Some((metadata.id(name).filter(|_| is_foreign)?, topic)));

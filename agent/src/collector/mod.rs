@@ -11,6 +11,8 @@ mod tables;
 mod tests;
 mod threads;
 
+use std::sync::{Arc, Mutex};
+
 use jprof_profile::model::{
     EventId, FrameId, FrameKind, Function, Nanos, Origin, Sample, SpanId, StackId, Thread, ThreadId,
 };
@@ -31,8 +33,10 @@ use self::application::ApplicationFinder;
 use self::details::KnownDetails;
 use self::frames::FrameDecoder;
 use self::threads::ThreadEntries;
+use crate::gates::Windows;
 use crate::jvm::methods::MethodId;
 use crate::jvm::{Jni, Jvm};
+use crate::sync::lock;
 use crate::thread_registry::ThreadRegistry;
 
 /// A thread's stack mostly begins as its last one did. The last of this many threads are remembered.
@@ -73,6 +77,8 @@ pub struct Collector {
     pub program: ApplicationFinder,
     /// The spans and pauses that `--when` waits for.
     pub outliers: Outliers,
+    /// The times that `--begin` and `--end` keep.
+    pub windows: Option<Arc<Mutex<Windows>>>,
     decoder: FrameDecoder,
     threads: ThreadEntries,
     details: KnownDetails,
@@ -100,6 +106,7 @@ impl Collector {
             dropped: vec![0; sampling.events.len()],
             program: ApplicationFinder::new(jvm, jni, origin),
             outliers: Outliers::new(sampling.rolling.as_ref()),
+            windows: Windows::of(sampling).map(|windows| Arc::new(Mutex::new(windows))),
             decoder: FrameDecoder::new(jvm, jni, sampling.walker),
             threads: ThreadEntries::new(jvm, jni),
             details: KnownDetails::default(),
@@ -205,6 +212,13 @@ impl Collector {
     /// A time by `clock::now()`, since the start of the window.
     pub fn time_in_window(&self, time: u64) -> Nanos {
         Nanos(time.saturating_sub(self.window_start))
+    }
+
+    /// Whether `--begin` and `--end` keep what happened at a time by `clock::now()`, before this drain.
+    ///
+    /// The samples that an engine adds are sifted for it. It must sift a snapshot, and whatever it adds up.
+    pub fn keeps(&self, time: u64) -> bool {
+        self.windows.as_ref().is_none_or(|windows| lock(windows).keeps(time))
     }
 
     /// The thread that a sample is from.

@@ -32,6 +32,7 @@ mod tracer;
 mod ttsp;
 mod unmounted;
 mod wall;
+mod windows;
 mod worker;
 
 use jprof_profile::model::{Coverage, EventKind, StackId};
@@ -40,6 +41,7 @@ use jprof_profile::wire::PerCpuEvents;
 use jprof_sampler::sample_header::EventIndex;
 
 pub use self::missing::start_or_next_best;
+pub use self::windows::WindowGate;
 use crate::collector::{Captured, Collector};
 use crate::dispositions::Signals;
 use crate::jvm::java_thread::JavaThreads;

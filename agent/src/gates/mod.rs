@@ -2,6 +2,8 @@
 
 mod choices;
 mod threads;
+mod windows;
 
 pub use choices::choose_thread;
 pub use threads::ThreadGate;
+pub use windows::{Edge, Windows};

@@ -85,12 +85,12 @@ impl ThreadGate {
         let ThreadFilter { include, exclude } = &self.filter;
         let list = |patterns: &[String]| format!("'{}'", patterns.join("' or '"));
         let which = match (include.is_empty(), exclude.is_empty()) {
-            (true, true) => "that the application added".to_owned(),
+            (true, true) => "that the application adds".to_owned(),
             (false, true) => format!("named {}", list(include)),
             (true, false) => format!("not named {}", list(exclude)),
-            (false, false) => format!("named {}, but not {},", list(include), list(exclude)),
+            (false, false) => format!("named {}, but not {}", list(include), list(exclude)),
         };
-        format!("A thread filter was on: only the threads {which} were sampled.")
+        format!("A thread filter is on: wall samples only the threads {which}.")
     }
 }
 

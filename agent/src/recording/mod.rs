@@ -159,6 +159,8 @@ impl Recording {
             jfr_sync,
             notes,
         };
+        let memory = java_threads.layout.memory;
+        let window_gate = engine::WindowGate::start(jvm, memory, &sampling.gates, &recording.collector)?;
         for (index, request) in sampling.events.iter().enumerate() {
             let (engine, event) =
                 engine::start_or_next_best(request, sampling, &mut recording.notes, |request| {
@@ -189,6 +191,7 @@ impl Recording {
             Some(Err(cause)) => recording.note(format!("The holders of waits are not named: {cause}.")),
             None => {}
         }
+        recording.engines.extend(window_gate);
         let (registry, signals) = (&recording.collector.registry, &mut recording.signals);
         let setup =
             Setup { jvm, jni, java_threads, registry, signals, sampling, own_walker, event, interval: 0 };

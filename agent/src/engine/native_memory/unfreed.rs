@@ -187,7 +187,7 @@ impl Unfreed {
             self.working_bytes += if is_working { block.weight } else { 0 };
             it.is_published =
                 !(it.is_reported || is_working || waits_for_verdict && growth == Growth::Recent);
-            if it.is_published && block.weight > 0 {
+            if it.is_published && block.weight > 0 && collector.keeps(it.born) {
                 samples.push(Sample {
                     thread: collector.java_thread(it.thread.clone()),
                     time: collector.time_in_window(it.born),

@@ -276,7 +276,9 @@ impl Engine for Wall {
     }
 
     fn tick(&mut self, collector: &mut Collector) {
-        let Findings { repeats, unanswered, gone } = std::mem::take(&mut self.findings);
+        let Findings { mut repeats, unanswered, gone } = std::mem::take(&mut self.findings);
+        // Their sum has only one time.
+        repeats.retain(|repeat| collector.keeps(repeat.time));
         for repeat in repeats {
             let history = self.histories.entry(repeat.tid).or_default();
             history.list(repeat.tid, &mut self.unreleased);

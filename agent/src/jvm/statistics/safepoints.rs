@@ -85,6 +85,11 @@ impl Safepoints {
         })
     }
 
+    /// Where [`SafepointCounts::count`] and [`SafepointCounts::reaching`] are.
+    pub fn addresses_of_count_and_reaching(&self) -> [Address; 2] {
+        [self.counters[0], self.counters[1]]
+    }
+
     /// The totals now. Only on the VM thread are they sure to be of one moment.
     pub fn read(&self) -> SafepointCounts {
         let [count, reaching, total, between] = self.counters.map(|at| word(at).unwrap_or(0));

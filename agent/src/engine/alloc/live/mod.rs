@@ -215,7 +215,7 @@ impl Live {
             let is_unsure =
                 growth == Growth::Recent || tracked.state != State::Reached && self.failure.is_none();
             tracked.is_published = !(tracked.is_reported || may_wait && is_unsure);
-            if tracked.is_published {
+            if tracked.is_published && collector.keeps(tracked.born) {
                 let key = (growth, tracked.path.as_ref().map(Rc::as_ptr));
                 let labels = *label_sets.entry(key).or_insert_with(|| {
                     let labels = growth.add_to(&LabelSet::default());

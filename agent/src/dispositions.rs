@@ -57,6 +57,11 @@ impl Action {
     }
 }
 
+/// The C library's code through which the agent's handlers return.
+pub fn signal_return() -> std::ops::Range<u64> {
+    Action::of(libc::SIGSEGV).return_code()
+}
+
 /// The kernel's form of a set of signals.
 pub fn mask_of(signals: &[c_int]) -> u64 {
     signals.iter().fold(0, |mask, signal| mask | 1 << (signal - 1))

@@ -34,6 +34,12 @@ pub fn usage(message: impl Into<String>) -> anyhow::Error {
     OptionError(message.into()).into()
 }
 
+/// Why a JVM would not record. Only the agent can tell that a name is no native function's, and so a mistake.
+pub fn refusal(pid: impl std::fmt::Display, cause: &str) -> anyhow::Error {
+    let message = format!("JVM {pid}: {cause}");
+    if cause.starts_with("unknown event") { usage(message) } else { anyhow::Error::msg(message) }
+}
+
 /// Prints the error with its causes on one line, and gives the status for it.
 pub fn report(error: &anyhow::Error) -> Exit {
     console::complain(format_args!("{error:#}"));

@@ -1,10 +1,13 @@
 //! What the kernel's perf events permit the launcher, and what they would permit a JVM.
 
+use std::ffi::CStr;
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
 
 use jprof_profile::seccomp;
-use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
+use perf_event_open_sys::bindings::{
+    HW_BREAKPOINT_X, PERF_FLAG_FD_CLOEXEC, PERF_TYPE_BREAKPOINT, perf_event_attr,
+};
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
 use crate::target::Process;
@@ -98,6 +101,28 @@ pub fn try_open((kind, config): (u32, u64), with_kernel: bool) -> io::Result<()>
     attributes.set_disabled(1);
     attributes.set_exclude_kernel((!with_kernel).into());
     attributes.set_exclude_hv(1);
+    open(attributes, 0, -1).map(drop)
+}
+
+/// The same for a breakpoint on a function.
+pub fn try_breakpoint() -> io::Result<()> {
+    let mut attributes =
+        perf_event_attr { type_: PERF_TYPE_BREAKPOINT, bp_type: HW_BREAKPOINT_X, ..Default::default() };
+    attributes.__bindgen_anon_3.bp_addr = try_breakpoint as *const () as u64;
+    attributes.__bindgen_anon_4.bp_len = size_of::<usize>() as u64;
+    attributes.set_disabled(1);
+    attributes.set_exclude_kernel(1);
+    attributes.set_exclude_hv(1);
+    open(attributes, 0, -1).map(drop)
+}
+
+/// The same for a kprobe.
+pub fn try_kprobe(function: &CStr) -> io::Result<()> {
+    let kind = std::fs::read_to_string("/sys/bus/event_source/devices/kprobe/type")?;
+    let mut attributes =
+        perf_event_attr { type_: kind.trim().parse().map_err(io::Error::other)?, ..Default::default() };
+    attributes.__bindgen_anon_3.kprobe_func = function.as_ptr() as u64;
+    attributes.set_disabled(1);
     open(attributes, 0, -1).map(drop)
 }
 

@@ -44,6 +44,7 @@ pub mod native_threads;
 pub mod pacing;
 pub mod per_cpu;
 pub mod perf_ring;
+pub mod probe;
 pub mod random;
 pub mod record;
 pub mod ring;

@@ -24,7 +24,7 @@ pub fn set_period(descriptor: c_int, period: u64) {
     unsafe { libc::ioctl(descriptor, PERF_EVENT_IOC_PERIOD, &raw const period) };
 }
 
-/// The mapping of an event whose samples end with `PERF_SAMPLE_CALLCHAIN`.
+/// The mapping of an event whose samples end with `PERF_SAMPLE_CALLCHAIN`, or with registers after that.
 #[derive(Clone, Copy)]
 pub struct PerfRing {
     mapping: NonNull<c_void>,
@@ -63,27 +63,50 @@ impl PerfRing {
         tail.load(Ordering::Acquire) != head.load(Ordering::Acquire)
     }
 
-    /// Gives `visit` the number of overflows since the last call and the newest chain, then frees the records.
-    pub fn consume<T>(self, visit: impl FnOnce(u64, KernelStack) -> T) -> T {
+    /// Gives `visit` the position and the bytes of each new sample. The result is the number of those that were lost, and
+    /// the position up to which the records may then be freed.
+    fn each_new(self, mut visit: impl FnMut(u64, u64)) -> (u64, u64) {
         let [head, tail] = self.positions();
-        let (end, mut position) = (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed));
-        let (mut overflows, mut newest) = (0u64, None);
+        let (end, mut position, mut lost) =
+            (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed), 0u64);
         while position < end {
             let header = self.word(position);
             match header as u32 {
-                PERF_RECORD_SAMPLE => {
-                    (overflows, newest) = (overflows.saturating_add(1), Some((self, position)))
-                }
-                PERF_RECORD_LOST => {
-                    overflows = overflows.saturating_add(self.word(position.wrapping_add(2 * WORD)))
-                }
+                PERF_RECORD_SAMPLE => visit(position, header >> 48),
+                PERF_RECORD_LOST => lost = lost.saturating_add(self.word(position.wrapping_add(2 * WORD))),
                 _ => {}
             }
             position = position.saturating_add((header >> 48).max(WORD));
         }
-        let result = visit(overflows, KernelStack(newest));
+        (lost, end)
+    }
+
+    fn free_until(self, end: u64) {
+        let [_, tail] = self.positions();
         tail.store(end, Ordering::Release);
+    }
+
+    /// Gives `visit` the number of overflows since the last call and the newest chain, then frees the records.
+    pub fn consume<T>(self, visit: impl FnOnce(u64, KernelStack) -> T) -> T {
+        let (mut samples, mut newest) = (0u64, None);
+        let (lost, end) = self
+            .each_new(|position, _| (samples, newest) = (samples.saturating_add(1), Some((self, position))));
+        let result = visit(samples.saturating_add(lost), KernelStack(newest));
+        self.free_until(end);
         result
+    }
+
+    /// For an event whose samples end with the user registers of `mask`: gives `visit` each new one's, as a function of
+    /// their numbers. It frees the records, and gives the number of those that were lost.
+    pub(crate) fn consume_registers(self, mask: u64, mut visit: impl FnMut(&dyn Fn(u32) -> u64)) -> u64 {
+        let (lost, end) = self.each_new(|position, bytes| {
+            visit(&|number| {
+                let from_end = u64::from(mask.wrapping_shr(number).count_ones()).wrapping_mul(WORD);
+                self.word(position.wrapping_add(bytes).wrapping_sub(from_end))
+            })
+        });
+        self.free_until(end);
+        lost
     }
 
     /// The chain of the sample within `tolerance` of a time, in a buffer that is written backwards and whose samples

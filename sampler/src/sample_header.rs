@@ -71,6 +71,8 @@ pub struct SampleHeader {
     pub is_hooked: bool,
     /// Whether a thread filter left the thread out at that moment. The sampler fills this in for signals and walks.
     pub is_left_out: bool,
+    /// The processor on which the thread took a signal. The sampler fills this in.
+    pub processor: u16,
     /// The thread's `JavaThread`, or 0. The sampler fills this in.
     pub java_thread: Address,
     /// The spans and labels of the Java thread that it was running. The sampler fills this in.
@@ -98,6 +100,7 @@ impl SampleHeader {
         for word in [self.time, self.weight, self.runnable, self.tag, self.java_thread.0, self.context.0] {
             writer.push(word);
         }
+        writer.push(self.processor.into());
     }
 
     /// Takes the header from a record.
@@ -119,6 +122,7 @@ impl SampleHeader {
             tag: reader.word()?,
             java_thread: Address(reader.word()?),
             context: ContextId(reader.word()?),
+            processor: reader.word()? as u16,
         })
     }
 }

@@ -102,6 +102,7 @@ impl Sampler<'_> {
 
     /// Takes the calling thread's stack, and says whether it found room. A sample that did not is counted.
     pub fn record(&self, mut header: SampleHeader, origin: Origin, kernel: KernelStack) -> bool {
+        header.processor = self.processor as u16;
         let can_read = !matches!(origin, Origin::Signal(context) if context.faults_are_blocked());
         let thread = if can_read { self.java_threads().current() } else { None };
         header.is_left_out = self.java_threads().is_left_out(header.tid, thread);

@@ -36,6 +36,12 @@ pub unsafe fn lend(base: *mut c_void, stride: usize) {
     BASE.store(base as usize, Ordering::Release);
 }
 
+/// The addresses of all of them.
+pub(crate) fn span() -> core::ops::Range<u64> {
+    let base = BASE.load(Ordering::Relaxed);
+    base as u64..base.wrapping_add(COUNT.wrapping_mul(STRIDE.load(Ordering::Relaxed))) as u64
+}
+
 /// Runs `work` on the first free stack from this processor's own on, if there is one. Only faults may be unblocked.
 pub(crate) fn run_on_one(processor: usize, work: &mut dyn FnMut()) {
     let base = BASE.load(Ordering::Acquire);

@@ -15,6 +15,7 @@ use crate::context::Context;
 use crate::fault::SafeMemory;
 use crate::pacing::{Pacing, Step};
 use crate::perf_ring::{KernelStack, PerfRing, set_period};
+use crate::probe::Probe;
 use crate::sample_header::{EventIndex, SampleHeader};
 use crate::sampler::Sampler;
 use crate::tick_clock::TickClock;
@@ -25,8 +26,8 @@ pub const TIMERS_PER_KIND: usize = 1 << 15;
 const BURST_SAMPLES: u32 = 64;
 const BURST_NANOS: u64 = 8_000_000;
 
-const PERF_EVENT_IOC_ENABLE: libc::Ioctl = libc::_IO(b'$' as u32, 0);
-const PERF_EVENT_IOC_DISABLE: libc::Ioctl = libc::_IO(b'$' as u32, 1);
+pub(crate) const PERF_EVENT_IOC_ENABLE: libc::Ioctl = libc::_IO(b'$' as u32, 0);
+pub(crate) const PERF_EVENT_IOC_DISABLE: libc::Ioctl = libc::_IO(b'$' as u32, 1);
 
 /// The state of a slot that has no timer.
 pub(crate) const FREE: u8 = 0;
@@ -45,6 +46,8 @@ pub enum Driver {
     PerfClock(c_int, Pacing),
     /// A POSIX timer on the thread's ticking clock.
     Timer(TickTimer),
+    /// A breakpoint or a uprobe.
+    Probe(c_int, Probe),
     /// Any other perf event.
     Counter(c_int, Counter),
 }
@@ -195,26 +198,32 @@ impl Slot {
         self.former.compare_exchange(Tid::current().0, 0, Ordering::Relaxed, Ordering::Relaxed).is_ok()
     }
 
-    /// Handles a signal, and says whether it was this timer's.
-    pub(crate) fn fire(&self, sampler: &Sampler, context: Context, time: u64) -> bool {
+    /// What `work` says of the timer; false if there is none, or it is in use.
+    pub(crate) fn with_timer(&self, work: impl FnOnce(&mut ThreadTimer) -> bool) -> bool {
         if !self.change(READY, BUSY) {
             return false;
         }
         // SAFETY: this thread made the slot busy, and it was filled.
-        let timer = unsafe { (*self.timer.get()).assume_init_mut() };
-        let own = timer.thread_pointer == thread_pointer() || timer.tid == Tid::current();
-        if own {
-            timer.thread_pointer = thread_pointer();
-            match timer.ring {
-                Some(ring) => {
-                    ring.consume(|overflows, kernel| timer.sample(sampler, context, time, overflows, kernel))
-                }
-                None => timer.sample(sampler, context, time, 1, KernelStack::default()),
-            }
-            self.publish(timer);
-        }
+        let result = work(unsafe { (*self.timer.get()).assume_init_mut() });
         self.state.store(READY, Ordering::Release);
-        own
+        result
+    }
+
+    /// Handles a signal, and says whether it was this timer's.
+    pub(crate) fn fire(&self, sampler: &Sampler, context: Context, time: u64) -> bool {
+        self.with_timer(|timer| {
+            let own = timer.thread_pointer == thread_pointer() || timer.tid == Tid::current();
+            if own {
+                timer.thread_pointer = thread_pointer();
+                match timer.ring {
+                    Some(ring) => ring
+                        .consume(|overflows, kernel| timer.sample(sampler, context, time, overflows, kernel)),
+                    None => timer.sample(sampler, context, time, 1, KernelStack::default()),
+                }
+                self.publish(timer);
+            }
+            own
+        })
     }
 }
 
@@ -223,7 +232,7 @@ impl ThreadTimer {
     pub fn pacing(&self) -> Option<&Pacing> {
         match &self.driver {
             Driver::PerfClock(_, pacing) | Driver::Timer(TickTimer { pacing, .. }) => Some(pacing),
-            Driver::Counter(..) => None,
+            Driver::Probe(..) | Driver::Counter(..) => None,
         }
     }
 
@@ -231,7 +240,7 @@ impl ThreadTimer {
         match &self.driver {
             Driver::PerfClock(_, pacing) => pacing.due(),
             Driver::Timer(timer) => timer.expiry,
-            Driver::Counter(..) => 0,
+            Driver::Probe(..) | Driver::Counter(..) => 0,
         }
     }
 
@@ -264,6 +273,8 @@ impl ThreadTimer {
                 step.period.inspect(|&period| timer.set(period, self.interval));
                 (step.intervals.saturating_mul(self.interval), tag.into())
             }
+            // It has a handler of its own.
+            Driver::Probe(..) => return,
             Driver::Counter(descriptor, counter) => {
                 let Counter { interval, period, .. } = *counter;
                 counter.step(*descriptor, context, sampler.memory(), time);

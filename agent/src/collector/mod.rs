@@ -6,6 +6,7 @@ mod details;
 mod frames;
 mod names;
 mod outliers;
+mod processors;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -27,11 +28,13 @@ use jprof_walk::Compilation;
 pub use batches::{Renumbering, SendCursor};
 pub use details::class_frame;
 pub use outliers::{Outlier, Outliers};
+pub use processors::PROCESSOR_LABEL;
 pub use tables::Tables;
 
 use self::application::ApplicationFinder;
 use self::details::KnownDetails;
 use self::frames::FrameDecoder;
+use self::processors::Processors;
 use self::threads::ThreadEntries;
 use crate::gates::Windows;
 use crate::jvm::methods::MethodId;
@@ -82,6 +85,7 @@ pub struct Collector {
     decoder: FrameDecoder,
     threads: ThreadEntries,
     details: KnownDetails,
+    processors: Processors,
     depth: usize,
     /// Each frame of a recent stack, root first, with the stack up to it.
     recent: [Vec<(FrameId, StackId)>; REMEMBERED_STACKS],
@@ -110,6 +114,7 @@ impl Collector {
             decoder: FrameDecoder::new(jvm, jni, sampling.walker),
             threads: ThreadEntries::new(jvm, jni),
             details: KnownDetails::default(),
+            processors: Processors::new(sampling),
             depth: sampling.depth,
             recent: Default::default(),
             words: Vec::new(),
@@ -174,6 +179,7 @@ impl Collector {
             inexact: inexact.is_some_and(|inexact| inexact.may_be_inlined),
             ..self.sample(header.event, header.time, header.weight)
         };
+        let sample = self.processors.admit(&header, sample, &mut self.tables)?;
         Some(Captured { header, sample, inexact: inexact.map(|inexact| inexact.code) })
     }
 

@@ -28,7 +28,9 @@ pub fn start_or_next_best(
     mut start: impl FnMut(&EventRequest) -> Result<Box<dyn Engine>, String>,
 ) -> Result<(Box<dyn Engine>, Event), String> {
     match start(request) {
-        Err(cause) if request.is_optional => notes.push(Coverage::not_recorded(&request.event.name, &cause)),
+        Err(cause) if request.is_optional || request.is_of_all => {
+            notes.push(Coverage::not_recorded(&request.event.name, &cause))
+        }
         started => return Ok((started?, request.event.clone())),
     }
     let is_new = |other: &EventRequest| sampling.events.iter().all(|it| it.event.kind != other.event.kind);

@@ -16,12 +16,16 @@ mod pending_sample;
 mod per_cpu;
 mod per_thread;
 mod perf;
+mod perf_attributes;
+mod placement;
+mod probe;
 mod quota;
 mod rate_limiter;
 mod requests;
 mod safepoint;
 mod sample_queue;
 mod signal_mask;
+mod slow_close;
 mod stackless;
 mod state;
 mod stratified_offsets;
@@ -35,12 +39,15 @@ mod wall;
 mod windows;
 mod worker;
 
+use std::borrow::Cow;
+
 use jprof_profile::model::{Coverage, EventKind, StackId};
-use jprof_profile::options::{CpuEngine, EventRequest, Sampling, Source};
+use jprof_profile::options::{CpuEngine, EventRequest, PerfSpec, Sampling, Source};
 use jprof_profile::wire::PerCpuEvents;
 use jprof_sampler::sample_header::EventIndex;
 
 pub use self::missing::start_or_next_best;
+pub use self::placement::start as start_placement;
 pub use self::windows::WindowGate;
 use crate::collector::{Captured, Collector};
 use crate::dispositions::Signals;
@@ -146,11 +153,19 @@ impl Setup<'_> {
 }
 
 /// Reads the symbols that engines will need, so that the recording's time does not run while nothing is sampled.
-pub fn prepare(jvm: &Jvm, java_threads: JavaThreads, sampling: &Sampling) {
+///
+/// The result is what to record, now that it is known which names are those of native functions.
+pub fn prepare<'a>(
+    jvm: &Jvm,
+    java_threads: JavaThreads,
+    sampling: &'a Sampling,
+) -> Result<Cow<'a, Sampling>, String> {
     use EventKind::{Holder, Lock, Ttsp, Wall};
     if sampling.events.iter().any(|request| matches!(request.event.kind, Wall | Lock | Holder | Ttsp)) {
         Safepoints::find(jvm, java_threads.layout.memory);
     }
+    placement::check_target(&sampling.placement)?;
+    probe::settle_names(sampling, java_threads.layout.memory)
 }
 
 /// Starts the engine for an event. An error names the cause and the fix.
@@ -163,14 +178,19 @@ pub fn start(
     if let Some(engine) = passed.and_then(|passed| per_cpu::PerCpu::start(&mut setup, passed)) {
         return Ok(Box::new(engine));
     }
+    if let Some(site) = probe::Site::of(&request.source, setup.java_threads.layout.memory) {
+        return Ok(Box::new(probe::Probing::start(setup, request, site?)?));
+    }
     Ok(match &request.source {
         Source::Cpu(engine) => Box::new(cpu::Cpu::start(setup, *engine)?),
         Source::Kind(EventKind::Wall) => Box::new(wall::Wall::start(setup)?),
         Source::Kind(EventKind::Safepoint) => Box::new(safepoint::Safepoint::start(setup)?),
         Source::Kind(EventKind::Ttsp) => Box::new(ttsp::Ttsp::start(setup)?),
         Source::Counter(named) => {
-            Box::new(counter::Counting::start(setup, named.name, named.perf_type, named.config)?)
+            let attributes = perf_attributes::Attributes::plain(named.perf_type, named.config);
+            Box::new(counter::Counting::start(setup, named.name, attributes)?)
         }
+        Source::Spelled(name, spec) => Box::new(counter::Counting::start_spelled(setup, name, spec)?),
         Source::Tracepoint(name) => Box::new(counter::Counting::start_tracepoint(setup, name)?),
         Source::Kind(EventKind::Alloc | EventKind::Live) => {
             alloc::start(setup, request.has_default_interval)?
@@ -203,7 +223,8 @@ pub fn start_holder_labels(setup: Setup) -> Option<Result<Box<dyn Engine>, Strin
     holder::Holder::for_labels(setup).map(|started| Ok(Box::new(started?) as _))
 }
 
-/// Starts the engine that collects spans, and joins samples to them. It has no event of its own, and must come last.
+/// Starts the engine that collects spans, and joins samples to them. It has no event of its own, and must follow those
+/// that have one.
 pub fn start_tracer(setup: Setup, runtime: spans::Runtime) -> Result<Box<dyn Engine>, String> {
     Ok(Box::new(tracer::Tracer::start(setup, runtime)?))
 }
@@ -217,22 +238,16 @@ pub fn needs_probe(request: &EventRequest) -> bool {
 /// Whether the kernel lets this process open any perf event.
 pub fn has_perf_events() -> bool {
     use perf_event_open_sys::bindings::{PERF_COUNT_SW_CPU_CLOCK, PERF_TYPE_SOFTWARE};
-    let clock = perf::PerfSource {
-        perf_type: PERF_TYPE_SOFTWARE,
-        config: PERF_COUNT_SW_CPU_CLOCK.into(),
-        user_only: true,
-        kernel_frames: false,
-        mapped: false,
-        event: EventIndex(0),
-        interval: EventKind::Cpu.spec().interval,
-    };
-    clock.probe().is_ok()
+    let clock = perf_attributes::Attributes::plain(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK.into());
+    perf::PerfSource::unmapped(clock).probe().is_ok()
 }
 
 /// Whether an event may be sampled by perf, and so have kernel frames.
 pub fn may_see_kernel(request: &EventRequest) -> bool {
-    matches!(
-        request.source,
-        Source::Cpu(CpuEngine::Auto | CpuEngine::Perf) | Source::Counter(_) | Source::Tracepoint(_)
-    )
+    match &request.source {
+        Source::Spelled(_, PerfSpec::Breakpoint(breakpoint)) => breakpoint.location.is_in_kernel(),
+        Source::Spelled(_, spec) => !matches!(spec, PerfSpec::Uprobe { .. }),
+        Source::Cpu(engine) => matches!(engine, CpuEngine::Auto | CpuEngine::Perf),
+        other => matches!(other, Source::Counter(_) | Source::Tracepoint(_)),
+    }
 }

@@ -147,6 +147,11 @@ impl<S: Starter> PerThread<S> {
             .and_then(|running| self.starter.review(tid, signal, running).ok_or(Cause::NoTimer));
     }
 
+    /// Calls `visit` with what runs on each thread.
+    pub fn each_running(&self, visit: impl Fn(&S::Running)) {
+        self.entries().iter().for_each(|entry| lock(entry).running.iter().for_each(&visit));
+    }
+
     /// Starts anew on up to `most` threads on which what runs passes a test, the longest idle first.
     pub fn restart(&self, most: usize, test: impl Fn(&S::Running) -> bool) {
         if most == 0 {

@@ -11,10 +11,14 @@ use jprof_sampler::pacing::Pacing;
 use jprof_sampler::perf_ring::PerfRing;
 use jprof_sampler::sample_header::EventIndex;
 use jprof_sampler::thread_timer::{Driver, Slot, ThreadTimer};
-use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_SAMPLE_CALLCHAIN, perf_event_attr};
+use perf_event_open_sys::bindings::{
+    PERF_FLAG_FD_CLOEXEC, PERF_SAMPLE_CALLCHAIN, PERF_SAMPLE_REGS_USER, perf_event_attr,
+};
 use perf_event_open_sys::{ioctls, perf_event_open};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
+use super::Setup;
+use super::perf_attributes::Attributes;
 use super::quota::{self, BUFFERS, Need, Permit};
 use crate::arch::page_size;
 use crate::procfs;
@@ -31,10 +35,14 @@ const F_OWNER_TID: c_int = 0;
 /// What every thread's event has in common.
 #[derive(Clone, Copy)]
 pub struct PerfSource {
-    /// `perf_event_attr::type`.
-    pub perf_type: u32,
-    /// `perf_event_attr::config`.
-    pub config: u64,
+    /// What is counted.
+    pub attributes: Attributes,
+    /// The user registers that each record ends with, as a mask.
+    pub registers: u64,
+    /// Whether it is a kprobe or a uprobe, which takes long to close.
+    pub is_slow_to_close: bool,
+    /// The only processor to count on.
+    pub processor: Option<u16>,
     /// Whether to leave out what happens in the kernel, which needs no privilege.
     pub user_only: bool,
     /// Whether to take the kernel's frames.
@@ -63,19 +71,56 @@ impl Drop for Mapping {
 pub struct PerfEvent {
     slot: &'static Slot,
     had_no_room_for_buffer: bool,
+    is_slow_to_close: bool,
     /// `None` once it has been stopped.
     held: Option<(OwnedFd, Option<Mapping>, Permit)>,
 }
 
 impl PerfSource {
-    fn open(&self, tid: Tid, period: u64) -> io::Result<OwnedFd> {
+    /// An event in user code that has no buffer: one to try, or to build on.
+    pub fn unmapped(attributes: Attributes) -> PerfSource {
+        PerfSource {
+            attributes,
+            registers: 0,
+            is_slow_to_close: false,
+            processor: None,
+            user_only: true,
+            kernel_frames: false,
+            mapped: false,
+            event: EventIndex(0),
+            interval: 1_000_000,
+        }
+    }
+
+    /// The event that an engine is set up for, with all that the kernel can tell.
+    pub fn of(attributes: Attributes, &Setup { sampling, event, interval, .. }: &Setup) -> PerfSource {
+        let (processor, kernel_frames) = (sampling.placement.target, sampling.kernel_frames);
+        PerfSource {
+            attributes,
+            registers: 0,
+            is_slow_to_close: false,
+            processor,
+            user_only: false,
+            kernel_frames,
+            mapped: true,
+            event,
+            interval,
+        }
+    }
+
+    /// Opens the event on a thread, and leaves it off.
+    pub fn open(&self, tid: Tid, period: u64) -> io::Result<OwnedFd> {
         if seccomp::may_kill() {
             return Err(io::Error::other(seccomp::MAY_KILL));
         }
+        let Attributes { perf_type, configs: [config, config1, config2], breakpoint_type } = self.attributes;
         let mut attributes =
-            perf_event_attr { type_: self.perf_type, config: self.config, ..Default::default() };
+            perf_event_attr { type_: perf_type, config, bp_type: breakpoint_type, ..Default::default() };
+        (attributes.__bindgen_anon_3.config1, attributes.__bindgen_anon_4.config2) = (config1, config2);
         attributes.size = size_of::<perf_event_attr>() as u32;
-        attributes.sample_type = PERF_SAMPLE_CALLCHAIN.into();
+        let registers = if self.registers == 0 { 0 } else { PERF_SAMPLE_REGS_USER };
+        (attributes.sample_type, attributes.sample_regs_user) =
+            ((PERF_SAMPLE_CALLCHAIN | registers).into(), self.registers);
         attributes.__bindgen_anon_1.sample_period = period;
         attributes.set_disabled(1);
         attributes.set_exclude_kernel(self.user_only.into());
@@ -84,8 +129,13 @@ impl PerfSource {
         attributes.set_exclude_callchain_kernel((!self.kernel_frames).into());
         // SAFETY: the attributes are initialised, and a result that is not negative is a new descriptor.
         unsafe {
-            let descriptor =
-                perf_event_open(&mut attributes, tid.0 as i32, -1, -1, PERF_FLAG_FD_CLOEXEC.into());
+            let descriptor = perf_event_open(
+                &mut attributes,
+                tid.0 as i32,
+                self.processor.map_or(-1, i32::from),
+                -1,
+                PERF_FLAG_FD_CLOEXEC.into(),
+            );
             if descriptor < 0 {
                 Err(io::Error::last_os_error())
             } else {
@@ -141,7 +191,8 @@ impl PerfSource {
         };
         // SAFETY: `PerfEvent` keeps the descriptor and the mapping until it has emptied the slot.
         let slot = Slot::of_descriptor(raw).filter(|slot| signals && unsafe { slot.fill(thread_timer) })?;
-        let event = PerfEvent { slot, had_no_room_for_buffer, held: Some((descriptor, mapping, permit)) };
+        let (is_slow_to_close, held) = (self.is_slow_to_close, Some((descriptor, mapping, permit)));
+        let event = PerfEvent { slot, had_no_room_for_buffer, is_slow_to_close, held };
         // SAFETY: the descriptor is open.
         (unsafe { ioctls::ENABLE(raw, 0) } == 0).then_some(event)
     }
@@ -168,7 +219,14 @@ impl PerfEvent {
         self.slot.sampled_until()
     }
 
-    fn with_ring<T>(&self, work: impl FnOnce(PerfRing) -> T) -> Option<T> {
+    /// Turns it on again, after its handler has left it off.
+    pub fn enable(&self) {
+        // SAFETY: the descriptor is open.
+        self.held.iter().for_each(|held| _ = unsafe { ioctls::ENABLE(held.0.as_raw_fd(), 0) });
+    }
+
+    /// What `work` makes of its buffer, if it has one.
+    pub fn with_ring<T>(&self, work: impl FnOnce(PerfRing) -> T) -> Option<T> {
         let Some((_, Some(mapping), _)) = &self.held else { return None };
         // SAFETY: the mapping outlives this call.
         Some(work(unsafe { PerfRing::new(mapping.0, page_size()) }))
@@ -195,6 +253,9 @@ impl PerfEvent {
             std::mem::forget(held);
             return None;
         };
+        if self.is_slow_to_close {
+            super::slow_close::close(held);
+        }
         timer.pacing().copied()
     }
 }

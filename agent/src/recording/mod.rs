@@ -120,7 +120,7 @@ impl Recording {
         let jfr_sync = JfrSync::start(jvm, jni, sampling)?;
         let java_threads = JavaThreads::discover(jvm, jni)?;
         debug_info::make_exact(jvm, false);
-        engine::prepare(jvm, java_threads, sampling);
+        let sampling = &*engine::prepare(jvm, java_threads, sampling)?;
         let spans = spans::Runtime::open(sampling.memory_limit);
         let instrumenter = Instrumenter::start(jvm, jni, sampling, hooks::hook_tables(sampling))?;
         let (walker, capture) = Walker::choose(jvm, jni, java_threads, sampling)?;
@@ -196,6 +196,7 @@ impl Recording {
         let setup =
             Setup { jvm, jni, java_threads, registry, signals, sampling, own_walker, event, interval: 0 };
         recording.engines.push(engine::start_tracer(setup, spans)?);
+        recording.engines.extend(engine::start_placement(sampling, &recording.collector.registry));
         Ok(recording)
     }
 

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 
 use clap::Args;
 use jprof_profile::model::{EVENT_KINDS, EventKind, EventSpec};
-use jprof_profile::options::{PERF_COUNTERS, Setting, Source};
+use jprof_profile::options::{PERF_COUNTERS, PerfSpec, Setting, Source};
 use jprof_profile::transform::printable;
 use jprof_profile::wire::{Probe, Record, Verb};
 
@@ -21,6 +21,19 @@ const CPU_ENGINES: [(&str, &str); 3] = [
 ];
 const A_TRACEPOINT: (&str, &str) =
     ("sched:sched_switch", "or any other GROUP:NAME in /sys/kernel/tracing/events");
+const A_FUNCTION: (&str, &str) = ("malloc", "or any other native function, by a hardware breakpoint");
+const A_KPROBE: (&str, &str) = ("kprobe:vfs_read", "or any other function of the kernel");
+const NOT_PERMITTED: &str = "not permitted; see `jprof doctor`";
+
+const FORMS: &str = "
+Events that are spelled out:
+  FUNCTION[+OFF][{N}]    a native function's calls, as os::malloc or 'JVM_Get*'; {N} weighs each by that argument
+  mem:WHERE[/LEN][:rwx]  accesses to an address, or to SYMBOL[+OFF]
+  uprobe:PATH:FUNCTION   or uprobe:PATH+OFF, and uretprobe; the file may be loaded later
+  kprobe:FUNCTION[+OFF]  and kretprobe
+  trace:ID               a tracepoint by its number
+  rNNN, PMU/TERMS/       a processor's own event, as r4d2 or cpu/event=0xd2,umask=4/
+";
 
 const METHODS: &str = "
 Java methods, which `--trace PATTERN` counts and times, and `-e PATTERN` samples:
@@ -35,7 +48,7 @@ fn described() -> impl Iterator<Item = (&'static str, &'static str)> {
         let engines = CPU_ENGINES.into_iter().filter(|_| spec.kind == EventKind::Cpu);
         spec.help.map(|help| (spec.name, help)).into_iter().chain(engines)
     };
-    EVENT_KINDS.iter().flat_map(of_kind).chain([A_TRACEPOINT])
+    EVENT_KINDS.iter().flat_map(of_kind).chain([A_TRACEPOINT, A_FUNCTION, A_KPROBE])
 }
 
 /// List the events that can be recorded on this machine, or in one JVM
@@ -71,7 +84,7 @@ impl List {
         } else {
             probes = names.map(try_here).collect::<anyhow::Result<_>>()?;
         }
-        console::print(table(&probes) + METHODS)?;
+        console::print(table(&probes) + FORMS + METHODS)?;
         Ok(Exit::DONE)
     }
 }
@@ -93,13 +106,24 @@ fn try_here(name: &str) -> anyhow::Result<Probe> {
                 return Ok(probe(false, "tracefs is not mounted, or not readable, at /sys/kernel/tracing"));
             }
         },
+        Source::Spelled(_, spec) => {
+            let (outcome, lack) = match spec {
+                PerfSpec::Kprobe { .. } => {
+                    (perf_access::try_kprobe(c"vfs_read"), "this kernel has no kprobes")
+                }
+                _ => (perf_access::try_breakpoint(), "this machine has no hardware breakpoints"),
+            };
+            return Ok(match outcome {
+                Ok(()) => probe(true, ""),
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => probe(false, NOT_PERMITTED),
+                Err(_) => probe(false, lack),
+            });
+        }
         _ => return Ok(probe(true, "")),
     };
     Ok(match perf_access::try_open(event, is_in_kernel) {
         Ok(()) => probe(true, ""),
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-            probe(false, "not permitted; see `jprof doctor`")
-        }
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => probe(false, NOT_PERMITTED),
         Err(_) => probe(false, "this machine has no such counter, as is usual in a virtual machine"),
     })
 }

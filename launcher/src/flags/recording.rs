@@ -15,9 +15,14 @@ use super::{ArgumentFlags, switch, values};
 #[command(next_help_heading = "Recording")]
 pub struct RecordingFlags {
     /// Events, separated by commas: cpu (default), wall, alloc, lock, holder, nativemem, nativelock, ttsp, safepoint,
-    /// cpu-clock, ctimer, itimer, a perf event from `jprof list`, or pkg.Class.method for that method's calls [agent: event=]
+    /// cpu-clock, ctimer, itimer, a perf event or a probe from `jprof list`, or a native function or pkg.Class.method for
+    /// its calls [agent: event=]
     #[arg(short = 'e', long = "event", value_name = "EVENT")]
     pub events: Vec<String>,
+    /// Record cpu, wall, alloc, live, lock, nativemem and nativelock, or those that can start; a perf event in -e takes
+    /// the place of cpu [agent: all]
+    #[arg(long)]
+    pub all: bool,
     /// Also sample elapsed time, at this interval [agent: wall=]
     #[arg(long, value_name = "TIME")]
     pub wall: Option<String>,
@@ -55,6 +60,15 @@ pub struct RecordingFlags {
     /// it records wall [agent: requests]
     #[arg(long)]
     pub requests: bool,
+    /// Sample cpu and perf events only on this processor [agent: target-cpu=]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub target_cpu: Option<String>,
+    /// Give each sample of cpu and perf events the root frame [CPU-N] and the label cpu [agent: record-cpu]
+    #[arg(long)]
+    pub record_cpu: bool,
+    /// Give each sample its thread's scheduling policy, as a root frame and the label sched [agent: sched]
+    #[arg(long)]
+    pub sched: bool,
     #[command(flatten)]
     pub sampling: SamplingFlags,
     #[command(flatten)]
@@ -68,6 +82,7 @@ impl RecordingFlags {
     pub fn settings(&self) -> Vec<Setting> {
         [
             values("event", &self.events),
+            switch("all", self.all),
             values("wall", &self.wall),
             values("alloc", &self.alloc),
             values("lock", &self.lock),
@@ -79,6 +94,9 @@ impl RecordingFlags {
             self.roots.iter().map(|value| Setting { key: "roots".into(), value: value.clone() }).collect(),
             values("trace", &self.trace),
             switch("requests", self.requests),
+            values("target-cpu", &self.target_cpu),
+            switch("record-cpu", self.record_cpu),
+            switch("sched", self.sched),
             self.sampling.settings(),
             self.gates.settings(),
             self.jfr.settings(),

@@ -10,7 +10,7 @@ use clap::{Args, ValueHint};
 use jprof_profile::bounded::{Scratch, SpooledProfile};
 use jprof_profile::formats::{self, Span};
 use jprof_profile::model::{EVENT_KINDS, Event, EventKind, Nanos, Parts};
-use jprof_profile::options::{Moment, Selection, Source};
+use jprof_profile::options::{Moment, Selection, Source, split_list};
 use jprof_profile::symbols::PerfMap;
 use jprof_profile::transform::{self, Merger, Selected};
 
@@ -22,7 +22,7 @@ use crate::flags::ArgumentFlags;
 #[command(next_help_heading = "Input")]
 pub struct InputFlags {
     /// Read only these events, such as cpu, wall, alloc or lock
-    #[arg(short = 'e', long = "event", value_name = "EVENT[,EVENT]", value_delimiter = ',')]
+    #[arg(short = 'e', long = "event", value_name = "EVENT[,EVENT]")]
     pub events: Vec<String>,
     /// Name the generated code in `perf script` output through this perf-PID.map
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
@@ -41,7 +41,7 @@ impl InputFlags {
             files: files.iter().map(|path| Input { path, was_read: false, kept: None }).collect(),
             needs_times: false,
             offered: BTreeSet::new(),
-            events: self.events.iter().map(|name| (name.as_str(), false)).collect(),
+            events: self.events.iter().flat_map(|list| split_list(list)).map(|name| (name, false)).collect(),
             has_arguments: false,
         })
     }

@@ -204,7 +204,7 @@ fn read_answer(
     while silence < ANSWER_TIMEOUT {
         match connection.receive(TICK)? {
             Received::Record(Record::End(_)) => return Ok(()),
-            Received::Record(Record::Refused(cause)) => bail!("JVM {pid}: {cause}"),
+            Received::Record(Record::Refused(cause)) => return Err(crate::exit::refusal(pid, &cause)),
             Received::Record(record) => {
                 silence = Duration::ZERO;
                 on_record(record)?;

@@ -82,7 +82,7 @@ impl Outcome {
                 console::note(format_args!("JVM {pid} {how}; the profile ends there"));
                 Ok(Exit::JVM_DIED)
             }
-            Outcome::Failed(cause) => Err(anyhow!("JVM {pid}: {cause}")),
+            Outcome::Failed(cause) => Err(crate::exit::refusal(pid, &cause)),
         }
     }
 }

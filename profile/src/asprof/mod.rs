@@ -4,6 +4,7 @@
 
 mod arguments;
 pub mod command_line;
+mod event_name;
 mod file_name;
 pub mod mark;
 mod quantity;

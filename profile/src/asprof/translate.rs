@@ -1,6 +1,6 @@
 //! Turns a command into the settings that make jprof do what async-profiler would.
 
-use super::{Action, Command, Refusal};
+use super::{Action, Command, Refusal, event_name};
 use crate::options::{Format, SHORTEST_INTERVAL, Setting};
 
 /// async-profiler's interval for `lock` and `nativelock`, in nanoseconds.
@@ -68,7 +68,8 @@ impl Command {
     fn translate_event(&self, Translation { settings, warnings }: &mut Translation) {
         let is_default = self.added.is_empty() && self.traces.is_empty();
         let event = self.event.as_deref().or(is_default.then_some("cpu"));
-        settings.extend(event.map(|name| Setting::new("event", name)));
+        settings.extend(event.map(|name| Setting::new("event", event_name::translate(name))));
+        settings.extend(self.switches.contains(&"all").then(|| Setting::flag("all")));
         match (event, self.interval) {
             (Some(name), Some(interval)) if TIMED_EVENTS.contains(&name) && interval < SHORTEST_INTERVAL => {
                 warnings.push(format!("the interval of {name} is raised to {SHORTEST_INTERVAL} ns"));

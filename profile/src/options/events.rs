@@ -1,5 +1,6 @@
 //! The events that can be recorded, and the interval that each one gets.
 
+use super::perf_events::PerfSpec;
 use super::quantity::{parse_count, parse_nanoseconds};
 use super::trace::{MethodPattern, split_list};
 use super::{OptionError, Sampling, Setting, parse_size};
@@ -9,7 +10,14 @@ use crate::model::{EVENT_KINDS, Event, EventKind, Unit};
 pub const SHORTEST_INTERVAL: u64 = 50_000;
 /// A slow request is far shorter than a recording, so it needs more samples a second. The agent takes fewer under load.
 const IMPLIED_WALL_INTERVAL: u64 = 10_000_000;
-const MAX_EVENTS: usize = 8;
+/// The most events of one recording. `--all` has eight.
+pub const MAX_EVENTS: usize = 12;
+/// What `--all` records beside `cpu`, `live` and `unfreed`.
+const OF_ALL: [EventKind; 5] =
+    [EventKind::Wall, EventKind::Alloc, EventKind::Lock, EventKind::NativeMem, EventKind::NativeLock];
+/// The C library's functions whose names could pass for mistyped events.
+const NOT_MISTYPED: [&str; 9] =
+    ["malloc", "calloc", "valloc", "clock", "flock", "mlock", "lockf", "ptrace", "ctime"];
 
 /// What drives CPU samples.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,6 +89,8 @@ pub enum Source {
     Counter(PerfCounter),
     /// A kernel tracepoint, as `sched:sched_switch`.
     Tracepoint(String),
+    /// A perf event that its name spells out, as `mem:0x1000:w` does, or the calls of a native function.
+    Spelled(String, PerfSpec),
     /// Calls of the Java methods that match.
     Method(MethodPattern),
 }
@@ -91,6 +101,11 @@ impl Source {
         let is_word = |part: &str| {
             !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
         };
+        if let Some(spec) = PerfSpec::parse(name)? {
+            // There the suffix only says that no Java method is meant.
+            let plain = name.strip_suffix(":x").filter(|it| it.contains("::") && !it.starts_with("mem:"));
+            return Ok(Source::Spelled(plain.unwrap_or(name).to_owned(), spec));
+        }
         Ok(match name {
             "cpu" => Source::Cpu(CpuEngine::Auto),
             "cpu-clock" => Source::Cpu(CpuEngine::Perf),
@@ -99,19 +114,38 @@ impl Source {
             _ if name.split_once(':').is_some_and(|(group, event)| is_word(group) && is_word(event)) => {
                 Source::Tracepoint(name.to_owned())
             }
-            _ if MethodPattern::is_meant_by(name) => Source::Method(MethodPattern::parse(name)?),
+            _ if MethodPattern::is_meant_by(name) => match MethodPattern::parse(name) {
+                Ok(pattern) => Source::Method(pattern),
+                // No Java class has a template's arguments.
+                Err(error) => Source::function(name).filter(|_| name.contains('<')).ok_or(error)?,
+            },
             _ => {
                 let kind = EVENT_KINDS.iter().find(|spec| spec.help.is_some() && spec.name == name);
                 let counter = PERF_COUNTERS.iter().find(|counter| counter.name == name);
-                kind.map(|spec| Source::Kind(spec.kind))
-                    .or(counter.copied().map(Source::Counter))
-                    .ok_or_else(|| {
-                        OptionError(format!(
-                            "unknown event '{name}'; `jprof list` shows the events available"
-                        ))
-                    })?
+                match kind.map(|spec| Source::Kind(spec.kind)).or(counter.copied().map(Source::Counter)) {
+                    Some(known) => known,
+                    None => Source::unlisted(name)?,
+                }
             }
         })
+    }
+
+    fn function(name: &str) -> Option<Source> {
+        PerfSpec::function(name).map(|spec| Source::Spelled(name.to_owned(), spec))
+    }
+
+    /// A word that names no event is a native function, unless it looks like a mistake.
+    fn unlisted(name: &str) -> Result<Source, OptionError> {
+        let is_option = ["all", "leak"].contains(&name) || EVENT_KINDS.iter().any(|spec| spec.name == name);
+        let nearest = nearest_event(name).filter(|_| !NOT_MISTYPED.contains(&name));
+        let hint = match (Source::function(name), nearest) {
+            _ if ["all", "leak", "live"].contains(&name) => format!("write --{name}; "),
+            (Some(function), None) if !is_option => return Ok(function),
+            (Some(_), Some(event)) => format!("the nearest is {event}, and {name}:x is a native function; "),
+            (None, Some(event)) => format!("the nearest is {event}; "),
+            _ => String::new(),
+        };
+        Err(OptionError(format!("unknown event '{name}'; {hint}`jprof list` shows the events available")))
     }
 
     /// The event at its default interval.
@@ -126,6 +160,9 @@ impl Source {
                 Event { interval: counter.interval, ..named(counter.name, EventKind::PerfEvent) }
             }
             Source::Tracepoint(name) => named(name, EventKind::PerfEvent),
+            Source::Spelled(name, spec) => {
+                Event { interval: spec.interval(), ..named(name, EventKind::PerfEvent) }
+            }
             Source::Method(pattern) => named(&pattern.to_string(), EventKind::Call),
         }
     }
@@ -156,6 +193,15 @@ impl Source {
     }
 }
 
+/// The event whose name a slip of the fingers would turn into this one.
+fn nearest_event(typed: &str) -> Option<&'static str> {
+    let kinds = EVENT_KINDS.iter().filter(|spec| spec.help.is_some()).map(|spec| spec.name);
+    let names = kinds.chain(["cpu-clock", "ctimer", "itimer"]).chain(PERF_COUNTERS.iter().map(|it| it.name));
+    let typed = typed.to_ascii_lowercase();
+    let distances = names.map(|name| (strsim::osa_distance(&typed, name), name));
+    distances.filter(|(distance, name)| *distance <= (name.len() / 4).clamp(1, 3)).min().map(|(_, name)| name)
+}
+
 /// An event to record.
 #[derive(Clone, Debug, PartialEq)]
 pub struct EventRequest {
@@ -170,12 +216,32 @@ pub struct EventRequest {
     /// Whether `optional=` has added it: the recording goes on without it if it cannot start, and its interval is raised
     /// under load as a default one is.
     pub is_optional: bool,
+    /// Whether it is one of `--all`, so that the recording goes on without it if it cannot start.
+    pub is_of_all: bool,
 }
 
 impl EventRequest {
     fn new(source: Source) -> EventRequest {
         let event = source.event();
-        EventRequest { event, source, has_default_interval: true, is_implied: false, is_optional: false }
+        EventRequest {
+            event,
+            source,
+            has_default_interval: true,
+            is_implied: false,
+            is_optional: false,
+            is_of_all: false,
+        }
+    }
+
+    /// The request for a native function, if its name, such as `os::malloc`, may be that as well as a Java method's.
+    pub fn as_native_function(&self) -> Option<EventRequest> {
+        let source =
+            Source::function(&self.event.name).filter(|_| matches!(self.source, Source::Method(_)))?;
+        Some(EventRequest {
+            event: Event { interval: self.event.interval, ..source.event() },
+            source,
+            ..*self
+        })
     }
 
     /// The request of `optional=NAME[:INTERVAL]`. `live` and `unfreed` go by their own names here.
@@ -188,7 +254,10 @@ impl EventRequest {
             },
             None => EventRequest::new(Source::named(name)?),
         };
-        if matches!(request.source, Source::Method(_) | Source::Kind(EventKind::NativeMem)) {
+        if matches!(
+            request.source,
+            Source::Method(_) | Source::Spelled(..) | Source::Kind(EventKind::NativeMem)
+        ) {
             return Err(OptionError(format!("'{name}' cannot be optional; give it as event={name}")));
         }
         if let Some(interval) = interval {
@@ -203,8 +272,14 @@ impl EventRequest {
     }
 }
 
-pub(super) fn is_event_name(name: &str) -> bool {
-    MethodPattern::is_meant_by(name) || Source::named(name).is_ok()
+/// Whether an item of the agent's options goes on with a list of events. A bare word may be another option, so it is no
+/// native function there.
+pub(super) fn is_event_name(item: &str) -> bool {
+    match item.split_once('=') {
+        Some((before, _)) => before.contains('/') && item.ends_with('/'),
+        None if MethodPattern::is_meant_by(item) || !matches!(PerfSpec::parse(item), Ok(None)) => true,
+        None => Source::named(item).is_ok_and(|source| !matches!(source, Source::Spelled(..))),
+    }
 }
 
 /// Whether an option adds the event of its name, as `wall` does.
@@ -222,6 +297,7 @@ pub(super) struct EventSettings {
     interval: Option<String>,
     live: bool,
     no_free: bool,
+    all: bool,
     /// Whether `event=trace` has said that the stacks of traced calls need no other event beside them.
     has_only_traces: bool,
 }
@@ -239,6 +315,7 @@ impl EventSettings {
             key if is_event_option(key) => self.added.push((Source::named(key)?, setting.value.clone())),
             "optional" => self.optional.push(EventRequest::optional(setting.text()?)?),
             "interval" => self.interval = Some(setting.text()?.to_owned()),
+            "all" => self.all = setting.switch()?,
             "live" => self.live = setting.switch()?,
             "nofree" => self.no_free = setting.switch()?,
             _ => return Ok(false),
@@ -248,10 +325,19 @@ impl EventSettings {
 
     pub(super) fn finish(self, sampling: &Sampling, leak: bool) -> Result<Vec<EventRequest>, OptionError> {
         let mut sources = self.listed.clone();
+        if self.all {
+            // As in async-profiler, another clock or a perf event takes the place of `cpu`.
+            if !sources.iter().any(|source| {
+                matches!(source.event().kind, EventKind::Cpu | EventKind::PerfEvent | EventKind::Call)
+            }) {
+                sources.insert(0, Source::Cpu(CpuEngine::Auto));
+            }
+            sources.extend(OF_ALL.map(Source::Kind));
+        }
         sources.extend(self.added.iter().map(|(source, _)| source.clone()));
         sources.extend(self.live.then_some(Source::Kind(EventKind::Alloc)));
         sources.extend((leak || self.no_free).then_some(Source::Kind(EventKind::NativeMem)));
-        if sampling.roots.is_some() && !self.live {
+        if sampling.roots.is_some() && !self.live && !self.all {
             return Err(OptionError(
                 "roots shows what holds live objects, so it needs live; add --live".into(),
             ));
@@ -277,12 +363,15 @@ impl EventSettings {
         let mut requests: Vec<EventRequest> = Vec::new();
         for source in sources {
             let source = match source {
-                Source::Kind(EventKind::Alloc) if self.live => Source::Kind(EventKind::Live),
+                Source::Kind(EventKind::Alloc) if self.live && !self.all => Source::Kind(EventKind::Live),
                 other => other,
             };
             let event = source.event();
             match requests.iter().find(|request| request.event.name == event.name) {
-                None => requests.push(EventRequest { is_implied, ..EventRequest::new(source) }),
+                None => {
+                    let is_of_all = self.all && !self.listed.contains(&source);
+                    requests.push(EventRequest { is_implied, is_of_all, ..EventRequest::new(source) })
+                }
                 Some(request) if request.source == source => {}
                 Some(_) => {
                     return Err(OptionError(
@@ -293,7 +382,11 @@ impl EventSettings {
         }
         let native = requests.iter().position(|request| request.event.kind == EventKind::NativeMem);
         let adds_unfreed = native.is_some() && !leak && !self.no_free;
-        let others = self.optional.len() + usize::from(least_time.is_some()) + usize::from(adds_unfreed);
+        let mut optional = self.optional;
+        if self.all && optional.iter().all(|request| request.event.kind != EventKind::Live) {
+            optional.push(EventRequest::optional(EventKind::Live.spec().name)?);
+        }
+        let others = optional.len() + usize::from(least_time.is_some()) + usize::from(adds_unfreed);
         if requests.len() + others > MAX_EVENTS {
             return Err(OptionError(format!("too many events; record at most {MAX_EVENTS} at once")));
         }
@@ -323,7 +416,7 @@ impl EventSettings {
                 false => requests.push(unfreed),
             }
         }
-        for request in self.optional {
+        for request in optional {
             let is_same = |known: &EventRequest| {
                 known.event.name == request.event.name
                     || known.event.kind.is_native_memory() && request.event.kind.is_native_memory()

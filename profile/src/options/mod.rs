@@ -9,6 +9,8 @@ mod format;
 mod gates;
 mod jfr;
 mod log;
+mod perf_events;
+mod placement;
 mod quantity;
 mod signature;
 mod trace;
@@ -23,15 +25,18 @@ use crate::model::Event;
 
 pub use condition::{Condition, Measure, Rolling};
 pub use events::{
-    CpuEngine, EventRequest, PERF_COUNTERS, PerfCounter, SHORTEST_INTERVAL, Source, is_event_option,
+    CpuEngine, EventRequest, MAX_EVENTS, PERF_COUNTERS, PerfCounter, SHORTEST_INTERVAL, Source,
+    is_event_option,
 };
 pub use format::{Format, Rows};
 pub use gates::{Gates, ThreadFilter};
 pub use jfr::{JfrOptions, JvmEvents, ListedEvent};
 pub use log::{Log, LogLevel};
+pub use perf_events::{Access, Breakpoint, Location, PerfSpec, parse_number, parse_terms, raw_config};
+pub use placement::Placement;
 pub use quantity::{parse_duration, parse_size};
 pub use signature::parameter_types;
-pub use trace::{ClassMatch, ClassPattern, MethodName, MethodPattern, Target, TraceRequest};
+pub use trace::{ClassMatch, ClassPattern, MethodName, MethodPattern, Target, TraceRequest, split_list};
 pub use view::{ClassicMatch, DEFAULT_PERCENTILE, GraphStyle, Moment, NameStyle, Selection, View};
 
 /// The default depth limit, in frames.
@@ -78,7 +83,7 @@ impl Setting {
         for item in trace::split_list(text).into_iter().filter(|item| !item.is_empty()) {
             // Commas separate options, but also the items of `event=`, `trace=`, `state=` and `when=`.
             let list = settings.last_mut().filter(|last| match last.key.as_str() {
-                "event" => !item.contains('=') && events::is_event_name(item),
+                "event" => events::is_event_name(item),
                 "trace" => !item.contains('=') && MethodPattern::is_meant_by(item),
                 "state" => view::parse_state(item).is_ok(),
                 "when" => Condition::parse(item).is_ok(),
@@ -171,6 +176,8 @@ pub struct Sampling {
     pub rolling: Option<Rolling>,
     /// Which code walks Java stacks.
     pub walker: Walker,
+    /// What is asked about the processors and the scheduling of samples.
+    pub placement: Placement,
     /// Which code is recompiled for its lack of exact debug information.
     pub recompile: Recompile,
     /// The depth limit, in frames.
@@ -276,6 +283,7 @@ impl Options {
                 window: None,
                 rolling: None,
                 walker: Walker::Auto,
+                placement: Placement::default(),
                 recompile: Recompile::Hottest,
                 depth: DEFAULT_DEPTH,
                 kernel_frames: true,
@@ -314,6 +322,7 @@ impl Options {
         options.sampling.gates.check(&options.sampling.events)?;
         options.sampling.jvm_events.clone_from(&options.destination.jfr.sync);
         options.sampling.application = options.view.selection.application.clone();
+        options.sampling.placement.check(&options.sampling.events)?;
         options.destination.looping = options.sampling.window.is_some() || !conditions.is_empty();
         let events: Vec<Event> = options.sampling.events.iter().map(|it| it.event.clone()).collect();
         options.destination.expect(&events);
@@ -340,6 +349,7 @@ impl Options {
     fn apply(&mut self, setting: &Setting) -> Result<bool, OptionError> {
         let sampling = &mut self.sampling;
         if sampling.gates.apply(setting)?
+            || sampling.placement.apply(setting)?
             || self.destination.jfr.apply(setting)?
             || self.log.apply(setting)?
         {

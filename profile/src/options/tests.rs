@@ -43,6 +43,31 @@ fn spans_imply_wall_and_a_time_adds_trace() {
 }
 
 #[test]
+fn all_takes_other_intervals_and_another_clock() {
+    let names =
+        |text| Vec::from_iter(parse(text).unwrap().sampling.events.into_iter().map(|it| it.event.name));
+    assert_eq!(names("all"), ["cpu", "wall", "alloc", "lock", "nativemem", "nativelock", "unfreed", "live"]);
+    assert_eq!(
+        names("all,live,nofree,event=holder"),
+        ["cpu", "holder", "wall", "alloc", "lock", "nativemem", "nativelock", "live"]
+    );
+    assert!(
+        intervals("all,event=cycles,alloc=2m").starts_with("cycles=10000000 wall=50000000 alloc=2097152 ")
+    );
+    let events = parse("all,event=lock").unwrap().sampling.events;
+    assert!(events.iter().all(|it| (it.is_of_all || it.is_optional) == (it.event.name != "lock")));
+}
+
+#[test]
+fn a_list_of_events_keeps_descriptors_whole_and_takes_no_option_for_a_function() {
+    let text = "event=malloc,cpu/event=1,umask=2/,mem:0x10/8:w,cpu/r1/,os::free:x,threads,file=a/b,title=c/";
+    assert_eq!(intervals(text), "malloc=1 cpu/event=1,umask=2/=1000 mem:0x10/8:w=1 cpu/r1/=1000 os::free=1");
+    assert_eq!(intervals("event=cpu/a=1,b/,interval=5"), "cpu/a=1,b/=5");
+    let options = parse(text).unwrap();
+    assert!(options.view.per_thread && options.destination.files == ["a/b"]);
+}
+
+#[test]
 fn live_implies_alloc() {
     assert_eq!(parse("live").unwrap().sampling.events[0].event.kind, EventKind::Live);
 }
@@ -62,6 +87,11 @@ fn a_bad_option_is_named() {
     for (text, named) in [
         ("start,evnt=cpu", "'evnt'"),
         ("event=cpus", "unknown event 'cpus'"),
+        ("event=aloc", "unknown event 'aloc'; the nearest is alloc"),
+        ("event=cache-mises", "the nearest is cache-misses"),
+        ("event=live", "unknown event 'live'; write --live"),
+        ("event=alloc,record-cpu", "only supported with cpu"),
+        ("target-cpu=-1", "'-1'"),
         ("event=a.B.c:1ms", "'a.B.c:1ms'"),
         ("trace=main", "'main'"),
         ("timeout=soon", "'soon'"),

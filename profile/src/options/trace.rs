@@ -5,6 +5,7 @@
 use std::fmt;
 
 use super::OptionError;
+use super::perf_events::descriptor_end;
 use super::quantity::parse_nanoseconds;
 use super::signature::{Signature, matches_name};
 use crate::model::Nanos;
@@ -142,7 +143,7 @@ impl MethodPattern {
         Ok(MethodPattern { text: text.to_owned(), target })
     }
 
-    /// Whether a name given to `-e` is meant as a pattern. No other event has these characters.
+    /// Whether a name given to `-e` is meant as a pattern, unless it spells out a perf event.
     pub(super) fn is_meant_by(name: &str) -> bool {
         name.contains(['.', '#', '@']) || name.contains("::")
     }
@@ -199,8 +200,8 @@ fn parse_class(text: &str) -> Result<ClassPattern, &'static str> {
     Ok(ClassPattern(name))
 }
 
-/// Splits at the commas that are not within a signature's parentheses.
-pub(super) fn split_list(text: &str) -> Vec<&str> {
+/// Splits at the commas that are not within a signature's parentheses, or a PMU descriptor's slashes.
+pub fn split_list(text: &str) -> Vec<&str> {
     let (mut items, mut rest) = (Vec::new(), text);
     loop {
         let first = rest.find(',').unwrap_or(rest.len());
@@ -210,7 +211,8 @@ pub(super) fn split_list(text: &str) -> Vec<&str> {
             let next = open + 1 + rest[open + 1..].find(['(', ')', '='])?;
             rest[next..].starts_with(')').then_some(next)
         });
-        let from = closing.unwrap_or(0);
+        let event = rest.strip_prefix("event=").unwrap_or(rest);
+        let from = closing.or_else(|| Some(rest.len() - event.len() + descriptor_end(event)?)).unwrap_or(0);
         let Some(comma) = rest[from..].find(',').map(|at| from + at) else {
             items.push(rest);
             return items;

@@ -348,8 +348,11 @@ impl Output {
             return vec![(EventId(0), None)];
         }
         let label = |(index, event): (usize, &Event)| {
-            let is_repeat = events[..index].iter().any(|other| other.name == event.name);
-            let label = if is_repeat { format!("{}-{index}", event.name) } else { event.name.clone() };
+            // A file's name has room for only the start of a probe's, and for none of its punctuation.
+            let start = |event: &Event| String::from_iter(event.name.chars().take(60));
+            let plain = |event: &Event| start(event).replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+            let is_repeat = events[..index].iter().any(|other| plain(other) == plain(event));
+            let label = if is_repeat { format!("{}-{index}", start(event)) } else { start(event) };
             (EventId::from_index(index), Some(label))
         };
         shown.map(label).collect()

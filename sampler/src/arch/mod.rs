@@ -6,6 +6,8 @@ mod x86_64;
 #[cfg(target_arch = "x86_64")]
 use self::x86_64 as target;
 
+/// A function's arguments in that context, and perf's numbers for the registers.
+pub(crate) use target::context::{argument, perf_registers};
 /// Reading the context that the kernel saved: its pc and stack pointer, and the system call that it was in.
 pub(crate) use target::context::{interrupted_call, pc, restarts_fork, stack_pointer};
 /// The body of the sampling signals' handler, which runs without a stack.
@@ -27,6 +29,7 @@ pub(crate) use target::{BPF_CONTEXT_PC, CacheAligned, processor, system_call, th
 pub(crate) enum Call {
     ClockGetres = libc::SYS_clock_getres,
     Gettid = libc::SYS_gettid,
+    Ioctl = libc::SYS_ioctl,
     Prctl = libc::SYS_prctl,
     SigProcMask = libc::SYS_rt_sigprocmask,
     TimerSettime = libc::SYS_timer_settime,

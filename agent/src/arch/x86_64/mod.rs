@@ -23,6 +23,11 @@ impl Action {
         Action { handler, flags, mask, ..self }
     }
 
+    /// The instructions through which its handler returns: a move to rax, and `syscall`.
+    pub fn return_code(self) -> std::ops::Range<u64> {
+        self.restorer as u64..self.restorer as u64 + 9
+    }
+
     /// The same action, made to return like one that libc installed. The kernel has no code of its own for that here.
     pub fn returning_like(self, installed: Action) -> Action {
         const SA_RESTORER: u64 = 0x0400_0000;

@@ -17,6 +17,7 @@ use self::choice::Policy;
 use self::clocks::{Clocks, Sampled, Tag};
 use super::per_thread::PerThread;
 use super::perf::{LACKS_BUFFERS, PerfSource, explain_refusal};
+use super::perf_attributes::Attributes;
 use super::quota::{BUFFERS, DESCRIPTORS, TIMERS};
 use super::stackless::Cause;
 use super::{Engine, Setup};
@@ -140,15 +141,8 @@ impl Cpu {
 }
 
 fn clock_source(event: EventIndex, interval: u64, kernel_frames: bool) -> PerfSource {
-    PerfSource {
-        perf_type: PERF_TYPE_SOFTWARE,
-        config: PERF_COUNT_SW_CPU_CLOCK.into(),
-        user_only: false,
-        kernel_frames,
-        mapped: kernel_frames,
-        event,
-        interval,
-    }
+    let clock = PerfSource::unmapped(Attributes::plain(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK.into()));
+    PerfSource { user_only: false, kernel_frames, mapped: kernel_frames, event, interval, ..clock }
 }
 
 /// How the clocks are chosen, and why perf events that see the kernel cannot be among them.

@@ -7,6 +7,7 @@ mod policy;
 mod throttle;
 mod unfreed;
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
 use jprof_profile::model::{Coverage, EventKind, StackId};
@@ -28,13 +29,19 @@ use crate::threads;
 static SHARED: OnceLock<Zeroed<NativeMemory>> = OnceLock::new();
 /// What the engine last had to say of `unfreed`, for [`Companion`], whose event comes later.
 static UNFREED_NOTES: Mutex<Vec<String>> = Mutex::new(Vec::new());
+/// Whether the last attempt to start the engine succeeded.
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 
 /// Starts the engine for either event.
 pub fn start(setup: Setup, is_default: bool) -> Result<Box<dyn Engine>, String> {
     let (all, unfreed) = (setup.position(EventKind::NativeMem), setup.position(EventKind::Unfreed));
     if all.is_some_and(|all| all != setup.event) {
-        return Ok(Box::new(Companion));
+        return match HAS_STARTED.load(Relaxed) {
+            true => Ok(Box::new(Companion)),
+            false => Err("it follows the samples of nativemem, which has to start before it".into()),
+        };
     }
+    HAS_STARTED.store(false, Relaxed);
     let shared = match SHARED.get() {
         Some(shared) => shared,
         None => {
@@ -62,6 +69,7 @@ pub fn start(setup: Setup, is_default: bool) -> Result<Box<dyn Engine>, String> 
         page_size: crate::arch::page_size(),
         nested: policy::code_of_calloc(),
     });
+    HAS_STARTED.store(true, Relaxed);
     let (interception, wants_all) = (Some(interception), all.is_some());
     Ok(Box::new(Allocations {
         shared,

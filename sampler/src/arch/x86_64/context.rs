@@ -30,6 +30,21 @@ pub(crate) fn stack_pointer(context: &ucontext_t) -> Address {
     Address(register(context, libc::REG_RSP))
 }
 
+/// An integer argument, from 1, of the function at whose first instruction the thread is.
+pub(crate) fn argument(context: &ucontext_t, number: u8) -> u64 {
+    const OF_CALL: [libc::c_int; 6] =
+        [libc::REG_RDI, libc::REG_RSI, libc::REG_RDX, libc::REG_RCX, libc::REG_R8, libc::REG_R9];
+    OF_CALL.get(usize::from(number).wrapping_sub(1)).map_or(0, |&number| register(context, number))
+}
+
+/// The numbers of `asm/perf_regs.h`.
+pub(crate) mod perf_registers {
+    pub(crate) const STACK_POINTER: u32 = 7;
+    pub(crate) const PC: u32 = 8;
+    /// rdi, rsi, rdx, rcx, r8 and r9.
+    pub(crate) const ARGUMENTS: [u32; 6] = [5, 4, 3, 2, 16, 17];
+}
+
 /// Whether the kernel has backed up to repeat a `fork`, or a `clone` that copies memory.
 pub(crate) fn restarts_fork(context: &ucontext_t) -> bool {
     let number = register(context, libc::REG_RAX) as i64;

@@ -11,6 +11,7 @@ pub mod cgroup;
 pub mod encoding;
 pub mod environ;
 pub mod formats;
+pub mod legs;
 pub mod model;
 pub mod options;
 pub mod output;

@@ -1,16 +1,20 @@
 //! A background recording: holds it within its memory, and sends what is new to whoever is to write it.
 
+use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use jprof_profile::legs::{Legs, PartWriter, Resumed};
+use jprof_profile::model::Nanos;
 use jprof_profile::options::Options;
-use jprof_profile::wire::{Ending, Record, Status};
+use jprof_profile::wire::{Ending, Header, Record, Status};
 
 use super::connection::Connection;
 use super::files::{Files, Writer};
 use super::jvm_chunks;
 use super::keeper::Keeper;
-use super::spool::Spool;
+use super::spool::{Part, Spool};
+use super::stopped::Room;
 use super::writer::{Job, SHARES_WITH_FILES};
 use crate::collector::{Renumbering, SendCursor};
 use crate::headroom;
@@ -37,6 +41,10 @@ enum Receiver {
 /// All that goes with the tables of a background recording.
 pub struct Background {
     receiver: Option<Receiver>,
+    /// What the window had before a `resume`.
+    earlier: Option<Resumed>,
+    /// Whether the receiver's file has that already, so that it gets the new leg as a recording of its own.
+    is_continued: bool,
     /// How much of the tables the receiver has had.
     cursor: SendCursor,
     /// Whether the samples have been added up since it had them.
@@ -63,11 +71,14 @@ impl Background {
     pub fn new(
         options: &Options,
         files: Option<Files>,
+        earlier: Option<&Legs>,
         sends_at_once: bool,
         recording: &mut Recording,
     ) -> Background {
         let mut background = Background {
             receiver: files.map(Receiver::Files),
+            earlier: earlier.map(|legs| legs.resume(&recording.header())),
+            is_continued: options.destination.jfr.is_continued,
             cursor: SendCursor::default(),
             was_compacted: false,
             sends_at_once,
@@ -81,8 +92,48 @@ impl Background {
             next_look: STEP_BYTES,
         };
         background.limit_tables(recording);
+        background.send_earlier(recording);
         background.send(recording);
         background
+    }
+
+    /// The earlier legs that the receiver gets.
+    fn received_legs(&self) -> Option<&Resumed> {
+        self.earlier.as_ref().filter(|_| !self.is_continued)
+    }
+
+    /// Gives those to a receiver that has had nothing yet.
+    fn send_earlier(&mut self, recording: &Recording) {
+        let Some(legs) = self.earlier.as_ref().filter(|_| !self.is_continued) else { return };
+        let header = Record::Header(legs.header(recording.header()));
+        match &mut self.receiver {
+            Some(Receiver::Files(files)) => {
+                files.writer.apply(vec![header], HEADER_BYTES);
+                legs.parts()
+                    .iter()
+                    .for_each(|part| files.writer.send(Job::EndPart(Part::Kept(part.clone()))));
+            }
+            Some(Receiver::Follower(connection)) => {
+                connection.send(&header);
+                for part in legs.parts() {
+                    // The follower has hung up if this fails, which the next tick finds.
+                    let _ = Part::Kept(part.clone()).send(connection, &mut Renumbering::default());
+                    connection.send(&Record::PartEnd);
+                }
+            }
+            None => {}
+        }
+    }
+
+    /// What is added to the times of this leg in the whole window.
+    fn offset(&self) -> Nanos {
+        offset_after(self.earlier.as_ref())
+    }
+
+    /// The parts of the whole window that come before the tables.
+    fn parts(&self) -> impl Iterator<Item = Part> {
+        let kept = self.earlier.iter().flat_map(Resumed::parts).cloned().map(Part::Kept);
+        kept.chain(self.spool.parts.iter().map(|part| part.shifted(self.offset())))
     }
 
     fn shares(&self) -> usize {
@@ -94,7 +145,8 @@ impl Background {
     }
 
     fn table_limit(&self) -> usize {
-        (self.memory_limit / self.shares()).max(STEP_BYTES)
+        (self.memory_limit.saturating_sub(self.earlier.as_ref().map_or(0, Resumed::bytes)) / self.shares())
+            .max(STEP_BYTES)
     }
 
     fn can_spill(&self) -> bool {
@@ -139,7 +191,7 @@ impl Background {
         match self.spool.store(&recording.collector.tables) {
             Ok(part) => {
                 if let Some(Receiver::Files(files)) = &self.receiver {
-                    files.writer.send(Job::EndPart(part));
+                    files.writer.send(Job::EndPart(part.shifted(offset_after(self.received_legs()))));
                     if std::mem::take(&mut self.was_compacted) {
                         files.writer.send(Job::Restart);
                     }
@@ -179,10 +231,14 @@ impl Background {
             self.send(recording);
         }
     }
+}
 
-    fn files(&self) -> Option<&Files> {
-        if let Some(Receiver::Files(files)) = &self.receiver { Some(files) } else { None }
-    }
+fn offset_after(earlier: Option<&Resumed>) -> Nanos {
+    earlier.map_or(Nanos(0), Resumed::offset)
+}
+
+fn header_after(earlier: Option<&Resumed>, recording: &Recording) -> Header {
+    earlier.into_iter().fold(recording.header(), |leg, earlier| earlier.header(leg))
 }
 
 impl Keeper for Background {
@@ -219,11 +275,14 @@ impl Keeper for Background {
     }
 
     fn send(&mut self, recording: &Recording) {
-        let (tables, header) = (&recording.collector.tables, || Record::Header(recording.header()));
+        let (tables, earlier) =
+            (&recording.collector.tables, self.earlier.as_ref().filter(|_| !self.is_continued));
+        let (header, offset) = (|| Record::Header(header_after(earlier, recording)), offset_after(earlier));
         match &mut self.receiver {
             Some(Receiver::Files(files)) => {
                 let mut records = vec![header()];
-                let bytes = self.cursor.advance(tables, |batch| records.push(Record::Batch(batch)));
+                let bytes =
+                    self.cursor.advance(tables, |batch| records.push(Record::Batch(batch.shifted(offset))));
                 files.writer.apply(records, HEADER_BYTES + bytes);
                 files.writer.send(Job::JvmChunks(recording.jvm_chunks()));
                 if std::mem::take(&mut self.was_compacted) {
@@ -232,7 +291,7 @@ impl Keeper for Background {
             }
             Some(Receiver::Follower(connection)) => {
                 connection.send(&header());
-                self.cursor.advance(tables, |batch| connection.send(&Record::Batch(batch)));
+                self.cursor.advance(tables, |batch| connection.send(&Record::Batch(batch.shifted(offset))));
                 if !recording.is_running() && !std::mem::replace(&mut self.has_sent_jvm_chunks, true) {
                     jvm_chunks::send(connection, &recording.jvm_chunks());
                 }
@@ -249,7 +308,7 @@ impl Keeper for Background {
             self.is_spool_full = false;
             self.limit_tables(recording);
             recording.next_window(|complete| self.send(complete));
-            self.cursor = SendCursor::default();
+            (self.cursor, self.earlier) = (SendCursor::default(), None);
             self.spool.clear();
             self.files().inspect(|files| files.writer.send(Job::EndWindow));
         }
@@ -273,42 +332,51 @@ impl Keeper for Background {
         connection.send(&Record::Status(status));
         (self.receiver, self.cursor) = (Some(Receiver::Follower(connection)), SendCursor::default());
         self.limit_tables(recording);
+        self.send_earlier(recording);
         self.send(recording);
     }
 
     fn send_window(&self, connection: &mut Connection, recording: &Recording) -> Result<(), String> {
-        connection.send(&Record::Header(recording.header()));
+        connection.send(&Record::Header(header_after(self.earlier.as_ref(), recording)));
         let mut numbers = Renumbering::default();
-        for part in &self.spool.parts {
-            let sent = part.read(|batch| {
-                connection.send_now(&Record::Batch(numbers.apply(batch)));
-                if connection.is_broken() { Err(std::io::ErrorKind::BrokenPipe.into()) } else { Ok(()) }
-            });
-            sent.map_err(|error| format!("cannot read the recording back from disk: {error}"))?;
-            numbers.next_tables();
-        }
-        let send = |batch| connection.send_now(&Record::Batch(numbers.apply(batch)));
-        SendCursor::default().advance(&recording.collector.tables, send);
+        self.parts().try_for_each(|part| part.send(connection, &mut numbers))?;
+        SendCursor::default().advance(&recording.collector.tables, |batch| {
+            connection.send_now(&Record::Batch(numbers.apply(batch.shifted(self.offset()))))
+        });
         jvm_chunks::send(connection, &recording.jvm_chunks());
         connection.send(&Record::WindowEnd);
         Ok(())
     }
 
     fn copy_window(&self, writer: &Writer, recording: &Recording) {
-        let header = || vec![Record::Header(recording.header())];
+        let header = || vec![Record::Header(header_after(self.earlier.as_ref(), recording))];
         writer.apply(header(), HEADER_BYTES);
-        self.spool.parts.iter().for_each(|part| writer.send(Job::EndPart(part.clone())));
+        self.parts().for_each(|part| writer.send(Job::EndPart(part)));
         writer.apply(header(), HEADER_BYTES);
         writer.send(Job::JvmChunks(recording.jvm_chunks()));
-        let send = |batch| writer.apply(vec![Record::Batch(batch)], 0);
-        SendCursor::default().advance(&recording.collector.tables, send);
+        SendCursor::default().advance(&recording.collector.tables, |batch| {
+            writer.apply(vec![Record::Batch(batch.shifted(self.offset()))], 0)
+        });
     }
 
-    fn has_receiver(&self) -> bool {
-        self.receiver.is_some()
+    fn pack(&self, recording: &Recording, room: Room) -> io::Result<Legs> {
+        let mut legs = match &self.earlier {
+            Some(earlier) => earlier.stop(recording.header()),
+            None => Legs::new(recording.header()),
+        };
+        for part in &self.spool.parts {
+            legs.parts.push(PartWriter::of(|visit| part.shifted(self.offset()).read(visit))?);
+            room.fit(&mut legs)?;
+        }
+        let mut last = PartWriter::default();
+        SendCursor::default()
+            .advance(&recording.collector.tables, |batch| last.add(batch.shifted(self.offset())));
+        legs.parts.push(last.finish());
+        legs.losses.jvm_events |= !recording.jvm_chunks().is_empty();
+        Ok(legs)
     }
 
-    fn describe(&self, status: &mut Status) {
-        self.files().inspect(|files| files.describe(status));
+    fn files(&self) -> Option<&Files> {
+        if let Some(Receiver::Files(files)) = &self.receiver { Some(files) } else { None }
     }
 }

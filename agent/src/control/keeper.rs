@@ -1,11 +1,14 @@
 //! What a session asks of whatever holds a background recording: all of it, or only its recent past.
 
+use std::io;
 use std::path::PathBuf;
 
+use jprof_profile::legs::Legs;
 use jprof_profile::wire::{Ending, Status};
 
 use super::connection::Connection;
-use super::files::Writer;
+use super::files::{Files, Writer};
+use super::stopped::Room;
 use crate::recording::Recording;
 
 /// All that goes with the tables of a background recording.
@@ -39,9 +42,9 @@ pub trait Keeper {
     /// Sends the whole window to another writer.
     fn copy_window(&self, writer: &Writer, recording: &Recording);
 
-    /// Whether it has files or a follower.
-    fn has_receiver(&self) -> bool;
+    /// The whole window of a recording that has stopped. Only the last tables may take it beyond its room.
+    fn pack(&self, recording: &Recording, room: Room) -> io::Result<Legs>;
 
-    /// Adds the writes that have failed.
-    fn describe(&self, status: &mut Status);
+    /// The files that the JVM writes.
+    fn files(&self) -> Option<&Files>;
 }

@@ -9,14 +9,18 @@ pub mod exit;
 pub mod files;
 mod foreground;
 mod handoff;
+mod held;
 mod jvm_chunks;
 mod keeper;
 pub mod losses;
+mod plan;
 mod preparation;
 mod requests;
 mod rolling;
+mod schedule;
 mod session;
 mod spool;
+mod stopped;
 mod wait;
 mod writer;
 
@@ -32,7 +36,8 @@ use jprof_profile::wire::Ending;
 use jprof_sampler::clock::Tid;
 
 use self::connection::Connection;
-use self::session::{Client, Session};
+use self::plan::Client;
+use self::session::Session;
 use crate::console::complain;
 use crate::failure;
 use crate::jvm::{Jni, Jvm};

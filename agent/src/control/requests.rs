@@ -4,8 +4,9 @@ use jprof_profile::options::{Options, Sampling, Setting};
 use jprof_profile::wire::{Activity, Ending, Probe, Record, RecordingId, Request, Status, Verb};
 
 use super::connection::Connection;
-use super::session::{Client, Session};
-use super::{BUSY, Control, handoff, losses};
+use super::plan::Client;
+use super::session::Session;
+use super::{BUSY, Control, handoff, losses, stopped};
 use crate::jvm::code_map;
 use crate::recording::Recording;
 use crate::{engine, frameworks, instrument};
@@ -27,14 +28,25 @@ impl Control {
             Verb::Record => return self.begin(settings, Client::Foreground(connection)).unwrap_or(()),
             Verb::Start => return self.begin(settings, Client::Starter(connection)).unwrap_or(()),
             Verb::Status => {
-                let idle = || Status { losses: losses::last(), ..Status::default() };
+                let idle = || match stopped::last() {
+                    Some(stopped) if !stopped.is_written() => stopped.status.clone(),
+                    stopped => Status {
+                        losses: losses::last(),
+                        ..stopped.map(|it| it.status.clone()).unwrap_or_default()
+                    },
+                };
                 connection.send(&Record::Status(self.session.as_ref().map_or_else(idle, Session::status)));
                 Ok(())
             }
-            Verb::Dump => self.kept_session(recording).and_then(|session| session.dump(&mut connection)),
-            Verb::Halt => self.kept_session(recording).and_then(|session| {
-                session.halt();
-                session.dump(&mut connection)
+            Verb::Dump => {
+                match stopped::last().filter(|it| recording.is_some() && it.status.recording == recording) {
+                    Some(stopped) => stopped.dump(&mut connection),
+                    None => self.held(recording).and_then(|mut held| held.dump(&mut connection)),
+                }
+            }
+            Verb::Halt => self.held(recording).and_then(|mut held| {
+                held.halt();
+                held.dump(&mut connection)
             }),
             Verb::Stop => return self.stop(recording, connection),
             Verb::Follow => match self.kept_session(recording) {
@@ -50,19 +62,19 @@ impl Control {
         }
     }
 
-    /// Frees the recording that the launcher has written, or else the present one once the launcher has it.
+    /// Sets aside the recording that the launcher has written, or else the present one once the launcher has it.
     fn stop(&mut self, written: Option<RecordingId>, mut connection: Connection) {
-        match self.kept_session(written) {
-            Ok(session) if written.is_some() => {
-                session.close(Ending::Done);
+        match self.held(written) {
+            Ok(held) if written.is_some() => {
+                held.collect();
                 connection.end();
             }
-            Ok(session) => {
-                session.halt();
-                if let Err(message) = session.dump(&mut connection) {
+            Ok(mut held) => {
+                held.halt();
+                if let Err(message) = held.dump(&mut connection) {
                     connection.refuse(message);
                 } else if connection.end() {
-                    session.close(Ending::Done);
+                    held.collect();
                 }
             }
             // Another `stop` has freed it.
@@ -73,7 +85,11 @@ impl Control {
 
     /// Begins a recording. A client hears of a failure too.
     pub(super) fn begin(&mut self, settings: Vec<Setting>, client: Client) -> Result<(), String> {
-        if let Some(mut released) = self.session.take_if(|session| session.is_released) {
+        if settings.contains(&Setting::flag("resume")) {
+            let finished = self.session.iter_mut().filter(|it| it.activity() == Activity::Finished);
+            finished.for_each(|session| session.set_aside(false));
+        }
+        if let Some(mut released) = self.session.take_if(|session| session.is_released || session.is_over()) {
             released.close(Ending::Done);
         }
         if let Err(message) = self.check_idle() {

@@ -1,9 +1,11 @@
 //! A background recording with `--last` or `--when`: keeps its slices in a ring, which the writer shares.
 
+use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use jprof_profile::legs::{Legs, PartWriter};
 use jprof_profile::options::{Measure, Rolling};
 use jprof_profile::rolling::{Ring, describe_firings};
 use jprof_profile::wire::{Record, Status};
@@ -12,6 +14,7 @@ use super::background::{SEND_EVERY, STEP_BYTES};
 use super::connection::Connection;
 use super::files::{Files, Writer};
 use super::keeper::Keeper;
+use super::stopped::Room;
 use super::writer::Job;
 use crate::collector::{Renumbering, SendCursor};
 use crate::headroom;
@@ -160,7 +163,7 @@ impl Keeper for RollingBackground {
         for index in 0..recent.count() {
             let sent = recent.read(index, |batch| {
                 connection.send_now(&Record::Batch(numbers.apply(batch)));
-                if connection.is_broken() { Err(std::io::ErrorKind::BrokenPipe.into()) } else { Ok(()) }
+                if connection.is_broken() { Err(io::ErrorKind::BrokenPipe.into()) } else { Ok(()) }
             });
             sent.map_err(|error| format!("cannot send the recording: {error}"))?;
             numbers.next_tables();
@@ -173,11 +176,17 @@ impl Keeper for RollingBackground {
         writer.send(Job::Roll(Arc::new(Mutex::new(self.up_to_date(recording)))));
     }
 
-    fn has_receiver(&self) -> bool {
-        self.files.is_some()
+    fn pack(&self, recording: &Recording, room: Room) -> io::Result<Legs> {
+        let Some(recent) = self.up_to_date(recording).recent(Vec::new()) else { return Ok(Legs::default()) };
+        let mut legs = Legs::new(recent.header().clone());
+        for index in 0..recent.count() {
+            room.fit(&mut legs)?;
+            legs.parts.push(PartWriter::of(|visit| recent.read(index, visit))?);
+        }
+        Ok(legs)
     }
 
-    fn describe(&self, status: &mut Status) {
-        self.files.iter().for_each(|files| files.describe(status));
+    fn files(&self) -> Option<&Files> {
+        self.files.as_ref()
     }
 }

@@ -1,157 +1,37 @@
 //! A recording with its options, its timeout and windows, and the place where its samples go.
 
 use std::cell::OnceCell;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use jprof_profile::options::{Options, Recompile, Setting};
+use jprof_profile::options::{Options, Recompile, Setting, resumed_settings};
 use jprof_profile::wire::{Activity, Ending, Record, RecordingId, Status};
 use jprof_sampler::clock;
 
-use super::background::Background;
 use super::connection::Connection;
-use super::files::{Files, Writer};
-use super::foreground::Foreground;
-use super::keeper::Keeper;
+use super::files::{Files, Flushing, Writer};
+use super::plan::{Client, Plan, Stage};
 use super::preparation::Preparation;
-use super::rolling::RollingBackground;
+use super::schedule::{Due, Schedule};
+use super::stopped::{self, Room, Stopped};
 use super::{executors, exit, losses};
 use crate::console::{self, complain, warn};
-use crate::jvm::api_classes::Watch;
+use crate::failure;
 use crate::jvm::{Jni, Jvm};
 use crate::recording::Recording;
-use crate::{failure, headroom};
 
 /// A finished recording has nothing to do but wait for a command.
 const AT_REST: Duration = Duration::from_secs(3600);
-
-/// Who asked for the recording.
-pub enum Client {
-    /// The options of `-agentpath` did.
-    StartUp,
-    /// The options of an attach did, as from `jcmd`.
-    Attach,
-    /// `jprof start`, which leaves once sampling has begun.
-    Starter(Connection),
-    /// A launcher that takes the samples.
-    Foreground(Connection),
-}
-
-impl Client {
-    /// Passes a refusal on to the launcher, and gives it back.
-    pub fn refuse(self, message: String) -> String {
-        if let Client::Starter(connection) | Client::Foreground(connection) = self {
-            connection.refuse(message.clone());
-        }
-        message
-    }
-
-    fn connection(&mut self) -> Option<&mut Connection> {
-        match self {
-            Client::Starter(connection) | Client::Foreground(connection) => Some(connection),
-            Client::StartUp | Client::Attach => None,
-        }
-    }
-
-    fn open_files(&mut self, options: &Options) -> Result<Option<Files>, String> {
-        let kernel_names =
-            self.connection().and_then(|connection| connection.per_cpu.as_mut()?.kernel_names.take());
-        match self {
-            Client::Foreground(_) => Ok(None),
-            // Nobody is there to try again, and the disk may be back by the time that it is needed.
-            Client::StartUp => Files::open(options, kernel_names, |refusal| {
-                warn(&format!("{refusal}; recording all the same"));
-                Ok(())
-            }),
-            Client::Attach | Client::Starter(_) => Files::open(options, kernel_names, Err),
-        }
-    }
-}
-
-enum Stage {
-    Recompiling(Box<Preparation>, Client, Option<Files>),
-    Foreground(Box<Recording>, Foreground),
-    Background(Box<Recording>, Box<dyn Keeper>),
-    Over,
-}
 
 /// The JVM's one recording.
 pub struct Session {
     plan: Plan,
     stage: Stage,
-    /// The windows that have been completed.
-    windows: u32,
     /// Whether a background recording has stopped, and waits for `stop`.
     is_finished: bool,
     /// The files that were written then.
     written: Option<Vec<String>>,
-    /// Whether the application has stopped it, so that the next recording may take its place.
+    /// Whether the application has stopped it but it could be neither written nor set aside, so that the next recording may take its place.
     pub is_released: bool,
-}
-
-struct Plan {
-    id: RecordingId,
-    jvm: &'static Jvm,
-    jni: Jni,
-    settings: Vec<Setting>,
-    options: Options,
-    /// Set once sampling has begun, which does not wait for the search of the loaded classes.
-    api: OnceCell<Watch>,
-}
-
-impl Plan {
-    fn status(&self, activity: Activity, recording: Option<&Recording>) -> Status {
-        let mut status = Status {
-            activity,
-            settings: self.settings.clone(),
-            recording: Some(self.id),
-            ..Status::default()
-        };
-        if let Some(recording) = recording {
-            (status.header, status.samples) = (recording.header(), recording.collector.tables.added);
-            status.table_bytes = recording.collector.tables.bytes() as u64;
-            status.overflowed = recording.collector.tables.overflowed;
-            status.losses.extend(recording.failure.clone());
-            status.elapsed = if recording.is_running() {
-                recording.began.elapsed().into()
-            } else {
-                status.header.offset.saturating_add(status.header.origin.duration)
-            };
-        }
-        status
-    }
-
-    fn sample(&self, mut client: Client, files: Option<Files>, notes: Vec<String>) -> Result<Stage, String> {
-        let mut sampling = self.options.sampling.clone();
-        if sampling.recompile == Recompile::Thoroughly {
-            sampling.recompile = Recompile::Hottest;
-        }
-        let per_cpu = client.connection().and_then(|connection| connection.per_cpu.take());
-        let mut recording = match Recording::start(self.jvm, self.jni, &sampling, per_cpu) {
-            Ok(recording) => Box::new(recording),
-            Err(message) => return Err(client.refuse(message)),
-        };
-        notes.into_iter().for_each(|note| recording.note(note));
-        executors::reset(sampling.has_spans());
-        self.api.get_or_init(|| Watch::begin(self.jvm, self.jni)).set_recording(self.id.0);
-        match client {
-            Client::Foreground(connection) => {
-                let limit = sampling.memory_limit.min(headroom::memory().unwrap_or(u64::MAX) / 2);
-                let foreground = Foreground::new(connection, &mut recording, limit as usize);
-                return Ok(Stage::Foreground(recording, foreground));
-            }
-            Client::Starter(mut connection) => {
-                connection.send(&Record::Status(self.status(Activity::Running, Some(&recording))));
-                connection.end();
-            }
-            Client::StartUp | Client::Attach => {}
-        }
-        let sends_at_once = exit::ends_out_of_memory(self.jvm);
-        let background: Box<dyn Keeper> = match sampling.rolling {
-            Some(rolling) => Box::new(RollingBackground::new(rolling, files, sends_at_once, &mut recording)),
-            None => Box::new(Background::new(&self.options, files, sends_at_once, &mut recording)),
-        };
-        Ok(Stage::Background(recording, background))
-    }
 }
 
 impl Session {
@@ -163,7 +43,16 @@ impl Session {
         mut client: Client,
     ) -> Result<Session, String> {
         failure::clear();
-        let prepare = |options: Options| {
+        let resumes = settings.contains(&Setting::flag("resume")) && !matches!(client, Client::Foreground(_));
+        let stopped = resumes.then(stopped::last).flatten();
+        let settings = match &stopped {
+            Some(stopped) => resumed_settings(&stopped.status.settings, &settings),
+            None => settings,
+        };
+        let prepare = |mut options: Options| {
+            let written =
+                stopped.as_ref().filter(|it| !it.status.written.is_empty()).and_then(|it| it.options());
+            options.destination.jfr.is_continued = written.is_some_and(|it| options.continues_files_of(&it));
             console::direct(&options.log);
             let files = client.open_files(&options)?;
             if files.is_some() {
@@ -178,7 +67,8 @@ impl Session {
                 Ok(prepared) => prepared,
                 Err(message) => return Err(client.refuse(message)),
             };
-        let plan = Plan { id: RecordingId(clock::now()), jvm, jni, settings, options, api: OnceCell::new() };
+        let (id, api) = (RecordingId(clock::now()), OnceCell::new());
+        let mut plan = Plan { id, jvm, jni, settings, options, api, schedule: None, stopped, resumed: None };
         let stage = match preparation {
             Some(preparation) => {
                 if let Some(connection) = client.connection() {
@@ -190,7 +80,7 @@ impl Session {
             }
             None => plan.sample(client, files, Vec::new())?,
         };
-        Ok(Session { plan, stage, windows: 0, is_finished: false, written: None, is_released: false })
+        Ok(Session { plan, stage, is_finished: false, written: None, is_released: false })
     }
 
     /// Which recording this is.
@@ -231,16 +121,9 @@ impl Session {
             ..self.plan.status(self.activity(), self.recording())
         };
         if let Stage::Background(_, background) = &self.stage {
-            background.describe(&mut status);
+            background.files().inspect(|files| files.describe(&mut status));
         }
         status
-    }
-
-    /// When the current window and the whole recording are over.
-    fn deadlines(&self) -> [Option<Instant>; 2] {
-        let sampling = &self.plan.options.sampling;
-        let window_end = sampling.window.and_then(|window| window.checked_mul(self.windows + 1));
-        [window_end, sampling.timeout].map(|span| self.recording()?.began.checked_add(span?))
     }
 
     /// How long until the next call of `tick`.
@@ -249,14 +132,12 @@ impl Session {
             return preparation.tick_length();
         }
         let Some(recording) = self.recording().filter(|_| !self.is_finished) else { return AT_REST };
-        let left =
-            self.deadlines().into_iter().flatten().map(|end| end.saturating_duration_since(Instant::now()));
+        let left = self.plan.schedule.iter().filter_map(Schedule::time_left);
         left.fold(recording.tick_length(), Duration::min)
     }
 
     /// Does what is due.
     pub fn tick(&mut self) {
-        let [window_end, timeout] = self.deadlines();
         let (recording, hung_up) = match &mut self.stage {
             Stage::Foreground(recording, foreground) => (recording, foreground.connection.has_hung_up()),
             Stage::Background(recording, _) if !self.is_finished => (recording, false),
@@ -265,19 +146,17 @@ impl Session {
         };
         executors::hook_if_wanted(self.plan.jvm, recording);
         recording.tick();
-        let now = Instant::now();
-        if hung_up || timeout.is_some_and(|timeout| now >= timeout) || !recording.is_running() {
+        let due = self.plan.schedule.as_mut().map_or(Due::Nothing, Schedule::take_due);
+        if hung_up || due == Due::Timeout || !recording.is_running() {
             return self.finish();
         }
-        let window = self.plan.options.sampling.window.filter(|_| window_end.is_some_and(|end| now >= end));
-        if let Some(window) = window {
-            self.windows = ((now - recording.began).as_nanos() / window.as_nanos()) as u32;
+        if due == Due::WindowEnd {
             recording.flush();
         }
         match &mut self.stage {
             Stage::Foreground(recording, foreground) => {
                 // While the launcher is behind, the window just goes on, so that nothing piles up.
-                if window.is_some() && foreground.has_room() {
+                if due == Due::WindowEnd && foreground.has_room() {
                     foreground.next_window(recording);
                 }
                 self.plan
@@ -289,7 +168,9 @@ impl Session {
                 foreground.tick(recording);
             }
             Stage::Background(recording, background) => {
-                window.inspect(|_| background.next_window(recording));
+                if due == Due::WindowEnd {
+                    background.next_window(recording);
+                }
                 background.tick(recording);
             }
             Stage::Recompiling(..) | Stage::Over => {}
@@ -333,6 +214,7 @@ impl Session {
                 return;
             }
             losses::remember(status.losses);
+            return self.set_aside(false);
         }
         self.close(Ending::Done);
     }
@@ -379,8 +261,9 @@ impl Session {
             Stage::Background(mut recording, background) => {
                 recording.stop();
                 // No launcher is there to say it.
-                if ending != Ending::Done || self.is_finished && self.plan.options.sampling.timeout.is_some()
-                {
+                let sampling = &self.plan.options.sampling;
+                let has_timeout = sampling.timeout.is_some() || sampling.timeout_at.is_some();
+                if ending != Ending::Done || self.is_finished && has_timeout {
                     recording.unmatched().iter().for_each(|clause| warn(clause));
                     background.closing_remark().inspect(|remark| warn(remark));
                 }
@@ -415,12 +298,36 @@ impl Session {
         }
     }
 
-    /// Frees a recording that has been halted, unless this is its only copy. It then stays until the next begins.
-    pub fn release(&mut self) {
-        match &self.stage {
-            Stage::Background(_, background) if !background.has_receiver() => self.is_released = true,
-            _ => self.close(Ending::Done),
+    /// Ends a background recording for good or for a `resume`, and keeps it in little memory and with no thread.
+    ///
+    /// `is_fetched` says that it has been written, if not to files of its own.
+    pub fn set_aside(&mut self, is_fetched: bool) {
+        let Stage::Background(recording, _) = &mut self.stage else { return };
+        recording.stop();
+        let is_written = is_fetched || self.written.is_some();
+        let activity = if is_written { Activity::None } else { Activity::Finished };
+        let status = Status { activity, write_error: None, ..self.status() };
+        let Stage::Background(recording, background) = &self.stage else { return };
+        let room = Room::new(self.plan.options.sampling.memory_limit, is_written);
+        let legs = match failure::check() {
+            Ok(()) => background.pack(recording, room).map_err(|error| error.to_string()),
+            Err(cause) => Err(cause.into()),
+        };
+        if legs.is_err() && !is_written {
+            self.is_released = true;
+            return;
         }
+        self.close(Ending::Done);
+        Stopped { status, legs }.keep();
+    }
+
+    /// Has the JFR files that grow get every sample so far. `None` if there is nothing to wait for.
+    pub fn flush_files(&mut self) -> Option<Flushing> {
+        let Stage::Background(recording, background) = &mut self.stage else { return None };
+        background.files().filter(|_| !self.is_finished)?;
+        recording.flush_for_dump();
+        background.send(recording);
+        background.files().map(Files::flush)
     }
 
     /// Keeps a launcher's copy of a background recording current.

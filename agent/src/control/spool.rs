@@ -7,9 +7,12 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use jprof_profile::legs;
+use jprof_profile::model::Nanos;
 use jprof_profile::wire::{Batch, Decoder, Record};
 
-use crate::collector::{SendCursor, Tables};
+use super::connection::Connection;
+use crate::collector::{Renumbering, SendCursor, Tables};
 
 /// About sixty million calls. The JVM's exit has to wait while they are written.
 const MAX_BYTES: u64 = 256 << 20;
@@ -19,26 +22,50 @@ const READ_BYTES: usize = 64 << 10;
 /// `TMPFS_MAGIC` and `RAMFS_MAGIC`: a file there is memory too.
 const IN_MEMORY: [i64; 2] = [0x0102_1994, 0x8584_58f6];
 
-/// One set of tables on disk, as wire batches.
+/// One set of tables, as wire batches.
 #[derive(Clone)]
-pub struct Part {
-    file: Arc<File>,
-    bytes: Range<u64>,
+pub enum Part {
+    /// On disk, with what is added to its times as it is read.
+    Spooled(Arc<File>, Range<u64>, Nanos),
+    /// From before a stop.
+    Kept(legs::Part),
 }
 
 impl Part {
     /// Reads its batches in order.
     pub fn read(&self, mut visit: impl FnMut(Batch) -> io::Result<()>) -> io::Result<()> {
+        let (file, bytes, offset) = match self {
+            Part::Spooled(file, bytes, offset) => (file, bytes, *offset),
+            Part::Kept(part) => return part.read(visit),
+        };
         let (mut decoder, mut buffer) = (Decoder::default(), vec![0; READ_BYTES]);
-        for start in self.bytes.clone().step_by(READ_BYTES) {
-            let piece = &mut buffer[..READ_BYTES.min((self.bytes.end - start) as usize)];
-            self.file.read_exact_at(piece, start)?;
+        for start in bytes.clone().step_by(READ_BYTES) {
+            let piece = &mut buffer[..READ_BYTES.min((bytes.end - start) as usize)];
+            file.read_exact_at(piece, start)?;
             decoder.feed(piece);
             while let Some(Record::Batch(batch)) = decoder.next_record().map_err(io::Error::other)? {
-                visit(batch)?;
+                visit(batch.shifted(offset))?;
             }
         }
         Ok(())
+    }
+
+    /// One of the spool's, with times that are later by this much.
+    pub fn shifted(&self, offset: Nanos) -> Part {
+        match self {
+            Part::Spooled(file, bytes, _) => Part::Spooled(file.clone(), bytes.clone(), offset),
+            Part::Kept(_) => self.clone(),
+        }
+    }
+
+    /// Sends it to a launcher that joins the parts, waiting for that to take it.
+    pub fn send(&self, connection: &mut Connection, numbers: &mut Renumbering) -> Result<(), String> {
+        let sent = self.read(|batch| {
+            connection.send_now(&Record::Batch(numbers.apply(batch)));
+            if connection.is_broken() { Err(io::ErrorKind::BrokenPipe.into()) } else { Ok(()) }
+        });
+        numbers.next_tables();
+        sent.map_err(|error| format!("cannot read the recording back: {error}"))
     }
 }
 
@@ -69,8 +96,8 @@ impl Spool {
     /// Stores the tables as the next part. An error is the reason why there is no room.
     pub fn store(&mut self, tables: &Tables) -> Result<Part, String> {
         let (file, start) = match self.parts.last() {
-            Some(last) => (last.file.clone(), last.bytes.end),
-            None => {
+            Some(Part::Spooled(file, bytes, _)) => (file.clone(), bytes.end),
+            _ => {
                 let file = self.directories.iter().find_map(|directory| create(directory));
                 (Arc::new(file.ok_or("no disk has room for them; set TMPDIR to one that has")?), 0)
             }
@@ -90,7 +117,7 @@ impl Spool {
             }
         });
         result.map_err(|error| format!("the disk refused them: {error}"))?;
-        let part = Part { file, bytes: start..end };
+        let part = Part::Spooled(file, start..end, Nanos(0));
         self.parts.push(part.clone());
         self.timed_bytes += tables.timed_bytes();
         Ok(part)

@@ -92,7 +92,7 @@ impl BackgroundFlags {
     ) -> anyhow::Result<(Status, Outcome)> {
         let options = Options::from_settings(&[inherited, self.settings()].concat())?;
         let mut writer = WindowWriter::open(&options, jvm.process.pid)?;
-        // Sampling that has been halted cannot be resumed.
+        // A halt ends the sampling, so what would fail afterwards is found first.
         if request.verb == Verb::Halt {
             writer.probe()?;
         }

@@ -20,6 +20,7 @@ mod metrics;
 mod perf_map;
 mod ps;
 mod report;
+mod resume;
 mod run;
 mod start;
 mod status;
@@ -69,6 +70,7 @@ enum Command {
     Diagnose(diagnose::Diagnose),
     Start(start::Start),
     Stop(stop::Stop),
+    Resume(resume::Resume),
     Dump(dump::Dump),
     Status(status::Status),
     Metrics(metrics::Metrics),
@@ -99,6 +101,7 @@ impl Command {
             Command::Diagnose(command) => command.run(),
             Command::Start(command) => command.run(),
             Command::Stop(command) => command.run(),
+            Command::Resume(command) => command.run(),
             Command::Dump(command) => command.run(),
             Command::Status(command) => command.run(),
             Command::Metrics(command) => command.run(),

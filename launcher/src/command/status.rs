@@ -25,8 +25,12 @@ impl Status {
     /// Prints the status.
     pub fn run(self) -> anyhow::Result<Exit> {
         let jvm = background::find(&self.target)?;
-        let status = background::status(&jvm, self.agent.agent_dir.as_deref())?;
+        let mut status = background::status(&jvm, self.agent.agent_dir.as_deref())?;
         let mut lines = vec![format!("JVM {} {}", jvm.process.pid, describe(&status))];
+        if status.activity == Activity::None && status.recording.is_some() {
+            lines.push(format!("  `jprof resume` goes on with its last: {}", figures(&status)));
+            status = wire::Status { losses: status.losses, ..wire::Status::default() };
+        }
         for event in &status.header.events {
             let interval = figure::amount(event.interval, event.unit);
             lines.push(format!("  {}: every {interval}, by {}", event.name, event.coverage.engine));
@@ -45,10 +49,13 @@ impl Status {
     }
 }
 
+fn figures(status: &wire::Status) -> String {
+    format!("{} in {}", figure::counted(status.samples, "sample"), figure::time(status.elapsed))
+}
+
 /// The words that follow "JVM 4121".
 pub fn describe(status: &wire::Status) -> String {
-    let figures =
-        format!("{} in {}", figure::counted(status.samples, "sample"), figure::time(status.elapsed));
+    let figures = figures(status);
     match status.activity {
         Activity::None => "has no recording".to_owned(),
         Activity::Foreground => {

@@ -49,7 +49,7 @@ impl Stop {
         if outcome == Outcome::Done {
             // A later recording's state file is not this one's to remove.
             if present().recording == begun.recording {
-                state_file.iter().for_each(StateFile::remove);
+                state_file.iter().for_each(|file| file.keep_for_resume(begun.recording));
             }
             background::free(&jvm, agent_dir, &begun)?;
         }

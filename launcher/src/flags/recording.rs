@@ -109,7 +109,7 @@ impl RecordingFlags {
 #[derive(Args, Debug, Default)]
 #[command(next_help_heading = "Recording")]
 pub struct SamplingFlags {
-    /// How long to record: 30, 30s, 2m, 1h [agent: timeout=]
+    /// How long to record: 30, 30s, 2m, 1h, or until a time of day such as 18:00:00 [agent: timeout=]
     #[arg(short = 'd', long, visible_alias = "timeout", value_name = "TIME", allow_negative_numbers = true)]
     pub duration: Option<String>,
     /// Mean interval: 10ms (the default for cpu), 500us, 512k; a bare number is nanoseconds, bytes or
@@ -173,7 +173,8 @@ impl SamplingFlags {
 #[derive(Args, Debug, Default)]
 #[command(next_help_heading = "Recording")]
 pub struct WindowFlags {
-    /// One output for each window of this length, with no gap; without -d, until stopped [agent: loop=]
+    /// One output for each window of this length, or up to each time of day such as 00:00:00 or :30:00, with no gap;
+    /// without -d, until stopped [agent: loop=]
     #[arg(long = "loop", value_name = "TIME", allow_negative_numbers = true)]
     pub window: Option<String>,
     /// Keep only the last TIME, in bounded memory; without -d, until stopped [agent: last=]
@@ -186,6 +187,9 @@ pub struct WindowFlags {
     /// Keep only the files of the last N windows or incidents [agent: keep=]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     pub keep: Option<String>,
+    /// Write each window under the name exactly as given, replacing any file that has it [agent: overwrite]
+    #[arg(long)]
+    pub overwrite: bool,
 }
 
 impl WindowFlags {
@@ -201,6 +205,7 @@ impl WindowFlags {
             values("last", &self.last),
             values("when", &self.when),
             values("keep", &self.keep),
+            switch("overwrite", self.overwrite),
         ]
         .concat()
     }

@@ -12,7 +12,7 @@ use jprof_profile::assemble::Assembler;
 use jprof_profile::model::Profile;
 use jprof_profile::options::{Format, Options, Rolling, Setting, View};
 use jprof_profile::rolling::{describe_firings, local_time};
-use jprof_profile::wire::{Activity, Record, Request, Status, Verb};
+use jprof_profile::wire::{Activity, Record, RecordingId, Request, Status, Verb};
 
 use super::connection::{ConnectionClosed, ask_for};
 use super::window_writer::next_step;
@@ -178,6 +178,8 @@ pub struct StateFile {
     settings: PathBuf,
     /// Where the follower says why it could not write them.
     failure: PathBuf,
+    /// Where the settings are after `stop`, with the id of their recording.
+    stopped: PathBuf,
 }
 
 fn state_directory() -> io::Result<PathBuf> {
@@ -205,8 +207,12 @@ impl StateFile {
     /// This JVM's state file, which no other user can change.
     pub fn of(jvm: &Jvm) -> io::Result<StateFile> {
         let (directory, pid) = (state_directory()?, jvm.process.pid);
-        let settings = directory.join(format!("start-{pid}-{}.json", jvm.process.start_ticks()));
-        Ok(StateFile { settings, failure: directory.join(failure_name(pid)) })
+        let named = |stage| directory.join(format!("{stage}-{pid}-{}.json", jvm.process.start_ticks()));
+        Ok(StateFile {
+            settings: named("start"),
+            stopped: named("stopped"),
+            failure: directory.join(failure_name(pid)),
+        })
     }
 
     /// Saves why the files were not written when the JVM exited, for [`find`] to tell.
@@ -234,6 +240,31 @@ impl StateFile {
     /// Removes the file, if there is one.
     pub fn remove(&self) {
         let _ = fs::remove_file(&self.settings);
+        let _ = fs::remove_file(&self.stopped);
+    }
+
+    /// Removes the file of a recording that has been written, but keeps its settings for `resume` while the JVM lives.
+    pub fn keep_for_resume(&self, recording: Option<RecordingId>) {
+        let settings = self.read();
+        self.remove();
+        for entry in self.stopped.parent().into_iter().flat_map(fs::read_dir).flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let pid = name.strip_prefix("stopped-").and_then(|rest| rest.split_once('-')).map(|(pid, _)| pid);
+            if pid.is_some_and(|pid| !Path::new("/proc").join(pid).exists()) {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+        if !settings.is_empty() {
+            let file = File::options().write(true).create_new(true).mode(0o600).open(&self.stopped);
+            let _ = file.map(|file| serde_json::to_writer(file, &(recording, settings)));
+        }
+    }
+
+    /// The settings that were kept for this recording.
+    pub fn read_stopped(&self, recording: Option<RecordingId>) -> Vec<Setting> {
+        let kept: Option<(Option<RecordingId>, _)> =
+            fs::read(&self.stopped).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        kept.filter(|(id, _)| *id == recording).map(|(_, settings)| settings).unwrap_or_default()
     }
 
     /// The saved settings; none if there is no file.

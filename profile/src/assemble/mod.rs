@@ -17,7 +17,7 @@ use crate::wire::{Batch, FrameRecord, Header, Place, Record, SampleRecord, Threa
 use generated::GeneratedCode;
 use symbolizer::Symbolizer;
 
-const MAX_EVENTS: usize = 64;
+pub(crate) const MAX_EVENTS: usize = 64;
 
 /// Turns records into one profile per window. Symbol tables are kept from one window to the next.
 pub struct Assembler {

@@ -12,7 +12,9 @@ mod log;
 mod perf_events;
 mod placement;
 mod quantity;
+mod resume;
 mod signature;
+mod time_of_day;
 mod trace;
 mod view;
 
@@ -35,7 +37,9 @@ pub use log::{Log, LogLevel};
 pub use perf_events::{Access, Breakpoint, Location, PerfSpec, parse_number, parse_terms, raw_config};
 pub use placement::Placement;
 pub use quantity::{parse_duration, parse_size};
+pub use resume::resumed_settings;
 pub use signature::parameter_types;
+pub use time_of_day::TimeOfDay;
 pub use trace::{ClassMatch, ClassPattern, MethodName, MethodPattern, Target, TraceRequest, split_list};
 pub use view::{ClassicMatch, DEFAULT_PERCENTILE, GraphStyle, Moment, NameStyle, Selection, View};
 
@@ -118,6 +122,10 @@ impl Setting {
         count.ok_or_else(|| OptionError(format!("bad {what} '{text}'; give a whole number from 1 to {most}")))
     }
 
+    fn time_of_day(&self) -> Result<Option<TimeOfDay>, OptionError> {
+        Some(self.text()?).filter(|text| text.contains(':')).map(TimeOfDay::parse).transpose()
+    }
+
     fn at_least(&self, what: &str, least: Duration) -> Result<Duration, OptionError> {
         let text = self.text()?;
         let duration = Some(parse_duration(text)?).filter(|&duration| duration >= least);
@@ -170,8 +178,14 @@ pub struct Sampling {
     pub roots: Option<Duration>,
     /// When to stop.
     pub timeout: Option<Duration>,
-    /// The length of each window of `--loop`.
+    /// When to stop, if that is a time of day.
+    pub timeout_at: Option<TimeOfDay>,
+    /// The length of each window of `--loop`; with `window_at`, the usual one.
     pub window: Option<Duration>,
+    /// When each window ends, if that is a time of day.
+    pub window_at: Option<TimeOfDay>,
+    /// Whether `resume` was given.
+    pub is_resumed: bool,
     /// What `--last` and `--when` ask for.
     pub rolling: Option<Rolling>,
     /// Which code walks Java stacks.
@@ -233,6 +247,8 @@ pub struct Destination {
     pub format: Option<Format>,
     /// How many windows to keep.
     pub keep: Option<usize>,
+    /// Whether a file takes its name exactly as given, whatever has that name already.
+    pub overwrites: bool,
     /// Whether there is one output per window of `--loop`, or per incident of `--when`.
     pub looping: bool,
     /// How many events were asked for; 0 if that is not known in advance.
@@ -251,7 +267,7 @@ impl Destination {
 /// Everything that settings can say.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Options {
-    /// Whether `start` was given.
+    /// Whether `start` or `resume` was given.
     pub start: bool,
     /// What to sample.
     pub sampling: Sampling,
@@ -280,7 +296,10 @@ impl Options {
                 is_frugal: false,
                 roots: None,
                 timeout: None,
+                timeout_at: None,
                 window: None,
+                window_at: None,
+                is_resumed: false,
                 rolling: None,
                 walker: Walker::Auto,
                 placement: Placement::default(),
@@ -334,6 +353,15 @@ impl Options {
                 "keep counts files, and none is written; add -f FILE, or file=NAME".into(),
             ));
         }
+        let wraps = |file: &String| file.replace("%%", "").contains("%n{");
+        if options.destination.keep.is_some()
+            && (options.destination.overwrites || options.destination.files.iter().any(wraps))
+        {
+            return Err(OptionError(
+                "keep deletes old files, and overwrite and %n{MAX} replace them; give only one of these"
+                    .into(),
+            ));
+        }
         let Selection { from, to, .. } = options.view.selection;
         if options.sampling.window.is_some()
             && from.into_iter().chain(to).any(|at| !matches!(at, Moment::Absolute(_)))
@@ -357,6 +385,7 @@ impl Options {
         }
         match setting.key.as_str() {
             "start" => self.start = setting.switch()?,
+            "resume" => (self.start, sampling.is_resumed) = (true, setting.switch()?),
             "trace" => {
                 for text in trace::split_list(setting.text()?) {
                     sampling.traces.push(TraceRequest::parse(text)?);
@@ -367,8 +396,17 @@ impl Options {
             "frugal" => sampling.is_frugal = setting.switch()?,
             "roots" if setting.value.is_none() => sampling.roots = Some(DEFAULT_WALK_BUDGET),
             "roots" => sampling.roots = Some(parse_walk_budget(setting)?),
-            "timeout" => sampling.timeout = Some(setting.at_least("duration", Duration::from_millis(1))?),
-            "loop" => sampling.window = Some(setting.at_least("window", MIN_WINDOW)?),
+            "timeout" => {
+                sampling.timeout_at = setting.time_of_day()?;
+                let length = || setting.at_least("duration", Duration::from_millis(1));
+                sampling.timeout = sampling.timeout_at.is_none().then(length).transpose()?;
+            }
+            "loop" => {
+                sampling.window_at = setting.time_of_day()?;
+                let period = sampling.window_at.map(|time| Ok(time.period()));
+                sampling.window = Some(period.unwrap_or_else(|| setting.at_least("window", MIN_WINDOW))?);
+            }
+            "overwrite" => self.destination.overwrites = setting.switch()?,
             "walker" => sampling.walker = parse_walker(setting.text()?)?,
             "recompile" => sampling.recompile = setting.switch().map(|_| Recompile::Thoroughly)?,
             "norecompile" => sampling.recompile = setting.switch().map(|_| Recompile::Nothing)?,

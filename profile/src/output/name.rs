@@ -1,5 +1,6 @@
-//! File names with `%p`, `%t`, `%n` and `%{NAME}` in them.
+//! File names with `%p`, `%t`, `%n`, `%n{MAX}` and `%{NAME}` in them.
 
+use std::num::NonZeroU64;
 use std::path::PathBuf;
 
 use super::{Cause, OutputError};
@@ -10,7 +11,8 @@ use crate::options::Format;
 enum Piece {
     Text(String),
     Time,
-    Sequence,
+    /// The window's number, which begins again at this limit if there is one.
+    Sequence(Option<NonZeroU64>),
 }
 
 /// What differs from one window's names to the next's.
@@ -64,9 +66,6 @@ fn expand(name: &str, value_of: impl Fn(&str) -> Option<String>) -> Result<Strin
 impl Pattern {
     /// Reads a pattern. `%%` is a percent sign, and so is a `%` before any other character.
     pub(super) fn parse(text: &str, pid: u32) -> Result<Pattern, OutputError> {
-        if text.replace("%%", "").contains("%n{") {
-            return Err(OutputError::mistyped(text, "%n takes no limit; write %n and add --keep N"));
-        }
         let other_extension = || {
             let (stem, extension) = text.rsplit_once('.')?;
             (!stem.is_empty() && !stem.ends_with('/') && !extension.contains(['/', '%']))
@@ -82,7 +81,16 @@ impl Pattern {
             pieces.push(match code {
                 Some('p') => Piece::Text(pid.to_string()),
                 Some('t') => Piece::Time,
-                Some('n') => Piece::Sequence,
+                Some('n') if characters.next_if_eq(&'{').is_some() => {
+                    let digits: String =
+                        std::iter::from_fn(|| characters.next_if(char::is_ascii_digit)).collect();
+                    let limit = digits.parse().ok().filter(|_| characters.next() == Some('}'));
+                    let bad = || {
+                        OutputError::mistyped(text, "%n{ needs a whole number and a }; write it like %n{10}")
+                    };
+                    Piece::Sequence(NonZeroU64::new(limit.ok_or_else(bad)?))
+                }
+                Some('n') => Piece::Sequence(None),
                 _ => Piece::Text(character.into()),
             });
         }
@@ -92,12 +100,17 @@ impl Pattern {
     /// Makes the name differ between windows, if it does not already.
     pub(super) fn number_windows(&mut self) {
         if !self.stem.contains(&Piece::Time) && !self.is_numbered() {
-            self.stem.extend([Piece::Text("-".into()), Piece::Sequence]);
+            self.stem.extend([Piece::Text("-".into()), Piece::Sequence(None)]);
         }
     }
 
     pub(super) fn is_numbered(&self) -> bool {
-        self.stem.contains(&Piece::Sequence)
+        self.stem.iter().any(|piece| matches!(piece, Piece::Sequence(_)))
+    }
+
+    /// Whether its numbers come round again.
+    pub(super) fn wraps(&self) -> bool {
+        self.stem.iter().any(|piece| matches!(piece, Piece::Sequence(Some(_))))
     }
 
     /// The name for a window, and for one of several events if that is given.
@@ -107,7 +120,9 @@ impl Pattern {
             match piece {
                 Piece::Text(text) => name += text,
                 Piece::Time => name += &local_time(fields.start),
-                Piece::Sequence => name += &fields.sequence.to_string(),
+                Piece::Sequence(limit) => {
+                    name += &limit.map_or(fields.sequence, |it| fields.sequence % it).to_string()
+                }
             }
         }
         if fields.retry > 0 && !self.is_numbered() {
@@ -163,6 +178,7 @@ mod tests {
             ("100%%-%x.out", "100%-%x-3.sched_x.out"),
             ("a.d/.hidden", "a.d/.hidden-3.sched_x"),
             ("out.%n", "out.3.sched_x"),
+            ("a%n{2}-%n{0}-%%n{2}.jfr", "a1-3-%n{2}.sched_x.jfr"),
         ] {
             let mut pattern = Pattern::parse(text, 42).unwrap();
             pattern.number_windows();

@@ -25,6 +25,8 @@ const MAX_ALIASES: u32 = 1000;
 pub(super) struct Output {
     format: Format,
     pub pattern: Pattern,
+    /// Whether a window takes its name from whatever file has it.
+    replaces: bool,
     /// The device or pipe that takes every window; `None` for regular files.
     pub stream: Option<Sink>,
     growing: Option<GrowingJfr>,
@@ -59,16 +61,18 @@ impl Output {
             // The files will have other names than the one that was checked.
             refusal = check_directory(&path).err();
         }
-        if destination.looping && stream.is_none() {
+        let replaces = destination.overwrites || pattern.wraps();
+        if destination.looping && stream.is_none() && !replaces {
             pattern.number_windows();
         }
         // A JVM may have inherited its file's name. Whoever runs jprof has typed it, and means it.
-        let collisions = CollisionGuard::new(pid == std::process::id());
+        let collisions = CollisionGuard::new(pid == std::process::id() && !replaces);
         let (growing, in_place, jvm_chunks, alias, warnings) = Default::default();
         let jfr = destination.jfr.clone();
         let output = Output {
             format,
             pattern,
+            replaces,
             stream,
             growing,
             in_place,
@@ -95,7 +99,7 @@ impl Output {
         let exists = |(_, label): &(_, Option<String>)| {
             self.pattern.path(fields, label.as_deref()).symlink_metadata().is_ok()
         };
-        self.stream.is_none() && self.labels(events).iter().any(exists)
+        self.stream.is_none() && !self.replaces && self.labels(events).iter().any(exists)
     }
 
     /// Writes a window, and gives what became of each of its files. Standard output has no path.

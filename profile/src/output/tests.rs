@@ -36,7 +36,7 @@ fn a_bad_destination_is_refused_with_its_cause_and_leaves_nothing() {
         (".", "is a directory"),
         ("new/", "is a directory"),
         ("a.xyz", "names no format"),
-        ("a%n{3}.jfr", "--keep"),
+        ("a%n{x}.jfr", "%n{10}"),
     ] {
         let error = Outputs::open(&to(directory.path(), &["good.jfr", name]), 1).unwrap_err().to_string();
         assert!(error.contains(name) && error.contains(cause), "{error}");

@@ -11,6 +11,7 @@ mod ring;
 mod tests;
 
 pub use limiter::Limiter;
+pub(crate) use notes::wording;
 pub use recent::{Recent, SHORTFALL};
 pub use ring::Ring;
 

@@ -28,7 +28,7 @@ pub(super) fn join<'a>(slices: impl Iterator<Item = (Nanos, &'a [String])>) -> V
 }
 
 /// A note's words without its figures, their units and their plurals.
-fn wording(note: &str) -> Vec<&str> {
+pub(crate) fn wording(note: &str) -> Vec<&str> {
     let words = note.split(' ').filter(|word| !word.starts_with(|c: char| c.is_ascii_digit() || c == '<'));
     words
         .map(|word| word.trim_end_matches(['.', ',', 's']))

@@ -36,8 +36,9 @@ pub use selected::Selected;
 pub(crate) use sorted_stacks::{Node, NodeKey, Shape};
 pub use span_index::{IndexedSpan, SpanIndex, SpanSchema};
 pub use stable_names::{is_process_or_thread, stable_class_name};
+pub use stall_sums::fold_timeline;
 pub(crate) use {
     call_tree::NO_FRAMES, chosen_spans::ChosenSpans, chosen_spans::Doubt, counter_sums::TimeRange,
     defects::Defects, fold::fold, merge::merge_coverage, select::TimelineEntry, selected::Part,
-    stall_sums::StallSums, stall_sums::fold_timeline,
+    stall_sums::StallSums,
 };

@@ -90,7 +90,7 @@ fn least_known(first: u64, second: u64) -> u64 {
 }
 
 /// Keeps the spans, and of the rest only as much as [`StallSums`] needs to give the same sums over all of its time.
-pub(crate) fn fold_timeline(timeline: &mut Timeline) {
+pub fn fold_timeline(timeline: &mut Timeline) {
     let full = code_cache_full().name;
     let (mut folded, mut kept) = (BTreeMap::<_, Marker>::new(), Vec::new());
     for marker in std::mem::take(&mut timeline.markers) {

@@ -53,6 +53,17 @@ pub struct Batch {
     pub jvm_chunks: Vec<u8>,
 }
 
+impl Batch {
+    /// The batch with times that are later by this much.
+    pub fn shifted(mut self, offset: Nanos) -> Batch {
+        let samples = self.samples.iter_mut().map(|it| &mut it.time);
+        let markers = self.markers.iter_mut().map(|it| &mut it.start);
+        let readings = self.readings.iter_mut().map(|it| &mut it.time);
+        samples.chain(markers).chain(readings).for_each(|time| *time = time.saturating_add(offset.0));
+        self
+    }
+}
+
 /// A [`Function`] that the agent has named.
 #[derive(Clone, PartialEq, prost::Message)]
 #[allow(missing_docs, reason = "the fields are those of `Function`")]

@@ -44,14 +44,15 @@ pub fn socket_of_attach_argument(argument: &str) -> Option<&str> {
 pub enum Verb {
     /// Record and stream, until `timeout` or end of file: `Progress`*, then windows, then `End`.
     Record,
-    /// Begin a background recording: `Progress`*, `Status`, `End`.
+    /// Begin a background recording, or with the setting `resume` go on with one: `Progress`*, `Status`, `End`.
     Start,
     /// End the background recording and send it: `Status`, one window, `End`. A request that names the recording says
     /// that it has been written, and gets no window.
     Stop,
     /// As `Stop`, but the agent keeps the finished recording until a `Stop`.
     Halt,
-    /// Send the background recording so far: `Status`, one window, `End`.
+    /// Send the background recording so far: `Status`, one window, `End`. A request that names a stopped
+    /// recording gets that.
     Dump,
     /// Keep a copy of the background recording up to date: `Status`, then parts for as long as it lasts, then `End`.
     Follow,
@@ -124,7 +125,7 @@ pub struct Firings {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Activity {
-    /// There is no recording.
+    /// There is no recording, or only one that has been stopped and written. The rest of the status is then that one's.
     #[default]
     None,
     /// A launcher is recording in the foreground.
@@ -145,7 +146,7 @@ pub struct Status {
     pub settings: Vec<Setting>,
     /// The current window.
     pub header: Header,
-    /// How long the recording has run.
+    /// How long the recording has run, without its pauses.
     pub elapsed: Nanos,
     /// How many samples it has taken.
     pub samples: u64,
@@ -163,6 +164,27 @@ pub struct Status {
     pub write_error: Option<String>,
     /// The files that the agent wrote for the latest incident of `--when`.
     pub incident_files: Vec<String>,
+    /// What it went on from, if it was resumed.
+    pub resumed: Option<Resumption>,
+}
+
+impl Status {
+    /// How long the recording has run since its start, or since it was last resumed.
+    pub fn leg_elapsed(&self) -> Nanos {
+        Nanos(self.elapsed.0.saturating_sub(self.resumed.as_ref().map_or(0, |it| it.elapsed.0)))
+    }
+}
+
+/// What a recording had when it was resumed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Resumption {
+    /// How many samples it had taken.
+    pub samples: u64,
+    /// How long it had run.
+    pub elapsed: Nanos,
+    /// What is missing of that, a sentence each.
+    pub notes: Vec<String>,
 }
 
 /// Whether an event works in the target.

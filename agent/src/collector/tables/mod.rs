@@ -360,7 +360,7 @@ impl Tables {
     }
 
     /// Adds a thread, or updates the entry that it has.
-    pub(super) fn thread(&mut self, known: Option<ThreadId>, thread: Thread) -> ThreadId {
+    pub fn thread(&mut self, known: Option<ThreadId>, thread: Thread) -> ThreadId {
         match known {
             Some(id) if !self.takes_threads() || self.threads[id.index()] == thread => id,
             Some(id) => {

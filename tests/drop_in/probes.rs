@@ -94,7 +94,10 @@ fn each_hit_is_counted_under_its_caller(jdk: &Jdk) {
 
     let recorded = program.record("-e counted{1},Ledger::po*{1}", "count blocked");
     let sizes = recorded.collapsed("-e counted{1}");
-    assert_eq!((by_callers(&sizes), sizes.count("[broken: late signal]")), ([3000, 700_000], 5), "{sizes}");
+    assert_eq!(by_callers(&sizes), [3000, 700_000], "{sizes}");
+    // A thread that is found with signals blocked loses its event for that time.
+    let (late, blocked) = (sizes.count("[broken: late signal]"), sizes.count("[broken: signals blocked]"));
+    assert!(late == 5 || (1..=5).contains(&blocked), "{sizes}");
     assert_eq!(recorded.collapsed("-e Ledger::po*{1}").total(), 30);
     assert!(notes(&recorded).contains("a pointer or a negative number"));
 

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use anyhow::anyhow;
 use jprof_profile::wire::Ending;
 
 use crate::console;

@@ -13,8 +13,10 @@ use perf_event_open_sys::ioctls;
 use crate::engine::perf::PerfSource;
 use crate::engine::perf_attributes::Attributes;
 
-/// In the long run a probe takes one part in this many of the process's CPU time, or of one processor if that is more.
+/// In the long run a probe takes one part in this many of the process's CPU time.
 const DUTY: u64 = 5;
+/// Or of one processor, if that is more. A process that is starved or throttled may not get much more.
+const IDLE_DUTY: u64 = 100;
 /// Lifted events go on once this many nanoseconds have been saved up.
 const RESUME_AT: i64 = 20_000_000;
 /// The nanoseconds of a uprobe's two traps, on a machine that has no breakpoint to measure.
@@ -63,7 +65,8 @@ impl Pace {
     pub fn tick(&mut self) -> Turn {
         let now = (clock::now(), clock::process_cpu_time());
         let (then, cpu_then) = std::mem::replace(&mut self.last, now);
-        let credit = self.budget.refill((now.0 - then).max(now.1.saturating_sub(cpu_then)) / DUTY);
+        let credit =
+            self.budget.refill(((now.0 - then) / IDLE_DUTY).max(now.1.saturating_sub(cpu_then) / DUTY));
         let was_lifted = self.is_lifted;
         self.is_lifted |= self.budget.take_lifted();
         self.elapsed += now.0 - then;

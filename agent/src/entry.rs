@@ -183,6 +183,7 @@ fn set_up(vm: VmHandle) -> Result<&'static Jvm, String> {
     let jvm = Jvm::adopt(vm)?;
     exit::watch();
     api_classes::offer::<api::Natives>();
+    asprof::spans::offer();
     jvm.jvmti.set_callbacks::<Lifecycle>()?;
     jvm.jvmti.set_events(&[Event::VmInit, Event::VmDeath], true)?;
     Ok(jvm)

@@ -5,6 +5,7 @@
 pub mod agent_options;
 pub mod dialect;
 pub mod natives;
+pub mod spans;
 
 use std::fs::File;
 use std::io::Read;

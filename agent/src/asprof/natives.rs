@@ -9,7 +9,7 @@ use super::{Caller, execute, read};
 use crate::control::application;
 use crate::jvm::answers::{Exception, Returned, TextArgument};
 use crate::jvm::loading_class::{self, NativeMethod};
-use crate::jvm::{Jni, Jvm, Object, ThreadObject};
+use crate::jvm::{Jni, Jvm, Object, ThreadObject, recording_class};
 use crate::{failure, gates};
 
 /// A `String` holds fewer than 2³⁰ characters that are not all Latin-1.
@@ -30,7 +30,11 @@ pub fn bind(jvm: &Jvm, jni: Jni) -> bool {
         (c"filterThread0", c"(Ljava/lang/Thread;Z)V", Java_one_profiler_AsyncProfiler_filterThread0 as _),
     ];
     // SAFETY: each function has the parameters of its descriptor.
-    unsafe { loading_class::bind(jvm, jni, &methods) }
+    let is_bound = unsafe { loading_class::bind(jvm, jni, &methods) };
+    if is_bound {
+        recording_class::bind_beside_loading_class(jvm, jni);
+    }
+    is_bound
 }
 
 /// Does the work of a native method. A refusal or a panic becomes an exception.

@@ -2,10 +2,12 @@
 
 use std::ffi::{CStr, CString};
 use std::ptr::null_mut;
+use std::sync::atomic::AtomicU64;
 
 use jni::objects::JString;
 use jni::sys::jobject;
 
+use super::api_natives::with_beginning;
 use super::env::{Jni, jni_call};
 
 /// A `String` that a native method is given. It may be null.
@@ -16,6 +18,15 @@ impl TextArgument<'_> {
     /// Its characters; none for null.
     pub fn read(&self, jni: Jni) -> String {
         jni.text(&self.0).unwrap_or_default()
+    }
+
+    /// Lends as much of it as a name can have to `work`, in modified UTF-8. This allocates nothing.
+    pub fn with_beginning<T>(&self, jni: Jni, work: impl FnOnce(&[u8]) -> T) -> T {
+        match self.0.as_raw() {
+            string if string.is_null() => work(&[]),
+            // SAFETY: the reference is to a `String`.
+            string => unsafe { with_beginning(jni, string, work) },
+        }
     }
 }
 
@@ -32,6 +43,14 @@ impl Returned {
         let text = modified_utf8(text);
         // SAFETY: the text is a C string in modified UTF-8.
         Returned(unsafe { jni_call!(jni, v1_1.NewStringUTF, text.as_ptr()) })
+    }
+
+    /// A new direct `ByteBuffer` over a word.
+    pub fn buffer(jni: Jni, word: &'static AtomicU64) -> Returned {
+        // SAFETY: the word lasts for ever, and may be read or written at any time.
+        Returned(unsafe {
+            jni_call!(jni, v1_4.NewDirectByteBuffer, word.as_ptr().cast(), size_of::<u64>() as i64)
+        })
     }
 
     /// A new `byte[]`, with as many of the bytes as an array holds.

@@ -15,7 +15,7 @@ use super::api_natives::{self, Api, ApiClass, Native};
 use super::env::{Jni, jni_call};
 use super::events::{Callbacks, Event};
 use super::jvmti::{Jvmti, jvmti_call};
-use super::{Jvm, Weak};
+use super::{Jvm, Weak, recording_class};
 use crate::sync::lock;
 
 /// `ACC_STATIC`.
@@ -110,8 +110,12 @@ impl Callbacks for Watch {
 /// Binds a class, if it is one of the jars' and has been prepared. This runs none of its code.
 pub fn bind(jvm: &Jvm, jni: Jni, class: &JClass) {
     let jvmti = jvm.jvmti;
-    let known =
-        jvmti.with_signature(class, |signature| CLASSES.get()?.iter().find(|it| it.signature == signature));
+    let known = jvmti.with_signature(class, |signature| {
+        if signature == recording_class::SIGNATURE {
+            recording_class::adopt(jvm, jni, class);
+        }
+        CLASSES.get()?.iter().find(|it| it.signature == signature)
+    });
     let Some((known, recording)) =
         known.and_then(|it| Some((it, static_field(jvmti, class, "recording", "J")?)))
     else {
@@ -152,7 +156,12 @@ pub(super) fn register(jni: Jni, class: &JClass, &(name, descriptor, function): 
 }
 
 /// JNI's look-up would initialise the class, which may be in the middle of being linked.
-fn static_field(jvmti: Jvmti, class: &JClass, name: &str, descriptor: &str) -> Option<JStaticFieldID> {
+pub(super) fn static_field(
+    jvmti: Jvmti,
+    class: &JClass,
+    name: &str,
+    descriptor: &str,
+) -> Option<JStaticFieldID> {
     let (class, mut count, mut fields) = (class.as_raw().cast(), 0, null_mut());
     // SAFETY: the reference is valid, the ids are of its fields, and JVMTI sets all of its outputs or none.
     unsafe {

@@ -69,6 +69,16 @@ extern "system" fn text<A: Api>(jni: Jni, _: jclass, string: jstring) -> u64 {
     if string.is_null() {
         return 0;
     }
+    // SAFETY: JNI has passed a `String`.
+    unsafe { with_beginning(jni, string, |bytes| failure::catch(|| A::text(bytes)).unwrap_or(0)) }
+}
+
+/// Lends as much of a text as a name or a label can have to `work`, in modified UTF-8.
+///
+/// # Safety
+/// The reference is to a `String`, and is not null.
+#[inline]
+pub(super) unsafe fn with_beginning<T>(jni: Jni, string: jstring, work: impl FnOnce(&[u8]) -> T) -> T {
     // A character takes up to three bytes, none of which is 0, and HotSpot puts a 0 at the end.
     let mut buffer = [0u8; 3 * LONGEST_TEXT + 1];
     // SAFETY: the reference is to a `String`, which has these characters, and the buffer has room for them.
@@ -76,8 +86,7 @@ extern "system" fn text<A: Api>(jni: Jni, _: jclass, string: jstring) -> u64 {
         let length = jni_call!(jni, v1_1.GetStringLength, string).min(LONGEST_TEXT as i32);
         jni_call!(jni, v1_2.GetStringUTFRegion, string, 0, length, buffer.as_mut_ptr().cast());
     }
-    failure::catch(|| A::text(CStr::from_bytes_until_nul(&buffer).unwrap_or_default().to_bytes()))
-        .unwrap_or(0)
+    work(CStr::from_bytes_until_nul(&buffer).unwrap_or_default().to_bytes())
 }
 
 extern "system" fn span<A: Api>(jni: Jni, _: jclass, thread: u64, is_request: u8, name: u64) -> u64 {

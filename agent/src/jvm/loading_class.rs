@@ -32,7 +32,7 @@ pub unsafe fn bind(jvm: &Jvm, jni: Jni, methods: &[NativeMethod]) -> bool {
     with_loading_class(jvm, jni, bind_all).unwrap_or(false)
 }
 
-fn with_loading_class<T>(jvm: &Jvm, jni: Jni, work: impl Fn(&JClass) -> T) -> Option<T> {
+pub(super) fn with_loading_class<T>(jvm: &Jvm, jni: Jni, work: impl Fn(&JClass) -> T) -> Option<T> {
     let (mut frames, mut count) = (Vec::<jvmtiFrameInfo>::with_capacity(DEPTH), 0);
     // SAFETY: a null thread is the calling one, and JVMTI initialises `count` elements, at most `DEPTH`.
     unsafe {

@@ -40,6 +40,7 @@ pub mod park_hook;
 pub mod park_permit;
 pub mod preloaded;
 pub mod probes;
+pub mod recording_class;
 pub mod reentries;
 mod references;
 pub mod rename_hook;

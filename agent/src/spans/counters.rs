@@ -74,6 +74,8 @@ pub struct Counters {
     pub unstacked: AtomicU64,
     /// The tasks whose context found no room.
     pub unfollowed: AtomicU64,
+    /// The tagged spans whose start was no time of the clock's.
+    pub mistimed: AtomicU64,
     /// Whether a context has ever waited for a task.
     pub has_handoffs: AtomicBool,
     /// Not 0 while a context may be waiting for a task.

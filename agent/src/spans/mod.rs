@@ -13,6 +13,7 @@ mod handoff;
 pub mod record;
 mod requests;
 mod runtime;
+pub mod tagged;
 mod text_id;
 mod texts;
 mod waiting;
@@ -28,6 +29,7 @@ pub use self::waiting::{is_waiting, requeue};
 use std::sync::atomic::Ordering::Relaxed;
 
 use jprof_sampler::clock::Tid;
+use jprof_sampler::spans::tagged::Running;
 use jprof_sampler::spans::{self, ContextId, Key};
 use jprof_walk::Address;
 
@@ -41,7 +43,12 @@ pub fn context_of(java_threads: &JavaThreads, jni: Jni, thread: &ThreadObject) -
         Address::NULL => Key::of_virtual_thread(java_threads.id_of(jni, thread)),
         address => java_threads.layout.key_of(address),
     };
-    store.observe(key).unwrap_or_default()
+    let note_sample = || {
+        let java_id = java_threads.layout.mounted.map_or(0, |_| java_threads.id_of(jni, thread));
+        Running { platform: key, java_id }.note_sample()
+    };
+    let tagged = spans::tagged::is_enabled().then(note_sample);
+    store.observe(key).or(tagged).unwrap_or_default()
 }
 
 /// The threads that may be in spans now: the id of each platform thread that is, and `None` for each virtual one that has

@@ -13,6 +13,17 @@ const TEXT: u64 = 1;
 const RENAME: u64 = 2;
 const SPAN: u64 = 3;
 
+/// How a span comes by its samples.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Joining {
+    /// They have its id.
+    ById,
+    /// It is a tagged span, in which its thread was not sampled.
+    ByTime,
+    /// It is one in which its thread may have been.
+    ByTimeWithSample,
+}
+
 /// A span, with what its thread's stack says of it.
 #[derive(Clone, Copy, Debug)]
 pub struct SpanRecord {
@@ -40,6 +51,8 @@ pub struct SpanRecord {
     pub thread: Key,
     /// The platform thread that it ended on.
     pub tid: Tid,
+    /// How it comes by its samples.
+    pub joining: Joining,
 }
 
 impl SpanRecord {
@@ -58,13 +71,29 @@ impl SpanRecord {
         let queued =
             |depth| if let Item::Barrier { queued } = at(depth).item() { Some(queued) } else { None };
         let queued = if kind == SpanKind::Task { (1..=below).rev().find_map(queued).unwrap_or(0) } else { 0 };
-        Some(SpanRecord { kind, name, rank, id, parent, root, endpoint, start, end, queued, thread, tid })
+        let joining = Joining::ById;
+        Some(SpanRecord {
+            kind,
+            name,
+            rank,
+            id,
+            parent,
+            root,
+            endpoint,
+            start,
+            end,
+            queued,
+            thread,
+            tid,
+            joining,
+        })
     }
 
     /// Logs it with the labels under it, and says whether it found room.
     #[inline]
     pub(super) fn log(&self, log: &Log, priority: Priority, under: Option<(&Slot, usize)>) -> bool {
         let head = SPAN | (self.kind as u64) << 8 | u64::from(self.rank) << 16 | u64::from(self.tid.0) << 32;
+        let head = head | (self.joining as u64) << 24;
         let endpoint = self.endpoint.map_or(0, |name| name.0);
         log.append(self.thread, priority, |writer| {
             let SpanRecord { name, id, parent, root, start, end, queued, thread, .. } = *self;
@@ -136,6 +165,8 @@ impl Record<'_> {
                     queued,
                     thread: Key(thread),
                     tid: Tid((head >> 32) as u32),
+                    joining: *[Joining::ById, Joining::ByTime, Joining::ByTimeWithSample]
+                        .get(usize::from((head >> 24) as u8))?,
                 };
                 Record::Span(span, labels.as_chunks().0)
             }

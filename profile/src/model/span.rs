@@ -13,6 +13,8 @@ pub const ENDPOINT: &str = "endpoint";
 pub const TRACE_ID: &str = "trace_id";
 /// The label that has an OpenTelemetry span's id, as 16 such digits.
 pub const SPAN_ID: &str = "span_id";
+/// The name of a tagged span whose tag is null or empty.
+pub const NO_TAG: &str = "[no tag]";
 /// How the name of the class begins that instrumented methods call. Each copy of the agent adds a character.
 pub const PROBE_CLASS_PREFIX: &str = "java/lang/JprofProbes";
 
@@ -23,6 +25,17 @@ pub struct SpanId(pub u64);
 impl SpanId {
     /// No span.
     pub const NONE: SpanId = SpanId(0);
+    const VIRTUAL_THREAD: u64 = 1 << 62;
+
+    /// What a carrier's sample has until tagged spans are joined to it: the Java id of the thread that it was running.
+    pub fn of_virtual_thread(java_id: u64) -> SpanId {
+        SpanId(SpanId::VIRTUAL_THREAD | java_id)
+    }
+
+    /// That id, if this is no span's.
+    pub fn virtual_thread(self) -> Option<u64> {
+        (self.0 >> 62 == 1).then_some(self.0 & !SpanId::VIRTUAL_THREAD)
+    }
 }
 
 /// What a span is.
@@ -151,7 +164,23 @@ impl Span {
         schema(Span::SCHEMA, "A traced call, a request or a task.", &fields)
     }
 
-    /// What a marker of that schema says; `None` if its values are not a span's.
+    /// The name of the schema of a tagged span, which no sample names: it has its thread's samples by their times.
+    pub const TAGGED_SCHEMA: &str = "tagged span";
+
+    /// That schema. Its further value is [`Span::time_before_start`].
+    pub fn tagged_schema() -> MarkerSchema {
+        let mut fields = Span::schema().fields;
+        fields.push(MarkerField { name: "before".into(), unit: TIME });
+        let description = "A span that is joined to its thread's samples by time.".into();
+        MarkerSchema { name: Span::TAGGED_SCHEMA.into(), description, fields }
+    }
+
+    /// How long before its marker's start a tagged span began, since no marker starts before its window.
+    pub fn time_before_start(marker: &Marker) -> Nanos {
+        Nanos(if let Some(&MarkerValue::Number(time)) = marker.values.get(6) { time } else { 0 })
+    }
+
+    /// What a marker of either schema says; `None` if its values are not a span's.
     pub fn of(marker: &Marker) -> Option<Span> {
         let Some(MarkerValue::Text(inner)) = marker.values.get(5) else { return None };
         Some(Span { inner: parse_inner(inner)?, ..Span::without_inner(marker)? })

@@ -20,6 +20,7 @@ mod sorted_stacks;
 mod span_index;
 mod stable_names;
 mod stall_sums;
+mod time_join;
 
 pub use call_tree::{Amount, CallTree, NameId, NodeId};
 pub(crate) use classic::NominalCount;
@@ -40,5 +41,5 @@ pub use stall_sums::fold_timeline;
 pub(crate) use {
     call_tree::NO_FRAMES, chosen_spans::ChosenSpans, chosen_spans::Doubt, counter_sums::TimeRange,
     defects::Defects, fold::fold, merge::merge_coverage, select::TimelineEntry, selected::Part,
-    stall_sums::StallSums,
+    stall_sums::StallSums, time_join::join_part,
 };

@@ -8,6 +8,7 @@ use super::chosen_spans::{ChosenSpans, Doubt, cut_sum};
 use super::classic::EdgePattern;
 use super::counter_sums::TimeRange;
 use super::label_roots::{BY_SPAN, add_roots};
+use super::time_join::join_whole;
 use super::{Defects, Glob, SpanIndex, SpanSchema, drawn_name, frame_name};
 use crate::model::{
     CounterReading, Event, FrameId, Id, LabelSet, LabelSetId, Marker, Nanos, Origin, Profile, Sample, Span,
@@ -21,6 +22,7 @@ const EXCLUDED: u8 = 2;
 /// Removes what is not selected, and counts such samples in their event's `Coverage::unselected`. Adds the
 /// root frames of `--by`.
 pub fn select(profile: &mut Profile, selection: &Selection) {
+    join_whole(profile);
     if *selection == Selection::default() {
         return;
     }

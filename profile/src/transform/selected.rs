@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 
 use super::label_roots::{BY_SPAN, add_roots};
 use super::select::selected_range;
+use super::time_join::{Joined, TimeJoin, needs_join};
 use super::{ChosenSpans, Defects, Doubt, Filter, SpanIndex, SpanSchema, StallSums, TimelineEntry};
 use crate::bounded::{Combine, Run, Scratch, Sorter, ceiling};
 use crate::model::{
@@ -21,10 +22,14 @@ use crate::options::Selection;
 /// The least that a sorter may hold in memory, and how many of them together may hold as much as a part.
 const MIN_BUDGET: usize = 128 << 10;
 const BUDGETS_PER_PART: usize = 16;
+const PARTIAL_JOIN: &str =
+    "The later tagged spans lack their samples, to stay within --memlimit; raise it, or use --loop.";
 
 /// A window under a selection, with the totals that only a pass over all of its parts can give.
 pub struct Selected<'a> {
     parts: RefCell<Box<dyn Parts + 'a>>,
+    /// `None` unless it has tagged spans.
+    join: Option<TimeJoin>,
     count: usize,
     selection: Selection,
     scratch: Scratch,
@@ -95,14 +100,33 @@ impl<'a> Part<'a> {
 }
 
 impl<'a> Selected<'a> {
-    /// Reads every part once, or twice if the selection goes by spans.
-    pub fn new(mut parts: impl Parts + 'a, selection: &Selection) -> io::Result<Selected<'a>> {
+    /// Reads every part once, or twice if the selection goes by spans. With tagged spans, it then begins again.
+    pub fn new(parts: impl Parts + 'a, selection: &Selection) -> io::Result<Selected<'a>> {
+        let (window, needs_join) = Selected::survey(Box::new(parts), None, selection)?;
+        if !needs_join {
+            return Ok(window);
+        }
+        let mut parts = window.parts.into_inner();
+        let join = TimeJoin::of_parts(&mut *parts)?;
+        Ok(Selected::survey(parts, Some(join), selection)?.0)
+    }
+
+    /// The window, and whether it has tagged spans that are not joined.
+    fn survey(
+        mut parts: Box<dyn Parts + 'a>,
+        join: Option<TimeJoin>,
+        selection: &Selection,
+    ) -> io::Result<(Selected<'a>, bool)> {
         let (mut events, mut largest_part) = (parts.events().to_vec(), 0);
         let mut totals = vec![Totals::default(); events.len()];
         let mut origin = parts.origin().clone();
         selection.name_application(&mut origin);
-        let (chosen_spans, mut has_spans) = (ChosenSpans::of_parts(&mut parts, selection)?, false);
-        let mut has_samples_in_spans = false;
+        if join.as_ref().is_some_and(|join| join.is_partial) {
+            events.iter_mut().for_each(|event| event.coverage.notes.push(PARTIAL_JOIN.into()));
+        }
+        let chosen_spans =
+            ChosenSpans::of_parts(&mut Joined { parts: &mut *parts, join: join.as_ref() }, selection)?;
+        let (mut has_spans, mut has_samples_in_spans, mut is_unjoined) = (false, false, false);
         let window = Selected {
             has_spans,
             has_samples_in_spans,
@@ -118,13 +142,15 @@ impl<'a> Selected<'a> {
             totals: Vec::new(),
             stalls: StallSums::default(),
             all_stalls: StallSums::default(),
-            parts: RefCell::new(Box::new(parts)),
+            parts: RefCell::new(parts),
+            join,
         };
         let (mut stalls, mut all_stalls) = (StallSums::default(), StallSums::default());
         window.each_stored_part(|Part { profile, filter, .. }| {
             let schemas = SpanSchema::each(&profile.timeline);
             has_spans |=
                 profile.timeline.markers.iter().any(|marker| schemas[marker.schema.index()].is_some());
+            is_unjoined |= needs_join(profile);
             stalls.add(&profile.timeline, filter);
             all_stalls.add(&profile.timeline, &Filter::new(&Selection::default()));
             largest_part = largest_part.max(rough_size(profile));
@@ -141,7 +167,7 @@ impl<'a> Selected<'a> {
             }
             Ok(())
         })?;
-        Ok(Selected {
+        let window = Selected {
             largest_part,
             events,
             totals,
@@ -150,7 +176,8 @@ impl<'a> Selected<'a> {
             has_spans,
             has_samples_in_spans,
             ..window
-        })
+        };
+        Ok((window, is_unjoined))
     }
 
     /// All of a profile.
@@ -208,7 +235,9 @@ impl<'a> Selected<'a> {
     /// All of its spans, selected or not, if it has any. The first call reads every part.
     pub(crate) fn span_index(&self) -> io::Result<Option<Arc<SpanIndex>>> {
         if self.has_spans && self.span_index.get().is_none() {
-            _ = self.span_index.set(SpanIndex::of_parts(&mut **self.parts.borrow_mut())?.into());
+            _ = self
+                .span_index
+                .set(SpanIndex::of_parts(&mut self.joined(&mut **self.parts.borrow_mut()))?.into());
         }
         Ok(self.span_index.get().filter(|_| self.has_spans).cloned())
     }
@@ -227,6 +256,7 @@ impl<'a> Selected<'a> {
         let spans = if by == Some(BY_SPAN) { self.span_index()? } else { None };
         for index in 0..self.count {
             let mut parts = self.parts.borrow_mut();
+            let mut parts = self.joined(&mut **parts);
             let (mut profile, mut filter) = (parts.part(index)?, Filter::new(&self.selection));
             filter.choose_spans(self.chosen_spans.clone());
             filter.update(&profile, &self.origin);
@@ -244,9 +274,14 @@ impl<'a> Selected<'a> {
         Ok(())
     }
 
-    /// Lends the parts as they are, with the selection to apply.
+    fn joined<'p>(&'p self, parts: &'p mut dyn Parts) -> Joined<'p> {
+        Joined { parts, join: self.join.as_ref() }
+    }
+
+    /// Lends the parts as they are, with the selection to apply. Tagged spans are joined only if that goes by spans.
     pub(crate) fn with_parts<T>(&self, work: impl FnOnce(&mut dyn Parts, &Selection) -> T) -> T {
-        work(&mut **self.parts.borrow_mut(), &self.selection)
+        let join = self.join.as_ref().filter(|_| self.selection.goes_by_spans());
+        work(&mut Joined { parts: &mut **self.parts.borrow_mut(), join }, &self.selection)
     }
 
     /// Whether a writer may start a second thread.

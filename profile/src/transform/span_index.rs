@@ -23,7 +23,7 @@ impl SpanSchema {
     /// What each of a timeline's schemas is, by its id.
     pub fn each(timeline: &Timeline) -> Vec<Option<SpanSchema>> {
         let of = |name: &str| match name {
-            Span::SCHEMA => Some(SpanSchema::One),
+            Span::SCHEMA | Span::TAGGED_SCHEMA => Some(SpanSchema::One),
             SpanSum::SCHEMA => Some(SpanSchema::Sum),
             _ => None,
         };

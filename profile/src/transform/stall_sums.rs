@@ -96,7 +96,10 @@ pub fn fold_timeline(timeline: &mut Timeline) {
     for marker in std::mem::take(&mut timeline.markers) {
         let schema = &timeline.schemas[marker.schema];
         let Some((stall, total)) = Stall::of(schema).zip(StallTotal::of(&marker)) else {
-            kept.extend(([&*full, Span::SCHEMA, SpanSum::SCHEMA].contains(&&*schema.name)).then_some(marker));
+            kept.extend(
+                ([&*full, Span::SCHEMA, Span::TAGGED_SCHEMA, SpanSum::SCHEMA].contains(&&*schema.name))
+                    .then_some(marker),
+            );
             continue;
         };
         let labels = if marker.thread.is_some() { marker.labels } else { LabelSetId::EMPTY };

@@ -5,6 +5,7 @@
 
 mod log;
 mod table;
+pub mod tagged;
 mod threads;
 
 use core::ptr::null_mut;

@@ -2,6 +2,7 @@
 
 use jprof_walk::Address;
 
+use super::tagged::{self, Running};
 use super::{ContextId, Key, Store};
 use crate::java_thread::JavaThreadLayout;
 
@@ -25,9 +26,18 @@ impl JavaThreadLayout {
             .or_else(|| look(store, self.key_of(thread)))
     }
 
+    /// The Java thread that a `JavaThread` is running.
+    #[inline]
+    pub fn running(&self, thread: Address) -> Running {
+        let java_id = self.mounted.and_then(|mounted| mounted.id(&self.memory, thread));
+        Running { platform: self.key_of(thread), java_id: java_id.unwrap_or(0) }
+    }
+
     /// Logs the context of the Java thread that a `JavaThread` is running.
     pub fn context_of(&self, thread: Address) -> ContextId {
-        self.find_by_key(thread, Store::observe).unwrap_or_default()
+        let tagged = (tagged::is_enabled() && thread != Address::NULL && super::store().is_some())
+            .then(|| self.running(thread).note_sample());
+        self.find_by_key(thread, Store::observe).or(tagged).unwrap_or_default()
     }
 
     /// Whether that thread is in a span.

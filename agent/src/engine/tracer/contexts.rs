@@ -3,7 +3,7 @@
 //! A request learns its route only on the way, so its samples are held back until it has ended.
 
 use jprof_profile::model::{LabelSet, Sample, SpanId, SpanKind, StackId, span};
-use jprof_sampler::spans::{ContextId, ENTRY_WORDS};
+use jprof_sampler::spans::{ContextId, ENTRY_WORDS, tagged};
 
 use super::SECOND;
 use super::generations::Generations;
@@ -78,7 +78,13 @@ impl Contexts {
         for sample in collector.tables.take_back(first, |sample| sample.span.0 & ContextId::MARK != 0) {
             match self.known.get(ContextId(sample.span.0)) {
                 Some(context) => samples.push(Held::new(sample, context.clone(), now, collector)),
-                None => collector.tables.add(Sample { span: SpanId::NONE, ..sample }),
+                None => {
+                    // A carrier's sample must say which virtual thread's tagged spans it can be in.
+                    let own = collector.tables.thread_entry(sample.thread).java_id;
+                    let carried = tagged::java_id_in(ContextId(sample.span.0)).filter(|&id| id != own);
+                    let span = carried.map_or(SpanId::NONE, SpanId::of_virtual_thread);
+                    collector.tables.add(Sample { span, ..sample });
+                }
             }
         }
         for mut held in samples {

@@ -183,6 +183,11 @@ impl Heat {
         self.counted.clear();
     }
 
+    /// Whether any of this window's spans of a kind were only counted.
+    pub fn has_counted(&self, kind: SpanKind) -> bool {
+        self.counted.contains_key(&Source(kind as usize))
+    }
+
     /// What tracing has cost in this window, and what it has not timed.
     pub fn notes(&self, names: &Names) -> Vec<String> {
         let (timed, counted) = (self.spans, self.counted.values().sum::<u64>());

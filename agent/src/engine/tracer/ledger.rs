@@ -1,6 +1,8 @@
 //! Accounts for each span that ends: in its root, and as a marker of its own or in a sum.
 
-use jprof_profile::model::{Marker, MarkerSchema, Nanos, Span, SpanId, SpanKind, Thread, ThreadId};
+use jprof_profile::model::{
+    Marker, MarkerSchema, MarkerValue, Nanos, Span, SpanId, SpanKind, Thread, ThreadId,
+};
 use jprof_sampler::java_thread::JavaThreadLayout;
 use jprof_sampler::sample_header::SampleHeader;
 use jprof_sampler::spans::Key;
@@ -14,7 +16,7 @@ use super::retention::Retention;
 use super::sums::{Inner, Sums};
 use crate::collector::{Collector, Outliers};
 use crate::spans::TextId;
-use crate::spans::record::{Entries, SpanRecord};
+use crate::spans::record::{Entries, Joining, SpanRecord};
 
 /// At a dump or the end of a window, so many unfinished spans that no sample is in get a marker: the oldest.
 const MAX_UNFINISHED: usize = 1024;
@@ -36,8 +38,11 @@ struct Root {
 pub struct Ledger {
     /// The spans without markers.
     pub sums: Sums,
+    /// This window's tagged spans that may have had samples: those that got a marker, and those that found no room.
+    pub sampled_tags: [u64; 2],
     layout: JavaThreadLayout,
     schema: MarkerSchema,
+    tagged_schema: MarkerSchema,
     retention: Retention,
     roots: FxHashMap<SpanId, Root>,
     /// The spans that must get a marker, each with the number of the census before it was wanted.
@@ -58,8 +63,10 @@ impl Ledger {
         let recent_requests = vec![None; RECENT];
         Ledger {
             sums,
+            sampled_tags: [0; 2],
             layout,
             schema,
+            tagged_schema: Span::tagged_schema(),
             retention,
             roots,
             wanted,
@@ -116,7 +123,9 @@ impl Ledger {
         names: &mut Names,
         collector: &mut Collector,
     ) {
-        let is_wanted = self.wanted.remove(&span.id).is_some();
+        let is_sampled_tag = span.joining == Joining::ByTimeWithSample;
+        self.sampled_tags[usize::from(!collector.tables.takes_markers())] += u64::from(is_sampled_tag);
+        let is_wanted = self.wanted.remove(&span.id).is_some() || is_sampled_tag;
         let inner = if span.root == span.id {
             let root = self.roots.remove(&span.id).unwrap_or_default();
             root.name_in(&mut span);
@@ -193,7 +202,7 @@ impl Ledger {
         let SpanRecord { kind, id, parent, start, end, queued, .. } = *span;
         let values =
             Span { kind, id, parent, queued: Nanos(queued), is_unfinished, inner: inner.named(names) };
-        let marker = Marker {
+        let mut marker = Marker {
             name: names.text(span.name).to_string(),
             thread: self.thread_of(span, collector),
             start: collector.time_in_window(start),
@@ -202,7 +211,11 @@ impl Ledger {
             values: values.values(),
             ..Marker::default()
         };
-        collector.tables.add_paced_marker(&self.schema, marker);
+        if span.joining == Joining::ById {
+            return collector.tables.add_paced_marker(&self.schema, marker);
+        }
+        marker.values.push(MarkerValue::Number(collector.window_start.saturating_sub(start)));
+        collector.tables.add_paced_marker(&self.tagged_schema, marker);
     }
 
     /// A request that is open between threads has none.
@@ -239,7 +252,7 @@ impl Ledger {
 
     /// A window begins, with allowances of its own.
     pub fn window_ended(&mut self, now: u64) {
-        self.retention = Retention::new(now);
+        (self.retention, self.sampled_tags) = (Retention::new(now), [0; 2]);
         self.sums.window_start = now;
     }
 }

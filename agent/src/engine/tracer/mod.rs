@@ -15,7 +15,7 @@ mod sums;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use jprof_profile::model::{Coverage, EventKind, StackId};
+use jprof_profile::model::{Coverage, EventKind, SpanKind, StackId};
 use jprof_sampler::clock::{self, Tid};
 use jprof_sampler::record::Reader;
 use jprof_sampler::ring::CAPACITY;
@@ -27,9 +27,10 @@ use self::names::Names;
 use self::open::OpenSpans;
 use super::{Engine, Setup};
 use crate::collector::Collector;
-use crate::jvm::Jvm;
+use crate::jvm::{Jni, Jvm, recording_class};
+use crate::spans::counters::Counters;
 use crate::spans::record::Record;
-use crate::spans::{Caller, Memory, Runtime};
+use crate::spans::{Caller, Memory, Runtime, tagged};
 use crate::thread_registry::{Age, Listener};
 
 const SECOND: u64 = 1_000_000_000;
@@ -38,6 +39,8 @@ const GRACE: u64 = SECOND / 20;
 
 /// The engine.
 pub struct Tracer {
+    jvm: &'static Jvm,
+    jni: Jni,
     runtime: Runtime,
     names: Names,
     contexts: Contexts,
@@ -50,17 +53,24 @@ pub struct Tracer {
     /// Whether the log would have ample room if drains were a tenth of a second apart.
     can_wait: bool,
     is_stopped: bool,
-    /// This window's spans that were lost, entries that found no room, and tasks that were not followed.
-    losses: [u64; 3],
+    /// This window's spans that were lost, entries that found no room, tasks that were not followed, and tagged spans
+    /// with false times.
+    losses: [u64; 4],
 }
 
 impl Tracer {
     /// Has spans counted from now on.
     pub fn start(setup: Setup, runtime: Runtime) -> Result<Tracer, String> {
         runtime.activate(setup.sampling.instruments())?;
+        if tagged::prepare(setup.java_threads.layout) {
+            tagged::expect();
+        }
+        recording_class::set_running(setup.jvm, setup.jni, true);
         setup.registry.subscribe(Arc::new(EndingThreads(setup.jvm)));
         let now = clock::now();
         Ok(Tracer {
+            jvm: setup.jvm,
+            jni: setup.jni,
             runtime,
             names: Names::default(),
             contexts: Contexts::default(),
@@ -71,7 +81,7 @@ impl Tracer {
             next_census: now + SECOND,
             can_wait: true,
             is_stopped: false,
-            losses: [0; 3],
+            losses: [0; 4],
         })
     }
 
@@ -124,6 +134,7 @@ impl Tracer {
 impl Engine for Tracer {
     fn review(&mut self, first: usize, is_last: bool, collector: &mut Collector) {
         let Some(memory) = self.runtime.memory() else { return };
+        recording_class::settle(self.jvm, self.jni);
         let now = clock::now();
         // The census comes first, so that a span which is missing from it is in the log.
         let census = (is_last || now >= self.next_census).then(|| OpenSpans::of(memory, now));
@@ -147,7 +158,8 @@ impl Engine for Tracer {
             ledger.take_census(open, now);
             open::expire_handoffs(memory, now);
             open::free_closed(memory);
-            let counters = [&memory.counters.lost, &memory.counters.unstacked, &memory.counters.unfollowed];
+            let Counters { lost, unstacked, unfollowed, mistimed, .. } = &memory.counters;
+            let counters = [lost, unstacked, unfollowed, mistimed];
             self.losses.iter_mut().zip(counters).for_each(|(sum, count)| *sum += count.swap(0, Relaxed));
         }
         self.ledger.sums.release_if_due(now, is_last, &mut self.names, collector);
@@ -163,7 +175,7 @@ impl Engine for Tracer {
     }
 
     fn window_ended(&mut self) {
-        self.losses = [0; 3];
+        self.losses = [0; 4];
         self.heat.window_ended();
         self.contexts.spanless = 0;
         self.ledger.window_ended(clock::now());
@@ -176,11 +188,24 @@ impl Engine for Tracer {
     fn describe(&self, _: &mut Coverage) {}
 
     fn describe_other(&self, _: EventKind, coverage: &mut Coverage) {
-        let [lost, unstacked, unfollowed] = self.losses;
+        let ([lost, unstacked, unfollowed, mistimed], [kept_tags, lost_tags]) =
+            (self.losses, self.ledger.sampled_tags);
         let losses = [
             (lost, "spans are missing: they came too fast under too many names, or were never seen to end."),
             (unstacked, "spans or labels were too deep, too many or too fast for samples to have them."),
             (unfollowed, "tasks were not followed, because too many were waiting."),
+            (
+                mistimed,
+                "tagged spans are missing, because their times were not those of Recording.timestamp().",
+            ),
+            (
+                lost_tags,
+                "tagged spans lack their samples, to stay within --memlimit; raise it, or use --loop.",
+            ),
+            (
+                if self.heat.has_counted(SpanKind::Custom) { kept_tags } else { 0 },
+                "tagged spans were timed for their samples while others were only counted, so percentiles may be high.",
+            ),
             (
                 self.contexts.spanless,
                 "samples lack their spans, to stay within --memlimit; raise it, or use --loop.",
@@ -194,6 +219,7 @@ impl Engine for Tracer {
     fn stop(&mut self) {
         self.runtime.deactivate();
         self.is_stopped = true;
+        recording_class::set_running(self.jvm, self.jni, false);
     }
 }
 

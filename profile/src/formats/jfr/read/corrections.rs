@@ -100,6 +100,7 @@ impl Corrections {
         remove(&mut builder.profile.samples, outdated);
         batches.spread(builder)?;
         traced::link(&mut builder.profile);
+        crate::transform::join_part(&mut builder.profile);
         std::mem::take(&mut self.waits).apply(builder)
     }
 }

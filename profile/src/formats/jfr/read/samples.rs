@@ -162,6 +162,8 @@ pub fn read(
         TIMELINE_TYPES.map(|name| metadata.id(name).and_then(|id| Some((id, metadata.classes.get(&id)?))));
     let span = metadata.id("jprof.SampleSpan").and_then(|id| Some((id, metadata.classes.get(&id)?)));
     let tagged = metadata.id("profiler.Span").and_then(|id| Some((id, metadata.classes.get(&id)?)));
+    // In jprof's own chunks, those only repeat its markers for other readers.
+    let tagged = tagged.filter(|_| timeline[0].is_none());
     let free = metadata.id("profiler.Free").and_then(|id| Some((id, metadata.classes.get(&id)?)));
     let mut values = Vec::new();
     header.each_event(buffer, header.events(), |buffer, id, mut offset, end| {
@@ -235,7 +237,10 @@ impl SampleReader<'_> {
     fn add_tagged_span(&mut self, event: Record) -> Result<(), Problem> {
         let thread = self.context.thread(event.number("eventThread"), self.constants, self.builder)?;
         let duration = Nanos(self.header.nanoseconds(event.number("duration") as i64).max(0) as u64);
-        let name = Some(event.text("tag")).filter(|tag| !tag.is_empty()).unwrap_or("span").to_owned();
+        let name = Some(event.text("tag"))
+            .filter(|tag| !tag.is_empty())
+            .unwrap_or(crate::model::span::NO_TAG)
+            .to_owned();
         traced::add(
             self.builder,
             SpanKind::Custom,

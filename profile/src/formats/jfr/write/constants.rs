@@ -203,6 +203,15 @@ impl Constants {
         key
     }
 
+    /// The key of a span's tag. async-profiler's converter takes one only from the pool.
+    pub fn tag(&mut self, tag: &str) -> u32 {
+        let (key, is_new) = self.definitions.number(&(u64::from(Type::Text), tag));
+        if is_new {
+            self.entry(Type::Text, key.into()).text(tag);
+        }
+        key
+    }
+
     /// The key of the class with this internal name.
     fn class(&mut self, name: &str) -> u64 {
         let (key, is_new) = key_of(&mut self.classes, name);

@@ -51,6 +51,7 @@ pub enum Type {
     CounterReading,
     Jvm,
     SampleSpan,
+    TaggedSpan,
     UnsignedNumber,
     GarbageCollection,
     YoungCollection,
@@ -278,6 +279,9 @@ pub const DECLARATIONS: &[Declaration] = &[
     ]),
     Declaration(Jvm, "jprof.Jvm", Role::Event("One of Several JVMs", OWN), &[START, NAME, DEFINITION]),
     Declaration(SampleSpan, "jprof.SampleSpan", Role::Event("Span of Wall Clock Samples", OWN), &[START, DURATION]),
+    Declaration(TaggedSpan, "profiler.Span", Role::Event("Span", APPLICATION), &[
+        START, DURATION, THREAD, ("tag", "Tag", Pooled(Text)),
+    ]),
 ];
 
 impl Type {

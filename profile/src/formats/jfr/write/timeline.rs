@@ -3,7 +3,7 @@
 use super::constants::Constants;
 use super::encoder::Encoder;
 use super::schema::Type;
-use crate::model::{Nanos, Profile};
+use crate::model::{Marker, Nanos, Profile, Span, SpanKind, span};
 use crate::transform::TimelineEntry;
 
 /// Writes an entry, and gives its time.
@@ -23,6 +23,9 @@ pub fn encode(
                 out.number(marker.start.0).number(marker.duration.0).number(thread).text(&marker.name);
                 out.number(schema).number(labels).json(&marker.values)
             });
+            if thread != 0 {
+                repeat_as_tagged_span(profile, marker, thread, constants, out);
+            }
             marker.start
         }
         TimelineEntry::Reading(reading) => {
@@ -33,5 +36,26 @@ pub fn encode(
             });
             reading.time
         }
+    }
+}
+
+/// Writes a span of the application's own once more, as the type that async-profiler's readers know.
+fn repeat_as_tagged_span(
+    profile: &Profile,
+    marker: &Marker,
+    thread: u64,
+    constants: &mut Constants,
+    out: &mut Encoder,
+) {
+    let is_span =
+        [Span::SCHEMA, Span::TAGGED_SCHEMA].contains(&&*profile.timeline.schemas[marker.schema].name);
+    if is_span
+        && Span::without_inner(marker).is_some_and(|it| it.kind == SpanKind::Custom && !it.is_unfinished)
+    {
+        let tag = if marker.name == span::NO_TAG { 0 } else { constants.tag(&marker.name) };
+        let duration = marker.duration.0.saturating_sub(Span::time_before_start(marker).0);
+        out.event(Type::TaggedSpan, |out| {
+            out.number(marker.start.0).number(duration).number(thread).number(tag)
+        });
     }
 }

@@ -183,12 +183,16 @@ fn a_profile_s_page_gives_its_known_answers() {
         &mut convert("renamed.collapsed -f renamed.html"),
         &mut convert("thin.collapsed -f thin.html --minwidth 1"),
         &mut convert("known.html -f waiting.html --to 0.9s -X *Sql.query --state lock,idle"),
+        &mut convert("known.html -o tree -f tree.html"),
+        &mut convert("known.html -o tree -f backtrace.html --reverse --classic"),
+        &mut convert("known.html -f inverted.html -e wall --inverted --classic"),
         convert(styles).arg(MARKUP),
     ] {
         command.current_dir(pages.path()).run().success();
     }
     click_through("profile.test.js", pages.path());
     click_through("controls.test.js", pages.path());
+    click_through("call_tree.test.js", pages.path());
 }
 
 #[test]

@@ -32,6 +32,7 @@ public final class Tagged {
                 Thread.sleep(10);
             }
             nested();
+            naps();
             System.out.println("DONE");
             System.in.read();
             System.out.println("STATE " + Recording.state());
@@ -67,6 +68,15 @@ public final class Tagged {
             Span.end(outer, "outer");
             inNone();
             Span.end(Span.start(), null);
+        }
+    }
+
+    private static void naps() throws Exception {
+        for (int round = 0; round < 6; round++) {
+            long start = Span.start();
+            inNap();
+            Span.endIfProfiled(start, "nap");
+            inNoNap();
         }
     }
 
@@ -129,6 +139,14 @@ public final class Tagged {
 
     private static void inNone() {
         useProcessor(15_000_000);
+    }
+
+    private static void inNap() throws Exception {
+        Thread.sleep(40);
+    }
+
+    private static void inNoNap() throws Exception {
+        Thread.sleep(40);
     }
 
     private static void inMaybe() {

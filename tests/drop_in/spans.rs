@@ -5,11 +5,22 @@ use std::path::Path;
 use serde_json::Value;
 
 use crate::formats::{collapse, collapse_with_converter};
-use crate::harness::{Collapsed, Java, Jdk, Run, Signal, agent_library, jprof, maven};
+use crate::harness::{Collapsed, Java, Jdk, Jvm, Run, Signal, agent_library, jprof, maven};
 
 fn program(jdk: &Jdk, name: &str) -> Option<Java> {
     let java = jdk.java(&format!("outputs/{name}")).jars(maven::jars(maven::ASYNC_PROFILER)?).portable();
     Some(java.checking_jni().flags((jdk.version >= 24).then_some("--enable-native-access=ALL-UNNAMED")))
+}
+
+/// What it prints until it exits, but for the complaints of JDK 8 about its own launcher.
+fn printed(jvm: &mut Jvm) -> String {
+    let stdout = jvm.finish().success().stdout;
+    stdout.split_inclusive('\n').filter(|line| !line.ends_with("from CallStaticObjectMethod\n")).collect()
+}
+
+/// The numbers of CPU samples, which add up exactly.
+fn samples(file: &Path, selection: &str) -> Collapsed {
+    collapse(file, &format!("-e cpu --classic {selection}"))
 }
 
 fn report(file: &Path) -> Value {
@@ -24,11 +35,14 @@ fn count_of(report: &Value, name: &str) -> u64 {
 /// Asserts that a selection has every sample of some methods, and none of the others.
 #[track_caller]
 fn assert_holds(all: &Collapsed, selected: &Collapsed, inside: &[&str], outside: &[&str]) {
-    for method in inside {
+    let in_full = |method| format!("Tagged.{method}");
+    for method in inside.iter().map(in_full) {
+        let method = method.as_str();
         assert!(all.count(method) > 0, "{method} has no samples");
         assert_eq!(selected.count(method), all.count(method), "{method}");
     }
-    for method in outside {
+    for method in outside.iter().map(in_full) {
+        let method = method.as_str();
         assert!(all.count(method) > 0, "{method} has no samples");
         assert_eq!(selected.count(method), 0, "{method}");
     }
@@ -36,9 +50,9 @@ fn assert_holds(all: &Collapsed, selected: &Collapsed, inside: &[&str], outside:
 
 #[track_caller]
 fn assert_nested(file: &Path) {
-    let (all, report) = (collapse(file, "-e cpu"), report(file));
-    assert_holds(&all, &collapse(file, "-e cpu --span outer"), &["inOuter", "inInner"], &["Tagged.inNone"]);
-    assert_holds(&all, &collapse(file, "-e cpu --span inner"), &["inInner"], &["inOuter", "Tagged.inNone"]);
+    let (all, report) = (samples(file, ""), report(file));
+    assert_holds(&all, &samples(file, "--span outer"), &["inOuter", "inInner"], &["inNone"]);
+    assert_holds(&all, &samples(file, "--span inner"), &["inInner"], &["inOuter", "inNone"]);
     let counts = ["outer", "inner", "[no tag]", "before", "after"].map(|name| count_of(&report, name));
     assert_eq!(counts, [10, 10, 10, 0, 0]);
 }
@@ -46,23 +60,23 @@ fn assert_nested(file: &Path) {
 fn spans_have_their_thread_s_samples_for_every_reader(jdk: &Jdk) {
     let Some(java) = program(jdk, "Tagged") else { return };
     let mut jvm = java.arg("all").arg(agent_library()).spawn();
-    assert_eq!(jvm.finish().success().stdout, "STATE 1\nSTATE 2\nSTATE 1\n");
+    assert_eq!(printed(&mut jvm), "STATE 1\nSTATE 2\nSTATE 1\n");
     let file = jvm.path("spans.jfr");
     assert_nested(&file);
-    let (all, report) = (collapse(&file, ""), report(&file));
-    assert_holds(&all, &collapse(&file, "--latency 15ms"), &["inOuter", "inInner"], &[]);
+    let (all, report) = (samples(&file, ""), report(&file));
+    assert_holds(&all, &samples(&file, "--latency 15ms"), &["inOuter", "inInner"], &[]);
     assert_eq!(["flood", "backwards", "mistimed"].map(|name| count_of(&report, name)), [1_000_000, 0, 0]);
     assert!(report.to_string().contains("2 tagged spans are missing"), "{report}");
 
     // Each sample's span was kept, and each span that was kept has a sample.
-    let profiled = collapse(&file, "--span maybe");
+    let profiled = samples(&file, "--span maybe");
     assert_holds(&all, &profiled, &["inMaybe"], &["inOuter"]);
     assert!(count_of(&report, "maybe") <= profiled.total(), "{report}");
 
     if jdk.version >= 21 {
-        assert_holds(&all, &collapse(&file, "--span virtual"), &["inVirtual"], &["inNoneVirtual", "inOuter"]);
+        assert_holds(&all, &samples(&file, "--span virtual"), &["inVirtual"], &["inNoneVirtual", "inOuter"]);
         assert_eq!(count_of(&report, "virtual"), 40);
-        assert!(!collapse(&file, "--by span").stacks.iter().any(|stack| stack.has("span=unknown")));
+        assert!(!samples(&file, "--by span").stacks.iter().any(|stack| stack.has("span=unknown")));
     }
 
     // A page and a second JFR file have them as jprof's own.
@@ -75,7 +89,7 @@ fn spans_have_their_thread_s_samples_for_every_reader(jdk: &Jdk) {
     let tags = ["\"outer\"", "\"inner\"", "N/A"]
         .map(|tag| printed.stdout.matches(&format!("tag = {tag}\n")).count());
     assert_eq!(tags, [10; 3]);
-    if let Some(inner) = collapse_with_converter(&file, "--tag inner") {
+    if let [Some(all), Some(inner)] = ["", "--tag inner"].map(|it| collapse_with_converter(&file, it)) {
         assert_holds(&all, &inner, &["inInner"], &["inOuter"]);
     }
 }
@@ -87,11 +101,7 @@ fn the_class_is_bound_whenever_it_is_initialised_and_wherever_it_is(jdk: &Jdk) {
     for (name, mode, first) in cases {
         let Some(java) = program(jdk, name) else { return };
         let mut jvm = java.arg(mode).arg(agent_library()).spawn();
-        assert_eq!(
-            jvm.finish().success().stdout,
-            format!("{first}STATE 1\nSTATE 2\nSTATE 1\n"),
-            "{name} {mode}"
-        );
+        assert_eq!(printed(&mut jvm), format!("{first}STATE 1\nSTATE 2\nSTATE 1\n"), "{name} {mode}");
         assert_eq!(count_of(&report(&jvm.path("spans.jfr")), "outer"), 10, "{name} {mode}");
     }
 }
@@ -109,13 +119,16 @@ fn a_recording_that_attaches_gets_the_spans_and_selects_by_them() {
     jvm.close_stdin();
     assert_eq!(jvm.finish().success().stdout, "STATE 0\nREADY\nDONE\nSTATE 1\n");
     assert_nested(&jvm.path("all.jfr"));
+    // A sleeping thread is sampled from outside, which can be a moment after the sample's time.
+    let naps = collapse(&jvm.path("all.jfr"), "-e wall --span nap");
+    assert!(naps.count("Tagged.inNap") > naps.count("Tagged.inNoNap"), "{naps}");
 
     let mut jvm = java_with_agent("start,event=cpu,interval=1ms,span=inner,file=inner.collapsed").start();
     jvm.wait_for_line("DONE");
     jvm.close_stdin();
     jvm.finish().success();
     let inner = Collapsed::read(jvm.path("inner.collapsed"));
-    assert!(inner.count("inInner") > 0 && inner.count("inOuter") == 0);
+    assert!(inner.count("Tagged.inInner") > 0 && inner.count("Tagged.inOuter") == 0);
 }
 
 fn java_with_agent(options: &str) -> Java {

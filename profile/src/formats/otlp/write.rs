@@ -43,7 +43,7 @@ pub const SERVICE_NAME: &str = "service.name";
 pub fn write(window: &Selected, view: &View, out: &mut dyn Write) -> io::Result<()> {
     let view = &View { per_thread: view.per_thread && !view.is_classic, ..view.clone() };
     let mut encoder = Encoder::new(&window.events, view, window.sorter(), FRAGMENT_SIZE);
-    (encoder.has_counts, encoder.keeps_empty) = (view.is_classic && !view.total, view.is_classic);
+    (encoder.has_counts, encoder.is_classic) = (view.is_classic && !view.total, view.is_classic);
     let mut out = io::BufWriter::new(out);
     window.each_part(|part| encoder.add(part.profile, &part.profile.label_sets, part.samples(), &mut out))?;
     encoder.finish(&window.origin, &attributes_of(&window.origin), &mut out)?;
@@ -126,8 +126,8 @@ struct Encoder<'a> {
     samples: Sorter<SampleKey, u64>,
     /// Whether that is a number of samples instead.
     has_counts: bool,
-    /// Whether a request without samples still has a profile.
-    keeps_empty: bool,
+    /// Whether it leaves out a spare event, and has a profile even without samples.
+    is_classic: bool,
     max_value_bytes: usize,
     /// No less than the number of distinct samples.
     groups: usize,
@@ -163,7 +163,7 @@ impl<'a> Encoder<'a> {
             fragment_size,
             samples,
             has_counts: false,
-            keeps_empty: false,
+            is_classic: false,
             max_value_bytes: usize::MAX,
             groups: 0,
             pprof_sample_bytes: 0,
@@ -183,6 +183,9 @@ impl<'a> Encoder<'a> {
         self.stacks.forget_if_large();
         self.links.forget_if_large();
         for (event, number) in self.events.iter().zip(0..) {
+            if self.is_classic && event.is_spare(self.events) {
+                continue;
+            }
             let mut samples: Vec<&Sample> =
                 samples.clone().filter(|sample| sample.event.0 == number).collect();
             let counting = self.has_counts.then(|| NominalCount::of(event));
@@ -303,7 +306,7 @@ impl<'a> Encoder<'a> {
             .zip(&lengths)
             .map(|(profile, &length)| (length > 0).then(|| field(PROFILES, profile, length)));
         let mut heads: Vec<Option<Vec<u8>>> = heads.collect();
-        if self.keeps_empty && heads.iter().all(Option::is_none) {
+        if self.is_classic && heads.iter().all(Option::is_none) {
             heads = profiles.first().map(|profile| Some(field(PROFILES, profile, 0))).into_iter().collect();
         }
         let length = heads.iter().flatten().map(Vec::len).chain(lengths).sum();

@@ -134,3 +134,17 @@ fn a_recording_that_attaches_gets_the_spans_and_selects_by_them() {
 fn java_with_agent(options: &str) -> Java {
     program(Jdk::any(), "Tagged").unwrap().agent(options).arg("served")
 }
+
+#[test]
+fn a_program_under_run_has_its_spans_and_a_text_of_so_many_rows() {
+    let Some(java) = program(Jdk::any(), "Tagged") else { return };
+    let mut run = jprof("run -e cpu -i 1ms --span inner -o flat=20,traces=1 --")
+        .args(java.arg("served").argv())
+        .start();
+    run.wait_for_line("DONE");
+    run.close_stdin();
+    let output = run.finish().success();
+    let text = output.stdout + &output.stderr;
+    assert!(text.contains("Tagged.inInner") && !text.contains("Tagged.inOuter"), "{text}");
+    assert!(text.matches("\n--- ").count() == 1 && text.contains("METHOD\n"), "{text}");
+}

@@ -5,12 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
 use jni::ids::JStaticFieldID;
-use jni::objects::{JClass, JObject};
+use jni::objects::JClass;
 
 use super::api_classes::{register, static_field};
 use super::api_natives::Native;
 use super::env::{Jni, jni_call};
-use super::jvmti::jvmti_call;
 use super::loading_class::{NativeMethod, with_loading_class};
 use super::references::Local;
 use super::{Jvm, Weak};
@@ -24,13 +23,15 @@ const STOPPED: i32 = 1;
 const RUNNING: i32 = 2;
 
 static OFFER: OnceLock<([Native; 3], fn())> = OnceLock::new();
-static BOUND: Mutex<Bound> = Mutex::new(Bound { classes: Vec::new(), state: STOPPED });
-/// Whether an initialiser may yet store a state that it was given before the last change.
+static BOUND: Mutex<Bound> = Mutex::new(Bound { classes: Vec::new(), awaited: Vec::new(), state: STOPPED });
+/// Whether a class is awaited, or its initialiser may yet store a state that it was given before the last change.
 static IS_UNSETTLED: AtomicBool = AtomicBool::new(false);
 
 struct Bound {
     /// Each with its field `state`.
     classes: Vec<(Weak, JStaticFieldID)>,
+    /// Those that have not been initialised, and may then find no library.
+    awaited: Vec<Weak>,
     state: i32,
 }
 
@@ -93,9 +94,14 @@ fn component_of(jni: Jni, array: &JClass) -> Option<Local<JClass<'static>>> {
 }
 
 /// Binds a class that has found no library, as when jprof attaches later. One that has found another is left to that.
+///
+/// A class that is yet to look is awaited, since it will not find the library of `jprof run`.
 pub(super) fn adopt(jvm: &Jvm, jni: Jni, class: &JClass) {
-    let field =
-        jvm.jvmti.is_initialised(class).then(|| static_field(jvm.jvmti, class, "state", "I")).flatten();
+    if !jvm.jvmti.is_initialised(class) {
+        lock(&BOUND).awaited.extend(Weak::new(jni, class));
+        return IS_UNSETTLED.store(true, Relaxed);
+    }
+    let field = static_field(jvm.jvmti, class, "state", "I");
     // SAFETY: the field is a static `int` of this class.
     let state =
         field.map(|it| unsafe { jni_call!(jni, v1_1.GetStaticIntField, class.as_raw(), it.into_raw()) });
@@ -108,32 +114,36 @@ pub(super) fn adopt(jvm: &Jvm, jni: Jni, class: &JClass) {
 pub fn set_running(jvm: &Jvm, jni: Jni, is_running: bool) {
     let mut bound = lock(&BOUND);
     bound.state = if is_running { RUNNING } else { STOPPED };
+    // Each recording looks for them again.
+    bound.awaited.clear();
     bound.tell(jvm, jni);
 }
 
-/// Tells them again, if one was being initialised the last time.
+/// Catches up with the classes that had not been initialised the last time.
 pub fn settle(jvm: &Jvm, jni: Jni) {
-    if IS_UNSETTLED.load(Relaxed) {
+    if IS_UNSETTLED.swap(false, Relaxed) {
+        let awaited = std::mem::take(&mut lock(&BOUND).awaited);
+        awaited.iter().for_each(|class| _ = with_class(class, jni, |class| adopt(jvm, jni, class)));
         lock(&BOUND).tell(jvm, jni);
     }
 }
 
+fn with_class<T>(class: &Weak, jni: Jni, work: impl FnOnce(&JClass) -> T) -> Option<T> {
+    // SAFETY: every weak reference here is to a class, and both types are transparent over a reference.
+    class.with_object(jni, |object| work(unsafe { &*std::ptr::from_ref(object).cast::<JClass>() }))
+}
+
 impl Bound {
     fn tell(&mut self, jvm: &Jvm, jni: Jni) {
-        let (state, mut is_unsettled) = (self.state, false);
+        let state = self.state;
         self.classes.retain(|(class, field)| {
-            let set = |class: &JObject| {
-                let mut status = 0;
-                // SAFETY: the object is a class, which the local reference keeps loaded, and the field is its static `int`.
-                unsafe {
-                    let _ = jvmti_call!(jvm.jvmti, GetClassStatus, class.as_raw().cast(), &mut status);
-                    jni_call!(jni, v1_1.SetStaticIntField, class.as_raw(), field.into_raw(), state);
-                }
-                is_unsettled |= status & jvmti_bindings::sys::jvmti::JVMTI_CLASS_STATUS_INITIALIZED == 0;
+            let set = |class: &JClass| {
+                IS_UNSETTLED.fetch_or(!jvm.jvmti.is_initialised(class), Relaxed);
+                // SAFETY: the field is a static `int` of this class, which the local reference keeps loaded.
+                unsafe { jni_call!(jni, v1_1.SetStaticIntField, class.as_raw(), field.into_raw(), state) };
             };
-            class.with_object(jni, set).is_some()
+            with_class(class, jni, set).is_some()
         });
-        IS_UNSETTLED.store(is_unsettled, Relaxed);
     }
 }
 

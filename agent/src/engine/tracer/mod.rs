@@ -133,8 +133,8 @@ impl Tracer {
 
 impl Engine for Tracer {
     fn review(&mut self, first: usize, is_last: bool, collector: &mut Collector) {
-        let Some(memory) = self.runtime.memory() else { return };
         recording_class::settle(self.jvm, self.jni);
+        let Some(memory) = self.runtime.memory() else { return };
         let now = clock::now();
         // The census comes first, so that a span which is missing from it is in the log.
         let census = (is_last || now >= self.next_census).then(|| OpenSpans::of(memory, now));

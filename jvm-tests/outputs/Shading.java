@@ -1,6 +1,7 @@
 import java.io.DataInputStream;
 import java.io.IOException;
 import java.io.InputStream;
+import java.net.URL;
 import java.net.URLConnection;
 import java.nio.charset.StandardCharsets;
 
@@ -18,7 +19,11 @@ public final class Shading extends ClassLoader {
     protected Class<?> findClass(String name) throws ClassNotFoundException {
         try {
             String path = name.replace('.', '/').replace("two/profiler", "one/profiler") + ".class";
-            URLConnection file = ClassLoader.getSystemResource(path).openConnection();
+            URL place = ClassLoader.getSystemResource(path);
+            if (place == null) {
+                throw new ClassNotFoundException(name);
+            }
+            URLConnection file = place.openConnection();
             byte[] bytes = new byte[file.getContentLength()];
             try (InputStream input = file.getInputStream()) {
                 new DataInputStream(input).readFully(bytes);

@@ -87,7 +87,8 @@ public final class Tagged {
             if (round % 2 == 0) {
                 Span.endIfProfiled(start, "maybe");
             } else {
-                Span.emitIfProfiled(start, Recording.timestamp(), "maybe");
+                // This end becomes the present, so no sample can fall between it and the check.
+                Span.emitIfProfiled(start, Long.MAX_VALUE, "maybe");
             }
         }
     }

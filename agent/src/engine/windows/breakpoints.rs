@@ -5,17 +5,21 @@ use std::sync::Mutex;
 
 use jprof_sampler::clock::{self, Tid};
 use rustc_hash::FxHashMap;
+use rustix::process::{Resource, getrlimit};
 
 use super::call_log::{Breakpoint, CallLog};
 use crate::engine::perf::explain_refusal;
-use crate::engine::quota::{BUFFERS, DESCRIPTORS};
+use crate::engine::quota::{BUFFERS, DESCRIPTORS, Need};
 use crate::gates::Edge;
+use crate::procfs;
 use crate::sync::lock;
 use crate::thread_registry::{Age, Listener};
 
 /// So many threads at a time get room for 680 hits between two drains. The others get one page, for 170.
 const ROOMY_THREADS: usize = 32;
 const ROOMY_PAGES: usize = 4;
+/// Under a lower `ulimit -l`, large buffers would leave other threads with none.
+const AMPLE_LOCKED_BYTES: u64 = 4 << 20;
 /// A hit takes up to this many nanoseconds in a virtual machine, and about 1,000 on hardware.
 const HIT_COST: u64 = 15_000;
 /// Hits may take one part in this many of a processor, and this many nanoseconds ahead of that.
@@ -56,6 +60,8 @@ struct State {
 pub struct Breakpoints {
     /// That of `--begin` first.
     breakpoints: Vec<Breakpoint>,
+    /// How many threads get a large buffer.
+    most_roomy: usize,
     state: Mutex<State>,
 }
 
@@ -113,8 +119,10 @@ impl Breakpoints {
     /// Fails if the kernel allows none. No thread has them yet.
     pub fn new(breakpoints: Vec<Breakpoint>) -> io::Result<Breakpoints> {
         [&DESCRIPTORS, &BUFFERS].iter().for_each(|quota| quota.recount());
-        CallLog::open(Tid::current(), &breakpoints, 1)?;
-        Ok(Breakpoints { breakpoints, state: Mutex::default() })
+        CallLog::open(Tid::current(), &breakpoints, 1, Need::Busy)?;
+        let is_scarce = getrlimit(Resource::Memlock).current.is_some_and(|limit| limit < AMPLE_LOCKED_BYTES);
+        let most_roomy = if is_scarce && !procfs::may_lock_any_memory() { 0 } else { ROOMY_THREADS };
+        Ok(Breakpoints { breakpoints, most_roomy, state: Mutex::default() })
     }
 
     /// The calls up to `now`, in order. Where some may be missing there is an `End`, since a window may have closed.
@@ -161,14 +169,16 @@ impl Breakpoints {
 
 impl Listener for Breakpoints {
     /// The lock is held throughout, so that a Java thread does not run on while the control thread sets its breakpoints.
-    fn thread_found(&self, tid: Tid, _: Age) {
+    fn thread_found(&self, tid: Tid, age: Age) {
         let state = &mut *lock(&self.state);
         if state.is_removed || state.logs.contains_key(&tid) {
             return;
         }
         let roomy = state.logs.values().flatten().filter(|log| log.pages == ROOMY_PAGES).count();
-        let open = |pages| CallLog::open(tid, &self.breakpoints, pages);
-        let log = if roomy < ROOMY_THREADS { open(ROOMY_PAGES).or_else(|_| open(1)) } else { open(1) };
+        // A large idle pool must leave something to the threads that are yet to come.
+        let need = if age == Age::New { Need::Busy } else { Need::Exists };
+        let open = |pages| CallLog::open(tid, &self.breakpoints, pages, need);
+        let log = if roomy < self.most_roomy { open(ROOMY_PAGES).or_else(|_| open(1)) } else { open(1) };
         match &log {
             Ok(log) => log.enable(!state.is_resting),
             Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}

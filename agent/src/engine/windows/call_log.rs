@@ -96,15 +96,15 @@ fn checked(result: i32) -> io::Result<()> {
 
 impl CallLog {
     /// Sets one or more breakpoints, disabled, with a power of two of pages for their hits.
-    pub fn open(tid: Tid, breakpoints: &[Breakpoint], pages: usize) -> io::Result<CallLog> {
+    pub fn open(tid: Tid, breakpoints: &[Breakpoint], pages: usize, need: Need) -> io::Result<CallLog> {
         let lacks = |what| io::Error::other(format!("jprof's share of the JVM's {what}"));
         let (mut events, mut permits) = (Vec::new(), Vec::new());
         let memory = "locked memory is used up; raise `ulimit -l`";
         for _ in 0..(1 + pages).div_ceil(MAPPED_PAGES) {
-            permits.push(BUFFERS.take(Need::Busy).ok_or_else(|| lacks(memory))?);
+            permits.push(BUFFERS.take(need).ok_or_else(|| lacks(memory))?);
         }
         for breakpoint in breakpoints {
-            let permit = DESCRIPTORS.take(Need::Busy);
+            let permit = DESCRIPTORS.take(need);
             permits.push(permit.ok_or_else(|| lacks("file descriptors is used up; raise `ulimit -n`"))?);
             let (descriptor, mut id) = (quota::move_aside(breakpoint.open(tid)?), 0);
             // SAFETY: the descriptor is open, and the kernel writes one word.

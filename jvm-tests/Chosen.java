@@ -47,11 +47,10 @@ public class Chosen {
         filterThread0(ended, true);
         filterThread0(second, true);
         finish("added", 100);
-        if (arguments.length > 1) {
-            filterThread0(first, true);
-            execute0(START.replace("start", "resume") + "filter");
-            finish("resumed", getSamples() + 200);
-        }
+
+        filterThread0(first, true);
+        execute0(START.replace("start", "resume") + "filter");
+        finish("resumed", getSamples() + 200);
 
         execute0(START + "filter");
         long[] chosenNanos = new long[1];

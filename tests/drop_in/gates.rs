@@ -34,6 +34,10 @@ fn wall_samples_only_the_chosen_threads(jdk: &Jdk) {
 
     assert_eq!(threads(&recording("added")), ["pool-2"].into());
 
+    let resumed = recording("resumed");
+    assert_eq!(threads(&resumed), ["pool-1", "pool-2"].into());
+    assert!(resumed.count("pool-2") > resumed.count("pool-1") + recording("added").total() / 2, "{resumed}");
+
     let tasks = recording("tasks");
     assert_eq!((threads(&tasks), tasks.count("leftOutTask")), (["worker"].into(), 0));
     // The error of 400 samples is 5%, and a loaded machine makes some stand for several.
@@ -100,6 +104,9 @@ fn samples_are_kept_only_between_the_calls(jdk: &Jdk) {
     let found = windows(&recorded);
     let total: u64 = found.iter().map(|window| window.duration.0).sum();
     assert!(found.len() == 150 && bounds.contains(&total), "{} of {total} ns, not {bounds:?}", found.len());
+    let printed =
+        Jdk::any().tool("jfr").args(["print", "--events", "profiler.Window"]).arg(recorded.path()).run();
+    assert_eq!(printed.success().stdout.matches("profiler.Window {").count(), 150);
     for event in ["cpu", "alloc"] {
         let profile = recorded.collapsed(&format!("-e {event}"));
         assert!(profile.count("Gated.inside") > 0 && profile.count("Gated.outside") == 0, "{profile}");

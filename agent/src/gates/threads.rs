@@ -36,7 +36,7 @@ impl ThreadGate {
         IS_FILTERING.store(sampling.gates.threads.is_some(), Relaxed);
         let filter = sampling.gates.threads.as_ref()?;
         choices::prepare(jvm, java_threads);
-        choices::reset(false);
+        choices::reset(sampling.is_resumed);
         let globs = |patterns: &[String]| patterns.iter().map(|pattern| Glob::new(pattern)).collect();
         let gate = Arc::new(ThreadGate {
             jvm,

@@ -17,6 +17,11 @@ pub struct MarkerSchema {
     pub fields: Vec<MarkerField>,
 }
 
+impl MarkerSchema {
+    /// The name of that of the windows of `--begin` and `--end`.
+    pub const PROFILING_WINDOW: &str = "profiling window";
+}
+
 /// One of a marker's values.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct MarkerField {

@@ -119,7 +119,7 @@ impl WindowGate {
     ) -> Result<Option<Box<dyn Engine>>, String> {
         let Some(windows) = collector.windows.clone() else { return Ok(None) };
         let schema = MarkerSchema {
-            name: "profiling window".into(),
+            name: MarkerSchema::PROFILING_WINDOW.into(),
             description: "The time from a call of the function of --begin until one of --end.".into(),
             fields: Vec::new(),
         };

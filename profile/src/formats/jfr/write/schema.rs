@@ -75,6 +75,7 @@ pub enum Type {
     OldObjectField,
     RootSystem,
     RootKind,
+    ProfilingWindow,
 }
 
 impl From<Type> for u64 {
@@ -274,6 +275,7 @@ pub const DECLARATIONS: &[Declaration] = &[
         START, DURATION, THREAD, NAME, ("schema", "Schema", Pooled(MarkerSchema)), LABELS,
         ("values", "Values as JSON", Value(Text)),
     ]),
+    Declaration(ProfilingWindow, "profiler.Window", Role::Event("Profiling Window", OWN), &[START, DURATION, THREAD]),
     Declaration(CounterReading, "jprof.CounterReading", Role::Event("Counter Reading", OWN), &[
         START, ("counter", "Counter", Pooled(Counter)), ("value", "Value", Value(Long)),
     ]),

@@ -16,6 +16,12 @@ pub fn encode(
     match entry {
         TimelineEntry::Marker(marker) => {
             let schema = &profile.timeline.schemas[marker.schema];
+            // async-profiler's readers know the windows of `--begin` and `--end` by this type.
+            if schema.name == crate::model::MarkerSchema::PROFILING_WINDOW {
+                out.event(Type::ProfilingWindow, |out| {
+                    out.number(marker.start.0).number(marker.duration.0).number(0u64)
+                });
+            }
             let schema = constants.definition(Type::MarkerSchema, &schema.name, schema);
             let thread = marker.thread.map_or(0, |thread| constants.thread(profile, thread));
             let labels = constants.label_set(profile, marker.labels);

@@ -10,7 +10,7 @@ use crate::clock;
 use crate::context::Context;
 use crate::mailbox::MAILBOXES;
 use crate::per_cpu;
-use crate::probe;
+use crate::probe_signal;
 use crate::sampler::Sampler;
 use crate::stacks;
 use crate::thread_timer::{self, Slot, TIMERS_PER_KIND};
@@ -97,7 +97,7 @@ pub unsafe extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, co
 
 /// Takes the sample, and says whether the signal was the agent's own.
 extern "C" fn handle(signal: c_int, info: &SignalInfo, context: &libc::ucontext_t, processor: usize) -> bool {
-    if info.code == POLL_IN && probe::handle(info.value as c_int, Context(context), processor) {
+    if info.code == POLL_IN && probe_signal::handle(info.value as c_int, Context(context), processor) {
         return true;
     }
     // SAFETY: `errno` is this thread's.

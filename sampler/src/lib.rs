@@ -45,6 +45,7 @@ pub mod pacing;
 pub mod per_cpu;
 pub mod perf_ring;
 pub mod probe;
+mod probe_signal;
 pub mod random;
 pub mod record;
 pub mod ring;

@@ -1,21 +1,19 @@
-//! The handler of a breakpoint or a uprobe, which may be on a function that the handler itself calls.
+//! Turns the hits of a breakpoint or a uprobe into samples, within a budget.
 //!
-//! So the event is off from before the first call of libc until after the last. Each hit's registers are in the event's
-//! buffer, and tell the application's hits from those in the handlers of other events.
+//! Each hit's registers are in the event's buffer, and tell the application's hits from those in the handlers of other
+//! events.
 
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
-use crate::arch::{self, Call, perf_registers};
+use crate::arch::{self, perf_registers};
 use crate::capture::Origin;
-use crate::clock::{self, Tid};
 use crate::context::Context;
 use crate::perf_ring::{KernelStack, PerfRing, set_period};
 use crate::random::Random;
 use crate::sample_header::SampleHeader;
 use crate::sampler::Sampler;
 use crate::stacks;
-use crate::thread_timer::{Driver, PERF_EVENT_IOC_DISABLE, PERF_EVENT_IOC_ENABLE, Slot, ThreadTimer};
 
 /// In a sample's tag, beside the number of its hits: the signal came when the thread had moved on.
 pub const LATE: u64 = 1 << 63;
@@ -192,7 +190,7 @@ impl Probe {
     }
 
     /// Takes the samples that are due, and gives the number of traps since the last signal.
-    fn sample(
+    pub(crate) fn sample(
         &mut self,
         header: SampleHeader,
         ring: Option<PerfRing>,
@@ -226,7 +224,7 @@ impl Probe {
     }
 
     /// Pays for the traps and for this signal, and plans the next. Says whether the event may be turned on again.
-    fn settle(&mut self, descriptor: c_int, traps: u64, handler_time: u64) -> bool {
+    pub(crate) fn settle(&mut self, descriptor: c_int, traps: u64, handler_time: u64) -> bool {
         let Terms { interval, trap_cost, budget, .. } = self.terms;
         // Turning the event off and on, and the signal itself, take about as long as two more traps.
         let signal_cost = handler_time.saturating_add(trap_cost.saturating_mul(2));
@@ -253,44 +251,4 @@ impl Hit {
         context.pc().0.wrapping_sub(self.pc) <= LONGEST_INSTRUCTION
             || context.stack_pointer().0.abs_diff(self.stack_pointer) <= WORD
     }
-}
-
-/// Handles the signal of a perf event if that is a probe of the calling thread's, and says whether it was.
-pub(crate) fn handle(descriptor: c_int, context: Context, processor: usize) -> bool {
-    let Some(slot) = Slot::of_descriptor(descriptor) else { return false };
-    slot.with_timer(|timer| {
-        let Driver::Probe(descriptor, _) = timer.driver else { return false };
-        let is_own = timer.tid == Tid::current();
-        if is_own {
-            switch(descriptor, PERF_EVENT_IOC_DISABLE);
-            if while_off(timer, context, processor) {
-                switch(descriptor, PERF_EVENT_IOC_ENABLE);
-            }
-        }
-        is_own
-    })
-}
-
-fn switch(descriptor: c_int, request: libc::Ioctl) {
-    // SAFETY: neither request takes a pointer, and a slot's descriptor is open.
-    unsafe { arch::system_call(Call::Ioctl, [descriptor as usize, request as usize, 0, 0]) };
-}
-
-/// All that may call libc. It is kept apart, so that the compiler moves none of that out.
-#[inline(never)]
-fn while_off(timer: &mut ThreadTimer, context: Context, processor: usize) -> bool {
-    let Driver::Probe(descriptor, probe) = &mut timer.driver else { return true };
-    // SAFETY: `errno` is this thread's.
-    let errno = unsafe { *libc::__errno_location() };
-    let (before, ring) = (clock::thread_cpu_time(), timer.ring);
-    let header =
-        SampleHeader { event: timer.event, tid: timer.tid, time: clock::now(), ..SampleHeader::default() };
-    let traps = stacks::without_alternate_stack(context, || {
-        Sampler::with_active_on(processor, |sampler| probe.sample(header, ring, context, sampler))
-    });
-    let handler_time = clock::thread_cpu_time().saturating_sub(before);
-    let goes_on = probe.settle(*descriptor, traps.flatten().unwrap_or(0), handler_time);
-    // SAFETY: as above.
-    unsafe { *libc::__errno_location() = errno };
-    goes_on
 }

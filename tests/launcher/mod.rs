@@ -3,7 +3,7 @@
 mod arguments;
 mod bad_days;
 mod commands;
-mod container;
+pub mod container;
 mod containers;
 mod endings;
 mod per_cpu;

@@ -1,9 +1,13 @@
 //! `asprof start`, `resume`, `stop` and `dump`: the recording that the agent keeps, whoever began it.
 
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+
 use anyhow::{Context, anyhow, bail};
 use jprof_profile::asprof::{Action, reply};
-use jprof_profile::model::Profile;
+use jprof_profile::model::{Origin, Profile};
 use jprof_profile::options::{Format, Options, Setting};
+use jprof_profile::output;
 use jprof_profile::wire::{Activity, Verb};
 
 use super::Job;
@@ -20,6 +24,7 @@ impl Job<'_> {
         self.release_finished()?;
         let status = start::begin(&self.jvm, settings, self.agent_dir)?;
         status.header.events.iter().flat_map(|event| &event.coverage.notes).for_each(console::inform);
+        status.resumed.iter().flat_map(|it| &it.notes).for_each(console::warn);
         status.header.unmatched.iter().for_each(|clause| console::warn(format_args!("so far, {clause}")));
         if !self.order.command.is_quiet {
             console::say(reply::STARTED.trim_end());
@@ -62,7 +67,7 @@ impl Job<'_> {
             .chain(&status.header.unmatched)
             .for_each(console::warn);
         if stops && outcome == Outcome::Done {
-            state_file.iter().for_each(StateFile::remove);
+            state_file.iter().for_each(|file| file.keep_for_resume(begun.recording));
             background::free(jvm, self.agent_dir, begun)?;
         }
         outcome.conclude(jvm.process.pid).map(drop)
@@ -77,7 +82,7 @@ impl Job<'_> {
             settings.iter().any(|it| it.key == "file") && begun.contains(&Setting::flag(Format::Jfr.name()))
         };
         let is_written_anyway = match self.order.has_file() {
-            true => command.means_own_file(begun),
+            true => command.means_own_file(begun) || is_jfr && self.is_file_in_use(),
             false => is_jfr && (has_own_jfr(begun) || has_own_jfr(&saved)),
         };
         let mut all = Vec::new();
@@ -88,6 +93,25 @@ impl Job<'_> {
             all.push([command.output(begun).ok_or(anyhow!(reply::NO_FORMAT))?, vec![asked]].concat());
         }
         Ok(all.iter().map(|settings| Options::from_settings(settings)).collect::<Result<_, _>>()?)
+    }
+
+    /// Whether `-f` is another name of a file that the JVM writes in place, and would go on writing once replaced.
+    fn is_file_in_use(&self) -> bool {
+        let (jvm, begun) = (&self.jvm, &self.status.settings);
+        let name = |pattern: &str, pid| {
+            output::file_name(pattern, &Origin { pid, ..self.status.header.origin.clone() }).ok()
+        };
+        let identity = |found: Metadata| (found.dev(), found.ino());
+        let asked =
+            self.order.command.file.as_ref().and_then(|file| name(file, jvm.process.pid)?.metadata().ok());
+        let own = |setting: &Setting| {
+            let (root, path) =
+                (jvm.root().ok()?, jvm.absolute(&name(setting.value.as_ref()?, jvm.inner_pid())?));
+            jvm.process.user.run_as(|| root.open_file(&path)).ok()?.metadata().ok()
+        };
+        let mut files = begun.iter().filter(|setting| setting.key == "file").filter_map(own).map(identity);
+        begun.contains(&Setting::flag("inplace"))
+            && asked.map(identity).is_some_and(|asked| files.any(|it| it == asked))
     }
 }
 

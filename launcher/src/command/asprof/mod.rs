@@ -128,7 +128,7 @@ impl Job<'_> {
             Some(Action::Start | Action::Resume) => self.begin(),
             Some(Action::Stop | Action::Dump) => self.write(),
             Some(Action::Status) => {
-                self.answer(&reply::status(self.is_running().then(|| self.status.elapsed.into())))
+                self.answer(&reply::status(self.is_running().then(|| self.status.leg_elapsed().into())))
             }
             Some(Action::Metrics) => self.answer(&reply::metrics(&self.status)),
             Some(Action::List) => {

@@ -139,6 +139,8 @@ struct Reader<'a> {
     format: Option<&'a str>,
     title: Option<&'a str>,
     options: Vec<String>,
+    /// The settings that async-profiler has no option for.
+    own: Vec<Setting>,
     /// The flags as they were typed, by what they are for.
     for_recording: Vec<&'a str>,
     for_view: Vec<&'a str>,
@@ -207,6 +209,11 @@ impl<'a> Reader<'a> {
             "-f" => self.file = Some(value()?).filter(|name| !name.is_empty()),
             "-o" => self.format = Some(value()?),
             "--title" => self.title = Some(value()?),
+            // jprof's own, which its warnings advise.
+            "--recompile" | "--no-recompile" => {
+                self.own.push(Setting::flag(&name.replace('-', "")));
+                self.for_recording.push(flag);
+            }
             "--log" => self.options.push(format!("loglevel={}", value()?)),
             "--libpath" => self.notes.push(format!(
                 "--libpath {} is needless with jprof: asprof carries its library, and puts it where the JVM can load it",
@@ -256,6 +263,7 @@ impl<'a> Reader<'a> {
         }
         command.file = Some(command.file.map_or(STANDARD_OUTPUT.into(), |file| absolute(file, current)));
         command.view.extend(self.title.filter(|title| !title.is_empty()).map(|it| Setting::new("title", it)));
+        command.sampling.append(&mut self.own);
         let is_collect = action == "collect" && command.action == Some(Action::Start);
         let seconds = is_collect.then(|| self.seconds.unwrap_or(DEFAULT_SECONDS));
         let mut order = Order { target, command, seconds, notes: std::mem::take(&mut self.notes) };

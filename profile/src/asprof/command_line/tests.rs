@@ -53,8 +53,11 @@ fn a_file_and_a_title_keep_their_commas() {
 
 #[test]
 fn a_start_without_a_file_has_no_output() {
-    let settings = order("start -o jfr -e cpu --lock 1ms -t 7").recording().unwrap().settings;
-    assert_eq!(Vec::from_iter(settings.iter().map(|it| &*it.key)), ["event", "lock", "threads"]);
+    let settings = order("start -o jfr -e cpu --lock 1ms -t --no-recompile 7").recording().unwrap().settings;
+    assert_eq!(
+        Vec::from_iter(settings.iter().map(|it| &*it.key)),
+        ["norecompile", "event", "lock", "threads"]
+    );
 }
 
 #[test]

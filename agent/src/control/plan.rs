@@ -115,6 +115,7 @@ impl Plan {
         }
         if let Some(earlier) = &self.resumed {
             status.samples += earlier.samples;
+            status.overflowed += earlier.overflowed;
             status.elapsed = status.elapsed.saturating_add(earlier.elapsed);
         }
         status

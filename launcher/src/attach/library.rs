@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use anyhow::{anyhow, bail};
 use jprof_profile::asprof::mark;
@@ -35,10 +34,6 @@ pub static PRELOAD: EmbeddedLibrary = EmbeddedLibrary {
 
 /// The agent's name in the directory of `asprof-layout`.
 pub const LAYOUT_NAME: &str = "libasyncProfiler.so";
-/// The agent as it is there.
-static LAYOUT: LazyLock<Option<EmbeddedLibrary>> = LazyLock::new(|| {
-    Some(EmbeddedLibrary { name: LAYOUT_NAME, bytes: mark::set(AGENT.bytes.to_vec(), &mark::AGENT)?.leak() })
-});
 
 /// An embedded library, in a file under some process's root.
 pub struct UnpackedLibrary {
@@ -65,24 +60,28 @@ impl UnpackedLibrary {
         Ok(library)
     }
 
-    /// The library of `asprof-layout` that the JVM has loaded, or else the one beside `bin/asprof`, if it is this build's
-    /// and no other user can swap it. The application's own calls then reach the copy that the launcher's do.
-    pub(super) fn of_layout(jvm: &Jvm, target_fs: &TargetFs) -> Option<UnpackedLibrary> {
-        let loaded = jvm.mapped_files().filter(|path| path.ends_with(LAYOUT_NAME));
-        let has_any = jvm.mapped_files().any(|path| path.to_string_lossy().contains(LAYOUT_NAME));
-        let own_file = std::env::current_exe().ok().filter(|_| dialect::is_async_profilers() && !has_any);
+    /// A copy of this build's agent that the application has loaded or is likely to, if no other user can swap it.
+    /// Its own calls then reach the recordings that the launcher begins.
+    pub(super) fn of_application(jvm: &Jvm, target_fs: &TargetFs) -> Option<UnpackedLibrary> {
+        let is_asprof = dialect::is_async_profilers();
+        let has_layouts = jvm.mapped_files().any(|path| path.to_string_lossy().contains(LAYOUT_NAME));
+        let mut loaded = if is_asprof || has_layouts { jvm.agent_files() } else { Vec::new() };
+        // One under jprof's own name may be only an earlier launcher's.
+        loaded.sort_by_key(|path| path.ends_with(AGENT.name));
+        let own_file = std::env::current_exe().ok().filter(|_| is_asprof && !has_layouts);
         let beside = own_file.and_then(|file| Some(file.parent()?.parent()?.join("lib").join(LAYOUT_NAME)));
-        let mut paths = loaded.filter_map(|path| jvm.process.inner_path(path)).chain(beside);
-        let usable = paths.find_map(|path| {
+        loaded.into_iter().chain(beside).find_map(|path| {
+            let (name, root) = (path.file_name()?.to_str()?, jvm.root().ok()?);
             let directory = target_fs.directory(path.parent()?, Sharing::Never).ok()?;
-            let path = directory.path.join(LAYOUT_NAME);
-            check_executable(target_fs, &directory.path).ok()?;
-            has_copy(LAYOUT.as_ref()?, target_fs, &directory).then_some(())?;
-            let root = jvm.root().ok()?;
-            jvm.process.user.run_as(|| root.open_file(&path)).is_ok().then_some(path)
-        })?;
-        // A JVM runs the old code when it loads a path again, and that may be async-profiler itself.
-        (!jvm.has_outlived(LAYOUT_NAME)).then(|| UnpackedLibrary { path: usable, remove_on_drop: None })
+            let path = directory.path.join(name);
+            let is_dialect = |at: usize| AGENT.bytes[..=at].ends_with(&mark::AGENT);
+            // A JVM runs the old code when it loads a path again, and that may be async-profiler itself.
+            let is_usable = !jvm.has_outlived(name)
+                && check_executable(target_fs, &directory.path).is_ok()
+                && has_file(name, AGENT.bytes, target_fs, &directory, is_dialect)
+                && jvm.process.user.run_as(|| root.open_file(&path)).is_ok();
+            is_usable.then(|| UnpackedLibrary { path, remove_on_drop: None })
+        })
     }
 
     /// Unpacks it into `agent_dir`, else the first place that will do, unless it is already there.
@@ -177,21 +176,33 @@ fn unpack(file: &EmbeddedLibrary, target_fs: &TargetFs, directory: &Directory) -
 }
 
 fn has_copy(file: &EmbeddedLibrary, target_fs: &TargetFs, directory: &Directory) -> bool {
+    has_file(file.name, file.bytes, target_fs, directory, |_| false)
+}
+
+/// Whether a file that no other user can change has these bytes, but for those at the offsets that may differ.
+fn has_file(
+    name: &str,
+    bytes: &[u8],
+    target_fs: &TargetFs,
+    directory: &Directory,
+    may_differ: impl Fn(usize) -> bool,
+) -> bool {
     let check = || -> io::Result<bool> {
         // Opened as a path first, since opening a device or a pipe can block or have effects.
         let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let handle = rustix::fs::openat(&directory.handle, file.name, flags, Mode::empty())?;
+        let handle = rustix::fs::openat(&directory.handle, name, flags, Mode::empty())?;
         let stat = rustix::fs::fstat(&handle)?;
         let is_sealed =
             stat.st_mode & (libc::S_IFMT | 0o022) == libc::S_IFREG && target_fs.trusts(stat.st_uid);
-        if !is_sealed || stat.st_size as usize != file.bytes.len() {
+        if !is_sealed || stat.st_size as usize != bytes.len() {
             return Ok(false);
         }
         // A buffer for the whole file would cost each attach a page fault for every page.
         let (mut copy, mut buffer) = (File::open(crate::target::path_of(&handle))?, vec![0; 64 << 10]);
-        for expected in file.bytes.chunks(buffer.len()) {
+        for (start, expected) in (0..).step_by(buffer.len()).zip(bytes.chunks(buffer.len())) {
             copy.read_exact(&mut buffer[..expected.len()])?;
-            if buffer[..expected.len()] != *expected {
+            let is_wrong = |at: usize| buffer[at] != expected[at] && !may_differ(start + at);
+            if buffer[..expected.len()] != *expected && (0..expected.len()).any(is_wrong) {
                 return Ok(false);
             }
         }

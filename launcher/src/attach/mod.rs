@@ -81,7 +81,7 @@ pub fn connect(jvm: &Jvm, agent_dir: Option<&Path>) -> anyhow::Result<(UnixStrea
 /// Unpacks the agent where this JVM can load it.
 pub fn place(jvm: &Jvm, target_fs: &TargetFs, agent_dir: Option<&Path>) -> anyhow::Result<UnpackedLibrary> {
     if agent_dir.is_none()
-        && let Some(shared) = UnpackedLibrary::of_layout(jvm, target_fs)
+        && let Some(shared) = UnpackedLibrary::of_application(jvm, target_fs)
     {
         return Ok(shared);
     }

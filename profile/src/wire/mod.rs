@@ -181,6 +181,8 @@ impl Status {
 pub struct Resumption {
     /// How many samples it had taken.
     pub samples: u64,
+    /// How many of them had lost frames to the memory limit.
+    pub overflowed: u64,
     /// How long it had run.
     pub elapsed: Nanos,
     /// What is missing of that, a sentence each.

@@ -5,11 +5,11 @@ use std::io;
 
 use super::tests::{spelled_out, varied_with_context};
 use super::write::write_in_chunks;
-use super::{Appender, Disk, Shape};
+use super::{Appender, Disk, Shape, Stage, write_shaped};
 use crate::fixture::{SECOND, split};
 use crate::formats;
-use crate::model::{EventKind, Id, Profile, Sample};
-use crate::options::Selection;
+use crate::model::{EventKind, Id, JvmChunks, Nanos, Profile, Sample, TickClock};
+use crate::options::{JfrOptions, Selection};
 use crate::transform::{Selected, select};
 
 const PAGE: usize = 4096;
@@ -149,5 +149,85 @@ fn a_full_chunk_is_followed_by_another() {
     for bytes in [written, std::fs::read(disk.path()).unwrap()] {
         assert!(u64::from_be_bytes(bytes[8..16].try_into().unwrap()) < bytes.len() as u64);
         assert_eq!(in_any_order(&read(&bytes)), in_any_order(&profile));
+    }
+}
+
+#[test]
+fn a_flushed_chunk_never_changes_and_the_coverage_counts_once() {
+    let (disk, mut appender) =
+        (Replay::default(), Appender::in_place(&Selection::default(), Shape::default(), 0));
+    let (stages, mut finished) = (stages(), Vec::new());
+    for (number, (_, parts)) in stages.iter().enumerate() {
+        let stage = [Stage::Growing, Stage::Flushed, Stage::Flushed, Stage::Growing, Stage::Complete][number];
+        appender.append_at(&disk, &mut &parts[..], stage).unwrap();
+        assert!(disk.states.take().iter().all(|state| state.starts_with(&finished)));
+        if stage != Stage::Growing {
+            finished.clone_from(&disk.bytes.borrow());
+        }
+    }
+    assert_eq!(in_any_order(&read(&finished)), in_any_order(&stages[4].0));
+}
+
+#[test]
+fn times_come_back_from_another_clock_and_from_chunks_of_limited_age() {
+    let profile = varied_with_context();
+    let options =
+        JfrOptions { chunk_time: Some(Nanos(profile.origin.duration.0 / 8).into()), ..JfrOptions::default() };
+    let clock = TickClock {
+        time: Nanos(profile.origin.start.0 + 7),
+        ticks: 1 << 40,
+        ticks_per_second: 2_900_000_000,
+    };
+    let (shape, mut written, disk) =
+        (Shape::new(&options).beside(Some(clock)), Vec::new(), Replay::default());
+    write_in_chunks(&Selected::whole(&profile), shape, &mut written).unwrap();
+    Appender::new(&Selection::default(), shape).append(&disk, &mut &profile).unwrap();
+    for bytes in [written, disk.bytes.take()] {
+        assert_eq!(bytes[56..64], clock.ticks_per_second.to_be_bytes());
+        assert_eq!(in_any_order(&read(&bytes)), in_any_order(&profile));
+    }
+}
+
+#[test]
+fn a_kill_or_a_full_disk_while_anothers_chunk_is_added_leaves_a_whole_file() {
+    let (profile, mut other) = (varied_with_context(), Vec::new());
+    write_shaped(&Selected::whole(&profile), (&JfrOptions::default(), &JvmChunks::default()), &mut other)
+        .unwrap();
+    let (mut chunks, mut added) = (JvmChunks::default(), 0);
+    // The second is cut short, as when a launcher has not had all of it.
+    chunks.extend(&[&other[..], &other[..other.len() / 2]].concat());
+    let (disk, mut appender) =
+        (Replay::default(), Appender::in_place(&Selection::default(), Shape::default(), 0));
+    appender.append_at(&disk, &mut &profile, Stage::Complete).unwrap();
+    let (_, before, once) = (disk.states.take(), disk.bytes.borrow().clone(), profile.samples.len());
+    disk.room.set(Some(before.len() + PAGE + 100));
+    assert!(appender.add_jvm_chunks(&disk, &profile.origin, &chunks, &mut added).is_err());
+    assert!(*disk.bytes.borrow() == before && added == 0);
+    disk.room.set(None);
+    appender.add_jvm_chunks(&disk, &profile.origin, &chunks, &mut added).unwrap();
+    let counts: Vec<usize> = disk.states.take().iter().map(|state| read(state).samples.len()).collect();
+    assert_eq!(counts, [vec![once; counts.len() - 1], vec![2 * once]].concat());
+    assert_eq!(added, other.len() as u64);
+}
+
+proptest::proptest! {
+    #![proptest_config(proptest::prelude::ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        cases: 64,
+        ..Default::default()
+    })]
+
+    #[test]
+    fn any_damage_to_the_jvms_chunks_is_an_error_or_is_left_out(at in 0..400usize, byte: u8, cut in 0..2usize) {
+        let (mut bytes, mut chunks) = (Vec::new(), JvmChunks::default());
+        let profile = varied_with_context();
+        super::write(&Selected::whole(&profile), &mut bytes).unwrap();
+        bytes[at % if cut == 0 { 68 } else { 400 }] = byte;
+        chunks.extend(&bytes);
+        write_shaped(&Selected::whole(&profile), (&JfrOptions::default(), &chunks), &mut io::sink()).unwrap();
+        let (from, to, mut copy) = (tempfile::tempfile().unwrap(), tempfile::tempfile().unwrap(), super::JvmCopy::default());
+        from.put(&bytes, 0).unwrap();
+        let _ = copy.add(&from, &to, &["jdk.ExecutionSample"]);
+        assert!(copy.length <= bytes.len() as u64);
     }
 }

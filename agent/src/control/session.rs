@@ -278,7 +278,11 @@ impl Session {
 
     /// Sends the status and the current window of a background recording.
     pub fn dump(&mut self, connection: &mut Connection) -> Result<(), String> {
-        if let Stage::Background(recording, _) = &mut self.stage {
+        let is_in_place = matches!(&self.stage, Stage::Background(_, it) if it.files().is_some_and(|files| files.is_in_place));
+        if let Some(flushing) = is_in_place.then(|| self.flush_files()).flatten() {
+            // The status tells of a failure.
+            let _ = flushing.wait();
+        } else if let Stage::Background(recording, _) = &mut self.stage {
             recording.flush_for_dump();
         }
         connection.send(&Record::Status(self.status()));

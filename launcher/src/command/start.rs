@@ -90,9 +90,13 @@ pub fn begin(jvm: &Jvm, settings: Vec<Setting>, agent_dir: Option<&Path>) -> any
     if has_files && (is_for_stop || jvm.process.shares_files()) {
         Outputs::open(&destination, jvm.process.pid)?;
     }
-    let (saved, sent) = settings.into_iter().partition(|setting| is_for_stop && is_path(setting));
+    let is_for_files =
+        |it: &Setting| is_path(it) || matches!(it.key.as_str(), "inplace" | "chunksize" | "chunktime");
+    let (saved, sent) = settings.into_iter().partition(|setting| is_for_stop && is_for_files(setting));
     let status = send(jvm, sent, saved, agent_dir)?;
-    if has_files && !is_for_stop && !background::has_same_user_and_files(jvm) {
+    if is_for_stop && destination.jfr.is_in_place {
+        console::inform("the JVM has another user or root, so the file is written only at the stop");
+    } else if has_files && !is_for_stop && !background::has_same_user_and_files(jvm) {
         console::note("the JVM writes the files itself: as its own user, and under its own root");
     }
     Ok(status)
@@ -110,6 +114,7 @@ pub fn send(
     saved: Vec<Setting>,
     agent_dir: Option<&Path>,
 ) -> anyhow::Result<Status> {
+    Options::from_settings(&[&sent[..], &saved[..]].concat())?.check_jfr(true)?;
     let status = background::request_status(jvm, agent_dir, Verb::Start, sent)?;
     let has_files = saved.iter().any(|setting| setting.key == "file");
     if saved.is_empty() {

@@ -37,6 +37,8 @@ pub fn resumed_settings(stopped: &[Setting], given: &[Setting]) -> Vec<Setting> 
 
 impl Options {
     /// Whether its only files are JFR files that grow in place, and that a recording with these options has written.
+    ///
+    /// A file of `jfrsync` is continued too, since nothing else has the JVM's events.
     pub fn continues_files_of(&self, stopped: &Options) -> bool {
         let jfr_files = |Options { destination, .. }: &Options| {
             let is_jfr = |name: &&String| {
@@ -47,7 +49,7 @@ impl Options {
             destination.files.iter().filter(is_jfr).cloned().collect::<Vec<_>>()
         };
         let (now, before) = (jfr_files(self), jfr_files(stopped));
-        self.destination.jfr.is_in_place
+        (self.destination.jfr.is_in_place || stopped.destination.jfr.sync.is_some())
             && self.sampling.rolling.is_none()
             && !now.is_empty()
             && self.destination.files.iter().all(|name| now.contains(name) && before.contains(name))

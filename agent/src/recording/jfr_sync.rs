@@ -18,8 +18,9 @@ use crate::exiting;
 use crate::jvm::flight_recorder::FlightRecorder;
 use crate::jvm::{Jni, Jvm};
 
-/// The JVM's Flight Recorder takes about a second to initialise, and any request may have to wait for a long pause.
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
+/// The JVM's Flight Recorder takes about a second of processor time to initialise, which a busy machine stretches. The
+/// launcher waits longer for a start.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(45);
 const POLL: Duration = Duration::from_millis(5);
 /// The most that the JVM keeps on disk for one window. It drops whole chunks, of about 12 MB by default.
 const MAX_BYTES: u64 = 1 << 30;

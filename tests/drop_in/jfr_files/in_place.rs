@@ -18,7 +18,9 @@ fn what_is_copied_after_each_stop_adds_up_to_the_whole_recording() {
     let (mut tail, mut copied) = (File::open(&file).unwrap(), Vec::new());
     let first = obey(&mut jvm, "work");
     command(&jvm, "dump -f so-far.folded");
-    let flushed = fs::read(&file).unwrap();
+    // A later chunk may be open by now.
+    let mut flushed = fs::read(&file).unwrap();
+    flushed.truncate(chunks(&file)[0].0);
     let so_far = collapse(&jvm.path("so-far.folded"), "").count("Obedient.labour");
     assert_eq!(collapse(&file, "").count("Obedient.labour"), so_far);
     command(&jvm, "stop");
@@ -28,7 +30,8 @@ fn what_is_copied_after_each_stop_adds_up_to_the_whole_recording() {
     command(&jvm, "stop");
     tail.read_to_end(&mut copied).unwrap();
     assert_eq!(tail.metadata().unwrap().ino(), file.metadata().unwrap().ino());
-    assert!(copied == fs::read(&file).unwrap() && copied.starts_with(&flushed));
+    assert!(copied == fs::read(&file).unwrap(), "what a stop had left has changed");
+    assert!(copied.starts_with(&flushed), "what the dump had left has changed");
 
     fs::write(&copy, copied).unwrap();
     let ours = collapse(&copy, "");

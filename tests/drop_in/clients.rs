@@ -1,1 +1,0 @@
-//! The command sequences of async-profiler's clients, against both libraries.

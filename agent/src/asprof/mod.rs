@@ -15,7 +15,7 @@ use std::sync::Mutex;
 use jprof_profile::asprof::{Action, Command, Refusal, reply};
 use jprof_profile::model::Origin;
 use jprof_profile::options::{Format, Log, LogLevel, Setting};
-use jprof_profile::output::{self, Sink};
+use jprof_profile::output::{self, OutputError, Sink};
 use jprof_profile::wire::{Activity, Status};
 use rustix::fs::MemfdFlags;
 
@@ -27,6 +27,9 @@ use crate::sync::lock;
 
 /// The last `log` and `loglevel` that were given. They hold for the commands that follow.
 static LOG: Mutex<Vec<Setting>> = Mutex::new(Vec::new());
+
+/// A command takes several steps, between which no other may start or stop the recording.
+static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
 /// The thread that has a command.
 #[derive(Clone, Copy)]
@@ -44,7 +47,7 @@ pub fn read(text: &str) -> Result<Command, Refusal> {
     let command = Command::parse(text).inspect_err(|_| open_log(&Command::log_of(text)))?;
     open_log(&command.log);
     console::tell(LogLevel::Debug, &format!("command: {text}"));
-    command.warnings.iter().for_each(|warning| console::tell(LogLevel::Info, warning));
+    command.warnings.iter().for_each(|warning| console::warn(warning));
     Ok(command)
 }
 
@@ -59,6 +62,11 @@ fn open_log(settings: &[Setting]) {
 
 /// Carries out a command, and gives its answer; `None` if that has gone to the command's file.
 pub fn execute(caller: Caller, command: &Command) -> Result<Option<Vec<u8>>, Refusal> {
+    let origin = Origin { pid: std::process::id(), ..Origin::default() };
+    // A `stop` whose file cannot be written leaves the recording running.
+    let open = |file: &String| output::file_name(file, &origin).and_then(Sink::open).map_err(unwritable);
+    let mut sink = command.file.as_ref().filter(|_| command.answers_in_file()).map(open).transpose()?;
+    let _turn = lock(&ONE_AT_A_TIME);
     let text = match command.action {
         Some(Action::Start | Action::Resume) => start(caller, command)?,
         Some(Action::Stop) if command.format.is_none() => stop(command)?,
@@ -69,13 +77,14 @@ pub fn execute(caller: Caller, command: &Command) -> Result<Option<Vec<u8>>, Ref
         Some(Action::Version) => reply::VERSION.into(),
         None => String::new(),
     };
-    let Some(file) = command.file.as_ref().filter(|_| command.answers_in_file()) else {
-        return Ok(Some(text.into()));
-    };
-    let origin = Origin { pid: std::process::id(), ..Origin::default() };
-    let sink = output::file_name(file, &origin).and_then(Sink::open);
-    let written = sink.and_then(|mut sink| sink.write(|out| out.write_all(text.as_bytes())));
-    written.map(|()| None).map_err(|error| Refusal::Io(error.to_string()))
+    match &mut sink {
+        Some(sink) => sink.write(|out| out.write_all(text.as_bytes())).map(|()| None).map_err(unwritable),
+        None => Ok(Some(text.into())),
+    }
+}
+
+fn unwritable(error: OutputError) -> Refusal {
+    Refusal::Io(error.to_string())
 }
 
 fn running(status: &Status) -> Option<&Status> {

@@ -7,11 +7,11 @@ use super::{OptionError, Setting};
 /// How much a message matters, from the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LogLevel {
-    /// Each command, and the settings that it has become.
+    /// Each of async-profiler's commands.
     Debug,
-    /// An option that has no effect.
+    /// An option that this recording has no use for.
     Info,
-    /// A profile that lacks something.
+    /// A profile that lacks something, or an option that never has an effect.
     Warn,
     /// A profile or a command that has failed.
     Error,

@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::harness::{Collapsed, Java, Jdk, Jvm, Run, agent_library, jprof, maven, repository, scratch};
+use crate::harness::{
+    Collapsed, Java, Jdk, Jvm, Run, agent_library, asprof_layout, maven, repository, scratch,
+};
 
 /// The keys that release 4.6 compares a command's items with.
 const KEYS: &str = "all alloc alluser ann begin chunksize chunktime clock collapsed cpu cstack dot dump end event exclude \
@@ -24,10 +26,9 @@ fn ask(jvm: &mut Jvm, command: &str) -> String {
 
 /// The library of `asprof-layout`, under another name.
 fn renamed_library() -> PathBuf {
-    let directory = scratch();
-    jprof("asprof-layout").arg(&directory).run().success();
-    fs::rename(directory.join("lib/libasyncProfiler.so"), directory.join("other.so")).unwrap();
-    directory.join("other.so")
+    let copy = scratch().join("other.so");
+    fs::copy(asprof_layout().join("lib/libasyncProfiler.so"), &copy).unwrap();
+    copy
 }
 
 fn a_class_with_some_of_the_natives_drives_the_library_from_any_thread(jdk: &Jdk) {
@@ -35,8 +36,7 @@ fn a_class_with_some_of_the_natives_drives_the_library_from_any_thread(jdk: &Jdk
     assert_eq!(ask(&mut jvm, "start,interval=1ms,tlab,log=agent.log"), "Profiling started|");
     ask(&mut jvm, "work");
     // As with async-profiler, a file that cannot be written leaves the recording running.
-    let refusal = ask(&mut jvm, "stop,file=/missing/é😀.html");
-    assert!(refusal.starts_with("IOException: ") && refusal.contains("/missing/é😀.html"), "{refusal}");
+    assert_eq!(ask(&mut jvm, "stop,file=/missing/é😀.html"), "IOException: No such file or directory");
     assert!(ask(&mut jvm, "status").starts_with("Profiling is running for "));
     assert_eq!(ask(&mut jvm, "stop,collapsed,file=a%20b.txt"), "OK");
     let profile = Collapsed::read(jvm.path("a%20b.txt"));
@@ -45,7 +45,8 @@ fn a_class_with_some_of_the_natives_drives_the_library_from_any_thread(jdk: &Jdk
     assert!(samples != "0" && ask(&mut jvm, "metrics").contains(&format!("|samples_total {samples}|")));
     assert!(ask(&mut jvm, "start,proc").starts_with("IllegalArgumentException: jprof does not have"));
     let log = fs::read_to_string(jvm.path("agent.log")).unwrap();
-    assert!(log.contains("'tlab' is needless") && log.lines().count() == 1, "{log}");
+    assert!(log.contains("'tlab' is needless") && log.lines().count() == 2, "{log}");
+    assert!(log.contains("the directory /missing does not exist") && log.contains("é😀.html"), "{log}");
 
     assert_eq!(ask(&mut jvm, "race"), "raced");
     ask(&mut jvm, "stop");

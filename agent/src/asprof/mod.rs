@@ -71,7 +71,9 @@ pub fn execute(caller: Caller, command: &Command) -> Result<Option<Vec<u8>>, Ref
         Some(Action::Start | Action::Resume) => start(caller, command)?,
         Some(Action::Stop) if command.format.is_none() => stop(command)?,
         Some(Action::Stop | Action::Dump) => return dump(command),
-        Some(Action::Status) => reply::status(running(&application::status()).map(|it| it.elapsed.into())),
+        Some(Action::Status) => {
+            reply::status(running(&application::status()).map(|it| it.leg_elapsed().into()))
+        }
         Some(Action::Metrics) => reply::metrics(&application::status()),
         Some(Action::List) => reply::events(crate::engine::has_perf_events()),
         Some(Action::Version) => reply::VERSION.into(),
@@ -84,7 +86,8 @@ pub fn execute(caller: Caller, command: &Command) -> Result<Option<Vec<u8>>, Ref
 }
 
 fn unwritable(error: OutputError) -> Refusal {
-    Refusal::Io(error.to_string())
+    console::warn(&error.to_string());
+    reply::file_refusal(&error)
 }
 
 fn running(status: &Status) -> Option<&Status> {
@@ -115,14 +118,17 @@ fn start(caller: Caller, command: &Command) -> Result<String, Refusal> {
     match begun {
         Ok(()) => Ok(if command.is_quiet { "" } else { reply::STARTED }.into()),
         Err(cause) if cause.starts_with(BUSY) => Err(Refusal::state(reply::ALREADY_STARTED)),
-        Err(cause) => Err(reply::start_refusal(&cause)
-            .inspect(|_| console::warn(&cause))
-            .unwrap_or(Refusal::state(cause))),
+        Err(cause) => {
+            let of_file = reply::jfr_refusal(&cause).filter(|_| command.format == Some(Format::Jfr));
+            // async-profiler's words name no cause and no fix, so the log has jprof's.
+            let known = of_file.or_else(|| reply::start_refusal(&cause)).inspect(|_| console::warn(&cause));
+            Err(known.unwrap_or(Refusal::state(cause)))
+        }
     }
 }
 
 fn stop(command: &Command) -> Result<String, Refusal> {
-    let elapsed = running(&application::status()).ok_or(Refusal::state(reply::NOT_ACTIVE))?.elapsed;
+    let elapsed = running(&application::status()).ok_or(Refusal::state(reply::NOT_ACTIVE))?.leg_elapsed();
     application::stop("").map(tell_losses).map_err(Refusal::state)?;
     Ok(if command.is_quiet { String::new() } else { reply::stopped(elapsed.into()) })
 }

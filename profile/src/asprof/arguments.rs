@@ -289,9 +289,8 @@ impl Command {
             }
             "quiet" => self.is_quiet = true,
             "samples" => self.view.retain(|setting| setting.key != "total"),
-            "include" | "exclude" | "title" | "minwidth" => {
-                self.view.extend(given.map(|it| Setting::new(key, it)))
-            }
+            "title" => self.view.extend(given.map(|title| Setting::new(key, unescape(title)))),
+            "include" | "exclude" | "minwidth" => self.view.extend(given.map(|it| Setting::new(key, it))),
             "total" | "threads" | "simple" | "dot" | "norm" | "sig" | "ann" | "lib" | "reverse"
             | "inverted" => self.view.push(Setting::flag(key)),
             _ => return Ok(false),
@@ -310,6 +309,11 @@ impl Command {
     fn needless(&mut self, option: &str, reason: &str) {
         self.warnings.push(format!("option '{option}' is needless with jprof: {reason}"));
     }
+}
+
+/// async-profiler puts a title into its page as it is, so its launcher sends these four characters as entities.
+fn unescape(title: &str) -> String {
+    title.replace("&#44;", ",").replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 }
 
 fn lacks(option: &str, instead: &str) -> Refusal {

@@ -1,8 +1,10 @@
 //! What async-profiler answers, word for word: its clients look for these texts.
 
+use std::io;
 use std::time::Duration;
 
 use super::Refusal;
+use crate::output::OutputError;
 use crate::wire::Status;
 
 /// The release whose commands are followed. JMH takes a version that begins with `1.` for an old protocol.
@@ -45,8 +47,27 @@ pub fn attached(status: i32) -> String {
 
 /// async-profiler's refusal of a recording that jprof cannot start for this cause, if it has one of its own.
 pub fn start_refusal(cause: &str) -> Option<Refusal> {
-    const BY_CAUSE: [(&str, &str); 1] = [("unknown event", "Unsupported event type")];
-    BY_CAUSE.iter().find(|(start, _)| cause.starts_with(start)).map(|(_, text)| Refusal::state(*text))
+    const BY_CAUSE: [(&str, &str); 6] = [
+        ("unknown event '", "Unsupported event type"),
+        ("this machine lacks that counter", "Perf events unavailable"),
+        ("the function of --begin, '", "Begin address not found"),
+        ("the function of --end, '", "End address not found"),
+        ("--begin and --end are the same", "begin and end symbols should not resolve to the same address"),
+        ("--begin and --end need hardware", "Cannot install begin breakpoint"),
+    ];
+    BY_CAUSE.iter().find(|(words, _)| cause.contains(words)).map(|(_, text)| Refusal::state(*text))
+}
+
+/// Its refusal of a JFR file that cannot be written, if that is the cause.
+pub fn jfr_refusal(cause: &str) -> Option<Refusal> {
+    cause.starts_with("cannot write ").then(|| Refusal::state("Could not open Flight Recorder output file"))
+}
+
+/// Its refusal of any other file: the system's words alone.
+pub fn file_refusal(error: &OutputError) -> Refusal {
+    let text =
+        error.os_error.map_or(error.to_string(), |code| io::Error::from_raw_os_error(code).to_string());
+    Refusal::Io(text.split(" (os error ").next().unwrap_or_default().into())
 }
 
 /// The answer to `metrics`. jprof's tables hold all that async-profiler keeps in the six stores that it names.

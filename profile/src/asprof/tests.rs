@@ -193,6 +193,12 @@ fn a_mistake_is_an_illegal_argument_and_an_impossible_recording_an_illegal_state
 }
 
 #[test]
+fn a_title_is_text_again() {
+    let title = Command::parse("title=a&#44; &lt;b&gt; &amp;lt;").unwrap().view;
+    assert_eq!(title, [Setting::new("title", "a, <b> &lt;")]);
+}
+
+#[test]
 fn a_percent_sign_that_async_profiler_leaves_alone_stays_in_the_name() {
     assert_eq!(file_name::translate("%p-%t-%n{3}-%{PATH}.jfr"), "%p-%t-%n{3}-%{PATH}.jfr");
     assert_eq!(file_name::translate("a%20b%%c%{JPROF_UNSET}%"), "a%%20b%%c%%{JPROF_UNSET}%%");

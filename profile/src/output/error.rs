@@ -12,6 +12,8 @@ pub struct OutputError {
     message: String,
     /// Whether the options or the machine are at fault.
     pub cause: Cause,
+    /// The system's number for it.
+    pub os_error: Option<i32>,
     /// The window's other outputs, which were written.
     pub written: Vec<PathBuf>,
     /// The JFR file in which the window was saved instead.
@@ -49,7 +51,7 @@ impl OutputError {
 
     pub(super) fn new(cause: Cause, name: &str, reason: &str) -> OutputError {
         let message = format!("cannot write {name}: {reason}");
-        OutputError { message, cause, written: Vec::new(), rescued: None }
+        OutputError { message, cause, os_error: None, written: Vec::new(), rescued: None }
     }
 
     /// Names the path, the cause and the fix.
@@ -78,6 +80,6 @@ impl OutputError {
             _ => format!("{error}; choose another file with -f"),
         };
         let name = if path == Path::new("-") { "to standard output".into() } else { path.to_string_lossy() };
-        OutputError::new(Cause::Refused, &name, &reason)
+        OutputError { os_error: error.raw_os_error(), ..OutputError::new(Cause::Refused, &name, &reason) }
     }
 }

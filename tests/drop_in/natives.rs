@@ -1,7 +1,7 @@
 //! async-profiler's natives on a tool's own class, its agent options, and the agent's log.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::harness::{
     Collapsed, Java, Jdk, Jvm, Run, agent_library, asprof_layout, maven, repository, scratch,
@@ -22,13 +22,6 @@ fn embedder(jdk: &Jdk, library: &Path) -> Java {
 fn ask(jvm: &mut Jvm, command: &str) -> String {
     jvm.send_line(command);
     jvm.wait_for_line("DONE").trim().to_owned()
-}
-
-/// The library of `asprof-layout`, under another name.
-fn renamed_library() -> PathBuf {
-    let copy = scratch().join("other.so");
-    fs::copy(asprof_layout().join("lib/libasyncProfiler.so"), &copy).unwrap();
-    copy
 }
 
 fn a_class_with_some_of_the_natives_drives_the_library_from_any_thread(jdk: &Jdk) {
@@ -89,7 +82,9 @@ fn both_libraries_know_every_key_and_the_manual_names_it() {
 
 #[test]
 fn the_layouts_library_takes_async_profilers_agent_options_at_start_up_and_by_attach() {
-    let (jdk, library) = (Jdk::any(), renamed_library());
+    let (jdk, directory) = (Jdk::any(), scratch());
+    let library = directory.path().join("renamed.so");
+    fs::copy(asprof_layout().join("lib/libasyncProfiler.so"), &library).unwrap();
     let with =
         |options: &str| jdk.java("Embedder").flag(format!("-agentpath:{}={options}", library.display()));
     let mut jvm = with("START,Interval=1m,flat=50,").start();

@@ -46,10 +46,16 @@ pub(super) fn with_loading_class<T>(jvm: &Jvm, jni: Jni, work: impl Fn(&JClass) 
         unsafe {
             jvmti_call!(jvm.jvmti, GetMethodDeclaringClass, frame.method, &mut raw).ok()?;
             let class = &*(&raw const raw).cast::<JClass>();
-            let is_own = |name: &[u8]| Some(!JDK_PACKAGES.iter().any(|package| name.starts_with(package)));
+            let is_own = |signature: &[u8]| Some(!is_the_jdks(signature));
             let result = (jvm.jvmti.with_signature(class, is_own) == Some(true)).then(|| work(class));
             jni_call!(jni, v1_1.DeleteLocalRef, raw.cast());
             result
         }
     })
+}
+
+/// From JDK 18, reflection calls `System.load` through a class that it makes in its caller's package.
+fn is_the_jdks(signature: &[u8]) -> bool {
+    JDK_PACKAGES.iter().any(|package| signature.starts_with(package))
+        || memchr::memmem::find(signature, b"$$InjectedInvoker").is_some()
 }

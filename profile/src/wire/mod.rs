@@ -223,6 +223,7 @@ pub enum Ending {
 /// A message from the agent. A window is `Header`, then any mix of `Batch` and `Header`, then `WindowEnd`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[allow(clippy::large_enum_variant, reason = "a status is rare, and a batch is nearly as large")]
 pub enum Record {
     /// The request failed, or the recording cannot go on; the text names the cause and the fix.
     Refused(String),

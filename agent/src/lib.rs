@@ -25,8 +25,8 @@ mod instrument;
 mod internal_threads;
 mod jvm;
 mod libraries;
-#[cfg(not(test))]
 mod native_names;
+#[cfg(not(test))]
 mod portability;
 mod procfs;
 mod recompile;

@@ -110,7 +110,7 @@ pub extern "C" fn Java_one_profiler_AsyncProfiler_execute1(
 /// `getSamples()`.
 #[unsafe(no_mangle)]
 pub extern "C" fn Java_one_profiler_AsyncProfiler_getSamples(jni: Jni, _: Object) -> u64 {
-    answer(jni, |_| Ok(application::status().samples)).unwrap_or(0)
+    answer(jni, |_| Ok(reply::samples(&application::status()))).unwrap_or(0)
 }
 
 /// `addThread(thread)` and `removeThread(thread)`. A null thread is the calling one.

@@ -104,6 +104,7 @@ impl Plan {
         };
         if let Some(recording) = recording {
             (status.header, status.samples) = (recording.header(), recording.collector.tables.added);
+            status.surplus = recording.collector.tables.surplus;
             status.table_bytes = recording.collector.tables.bytes() as u64;
             status.overflowed = recording.collector.tables.overflowed;
             status.losses.extend(recording.failure.clone());
@@ -115,6 +116,7 @@ impl Plan {
         }
         if let Some(earlier) = &self.resumed {
             status.samples += earlier.samples;
+            status.surplus += earlier.surplus;
             status.overflowed += earlier.overflowed;
             status.elapsed = status.elapsed.saturating_add(earlier.elapsed);
         }

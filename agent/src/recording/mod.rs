@@ -12,6 +12,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use jprof_profile::model::{Event, EventKind, JvmChunks, Nanos, Origin, Trigger};
 use jprof_profile::options::Sampling;
+use jprof_profile::transform::NominalCount;
 use jprof_profile::wire::{Header, PerCpuEvents};
 use jprof_sampler::clock;
 use jprof_sampler::sample_header::EventIndex;
@@ -179,6 +180,7 @@ impl Recording {
                     };
                     engine::start(request, setup, &mut per_cpu)
                 })?;
+            recording.collector.tables.nominal.push(NominalCount::of(&event));
             recording.events[index] = event;
             recording.engines.push(engine);
         }

@@ -70,13 +70,18 @@ pub fn file_refusal(error: &OutputError) -> Refusal {
     Refusal::Io(text.split(" (os error ").next().unwrap_or_default().into())
 }
 
+/// The answer to `getSamples`, which is the total of collapsed text.
+pub fn samples(status: &Status) -> u64 {
+    status.samples + status.surplus
+}
+
 /// The answer to `metrics`. jprof's tables hold all that async-profiler keeps in the six stores that it names.
 pub fn metrics(status: &Status) -> String {
     let coverages = || status.header.events.iter().map(|event| &event.coverage);
     let others = ["flightrecorder", "classmap", "threadfilter", "runtimestubs", "nativelibs"];
     let mut lines = vec![format!("mem_calltracestorage_kb {}", status.table_bytes >> 10)];
     lines.extend(others.map(|store| format!("mem_{store}_kb 0")));
-    lines.push(format!("samples_total {}", status.samples));
+    lines.push(format!("samples_total {}", samples(status)));
     lines.push(format!("samples_skipped_total {}", coverages().map(|it| it.dropped).sum::<u64>()));
     lines.push(format!("calltracestorage_overflows_total {}", status.overflowed));
     // Every event has the same figure.

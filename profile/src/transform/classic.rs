@@ -4,12 +4,13 @@ use crate::model::{Event, Sample, Trigger};
 
 /// Counts an event's samples as if each had been taken at the event's interval.
 #[derive(Clone, Copy)]
-pub(crate) struct NominalCount {
+pub struct NominalCount {
     /// `None` where a sample is one occurrence, whatever it weighs.
     interval: Option<u64>,
 }
 
 impl NominalCount {
+    /// The count for an event's samples.
     pub fn of(event: &Event) -> NominalCount {
         // One sample holds all the ticks that its thread has missed, and busy callers of `malloc` are sampled less.
         let is_paced = matches!(event.kind.spec().trigger, Trigger::Signal | Trigger::Poll)
@@ -17,6 +18,7 @@ impl NominalCount {
         NominalCount { interval: (is_paced && !event.has_mean_interval).then_some(event.interval.max(1)) }
     }
 
+    /// How many a sample counts as, which is at least its own count.
     pub fn count(self, sample: &Sample) -> u64 {
         let intervals = self.interval.map_or(0, |interval| match sample.size {
             0 => sample.weight.saturating_add(interval / 2) / interval,

@@ -23,7 +23,7 @@ mod stall_sums;
 mod time_join;
 
 pub use call_tree::{Amount, CallTree, NameId, NodeId};
-pub(crate) use classic::NominalCount;
+pub use classic::NominalCount;
 pub use decimals::{decimals_of, raise_decimals};
 pub use glob::Glob;
 pub use keep_events::{keep_events, only_unfreed};

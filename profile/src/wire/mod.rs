@@ -150,6 +150,8 @@ pub struct Status {
     pub elapsed: Nanos,
     /// How many samples it has taken.
     pub samples: u64,
+    /// How many more they count as, where one stands for several of its event's intervals.
+    pub surplus: u64,
     /// The memory that its tables take.
     pub table_bytes: u64,
     /// How many of its samples have lost frames to `[broken: memory_limit]`.
@@ -181,6 +183,8 @@ impl Status {
 pub struct Resumption {
     /// How many samples it had taken.
     pub samples: u64,
+    /// How many more they counted as.
+    pub surplus: u64,
     /// How many of them had lost frames to the memory limit.
     pub overflowed: u64,
     /// How long it had run.

@@ -15,6 +15,7 @@ use jprof_profile::model::{
     EventId, FrameId, FrameKind, Function, FunctionId, Id, LabelSet, LabelSetId, Nanos, Sample, StackId,
     Stacks, Table, Thread, ThreadId,
 };
+use jprof_profile::transform::NominalCount;
 use jprof_profile::wire::{FrameRecord, LibraryRecord, Place};
 
 use self::context::Context;
@@ -54,6 +55,10 @@ pub struct Tables {
     pub(super) context: Context,
     /// How many samples were ever added.
     pub added: u64,
+    /// How many more they count as, where one stands for several of its event's intervals.
+    pub surplus: u64,
+    /// That count, for each event.
+    pub nominal: Vec<NominalCount>,
     /// How many of them had a stack that found no room.
     pub overflowed: u64,
     /// Samples within this span are added up; 0 while each has its own time.
@@ -92,6 +97,8 @@ impl Tables {
             context: Context::default(),
             timeline_dropped: 0,
             added,
+            surplus: 0,
+            nominal: Vec::new(),
             resolution,
             has_overflowed: false,
             overflowed: 0,
@@ -110,6 +117,8 @@ impl Tables {
         let Tables { added, overflowed, resolution, has_overflowed, timeline_dropped, slack, .. } = *self;
         Tables {
             added,
+            surplus: self.surplus,
+            nominal: self.nominal.clone(),
             overflowed,
             resolution,
             has_overflowed,
@@ -398,8 +407,13 @@ impl Tables {
     /// Adds a sample.
     pub fn add(&mut self, sample: Sample) {
         self.added += sample.count;
+        self.surplus += self.surplus_of(&sample);
         self.overflowed += self.count_overflowed(std::slice::from_ref(&sample));
         self.samples.push(sample);
+    }
+
+    fn surplus_of(&self, sample: &Sample) -> u64 {
+        self.nominal.get(sample.event.index()).map_or(0, |nominal| nominal.count(sample) - sample.count)
     }
 
     fn count_overflowed(&self, samples: &[Sample]) -> u64 {
@@ -415,6 +429,7 @@ impl Tables {
     pub fn take_back(&mut self, first: usize, is_wanted: impl Fn(&Sample) -> bool) -> Vec<Sample> {
         let taken: Vec<_> = self.samples.extract_if(first.., |sample| is_wanted(sample)).collect();
         self.added -= taken.iter().map(|sample| sample.count).sum::<u64>();
+        self.surplus = self.surplus.saturating_sub(taken.iter().map(|sample| self.surplus_of(sample)).sum());
         self.overflowed = self.overflowed.saturating_sub(self.count_overflowed(&taken));
         taken
     }

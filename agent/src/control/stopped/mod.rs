@@ -89,8 +89,8 @@ impl Stopped {
     /// What a recording with these options goes on from, and what it is told of that.
     pub fn resume_with(&self, options: &Options) -> (Option<&Legs>, Resumption) {
         let was_in_windows = self.options().is_some_and(|it| it.sampling.window.is_some());
-        let Status { samples, overflowed, elapsed, .. } = self.status;
-        let counts = Resumption { samples, overflowed, elapsed, notes: Vec::new() };
+        let Status { samples, surplus, overflowed, elapsed, .. } = self.status;
+        let counts = Resumption { samples, surplus, overflowed, elapsed, notes: Vec::new() };
         let reason = match self.samples() {
             Ok(_) if options.sampling.rolling.is_some() => {
                 "--last and --when keep nothing across a pause".into()

@@ -7,7 +7,7 @@ use jni::objects::JClass;
 use jvmti_bindings::sys::jvmti::jvmtiFrameInfo;
 
 use super::Jvm;
-use super::api_classes::register;
+use super::class_members::register;
 use super::env::{Jni, jni_call};
 use super::jvmti::jvmti_call;
 

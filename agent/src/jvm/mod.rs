@@ -5,6 +5,7 @@ pub mod api_classes;
 pub mod api_natives;
 pub mod at_safepoint;
 pub mod boot_field;
+mod class_members;
 pub mod classes;
 pub mod code_map;
 pub mod code_sources;

@@ -7,8 +7,8 @@ use std::sync::{Mutex, OnceLock};
 use jni::ids::JStaticFieldID;
 use jni::objects::JClass;
 
-use super::api_classes::{register, static_field};
 use super::api_natives::Native;
+use super::class_members::{register, static_field};
 use super::env::{Jni, jni_call};
 use super::loading_class::{NativeMethod, with_loading_class};
 use super::references::Local;

@@ -1,6 +1,6 @@
 //! Output formats, by name and by file extension.
 
-use super::{OptionError, Setting, View};
+use super::{OptionError, Setting};
 
 /// The most rows that `flat=N` and `traces=N` can ask for.
 const MAX_ROWS: usize = i32::MAX as usize;
@@ -133,15 +133,16 @@ impl Format {
 pub(super) fn apply(
     setting: &Setting,
     format: &mut Option<Format>,
-    view: &mut View,
+    rows: &mut Rows,
 ) -> Result<bool, OptionError> {
     if setting.key == "format" {
         let (text, mut formats) = (setting.text()?, Vec::new());
-        view.rows = Rows::default();
+        *rows = Rows::default();
         for item in text.split(',') {
-            let (name, rows) = item.split_once('=').map_or((item, None), |(name, rows)| (name, Some(rows)));
+            let (name, value) =
+                item.split_once('=').map_or((item, None), |(name, value)| (name, Some(value)));
             formats.push(name.parse()?);
-            apply(&Setting { key: name.into(), value: rows.map(Into::into) }, format, view)?;
+            apply(&Setting { key: name.into(), value: value.map(Into::into) }, format, rows)?;
         }
         if formats.len() > 1 && formats.iter().any(|it| !matches!(it, Format::Flat | Format::Traces)) {
             return Err(OptionError(format!(
@@ -151,14 +152,13 @@ pub(super) fn apply(
         return Ok(true);
     }
     let Ok(named) = setting.key.parse() else { return Ok(false) };
-    let rows = |default| setting.value.as_deref().map_or(Ok(default), |text| parse_rows(&setting.key, text));
+    let number =
+        |default| setting.value.as_deref().map_or(Ok(default), |text| parse_rows(&setting.key, text));
     match named {
-        Format::Flat => view.rows.flat = Some(rows(usize::MAX)?),
-        Format::Traces => view.rows.traces = Some(rows(Rows::TRACES)?),
-        _ => view.rows = setting.switch().map(|_| Rows::default())?,
+        Format::Flat => rows.flat = Some(number(usize::MAX)?),
+        Format::Traces => rows.traces = Some(number(Rows::TRACES)?),
+        _ => *rows = setting.switch().map(|_| Rows::default())?,
     }
-    // Among several files, a page's name settles its format.
-    view.graph.opens_tree = named == Format::Tree;
     *format = Some(named);
     Ok(true)
 }

@@ -419,7 +419,7 @@ impl Options {
             "connect" => self.connect = Some(setting.text()?.into()),
             "file" => self.destination.files.push(setting.text()?.to_owned()),
             "keep" => self.destination.keep = Some(setting.count("number of windows", 1_000_000)?),
-            _ => return format::apply(setting, &mut self.destination.format, &mut self.view),
+            _ => return format::apply(setting, &mut self.destination.format, &mut self.view.rows),
         }
         Ok(true)
     }

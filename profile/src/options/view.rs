@@ -178,6 +178,8 @@ impl View {
 
     /// Takes in where the result goes, after every setting. async-profiler matches frames as its output names them.
     pub(super) fn finish(&mut self, format: Option<Format>, files: &[String]) {
+        // Among several files, a page's name settles its format, so that alone would not say this.
+        self.graph.opens_tree = format == Some(Format::Tree);
         if self.is_classic && !(self.selection.include.is_empty() && self.selection.exclude.is_empty()) {
             let names = match format.or_else(|| Some(Format::of_file(files.first()?)?.0)) {
                 None | Some(Format::Text | Format::Flat | Format::Traces) => {

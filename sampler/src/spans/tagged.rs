@@ -9,6 +9,7 @@ use super::{ContextId, Key};
 use crate::clock::{self, Tid};
 
 const SEAT_BITS: u32 = 14;
+const SEAT_MASK: usize = (1 << SEAT_BITS) - 1;
 /// A thread's seat is one of so many.
 const PROBES: usize = 16;
 const STAMP_BITS: u32 = 12;
@@ -84,7 +85,7 @@ impl Seat {
 impl Running {
     fn seats(self) -> impl Iterator<Item = &'static Seat> {
         let first = self.platform.spread(SEAT_BITS);
-        (0..PROBES).filter_map(move |step| SEATS.get(first.wrapping_add(step) % SEATS.len()))
+        (0..PROBES).filter_map(move |step| SEATS.get(first.wrapping_add(step) & SEAT_MASK))
     }
 
     fn stamp(self) -> Option<&'static Stamp> {

@@ -27,7 +27,7 @@ pub const HITS: u64 = THINNED - 1;
 /// The most CPU time, in nanoseconds, that a probe has in hand. Below half of it, the interval is raised.
 const FULL_CREDIT: i64 = 4_000_000_000;
 /// Each hit costs a trap whatever the interval, so the handler looks at the budget at least this often.
-const LONGEST_PERIOD: u64 = 1024;
+pub const LONGEST_PERIOD: u64 = 1024;
 /// From here on a value is a pointer or a negative number, and a few of them would overflow a sum.
 const LARGEST_SIZE: u64 = 1 << 40;
 const LONGEST_INSTRUCTION: u64 = 15;
@@ -77,6 +77,10 @@ pub struct Terms {
     pub trap_cost: u64,
     /// `None` if every hit is sampled, whatever that costs.
     pub budget: Option<&'static Budget>,
+    /// The most hits that the kernel is asked to count before a signal.
+    pub longest_period: u64,
+    /// Whether another probe's handler may hit this one, which only a buffer tells from the application's hits.
+    pub needs_buffer: bool,
 }
 
 /// The registers at one hit.
@@ -110,7 +114,7 @@ impl Tally {
 
 /// What a buffer held.
 #[derive(Default)]
-struct Found {
+pub(crate) struct Found {
     newest: Option<Hit>,
     /// The application's hits before that.
     earlier: Tally,
@@ -131,7 +135,7 @@ impl Terms {
 
     /// The hits that are left in the buffer of a thread that takes no more signals.
     pub fn undelivered(&self, ring: PerfRing) -> Tally {
-        let period = self.interval.min(LONGEST_PERIOD);
+        let period = self.interval.min(self.longest_period);
         let Found { newest, mut earlier, .. } = self.read(ring, period);
         newest.inspect(|hit| earlier.add(period, hit.value));
         earlier
@@ -180,7 +184,7 @@ impl Probe {
     /// A random head start gives a thread with few hits its fair chance of a sample.
     pub fn new(terms: Terms, mut random: Random) -> Probe {
         let pending = random.below(terms.interval);
-        let period = terms.interval.saturating_sub(pending).clamp(1, LONGEST_PERIOD);
+        let period = terms.interval.saturating_sub(pending).min(terms.longest_period).max(1);
         Probe { terms, goal: terms.interval, pending, period, random }
     }
 
@@ -189,19 +193,29 @@ impl Probe {
         self.period
     }
 
+    /// Whether it can run on a thread that has this buffer.
+    pub(crate) fn can_run_with(&self, ring: Option<PerfRing>) -> bool {
+        ring.is_some() || !self.terms.needs_buffer
+    }
+
+    /// The hits since the last signal, unless all were in the agent's handlers. This calls nothing of libc.
+    pub(crate) fn find(&mut self, ring: Option<PerfRing>, context: Context) -> Option<Found> {
+        let found = ring.map_or_else(|| self.terms.guess(context), |ring| self.terms.read(ring, self.period));
+        self.pending = self.pending.saturating_add(found.own.saturating_mul(self.period.saturating_sub(1)));
+        (found.newest.is_some() || found.earlier.hits > 0).then_some(found)
+    }
+
     /// Takes the samples that are due, and gives the number of traps since the last signal.
     pub(crate) fn sample(
         &mut self,
         header: SampleHeader,
-        ring: Option<PerfRing>,
+        found: &Found,
         context: Context,
         sampler: &Sampler,
     ) -> u64 {
-        let found = ring.map_or_else(|| self.terms.guess(context), |ring| self.terms.read(ring, self.period));
-        let Found { newest, earlier: mut late, own } = found;
+        let Found { newest, earlier: mut late, own } = *found;
         let overflows = own.saturating_add(newest.is_some().into());
         let traps = late.hits.saturating_add(overflows.saturating_mul(self.period));
-        self.pending = self.pending.saturating_add(own.saturating_mul(self.period.saturating_sub(1)));
         let mut prompt = Tally::default();
         match newest {
             Some(hit) if hit.is_at(context) => {
@@ -237,7 +251,7 @@ impl Probe {
             let raised = (stride / 2).saturating_add(self.random.below(stride));
             self.goal = if credit < FULL_CREDIT / 2 { interval.max(raised) } else { interval };
         }
-        let period = self.goal.saturating_sub(self.pending).clamp(1, LONGEST_PERIOD);
+        let period = self.goal.saturating_sub(self.pending).min(self.terms.longest_period).max(1);
         if core::mem::replace(&mut self.period, period) != period {
             set_period(descriptor, period);
         }

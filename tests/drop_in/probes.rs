@@ -44,7 +44,7 @@ impl Program {
     #[track_caller]
     fn assert_refuses(&self, event: &str, cause: &str) {
         let status = if cause.starts_with("unknown event") { 2 } else { 1 };
-        let output = jprof("start -e").arg(event).arg(self.0.pid()).run().exits_with(status);
+        let output = jprof(&format!("start -e {event}")).arg(self.0.pid()).run().exits_with(status);
         assert!(output.stderr.contains(cause), "{event}: {output}");
     }
 
@@ -121,7 +121,8 @@ fn the_functions_of_the_handler_can_be_probed_and_its_own_calls_do_not_count() {
         return;
     }
     let mut program = Program::loaded(Program::java(Jdk::any()));
-    for functions in [["memcpy", "clock_gettime"], ["__errno_location", "ioctl"]] {
+    // Every sample calls both of the second pair, so each of those handlers hits the other's breakpoint.
+    for functions in [["memcpy", "ioctl"], ["__errno_location", "clock_gettime"]] {
         let recorded =
             program.record(&format!("-e {},ctimer -i 1", functions.join(",")), "libc processors libc");
         for function in functions {
@@ -142,6 +143,7 @@ fn the_functions_of_the_handler_can_be_probed_and_its_own_calls_do_not_count() {
     program.assert_refuses("mem:watched_total+1/8:w", "no multiple of 8");
     program.assert_refuses("mem:watched_total:r", "write :rw");
     program.assert_refuses("counted,hot,malloc,free,ioctl", "debug registers");
+    program.assert_refuses("counted,malloc,free --begin hot --end ioctl", "debug registers");
     program.assert_refuses("no_pmu/event=1,umask=2/", "no PMU 'no_pmu'");
     program.finish();
 }

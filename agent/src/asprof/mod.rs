@@ -107,7 +107,7 @@ fn start(caller: Caller, command: &Command) -> Result<String, Refusal> {
         return Err(Refusal::state(reply::ALREADY_STARTED));
     }
     // One that has reached its timeout would wait to be collected.
-    if status.activity == Activity::Finished {
+    if status.activity == Activity::Finished && command.action == Some(Action::Start) {
         let _ = application::stop("");
     }
     let settings = settings_of(command)?;

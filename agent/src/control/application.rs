@@ -16,7 +16,7 @@ use super::{Answer, Command, Control, agent_options, send_if_running, stopped, s
 use crate::failure;
 use crate::jvm::{Jni, Jvm};
 
-/// The control thread itself waits up to 45 s for a recording's files.
+/// The control thread itself waits up to 45 s for a recording's files, or for the JVM's Flight Recorder.
 const TIMEOUT: Duration = Duration::from_secs(60);
 const NO_ANSWER: &str = "jprof's thread has not answered; `jprof status` tells what it is doing";
 
@@ -42,7 +42,9 @@ pub fn begin(jvm: &'static Jvm, jni: Jni, settings: Vec<Setting>) -> Result<(), 
     agent_options::check(&settings)?;
     let (reply, answer) = crossbeam_channel::bounded(1);
     submit(jvm, jni, Command::Start(settings, Client::Attach.into(), reply));
-    Answer(answer).wait().unwrap_or_else(|| Err(failure::check().err().unwrap_or(NO_ANSWER).into()))
+    Answer(answer)
+        .wait_for(TIMEOUT)
+        .unwrap_or_else(|| Err(failure::check().err().unwrap_or(NO_ANSWER).into()))
 }
 
 /// Writes the recording so far by these options.

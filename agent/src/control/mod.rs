@@ -77,12 +77,14 @@ impl Answer {
     ///
     /// It polls, since this is the application's thread: std's blocking waits need a thread-local, and may abort.
     pub fn wait(self) -> Option<Result<(), String>> {
+        self.wait_for(START_TIMEOUT)
+    }
+
+    fn wait_for(self, timeout: Duration) -> Option<Result<(), String>> {
         let began = Instant::now();
         loop {
             match self.0.try_recv() {
-                Err(TryRecvError::Empty) if began.elapsed() < START_TIMEOUT => {
-                    std::thread::sleep(ANSWER_POLL)
-                }
+                Err(TryRecvError::Empty) if began.elapsed() < timeout => std::thread::sleep(ANSWER_POLL),
                 answer => return answer.ok(),
             }
         }

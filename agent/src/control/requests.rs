@@ -87,7 +87,11 @@ impl Control {
     pub(super) fn begin(&mut self, settings: Vec<Setting>, client: Client) -> Result<(), String> {
         if settings.contains(&Setting::flag("resume")) {
             let finished = self.session.iter_mut().filter(|it| it.activity() == Activity::Finished);
-            finished.for_each(|session| session.set_aside(false));
+            for session in finished {
+                session.set_aside(false);
+                // If it could not be set aside, this is the only copy of the samples that are to be kept.
+                session.is_released = false;
+            }
         }
         if let Some(mut released) = self.session.take_if(|session| session.is_released || session.is_over()) {
             released.close(Ending::Done);

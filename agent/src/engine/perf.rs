@@ -253,6 +253,9 @@ impl PerfEvent {
             std::mem::forget(held);
             return None;
         };
+        // A handler that was running may have turned it on again.
+        // SAFETY: as above.
+        unsafe { ioctls::DISABLE(held.0.as_raw_fd(), 0) };
         if self.is_slow_to_close {
             super::slow_close::close(held);
         }

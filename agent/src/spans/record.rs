@@ -17,11 +17,11 @@ const SPAN: u64 = 3;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Joining {
     /// They have its id.
-    ById,
+    Id,
     /// It is a tagged span, in which its thread was not sampled.
-    ByTime,
+    Time,
     /// It is one in which its thread may have been.
-    ByTimeWithSample,
+    TimeWithSample,
 }
 
 /// A span, with what its thread's stack says of it.
@@ -71,7 +71,7 @@ impl SpanRecord {
         let queued =
             |depth| if let Item::Barrier { queued } = at(depth).item() { Some(queued) } else { None };
         let queued = if kind == SpanKind::Task { (1..=below).rev().find_map(queued).unwrap_or(0) } else { 0 };
-        let joining = Joining::ById;
+        let joining = Joining::Id;
         Some(SpanRecord {
             kind,
             name,
@@ -165,7 +165,7 @@ impl Record<'_> {
                     queued,
                     thread: Key(thread),
                     tid: Tid((head >> 32) as u32),
-                    joining: *[Joining::ById, Joining::ByTime, Joining::ByTimeWithSample]
+                    joining: *[Joining::Id, Joining::Time, Joining::TimeWithSample]
                         .get(usize::from((head >> 24) as u8))?,
                 };
                 Record::Span(span, labels.as_chunks().0)

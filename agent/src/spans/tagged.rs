@@ -76,7 +76,7 @@ pub fn emit(jni: Jni, [start, end]: [i64; 2], tag: &[u8], is_virtual: impl FnOnc
     // Spans that begin together end apart, or have other tags.
     let entry = caller.span(kind, name, start ^ (end ^ name.0).rotate_left(32) ^ now.rotate_left(16), 0);
     let Some(span) = SpanRecord::of(entry, None, caller.key, tid, end) else { return };
-    let joining = if is_sampled { Joining::ByTimeWithSample } else { Joining::ByTime };
+    let joining = if is_sampled { Joining::TimeWithSample } else { Joining::Time };
     let (span, log) = (SpanRecord { start, joining, ..span }, &memory.store.log);
     let is_logged = span.log(log, Priority::Low, None)
         || (counters.note_overflow(source) || is_sampled) && span.log(log, Priority::High, None);

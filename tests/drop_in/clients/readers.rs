@@ -143,7 +143,7 @@ struct File {
 
 impl File {
     fn beside(&self, extension: &str) -> Result<String, String> {
-        let read = fs::read_to_string(self.copy.with_added_extension(extension));
+        let read = fs::read_to_string(format!("{}.{extension}", self.copy.display()));
         read.map_err(|_| format!("its reader '{extension}' failed"))
     }
 

@@ -7,10 +7,10 @@ use std::ffi::c_int;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use jprof_profile::model::{Coverage, FrameKind, Function, StackId};
+use jprof_profile::model::{Coverage, EventKind, FrameKind, Function, StackId};
 use jprof_profile::options::EventRequest;
 use jprof_sampler::clock::Tid;
-use jprof_sampler::probe::{HITS, LATE, NO_SIZE, Probe, THINNED, Terms};
+use jprof_sampler::probe::{HITS, LATE, LONGEST_PERIOD, NO_SIZE, Probe, THINNED, Terms};
 use jprof_sampler::random::Random;
 use jprof_sampler::thread_timer::Driver;
 
@@ -39,7 +39,8 @@ impl Starter for Probes {
         let permit = DESCRIPTORS.take(Need::Busy)?;
         let probe = Probe::new(self.terms, Random::seeded(tid.0.into()));
         let driver = |descriptor| Driver::Probe(descriptor, probe);
-        Some((self.source.start(tid, signal, probe.period(), permit, Need::Busy, driver)?, tid.cpu_time()?))
+        let event = self.source.start(tid, signal, probe.period(), permit, Need::Busy, driver)?;
+        (event.is_mapped() || !self.terms.needs_buffer).then_some((event, tid.cpu_time()?))
     }
 
     fn lateness(&self, _: Tid, event: &PerfEvent, _: u64) -> u64 {
@@ -83,7 +84,21 @@ impl Probing {
         let is_unlimited = setup.interval == 1 && !request.has_default_interval;
         let pace = (!is_unlimited).then(|| Pace::new(setup.event));
         let (argument, budget) = (site.argument, pace.as_ref().map(Pace::budget));
-        let terms = Terms { interval: setup.interval, argument, trap_cost: pace::trap_cost(), budget };
+        let terms = Terms {
+            interval: setup.interval,
+            argument,
+            trap_cost: pace::trap_cost(),
+            budget,
+            // On kernels before 2025, a uprobe overflows at the first hit after each change of its period.
+            longest_period: if site.is_patched() { 1 } else { LONGEST_PERIOD },
+            needs_buffer: setup
+                .sampling
+                .events
+                .iter()
+                .filter(|it| it.event.kind == EventKind::PerfEvent)
+                .count()
+                > 1,
+        };
         let mut source = PerfSource::of(site.attributes(), &setup);
         (source.user_only, source.kernel_frames, source.registers) = (true, false, terms.registers());
         source.is_slow_to_close = site.is_patched();

@@ -123,7 +123,7 @@ impl Ledger {
         names: &mut Names,
         collector: &mut Collector,
     ) {
-        let is_sampled_tag = span.joining == Joining::ByTimeWithSample;
+        let is_sampled_tag = span.joining == Joining::TimeWithSample;
         self.sampled_tags[usize::from(!collector.tables.takes_markers())] += u64::from(is_sampled_tag);
         let is_wanted = self.wanted.remove(&span.id).is_some() || is_sampled_tag;
         let inner = if span.root == span.id {
@@ -211,7 +211,7 @@ impl Ledger {
             values: values.values(),
             ..Marker::default()
         };
-        if span.joining == Joining::ById {
+        if span.joining == Joining::Id {
             return collector.tables.add_paced_marker(&self.schema, marker);
         }
         marker.values.push(MarkerValue::Number(collector.window_start.saturating_sub(start)));

@@ -39,6 +39,8 @@ pub struct Gaps {
 
 #[derive(Default)]
 struct State {
+    /// Those of the control thread, which stay off. With them, the kernel refuses one breakpoint too many at the start.
+    reservation: Option<CallLog>,
     /// `None` for a thread that could not have one.
     logs: FxHashMap<Tid, Option<CallLog>>,
     /// Calls that have been read, and not passed on.
@@ -119,10 +121,14 @@ impl Breakpoints {
     /// Fails if the kernel allows none. No thread has them yet.
     pub fn new(breakpoints: Vec<Breakpoint>) -> io::Result<Breakpoints> {
         [&DESCRIPTORS, &BUFFERS].iter().for_each(|quota| quota.recount());
-        CallLog::open(Tid::current(), &breakpoints, 1, Need::Busy)?;
+        let reservation = Some(CallLog::open(Tid::current(), &breakpoints, 1, Need::Busy)?);
         let is_scarce = getrlimit(Resource::Memlock).current.is_some_and(|limit| limit < AMPLE_LOCKED_BYTES);
         let most_roomy = if is_scarce && !procfs::may_lock_any_memory() { 0 } else { ROOMY_THREADS };
-        Ok(Breakpoints { breakpoints, most_roomy, state: Mutex::default() })
+        Ok(Breakpoints {
+            breakpoints,
+            most_roomy,
+            state: Mutex::new(State { reservation, ..State::default() }),
+        })
     }
 
     /// The calls up to `now`, in order. Where some may be missing there is an `End`, since a window may have closed.
@@ -156,7 +162,7 @@ impl Breakpoints {
         let mut state = lock(&self.state);
         state.read(None);
         state.is_removed = true;
-        let logs = std::mem::take(&mut state.logs);
+        let logs = (std::mem::take(&mut state.logs), state.reservation.take());
         drop(state);
         drop(logs);
     }

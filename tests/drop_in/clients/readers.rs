@@ -32,8 +32,8 @@ pub enum Form {
     Jfr,
     /// JFR with the JVM's own events.
     SyncedJfr,
-    /// What async-profiler leaves after `resume`. The JDK's reader finds no stacks in its later chunks.
-    TheirResumedJfr,
+    /// A file of async-profiler's that the JDK's reader fails on: one after `resume`, or of `jfrsync` on JDK 8.
+    TheirFlawedJfr,
 }
 
 /// The work that a file must have, and no other.
@@ -164,7 +164,7 @@ impl File {
             Form::Flame | Form::ReversedFlame | Form::Tree => {
                 self.work.check_page(self.form, &self.beside("shown")?)
             }
-            Form::TheirResumedJfr => self.check_jfr("jmc").and(self.check_jfr("converter")),
+            Form::TheirFlawedJfr => self.check_jfr("jmc").and(self.check_jfr("converter")),
             Form::Jfr | Form::SyncedJfr => {
                 let counts = [self.check_jfr("jdk")?, self.check_jfr("jmc")?, self.check_jfr("converter")?];
                 let agree = counts.iter().all(|&count| count == counts[0]);
@@ -228,7 +228,7 @@ impl Readers {
     pub fn bytes(&mut self, name: &str, bytes: &[u8], form: Form, work: Work) {
         let extension = match form {
             Form::Flame | Form::ReversedFlame | Form::Tree => "html",
-            Form::Jfr | Form::SyncedJfr | Form::TheirResumedJfr => "jfr",
+            Form::Jfr | Form::SyncedJfr | Form::TheirFlawedJfr => "jfr",
             _ => "txt",
         };
         let copy = self.directory.path().join(format!("{}.{extension}", self.files.len()));

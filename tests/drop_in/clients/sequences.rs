@@ -48,7 +48,9 @@ fn intellij(jdk: &Jdk) {
         client.work("first", "wall+alloc+lock");
         library.assert_records_in(&client.jvm);
         let transcript = client.exit();
-        client.file("run.jfr", Form::SyncedJfr, work("wall", "first"));
+        let is_flawed = library == Library::AsyncProfiler && jdk.version == 8;
+        let form = if is_flawed { Form::TheirFlawedJfr } else { Form::SyncedJfr };
+        client.file("run.jfr", form, work("wall", "first"));
         // The IDE shows the program's console, so the profiler's lines belong in the log.
         let console = client.jvm.stderr() + &client.jvm.stdout().replace("REPLY <null>\n", "");
         client.readers.require(console.is_empty(), || format!("the console has {console:?}"));
@@ -68,7 +70,7 @@ pub fn as_spark(library: Library, client: &mut Session) {
     };
     client.expect(&command("start"), STARTED);
     library.assert_records_in(&client.jvm);
-    let form = if library == Library::Jprof { Form::Jfr } else { Form::TheirResumedJfr };
+    let form = if library == Library::Jprof { Form::Jfr } else { Form::TheirFlawedJfr };
     let path = client.jvm.path("profile-exec-1.jfr");
     let (mut tail, mut copy) = (File::open(&path).expect("the file is there after start"), Vec::new());
     for (phase, so_far) in [("first", "first"), ("second", "first+second"), ("third", "first+second+third")] {

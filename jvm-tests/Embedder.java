@@ -43,9 +43,13 @@ public class Embedder {
         }
     }
 
-    /** By reflection, which later JDKs' compilers have no warning for. */
+    /** With -Dreflects=true, the JDK's frames and a class that it makes come between. */
     private static void load(String library) throws ReflectiveOperationException {
-        System.class.getMethod("load", String.class).invoke(null, library);
+        if (Boolean.getBoolean("reflects")) {
+            System.class.getMethod("load", String.class).invoke(null, library);
+        } else {
+            System.load(library);
+        }
     }
 
     private static String answer(String command) {

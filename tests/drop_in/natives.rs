@@ -25,7 +25,7 @@ fn ask(jvm: &mut Jvm, command: &str) -> String {
 }
 
 fn a_class_with_some_of_the_natives_drives_the_library_from_any_thread(jdk: &Jdk) {
-    let mut jvm = embedder(jdk, agent_library()).checking_jni().start();
+    let mut jvm = embedder(jdk, agent_library()).flag("-Dreflects=true").checking_jni().start();
     assert_eq!(ask(&mut jvm, "start,interval=1ms,tlab,log=agent.log"), "Profiling started|");
     ask(&mut jvm, "work");
     // As with async-profiler, a file that cannot be written leaves the recording running.

@@ -141,7 +141,9 @@ fn a_stopped_recording_is_dumped_any_number_of_times_and_resumed_by_any_copy_of_
     ask(&mut jvm, "paused");
     assert_eq!(dump(&mut jvm, "2.txt"), first);
 
-    assert!(status(&jvm).contains(&format!("waits for `jprof stop`: {samples} samples")));
+    expect(&mut jvm, "collapsed,file=counts.txt", "OK");
+    assert_eq!(samples, Collapsed::read(jvm.path("counts.txt")).total().to_string());
+    assert!(status(&jvm).contains("waits for `jprof stop`: "));
     command(&jvm, "resume");
     ask(&mut jvm, "second");
     command(&jvm, "stop -f both.jfr");

@@ -1,5 +1,6 @@
 //! async-profiler's own jar, with each way in which it finds a library.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
@@ -62,7 +63,7 @@ fn every_method_works(jdk: &Jdk) {
     with_both(|library, readers| {
         let mut client = Session::with(library, jdk, readers);
         use_the_bean_s_methods(library, &mut client);
-        client.execute("start,event=wall,filter");
+        client.execute("start,event=wall,filter,threads");
         client.call("addThread worker");
         client.work("first", "wall");
         client.call("removeThread worker");
@@ -72,7 +73,8 @@ fn every_method_works(jdk: &Jdk) {
         let chosen = client.profile("dumpCollapsed SAMPLES", Form::Collapsed, work("wall", "first"));
         let chosen = Collapsed::parse(&chosen);
         let (caller, worker) = (chosen.count("Drive.main"), chosen.count("ThreadPoolExecutor.runWorker"));
-        let are_all = caller > 0 && caller + worker == chosen.total();
+        let threads = BTreeSet::from_iter(chosen.stacks.iter().map(|stack| &stack.frames[0]));
+        let are_all = caller > 0 && worker > 0 && threads.len() == 2;
         client.readers.require(are_all, || format!("the two threads that were added have {chosen}"));
         client.exit()
     });

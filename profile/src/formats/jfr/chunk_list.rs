@@ -65,7 +65,7 @@ impl EarlierChunks {
         let mut start = [0; 5 * 9];
         let length = file.read_at(&mut start, first.metadata)?;
         let mut rest = &start[..length];
-        let [.., id] = [(); 5].map(|()| super::write::take_number(&mut rest));
+        let [.., id] = [(); 5].map(|()| super::number::take_number(&mut rest));
         let length = chunks.last().map_or(first.bytes.end, |last| last.bytes.end);
         Ok(EarlierChunks { length, clock: Some(first.clock), is_beside_jvm: id >= IDS_BESIDE_JVM })
     }

@@ -8,6 +8,7 @@
 
 mod chunk_list;
 mod names;
+mod number;
 mod read;
 mod write;
 

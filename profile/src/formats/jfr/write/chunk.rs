@@ -4,9 +4,10 @@ use std::io::{self, Write};
 
 use super::constants::Constants;
 use super::encoder::Encoder;
-use super::samples::{ABSENT, Storage};
-use super::schema::Type;
-use super::shape::{Numbering, Shape};
+use super::numbering::Numbering;
+use super::samples::Storage;
+use super::schema::{ABSENT, Type};
+use super::shape::Shape;
 use super::story::Story;
 use super::story_items::{Item, spare_waits};
 use super::{metadata, timeline};

@@ -1,6 +1,7 @@
 //! JFR's encodings of numbers, strings and events.
 
-use super::shape::Numbering;
+use super::numbering::Numbering;
+use crate::formats::jfr::number::put_number;
 
 const NULL_STRING: u8 = 0;
 /// The only encoding of a symbol that async-profiler's converter takes, even of an empty one.
@@ -14,19 +15,6 @@ pub struct Encoder {
     pub numbering: Numbering,
 }
 
-/// Takes a number that [`Encoder::number`] wrote from the front of some bytes.
-pub fn take_number(bytes: &mut &[u8]) -> u64 {
-    let mut number = 0;
-    for place in 0..9 {
-        let byte = bytes.split_off_first().map_or(0, |&byte| u64::from(byte));
-        number |= if place < 8 { byte & 0x7f } else { byte } << (7 * place);
-        if byte < 0x80 {
-            break;
-        }
-    }
-    number
-}
-
 impl Encoder {
     pub fn new(numbering: Numbering) -> Encoder {
         Encoder { bytes: Vec::new(), numbering }
@@ -37,17 +25,9 @@ impl Encoder {
         self.number(self.numbering.id(of))
     }
 
-    /// An integer, a boolean or a constant's key: seven bits a byte, except that a ninth byte has eight.
+    /// An integer, a boolean or a constant's key.
     pub fn number(&mut self, number: impl Into<u64>) -> &mut Self {
-        let mut rest: u64 = number.into();
-        for _ in 0..8 {
-            if rest < 0x80 {
-                break;
-            }
-            self.bytes.push(rest as u8 | 0x80);
-            rest >>= 7;
-        }
-        self.bytes.push(rest as u8);
+        put_number(&mut self.bytes, number.into());
         self
     }
 
@@ -86,7 +66,7 @@ impl Encoder {
     pub fn event(&mut self, id: impl Into<u64>, fields: impl FnOnce(&mut Encoder) -> &mut Encoder) {
         let (start, id, numbering) = (self.bytes.len(), id.into(), self.numbering);
         let first_field = self.nothing().number(numbering.event_id(id)).bytes.len();
-        numbering.retime(id, first_field, fields(self));
+        numbering.retime(id, first_field, &mut fields(self).bytes);
         let body = self.bytes.len() - start - 1;
         match (1..8).find(|width| body + width < 1 << (7 * width)).unwrap_or(8) {
             1 => self.bytes[start] = body as u8 + 1,

@@ -3,8 +3,8 @@
 use indexmap::IndexSet;
 
 use super::encoder::Encoder;
+use super::numbering::Numbering;
 use super::schema::{DECLARATIONS, Declaration, Field, FieldType, Role, Type, attribute_fields};
-use super::shape::Numbering;
 use super::story_schema;
 use crate::formats::jfr::METADATA_EVENT;
 

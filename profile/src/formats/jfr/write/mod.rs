@@ -5,6 +5,7 @@ mod chunk;
 mod constants;
 mod encoder;
 mod metadata;
+mod numbering;
 mod padded;
 mod samples;
 mod schema;
@@ -19,7 +20,6 @@ use std::iter::Peekable;
 
 pub use appender::{Appender, Stage};
 use chunk::{Chunk, Recorded};
-pub(super) use encoder::take_number;
 pub use padded::Disk;
 pub(super) use padded::{SHORTEST_PADDING, padding_of_size};
 use samples::Storage;

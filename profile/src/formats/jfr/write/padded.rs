@@ -15,7 +15,7 @@ use std::os::unix::fs::FileExt;
 use super::chunk::Extent;
 use super::encoder::Encoder;
 use super::metadata;
-use super::shape::Numbering;
+use super::numbering::Numbering;
 use crate::formats::jfr::{CHECKPOINT_EVENT, HEADER_SIZE};
 use crate::model::{Nanos, Origin};
 

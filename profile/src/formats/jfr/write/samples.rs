@@ -2,14 +2,12 @@
 
 use super::constants::{CPU_STATE_KEY, Constants, state_key};
 use super::encoder::Encoder;
-use super::schema::Type;
+use super::schema::{ABSENT, Type};
 use crate::formats::jfr::names;
 use crate::model::{Attributes, Event, EventId, EventKind, Id, Nanos, Profile, Sample, ThreadState, Unit};
 
 /// An execution sample has no weight, so it is repeated. Counts beyond this are totals, not samples.
 const MAX_REPEATS: u64 = 20_000_000;
-/// The JDK's value for a `long` that does not apply.
-pub const ABSENT: u64 = i64::MIN as u64;
 
 /// How one event's samples are stored.
 #[derive(Clone)]

@@ -3,6 +3,9 @@
 use FieldType::{Address, Array, Bytes, Epoch, Instant, Pooled, Span, Value};
 use Type::*;
 
+/// The JDK's value for a `long` that does not apply.
+pub const ABSENT: u64 = i64::MIN as u64;
+
 /// A type. Its number is its id in the file, where 0 and 1 are reserved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Type {

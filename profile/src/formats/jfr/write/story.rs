@@ -4,8 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::constants::Constants;
 use super::encoder::Encoder;
-use super::samples::ABSENT;
-use super::schema::Type;
+use super::schema::{ABSENT, Type};
 use super::story_items::{Item, SpareWaits, pieces, total_of};
 use crate::model::{CounterReading, JvmCounter, Marker, MarkerValue, Nanos, Profile, Stall, StallTotal};
 use crate::transform::Selected;

@@ -36,7 +36,7 @@ fn uses_bindings(line: &str) -> bool {
                 .any(|start| word.starts_with(start))
             || word.strip_prefix("jvmti").is_some_and(|rest| rest.starts_with(char::is_uppercase))
     };
-    code.split(|c: char| !c.is_alphanumeric() && c != '_').any(is_raw)
+    code.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|&word| word != "JNI_OnLoad").any(is_raw)
         || code.contains("jni::")
         || code.contains("extern \"system\"") && !code.contains("fn Agent_On")
 }

@@ -47,7 +47,9 @@ fn a_class_with_some_of_the_natives_drives_the_library_from_any_thread(jdk: &Jdk
     ask(&mut jvm, "work");
     jvm.close_stdin();
     let output = jvm.finish().success();
-    assert!(output.stderr.is_empty() && !output.stdout.contains("WARNING"), "{output}");
+    // JDK 8 warns once of a call of its own, whichever library is loaded.
+    let warnings = output.stdout.matches("WARNING").count();
+    assert!(output.stderr.is_empty() && warnings <= usize::from(jdk.version == 8), "{output}");
     assert!(Collapsed::read(jvm.path("at-exit.folded")).count("Embedder.spin") > 0);
 }
 on_two_jdks!(a_class_with_some_of_the_natives_drives_the_library_from_any_thread);

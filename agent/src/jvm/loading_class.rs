@@ -33,8 +33,6 @@ pub unsafe fn bind(jvm: &Jvm, jni: Jni, methods: &[NativeMethod]) -> bool {
 }
 
 pub(super) fn with_loading_class<T>(jvm: &Jvm, jni: Jni, work: impl Fn(&JClass) -> T) -> Option<T> {
-    // JDK 8's own loader has made a call and not checked it, for which `-Xcheck:jni` would blame the next.
-    jni.clear_exception();
     let (mut frames, mut count) = (Vec::<jvmtiFrameInfo>::with_capacity(DEPTH), 0);
     // SAFETY: a null thread is the calling one, and JVMTI initialises `count` elements, at most `DEPTH`.
     unsafe {

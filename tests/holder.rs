@@ -66,8 +66,8 @@ fn waits_are_charged_to_their_cause(jdk: &Jdk) {
     }
 }
 on_jdks!(
-    waits_are_charged_to_their_cause: jdk8, jdk17, jdk25;
-    ignored jdk11, jdk21, jdk22, jdk23, jdk24, jdk26, jdk27
+    waits_are_charged_to_their_cause: jdk8, jdk25;
+    ignored jdk11, jdk17, jdk21, jdk22, jdk23, jdk24, jdk26, jdk27
 );
 
 fn so_are_the_waits_of_virtual_threads(jdk: &Jdk) {

@@ -178,7 +178,7 @@ fn files_read_as_async_profiler_s_do(jdk: &Jdk) {
     }
     assert_otlp(&ours);
 }
-on_jdks!(files_read_as_async_profiler_s_do: jdk17; ignored jdk11, jdk21, jdk25);
+on_jdks!(files_read_as_async_profiler_s_do: ; ignored jdk11, jdk17, jdk21, jdk25);
 
 /// Its values are the counts of collapsed text, with and without `total`.
 fn assert_otlp(dumps: &Dumps) {

@@ -177,6 +177,7 @@ fn each_cycle_of_stop_and_resume_appends_only_its_own_samples_to_a_jfr_file() {
 }
 
 #[test]
+#[ignore = "needs JPROF_ALL_JDKS=1 scripts/test"]
 fn a_recording_too_large_to_keep_whole_keeps_its_totals_and_says_what_it_lost() {
     if !perf_sees_kernel() {
         return;

@@ -60,7 +60,7 @@ fn each_area_grows_alone(jdk: &Jdk) {
         ],
     );
 }
-on_jdks!(each_area_grows_alone: jdk8, jdk25; ignored jdk11, jdk17, jdk21, jdk22, jdk23, jdk24, jdk26, jdk27);
+on_jdks!(each_area_grows_alone: jdk25; ignored jdk8, jdk11, jdk17, jdk21, jdk22, jdk23, jdk24, jdk26, jdk27);
 
 const FRAGMENTATION: [Step; 5] = [
     ("holes 128", &[("malloc in use", 8.0), ("malloc free", 120.0)]),

@@ -92,8 +92,8 @@ fn the_culprit_is_named_with_no_flag(jdk: &Jdk) {
     }
 }
 on_jdks!(
-    the_culprit_is_named_with_no_flag: jdk8, jdk17, jdk25;
-    ignored jdk11, jdk21, jdk22, jdk23, jdk24, jdk26, jdk27
+    the_culprit_is_named_with_no_flag: jdk8, jdk25;
+    ignored jdk11, jdk17, jdk21, jdk22, jdk23, jdk24, jdk26, jdk27
 );
 
 fn the_culprit_is_named_under_any_compilation_policy(jdk: &Jdk) {
@@ -103,7 +103,7 @@ fn the_culprit_is_named_under_any_compilation_policy(jdk: &Jdk) {
         assert_culprit_is_named(&mut jvm);
     }
 }
-on_jdks!(the_culprit_is_named_under_any_compilation_policy: jdk8, jdk21);
+on_jdks!(the_culprit_is_named_under_any_compilation_policy: jdk21; ignored jdk8);
 
 /// Three threads on one core are switched often, wherever they are.
 #[test]

@@ -72,8 +72,8 @@ fn a_slice_of_the_soak_passes(jdk: &Jdk) {
     }
 }
 on_jdks!(
-    a_slice_of_the_soak_passes: jdk8, jdk21, jdk25;
-    ignored jdk11, jdk17, jdk22, jdk23, jdk24, jdk26, jdk27
+    a_slice_of_the_soak_passes: jdk8, jdk25;
+    ignored jdk11, jdk17, jdk21, jdk22, jdk23, jdk24, jdk26, jdk27
 );
 
 fn jni_checks_find_nothing(jdk: &Jdk) {

@@ -20,7 +20,10 @@ fn waiting_and_computing_get_their_shares(jdk: &Jdk) {
     let shares = [("Truth.waiting", "TRUTH waiting"), ("Truth.computing", "TRUTH computing")];
     assert_shares(&profile, &shares.map(|(method, line)| (method, output.figure(line))), 5.0);
 }
-on_two_jdks!(waiting_and_computing_get_their_shares);
+on_jdks!(
+    waiting_and_computing_get_their_shares: jdk25;
+    ignored jdk8, jdk11, jdk17, jdk21, jdk22, jdk23, jdk24, jdk26, jdk27
+);
 
 #[test]
 fn a_slow_read_of_libjvm_s_symbols_takes_nothing_from_the_first_recording() {

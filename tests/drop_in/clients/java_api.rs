@@ -82,6 +82,7 @@ fn every_method_works(jdk: &Jdk) {
 on_jdks!(every_method_works: jdk25; ignored jdk8, jdk17);
 
 #[test]
+#[ignore = "needs JPROF_ALL_JDKS=1 scripts/test"]
 fn as_a_java_agent_it_starts_a_recording_and_its_bean_has_every_method() {
     with_both(|library, readers| {
         let java = drive(Jdk::any()).flag(format!("-Done.profiler.libraryPath={}", library.path().display()));

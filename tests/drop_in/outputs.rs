@@ -178,7 +178,8 @@ fn files_read_as_async_profiler_s_do(jdk: &Jdk) {
     }
     assert_otlp(&ours);
 }
-on_jdks!(files_read_as_async_profiler_s_do: ; ignored jdk11, jdk17, jdk21, jdk25);
+// Before JDK 15, the two name a lambda's class differently: see `docs/formats.md`.
+on_jdks!(files_read_as_async_profiler_s_do: ; ignored jdk17, jdk21, jdk25);
 
 /// Its values are the counts of collapsed text, with and without `total`.
 fn assert_otlp(dumps: &Dumps) {

@@ -201,6 +201,20 @@ impl Counting {
     }
 }
 
+/// A drain's work for a perf event on each thread: gives back what is over the quotas, and collects what has no stack.
+pub(super) fn tick_threads<S: Starter<Running = PerfEvent>>(
+    threads: &PerThread<S>,
+    source: &PerfSource,
+    stackless: &Stackless,
+    collector: &mut Collector,
+) {
+    threads.restart(DESCRIPTORS.excess(), |_| true);
+    threads.restart(BUFFERS.excess(), PerfEvent::is_mapped);
+    threads.tick();
+    stackless.collect(collector);
+    collector.count_dropped(source.event, threads.signal().take_dropped());
+}
+
 impl Engine for Counting {
     fn take(&mut self, captured: Captured, collector: &mut Collector) {
         self.longest_interval = self.longest_interval.max(captured.header.tag);
@@ -208,12 +222,8 @@ impl Engine for Counting {
     }
 
     fn tick(&mut self, collector: &mut Collector) {
-        let threads = &self.threads;
-        threads.restart(DESCRIPTORS.excess(), |_| true);
-        threads.restart(BUFFERS.excess(), PerfEvent::is_mapped);
-        threads.tick();
-        threads.starter.stackless.collect(collector);
-        collector.count_dropped(threads.starter.source.event, threads.signal().take_dropped());
+        let Counters { source, stackless, .. } = &self.threads.starter;
+        tick_threads(&self.threads, source, stackless, collector);
     }
 
     fn flush(&mut self, collector: &mut Collector) {

@@ -1,6 +1,6 @@
 //! What a native method takes from its caller, returns and throws. All of it is harmless on an application's thread.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicU64;
 
@@ -8,7 +8,7 @@ use jni::objects::JString;
 use jni::sys::jobject;
 
 use super::api_natives::with_beginning;
-use super::env::{Jni, jni_call};
+use super::env::{Jni, encode_text, jni_call};
 
 /// A `String` that a native method is given. It may be null.
 #[repr(transparent)]
@@ -40,7 +40,7 @@ impl Returned {
 
     /// A new `String`.
     pub fn text(jni: Jni, text: &str) -> Returned {
-        let text = modified_utf8(text);
+        let text = encode_text(text);
         // SAFETY: the text is a C string in modified UTF-8.
         Returned(unsafe { jni_call!(jni, v1_1.NewStringUTF, text.as_ptr()) })
     }
@@ -86,7 +86,7 @@ impl Exception {
             Exception::IllegalState => c"java/lang/IllegalStateException",
             Exception::Io => c"java/io/IOException",
         };
-        let message = modified_utf8(message);
+        let message = encode_text(message);
         // SAFETY: both are C strings, and the class is a `Throwable`. If it is not found, an error is pending already.
         unsafe {
             let class = jni_call!(jni, v1_1.FindClass, name.as_ptr());
@@ -95,9 +95,4 @@ impl Exception {
             }
         }
     }
-}
-
-/// That encoding has no zero byte.
-fn modified_utf8(text: &str) -> CString {
-    CString::new(simd_cesu8::mutf8::encode(text)).unwrap_or_default()
 }

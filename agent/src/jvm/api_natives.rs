@@ -1,12 +1,12 @@
 //! The native methods of the jars in `java/`, as safe calls that contain the agent's failures.
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
 
 use jni::objects::JString;
 use jni::sys::{jclass, jstring};
 
-use super::env::{Jni, jni_call};
+use super::env::{Jni, encode_text, jni_call};
 use crate::failure;
 
 /// No more characters of a name or a label are read.
@@ -57,12 +57,10 @@ pub(super) fn classes<A: Api>() -> [ApiClass; 2] {
 extern "system" fn control<A: Api>(jni: Jni, _: jclass, verb: i32, options: JString) -> jstring {
     let answer = failure::catch(|| {
         let answer = A::control(jni, verb, &jni.text(&options).unwrap_or_default());
-        CString::new(simd_cesu8::mutf8::encode(&answer)).ok()
+        encode_text(&answer)
     });
     // SAFETY: the text is a C string in modified UTF-8.
-    answer
-        .flatten()
-        .map_or(null_mut(), |answer| unsafe { jni_call!(jni, v1_1.NewStringUTF, answer.as_ptr()) })
+    answer.map_or(null_mut(), |answer| unsafe { jni_call!(jni, v1_1.NewStringUTF, answer.as_ptr()) })
 }
 
 extern "system" fn text<A: Api>(jni: Jni, _: jclass, string: jstring) -> u64 {

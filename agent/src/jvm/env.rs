@@ -4,7 +4,7 @@
 //! aborts if it cannot allocate a thread's copy. It also calls `ExceptionCheck` around every call, which doubles the
 //! cost and delivers a `Thread.stop` that was meant for the application.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 
 use jni::ids::JFieldID;
 use jni::objects::{JClass, JObject, JString, JThread};
@@ -164,4 +164,9 @@ impl Jni {
 /// Decodes the JVM's modified UTF-8, which spells NUL in two bytes and other planes as surrogate pairs.
 pub fn decode_text(bytes: &[u8]) -> String {
     simd_cesu8::mutf8::decode_lossy(bytes).into_owned()
+}
+
+/// Encodes a text in that form, which has no zero byte.
+pub(super) fn encode_text(text: &str) -> CString {
+    CString::new(simd_cesu8::mutf8::encode(text)).unwrap_or_default()
 }

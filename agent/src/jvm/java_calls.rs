@@ -1,13 +1,13 @@
 //! Calls Java methods by name, on a thread of the agent's, and tells what they have thrown.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 
 use jni::Env;
 use jni::objects::{JClass, JObject, JString};
 use jni::refs::Reference;
 use jni::sys::{jobject, jvalue};
 
-use super::env::{Jni, jni_call};
+use super::env::{Jni, encode_text, jni_call};
 use super::{Global, GlobalObject, lookup};
 
 /// A local frame, in which an exception becomes an error with its text.
@@ -48,7 +48,7 @@ impl<'local> Java<'_, 'local> {
     }
 
     pub fn string(&mut self, text: &str) -> Result<JString<'local>, String> {
-        let encoded = CString::new(simd_cesu8::mutf8::encode(text).into_owned()).unwrap_or_default();
+        let encoded = encode_text(text);
         lookup::string(self.env, &encoded).ok_or_else(|| "the JVM's heap is full".into())
     }
 

@@ -16,7 +16,7 @@ use jprof_sampler::thread_timer::Driver;
 
 use self::pace::{Pace, Turn};
 pub use self::site::{Site, settle_names};
-use super::counter::describe_missed_threads;
+use super::counter::{describe_missed_threads, tick_threads};
 use super::per_thread::{PerThread, Starter};
 use super::perf::{PerfEvent, PerfSource};
 use super::quota::{BUFFERS, DESCRIPTORS, Need};
@@ -137,12 +137,8 @@ impl Engine for Probing {
             }
             _ => {}
         }
-        let threads = &self.threads;
-        threads.restart(DESCRIPTORS.excess(), |_| true);
-        threads.restart(BUFFERS.excess(), PerfEvent::is_mapped);
-        threads.tick();
-        threads.starter.stackless.collect(collector);
-        collector.count_dropped(threads.starter.source.event, threads.signal().take_dropped());
+        let Probes { source, stackless, .. } = &self.threads.starter;
+        tick_threads(&self.threads, source, stackless, collector);
     }
 
     fn flush(&mut self, collector: &mut Collector) {
